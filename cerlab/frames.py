@@ -1,0 +1,34 @@
+"""The one vocabulary of the engines: Polars frames."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, TypeAlias, Union
+
+import polars as pl
+
+from cerlab.errors import DataError, did_you_mean
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Frame: TypeAlias = Union[pl.DataFrame, pl.LazyFrame, "pd.DataFrame"]
+
+
+def to_frame(frame: object, name: str, required: Iterable[str] = ()) -> pl.DataFrame:
+    """A Polars frame from a Polars or pandas one, checked for its columns; `name` is what errors call it."""
+    if isinstance(frame, pl.LazyFrame):
+        frame = frame.collect()
+    elif type(frame).__name__ == "DataFrame" and type(frame).__module__.startswith("pandas"):
+        frame = _from_pandas(frame, name)
+    if not isinstance(frame, pl.DataFrame):
+        raise DataError(f"{name} must be a Polars or pandas frame, not {type(frame).__name__}.")
+    for column in required:
+        if column not in frame.columns:
+            raise DataError(f"{name} has no column {column!r}.{did_you_mean(column, frame.columns)}")
+    return frame
+
+
+def _from_pandas(frame: "pd.DataFrame", name: str) -> pl.DataFrame:
+    try:
+        return pl.DataFrame(frame.reset_index() if any(frame.index.names) else frame)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{name} cannot be read as a table: {error}") from error

@@ -1,0 +1,38 @@
+"""Set cerlab up in .venv, then run it.
+
+python run.py lab      open JupyterLab on the fleet notebook
+python run.py test     run the tests; further words go to pytest
+python run.py bench    run the benchmarks; further words choose among them
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+COMMANDS = {
+    "lab": ["-m", "jupyterlab", "notebooks/01-fleet.ipynb", "--notebook-dir=."],
+    "test": ["-m", "pytest"],
+    "bench": ["-m", "benchmarks"],
+}
+
+
+def install() -> None:
+    """Install the project, unless .venv was built from today's pyproject.toml."""
+    wanted, built_from = (ROOT / "pyproject.toml").read_bytes(), VENV / "pyproject.toml"
+    if built_from.exists() and built_from.read_bytes() == wanted:
+        return
+    venv.create(VENV, with_pip=True)
+    subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--editable", ".[all,dev]"], cwd=ROOT, check=True)
+    built_from.write_bytes(wanted)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or sys.argv[1] not in COMMANDS:
+        sys.exit(__doc__)
+    install()
+    sys.exit(subprocess.call([PYTHON, *COMMANDS[sys.argv[1]], *sys.argv[2:]], cwd=ROOT))
