@@ -1,0 +1,91 @@
+"""Public data sets by name.
+
+Files are kept in the folder that `CERLAB_DATA` names, or else in the user's cache. With `CERLAB_OFFLINE=1`
+nothing is downloaded.
+"""
+
+import hashlib
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from cerlab.errors import CerlabError, DataError, did_you_mean
+from cerlab.workspace import ROOT
+
+LIST = ROOT / "datasets" / "public.toml"
+
+
+class UnavailableError(CerlabError):
+    """The data cannot be had here and now."""
+
+
+def available() -> pl.DataFrame:
+    """One row per data set: `name`, `about`, `reader`, `license`, `credit`, and `on_disk` if it needs no download."""
+    return pl.DataFrame(
+        {"name": name}
+        | {key: entry[key] for key in ("about", "reader", "license", "credit")}
+        | {"on_disk": all((folder() / file["path"]).is_file() for file in entry["files"])}
+        for name, entry in _entries().items()
+    )
+
+
+def credit(name: str) -> str:
+    """The line to put under a figure made from the data set."""
+    entry = _entry(name)
+    return f"Data: {entry['credit']}. License: {entry['license']}."
+
+
+def fetch(name: str) -> Path | list[Path]:
+    """The data set's file, or its files, downloaded once and checked. Every reader takes either."""
+    paths = [_fetch_file(name, **file) for file in _entry(name)["files"]]
+    return paths[0] if len(paths) == 1 else paths
+
+
+def local(relative: str) -> Path:
+    """A file or folder that the user has put in the data folder, for data that cerlab may not fetch."""
+    if not (folder() / relative).exists():
+        raise UnavailableError(f"{relative} is not in the data folder. Set CERLAB_DATA to the folder that holds it.")
+    return folder() / relative
+
+
+def folder() -> Path:
+    """Where the files are kept."""
+    import pooch
+
+    return Path(os.environ.get("CERLAB_DATA") or pooch.os_cache("cerlab")).expanduser()
+
+
+def _entries() -> dict[str, dict[str, Any]]:
+    return tomllib.loads(LIST.read_text(encoding="utf-8"))
+
+
+def _entry(name: str) -> dict[str, Any]:
+    entries = _entries()
+    if name not in entries:
+        raise DataError(f"There is no data set {name!r}.{did_you_mean(name, entries)}")
+    return entries[name]
+
+
+def _fetch_file(name: str, path: str, url: str, sha256: str) -> Path:
+    import pooch
+
+    target = folder() / path
+    if target.is_file():
+        # Left to pooch, a copy that the user has edited would be overwritten.
+        if hashlib.sha256(target.read_bytes()).hexdigest() != sha256:
+            raise UnavailableError(f"{target} is not the published file of {name!r}: its checksum differs. Move it.")
+        return target
+    by_hand = f"Save {url} as {path} in the folder that CERLAB_DATA names."
+    if os.environ.get("CERLAB_OFFLINE", "") not in ("", "0"):
+        raise UnavailableError(f"{name!r} is not on disk, and CERLAB_OFFLINE forbids downloads. {by_hand}")
+    try:
+        download = pooch.HTTPDownloader(progressbar=True, timeout=15)
+        pooch.retrieve(url, f"sha256:{sha256}", target.name, target.parent, downloader=download)
+    except ValueError:
+        raise UnavailableError(f"The download of {name!r} has the wrong checksum and was discarded.") from None
+    except OSError as error:
+        raise UnavailableError(f"{name!r} could not be downloaded ({type(error).__name__}). {by_hand}") from error
+    return target
