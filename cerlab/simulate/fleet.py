@@ -1,0 +1,192 @@
+"""A seeded delivery fleet. `python -m cerlab.simulate.fleet FOLDER` writes the sample files.
+
+Drivers act out a plan for each road. The planted episodes record what they did, from the true state and
+before the trackers add noise, so they owe nothing to the code that recognizes episodes.
+"""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from cerlab.compiled import kernel
+from cerlab.errors import DataError
+from cerlab.simulate.region import DAWN, TOWN_SPACING, Array, Region, depth_in_snow, lay_out, to_degrees, write_weather
+
+STEP = 5  # seconds between fixes
+FLUENTS = ("highSpeed", "dangerousDriving", "reFuelOpportunity")
+CAUSES = ("", "speeding", "braking", "bend", "snow", "station")
+SPEEDING, BRAKING, BEND, SNOW, STATION = range(1, 6)
+SILENCE = 300  # seconds after which a silent tracker's episodes count as over
+
+
+@dataclass(frozen=True)
+class SimulatedFleet:
+    """What `fleet.recognize` takes, and in `planted` what it should find: fluent, vehicle, start, end, cause."""
+
+    fixes: pl.DataFrame
+    stations: pl.DataFrame
+    vehicles: pl.DataFrame
+    roads: pl.DataFrame
+    planted: pl.DataFrame
+    region: Region
+
+    def write(self, folder: str | Path) -> None:
+        """Write the tables as CSV files and the weather as `weather.grib2`."""
+        folder = Path(folder)
+        folder.mkdir(parents=True, exist_ok=True)
+        tables = {"gps": self.fixes.rename({"fuel": "fuel_l"})}
+        tables |= {name: getattr(self, name) for name in ("stations", "vehicles", "roads", "planted")}
+        for name, table in tables.items():
+            table.write_csv(folder / f"{name}.csv", datetime_format="%Y-%m-%dT%H:%M:%SZ")
+        last = self.fixes.select(pl.col("time").max()).item()
+        write_weather(folder / "weather.grib2", self.region, (last - DAWN).total_seconds())
+
+
+def simulate(vehicles: int = 8, fixes: int = 2000, *, seed: int = 7) -> SimulatedFleet:
+    """Vans and trucks that each report `fixes` times, 5 s apart while the tracker is on."""
+    if vehicles < 1 or fixes < 1:
+        raise DataError(f"A fleet needs at least one vehicle and one fix; got {vehicles} and {fixes}.")
+    rng = np.random.default_rng(seed)
+    rows = min(max(3, round(vehicles**0.5 / 2)), 24)
+    region = lay_out(rows + 1, rows, rng)
+    truck = np.arange(vehicles) % 4 == 3
+    digits = max(2, len(str(vehicles)))
+    names = pl.Series("vehicle", [f"{'truck' if t else 'van'}-{n + 1:0{digits}}" for n, t in enumerate(truck)])
+    limits, tanks = np.where(truck, 80.0, 90.0), np.where(truck, 120.0, 60.0)
+    tracks, planted = [], []
+    for first in range(0, vehicles, 500):  # in batches, so that the temporary arrays stay small
+        batch = range(first, min(first + 500, vehicles))
+        drives = [
+            _drive(region.ends, region.points, region.bend, region.station, limits[n], tanks[n], fixes, rng)
+            for n in batch
+        ]
+        seconds, position, speed, course, fuel, causes = (np.concatenate(part) for part in zip(*drives, strict=True))
+        noise = rng.standard_normal((3, len(speed)), dtype=np.float32)
+        track = pl.DataFrame(
+            {
+                "vehicle": names.gather(np.repeat(batch, fixes)),
+                "time": pl.Series(seconds * 10**6 + int(DAWN.timestamp()) * 10**6).cast(pl.Datetime("us", "UTC")),
+                **to_degrees(position + 2 * (noise[0] + 1j * noise[1])),
+                "speed_kmh": np.abs(speed * 3.6 + 0.3 * noise[2]).round(1),
+                "heading_deg": (90 - np.degrees(course)).round() % 360,
+                "fuel": fuel.round(1),
+            }
+        )
+        tracks.append(track)
+        planted += [_runs(track, fluent, causes[:, column]) for column, fluent in enumerate(FLUENTS)]
+    served = np.flatnonzero(~np.isnan(region.station))
+    pumps = region.points[served, (region.station[served] * (region.points.shape[1] - 1)).round().astype(int)]
+    drawn = region.points[:, np.r_[0 : region.points.shape[1] : 2, -1]]
+    return SimulatedFleet(
+        fixes=pl.concat(tracks),
+        stations=pl.DataFrame({"name": [f"Station {n + 1}" for n in range(len(served))], **to_degrees(pumps + 15j)}),
+        vehicles=pl.DataFrame({"vehicle": names, "speedLimit": limits, "tankSize": tanks}),
+        roads=pl.DataFrame({"road": np.arange(drawn.size) // drawn.shape[1], **to_degrees(drawn.ravel())}),
+        planted=pl.concat(planted).sort("fluent", "vehicle", "start"),
+        region=region,
+    )
+
+
+def _runs(track: pl.DataFrame, fluent: str, causes: Array) -> pl.DataFrame:
+    """One episode for each unbroken run of fixes that have a cause."""
+    time, cause = pl.col("time"), pl.col("cause")
+    until = pl.min_horizontal(time.shift(-1).over("vehicle"), time + pl.duration(seconds=SILENCE))
+    return (
+        track.select("vehicle", "time", cause=causes)
+        .with_columns(end=until, run=((cause != cause.shift()) | (time != until.shift())).fill_null(True).cum_sum())
+        .filter(cause > 0)
+        .group_by("run")
+        .agg(pl.col("vehicle").first(), start=time.first(), end=pl.col("end").last(), cause=cause.first())
+        .select(pl.lit(fluent).alias("fluent"), "vehicle", "start", "end", cause.cast(pl.UInt32))
+        .with_columns(pl.lit(pl.Series(CAUSES)).gather(cause).alias("cause"))
+    )
+
+
+@kernel
+def _drive(
+    ends: Array,
+    points: Array,
+    bends: Array,
+    stations: Array,
+    limit: float,
+    tank: float,
+    fixes: int,
+    rng: np.random.Generator,
+) -> tuple[Array, Array, Array, Array, Array, Array]:
+    """One vehicle's true time, position, speed, course and fuel, and the cause of each fluent while it holds."""
+    times, positions = np.zeros(fixes, np.int64), np.zeros(fixes, np.complex128)
+    speeds, courses, levels, causes = np.zeros(fixes), np.zeros(fixes), np.zeros(fixes), np.zeros((fixes, 3), np.uint8)
+    clock, speed, fuel, limit = int(rng.random() * 900), 0.0, tank * rng.uniform(0.3, 0.75), limit / 3.6
+    road = int(rng.random() * len(ends))
+    town, temper = ends[road, 0], rng.uniform(0.2, 0.5)
+    fix, danger, chance, was_fast = 0, 0, 0, False
+    while fix < fixes:
+        choices = np.flatnonzero(((ends[:, 0] == town) | (ends[:, 1] == town)) & (np.arange(len(ends)) != road))
+        road = choices[int(rng.random() * len(choices))]
+        forward = ends[road, 0] == town
+        town, line = ends[road, int(forward)], points[road] if forward else points[road, ::-1]
+        spacing = abs(line[1] - line[0])
+        length = spacing * (len(line) - 1)
+        bend, station = [length * (share if forward else 1 - share) for share in (bends[road], stations[road])]
+
+        # The plan for this road: hurry or not, brake hard somewhere, fill up, and how to begin in town.
+        hurried = rng.random() < temper
+        cruise = limit + (rng.uniform(6.5, 10) if hurried else -rng.uniform(2.5, 6))
+        scare = length * rng.uniform(0.45, 0.8) if hurried and np.isnan(bend) and rng.random() < 0.35 else np.inf
+        pump = station if not hurried and fuel < 0.42 * tank else np.nan
+        wait, nap = (int(rng.uniform(60, 360) / STEP), rng.random() < 0.1) if rng.random() < 0.45 else (0, False)
+        along, filling = 0.0, False
+        while along < length and fix < fixes:
+            index, part = int(along / spacing), along / spacing % 1
+            position = line[index] + (line[index + 1] - line[index]) * part
+            fast, braking = speed > limit, along > scare and speed > cruise - 2
+            if fast and was_fast:
+                sharp = BEND if -200 < along - bend < 0 else 0
+                danger = danger or BRAKING * braking or sharp or SNOW * (depth_in_snow(position, clock) > 0)
+                chance = chance or STATION * (abs(along - station) < 300 and fuel < tank / 2)
+            danger, chance, was_fast = danger * fast, chance * (fuel < tank / 2), fast
+            times[fix], positions[fix], speeds[fix], levels[fix] = clock, position, speed, fuel
+            courses[fix] = np.angle(line[min(index + 2, len(line) - 1)] - line[max(index - 1, 0)])
+            causes[fix, 0], causes[fix, 1], causes[fix, 2] = SPEEDING * fast, danger, chance
+            fix, clock = fix + 1, clock + STEP
+
+            wanted = cruise + 1.2 * np.sin(along / 700 + road)
+            wanted = min(
+                wanted, _approach(min(along, length - along) - TOWN_SPACING / 14, 13), _approach(length - along - 60, 3)
+            )
+            if not hurried and not np.isnan(bend):
+                wanted = min(wanted, _approach(abs(along - bend) - 200, 13))
+            if along > pump - 10:
+                pump, filling = np.nan, True
+            elif not np.isnan(pump):
+                wanted = min(wanted, _approach(pump - along - 40, 2))
+            if wait or filling:
+                wanted = 0.0
+            if speed == 0 and filling:
+                fuel = min(fuel + tank / 30, tank)
+                filling = fuel < tank
+            elif speed == 0 and wait:
+                wait -= 1
+                if nap and not wait:  # the tracker is off during a long break
+                    clock, chance = clock + STEP * int(rng.uniform(600, 1200) / STEP), 0
+            change = min(max(wanted - speed, -1.5 * STEP), 0.9 * STEP)
+            if braking:
+                change, scare = -3.8 * STEP, np.inf
+            if abs(speed + change - limit) < 0.5:  # sensor noise must not decide who is speeding
+                change = limit - 0.5 - speed
+            along, speed = along + (speed + change / 2) * STEP, speed + change
+            fuel = max(fuel - tank * speed * STEP / 550_000, 0.0)
+    return times, positions, speeds, courses, levels, causes
+
+
+@kernel
+def _approach(distance: float, final: float) -> float:
+    """The speed from which gentle braking reaches `final` in `distance`."""
+    return float(np.sqrt(final**2 + max(distance, 0.0)))
+
+
+if __name__ == "__main__":
+    simulate().write(sys.argv[1])
