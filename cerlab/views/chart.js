@@ -1,0 +1,78 @@
+const vegaEmbed = globalThis.cerlabVegaEmbed;
+
+function element(tag, className, parent) {
+  const made = Object.assign(document.createElement(tag), { className });
+  parent?.append(made);
+  return made;
+}
+
+function debounced(action, milliseconds) {
+  let timer;
+  return () => {
+    clearTimeout(timer);
+    timer = setTimeout(action, milliseconds);
+  };
+}
+
+// Runs `task` once at a time; calls made meanwhile collapse into one more run.
+function serial(task) {
+  let running = false;
+  let again = false;
+  return async () => {
+    again = true;
+    if (running) return;
+    running = true;
+    try {
+      while (again) {
+        again = false;
+        await task();
+      }
+    } finally {
+      running = false;
+    }
+  };
+}
+
+// A chart that is updated in place if only its data changed, and otherwise built off screen and swapped in.
+class Chart {
+  constructor(el, onView = () => {}) {
+    Object.assign(this, { el, onView, view: null, shape: "", axis: "" });
+  }
+
+  async draw(spec, zoom) {
+    const { datasets = {}, ...rest } = spec;
+    const shape = JSON.stringify(rest);
+    if (shape === this.shape) {
+      for (const [name, rows] of Object.entries(datasets)) this.view.data(name, rows);
+      return this.view.runAsync();
+    }
+    const holder = element("div", "");
+    const { view } = await vegaEmbed(holder, spec, { renderer: "canvas", actions: false });
+    // A zoom means something only on the axis that it was made on.
+    const axis = JSON.stringify(spec.layer?.[0].encoding?.x?.scale);
+    if (axis === this.axis) zoom = this.zoom;
+    this.view?.finalize();
+    Object.assign(this, { view, shape, axis });
+    if (zoom && this.zoomable) await view.signal("zoom_x", zoom).runAsync();
+    this.el.replaceChildren(holder);
+    this.onView(view);
+  }
+
+  get zoomable() {
+    return "zoom_x" in this.view.getState({ data: () => false, signals: (name) => name === "zoom_x" }).signals;
+  }
+
+  get zoom() {
+    return (this.view && this.zoomable && this.view.signal("zoom_x")?.map(Number)) || null;
+  }
+}
+
+function renderChart({ model, el }) {
+  el.classList.add("cerlab-figure", "cerlab-chart");
+  const chart = new Chart(el);
+  const atRest = debounced(() => model.send({ kind: "rest" }), 1500);
+  const draw = serial(() => chart.draw(JSON.parse(model.get("spec"))));
+  model.on("change:spec", () => draw().then(atRest));
+  draw();
+  return () => chart.view?.finalize();
+}

@@ -1,0 +1,187 @@
+"""The timeline."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from cerlab.views import style
+from cerlab.views.display import as_png, show
+from cerlab.views.episodes import NO_TIMES, Episodes, gather, in_natural_order
+from cerlab.views.style import Spec
+
+MAX_ROWS, MAX_BARS = 40, 4000
+MARKS = {
+    "still open": "triangle-right",
+    "gained": "cross",
+    "added": "cross",
+    "changed": "diamond",
+    "lost": "M-1,-.6L-.6,-1L0,-.4L.6,-1L1,-.6L.4,0L1,.6L.6,1L0,.4L-.6,1L-1,.6L-.4,0Z",
+}
+MARKS["withdrawn"] = MARKS["lost"]
+
+
+class Timeline(alt.LayerChart):
+    """An Altair chart that draws in a notebook with no network."""
+
+    zooms = True
+
+    def _ipython_display_(self) -> None:
+        show(self)
+
+    def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Any:
+        return {"image/png": as_png(self).data, "text/plain": "<Timeline>"}
+
+
+def timeline(
+    source: Any,
+    *,
+    row: str | None = None,
+    color: str | None = None,
+    entities: Iterable[object] | None = None,
+    fluents: Iterable[str] | None = None,
+    between: Sequence[Any] | None = None,
+    title: str | None = None,
+    width: int = style.WIDTH,
+) -> Timeline:
+    """Episodes as bars over time: an Altair chart.
+
+    Arguments:
+        source: A result; a frame with `start` (or `time`) and maybe `end`; or a dict of such frames, a row for each.
+        row, color: The columns that choose each bar's row and color.
+        entities, fluents: Draw only these.
+        between: Draw only this stretch, given as two times.
+    """
+    return as_chart(timeline_spec(gather(source, row, color).only(entities, fluents, between), width), title)
+
+
+def as_chart(spec: Spec, title: str | None = None) -> Timeline:
+    """A spec from `timeline_spec` as an Altair chart. Inline values are not subject to Altair's limit on rows."""
+    layers = [alt.Chart.from_dict(layer | {"data": {"name": "bars"}}, validate=False) for layer in spec["layer"]]
+    for layer in layers:
+        layer.data = alt.Undefined
+    chart = Timeline(layer=layers, width=spec["width"], height=spec["height"], title=title or alt.Undefined)
+    chart.data = {"values": spec["datasets"]["bars"]}
+    return chart
+
+
+def timeline_spec(episodes: Episodes, width: int = style.WIDTH, changes: Sequence[str] = ()) -> Spec:
+    """The Vega-Lite spec. Only its data depends on where the bars lie, so a live view can swap just that."""
+    bars, rows, notes = _bars(episodes)
+    lanes = list(episodes.lanes) or [""]
+    thickness, pitch = (11, 16) if len(lanes) == 1 else (5, 7.5)
+    offsets = {lane: (i - (len(lanes) - 1) / 2) * pitch for i, lane in enumerate(lanes)}
+    bars = bars.with_columns(
+        lane=pl.col("lane").replace_strict(offsets, default=0, return_dtype=pl.Float64),
+        color=pl.col("label").replace_strict(episodes.colors, default=style.INK, return_dtype=pl.String),
+    )
+    in_lane = {"yOffset": {"expr": "datum.lane"}, "aria": False}
+    x = episodes.axis.x("x", episodes.domain)
+    x["axis"] |= {"title": [episodes.axis.title, *notes], "grid": True}
+    if episodes.domain == NO_TIMES:
+        x["axis"] |= {"labels": False, "ticks": False, "grid": False}
+    y_axis = {"title": None, "ticks": False, "domain": False, "labelPadding": 8, "labelLimit": 220}
+    place: Spec = {
+        "y": {
+            "field": "row",
+            "type": "nominal",
+            "scale": {"type": "band", "domain": rows, "paddingInner": 0, "paddingOuter": 0},
+            "axis": y_axis | {"grid": True, "tickBand": "extent"},
+        },
+    }
+    labels = list(episodes.colors)
+    scale = {"domain": labels, "range": list(episodes.colors.values())}
+    color = {"field": "label", "type": "nominal", "scale": scale}
+    legend = None if set(labels) <= {"", *rows} else _legend(labels) | {"symbolType": "square", "symbolStrokeWidth": 0}
+    outline = {"expr": "datum.x == datum.x2 ? 2 : 1.2"}
+    gone = "datum.change == 'lost' || datum.change == 'withdrawn'"
+    layers: list[Spec] = [
+        {
+            # The outline keeps an episode visible that is shorter than a pixel.
+            "mark": in_lane | {"type": "bar", "clip": True, "height": thickness, "strokeWidth": outline},
+            "encoding": place
+            | {
+                "x": x,
+                "x2": {"field": "x2"},
+                "color": color | {"legend": legend},
+                "stroke": {"field": "color", "type": "nominal", "scale": None},
+                "fillOpacity": {
+                    "condition": [{"test": gone, "value": 0.05}, {"test": "datum.faint", "value": 0.4}],
+                    "value": 0.9,
+                },
+                "tooltip": {"field": "tip", "type": "nominal"},
+            },
+        }
+    ]
+    marks = [*(changes or bars["change"].drop_nulls().unique().sort()), "still open"]
+    marks = [mark for mark in marks if mark in MARKS and (mark != "still open" or changes or bars["open"].any())]
+    shape = {
+        "field": "mark",
+        "type": "nominal",
+        "scale": {"domain": marks, "range": [MARKS[mark] for mark in marks]},
+        "legend": _legend(marks) | {"symbolFillColor": style.INK, "symbolSize": 70, "symbolStrokeWidth": 0},
+    }
+    point = in_lane | {"type": "point", "filled": True, "opacity": 1}
+    if "still open" in marks:
+        layers.append(
+            {
+                "transform": [{"filter": "datum.open"}, {"calculate": "'still open'", "as": "mark"}],
+                "mark": point | {"size": (thickness + 5) ** 2, "xOffset": thickness / 4 + 1, "clip": False},
+                "encoding": place | {"x": {"value": "width"}, "shape": shape, "color": color | {"legend": legend}},
+            }
+        )
+    if set(marks) - {"still open"}:
+        layers.append(
+            {
+                "transform": [{"filter": "datum.change"}, {"calculate": "datum.change", "as": "mark"}],
+                "mark": point | {"size": 60, "color": style.INK, "stroke": "white", "strokeWidth": 0.6, "clip": True},
+                "encoding": place | {"x": x, "shape": shape, "tooltip": {"field": "tip", "type": "nominal"}},
+            }
+        )
+    return {
+        "width": width,
+        "height": max(round(len(rows) * (pitch * len(lanes) + 6)), 36),
+        "data": {"name": "bars"},
+        "datasets": {"bars": bars.to_dicts()},
+        "layer": layers,
+    }
+
+
+def _legend(labels: Sequence[str]) -> Spec:
+    entry = 30 + 5.6 * max(map(len, labels), default=0)
+    columns = {"expr": f"max(1, floor(width / {entry:.0f}))"}
+    return {"title": None, "orient": "top", "offset": 8, "columns": columns, "labelLimit": 260, "symbolLimit": 40}
+
+
+def _bars(episodes: Episodes) -> tuple[pl.DataFrame, list[str], list[str]]:
+    """The bars to draw, the rows, and what had to be left out or merged."""
+    bars, notes = episodes.placed(), ["No episodes."] if episodes.table.is_empty() else []
+    busiest = bars["row"].value_counts().sort("count", "row", descending=[True, False])["row"].to_list()
+    rows = [*episodes.rows, *in_natural_order(set(busiest[:MAX_ROWS]) - set(episodes.rows))]
+    if len(rows) > MAX_ROWS or len(busiest) > MAX_ROWS:
+        rows = in_natural_order(busiest[:MAX_ROWS])
+    if len(busiest) > MAX_ROWS:
+        notes.append(f"Showing the {MAX_ROWS} busiest of {len(busiest):,} rows.")
+        bars = bars.filter(pl.col("row").is_in(rows))
+    bars = bars.with_columns(open=pl.col("end").is_null(), count=1)
+    gap = (episodes.domain[1] - episodes.domain[0]) / 2000
+    crowded = bars.height > MAX_BARS
+    while bars.height > MAX_BARS and gap < episodes.domain[1] - episodes.domain[0]:
+        bars, gap = _merged(bars, gap), gap * 1.6
+    if crowded:
+        notes.append("Pale bars merge neighboring episodes.")
+    if bars.height > MAX_BARS:
+        notes.append(f"Showing {MAX_BARS:,} of {bars.height:,} bars.")
+    several = pl.col("count") > 1
+    tip = pl.when(several).then(pl.format("{}\n{} episodes", "name", "count")).otherwise(episodes.tip())
+    columns = ["id", "row", "lane", "label", "x", "x2", "open", "change"]
+    return bars.head(MAX_BARS).select(*columns, faint=several | pl.col("open"), tip=tip), rows, notes
+
+
+def _merged(bars: pl.DataFrame, gap: float) -> pl.DataFrame:
+    apart = (pl.col("x") - pl.col("x2").cum_max().shift() > gap).fill_null(True)
+    runs = bars.sort("x").with_columns(run=apart.cum_sum().over("row", "label"))
+    rest = pl.exclude("x2", "open", "count").first()
+    merged = runs.group_by("row", "label", "run", maintain_order=True)
+    return merged.agg(rest, pl.col("x2", "open").max(), pl.col("count").sum()).drop("run")
