@@ -1,39 +1,94 @@
-"""Users' files to frames."""
+"""Users' files to frames.
+
+Each reader takes a path, a pattern, a list of them or a frame, and the hints that docs/reading.md lists.
+It warns of what it assumed or left out, and `load_report(frame)` shows everything that it decided.
+"""
 
 from typing import Any
 
 import polars as pl
 
-from cerlab.frames import to_frame
+from cerlab.readers import gps
+from cerlab.readers.cells import holds_numbers, identifiers, numbers, type_columns
+from cerlab.readers.load import finished, joined, load_sheets
+from cerlab.readers.names import find, lacks
+from cerlab.readers.positions import read_position
+from cerlab.readers.report import LoadReport, load_report
+from cerlab.readers.sheet import ROW, Hints, Sheet
+from cerlab.readers.times import read_end, read_time
 
-_NAMES = {
-    "vehicle_id": "vehicle", "drive": "vehicle", "timestamp": "time", "time_utc": "time", "Time": "time",
-    "datetime": "time", "latitude": "lat", "longitude": "lon", "gps_lat": "lat", "gps_long": "lon",
-    "bearing_deg": "heading_deg", "gps_heading_raw": "heading_deg", "fuel_l": "fuel",
-}  # fmt: skip
+__all__ = ["LoadReport", "load_report", "read_gps", "read_places", "read_rfid", "read_table"]
 
-
-def read_table(source: Any, **hints: Any) -> pl.DataFrame:
-    """A timed table."""
-    frame = (
-        pl.read_csv(source, try_parse_dates=True, infer_schema_length=None)
-        if not hasattr(source, "columns")
-        else to_frame(source, "source")
-    )
-    return frame.rename(_NAMES, strict=False)
+_RFID = ["tag", "reader", "antenna", "rssi"]
 
 
-def read_gps(source: Any, **hints: Any) -> pl.DataFrame:
-    """GPS fixes."""
-    frame = read_table(source).with_columns(pl.col("vehicle").cast(pl.String))
-    return frame.with_columns(speed_kmh=pl.col("speed_mph") * 1.609344) if "speed_mph" in frame.columns else frame
+def read_table(path: object, **hints: Any) -> pl.DataFrame:
+    """Any timed table: `time`, then the other columns under their own names, in the file's row order.
+
+    With `time=False`, a table that has no times.
+    """
+    checked = Hints.check(hints, [])
+    sheets = load_sheets(path, checked, _to_table)
+    return finished(joined(sheets, [] if checked.time is False else ["time"]), sheets)
 
 
-def read_places(source: Any, **hints: Any) -> pl.DataFrame:
-    """Places."""
-    return read_table(source)
+def read_gps(path: object, **hints: Any) -> pl.DataFrame:
+    """GPS fixes, sorted: `vehicle`, `time`, `lat`, `lon`; `speed_kmh`, `heading_deg` and `fuel` if known; the rest.
+
+    `fuel` is in liters. A level given as part of the tank is `fuel_share`, from 0 to 1, unless `tank_size=` is given.
+    """
+    particular = ["vehicle", "lat", "lon", "speed", "heading", "fuel", "speed_unit", "fuel_unit", "tank_size"]
+    sheets = load_sheets(path, Hints.check(hints, particular), gps.to_fixes)
+    fixes = joined(sheets, gps.COLUMNS)
+    if len(sheets) > 1:
+        overlap = Sheet("the files together", "", Hints())
+        overlap.frame, repeated = gps.in_order(fixes)
+        overlap.set_aside(repeated, "repeats a vehicle and time of another file")
+        fixes, sheets = overlap.frame, [*sheets, overlap]
+    return finished(fixes, sheets)
 
 
-def read_rfid(source: Any, **hints: Any) -> pl.DataFrame:
-    """Tag reads."""
-    return read_table(source)
+def read_places(path: object, **hints: Any) -> pl.DataFrame:
+    """Places such as fuel stations: `lat`, `lon` and the file's other columns, in the file's row order."""
+    sheets = load_sheets(path, Hints.check(hints, ["lat", "lon"]), _to_places, places=True)
+    return finished(joined(sheets, ["lat", "lon"]), sheets)
+
+
+def read_rfid(path: object, **hints: Any) -> pl.DataFrame:
+    """A reader's log or EPCIS events, sorted: `time`, `tag`; `reader`, `antenna` and `rssi` if known; the rest."""
+    sheets = load_sheets(path, Hints.check(hints, _RFID), _to_reads)
+    return finished(joined(sheets, ["time", *_RFID]).sort("time", maintain_order=True), sheets)
+
+
+def _to_table(sheet: Sheet) -> None:
+    timed = sheet.hints.time is not False
+    if timed:
+        read_time(sheet)
+        read_end(sheet)
+    type_columns(sheet, ["time"] if timed else [])
+
+
+def _to_places(sheet: Sheet) -> None:
+    read_position(sheet)
+    # Two places may share a position, so only whole rows count as repeats.
+    sheet.set_aside(~sheet.frame.drop(ROW).to_struct().is_first_distinct(), "repeats an earlier row")
+    type_columns(sheet, ["lat", "lon"], measurements=False)
+
+
+def _to_reads(sheet: Sheet) -> None:
+    if not (tag := find(sheet, "tag")):
+        raise lacks(sheet, "tag", "tag=")
+    # Logs written by Python programs wrap the tag as b'...'.
+    sheet.put("tag", identifiers(sheet.frame[tag]).str.replace(r"^b'(.*)'$", "$1"), tag)
+    read_time(sheet, strict_clock=True)
+    if (rounded := sheet.frame["tag"].str.contains(r"^\d[.,]\d+E\+\d+$")).any():
+        example = sheet.example(sheet.frame["tag"], rounded)
+        raise sheet.error(f"a spreadsheet has rounded the tags, such as {example}. Export the log again.")
+    sheet.set_aside(sheet.frame["tag"].is_null(), "no tag")
+    if reader := find(sheet, "reader"):
+        sheet.put("reader", identifiers(sheet.frame[reader]), reader)
+    if antenna := find(sheet, "antenna"):
+        sheet.put("antenna", sheet.frame[antenna], antenna)
+    if rssi := find(sheet, "rssi", lambda name: holds_numbers(sheet, name)):
+        sheet.put("rssi", numbers(sheet, rssi), rssi)
+    type_columns(sheet, ["time", "tag", "reader"])
