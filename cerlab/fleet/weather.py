@@ -130,8 +130,8 @@ def _group(time: Micros, points: Indices, times: Micros, within: int) -> tuple[I
                 counts[slot] += 1
     ends = np.cumsum(counts)
     free, rows, cells = ends - counts, np.empty(ends[-1], np.int32), np.empty(ends[-1], np.int32)
-    for row, slot in enumerate(nearest):
-        if slot >= 0:
-            rows[free[slot]], cells[free[slot]] = row, points[row]
-            free[slot] += 1
+    for row, group in enumerate(nearest):
+        if group >= 0:
+            rows[free[group]], cells[free[group]] = row, points[row]
+            free[group] += 1
     return rows, cells, ends

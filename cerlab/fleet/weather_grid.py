@@ -24,7 +24,7 @@ def nearest_points(grid: Grid, lat: Floats, lon: Floats) -> Indices:
 def _nearest_latitude(axis: Floats, lat: Floats) -> Indices:
     values, positions = np.unique(axis, return_index=True)
     edges = _cell_edges(values)
-    if edges[-1] - edges[0] + 2 * np.diff(edges).max() > 180:  # Gaussian rows stop a little short of the poles.
+    if min(-edges[0], edges[-1]) > 90 - np.diff(edges).max() / 3:  # Gaussian rows stop a little short of the poles.
         edges[[0, -1]] = -90.001, 90.001
     return _cells(edges, positions, lat, 0.0)
 
@@ -76,7 +76,7 @@ def _nearest_on_sphere(grid: Grid, lat: Floats, lon: Floats) -> Indices:
     else:
         # A list of points has no outline. 0.8 spacings reach the corners of a reduced grid's cells, and the poles.
         sample = points[:: len(points) // 1000 + 1]
-        reach = 0.8 * np.median(tree.query(sample, [min(3, len(points))])[0])
+        reach = 0.8 * np.median(tree.query(sample, [min(4, len(points))])[0])
     _, nearest = tree.query(places, distance_upper_bound=reach + 1e-9, workers=pl.thread_pool_size())
     nearest = np.where(nearest < len(points), nearest, -1)
     if is_table:

@@ -77,13 +77,13 @@ class Source:
         self.name, self._variable, self._role, self._alias = str(variable.name), variable.variable, role, alias
         self._label = str(variable.attrs.get("units", "C" if alias == "temperature_c" else ""))
         self._unit = re.sub(r"[\s*^_°]", "", self._label.lower())
-        located, slots = grid_of(variable), sorted(slots_of(variable), key=lambda slot: slot.issued)
+        located, slots = grid_of(variable), sorted(slots_of(variable), key=lambda slot: slot.issued, reverse=True)
         if located is None:
             raise DataError(f"The weather's {self.name} has no grid of coordinates named latitude and longitude.")
         if not slots and variable.size:
             raise DataError(f"The weather's {self.name} has no coordinate with dates, such as time or valid_time.")
         self.grid, self._dims = located
-        others = [dim for dim in variable.dims if slots and dim not in self._dims and dim not in slots[0].index]
+        others = [dim for dim in variable.dims if slots and dim not in self._dims and dim not in slots[0].at]
         for dim in others:
             if variable.sizes[dim] != 1:
                 levels = variable[dim].values.tolist()
@@ -93,7 +93,7 @@ class Source:
                 )
         self._fixed = dict.fromkeys(others, 0)
         # Of overlapping forecasts the latest run comes first; cfgrib pads the steps that a run lacks with blanks.
-        latest_first = sorted(slots[::-1], key=lambda slot: slot.time)
+        latest_first = sorted(slots, key=lambda slot: slot.time)
         self._choices = [list(group) for _, group in itertools.groupby(latest_first, lambda slot: slot.time)]
         self.times = np.array([choice[0].time for choice in self._choices], "M8[us]").view(np.int64)
 
@@ -122,7 +122,7 @@ class Source:
         return np.where(np.isnan(values), np.nan, values > _TRACE / _PER_UNIT.get(self._unit, 1))
 
     def _decode(self, slot: Slot) -> Floats:
-        return decode(self._variable, slot.index | self._fixed, self._dims, f"The weather's {self.name}").ravel()
+        return decode(self._variable, slot.at | self._fixed, self._dims, f"The weather's {self.name}").ravel()
 
     def _scale(self) -> tuple[float, float]:
         """Without a unit only kelvin can be told from the values."""

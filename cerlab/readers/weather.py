@@ -148,7 +148,8 @@ def _dataset(variables: dict[str, list[Field]], units: dict[str, str]) -> xr.Dat
         series = [best.get(time) for time in times]
         if first.quantity.statistic == "accum":
             coordinates[f"{name}_since"] = ("time", [field.since if field else NO_TIME for field in series])
-        lazy = indexing.LazilyIndexedArray(_Series([field and field.decode for field in series], first.grid.shape))
+        decoders = [field.decode if field else None for field in series]
+        lazy = indexing.LazilyIndexedArray(_Series(decoders, first.grid.shape))
         data[name] = xr.Variable(("time", *dims), lazy, first.attrs | ({"units": units[name]} if name in units else {}))
     return xr.Dataset(data, coordinates, {"fields_superseded": superseded})
 

@@ -12,7 +12,7 @@ from cerlab.errors import DataError, LimitError
 
 Floats = NDArray[np.float64]
 MAX_POINTS = 50_000_000
-NO_TIME = np.datetime64("NaT", "us")
+NO_TIME: np.datetime64 = np.datetime64("NaT", "us")
 
 _PRESSURE = {"pressure_level", "plev", "isobaricInhPa"}
 _LATITUDE = {"latitude", "lat", "lats", "xlat", "nav_lat", "degrees_north"}
@@ -67,7 +67,7 @@ class Slot(NamedTuple):
     time: np.datetime64
     since: np.datetime64
     issued: np.datetime64
-    index: dict[Hashable, int]
+    at: dict[Hashable, int]
 
 
 def check_size(points: int, path: str) -> None:
@@ -110,7 +110,7 @@ def grid_of(variable: xr.DataArray) -> tuple[Grid, tuple[Hashable, ...]] | None:
 def _coordinate(variable: xr.DataArray, names: set[str]) -> xr.Variable | None:
     for name, coordinate in variable.coords.variables.items():
         if names & {str(name).lower(), str(coordinate.attrs.get("standard_name")), str(coordinate.attrs.get("units"))}:
-            return coordinate
+            return variable.coords[name].variable
     return None
 
 

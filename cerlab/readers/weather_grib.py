@@ -1,11 +1,17 @@
-"""GRIB 1 and 2: list a file's fields from their headers, and decode one on request."""
+"""GRIB 1 and 2: list a file's fields from their headers, and decode one on request.
 
-import threading
+ecCodes does all the interpreting, but takes a millisecond over a header, and a month of forecasts has 50,000. So this
+module finds the sections of each message itself, and asks ecCodes only about headers that it has not seen before.
+"""
+
+import mmap
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any
 
 import eccodes
 import numpy as np
@@ -16,129 +22,161 @@ from cerlab.readers.weather_fields import NO_TIME, Field, Floats, Grid, Quantity
 _MISSING = float(np.finfo(np.float32).max)
 _LEVEL_UNITS = {"heightAboveGround": "m", "isobaricInhPa": "hPa", "isobaricInPa": "Pa"}
 _PARAMETER_KEYS = {
-    1: ("centre", "table2Version", "indicatorOfParameter"),
-    2: ("centre", "discipline", "parameterCategory", "parameterNumber"),
+    1: ("table2Version", "indicatorOfParameter"),
+    2: ("discipline", "parameterCategory", "parameterNumber"),
 }
-_SWITCH = threading.Lock()
+# The usual product templates of GRIB 2, and where in section 4 each has the end of its period, if it has one.
+_PERIOD_AT = {0: 34, 1: 37, 8: 34, 11: 37}
 
 
-@contextmanager
-def _open(path: str) -> Iterator[BinaryIO]:
-    """The file, with messages that hold several fields split up. That is a process-wide switch in ecCodes."""
-    with _SWITCH, Path(path).open("rb") as file:
-        eccodes.codes_grib_multi_support_on()
+@dataclass(frozen=True, slots=True)
+class Message:
+    """The spans of a file that make up a message of one field. Calling it decodes the field."""
+
+    path: str
+    spans: tuple[slice, ...]
+    checksum: int
+
+    def __call__(self) -> Floats:
+        with _mapped(self.path) as data, self.handle(data) as handle:
+            eccodes.codes_set(handle, "missingValue", _MISSING)
+            values = _as_table(handle, eccodes.codes_get_values(handle), alternating=True)
+        values[values == _MISSING] = np.nan
+        return values
+
+    @contextmanager
+    def handle(self, data: mmap.mmap) -> Iterator[Any]:
+        if _checksum(data, self.spans) != self.checksum:
+            raise DataError(f"{self.path} has changed since it was read. Call read_weather again.")
+        parts = [data[span] for span in self.spans]
+        if len(parts) > 1:
+            parts = [parts[0][:8], (sum(map(len, parts)) + 4).to_bytes(8), *parts[1:], b"7777"]
+        handle = eccodes.codes_new_from_message(b"".join(parts))
         try:
-            yield file
+            yield handle
         finally:
-            eccodes.codes_grib_multi_support_reset_file(file)
-            eccodes.codes_grib_multi_support_off()
+            eccodes.codes_release(handle)
+
+
+def _checksum(data: mmap.mmap, spans: tuple[slice, ...]) -> int:
+    return zlib.crc32(b"".join(data[span.start : min(span.stop, span.start + 64)] for span in spans))
 
 
 @contextmanager
-def _own_errors(path: str) -> Iterator[None]:
+def _mapped(path: str) -> Iterator[mmap.mmap]:
     try:
-        yield
-    except eccodes.PrematureEndOfFileError:
-        raise DataError(f"{path} is cut short in the middle of a GRIB message. Download it again.") from None
+        with Path(path).open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            yield data
     except (eccodes.CodesInternalError, ValueError, OverflowError) as error:
         raise DataError(f"{path} is damaged, or is not GRIB: {error}.") from error
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from error
 
 
-class Message(NamedTuple):
-    """The place of a field in its file. Calling it decodes the field."""
+def _messages(data: mmap.mmap, path: str) -> Iterator[tuple[Message, object, object]]:
+    """Each field, with the header bytes that say what it is, and those that say when."""
+    end = 0
+    while (start := data.find(b"GRIB", end)) >= 0:
+        edition = int.from_bytes(data[start + 7 : start + 8]) or 2
+        if edition not in (1, 2):
+            raise ValueError(f"no edition {edition} is known")
+        end = start + max(16, int.from_bytes(data[start + 8 : start + 16]) if edition == 2 else _length(data, start))
+        if end > len(data):
+            raise DataError(f"{path} is cut short in the middle of a GRIB message. Download it again.")
+        if data[end - 4 : end] != b"7777":
+            raise ValueError(f"the message at byte {start:,} does not end where it should")
+        for spans in _split(data, start, end) if edition == 2 else [(slice(start, end),)]:
+            keys = _keys(*(data[span] for span in spans[:5])) if edition == 2 else ((path, start),) * 2
+            yield Message(path, spans, _checksum(data, spans)), *keys
 
-    path: str
-    offset: int
-    part: int
-    stamp: tuple[int, ...]
-    shape: tuple[int, ...]
 
-    def __call__(self) -> Floats:
-        with _own_errors(self.path):
-            with _open(self.path) as file:
-                file.seek(self.offset)
-                handles = [eccodes.codes_grib_new_from_file(file) for _ in range(self.part + 1)]
-            try:
-                handle = handles[-1]
-                if handle is None or _stamp(handle) != self.stamp:
-                    raise DataError(f"{self.path} has changed since it was read. Call read_weather again.")
-                eccodes.codes_set(handle, "missingValue", _MISSING)
-                values = eccodes.codes_get_values(handle)
-                values[values == _MISSING] = np.nan
-                values = _as_table(handle, values, self.shape)
-                if values.ndim == 2 and _get(handle, "alternativeRowScanning", 0):
-                    rows = values.T if _get(handle, "jPointsAreConsecutive", 0) else values
-                    rows[1::2] = rows[1::2, ::-1]
-                return values
-            finally:
-                for handle in filter(None, handles):
-                    eccodes.codes_release(handle)
+def _length(data: mmap.mmap, start: int) -> int:
+    """The length of a GRIB 1 message. Three bytes cannot tell that of a large one, which counts in 120s."""
+    length = int.from_bytes(data[start + 4 : start + 7])
+    if length < 2**23 or data[start + length - 4 : start + length] == b"7777":
+        return length
+    end = start + (length - 2**23) * 120 + 4
+    found = data.rfind(b"7777", end - 128, end)
+    return (found + 4 if found >= 0 else end) - start
+
+
+def _split(data: mmap.mmap, start: int, end: int) -> Iterator[tuple[slice, ...]]:
+    """Sections 0 to 7 of each field of a GRIB 2 message. Later fields repeat only the sections that differ."""
+    sections, at = {0: slice(start, start + 16), 2: slice(0, 0)}, start + 16
+    while at < end - 4:
+        length, number = int.from_bytes(data[at : at + 4]), data[at + 4]
+        if length < 5 or at + length > end - 4 or not 1 <= number <= 7 or (number == 7 and len(sections) < 7):
+            raise ValueError(f"no section begins at byte {at:,}")
+        if not (number == 6 and data[at + 5] == 254):  # 254 stands for the bitmap before
+            sections[number] = slice(at, at + length)
+        if number == 7:
+            yield tuple(sections[number] for number in range(8))
+        at += length
+
+
+def _keys(indicator: bytes, origin: bytes, local: bytes, grid: bytes, product: bytes) -> tuple[object, object]:
+    issued, step, period = origin[11:19], product[17:22], _PERIOD_AT.get(int.from_bytes(product[7:9]))
+    timeless = product if period is None else product[:17] + product[22:period] + product[period + 7 :]
+    what = indicator[6], origin[:12], local, grid, timeless
+    return what, (issued, product) if period is None else (issued, step, product[period:])
 
 
 class Scanner:
-    """Lists fields. Grids and parameter names are slow to work out, so each is looked up once for all files."""
+    """Lists fields, remembering the headers of all the files so far."""
 
     def __init__(self) -> None:
+        self._whats: dict[object, tuple[Quantity, dict[str, Any], Grid] | None] = {}
+        self._whens: dict[object, tuple[np.datetime64, np.datetime64, np.datetime64]] = {}
         self._grids: dict[str, Grid] = {}
         self._attrs: dict[tuple[object, ...], dict[str, Any]] = {}
 
     def fields(self, path: str) -> Iterator[Field]:
-        previous, part = -1, 0
-        with _own_errors(path), _open(path) as file:
-            while (handle := eccodes.codes_grib_new_from_file(file)) is not None:
-                try:
-                    offset = eccodes.codes_get_long(handle, "offset")
-                    previous, part = offset, part + 1 if offset == previous else 0
-                    # Spherical harmonics have no points to look a place up in.
-                    if eccodes.codes_get_string(handle, "gridType") != "sh":
-                        yield self._field(handle, path, offset, part)
-                finally:
-                    eccodes.codes_release(handle)
+        with _mapped(path) as data:
+            for message, what, when in _messages(data, path):
+                if what not in self._whats or when not in self._whens:
+                    with message.handle(data) as handle:
+                        self._whats[what], self._whens[when] = self._describe(handle, path), _times(handle)
+                if description := self._whats[what]:
+                    yield Field(path, *description, *self._whens[when], message)
 
-    def _field(self, handle: Any, path: str, offset: int, part: int) -> Field:
-        stamp, kind = _stamp(handle), eccodes.codes_get_string(handle, "typeOfLevel")
-        statistic = eccodes.codes_get_string(handle, "stepType")
-        name, level = eccodes.codes_get_string(handle, "cfVarName"), _level(handle, kind)
-        parameter = stamp[4:]
-        name = "_".join(map(str, ("parameter", *parameter[1:]))) if name == "unknown" else name
-        if (key := (name, parameter, level, statistic)) not in self._attrs:
+    def _describe(self, handle: Any, path: str) -> tuple[Quantity, dict[str, Any], Grid] | None:
+        if _get(handle, "gridType", "") == "sh":  # Spherical harmonics have no points to look a place up in.
+            return None
+        name, kind, statistic = (_get(handle, key, "") for key in ("cfVarName", "typeOfLevel", "stepType"))
+        codes = [_get(handle, key, 0) for key in _PARAMETER_KEYS[_get(handle, "edition", 0)]]
+        name = "_".join(map(str, ["parameter", *codes])) if name == "unknown" else name
+        quantity = Quantity(name, _level(handle, kind), statistic, f"member{_get(handle, 'number', 0)}")
+        if (key := (quantity, *codes)) not in self._attrs:
             self._attrs[key] = {
-                "long_name": eccodes.codes_get_string(handle, "name"),
-                "units": eccodes.codes_get_string(handle, "units"),
+                "long_name": _get(handle, "name", ""),
+                "units": _get(handle, "units", ""),
                 "GRIB_cfVarName": name,
-                "GRIB_shortName": eccodes.codes_get_string(handle, "shortName"),
+                "GRIB_shortName": _get(handle, "shortName", ""),
                 "GRIB_typeOfLevel": kind,
                 "GRIB_level": _get(handle, "level", 0.0),
                 "GRIB_stepType": statistic,
             }
-        if (digest := eccodes.codes_get_string(handle, "md5GridSection")) not in self._grids:
+        if (digest := _get(handle, "md5GridSection", "")) not in self._grids:
             self._grids[digest] = _grid(handle, path)
-        grid, member = self._grids[digest], _get(handle, "number", 0)
-        issued, time, since = _moment(*stamp[:2]), _moment(*stamp[2:4]), NO_TIME
-        if statistic != "instant":
-            eccodes.codes_set(handle, "stepUnits", "s")
-            since = issued + np.timedelta64(eccodes.codes_get_long(handle, "startStep"), "s")
-        quantity = Quantity(name, level, statistic, f"member{member}")
-        decode = Message(path, offset, part, stamp, grid.shape)
-        return Field(path, quantity, self._attrs[key], grid, time, since, issued, decode)
+        return quantity, self._attrs[key], self._grids[digest]
 
 
-def _get(handle: Any, key: str, default: float) -> Any:
+def _get(handle: Any, key: str, default: float | str) -> Any:
     return eccodes.codes_get(handle, key, type(default)) if eccodes.codes_is_defined(handle, key) else default
 
 
-def _stamp(handle: Any) -> tuple[int, ...]:
-    """When the field was issued, when it is valid, and the codes of its parameter."""
-    parameter = _PARAMETER_KEYS.get(eccodes.codes_get_long(handle, "edition"), ())
-    keys = ("dataDate", "dataTime", "validityDate", "validityTime", *parameter)
-    return tuple(eccodes.codes_get_long(handle, key) for key in keys)
+def _times(handle: Any) -> tuple[np.datetime64, np.datetime64, np.datetime64]:
+    """When the field is valid, since when if it covers a period, and when it was issued."""
 
+    def moment(key: str) -> np.datetime64:
+        date, clock = _get(handle, f"{key}Date", 0), _get(handle, f"{key}Time", 0)
+        return np.datetime64(datetime(date // 10000, date // 100 % 100, date % 100, clock // 100, clock % 100), "us")
 
-def _moment(date: int, clock: int) -> np.datetime64:
-    day = datetime(date // 10000, date // 100 % 100, date % 100)
-    return np.datetime64(day + timedelta(hours=clock // 100, minutes=clock % 100), "us")
+    time, issued = moment("validity"), moment("data")
+    if _get(handle, "stepType", "") == "instant":
+        return time, NO_TIME, issued
+    eccodes.codes_set(handle, "stepUnits", "s")
+    return time, issued + np.timedelta64(_get(handle, "startStep", 0), "s"), issued
 
 
 def _level(handle: Any, kind: str) -> str:
@@ -151,17 +189,21 @@ def _level(handle: Any, kind: str) -> str:
     return kind + ("_".join(f"{number:g}" for number in numbers) if any(numbers) else "")
 
 
-def _as_table(handle: Any, values: Floats, shape: tuple[int, ...]) -> Floats:
-    by_columns = len(shape) == 2 and _get(handle, "jPointsAreConsecutive", 0)
-    return values.reshape(shape[::-1]).T if by_columns else values.reshape(shape)
+def _as_table(handle: Any, values: Floats, *, alternating: bool = False) -> Floats:
+    """The values by row and column, if the grid has them. Only values, not positions, may come in alternating order."""
+    rows, columns = _get(handle, "Nj", 0), _get(handle, "Ni", 0)
+    if rows * columns != len(values):
+        return values
+    by_columns = _get(handle, "jPointsAreConsecutive", 0)
+    lines = values.reshape(columns if by_columns else rows, -1)
+    if alternating and _get(handle, "alternativeRowScanning", 0):
+        lines[1::2] = lines[1::2, ::-1]
+    return lines.T if by_columns else lines
 
 
 def _grid(handle: Any, path: str) -> Grid:
-    points = eccodes.codes_get_long(handle, "numberOfDataPoints")
-    check_size(points, path)
-    rows, columns = _get(handle, "Nj", 0), _get(handle, "Ni", 0)
-    shape = (rows, columns) if rows * columns == points else (points,)
-    lat, lon = (_as_table(handle, eccodes.codes_get_array(handle, key), shape) for key in ("latitudes", "longitudes"))
+    check_size(_get(handle, "numberOfDataPoints", 0), path)
+    lat, lon = (_as_table(handle, eccodes.codes_get_array(handle, key)) for key in ("latitudes", "longitudes"))
     if lat.ndim == 2 and (lat == lat[:, :1]).all() and (lon == lon[:1]).all():
         return Grid(lat[:, 0].copy(), lon[0].copy(), has_axes=True)
     return Grid(lat, lon, has_axes=False)
