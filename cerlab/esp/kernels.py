@@ -1,0 +1,100 @@
+"""The loops over records."""
+
+import numpy as np
+
+from cerlab.compiled import kernel
+from cerlab.esp.clock import Ints, Mask
+
+
+@kernel
+def group_by_key(rows: Ints, keys: Ints, count: int) -> tuple[Ints, Ints]:
+    """The rows in order of key, otherwise as they came, and where each key's run begins. Key -1 is left out."""
+    offsets = np.zeros(count + 1, np.int64)
+    for row in rows:
+        if keys[row] >= 0:
+            offsets[keys[row] + 1] += 1
+    offsets = np.cumsum(offsets)
+    free, order = offsets.copy(), np.empty(offsets[-1], np.int64)
+    for row in rows:
+        if keys[row] >= 0:
+            order[free[keys[row]]] = row
+            free[keys[row]] += 1
+    return order, offsets
+
+
+@kernel
+def locate(values: Ints, offsets: Ints, keys: Ints, targets: Ints, shift: int) -> Ints:
+    """For each target, the first position in its key's run whose value is at least target + shift.
+
+    Targets mostly rise, so each search gallops from where the last one for that key ended.
+    """
+    cursors, found = offsets.copy(), np.zeros(len(keys), np.int64)
+    for probe, key in enumerate(keys):
+        if not 0 <= key < len(offsets) - 1:
+            continue
+        target, low, high, step = targets[probe] + shift, cursors[key], offsets[key + 1], 1
+        if low > offsets[key] and values[low - 1] >= target:
+            low, high = offsets[key], low
+        while low < high:
+            middle = min(low + step - 1, (low + high) >> 1)
+            if values[middle] < target:
+                low, step = middle + 1, step * 2
+            else:
+                high = middle
+        found[probe] = cursors[key] = low
+    return found
+
+
+@kernel
+def scan(probes: Ints, first: Ints, stop: Ints, tree: Ints, bounds: Ints, cap: int, budget: int, found: Ints) -> Ints:
+    """Count, for each probe, the last `cap` positions in [first, stop) whose further moments lie within its bounds.
+
+    `tree[moment, 0 or 1, node]` is the least or greatest value under a node of a binary tree over the positions, so a
+    block is taken or skipped whole. `found`, unless empty, receives the positions. Counting ends past `budget`.
+    """
+    counts, total, leaves = np.zeros(len(probes), np.int64), 0, tree.shape[2] // 2
+    for index in range(len(probes) - 1, -1, -1):
+        probe, position, level = probes[index], stop[index], 0
+        while position > first[index] and counts[index] < cap:
+            while position - (1 << level) < first[index]:
+                level -= 1
+            inside, outside = True, False
+            for moment in range(len(tree)):
+                node = (leaves + position - 1) >> level
+                low, high = bounds[moment, 0, probe], bounds[moment, 1, probe]
+                inside &= low <= tree[moment, 0, node] and tree[moment, 1, node] <= high
+                outside |= tree[moment, 1, node] < low or high < tree[moment, 0, node]
+            if not inside and not outside:
+                level -= 1
+                continue
+            size = 1 << level if len(tree) else position - first[index]
+            if inside:
+                taken = min(size, cap - counts[index])
+                for back in range(1, taken + 1 if len(found) else 0):
+                    found[len(found) - total - back] = position - back
+                counts[index] += taken
+                total += taken
+            position -= size
+            if position % (2 << level) == 0:
+                level += 1
+        if total > budget:
+            break
+    return counts
+
+
+@kernel
+def spaced(starts: Ints, keys: Ints, gap: int) -> Mask:
+    """Which records start more than `gap` after the last kept one of their key."""
+    keep, blocked_until = np.zeros(len(keys), np.bool_), np.full(len(keys), np.iinfo(np.int64).min)
+    for row, key in enumerate(keys):
+        if starts[row] > blocked_until[key]:
+            keep[row], blocked_until[key] = True, starts[row] + gap
+    return keep
+
+
+@kernel
+def drop_duplicates(keep: Mask, earlier: Ints, later: Ints) -> None:
+    """Drop the later of each identical pair if the earlier is still kept. Pairs come in order of `earlier`."""
+    for pair in range(len(earlier)):
+        if keep[earlier[pair]]:
+            keep[later[pair]] = False

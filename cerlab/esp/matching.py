@@ -1,0 +1,153 @@
+"""Which records go together: row numbers in, row numbers out."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from cerlab.errors import LimitError
+from cerlab.esp import kernels
+from cerlab.esp.clock import Ints, Mask
+from cerlab.esp.limits import Term, Window
+from cerlab.esp.predicates import Predicate
+from cerlab.esp.search import Index, Search, batches, box_for
+from cerlab.esp.track import Track
+
+MAX_ROWS = 50_000_000
+
+
+class Matcher:
+    """The groups of one record per track that share a key, fit a window and pass a predicate."""
+
+    def __init__(
+        self, tracks: Sequence[Track], keys: Sequence[Ints], window: Window, test: Predicate | None, max_rows: int
+    ) -> None:
+        self.tracks, self.keys, self.window, self.test, self.max_rows = tracks, keys, window, test, max_rows
+        self.indexes = [Index(track, keys[n], window.eligible(n, track)) for n, track in enumerate(tracks)]
+        self.max_tested = int(max(max_rows, MAX_ROWS) * (test.allowance if test else 10))
+        self.tested = self.produced = 0
+
+    def groups(self) -> list[Ints]:
+        """For each track, its row in every group, in order of the groups."""
+        inputs = len(self.tracks)
+        if self.window.possible and inputs > 2:
+            self._drop_dead_ends()
+        parts = list(self._extend([self.indexes[0].rows], 1)) if self.window.possible else []
+        if len(parts) == 1:
+            return parts[0]
+        return [np.concatenate([np.empty(0, np.int64), *(part[n] for part in parts)]) for n in range(inputs)]
+
+    def partners(self, *, latest: bool) -> Ints:
+        """For each record of the first of two tracks, the row of a partner, or of the latest one; else -1."""
+        found, rows = np.full(len(self.tracks[0]), -1), self.indexes[0].rows
+        if not len(rows):
+            return found
+        search = self._search(1, {0: rows}, "start" if latest else None)
+        if self.test is None:
+            probes, partners = search.pairs(search.probes, search.count(search.probes, cap=1), cap=1)
+            found[rows[probes]] = partners
+            return found
+        # Look back in doubling steps, so that a record which finds a partner early costs no more tests.
+        floor, undecided, step = search.first, search.probes, 2
+        while len(undecided):
+            search.first = np.maximum(floor, search.stop - step)
+            counts = search.count(undecided)
+            self._spend(int(counts.sum()))
+            for batch in batches(counts):
+                probes, partners = search.pairs(undecided[batch], counts[batch])
+                passed = self.test(self.tracks, [rows[probes], partners])
+                np.maximum.at(found, rows[probes[passed]], partners[passed])
+            undecided = undecided[(found[rows[undecided]] < 0) & (search.first > floor)[undecided]]
+            search.stop, step = search.first, step * 4
+        return found
+
+    def originals(self, settled: int) -> Mask:
+        """Which records of a track matched with itself repeat no earlier kept one. The first `settled` are kept."""
+        assert self.test is not None
+        keep = np.ones(len(self.tracks[0]), np.bool_)
+        search = self._search(1, {0: self.indexes[0].rows})
+        search.first = np.empty_like(search.first)
+        search.first[search.order] = np.arange(1, len(keep) + 1)
+        counts = search.count(search.probes)
+        for batch in batches(counts):
+            probes = search.probes[batch][keep[batch]]
+            earlier, later = search.pairs(probes, counts[probes])
+            self._spend(len(later))
+            undecided = keep[later] & (later >= settled)
+            earlier, later = earlier[undecided], later[undecided]
+            same = self.test(self.tracks, [earlier, later], dropping=True)
+            kernels.drop_duplicates(keep, earlier[same], later[same])
+        return keep
+
+    def _times(self, rows: dict[int, Ints]) -> dict[Term, Ints]:
+        return {(moment, n): self.tracks[n].times[moment][rows[n]] for moment, n in self.window.terms if n in rows}
+
+    def _search(self, number: int, rows: dict[int, Ints], axis: str | None = None) -> Search:
+        first = next(iter(rows))
+        box = box_for(self.window, number, self._times(rows))
+        return Search(self.indexes[number], self.keys[first][rows[first]], box, axis)
+
+    def _drop_dead_ends(self) -> None:
+        """Forget the records that have no partner in some later track."""
+        for number in reversed(range(len(self.tracks) - 1)):
+            rows = self.indexes[number].rows
+            for later in range(number + 1, len(self.tracks)):
+                search = self._search(later, {number: rows})
+                rows = rows[search.count(search.probes, cap=1) > 0]
+            self.indexes[number] = Index(self.tracks[number], self.keys[number], rows)
+
+    def _next_records(self, rows: list[Ints]) -> Search:
+        """The candidates to extend each partial group, leaving out those that start too late for the tracks to come."""
+        known, keys = self._times(dict(enumerate(rows))), self.keys[0][rows[0]]
+        latest: dict[Term, Ints] = {}
+        for number in reversed(range(len(rows), len(self.tracks))):
+            box = box_for(self.window, number, known)
+            for term, start in latest.items():
+                if (slack := self.window.slack[("start", number), term]) < math.inf:
+                    np.minimum(box["start"][1], start + int(slack), out=box["start"][1])
+            search = Search(self.indexes[number], keys, box, "start" if number > len(rows) else None)
+            if number > len(rows) and len(search.order):
+                # A group with no candidate here is lost anyway, so the stray bound that it gets does no harm.
+                latest["start", number] = self.tracks[number].times["start"][search.order[search.stop - 1]]
+        return search
+
+    def _extend(self, rows: list[Ints], scale: float) -> Iterator[list[Ints]]:
+        """Complete partial groups, a batch at a time. They are about one in `scale` of all that there are."""
+        search, last = self._next_records(rows), len(rows) + 1 == len(self.tracks)
+        budget = self.max_rows if last and self.test is None else self.max_tested
+        counts = search.count(search.probes, budget=budget)
+        size, exact = search.size(counts, budget)
+        if last and self.test is None:
+            self._produce(size, scale, exact)
+            probes, partners = search.pairs(search.probes, counts)
+            yield [*(column[probes] for column in rows), partners]
+            return
+        if last or size > counts.sum():
+            self._spend(size)
+        for batch in batches(counts):
+            probes, partners = search.pairs(search.probes[batch], counts[batch])
+            longer, share = [*(column[probes] for column in rows), partners], scale * size / len(probes)
+            if last and self.test is not None:
+                passed = self.test(self.tracks, longer)
+                self._produce(int(passed.sum()), share, exact)
+                yield [column[passed] for column in longer]
+            else:
+                self._spend(len(probes))
+                yield from self._extend(longer, share)
+
+    def _produce(self, count: int, scale: float, exact: bool) -> None:
+        self.produced += count
+        if self.produced > self.max_rows:
+            size = f"{self.produced:,}" if exact and scale == 1 else f"about {max(self.produced, count * scale):,.0f}"
+            raise LimitError(
+                f"The join would give {size} matches; the limit is {self.max_rows:,}. "
+                "Narrow the time limits, add a key with by=, or raise max_rows=."
+            )
+
+    def _spend(self, count: int) -> None:
+        self.tested += count
+        if self.tested > self.max_tested:
+            raise LimitError(
+                f"The join would have to test {self.tested:,} candidates or more; the limit is {self.max_tested:,}. "
+                "Narrow the time limits, move equalities into by=, or raise max_rows=."
+            )
