@@ -2,7 +2,23 @@
 
 from cerlab.views import style
 from cerlab.views.display import live, show
-from cerlab.views.export import save
+from cerlab.views.export import report, save
 from cerlab.views.lanes import timeline
+from cerlab.views.maps import route_map
+from cerlab.views.tuning import compare, score, sweep, sweep_chart
+from cerlab.views.workbench import explore
 
-__all__ = ["live", "save", "show", "style", "timeline"]
+__all__ = [
+    "compare",
+    "explore",
+    "live",
+    "report",
+    "route_map",
+    "save",
+    "score",
+    "show",
+    "style",
+    "sweep",
+    "sweep_chart",
+    "timeline",
+]

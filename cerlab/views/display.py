@@ -3,6 +3,7 @@
 import functools
 import html
 import json
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -61,6 +62,11 @@ def to_svg(chart: Any) -> str:
         raise DataError(f"The chart cannot be drawn: {str(error).strip().splitlines()[1:2] or error}") from error
 
 
+def svg_size(svg: str) -> tuple[float, float]:
+    wide, high = re.findall(r'viewBox="0 0 ([\d.]+) ([\d.]+)"', svg[:1000])[0]
+    return float(wide), float(high)
+
+
 def picture(svg: str) -> Image:
     png = vl_convert.svg_to_png(svg, scale=_SHARPNESS)
     return Image(png, width=round(int.from_bytes(png[16:20]) / _SHARPNESS))
@@ -68,6 +74,11 @@ def picture(svg: str) -> Image:
 
 def as_png(chart: Any) -> Image:
     return picture(to_svg(chart))
+
+
+def script_json(value: object) -> str:
+    """JSON that cannot end the script element it stands in."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def as_text(text: object, kind: str = "") -> str:
@@ -118,12 +129,15 @@ class Live(ipywidgets.VBox):  # type: ignore[misc]
 
     def attempt(self, update: Callable[[], object], message: ipywidgets.HTML) -> bool:
         """Run an update for a control. Jupyter would swallow its error, so show it and mark the views stale."""
+        self.add_class("cerlab-busy")
         try:
             update()
         except Exception as error:
             message.value = problem(error)
             self.add_class("cerlab-stale")
             return False
+        finally:
+            self.remove_class("cerlab-busy")
         message.value = ""
         self.remove_class("cerlab-stale")
         return True
@@ -135,8 +149,18 @@ def show(chart: Any) -> None:
     display(Live([ChartWidget(spec)], lambda: as_png(spec)))
 
 
+class Figure(alt.LayerChart):
+    """An Altair chart that draws in a notebook with no network."""
+
+    def _ipython_display_(self) -> None:
+        show(self)
+
+    def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Any:
+        return {"image/png": as_png(self).data, "text/plain": "<chart>"}
+
+
 def slider(label: str, low: float, high: float, step: float, value: float) -> Any:
-    whole = all(isinstance(number, int) for number in (low, high, step, value))
+    whole = all(number % 1 == 0 for number in (low, high, step, value))
     kind = ipywidgets.IntSlider if whole else functools.partial(ipywidgets.FloatSlider, readout_format=".6~g")
     return kind(value=value, min=min(low, value), max=max(high, value), step=step, description=label, tooltip=label)
 

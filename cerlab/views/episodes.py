@@ -33,6 +33,8 @@ class Episodes:
     colors: dict[str, str]
     lanes: Sequence[str]
     rows: Sequence[str] = ()  # shown even with nothing in them
+    picked: int = -1  # the id of the selected episode, which is never thinned away
+    changes: Sequence[str] = ()  # the kinds of change that the legend lists
 
     def placed(self) -> pl.DataFrame:
         """The table with the positions `x` and `x2`; an open episode runs to the end of the axis."""

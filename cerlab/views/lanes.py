@@ -7,31 +7,16 @@ import altair as alt
 import polars as pl
 
 from cerlab.views import style
-from cerlab.views.display import as_png, show
+from cerlab.views.display import Figure
 from cerlab.views.episodes import NO_TIMES, Episodes, gather, in_natural_order
 from cerlab.views.style import Spec
+from cerlab.views.tuning import against
 
 MAX_ROWS, MAX_BARS = 40, 4000
-MARKS = {
-    "still open": "triangle-right",
-    "gained": "cross",
-    "added": "cross",
-    "changed": "diamond",
-    "lost": "M-1,-.6L-.6,-1L0,-.4L.6,-1L1,-.6L.4,0L1,.6L.6,1L0,.4L-.6,1L-1,.6L-.4,0Z",
-}
-MARKS["withdrawn"] = MARKS["lost"]
 
 
-class Timeline(alt.LayerChart):
-    """An Altair chart that draws in a notebook with no network."""
-
+class Timeline(Figure):
     zooms = True
-
-    def _ipython_display_(self) -> None:
-        show(self)
-
-    def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Any:
-        return {"image/png": as_png(self).data, "text/plain": "<Timeline>"}
 
 
 def timeline(
@@ -42,6 +27,7 @@ def timeline(
     entities: Iterable[object] | None = None,
     fluents: Iterable[str] | None = None,
     between: Sequence[Any] | None = None,
+    baseline: Any = None,
     title: str | None = None,
     width: int = style.WIDTH,
 ) -> Timeline:
@@ -52,8 +38,10 @@ def timeline(
         row, color: The columns that choose each bar's row and color.
         entities, fluents: Draw only these.
         between: Draw only this stretch, given as two times.
+        baseline: Another result; what was gained, lost or changed since is marked.
     """
-    return as_chart(timeline_spec(gather(source, row, color).only(entities, fluents, between), width), title)
+    episodes = gather(source, row, color) if baseline is None else against(source, baseline, row, color)
+    return as_chart(timeline_spec(episodes.only(entities, fluents, between), width), title)
 
 
 def as_chart(spec: Spec, title: str | None = None) -> Timeline:
@@ -66,7 +54,7 @@ def as_chart(spec: Spec, title: str | None = None) -> Timeline:
     return chart
 
 
-def timeline_spec(episodes: Episodes, width: int = style.WIDTH, changes: Sequence[str] = ()) -> Spec:
+def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
     """The Vega-Lite spec. Only its data depends on where the bars lie, so a live view can swap just that."""
     bars, rows, notes = _bars(episodes)
     lanes = list(episodes.lanes) or [""]
@@ -93,9 +81,11 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH, changes: Sequenc
     labels = list(episodes.colors)
     scale = {"domain": labels, "range": list(episodes.colors.values())}
     color = {"field": "label", "type": "nominal", "scale": scale}
-    legend = None if set(labels) <= {"", *rows} else _legend(labels) | {"symbolType": "square", "symbolStrokeWidth": 0}
+    legend = (
+        None if set(labels) <= {"", *rows} else style.legend(labels) | {"symbolType": "square", "symbolStrokeWidth": 0}
+    )
     outline = {"expr": "datum.x == datum.x2 ? 2 : 1.2"}
-    gone = "datum.change == 'lost' || datum.change == 'withdrawn'"
+    gone = f"indexof({style.GONE}, datum.change) >= 0"
     layers: list[Spec] = [
         {
             # The outline keeps an episode visible that is shorter than a pixel.
@@ -114,13 +104,14 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH, changes: Sequenc
             },
         }
     ]
+    changes = episodes.changes
     marks = [*(changes or bars["change"].drop_nulls().unique().sort()), "still open"]
-    marks = [mark for mark in marks if mark in MARKS and (mark != "still open" or changes or bars["open"].any())]
+    marks = [mark for mark in marks if mark in style.MARKS and (mark != "still open" or changes or bars["open"].any())]
     shape = {
         "field": "mark",
         "type": "nominal",
-        "scale": {"domain": marks, "range": [MARKS[mark] for mark in marks]},
-        "legend": _legend(marks) | {"symbolFillColor": style.INK, "symbolSize": 70, "symbolStrokeWidth": 0},
+        "scale": {"domain": marks, "range": [style.MARKS[mark] for mark in marks]},
+        "legend": style.legend(marks) | {"symbolFillColor": style.INK, "symbolSize": 70, "symbolStrokeWidth": 0},
     }
     point = in_lane | {"type": "point", "filled": True, "opacity": 1}
     if "still open" in marks:
@@ -139,6 +130,14 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH, changes: Sequenc
                 "encoding": place | {"x": x, "shape": shape, "tooltip": {"field": "tip", "type": "nominal"}},
             }
         )
+    ring = {"type": "bar", "clip": True, "height": thickness + 5, "fill": None, "stroke": style.INK, "strokeWidth": 1.5}
+    layers.append(
+        {
+            "transform": [{"filter": "datum.picked"}],
+            "mark": in_lane | ring | {"xOffset": -2.5, "x2Offset": 2.5},
+            "encoding": place | {"x": x, "x2": {"field": "x2"}},
+        }
+    )
     return {
         "width": width,
         "height": max(round(len(rows) * (pitch * len(lanes) + 6)), 36),
@@ -148,16 +147,12 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH, changes: Sequenc
     }
 
 
-def _legend(labels: Sequence[str]) -> Spec:
-    entry = 30 + 5.6 * max(map(len, labels), default=0)
-    columns = {"expr": f"max(1, floor(width / {entry:.0f}))"}
-    return {"title": None, "orient": "top", "offset": 8, "columns": columns, "labelLimit": 260, "symbolLimit": 40}
-
-
 def _bars(episodes: Episodes) -> tuple[pl.DataFrame, list[str], list[str]]:
     """The bars to draw, the rows, and what had to be left out or merged."""
     bars, notes = episodes.placed(), ["No episodes."] if episodes.table.is_empty() else []
-    busiest = bars["row"].value_counts().sort("count", "row", descending=[True, False])["row"].to_list()
+    bars = bars.with_columns(picked=pl.col("id") == episodes.picked)
+    counts = bars.group_by("row").agg(pl.col("picked").any(), pl.len())
+    busiest = counts.sort("picked", "len", "row", descending=[True, True, False])["row"].to_list()
     rows = [*episodes.rows, *in_natural_order(set(busiest[:MAX_ROWS]) - set(episodes.rows))]
     if len(rows) > MAX_ROWS or len(busiest) > MAX_ROWS:
         rows = in_natural_order(busiest[:MAX_ROWS])
@@ -173,15 +168,16 @@ def _bars(episodes: Episodes) -> tuple[pl.DataFrame, list[str], list[str]]:
         notes.append("Pale bars merge neighboring episodes.")
     if bars.height > MAX_BARS:
         notes.append(f"Showing {MAX_BARS:,} of {bars.height:,} bars.")
+        bars = bars.sort("picked", descending=True, maintain_order=True)
     several = pl.col("count") > 1
     tip = pl.when(several).then(pl.format("{}\n{} episodes", "name", "count")).otherwise(episodes.tip())
-    columns = ["id", "row", "lane", "label", "x", "x2", "open", "change"]
+    columns = ["id", "row", "lane", "label", "x", "x2", "open", "change", "picked"]
     return bars.head(MAX_BARS).select(*columns, faint=several | pl.col("open"), tip=tip), rows, notes
 
 
 def _merged(bars: pl.DataFrame, gap: float) -> pl.DataFrame:
     apart = (pl.col("x") - pl.col("x2").cum_max().shift() > gap).fill_null(True)
-    runs = bars.sort("x").with_columns(run=apart.cum_sum().over("row", "label"))
+    runs = bars.sort("x").with_columns(run=apart.cum_sum().over("row", "label", "picked"))
     rest = pl.exclude("x2", "open", "count").first()
-    merged = runs.group_by("row", "label", "run", maintain_order=True)
+    merged = runs.group_by("row", "label", "picked", "run", maintain_order=True)
     return merged.agg(rest, pl.col("x2", "open").max(), pl.col("count").sum()).drop("run")

@@ -1,6 +1,6 @@
 """What every view shares: colors, type, and a time axis that reads the same in every browser."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
 from typing import Any, TypeAlias
@@ -17,6 +17,20 @@ FLEET_COLORS = {"highSpeed": "#E69F00", "dangerousDriving": "#B2182B", "reFuelOp
 INK, MUTED, GRID = "#222222", "#666666", "#E6E6E6"
 FONT = "Helvetica, Arial, Liberation Sans, sans-serif"
 WIDTH = 640
+
+# Symbols as SVG paths around the origin, about two units wide.
+_PLUS = "M-1,-.33H-.33V-1H.33V-.33H1V.33H.33V1H-.33V.33H-1Z"
+_CROSS = "M-.95,-.5L-.5,-.95L0,-.45L.5,-.95L.95,-.5L.45,0L.95,.5L.5,.95L0,.45L-.5,.95L-.95,.5L-.45,0Z"
+DIAMOND = "M0,-1.1L1.1,0L0,1.1L-1.1,0Z"
+MARKS = {
+    "still open": "M-.87,-1L.87,0L-.87,1Z",
+    "gained": _PLUS,
+    "added": _PLUS,
+    "changed": DIAMOND,
+    "lost": _CROSS,
+    "withdrawn": _CROSS,
+}
+GONE = ["lost", "withdrawn"]
 
 CONFIG: Spec = {
     "font": FONT,
@@ -64,6 +78,13 @@ def color_scale(names: Iterable[str]) -> Spec:
     """`colors` as the `scale=` of an Altair color channel."""
     chosen = colors(names)
     return {"domain": list(chosen), "range": list(chosen.values())}
+
+
+def legend(labels: Sequence[str]) -> Spec:
+    """A legend above the plot that wraps to its width."""
+    entry = 30 + 5.6 * max(map(len, labels), default=0)
+    columns = {"expr": f"max(1, floor(width / {entry:.0f}))"}
+    return {"title": None, "orient": "top", "offset": 8, "columns": columns, "labelLimit": 260, "symbolLimit": 40}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,89 @@
+// The linked timeline and map. Python sends what to draw; the browser reports clicks and what is in view.
+function renderStage({ model, el }) {
+  el.classList.add("cerlab-figure", "cerlab-stage");
+  const left = element("div", "cerlab-left", el);
+  const plot = element("div", "cerlab-chart cerlab-timeline", left);
+  const signals = new Chart(element("div", "cerlab-chart cerlab-signals", left));
+  const why = element("div", "cerlab-why mathjax_ignore", left);
+  let frame, ground, scene, focused;
+
+  const atRest = debounced(() => model.send({ kind: "rest" }), 1500);
+  const pick = (id) => model.send({ kind: "pick", id, revision: frame.revision });
+  const report = debounced(() => {
+    const viewport = { zoom: timeline.zoom };
+    if (scene && el.clientWidth) {
+      const bounds = scene.map.getBounds();
+      viewport.bounds = [[bounds.getSouth(), bounds.getWest()], [bounds.getNorth(), bounds.getEast()]];
+      viewport.hide = [...scene.hidden];
+    }
+    model.set("viewport", viewport);
+    model.save_changes();
+    atRest();
+  }, 150);
+  const timeline = new Chart(plot, (view) => {
+    view.addEventListener("click", (_, item) => pick(item?.datum?.id ?? -1));
+    view.addSignalListener("zoom_x", report);
+    report();
+  });
+
+  function makeMap() {
+    const right = element("div", "cerlab-right", el);
+    const map = L.map(element("div", "cerlab-map", right), { zoomSnap: 0.25, maxZoom: 19 }).setView([0, 0], 1);
+    const { bounds, hide } = model.get("viewport");
+    const { url, ...options } = model.get("tiles");
+    map.attributionControl.setPrefix("Leaflet");
+    L.control.scale({ imperial: false }).addTo(map);
+    if (url) L.tileLayer(url, options).addTo(map);
+    scene = new SceneMap(map, element("div", "cerlab-key", right), { hidden: hide, onPick: pick, onToggle: report });
+    if (bounds) map.fitBounds(bounds, { animate: false });
+    else scene.fit(ground.box);
+    map.on("moveend", report);
+  }
+
+  // Brings a newly selected episode into both views, at the zoom that they have.
+  async function reveal({ key, x, x2 }) {
+    if (key === focused) return;
+    focused = key;
+    const zoom = timeline.zoom;
+    if (zoom && (x2 < zoom[0] || x > zoom[1])) {
+      await timeline.view.signal("zoom_x", zoom.map((end) => end + x - (zoom[0] + zoom[1]) / 2)).runAsync();
+    }
+    const path = frame.overlay?.layers.flatMap((layer) => layer.paths.filter((_, i) => layer.ids[i] === frame.overlay.picked))[0];
+    if (path) scene.map.panInside(scene.map.unproject(path.slice(0, 2), WORLD_ZOOM), { padding: [30, 30] });
+  }
+
+  const draw = serial(async () => {
+    if (!el.clientWidth) return;
+    frame = JSON.parse(model.get("frame"));
+    if (frame.overlay) {
+      ground ??= JSON.parse(model.get("ground"));
+      if (!scene) makeMap();
+      scene.map.invalidateSize();
+      scene.draw(ground, frame.overlay);
+    }
+    const fitted = { width: left.clientWidth - 16, autosize: { type: "fit-x", contains: "padding" } };
+    await timeline.draw({ ...frame.timeline, ...fitted }, model.get("viewport").zoom);
+    why.innerHTML = frame.why; // escaped by Python
+    signals.el.hidden = !frame.signals;
+    if (frame.signals) {
+      const vconcat = frame.signals.vconcat.map((panel) => ({ ...panel, width: fitted.width - 80 }));
+      await signals.draw({ ...frame.signals, vconcat });
+    }
+    await reveal(frame.focus);
+    el.dataset.revision = frame.revision;
+    atRest();
+  });
+  model.on("change:ground", () => (ground = null));
+  model.on("change:frame", draw);
+  const observer = new ResizeObserver(debounced(draw, 50));
+  observer.observe(el);
+  el.cerlab = { timeline, get scene() { return scene; } };
+  return () => {
+    observer.disconnect();
+    timeline.view?.finalize();
+    signals.view?.finalize();
+    scene?.map.remove();
+  };
+}
+
+export default { render: renderStage };

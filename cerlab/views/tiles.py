@@ -1,0 +1,68 @@
+"""Background tiles for printed maps, fetched once and kept on disk."""
+
+import hashlib
+import math
+import os
+import urllib.request
+from http.client import HTTPException
+from pathlib import Path
+from typing import Any
+
+import xyzservices
+
+from cerlab import datasets
+from cerlab.errors import DataError, warn
+from cerlab.views.scene import WORLD, Box
+
+_AGENT = "cerlab/0.1 (map figures from a Jupyter notebook)"
+_TYPES = {b"\x89PN": "image/png", b"\xff\xd8\xff": "image/jpeg"}
+
+
+def provider(tiles: Any) -> Any:
+    """The `xyzservices.TileProvider` for a name such as "OpenStreetMap", a URL with {z}/{x}/{y}, or a provider."""
+    if tiles is None or isinstance(tiles, xyzservices.TileProvider):
+        found = tiles
+    elif all(part in str(tiles) for part in ("://", "{x}", "{y}", "{z}")):
+        found = xyzservices.TileProvider(name="tiles", url=tiles, attribution="")
+    else:
+        try:
+            name = "OpenStreetMap Mapnik" if str(tiles).lower() == "openstreetmap" else str(tiles)
+            found = xyzservices.providers.query_name(name)
+        except ValueError:
+            raise DataError(
+                f"tiles= needs a name such as 'OpenStreetMap' or a URL with {{z}}/{{x}}/{{y}}; got {tiles!r}."
+            ) from None
+    if found and found.requires_token():
+        raise DataError(f"The tiles {found.name} need a key: pass the xyzservices provider with the key filled in.")
+    return found
+
+
+def cover(source: Any, box: Box, width: float) -> list[tuple[float, float, float, str, bytes]]:
+    """The (x, y, size, media type, image) of each tile under a box drawn so wide; none, with a warning, if any fails."""
+    zoom = round(math.log2(WORLD / 256 * width / (box[2] - box[0])) + 0.5)
+    zoom = min(max(zoom, 0), source.get("max_zoom", 18))
+    size, count = WORLD / 2**zoom, 2**zoom
+    columns = range(int(box[0] // size), int(box[2] // size) + 1)
+    rows = range(max(0, int(box[1] // size)), min(count, int(box[3] // size) + 1))
+    try:
+        images = {(x, y): _tile(source.build_url(x=x % count, y=y, z=zoom)) for x in columns for y in rows}
+    except (OSError, HTTPException) as error:
+        warn(f"The map is drawn without its background, since the tiles ({source.name}) could not be had: {error}")
+        return []
+    return [(x * size, y * size, size, _TYPES[image[:3]], image) for (x, y), image in images.items()]
+
+
+def _tile(url: str) -> bytes:
+    path = Path(datasets.folder(), "tiles", hashlib.sha256(url.encode()).hexdigest())
+    if not path.exists():
+        if os.environ.get("CERLAB_OFFLINE", "") not in ("", "0"):
+            raise OSError("they are not in the cache, and CERLAB_OFFLINE forbids downloads.")
+        with urllib.request.urlopen(urllib.request.Request(url, headers={"User-Agent": _AGENT}), timeout=10) as reply:
+            image = reply.read()
+        if image[:3] not in _TYPES:
+            raise OSError("the server sent something other than a PNG or JPEG image.")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(f".{os.getpid()}")
+        partial.write_bytes(image)
+        partial.replace(path)
+    return path.read_bytes()
