@@ -83,7 +83,7 @@ def simulate(vehicles: int = 8, fixes: int = 2000, *, seed: int = 7) -> Simulate
     return SimulatedFleet(
         fixes=pl.concat(tracks),
         stations=pl.DataFrame({"name": [f"Station {n + 1}" for n in range(len(served))], **to_degrees(pumps + 15j)}),
-        vehicles=pl.DataFrame({"vehicle": names, "speedLimit": limits, "tankSize": tanks}),
+        vehicles=pl.DataFrame({"vehicle": names, "speedLimit": limits, "tankSize": tanks}).filter(truck),
         roads=pl.DataFrame({"road": np.arange(drawn.size) // drawn.shape[1], **to_degrees(drawn.ravel())}),
         planted=pl.concat(planted).sort("fluent", "vehicle", "start"),
         region=region,

@@ -1,0 +1,26 @@
+"""GPS fixes to events and episodes: motion, places, weather and the fleet rules."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from cerlab.fleet.places import add_places
+from cerlab.readers import read_gps, read_places
+
+if TYPE_CHECKING:
+    from cerlab.fleet.weather import add_weather
+    from cerlab.readers.weather import read_weather
+
+__all__ = ["add_places", "add_weather", "read_gps", "read_places", "read_weather"]
+
+# These bring in xarray, so they load when first used.
+_LAZY = {"add_weather": "cerlab.fleet.weather", "read_weather": "cerlab.readers.weather"}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,74 @@
+"""What a run knows besides the fixes and the rules, and how that turns fixes into events and facts."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import polars as pl
+
+from cerlab.errors import DataError
+from cerlab.fleet.events import EVENTS, derive
+from cerlab.fleet.fixes import Tracks, liters, to_micros
+from cerlab.fleet.motion import add_motion
+from cerlab.fleet.places import PlaceIndex
+from cerlab.fleet.sphere import coordinates
+from cerlab.fleet.vehicles import check_vehicles, own_facts, own_value
+from cerlab.frames import Frame, to_frame
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True)
+class Enrichment:
+    stations: pl.DataFrame | None
+    weather: "xr.Dataset | None"
+    vehicles: pl.DataFrame
+    roads: pl.DataFrame | None
+    other_facts: Mapping[str, Frame]
+    fuel_is_share: bool | None = None
+
+    @classmethod
+    def of(
+        cls,
+        stations: Frame | None,
+        weather: "xr.Dataset | None",
+        vehicles: Frame | None,
+        roads: Frame | None,
+        facts: Mapping[str, Frame] | None,
+    ) -> "Enrichment":
+        """From the user's arguments, checked."""
+        if not isinstance(facts, Mapping | None):
+            raise DataError(f"facts is a mapping from predicates to frames, not {type(facts).__name__}.")
+        stations = None if stations is None else to_frame(stations, "stations", ["lat", "lon"])
+        if stations is not None:
+            coordinates(stations, "stations")
+        roads = None if roads is None else to_frame(roads, "roads", ["road", "lat", "lon"])
+        return cls(stations, weather, check_vehicles(vehicles), roads, facts or {})
+
+    def index(self, params: Mapping[str, float]) -> PlaceIndex | None:
+        return None if self.stations is None else PlaceIndex(self.stations, params["stationRadius"])
+
+    def enrich(self, tracks: Tracks, index: PlaceIndex | None) -> Tracks:
+        """The tracks with their motion, weather and places."""
+        fixes = add_motion(tracks.fixes, to_micros(tracks.fixes["time"]), tracks.firsts)
+        if self.weather is not None:
+            from cerlab.fleet.weather import add_weather
+
+            fixes = add_weather(fixes, self.weather)
+        return placed(replace(tracks, fixes=fixes), index)
+
+    def events(
+        self, enriched: Tracks, params: Mapping[str, float], names: Iterable[str] = EVENTS
+    ) -> dict[str, pl.DataFrame]:
+        fixes = enriched.fixes.with_columns(enriched.keys)
+        tank = own_value(self.vehicles, "tankSize", params["tankSize"], enriched.keys.dtype)
+        return derive(fixes, liters(fixes, tank, self.fuel_is_share), params, names)
+
+    def facts(self, ids: pl.DataType) -> dict[str, Frame]:
+        return {**own_facts(self.vehicles, ids), **self.other_facts}
+
+
+def placed(tracks: Tracks, index: PlaceIndex | None) -> Tracks:
+    """The tracks with the nearest station of each fix."""
+    return tracks if index is None else replace(tracks, fixes=tracks.fixes.with_columns(index.nearest(tracks.fixes)))

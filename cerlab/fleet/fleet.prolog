@@ -1,0 +1,132 @@
+% Fleet monitoring: speeding, dangerous driving and chances to refuel.
+% Copy this file, edit it, and pass it as fleet.recognize(..., rules=).
+%
+% Events derived from the fixes of a vehicle V:
+%   moving(V, Speed)        a fix at Speed km/h
+%   stopped(V)              a fix at rest
+%   abruptAcceleration(V)   the fix where a maneuver harder than hardAcceleration begins
+%   abruptDeceleration(V)   the same for hardBraking
+%   abruptCornering(V)      the same for hardCornering
+%   fuelLevel(V, Liters)    a fix with a fuel reading
+%   closeToGas(V)           a fix within stationRadius of a station
+%   iceOnRoad(V)            a fix in frozen precipitation
+%   signalLost(V)           maxSilence after a fix that no other followed in that time
+
+
+% Speeding lasts from the first fix over the limit to the first that is not.
+
+initiatedAt(highSpeed(V)=true, T) :-
+    happensAt(moving(V, Speed), T),
+    speedLimit(V, Limit),
+    Speed > Limit.
+terminatedAt(highSpeed(V)=true, T) :-
+    happensAt(moving(V, Speed), T),
+    speedLimit(V, Limit),
+    Speed =< Limit.
+terminatedAt(highSpeed(V)=true, T) :-
+    happensAt(stopped(V), T).
+terminatedAt(highSpeed(V)=true, T) :-
+    happensAt(signalLost(V), T).
+
+
+% A hard maneuver or ice makes speeding dangerous, until the speeding ends.
+
+initiatedAt(dangerousDriving(V)=true, T) :-
+    happensAt(abruptAcceleration(V), T),
+    holdsAt(highSpeed(V)=true, T).
+initiatedAt(dangerousDriving(V)=true, T) :-
+    happensAt(abruptDeceleration(V), T),
+    holdsAt(highSpeed(V)=true, T).
+initiatedAt(dangerousDriving(V)=true, T) :-
+    happensAt(abruptCornering(V), T),
+    holdsAt(highSpeed(V)=true, T).
+initiatedAt(dangerousDriving(V)=true, T) :-
+    happensAt(iceOnRoad(V), T),
+    holdsAt(highSpeed(V)=true, T).
+terminatedAt(dangerousDriving(V)=true, T) :-
+    happensAt(end(highSpeed(V)=true), T).
+terminatedAt(dangerousDriving(V)=true, T) :-
+    happensAt(stopped(V), T).
+terminatedAt(dangerousDriving(V)=true, T) :-
+    happensAt(signalLost(V), T).
+
+
+% A vehicle that speeds past a station while low on fuel should refuel, until it has.
+
+initiatedAt(reFuelOpportunity(V)=true, T) :-
+    happensAt(closeToGas(V), T),
+    holdsAt(highSpeed(V)=true, T),
+    happensAt(fuelLevel(V, Level), T),
+    lowFuel(V, Low),
+    Level < Low.
+terminatedAt(reFuelOpportunity(V)=true, T) :-
+    happensAt(fuelLevel(V, Level), T),
+    lowFuel(V, Low),
+    Level >= Low.
+terminatedAt(reFuelOpportunity(V)=true, T) :-
+    happensAt(signalLost(V), T).
+
+
+% A vehicle's own value, from the table given as vehicles=, wins over the parameter.
+
+:- dynamic ownSpeedLimit/2.
+:- dynamic ownTankSize/2.
+:- dynamic ownLowFuelShare/2.
+
+speedLimit(V, Limit) :- (ownSpeedLimit(V, Own) -> Limit = Own ; threshold(speedLimit, Limit)).
+tankSize(V, Tank) :- (ownTankSize(V, Own) -> Tank = Own ; threshold(tankSize, Tank)).
+lowFuelShare(V, Share) :- (ownLowFuelShare(V, Own) -> Share = Own ; threshold(lowFuelShare, Share)).
+lowFuel(V, Low) :- tankSize(V, Tank), lowFuelShare(V, Share), Low is Tank * Share.
+
+
+% Parameters. Each gets a slider, and params= overrides it.
+
+threshold(speedLimit, 90).
+thresholdRange(speedLimit, 20, 160).
+thresholdStep(speedLimit, 1).
+thresholdUnit(speedLimit, 'km/h').
+thresholdLabel(speedLimit, 'Speed limit').
+
+threshold(tankSize, 60).
+thresholdRange(tankSize, 20, 400).
+thresholdStep(tankSize, 5).
+thresholdUnit(tankSize, 'L').
+thresholdLabel(tankSize, 'Tank size').
+
+threshold(lowFuelShare, 0.5).
+thresholdRange(lowFuelShare, 0.05, 1).
+thresholdStep(lowFuelShare, 0.05).
+thresholdUnit(lowFuelShare, 'of tank').
+thresholdLabel(lowFuelShare, 'Low fuel').
+
+% No rule reads the remaining five: they decide which events the fixes give.
+
+threshold(stationRadius, 300).
+thresholdRange(stationRadius, 50, 2000).
+thresholdStep(stationRadius, 50).
+thresholdUnit(stationRadius, 'm').
+thresholdLabel(stationRadius, 'Station radius').
+
+threshold(maxSilence, 300).
+thresholdRange(maxSilence, 30, 3600).
+thresholdStep(maxSilence, 30).
+thresholdUnit(maxSilence, 's').
+thresholdLabel(maxSilence, 'Longest silence').
+
+threshold(hardAcceleration, 3.0).
+thresholdRange(hardAcceleration, 0.5, 8).
+thresholdStep(hardAcceleration, 0.1).
+thresholdUnit(hardAcceleration, 'm/s²').
+thresholdLabel(hardAcceleration, 'Hard acceleration').
+
+threshold(hardBraking, 3.0).
+thresholdRange(hardBraking, 0.5, 8).
+thresholdStep(hardBraking, 0.1).
+thresholdUnit(hardBraking, 'm/s²').
+thresholdLabel(hardBraking, 'Hard braking').
+
+threshold(hardCornering, 3.0).
+thresholdRange(hardCornering, 0.5, 8).
+thresholdStep(hardCornering, 0.1).
+thresholdUnit(hardCornering, 'm/s²').
+thresholdLabel(hardCornering, 'Hard cornering').

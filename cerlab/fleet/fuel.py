@@ -1,0 +1,48 @@
+"""Fuel taken on and fuel spent, in the unit of the fixes' fuel column."""
+
+import polars as pl
+
+from cerlab.errors import DataError
+from cerlab.fleet.fixes import FULL_TANK, Tracks, check_fixes
+from cerlab.frames import Frame
+
+SLOSH = 0.1  # a rise of less than this share of a vehicle's highest reading is fuel moving in the tank
+
+
+def refuelings(fixes: Frame, *, at_least: float | None = None) -> pl.DataFrame:
+    """Each run of rising fuel levels that adds `at_least` that much: `vehicle`, `start`, `end`, `amount`.
+
+    By default that is a tenth of the vehicle's highest level.
+    """
+    return _refuelings(_levels(fixes), at_least)
+
+
+def fuel_spent(fixes: Frame, *, at_least: float | None = None) -> pl.DataFrame:
+    """For each vehicle, what it `refueled` and what it `spent`: its first level plus that, less its last level."""
+    levels, level = _levels(fixes), pl.col("level")
+    added = _refuelings(levels, at_least).group_by("vehicle").agg(refueled=pl.col("amount").sum())
+    fallen = levels.group_by("vehicle", maintain_order=True).agg(spent=level.first() - level.last())
+    refueled = pl.col("refueled").fill_null(0)
+    both = fallen.join(added, on="vehicle", how="left", maintain_order="left")
+    return both.select("vehicle", refueled, pl.col("spent") + refueled)
+
+
+def _levels(frame: Frame) -> pl.DataFrame:
+    fixes = Tracks.of(check_fixes(frame)).fixes
+    if not (names := [name for name in FULL_TANK if name in fixes.columns]):
+        raise DataError(f"fixes has no fuel level: none of the columns {', '.join(FULL_TANK)}.")
+    return fixes.select("vehicle", "time", level=names[0]).drop_nulls()
+
+
+def _refuelings(levels: pl.DataFrame, at_least: float | None) -> pl.DataFrame:
+    level, time = pl.col("level"), pl.col("time")
+    rise = level.diff().over("vehicle")
+    return (
+        levels.with_columns(rise=rise, start=time.shift(), run=(rise < 0).fill_null(True).cum_sum())
+        .with_columns(least=SLOSH * level.max().over("vehicle") if at_least is None else pl.lit(at_least))
+        .filter(pl.col("rise") > 0)
+        .group_by("run", maintain_order=True)
+        .agg(pl.col("vehicle", "start", "least").first(), end=time.last(), amount=pl.col("rise").sum())
+        .filter(pl.col("amount") >= pl.col("least"))
+        .select("vehicle", "start", "end", "amount")
+    )
