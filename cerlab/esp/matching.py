@@ -71,6 +71,8 @@ class Matcher:
         counts = search.count(search.probes)
         for batch in batches(counts):
             probes = search.probes[batch][keep[batch]]
+            if not len(probes):
+                continue
             earlier, later = search.pairs(probes, counts[probes])
             self._spend(len(later))
             undecided = keep[later] & (later >= settled)

@@ -35,7 +35,7 @@ class Origin:
 
 
 class Task:
-    """An operator, the names of its input tracks, and its options: `Task(esp.and_then, "Red", "Plates", within="2s")`."""
+    """An operator with named inputs and its options: `Task(esp.and_then, "Red", "Plates", within="2s")`."""
 
     def __init__(self, operator: Callable[..., object], *inputs: str, **options: object) -> None:
         if operator not in OPERATORS or not all(isinstance(name, str) for name in inputs):

@@ -120,8 +120,11 @@ def _task(section: Section, kind: str, scripts: Path) -> Task:
         if key not in inputs and key not in map(str.lower, known):
             raise section.error(f"unknown key for {kind}.{did_you_mean(key, [*known, 'Input0', 'Input1'])}", key)
     parts: dict[str | int, str] = dict(enumerate(inputs))
-    parts |= {"script": key for key in values if key.startswith("lua")}
-    parts |= {"time": key for key in values if "time" in key or "duration" in key}
+    for key in values:
+        if key.startswith("lua"):
+            parts["script"] = key
+        elif "time" in key or "duration" in key:
+            parts["time"] = key
     origin = Origin(section.source, section.lines | {part: section.lines[key] for part, key in parts.items()})
     options: dict[str, object] = {}
     for key in known[1:]:
