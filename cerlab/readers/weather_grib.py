@@ -39,6 +39,9 @@ class Message:
 
     def __call__(self) -> Floats:
         with _mapped(self.path) as data, self.handle(data) as handle:
+            points = _get(handle, "numberOfDataPoints", 0)
+            if _get(handle, "numberOfValues", 0) > points or eccodes.codes_get_size(handle, "values") != points:
+                raise ValueError("a field has more or fewer values than its grid has points")
             eccodes.codes_set(handle, "missingValue", _MISSING)
             values = _as_table(handle, eccodes.codes_get_values(handle), alternating=True)
         values[values == _MISSING] = np.nan

@@ -208,3 +208,10 @@ def test_grib_1_messages_past_8_and_16_megabytes(tmp_path, rows):
     large = message("2t", values, edition=1, lat=(50, 50 + (rows - 1) / 100), lon=(0, 40))
     weather = read_weather(write(tmp_path / "a", large, message("10u", 5, edition=1)))
     assert (temperatures(weather, (50, 5)), float(weather.u10.max())) == ([1], 5)
+
+
+def test_values_that_do_not_fill_the_grid_are_named(tmp_path):
+    content = bytearray(message("2t", RAMP, edition=1))
+    content[8 + int.from_bytes(content[8:11]) + 7] += 1
+    with pytest.raises(CerlabError, match="wide is damaged"):
+        read_weather(write(tmp_path / "wide", content)).load()
