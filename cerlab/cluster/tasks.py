@@ -1,0 +1,106 @@
+"""Running tasks on a Dask cluster. Only this module needs Dask, and only when it is used."""
+
+import os
+import pickle
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import TYPE_CHECKING, TypeVar
+
+import polars as pl
+from tqdm.auto import tqdm
+
+from cerlab.errors import DataError, LimitError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+Shared = TypeVar("Shared")
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+
+def _distributed() -> ModuleType:
+    try:
+        import distributed
+    except ImportError:
+        raise DataError("A cluster needs Dask. Install cerlab with the extra 'dask' or 'all'.") from None
+    return distributed
+
+
+@contextmanager
+def local(workers: int | None = None, *, memory: str = "auto") -> Iterator["Client"]:
+    """A client of `workers` processes on this machine (one a core by default), each with one thread and `memory`.
+
+    It listens on the loopback address only and has no dashboard.
+    """
+    if workers is not None and not (isinstance(workers, int) and workers > 0):
+        raise DataError(f"workers must be a whole number, 1 or more; got {workers!r}.")
+    dask = _distributed()
+    with (
+        _single_threaded_children(),
+        dask.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=memory,
+            host="127.0.0.1",
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},  # Otherwise its status pages claim port 8787.
+        ) as cluster,
+        dask.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def _single_threaded_children() -> Iterator[None]:
+    """Dask's own `env=` comes too late where a worker first imports the user's script, and with it Polars."""
+    pl.thread_pool_size()  # This process settles its own number first.
+    before = os.environ.get("POLARS_MAX_THREADS")
+    os.environ["POLARS_MAX_THREADS"] = "1"
+    try:
+        yield
+    finally:
+        os.environ.pop("POLARS_MAX_THREADS", None)
+        os.environ.update({"POLARS_MAX_THREADS": before} if before else {})
+
+
+def threads(client: "Client") -> list[str]:
+    """The address of a worker for each of the cluster's threads, taking the workers in turn."""
+    if not isinstance(client, _distributed().Client):
+        raise DataError(f"client must be a dask.distributed Client, not {type(client).__name__}.")
+    if client.status != "running":
+        raise DataError(f"The client is {client.status}. Use it inside its `with` block, or connect a new one.")
+    counts = client.nthreads()
+    return [worker for turn in range(max(counts.values(), default=0)) for worker in counts if turn < counts[worker]]
+
+
+def map_shared(
+    client: "Client", function: Callable[[Shared, Item], Answer], shared: Shared, items: Iterable[Item], label: str
+) -> list[Answer]:
+    """`function(shared, item)` for each item, in order, with a progress bar. `shared` goes to each worker once."""
+    dask, turns = _distributed(), threads(client)
+    with warnings.catch_warnings():
+        # Scattered data is lost with the worker that holds it. As a task, the scheduler can make it again.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        held = client.submit(pickle.loads, dask.protocol.pickle.dumps(shared), pure=False)
+        # Left to itself, the scheduler would queue every task on the worker that has `held`.
+        hints = [{"workers": worker, "allow_other_workers": True} for worker in turns] or [{}]
+        futures = [
+            client.submit(function, held, item, pure=False, **hints[number % len(hints)])
+            for number, item in enumerate(items)
+        ]
+    answers = {}
+    try:
+        for future in tqdm(dask.as_completed(futures, loop=client.loop), label, len(futures), delay=1, leave=False):
+            answers[future.key] = future.result()
+            future.release()
+    except dask.KilledWorker as error:
+        raise LimitError(
+            f"{label}: one task was running each time that a worker died, most likely for lack of memory. "
+            "Lower rows_per_part, or give the workers more memory."
+        ) from error
+    finally:
+        client.cancel([held, *futures])
+    return [answers[future.key] for future in futures]
