@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from cerlab.readers import gps
-from cerlab.readers.cells import holds_numbers, identifiers, numbers, type_columns
+from cerlab.readers.cells import holds_numbers, identifiers, numbers, set_aside_total, type_columns
 from cerlab.readers.load import finished, joined, load_sheets
 from cerlab.readers.names import find, lacks
 from cerlab.readers.positions import read_position
@@ -65,10 +65,13 @@ def _to_table(sheet: Sheet) -> None:
     if timed:
         read_time(sheet)
         read_end(sheet)
+    else:
+        set_aside_total(sheet)
     type_columns(sheet, ["time"] if timed else [])
 
 
 def _to_places(sheet: Sheet) -> None:
+    set_aside_total(sheet)
     read_position(sheet)
     # Two places may share a position, so only whole rows count as repeats.
     sheet.set_aside(~sheet.frame.drop(ROW).to_struct().is_first_distinct(), "repeats an earlier row")

@@ -1,5 +1,8 @@
 """Text cells to numbers: decimal marks, units, and the words for a missing value."""
 
+import math
+import re
+
 import polars as pl
 
 from cerlab.readers.names import bracketed, is_id, named
@@ -14,17 +17,20 @@ _STYLES = {
 
 
 def text_of(column: pl.Series) -> pl.Series:
-    """Trimmed text, null where empty."""
+    """Trimmed text in one spelling of accents and spaces, null where empty."""
     text = as_text(column).str.strip_chars()
+    if (text.str.len_bytes() > text.str.len_chars()).any():
+        text = text.str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
     return text.set(text == "", None) if (text == "").any() else text
 
 
 def identifiers(column: pl.Series) -> pl.Series:
     """Ids as written, but for the ".0" that whole numbers get in a column of floats."""
+    column = column.fill_nan(None) if column.dtype.is_float() else column
     distinct = as_text(column.unique()).drop_nulls()
     if distinct.str.contains(r"^\s*\d+\.0+\s*$").all():
         return text_of(column).str.replace(r"\.0+$", "")
-    return text_of(column) if distinct.str.contains(r"^\s|\s$|^$").any() else as_text(column)
+    return as_text(column) if distinct.equals(text_of(distinct)) else text_of(column)
 
 
 def numbers(sheet: Sheet, name: str, cells: pl.Series | None = None) -> pl.Series:
@@ -32,7 +38,7 @@ def numbers(sheet: Sheet, name: str, cells: pl.Series | None = None) -> pl.Serie
     column = sheet.frame[name] if cells is None else cells
     if not column.dtype.is_numeric():
         column, strays = _parse(sheet, name, text_of(column))
-        _record(sheet, name, strays)
+        sheet.record_cells(name, strays, "a number")
     return _without_missing(sheet, column.cast(pl.Float64))
 
 
@@ -44,6 +50,16 @@ def holds_numbers(sheet: Sheet, name: str) -> bool:
     sample = text_of(column.drop_nulls().head(1000)).drop_nulls()
     sample = sample.filter(~sample.str.contains(MISSING))
     return bool(2 * sample.str.contains(r"^[-+−(]?[.,]?\d").sum() >= len(sample))
+
+
+def set_aside_total(sheet: Sheet) -> None:
+    """A last row of sums has no time to give it away here. The word alone is no proof: Total also sells fuel."""
+    last = [text_of(column.tail(1))[0] or "" for column in sheet.frame if column.dtype == pl.String and len(column) > 2]
+    if any(re.match(r"(?i)(grand )?(total|sum|summe|gesamt)\b", cell) for cell in last):
+        for name in filter(lambda name: holds_numbers(sheet, name), sheet.columns):
+            values = text_of(sheet.frame[name]).str.replace(",", ".").cast(pl.Float64, strict=False)
+            if values[-1] and math.isclose(values[-1], values[:-1].sum(), rel_tol=1e-6):
+                return sheet.set_aside(sheet.frame[ROW] == sheet.frame[ROW][-1], "the sum of the rows above")
 
 
 def type_columns(sheet: Sheet, done: list[str], measurements: bool = True) -> None:
@@ -86,7 +102,7 @@ def _typed(sheet: Sheet, name: str, text: pl.Series, measurements: bool) -> pl.S
         if labels or not measurements or strays.sum() > values.count():
             sheet.units.pop(name, None)
             return text
-        _record(sheet, name, strays)
+        sheet.record_cells(name, strays, "a number")
     return _without_missing(sheet, values)
 
 
@@ -95,7 +111,8 @@ def _parse(sheet: Sheet, name: str, text: pl.Series) -> tuple[pl.Series, pl.Seri
     text = text.set(_is_missing(sheet, text), None) if len(text) else text
     if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
         text = _plain(sheet, name, text)
-    mark = _decimal_mark(sheet, name, text)
+    if (mark := _decimal_mark(sheet, name, text)) == ",":
+        sheet.decisions["decimal mark"] = "comma"
     digits = text.str.replace_all("," if mark == "." else ".", "", literal=True).str.replace(",", ".", literal=True)
     readable = text.str.contains(_STYLES[mark]).fill_null(False)
     values = pl.select(pl.when(readable).then(digits.cast(pl.Float64, strict=False))).to_series().alias(text.name)
@@ -123,27 +140,23 @@ def _votes(text: pl.Series) -> str | None:
 
 def _decimal_mark(sheet: Sheet, name: str, text: pl.Series) -> str:
     """The column's own evidence comes first, as some loggers mix both marks; then the hint; then the other columns."""
-    mark = _votes(text.head(1000)) or _votes(text) or sheet.hints.decimal
-    doubtful = text.str.contains(r"^[+-]?\d{1,3}[.,]\d{3}$") if not mark else pl.Series([False])
-    if not mark and doubtful.any():
-        written = "," if "," in text.filter(doubtful)[0] else "."
-        others = {
-            _votes(text_of(column)) for column in sheet.frame.head(1000) if column.dtype in (pl.String, pl.Float64)
-        } - {None}
-        if written in others or (written == "," and sheet.separator == ";" and not others):
-            mark = written
-        elif written == "," and others and sheet.separator == ",":
-            mark = "."
-        elif written == "." and not others and (sheet.separator != ";" or doubtful.all()):
-            mark = "."
-        else:
-            raise sheet.error(
-                f"in column {name!r}, the mark in {sheet.example(text, doubtful)} may stand for decimals or for "
-                "thousands. Give decimal=',' or decimal='.'."
-            )
-    if mark == ",":
-        sheet.decisions["decimal mark"] = "comma"
-    return mark or "."
+    if mark := _votes(text.head(1000)) or _votes(text) or sheet.hints.decimal:
+        return mark
+    doubtful = text.str.contains(r"^[+-]?\d{1,3}[.,]\d{3}$")
+    if not doubtful.any():
+        return "."
+    written = "," if "," in text.filter(doubtful)[0] else "."
+    others = {_votes(text_of(cells)) for cells in sheet.frame.head(1000) if not cells.dtype.is_nested()} - {None}
+    # Semicolons come from the countries that write decimal commas; three decimals in every cell are no thousands.
+    usual = sheet.separator == ";" if written == "," else sheet.separator != ";" or doubtful.all()
+    if written in others or (usual and not others):
+        return written
+    if others == {"."} and sheet.separator == ",":
+        return "."
+    raise sheet.error(
+        f"in column {name!r}, the mark in {sheet.example(text, doubtful)} may stand for decimals or for thousands. "
+        "Give decimal=',' or decimal='.'."
+    )
 
 
 def _is_missing(sheet: Sheet, text: pl.Series) -> pl.Series:
@@ -156,11 +169,3 @@ def _without_missing(sheet: Sheet, column: pl.Series) -> pl.Series:
     if codes.count():
         keep &= ~column.cast(pl.Float64).is_in(codes.drop_nulls().to_list())
     return column if keep.all() else pl.select(pl.when(keep).then(column)).to_series().alias(column.name)
-
-
-def _record(sheet: Sheet, name: str, strays: pl.Series) -> None:
-    if strays.any():
-        cells = as_text(sheet.frame[name].filter(strays))
-        sheet.record(
-            sheet.frame[ROW].filter(strays), cells, f"not a number in {name!r}, such as {cells[0][:40]!r}", "cell"
-        )

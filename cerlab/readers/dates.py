@@ -67,8 +67,8 @@ def _dates(sheet: Sheet, parts: pl.DataFrame, text: pl.Series) -> pl.Series:
         )
         if only_dmy.any() and only_mdy.any():
             raise sheet.error(
-                f"the dates disagree: {sheet.example(text, only_dmy)} has the day first, {sheet.example(text, only_mdy)} "
-                "the month. Correct them, or give day_first= to set the others aside."
+                f"the dates disagree: {sheet.example(text, only_dmy)} has the day first, "
+                f"{sheet.example(text, only_mdy)} the month. Correct them, or give day_first= to set the others aside."
             )
         if only_dmy.any() or only_mdy.any():
             day_first = sheet.day_first = only_dmy.any()

@@ -31,7 +31,8 @@ def read_delimited(sheet: Sheet, data: bytes) -> None:
         names = column_names(sheet, rows, layout)
         body = [row for row in rows[layout.body :] if any(row)]
         data = _without_cut_line(sheet, data, separator, body, len(names))
-        frame = _read_regular(sheet, data, separator, names, layout.body, body)
+        plain_top = all(line.count('"') % 2 == 0 for line in lines[: layout.body])
+        frame = _read_regular(sheet, data, separator, names, layout.body, body) if plain_top else None
         frame = _read_irregular(sheet, data, separator, names, layout.body) if frame is None else frame
     except csv.Error as error:
         raise sheet.error(f"a quotation mark is never closed, or the file is cut short ({error}).") from None
@@ -48,13 +49,12 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 
 def _find_separator(sheet: Sheet, lines: list[str]) -> str:
     """The first that parts most lines. Commas come last, as they also stand in numbers and names."""
-    found = []
+    found: list[str] = []
     for separator in "\t;|,":
         rows = list(_split(lines, separator))
         used = [row for row in rows if any(row)]
-        if 2 * sum(len(row) > 1 for row in used[len(used) // 2 :]) > len(used) - len(used) // 2 and any(
-            filled(row) > 1 for row in used
-        ):
+        last = used[len(used) // 2 :]
+        if 2 * sum(len(row) > 1 for row in last) > len(last) and any(filled(row) > 1 for row in used):
             header = find_layout(sheet, rows).header
             names = rows[header] if header is not None else []
             if len(names) > 1 and not any(earlier in name for earlier in found for name in names):
@@ -64,15 +64,8 @@ def _find_separator(sheet: Sheet, lines: list[str]) -> str:
     if not found:
         widths = [len(row) for row in _split(lines, " ") if any(row)]
         return " " if widths and widths[0] > 1 and Counter(widths).most_common(1)[0][1] > 0.9 * len(widths) else ","
-    if found[0] == "\t":
-        extents = [extent(row) for row in _split(lines, "\t") if any(row)]
-        if (
-            max(extents) > extents[0] == len(next(row for row in _split(lines, _ALIGNED) if any(row)))
-            or len(set(extents)) > 2
-        ):
-            if len({len(row) for row in _split(lines, _ALIGNED) if any(row)}) == 1:
-                return _ALIGNED
-    return found[0]
+    extents = {part: {extent(row) for row in _split(lines, part) if any(row)} for part in (found[0], _ALIGNED)}
+    return _ALIGNED if found[0] == "\t" and len(extents[_ALIGNED]) == 1 < len(extents["\t"]) else found[0]
 
 
 def _without_cut_line(sheet: Sheet, data: bytes, separator: str, body: Rows, width: int) -> bytes:
@@ -150,7 +143,7 @@ def _read_irregular(sheet: Sheet, data: bytes, separator: str, names: list[str],
             if len(row) > len(names) and extent(row) > len(names):
                 long[number] = " | ".join(row)
             elif any(row) and not row[0].startswith("```"):
-                if 1 < filled(row) and len(row) < len(names):
+                if filled(row) > 1 and len(row) < len(names):
                     short.append(number)
                 kept.append([number, *row[: len(names)], *[None] * (len(names) - len(row))])
         parts.append(pl.DataFrame(kept, schema=schema, orient="row"))

@@ -10,13 +10,12 @@ import polars as pl
 
 from cerlab.errors import DataError, LimitError, did_you_mean
 from cerlab.readers.delimited import HEAD, read_delimited
-from cerlab.readers.layout import MAX_COLUMNS, column_names, find_layout, without_blank_rows
+from cerlab.readers.layout import column_names, find_layout, without_blank_rows
 from cerlab.readers.records import read_gpx, read_json, read_nmea
-from cerlab.readers.sheet import ROW, Sheet
+from cerlab.readers.sheet import MAX_CELLS, MAX_COLUMNS, ROW, Hints, Sheet
 
 MAX_BYTES = 2_000_000_000  # of one load
 MAX_PARSED_BYTES = 200_000_000  # of a JSON, GPX or NMEA file, which takes many times its size in memory
-MAX_CELLS = 500_000_000
 MAX_WORKBOOK_CELLS = 30_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000
 
@@ -45,7 +44,7 @@ def paths_of(source: object) -> list[Path]:
     if not paths:
         raise DataError("The list of files is empty.")
     name = f"{next(iter(paths.values()))}{' and the other files' if len(paths) > 1 else ''}"
-    _limit(name, sum(path.stat().st_size for path in paths), MAX_BYTES, "bytes in one load")
+    Sheet(name, "", Hints()).limit(sum(path.stat().st_size for path in paths), MAX_BYTES, "bytes in one load")
     return list(paths.values())
 
 
@@ -69,7 +68,7 @@ def read_file(sheet: Sheet, path: Path, places: bool) -> None:
     start = head[: 1 << 14].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
     if not start:
         raise sheet.error("the file is empty.")
-    if re.match(rb'\{\s*["}]|\[\s*[{\[\]]|[{\[]\s*$', start):
+    if re.match(rb'(?:(?:```|//|#).*\s+)*(?:\{\s*["}]|\[\s*[{\[\]]|[{\[]\s*$)', start):
         kind = "JSON"
     elif re.match(rb"<[?!a-zA-Z]", start):
         kind = "GPX"
@@ -79,7 +78,7 @@ def read_file(sheet: Sheet, path: Path, places: bool) -> None:
         kind = "NMEA" if re.search(rb"\$[GB][A-Z](?:RMC|GGA|GSV|GSA),", start) else "text table"
     sheet.decisions["format"] = kind
     if kind != "text table":
-        _limit(sheet.name, path.stat().st_size, MAX_PARSED_BYTES, f"bytes of {kind}")
+        sheet.limit(path.stat().st_size, MAX_PARSED_BYTES, f"bytes of {kind}")
     elif len(head) == HEAD and not re.search(rb"[\r\n]", head):
         raise LimitError(f"{sheet.name}: its first line is past the limit of {HEAD:,} bytes.")
     data = _as_utf8(sheet, path.read_bytes())
@@ -90,11 +89,6 @@ def read_file(sheet: Sheet, path: Path, places: bool) -> None:
     if kind == "text table":
         return read_delimited(sheet, data)
     return (read_json if kind == "JSON" else read_nmea)(sheet, data.decode())
-
-
-def _limit(name: str, size: int, limit: int, what: str) -> None:
-    if size > limit:
-        raise LimitError(f"{name}: {size:,} is past the limit of {limit:,} {what}. Read the data in parts.")
 
 
 def _as_utf8(sheet: Sheet, data: bytes) -> bytes:
@@ -118,8 +112,8 @@ def _read_parquet(sheet: Sheet, path: Path) -> None:
     sheet.decisions["format"], sheet.typed = "Parquet", True
     table = pl.scan_parquet(path, glob=False)
     columns = len(table.collect_schema())
-    _limit(sheet.name, columns, MAX_COLUMNS, "columns")
-    _limit(sheet.name, table.select(pl.len()).collect().item() * columns, MAX_CELLS, "cells")
+    sheet.limit(columns, MAX_COLUMNS, "columns")
+    sheet.limit(table.select(pl.len()).collect().item() * columns, MAX_CELLS, "cells")
     sheet.frame = table.collect().with_row_index(ROW, 1)
 
 
@@ -158,10 +152,10 @@ def _read_workbook(sheet: Sheet, path: Path) -> None:
 def _check_workbook_size(sheet: Sheet, path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
-        _limit(sheet.name, unpacked, MAX_WORKBOOK_BYTES, "bytes in an unpacked workbook")
+        sheet.limit(unpacked, MAX_WORKBOOK_BYTES, "bytes in an unpacked workbook")
         for member in archive.namelist():
             with archive.open(member) as file:
                 # One stray cell far away makes the whole rectangle up to it take memory.
                 if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096)):
                     columns = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(corner[1])))
-                    _limit(sheet.name, columns * int(corner[2]), MAX_WORKBOOK_CELLS, "cells in a sheet")
+                    sheet.limit(columns * int(corner[2]), MAX_WORKBOOK_CELLS, "cells in a sheet")

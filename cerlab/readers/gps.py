@@ -65,9 +65,10 @@ def _names_vehicles(sheet: Sheet, name: str) -> bool:
     column = sheet.frame[name]
     if column.dtype.is_nested() or column.null_count() == len(column) > 0:
         return False
-    return words(name) not in (["id"], ["track"]) or (
-        2 * column.n_unique() <= len(column) and not identifiers(column).str.contains(r"^\d+\.\d+$").any()
-    )
+    if words(name) == ["id"]:
+        return 2 * column.n_unique() <= len(column)
+    measures = identifiers(column.head(1000)).str.contains(r"^-?\d+[.,]\d+$").any()
+    return "vehicle" in words(name) or not (measures or stated_unit(sheet, name) == "deg")
 
 
 def _is_angle(sheet: Sheet, name: str) -> bool:
@@ -85,7 +86,8 @@ def _check_repeats(sheet: Sheet, repeated: pl.Series) -> None:
             )
             raise sheet.error(
                 f"{moved.sum():,} of {len(moved):,} rows put a vehicle in a second place at one time, such as "
-                f"{sheet.example(sheet.frame['time'], moved)}. {cause}If there are several vehicles, name their column with vehicle=."
+                f"{sheet.example(sheet.frame['time'], moved)}. {cause}"
+                "If there are several vehicles, name their column with vehicle=."
             )
 
 

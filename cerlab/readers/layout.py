@@ -6,11 +6,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from cerlab.errors import LimitError
 from cerlab.readers.cells import MISSING, UNIT
-from cerlab.readers.sheet import ROW, Sheet, unused
+from cerlab.readers.sheet import MAX_COLUMNS, ROW, Sheet, unused
 
-MAX_COLUMNS = 5_000
 Rows = list[list[str]]
 _KINDS = {
     "missing": re.compile(MISSING),
@@ -40,14 +38,14 @@ def filled(row: list[str]) -> int:
 
 def find_layout(sheet: Sheet, rows: Rows) -> Layout:
     """The header is the fullest row that does not look like the data below it."""
-    if max(map(len, rows), default=0) > MAX_COLUMNS:
-        raise LimitError(f"{sheet.name}: the table is past the limit of {MAX_COLUMNS:,} columns.")
+    sheet.limit(max(map(len, rows), default=0), MAX_COLUMNS, "columns")
     used = [at for at, row in enumerate(rows) if any(row)]
     if not used or (sheet.hints.header or 0) > len(rows):
         raise sheet.error("there is no table in it" + (f" at row {sheet.hints.header}." if used else "."))
     last = [rows[at] for at in used[len(used) // 2 :][-30:]]
     kinds = _column_kinds(last)
-    above, first_data = [], len(rows)
+    above: list[int] = []
+    first_data = len(rows)
     for at in used:
         same = [kind for column, kind in kinds.items() if column < len(rows[at]) and _kind(rows[at][column]) == kind]
         # Columns may be named by numbers, but a column of dates is not named by a date.
@@ -76,10 +74,10 @@ def column_names(sheet: Sheet, rows: Rows, layout: Layout) -> list[str]:
     extents = sorted(extent(row) for row in rows[layout.body :] if any(row)) or [0]
     usual = extents[len(extents) // 2]
     written = rows[layout.header] if layout.header is not None else [""] * extents[len(extents) * 9 // 10]
-    if usual > len(written):
+    if usual > len(written) or not written:
         raise sheet.error(
-            f"the header names {len(written)} columns, but most rows have {usual} cells. If numbers have decimal commas "
-            "and commas also part the columns, save the file with semicolons; else give separator= or header=."
+            f"the header names {len(written)} columns, but most rows have {usual} cells. If decimal commas "
+            "are mixed with commas between columns, save the file with semicolons; else give separator= or header=."
         )
     written = written[: max(extent(written), extents[-1])]
     if sheet.hints.names:

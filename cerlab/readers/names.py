@@ -51,7 +51,8 @@ def words(name: str) -> list[str]:
     """The words gps and speed, from "GpsSpeed [km/h]"."""
     plain = unicodedata.normalize("NFKD", re.sub(_BRACKETS + ".*", "", name) or name)
     plain = "".join(letter for letter in plain if not unicodedata.combining(letter))
-    return re.findall(r"[^\W_]+|[%°]", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower())
+    plain = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", plain).lower()
+    return re.findall(r"[^\W_]+|[%°]", re.sub("^gps|speed|heading", r"\g<0> ", plain))
 
 
 def is_id(name: str) -> bool:
@@ -89,9 +90,6 @@ def rank(name: str, role: str) -> tuple[int, int] | None:
                 if not rest or unit_named("".join(rest)):
                     spellings = {core} if role == "time" else {core, core.removesuffix("id")}
                     fits += [(usual.index(word), first) for word in spellings if word in usual]
-    # Run together in one word, as in SPEEDKMH or gpslat.
-    whole = "".join(words(name)).removeprefix("gps")
-    fits += [(at, 2) for at, word in enumerate(usual) if whole == word]
     return min(fits, default=None)
 
 

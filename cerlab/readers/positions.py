@@ -21,14 +21,11 @@ def read_position(sheet: Sheet) -> None:
     at_zero = (lat == 0) & (lon == 0)
     outside = known & ((lat.abs() > 90) | (lon < -180) | (lon > 360))
     if 2 * outside.sum() > (known & ~at_zero).sum():
-        cause = (
-            "Latitude and longitude seem swapped: name them with lat= and lon=."
-            if (lon.abs() <= 90).all() and (lat.abs() <= 180).all()
-            else "A spreadsheet may have dropped their decimal points, or they are projected. Export them as WGS 84 degrees."
-        )
-        raise sheet.error(
-            f"most coordinates are out of range for degrees, such as {sheet.example(lat, outside)} with {lon.filter(outside)[0]}. {cause}"
-        )
+        cause = "A spreadsheet may have dropped their decimal points, or they are projected. Export WGS 84 degrees."
+        if (lon.abs() <= 90).all() and (lat.abs() <= 180).all():
+            cause = "Latitude and longitude seem swapped: name them with lat= and lon=."
+        example = sheet.example(sheet.frame[sources[0]], outside)
+        raise sheet.error(f"most coordinates are out of range for degrees, such as {example}. {cause}")
     if len(known) and not known.any():
         raise sheet.error(
             f"{' and '.join(map(repr, sources))} hold no coordinates. Name the right columns with lat= and lon=."
@@ -93,19 +90,17 @@ def _without_header(sheet: Sheet) -> tuple[str, str]:
     pairs = {pair: min(decimals.get(name, 0) for name in pair) for pair in pairwise(sheet.columns)}
     found = [pair for pair, count in pairs.items() if count and count >= min(4, max(pairs.values()))]
     if len(found) != 1:
-        raise lacks(sheet, "single pair of coordinates, so no latitude", "lat= and lon=")
+        raise lacks(sheet, "certain latitude and longitude", "lat= and lon=")
     lat, lon = found[0][::-1] if found[0][0] in beyond_the_poles else found[0]
     order = "latitude first" if (lat, lon) == found[0] else "longitude first, as the first is beyond 90"
-    sheet.say(
-        f"there is no header, so coordinates are read {order}: lat={lat!r}, lon={lon!r}. Give these hints to change that."
-    )
+    sheet.say(f"there is no header, so coordinates are read {order}. Hints can change lat={lat!r}, lon={lon!r}.")
     return lat, lon
 
 
 def _degrees(sheet: Sheet, name: str, letters: str) -> tuple[pl.Series, list[str]]:
     """Signed degrees. The hemisphere may be a letter in the cell or in the next column."""
     column, sources, letter = sheet.frame[name], [name], None
-    if column.dtype == pl.String and column.str.contains(f"^[{letters}]|[{letters}]$|[°º]").any():
+    if column.dtype == pl.String and column.str.contains(rf"^[{letters}] ?\d|\d\W*[{letters}]$|[°º]").any():
         text = text_of(column)
         letter = text.str.extract(f"(^[{letters}]|[{letters}]$)")
         text = text.str.strip_chars(letters + " °º")
@@ -117,12 +112,7 @@ def _degrees(sheet: Sheet, name: str, letters: str) -> tuple[pl.Series, list[str
         values = numbers(sheet, name)
     for beside in sheet.columns[sheet.columns.index(name) + 1 :][:1]:
         cells = sheet.frame[beside]
-        if (
-            cells.dtype == pl.String
-            and cells.count()
-            and text_of(cells.head(200)).is_in(list(letters)).all()
-            and text_of(cells).is_in(list(letters)).all()
-        ):
+        if cells.dtype == pl.String and cells.count() and text_of(cells).is_in(list(letters)).all():
             letter = text_of(cells)
             sources.append(beside)
     if letter is not None:

@@ -9,11 +9,9 @@ from typing import Any
 
 import polars as pl
 
-from cerlab.errors import LimitError
 from cerlab.readers.delimited import cut_short
-from cerlab.readers.layout import MAX_COLUMNS
 from cerlab.readers.names import is_id, rank
-from cerlab.readers.sheet import ROW, Sheet
+from cerlab.readers.sheet import MAX_CELLS, MAX_COLUMNS, ROW, Sheet
 
 Record = dict[str, Any]
 _EPC_LISTS = ("epcList", "childEPCs", "inputEPCList", "outputEPCList")
@@ -78,7 +76,7 @@ def _records(document: Any) -> tuple[list[Record], Record]:
 
 def _feature(sheet: Sheet, record: Record) -> Record:
     """A GeoJSON feature as its properties and position; any other record as it is."""
-    if record.get("type") != "Feature":
+    if record.get("type") != "Feature" and not {"geometry", "properties"} <= record.keys():
         return record
     sheet.decisions["format"] = "GeoJSON"
     points = [(record.get("geometry") or {}).get("coordinates") or [None, None]]
@@ -108,8 +106,8 @@ def _fill(sheet: Sheet, records: list[Record], rows: Sequence[int] | None = None
     names = list(dict.fromkeys(name for record in records for name in record))
     if not names:
         raise sheet.error("there are no records in it.")
-    if len(names) > MAX_COLUMNS:
-        raise LimitError(f"{sheet.name}: the records are past the limit of {MAX_COLUMNS:,} columns.")
+    sheet.limit(len(names), MAX_COLUMNS, "columns")
+    sheet.limit(len(names) * len(records), MAX_CELLS, "cells")
     numbers = pl.Series(ROW, rows or range(1, len(records) + 1), pl.UInt32)
     sheet.frame = pl.DataFrame([numbers, *(_column(name, [record.get(name) for record in records]) for name in names)])
     sheet.typed = True

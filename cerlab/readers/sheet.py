@@ -8,9 +8,10 @@ from zoneinfo import ZoneInfo
 
 import polars as pl
 
-from cerlab.errors import DataError, did_you_mean
+from cerlab.errors import DataError, LimitError, did_you_mean
 
 ROW = "\0row"  # Each row's number in its file, under a name that no file uses.
+MAX_COLUMNS, MAX_CELLS = 5_000, 500_000_000
 ROLES = ("vehicle", "lat", "lon", "speed", "heading", "fuel", "tag", "reader", "antenna", "rssi")
 MICROS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "min": 6e7, "h": 3.6e9, "d": 8.64e10, "excel": 8.64e10}
 _SHARED = ("time", "time_format", "time_unit", "origin", "day_first", "zone", "decimal", "missing", "text")
@@ -52,8 +53,8 @@ class Hints:
             if name not in known:
                 raise DataError(f"There is no hint {name!r}.{did_you_mean(name, known)}")
             if name in ("missing", "text") and not isinstance(value, list | tuple):
-                given[name] = [value]
-            elif name in _VALID and not _VALID[name][1](value):
+                value = given[name] = [value]
+            if name in _VALID and not _VALID[name][1](value):
                 raise DataError(f"{name}= takes {_VALID[name][0]}, not {value!r}.")
             elif name not in _VALID and not isinstance(value, str) and not (name in ROLES and value is False):
                 raise DataError(f"{name}= takes text, not {value!r}.")
@@ -77,8 +78,8 @@ _VALID: dict[str, tuple[str, Any]] = {
     "header": ("a row number, or False", lambda value: isinstance(value, int) and value >= 0),
     "names": ("a list of names", _are_names),
     "decimal": ("'.' or ','", lambda value: value in (".", ",")),
-    "missing": ("a list", bool),
-    "text": ("a list", bool),
+    "missing": ("a list", lambda value: True),
+    "text": ("a list of names", lambda value: not value or _are_names(value)),
     "time": (
         "a column, two columns, or False",
         lambda value: value is False or _are_names([value]) or _are_names(value),
@@ -116,6 +117,10 @@ class Sheet:
     def error(self, problem: str) -> DataError:
         return DataError(f"{self.name}: {problem}")
 
+    def limit(self, size: int, limit: int, what: str) -> None:
+        if size > limit:
+            raise LimitError(f"{self.name}: {size:,} is past the limit of {limit:,} {what}. Read the data in parts.")
+
     def say(self, note: str) -> None:
         """Tell the user at load time."""
         self.notes.append(note)
@@ -150,9 +155,15 @@ class Sheet:
         if len(rows):
             aside = pl.DataFrame({"row": rows, "text": text}, schema={"row": pl.Int64, "text": pl.String})
             self.asides.append(aside.select(file=pl.lit(self.name), row="row", reason=pl.lit(reason), text="text"))
-            self.say(
-                f"{len(rows):,} {what}{'s' * (len(rows) > 1)} set aside: {reason} (first in row {aside['row'].min()!s})."
-            )
+            count = f"{len(rows):,} {what}{'s' * (len(rows) > 1)}"
+            self.say(f"{count} set aside: {reason} (first in row {aside['row'].min()!s}).")
+
+    def record_cells(self, name: str, where: pl.Series, kind: str) -> None:
+        """Keep the cells of a column that could not be read as `kind`."""
+        if where.any():
+            cells = as_text(self.frame[name].filter(where))
+            reason = f"not {kind} in {name!r}, such as {cells[0][:40]!r}"
+            self.record(self.frame[ROW].filter(where), cells, reason, "cell")
 
 
 def as_text(column: pl.Series) -> pl.Series:
