@@ -1,0 +1,101 @@
+"""The catalog of complex events."""
+
+from typing import Self
+
+import polars as pl
+import sqlalchemy as sa
+
+from cerlab.errors import DataError
+from cerlab.frames import Frame
+from cerlab.topk.columns import whole
+from cerlab.topk.database import COMPLEX, PRIMITIVE, STAGE, Database, DatabaseError, Location
+from cerlab.topk.index import Index, Stats
+from cerlab.topk.layout import lay_out
+
+CACHE_ROWS = 500_000
+
+
+class Catalog:
+    """Event definitions and their inverted lists, in a database. Get one from `build` or `open`."""
+
+    def __init__(self, database: Database, cache: int) -> None:
+        with database.transaction() as connection:
+            if not database.holds_catalog(connection):
+                raise DatabaseError(f"{database.name} holds no catalog. Catalog.build makes one.")
+        self.index = Index(database, cache)
+        with self.index.session(Stats()):
+            pass
+
+    @classmethod
+    def build(
+        cls,
+        stages: Frame,
+        url: Location = None,
+        *,
+        bands: int = 16,
+        stage_count: bool = True,
+        cache: int = CACHE_ROWS,
+        timeout: float = 5,
+    ) -> Self:
+        """Write a catalog, replacing any earlier one there in one transaction. With no `url` it lives in memory.
+
+        `stages` has `event`, `importance`, `position`, `primitive`, `weight` and maybe an expected `duration`.
+        `bands` and `stage_count` say how the lists are split, and `cache` how many rows are kept between windows:
+        they change the cost of a ranking, never the ranking.
+        """
+        database = _connect(url, cache, timeout)
+        database.replace(lay_out(stages, min(whole(bands, "bands"), 2**20), stage_count))
+        return cls(database, cache)
+
+    @classmethod
+    def open(cls, url: Location, *, cache: int = CACHE_ROWS, timeout: float = 5) -> Self:
+        """A catalog that was built earlier. `timeout` is how many seconds to wait for a lock."""
+        return cls(_connect(url, cache, timeout), cache)
+
+    @property
+    def stats(self) -> Stats:
+        """The rows, queries and unknown tags of the latest run."""
+        return self.index.stats
+
+    def stages(self) -> pl.DataFrame:
+        """The definitions as `build` takes them. This reads the whole catalog."""
+        query = (
+            sa.select(
+                *COMPLEX.c["name", "importance"], STAGE.c.position, PRIMITIVE.c.name, *STAGE.c["weight", "micros"]
+            )
+            .join_from(COMPLEX, STAGE, COMPLEX.c.c == STAGE.c.c)
+            .join(PRIMITIVE, PRIMITIVE.c.p == STAGE.c.p)
+            .order_by(COMPLEX.c.c, STAGE.c.position)
+        )
+        latest = self.stats
+        with self.index.session(Stats()):
+            rows = [tuple(row) for row in self.index.fetch(query)]
+            self.index.stats = latest
+        stages = pl.DataFrame(
+            rows, ["event", "importance", "position", "primitive", "weight", "duration"], orient="row"
+        )
+        return stages.with_columns(
+            pl.col("event").cast(pl.Int64 if self.index.numbered else pl.String),
+            pl.col("duration").replace(0, None).cast(pl.Duration("us")),
+        )
+
+    def close(self) -> None:
+        """Release the connection. A catalog in memory is gone after this."""
+        self.index.database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        index = self.index
+        return f"<Catalog of {index.events:,} events over {len(index.names):,} primitives in {index.database.name}>"
+
+
+def _connect(url: Location, cache: int, timeout: float) -> Database:
+    whole(cache, "cache", least=0)
+    if not isinstance(timeout, int | float) or not 0 <= timeout <= 86_400:
+        raise DataError(f"timeout must be from 0 to 86,400 seconds; got {timeout!r}.")
+    return Database(url, timeout)

@@ -1,0 +1,63 @@
+import random
+
+import polars as pl
+import pytest
+
+from cerlab import topk
+from cerlab.simulate import home
+from tests.topk.builders import READ, STAGE, assert_same, brute_force, frame, random_case
+
+
+def check_random_case(seed, url=None):
+    draw = random.Random(seed)
+    ordered = draw.random() < 0.3
+    stage_rows, read_rows = random_case(draw, *((10, 3) if ordered else ()))
+    catalog = topk.Catalog.build(
+        frame(stage_rows, STAGE),
+        url,
+        bands=draw.choice([1, 3, 16]),
+        stage_count=draw.random() < 0.8,
+        cache=draw.choice([0, 10, 10_000]),
+    )
+    step, depth = draw.randint(1, 4), draw.choice([1, 1, 2, 5, 64])
+    options = {"k": draw.choice([1, 2, 3, 7, 100]), "step": step, "window": step * draw.randint(1, 4)}
+    options |= {"per_entity": draw.random() < 0.4, "ordered": ordered, "durations": draw.random() < 0.3}
+    expected = brute_force(stage_rows, read_rows, **options)
+    ranks = topk.rank(catalog, frame(read_rows, READ), depth=depth, explain=True, **options)
+    assert_same(ranks, expected)
+    assert ranks["score"].to_list() == pytest.approx([sum(x["contribution"] for x in xs) for xs in ranks["evidence"]])
+    assert catalog.index.cached_rows <= catalog.index.budget
+
+    ranker, fed = topk.Ranker(catalog, depth=depth, **options), []
+    for read in frame(read_rows, READ).sort("time").iter_rows(named=True):
+        fed.append(ranker.push(read))
+        if draw.random() < 0.2:
+            fed.append(ranker.advance(read["time"] - 1))
+    assert_same(pl.concat([*fed, ranker.flush()]), expected)
+    catalog.close()
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_batch_and_feed_equal_brute_force(seed):
+    check_random_case(seed)
+
+
+def test_postgres_equals_brute_force(postgres):
+    for seed in range(1000, 1012):
+        check_random_case(seed, postgres)
+
+
+def test_each_refinement_reads_fewer_rows_for_the_same_answer():
+    stages = home.catalog_stages(4000)
+    reads = home.stream(stages, 150, rate=1)
+    seen = reads.filter(pl.col("time") > 100).group_by("entity", "primitive").agg(pl.col("confidence").max())
+    scores = seen.join(stages, on="primitive").group_by("entity", "event")
+    scores = scores.agg(score=(pl.col("confidence") * pl.col("importance") * pl.col("weight")).sum())
+    expected = scores.sort("score", descending=True).head(10).select("entity", "event").rows()
+    rows = []
+    for options in topk.study.METHODS.values():
+        catalog = topk.Catalog.build(stages, **options)
+        ranks = topk.rank(catalog, reads, k=10, window=50, step=10, depth=16)
+        assert ranks.filter(time=150).select("entity", "event").rows() == expected
+        rows.append(catalog.stats.rows)
+    assert rows == sorted(set(rows), reverse=True)
