@@ -119,7 +119,7 @@ def _drive(
     """One vehicle's true time, position, speed, course and fuel, and the cause of each fluent while it holds."""
     times, positions = np.zeros(fixes, np.int64), np.zeros(fixes, np.complex128)
     speeds, courses, levels, causes = np.zeros(fixes), np.zeros(fixes), np.zeros(fixes), np.zeros((fixes, 3), np.uint8)
-    clock, speed, fuel, limit = int(rng.random() * 900), 0.0, tank * rng.uniform(0.3, 0.75), limit / 3.6
+    clock, speed, fuel, limit = int(rng.random() * 900), 0.0, tank * rng.uniform(0.35, 0.8), limit / 3.6
     road = int(rng.random() * len(ends))
     town, temper = ends[road, 0], rng.uniform(0.2, 0.5)
     fix, danger, chance, was_fast = 0, 0, 0, False
@@ -136,7 +136,7 @@ def _drive(
         hurried = rng.random() < temper
         cruise = limit + (rng.uniform(6.5, 10) if hurried else -rng.uniform(2.5, 6))
         scare = length * rng.uniform(0.45, 0.8) if hurried and np.isnan(bend) and rng.random() < 0.35 else np.inf
-        pump = station if not hurried and fuel < 0.42 * tank else np.nan
+        pump = station if chance or (not hurried and fuel < 0.3 * tank) else np.nan
         wait, nap = (int(rng.uniform(60, 360) / STEP), rng.random() < 0.1) if rng.random() < 0.45 else (0, False)
         along, filling = 0.0, False
         while along < length and fix < fixes:
