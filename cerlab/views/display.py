@@ -46,7 +46,7 @@ def to_spec(chart: Any) -> Spec:
         chart = with_zoom(chart)
     own = chart.get("config", {})
     merged = {key: value | own.get(key, {}) for key, value in style.CONFIG.items() if isinstance(value, dict)}
-    return chart | {"config": style.CONFIG | own | merged}
+    return dict(chart) | {"config": style.CONFIG | own | merged}
 
 
 def with_zoom(spec: Spec) -> Spec:
@@ -86,12 +86,6 @@ def as_text(text: object, kind: str = "") -> str:
     return f'<div class="cerlab-text mathjax_ignore {kind}">{html.escape(str(text))}</div>' if text else ""
 
 
-def problem(error: Exception) -> str:
-    """HTML for an error raised while a view was being updated."""
-    message = error if isinstance(error, CerlabError) else f"{type(error).__name__}: {error}"
-    return as_text(f"{message}\nThe views show the last result that worked.", "cerlab-error")
-
-
 class ChartWidget(anywidget.AnyWidget):
     """A Vega-Lite chart that can be replaced with no flicker and no loss of zoom."""
 
@@ -107,7 +101,7 @@ class ChartWidget(anywidget.AnyWidget):
 
 
 class Live(ipywidgets.VBox):  # type: ignore[misc]
-    """Widgets followed by a picture of them. The picture is hidden while they run, and is what a saved notebook shows."""
+    """Widgets followed by a picture of them. The picture hides while they run; a saved notebook shows it."""
 
     def __init__(self, children: Sequence[Any], draw_picture: Callable[[], Image]) -> None:
         super().__init__(children)
@@ -120,27 +114,34 @@ class Live(ipywidgets.VBox):  # type: ignore[misc]
         display(self._repr_mimebundle_() | {"text/plain": "Run the notebook to make this view live."}, raw=True)
         self._handles.append(display(still, display_id=True))
 
-    def refresh_picture(self, *_: object) -> None:
-        """Bring the saved picture up to date. The browser asks for this once the controls have come to rest."""
+    def on_rest(self, _: object, message: dict[str, Any], __: object) -> None:
+        """Drawing the picture would slow a slider, so the browser says when the controls have come to rest."""
+        if message["kind"] == "rest":
+            self.refresh_picture()
+
+    def refresh_picture(self) -> None:
         if handles := [handle for handle in self._handles if handle]:
             still = self._draw_picture()
             for handle in handles:
                 handle.update(still)
 
-    def attempt(self, update: Callable[[], object], message: ipywidgets.HTML) -> bool:
-        """Run an update for a control. Jupyter would swallow its error, so show it and mark the views stale."""
+    def attempt(self, update: Callable[[], object], message: ipywidgets.HTML) -> None:
+        """Run an update for a control. Jupyter would swallow its error, so show it in place."""
         self.add_class("cerlab-busy")
+        trouble = ""
         try:
             update()
         except Exception as error:
-            message.value = problem(error)
-            self.add_class("cerlab-stale")
-            return False
+            text = error if isinstance(error, CerlabError) else f"{type(error).__name__}: {error}"
+            trouble = f"{text}\nThe views show the last result that worked."
         finally:
             self.remove_class("cerlab-busy")
-        message.value = ""
-        self.remove_class("cerlab-stale")
-        return True
+        self.settle(message, trouble)
+
+    def settle(self, message: ipywidgets.HTML, trouble: str = "") -> None:
+        """Say what is wrong and mark the views stale, or clear both."""
+        message.value = as_text(trouble, "cerlab-error")
+        (self.add_class if trouble else self.remove_class)("cerlab-stale")
 
 
 def show(chart: Any) -> None:
@@ -161,7 +162,8 @@ class Figure(alt.LayerChart):
 
 def slider(label: str, low: float, high: float, step: float, value: float) -> Any:
     whole = all(number % 1 == 0 for number in (low, high, step, value))
-    kind = ipywidgets.IntSlider if whole else functools.partial(ipywidgets.FloatSlider, readout_format=".6~g")
+    decimals = max(len(f"{number:.9f}".rstrip("0").partition(".")[2]) for number in (step, value))
+    kind = ipywidgets.IntSlider if whole else functools.partial(ipywidgets.FloatSlider, readout_format=f".{decimals}f")
     return kind(value=value, min=min(low, value), max=max(high, value), step=step, description=label, tooltip=label)
 
 
@@ -178,7 +180,7 @@ class LiveChart(Live):
         self.chart = draw(**self.values)
         self._view, self.message = ChartWidget(self.chart), ipywidgets.HTML()
         super().__init__([panel(list(controls.values())), self.message, self._view], lambda: as_png(self.chart))
-        self._view.on_msg(self.refresh_picture)
+        self._view.on_msg(self.on_rest)
         for control in controls.values():
             control.observe(lambda _: self.attempt(self._redraw, self.message), "value")
 

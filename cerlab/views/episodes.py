@@ -53,7 +53,8 @@ class Episodes:
                 pl.format("from {}\nto {}\nlasting {}", start, end, self.axis.length(pl.col("x2") - pl.col("x")))
             )
         )
-        return pl.concat_str("name", when, "detail", "change", separator="\n", ignore_nulls=True)
+        name = pl.col("name").replace("", None)
+        return pl.concat_str(name, when, "detail", "change", separator="\n", ignore_nulls=True)
 
     def only(
         self, entities: Iterable[object] | None, fluents: Iterable[str] | None, between: Sequence[Any] | None
@@ -168,11 +169,9 @@ def _of_frames(frames: dict[str, pl.DataFrame], row: str | None, color: str | No
             raise DataError(f"There is no column {column!r} to draw by.{did_you_mean(column, known)}")
     parts = [_of_frame(name, frame, row, color) for name, frame in frames.items() or [("", pl.DataFrame({"time": []}))]]
     filled = [part for part in parts if not part.is_empty()] or parts[:1]
-    dtypes = [part["start"].dtype for part in filled]
-    if len({(dtype.is_numeric(), bool(getattr(dtype, "time_zone", None))) for dtype in dtypes}) > 1:
-        raise DataError(f"These times cannot share an axis: {', '.join(sorted(set(map(str, dtypes))))}.")
-    if isinstance(dtypes[0], pl.Datetime):
-        filled = [part.with_columns(pl.col("start", "end").cast(dtypes[0])) for part in filled]
+    _check_one_axis([part["start"] for part in filled])
+    if isinstance(first := filled[0]["start"].dtype, pl.Datetime):
+        filled = [part.with_columns(pl.col("start", "end").cast(first)) for part in filled]
     table = pl.concat(filled, how="vertical_relaxed")
     labels = in_natural_order(table["label"].unique()) if color else list(frames)
     overlaps = pl.col("start") < pl.col("end").cum_max().shift()
@@ -188,13 +187,18 @@ def _of_frame(name: str, frame: pl.DataFrame, row: str | None, color: str | None
     if start not in frame.columns:
         raise DataError(f"{name or 'The frame'} needs a column 'start' or 'time'; it has {', '.join(frame.columns)}.")
     end = "end" if "end" in frame.columns else start
-    for column in {start, end}:
-        style.TimeAxis.of(frame[column])
+    _check_one_axis([frame[start], frame[end]])
     plain = [c for c, dtype in frame.schema.items() if not (dtype.is_nested() or dtype in (pl.Object, pl.Binary))]
     others = [column for column in plain if column not in (start, end, row, color, "duration")][:6]
     lines = [pl.concat_str(pl.lit(f"{column}: "), _as_text(frame, column)) for column in others]
     rows, label = (_as_text(frame, column) if column in frame.columns else pl.lit(name) for column in (row, color))
-    both = pl.when((label == rows) | (label == "")).then(rows).otherwise(pl.format("{}: {}", rows, label))
+    both = (
+        pl.when((label == rows) | (label == ""))
+        .then(rows)
+        .when(rows == "")
+        .then(label)
+        .otherwise(pl.format("{}: {}", rows, label))
+    )
     return (
         frame.filter(pl.col(start).is_not_null())
         .with_columns(
@@ -207,6 +211,12 @@ def _of_frame(name: str, frame: pl.DataFrame, row: str | None, color: str | None
         )
         .select("start", "end", "row", "label", "name", "detail")
     )
+
+
+def _check_one_axis(columns: list[pl.Series]) -> None:
+    dtypes = {style.TimeAxis.of(column).dtype for column in columns if column.null_count() < len(column)}
+    if len({(dtype.is_numeric(), bool(getattr(dtype, "time_zone", None))) for dtype in dtypes}) > 1:
+        raise DataError(f"These times cannot share an axis: {', '.join(sorted(map(str, dtypes)))}.")
 
 
 def _text_columns(frame: pl.DataFrame) -> list[str]:

@@ -107,7 +107,7 @@ def episode_table(result: Any) -> pl.DataFrame:
     parts = [result[name].select(pl.lit(name).alias("fluent"), pl.exclude("fluent")) for name in result.fluents]
     if not parts:
         return pl.DataFrame(result.intervals)
-    table = pl.concat([part.cast({"value": pl.String}) for part in parts], how="diagonal_relaxed")
+    table: pl.DataFrame = pl.concat([part.cast({"value": pl.String}) for part in parts], how="diagonal_relaxed")
     arguments = dict.fromkeys(name for part in parts for name in part.columns[: part.columns.index("value")])
     return table.select(*arguments, pl.exclude(*arguments))
 
@@ -185,8 +185,9 @@ def report(
         *(f'<p class="cerlab-note">{html.escape(note)}</p>' for note in result.notes),
         *(_map_html(figure) if isinstance(figure, RouteMap) else _chart_html(figure) for figure in figures),
         "<h2>Parameters</h2>" + _table_html(["name", "meaning", "value", "unit"], parameters),
-        f'<h2>Episodes</h2><p>Showing {shown.height:,} of {table.height:,}. <a download="episodes.csv" href="{download}">'
-        f"Download all as CSV</a></p>{_table_html(shown.columns, shown.rows())}",
+        f"<h2>Episodes</h2><p>Showing {shown.height:,} of {table.height:,}.",
+        f'<a download="episodes.csv" href="{download}">Download all as CSV</a></p>',
+        _table_html(shown.columns, shown.rows()),
         f"<h2>Rules</h2><pre>{html.escape(result.rules.text)}</pre>",
     ]
     return _write(Path(path).expanduser(), _page(title, "\n".join(body)))
@@ -209,7 +210,8 @@ def _chart_html(chart: Any) -> str:
     """A picture, which the live chart replaces wherever scripts run."""
     spec = to_spec(chart)
     picture = _data_url("image/svg+xml", to_svg(spec))
-    return f'<figure class="cerlab-chart" data-spec="{html.escape(json.dumps(spec))}"><img alt="Chart" src="{picture}"></figure>'
+    text = html.escape(json.dumps(spec))
+    return f'<figure class="cerlab-chart" data-spec="{text}"><img alt="Chart" src="{picture}"></figure>'
 
 
 def _map_html(figure: RouteMap) -> str:
@@ -218,7 +220,8 @@ def _map_html(figure: RouteMap) -> str:
     return (
         f'<figure><img alt="Map" src="{_data_url("image/svg+xml", figure.to_svg(850))}"></figure>'
         "<details><summary>Pan and zoom this map</summary>"
-        f'<iframe class="cerlab-figure" title="Map" sandbox="allow-scripts" srcdoc="{html.escape(live)}"></iframe></details>'
+        f'<iframe class="cerlab-figure" title="Map" sandbox="allow-scripts" srcdoc="{html.escape(live)}">'
+        "</iframe></details>"
     )
 
 

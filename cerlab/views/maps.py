@@ -78,7 +78,8 @@ class _Page(folium.Figure):
 
 class _Frame(anywidget.AnyWidget):
     _esm = """export default { render({ model, el }) {
-        el.append(Object.assign(document.createElement("iframe"), { className: "cerlab-figure", srcdoc: model.get("page") }));
+        const frame = el.appendChild(document.createElement("iframe"));
+        Object.assign(frame, { className: "cerlab-figure", srcdoc: model.get("page") });
     } };"""
     _css = asset("views.css")
     page = traitlets.Unicode().tag(sync=True)

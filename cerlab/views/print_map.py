@@ -14,7 +14,7 @@ from cerlab.views.scene import WORLD, Box, Scene, legend, project, unproject
 from cerlab.views.style import Spec
 
 _EQUATOR_M = 40_075_017
-_LINE, _LETTER = 18, 5.5  # the height of a line of the legend, and the mean width of a letter
+_LINE = 18  # the height of a line of the legend
 
 
 def map_svg(scene: Scene, width: float, view: Box | None = None, source: Any = None, credit: str = "") -> str:
@@ -95,13 +95,13 @@ def _graticule(box: Box, zoom: float, height: float) -> tuple[str, str]:
     width, lines, labels = (box[2] - box[0]) * zoom, "", ""
     step = _round_down((east - west) / max(2, width / 210))
     for lon in np.arange(math.ceil(west / step), east / step) * step:
-        x, lon = (project(0, lon)[0] - box[0]) * zoom, (lon + 180) % 360 - 180
+        x, lon = float(project(0, lon)[0] - box[0]) * zoom, (lon + 180) % 360 - 180
         lines += f"M{x:.1f},0V{height:.1f}"
         if x < width - 45:
             labels += _text(x + 3, 12, f"{round(abs(lon), 6):.8g}°{'EW'[int(lon < 0)]}", 9.5, style.MUTED, halo=True)
     step = _round_down((north - south) / max(2, height / 210))
     for lat in np.arange(math.ceil(max(south, -85) / step), min(north, 85) / step) * step:
-        y = (project(lat, 0)[1] - box[1]) * zoom
+        y = float(project(lat, 0)[1] - box[1]) * zoom
         lines += f"M0,{y:.1f}H{width:.1f}"
         if 30 < y < height - 32:
             labels += _text(4, y - 3, f"{round(abs(lat), 6):.8g}°{'NS'[int(lat < 0)]}", 9.5, style.MUTED, halo=True)
@@ -126,11 +126,13 @@ def _legend(scene: Scene, width: float, y: float) -> tuple[str, float]:
             drawn, x = drawn + _text(0, y - 4, "Began with", color=style.MUTED), 62
         for layer in group:
             swatch = 16 if "symbol" in layer else 26
-            needed = swatch + 4 + _LETTER * len(layer["label"])
+            needed = (
+                swatch + 4 + sum(3 if c in "fijlrt ." else 8 if c in "mw" or c.isupper() else 6 for c in layer["label"])
+            )
             if x and x + needed > width:
                 x, y = 0, y + _LINE
             sample = [(x + 8, y - 8)] if "symbol" in layer else [(x + 5, y - 8), (x + 21, y - 8)]
             drawn += _drawn(layer | {"width": min(layer.get("width", 0), 9)}, [sample])
             drawn += _text(x + swatch + 3, y - 4, layer["label"])
-            x += needed + 8
+            x += needed + 10
     return drawn, y

@@ -25,7 +25,7 @@ _SYMBOLS = {
     "abruptAcceleration": "M0,-1.2L1.1,.8H-1.1Z",
     "abruptDeceleration": "M0,1.2L1.1,-.8H-1.1Z",
     "abruptCornering": style.DIAMOND,
-    "iceOnRoad": "M0,-1.3L.33,-.57L1.13,-.65L.66,0L1.13,.65L.33,.57L0,1.3L-.33,.57L-1.13,.65L-.66,0L-1.13,-.65L-.33,-.57Z",
+    "iceOnRoad": "M0,-1.3L1.13,.65H-1.13ZM0,1.3L-1.13,-.65H1.13Z",
     "closeToGas": "M-1.6,0A1.6,1.6 0 1 0 1.6,0A1.6,1.6 0 1 0 -1.6,0ZM-1.1,0A1.1,1.1 0 1 1 1.1,0A1.1,1.1 0 1 1 -1.1,0Z",
 }
 # A chance to refuel outlasts the speeding that began it, so it is drawn as a sleeve around it.
@@ -53,8 +53,8 @@ def has_positions(result: object) -> bool:
 class Scene:
     """Layers from the bottom up, the box that holds the routes, and what was thinned.
 
-    A layer has a `label`, a `color`, `paths` (flat lists of x and y) and either a line `width` (maybe with a white `core`) or a `symbol` with its
-    `size`. It may have `tips` and `ids`, one for each path.
+    A layer has a `label`, a `color`, `paths` (flat lists of x and y) and either a line `width` (maybe with a
+    white `core`) or a `symbol` with its `size`. It may have `tips` and `ids`, one for each path.
     """
 
     layers: list[Spec]
@@ -101,7 +101,7 @@ class Routes:
         routes, _, stride = self._lines(*self._runs(shown), MAX_ROUTE_POINTS)
         notes = [f"Routes show 1 in {stride:,} of {shown.sum():,} fixes."] if stride > 1 else []
         points = np.concatenate(routes or [[]]).reshape(-1, 2)
-        layers = []
+        layers: list[Spec] = []
         if "frozen_precipitation" in self.fixes:
             icy = shown & self.fixes["frozen_precipitation"].fill_null(False).to_numpy()
             ice = self._lines(*self._runs(icy), MAX_ROUTE_POINTS // 8)[0]
@@ -198,7 +198,7 @@ class Routes:
             notes.append(f"Showing {near.sum():,} of {len(near):,} stations, all near a route.")
         names = stations.filter(near).select(pl.lit("station").alias(""), pl.selectors.string())
         tips = ["\n".join(filter(None, row[:4])) for row in names.rows()] if near.any() else []
-        look = {"label": "station", "color": "#009E73", "symbol": _SQUARE, "size": 4.2}
+        look = {"label": "station", "color": style.INK, "symbol": _SQUARE, "size": 4.2}
         return look | {"paths": spots[near].tolist(), "tips": tips}
 
 

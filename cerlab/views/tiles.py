@@ -38,7 +38,7 @@ def provider(tiles: Any) -> Any:
 
 
 def cover(source: Any, box: Box, width: float) -> list[tuple[float, float, float, str, bytes]]:
-    """The (x, y, size, media type, image) of each tile under a box drawn so wide; none, with a warning, if any fails."""
+    """The (x, y, size, media type, image) of each tile under a box drawn so wide; if any fails, a warning and none."""
     zoom = round(math.log2(WORLD / 256 * width / (box[2] - box[0])) + 0.5)
     zoom = min(max(zoom, 0), source.get("max_zoom", 18))
     size, count = WORLD / 2**zoom, 2**zoom

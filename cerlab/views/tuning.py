@@ -69,8 +69,14 @@ def _first_overlap(these: pl.DataFrame, others: pl.DataFrame) -> pl.DataFrame:
     """One key's episodes are disjoint, so only the first other that ends after a start can be the first to overlap."""
     others = others.select("key", pl.col("start", "end", "low", "high").name.prefix("other_")).sort("other_high")
     joined = these.sort("low").join_asof(
-        others, left_on="low", right_on="other_high", by="key", strategy="forward", allow_exact_matches=False, check_sortedness=False
-    )  # fmt: skip
+        others,
+        left_on="low",
+        right_on="other_high",
+        by="key",
+        strategy="forward",
+        allow_exact_matches=False,
+        check_sortedness=False,
+    )
     return joined.with_columns(overlaps=(pl.col("other_low") < pl.col("high")).fill_null(False))
 
 
@@ -78,9 +84,9 @@ def score(result: Any, labels: Frame, *, fluent: str | None = None, tolerance: D
     """Precision, recall, F1 and detection delay for each fluent in `labels`.
 
     `labels` has `start`, `end`, `fluent` (unless given here), maybe `value`, and either `args` or the argument columns
-    of `result[fluent]`. A label is found by an episode that overlaps it, or comes within `tolerance` of it. Each episode
-    finds at most one label, so one endless episode does not score well. `delay` is the median time from a label's start
-    to its episode's, in seconds or in the units of integer time; it is negative if the episode is early.
+    of `result[fluent]`. A label is found by an episode that overlaps it, or comes within `tolerance` of it. Each
+    episode finds at most one label, so one endless episode does not score well. `delay` is the median time from a
+    label's start to its episode's, in seconds or in the units of integer time; it is negative if the episode is early.
     """
     labels = to_frame(labels, "labels", ["start", "end", *([] if fluent else ["fluent"])])
     if "fluent" not in labels.columns:

@@ -49,7 +49,7 @@ class Workbench(Live):
         self._rows: Sequence[str] = list(self._routes.rows) if self._routes else []
         self.message, self.summary, self._code, self._saved = (ipywidgets.HTML() for _ in range(4))
         self.editor = ipywidgets.Textarea(result.rules.text, rows=14).add_class("cerlab-editor")
-        self.editor.observe(self._on_edit, "value")
+        self.editor.observe(lambda _: self.settle(self.message), "value")
         self.controls: dict[str, Any] = {}
         self._sliders = panel([])
         self._make_sliders()
@@ -64,7 +64,7 @@ class Workbench(Live):
         tabs = ipywidgets.Tab(list(pages.values()), titles=list(pages))
         bar = ipywidgets.HBox([self.summary, self._pin]).add_class("cerlab-bar")
         super().__init__([tabs, self.message, bar, stage], stage.picture)
-        stage.on_msg(lambda _, message, __: message["kind"] == "rest" and self.refresh_picture())
+        stage.on_msg(self.on_rest)
         stage.observe(lambda _: self._show_code(), "viewport")
         self._draw(relay=True)
 
@@ -174,9 +174,13 @@ class Workbench(Live):
         return next(paths for paths in numbered if not any(path.exists() for path in paths))
 
     def _adopt(self, result: Any) -> None:
-        self.result, self.editor.value = result, result.rules.text
+        if result.rules.text != self.result.rules.text:
+            self.editor.value = result.rules.text
+        self.result = result
         self._make_sliders()
-        self._fluents.options = list(result.fluents)
+        if list(self._fluents.options) != list(result.fluents):
+            self._filters["fluents"] = None
+            self._fluents.options = list(result.fluents)
         self.attempt(self._draw, self.message)
         self.refresh_picture()
 
@@ -231,10 +235,10 @@ class Workbench(Live):
         self.result = self.result.rerun(params={name: round(one.value, 12) for name, one in self.controls.items()})
         self._draw()
 
-    def _on_edit(self, _: object) -> None:
-        pending = self.editor.value != self.result.rules.text
-        self.message.value = as_text(pending and "The views do not follow the edited rules yet.", "cerlab-error")
-        (self.add_class if pending else self.remove_class)("cerlab-stale")
+    def settle(self, message: ipywidgets.HTML, trouble: str = "") -> None:
+        if not trouble and self.editor.value != self.result.rules.text:
+            trouble = "The views do not follow the edited rules until you press 'Apply rules'."
+        super().settle(message, trouble)
 
     def _filter_page(self) -> Any:
         episodes = of_result(self.result)
