@@ -82,14 +82,11 @@ def _to_reads(sheet: Sheet) -> None:
     if not (tag := find(sheet, "tag")):
         raise lacks(sheet, "tag", "tag=")
     # Logs written by Python programs wrap the tag as b'...'.
-    sheet.put("tag", identifiers(sheet.frame[tag]).str.replace(r"^b'(.*)'$", "$1"), tag)
+    sheet.put("tag", identifiers(sheet, tag).str.replace(r"^b'(.*)'$", "$1"), tag)
     read_time(sheet, strict_clock=True)
-    if (rounded := sheet.frame["tag"].str.contains(r"^\d[.,]\d+E\+\d+$")).any():
-        example = sheet.example(sheet.frame["tag"], rounded)
-        raise sheet.error(f"a spreadsheet has rounded the tags, such as {example}. Export the log again.")
     sheet.set_aside(sheet.frame["tag"].is_null(), "no tag")
     if reader := find(sheet, "reader"):
-        sheet.put("reader", identifiers(sheet.frame[reader]), reader)
+        sheet.put("reader", identifiers(sheet, reader), reader)
     if antenna := find(sheet, "antenna"):
         sheet.put("antenna", sheet.frame[antenna], antenna)
     if rssi := find(sheet, "rssi", lambda name: holds_numbers(sheet, name)):

@@ -24,10 +24,13 @@ def text_of(column: pl.Series) -> pl.Series:
     return text.set(text == "", None) if (text == "").any() else text
 
 
-def identifiers(column: pl.Series) -> pl.Series:
+def identifiers(sheet: Sheet, name: str) -> pl.Series:
     """Ids as written, but for the ".0" that whole numbers get in a column of floats."""
+    column = sheet.frame[name]
     column = column.fill_nan(None) if column.dtype.is_float() else column
     distinct = as_text(column.unique()).drop_nulls()
+    if len(rounded := distinct.filter(distinct.str.contains(r"^\d[.,]\d+E\+\d+$"))):
+        raise sheet.error(f"a spreadsheet has rounded the ids in {name!r}, such as {rounded[0]}. Export them as text.")
     if distinct.str.contains(r"^\s*\d+\.0+\s*$").all():
         return text_of(column).str.replace(r"\.0+$", "")
     return as_text(column) if distinct.equals(text_of(distinct)) else text_of(column)
@@ -65,18 +68,21 @@ def set_aside_total(sheet: Sheet) -> None:
 def type_columns(sheet: Sheet, done: list[str], measurements: bool = True) -> None:
     """Give each column but those `done` the type of its cells. Only `measurements` may lose stray words."""
     as_written = [named(sheet, name) for name in sheet.hints.text if not set(done) & {name}]
-    typed = []
+    typed, gaps = [], 0
     for name in sheet.columns:
         column = sheet.frame[name]
         if name in as_written:
             typed.append(as_text(column))
         elif name not in done and column.dtype == pl.String:
-            typed.append(_typed(sheet, name, text_of(column), measurements))
+            typed.append(_typed(sheet, name, text := text_of(column), measurements))
+            gaps += typed[-1].null_count() - text.null_count()
         elif name not in done and column.dtype.is_numeric():
             typed.append(_without_missing(sheet, column))
         if name not in done and (unit := bracketed(name)):
             sheet.units.setdefault(name, unit)
     sheet.frame = sheet.frame.with_columns(typed)
+    if gaps:
+        sheet.decisions["words read as missing"] = f"{gaps:,} cells"
 
 
 def _typed(sheet: Sheet, name: str, text: pl.Series, measurements: bool) -> pl.Series:
@@ -99,7 +105,10 @@ def _typed(sheet: Sheet, name: str, text: pl.Series, measurements: bool) -> pl.S
     if strays.any():
         # Among whole numbers, "12a" is a label like the rest; among decimals it is a fault.
         labels = text.filter(strays).str.contains(r"^\d|\d$").any() and (values == values.round()).all()
-        if labels or not measurements or strays.sum() > values.count():
+        if labels or not measurements or strays.sum() > max(1, values.count() / 20):
+            if measurements and not labels and values.count():
+                example = sheet.example(text, strays)
+                sheet.say(f"{name!r} stays text, as many cells are like {example}. If they are gaps, give missing=.")
             sheet.units.pop(name, None)
             return text
         sheet.record_cells(name, strays, "a number")

@@ -31,7 +31,7 @@ def parse_dates(sheet: Sheet, text: pl.Series) -> tuple[pl.Series, pl.Series | N
             if written or times.count() == text.count():
                 in_utc = form.endswith("Z") or bool(getattr(times.dtype, "time_zone", None))
                 return times.dt.replace_time_zone(None), pl.zeros(1, pl.Int32, eager=True) if in_utc else None
-    compact = r"^(\d{4})(\d\d)(\d\d)(?:[T _]?(\d\d)(\d\d)(\d\d)?)?(Z|[+-][\d:]+)?$"
+    compact = r"^(\d{4})(\d\d)(\d\d)(?:[T _]?(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)?)?(Z|[+-][\d:]+)?$"
     text = text.str.strip_chars().str.replace_all(r"\s+", " ").str.replace(compact, "$1-$2-$3 $4:$5:$6$7")
     parts = text.str.replace(r" ::$|:(Z|[+-].*|)$", "$1").str.extract_groups(STAMP).struct.unnest()
     number = {name: pl.col(name).cast(pl.Int32, strict=False) for name in ("h", "m", "s", "oh", "om")}
@@ -78,20 +78,21 @@ def _dates(sheet: Sheet, parts: pl.DataFrame, text: pl.Series) -> pl.Series:
                 f"{sheet.example(text, differ)}. Give day_first=True or day_first=False."
             )
         if (a.str.len_chars() == 2).all() and (c.str.len_chars() == 2).all() and day_first is not False:
-            _check_year_is_last(sheet, first, third, sheet.example(text, undecided))
+            _check_year_is_last(sheet, first, third, text)
     if undecided.any():
         sheet.decisions["dates"] = "month first" if day_first is False else "day first"
     by_month = month_first | (undecided & (day_first is False))
     return pl.select(pl.when(year_first).then(ymd).when(by_month).then(mdy).otherwise(dmy)).to_series()
 
 
-def _check_year_is_last(sheet: Sheet, first: pl.Series, third: pl.Series, example: str) -> None:
-    """In 21-07-01 the year may be either end; it is the end that changes less."""
+def _check_year_is_last(sheet: Sheet, first: pl.Series, third: pl.Series, text: pl.Series) -> None:
+    """In 21-07-01 the year may be either end. It changes less than the day, and after dots or slashes it is last."""
     if (third <= 31).all() and first.n_unique() <= third.n_unique():
-        raise sheet.error(
-            f"the year may come first or last in {example}. Give day_first=True if it is last, "
-            "or else time_format=, such as '%y-%m-%d %H:%M:%S'."
-        )
+        example = sheet.example(text, first.is_not_null())
+        fix = "Give day_first=True if it is last, or else time_format=, such as '%y-%m-%d %H:%M:%S'."
+        if first.n_unique() < third.n_unique() or text.str.contains(r"^\d\d-").any():
+            raise sheet.error(f"the year may come first or last in {example}. {fix}")
+        sheet.say(f"the year is taken to come last in {example}. {fix}")
 
 
 def _number(part: pl.Series) -> pl.Series:

@@ -4,10 +4,10 @@ import math
 
 import polars as pl
 
-from cerlab.readers.cells import holds_numbers, identifiers, numbers, type_columns
+from cerlab.readers.cells import holds_numbers, identifiers, numbers, text_of, type_columns
 from cerlab.readers.names import find, stated_unit, unit_named, words
 from cerlab.readers.positions import read_position
-from cerlab.readers.sheet import Sheet
+from cerlab.readers.sheet import Sheet, unused
 from cerlab.readers.times import read_time
 
 COLUMNS = ["vehicle", "time", "lat", "lon", "speed_kmh", "heading_deg", "fuel", "fuel_share"]
@@ -21,14 +21,13 @@ _KM_PER_DEGREE = 111.195
 def to_fixes(sheet: Sheet) -> None:
     vehicle = find(sheet, "vehicle", lambda name: _names_vehicles(sheet, name))
     if vehicle:
-        sheet.put("vehicle", identifiers(sheet.frame[vehicle]), vehicle)
+        sheet.put("vehicle", identifiers(sheet, vehicle), vehicle)
     read_time(sheet, by="vehicle" if vehicle else None, strict_clock=True)
     if not sheet.frame["time"].dtype.is_temporal():
         raise sheet.error("the times are plain numbers. Give their unit, such as time_unit='s', and if known origin=.")
     read_position(sheet)
     if not vehicle:
-        sheet.put("vehicle", pl.repeat(sheet.label, sheet.frame.height, dtype=pl.String, eager=True))
-        sheet.decisions["vehicle"] = "no column, so named after the file"
+        _assume_vehicle(sheet)
     sheet.set_aside(sheet.frame["vehicle"].is_null(), "no vehicle")
     sheet.frame, repeated = in_order(sheet.frame)
     _check_repeats(sheet, repeated)
@@ -44,8 +43,10 @@ def to_fixes(sheet: Sheet) -> None:
     ):
         _read_fuel(sheet, fuel)
     made = [name for name in COLUMNS if name in sheet.decisions or name in ("lat", "lon")]
-    # What is left under one of our names is something else, such as "diesel" under fuel.
-    sheet.frame = sheet.frame.rename({name: f"{name}_2" for name in COLUMNS if name not in made}, strict=False)
+    # What is left under one of our names is empty or something else, such as "diesel" under fuel.
+    for name in set(COLUMNS).intersection(sheet.columns).difference(made):
+        other = unused(name, sheet.columns)
+        sheet.frame = sheet.frame.rename({name: other}) if sheet.frame[name].count() else sheet.frame.drop(name)
     type_columns(sheet, made)
 
 
@@ -67,8 +68,20 @@ def _names_vehicles(sheet: Sheet, name: str) -> bool:
         return False
     if words(name) == ["id"]:
         return 2 * column.n_unique() <= len(column)
-    measures = identifiers(column.head(1000)).str.contains(r"^-?\d+[.,]\d+$").any()
+    measures = text_of(column.head(1000)).str.contains(r"^-?\d+[.,]\d*[1-9]\d*$").any()
     return "vehicle" in words(name) or not (measures or stated_unit(sheet, name) == "deg")
+
+
+def _assume_vehicle(sheet: Sheet) -> None:
+    """Without a header, a first column that repeats holds the vehicles. Otherwise the file is one vehicle."""
+    rows, unsure = sheet.frame.height, not sheet.has_header and "vehicle" not in sheet.hints.columns
+    if unsure and "column_1" in sheet.columns and 2 * sheet.frame["column_1"].n_unique() <= rows:
+        sheet.put("vehicle", identifiers(sheet, "column_1"), "column_1")
+    else:
+        sheet.put("vehicle", pl.repeat(sheet.label, rows, dtype=pl.String, eager=True))
+        sheet.decisions["vehicle"] = "no column, so named after the file"
+    if unsure:
+        sheet.say(f"vehicle: {sheet.decisions['vehicle']}. Give vehicle= to change that.")
 
 
 def _is_angle(sheet: Sheet, name: str) -> bool:
@@ -115,6 +128,8 @@ def _stretches(sheet: Sheet) -> pl.DataFrame:
 
 def _read_speed(sheet: Sheet, name: str, steps: pl.DataFrame) -> None:
     values = numbers(sheet, name)
+    if len(values) and not values.count():
+        raise sheet.error(f"{name!r} holds no speeds in one unit. Give speed= for another column, or speed=False.")
     if (negative := values < 0).any():
         sheet.say(f"{negative.sum():,} negative speed(s) read as unknown, such as {sheet.example(values, negative)}.")
         values = values.set(negative.fill_null(False), None)

@@ -13,7 +13,9 @@ Rows = list[list[str]]
 _KINDS = {
     "missing": re.compile(MISSING),
     "date": re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{2,4}|\d\d?:\d\d|.{0,24}\d{4},? +\d\d?:\d\d"),
-    "number": re.compile(rf"[-+−(]?[.,]?\d[\d., ]*(?:[eE][+-]?\d+)?(?:[-)NSEW]|{UNIT})?$|(?i:point) ?\("),
+    "number": re.compile(
+        rf"[-+−(]?[.,]?\d[\d., ]*(?:[eE][+-]?\d+)?(?:[-)NSEW]|{UNIT})?$|(?i:(?:srid=\d+;)?point[ zm]*)\("
+    ),
 }
 _UNIT_CELL = re.compile(rf"(?:[\[(].*[\])]|[-=_ ]+|{UNIT}|(?i:units?|utc|ph|degrees|[ymdhs\-/.: ]{{5,}}))$")
 
@@ -86,7 +88,8 @@ def column_names(sheet: Sheet, rows: Rows, layout: Layout) -> list[str]:
         written = list(sheet.hints.names)
     names: list[str] = []
     for number, name in enumerate(written, 1):
-        names.append(unused(name or f"column_{number}", names))
+        # Polars would take * and ^...$ for patterns.
+        names.append(unused(re.sub(r"^\*$|^\^(?=.*\$$)", "", name) or f"column_{number}", names))
     if layout.units is not None:
         units = zip(names, rows[layout.units], strict=False)
         sheet.units |= {name: unit.strip("[]()") for name, unit in units if unit.strip("-=_ ")}

@@ -39,7 +39,7 @@ def read_json(sheet: Sheet, text: str) -> None:
             return _read_epcis(sheet, {"eventList": records})
         # What a file says once of all its records matters only if it tells whose they are.
         shared = {key: value for key, value in _flat(shared) if is_id(key) or rank(key, "vehicle")}
-        _fill(sheet, [shared | dict(_flat(_feature(sheet, record))) for record in records])
+        _fill(sheet, [shared | dict(_flat(row)) for record in records for row in _rows(sheet, record)])
     except (AttributeError, KeyError, TypeError, IndexError, ValueError):
         raise sheet.error("the JSON holds no list of records, GeoJSON features or EPCIS events.") from None
 
@@ -74,21 +74,25 @@ def _records(document: Any) -> tuple[list[Record], Record]:
     return [document], {}
 
 
-def _feature(sheet: Sheet, record: Record) -> Record:
-    """A GeoJSON feature as its properties and position; any other record as it is."""
+def _rows(sheet: Sheet, record: Record) -> list[Record]:
+    """A GeoJSON feature as its properties and position, a timed line as its points, any other record as it is."""
     if record.get("type") != "Feature" and not {"geometry", "properties"} <= record.keys():
-        return record
+        return [record]
     sheet.decisions["format"] = "GeoJSON"
+    rest = ({"id": record["id"]} if "id" in record else {}) | (record.get("properties") or {})
     points = [(record.get("geometry") or {}).get("coordinates") or [None, None]]
     while isinstance(points[0][0], list):
         points = [point for part in points for point in part]
+    for key in ("coordTimes", "times", "timestamps"):
+        if isinstance(rest.get(key), list) and len(rest[key]) == len(points):
+            timed = zip(rest.pop(key), points, strict=True)
+            return [rest | {"time": time, "lat": point[1], "lon": point[0]} for time, point in timed]
     lon, lat = points[0][:2]
     if len(points) > 1:
         lon, lat = ((min(axis) + max(axis)) / 2 for axis in list(zip(*points, strict=False))[:2])
         if (note := "each line or area is read as the point at its center.") not in sheet.notes:
             sheet.say(note)
-    own_id = {"id": record["id"]} if "id" in record else {}
-    return own_id | (record.get("properties") or {}) | {"lat": lat, "lon": lon}
+    return [rest | {"lat": lat, "lon": lon}]
 
 
 def _flat(record: Record, prefix: str = "") -> Iterator[tuple[str, Any]]:

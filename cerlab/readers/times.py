@@ -15,6 +15,7 @@ _EPOCHS = (631_152_000 * 10**6, 4_102_444_800 * 10**6)  # 1990 to 2100 in micros
 _COMPACT = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[T _]?[0-2]\d[0-5]\d(?:\d\d)?(?:Z|[+-][\d:]+)?)?$"
 _DAY_ZERO = r"^(?:1899-12-3\d|1900-01-00|190[04]-01-01)[ T]"  # A workbook's date for a bare clock time.
 _MIDNIGHT = r"[ T]00:00(?::00[.0]*)?$"
+_LENGTHS = "(?i)dur|dauer|elaps|run|idle"
 _PATTERNS = {"date": DATE + "$", "stamp": STAMP, "clock": rf"(?i)^{CLOCK.replace('[:.]', ':')}{ZONE}"}
 
 
@@ -81,7 +82,7 @@ def _find(sheet: Sheet) -> list[str]:
         kinds |= {name: _kind(sheet, name) for name in sheet.columns if name not in kinds}
     counts = [name for name in (by_name if sheet.has_header else kinds) if kinds[name] == "epoch" and not is_id(name)]
     dated = [name for name in kinds if kinds[name] in ("stamp", "date") or name in counts]
-    clocks = [name for name in kinds if kinds[name] == "clock"]
+    clocks = [name for name in kinds if kinds[name] == "clock" and not re.search(_LENGTHS, name)]
     if by_name and (not dated or sheet.hints.time_unit or (sheet.hints.time_format and not clocks)):
         return by_name[:1]
     if not dated:
@@ -143,7 +144,7 @@ def _from_numbers(sheet: Sheet, name: str) -> pl.Series:
     unit = hints.time_unit or epoch or "tick"
     if unit == "tick":
         day_numbers = not hints.time_unit and "dat" in name.lower() and values.is_between(25_000, 80_000).all()
-        if day_numbers or hints.origin or (values != values.round()).any():
+        if values.count() and (day_numbers or hints.origin or (values != values.round()).any()):
             raise sheet.error(
                 f"{name!r} holds numbers that are no dates, such as {sheet.example(column, values.is_not_null())}. "
                 "Give time_unit='excel' for a spreadsheet's day numbers, or another time_unit= with its origin=."
@@ -167,7 +168,7 @@ def _refuse_rounded(sheet: Sheet, name: str, micros: pl.Series) -> None:
     column = sheet.frame[name]
     if not (micros % 1_000_000_000 == 0).all():
         return
-    off_the_minute_and_repeated = (micros % 60_000_000 != 0).any() and 2 * micros.n_unique() < len(micros)
+    off_the_minute_and_repeated = (micros % 60_000_000 != 0).any() and 100 * micros.n_unique() < len(micros)
     if off_the_minute_and_repeated or as_text(column.head(200)).str.contains(r"\d[eE]\+?\d").any():
         raise sheet.error(
             f"the times in {name!r} were rounded, as a spreadsheet does when it saves long numbers in scientific "
