@@ -10,6 +10,7 @@ from cerlab.readers.sheet import ROW, Sheet, as_text
 
 MISSING = r"(?i)^(?:|-+|\?+|\.|#.*|\\N|n/?a|n\.a\.|-?nan|nat|null|none|nil|[+-]?inf(?:inity)?|bad(?: input| value)?|no ?data|missing|invalid|err(?:or)?|i/o timeout)$"  # noqa: E501
 UNIT = r"(?i:[a-zµ°]+[23²³]?/[a-z]+[23²³]?|°[cf]?|%|mph|kph|kmh|kn|kts?|knots|deg|rpm|dbm|[kh]?pa|m?bar|psi|pp[mb]|ntu|gal|lit(?:er|re)s?|[kcm]?m|m[3³]|ft|kg|l|m?v|ma|kwh?|m?s|c)"  # noqa: E501
+_FLOAT_ID = r"^\s*\d+\.0+\s*$"
 _STYLES = {
     ".": r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$",
     ",": r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?$",
@@ -31,7 +32,7 @@ def identifiers(sheet: Sheet, name: str) -> pl.Series:
     distinct = as_text(column.unique()).drop_nulls()
     if len(rounded := distinct.filter(distinct.str.contains(r"^\d[.,]\d+E\+\d+$"))):
         raise sheet.error(f"a spreadsheet has rounded the ids in {name!r}, such as {rounded[0]}. Export them as text.")
-    if distinct.str.contains(r"^\s*\d+\.0+\s*$").all():
+    if distinct.str.contains(_FLOAT_ID).all():
         return text_of(column).str.replace(r"\.0+$", "")
     return as_text(column) if distinct.equals(text_of(distinct)) else text_of(column)
 
@@ -86,6 +87,8 @@ def type_columns(sheet: Sheet, done: list[str], measurements: bool = True) -> No
 
 
 def _typed(sheet: Sheet, name: str, text: pl.Series, measurements: bool) -> pl.Series:
+    if is_id(name) and text.str.contains(_FLOAT_ID).all():
+        text = text.str.replace(r"\.0+$", "")
     distinct = text.drop_nulls().unique()
     distinct = distinct.filter(~_is_missing(sheet, distinct))
     if distinct.is_empty():
@@ -150,12 +153,14 @@ def _votes(text: pl.Series) -> str | None:
 def _decimal_mark(sheet: Sheet, name: str, text: pl.Series) -> str:
     """The column's own evidence comes first, as some loggers mix both marks; then the hint; then the other columns."""
     if mark := _votes(text.head(1000)) or _votes(text) or sheet.hints.decimal:
+        sheet.marks.add(mark)
         return mark
     doubtful = text.str.contains(r"^[+-]?\d{1,3}[.,]\d{3}$")
     if not doubtful.any():
         return "."
     written = "," if "," in text.filter(doubtful)[0] else "."
-    others = {_votes(text_of(cells)) for cells in sheet.frame.head(1000) if not cells.dtype.is_nested()} - {None}
+    unread = [text_of(cells) for cells in sheet.frame.head(1000) if cells.dtype == pl.String]
+    others = sheet.marks | set(filter(None, map(_votes, unread)))
     # Semicolons come from the countries that write decimal commas; three decimals in every cell are no thousands.
     usual = sheet.separator == ";" if written == "," else sheet.separator != ";" or doubtful.all()
     if written in others or (usual and not others):

@@ -114,6 +114,7 @@ def _read_regular(
                 return None
         if any(column.count() for column in frame[:, len(names) :]):
             return None
+        sheet.marks |= {"."} if pl.Float64 in schema.values() else set()
         frame = frame[:, : len(names)]
         frame.columns = names
         return frame.with_row_index(ROW, skip + 1)

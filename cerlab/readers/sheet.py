@@ -105,6 +105,7 @@ class Sheet:
     typed: bool = False  # The format tells numbers from text by itself.
     separator: str | None = None
     day_first: bool | None = None  # What this file's dates have shown.
+    marks: set[str] = field(default_factory=set)  # The decimal marks of the columns read so far.
     units: dict[str, str] = field(default_factory=dict)
     decisions: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

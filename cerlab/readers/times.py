@@ -127,6 +127,14 @@ def _epoch_unit(values: pl.Series) -> str | None:
     return next((unit for unit in ("s", "ms", "us", "ns") if _EPOCHS[0] <= middle * MICROS[unit] <= _EPOCHS[1]), None)
 
 
+def _are_day_numbers(values: pl.Series) -> bool:
+    """Long fractions that all come to whole seconds of a day are no accident."""
+    seconds, thousandths = values * 86_400, values * 1000
+    whole_seconds = ((seconds - seconds.round()).abs() < 0.001).all()
+    long_fractions = ((thousandths - thousandths.round()).abs() > 0.001).any()
+    return long_fractions and whole_seconds and values.is_between(25_000, 80_000).all()
+
+
 def _origin(sheet: Sheet, default: datetime) -> datetime:
     try:
         return datetime.fromisoformat(str(sheet.hints.origin)) if sheet.hints.origin else default
@@ -141,7 +149,9 @@ def _from_numbers(sheet: Sheet, name: str) -> pl.Series:
     if values.count() < column.count() or not (column.dtype == pl.String or column.dtype.is_integer()):
         values = numbers(sheet, name)
     epoch = None if hints.origin else _epoch_unit(values)
-    unit = hints.time_unit or epoch or "tick"
+    unit = hints.time_unit or epoch or ("excel" if not hints.origin and _are_day_numbers(values) else "tick")
+    if unit == "excel" and not hints.time_unit:
+        sheet.say(f"{name!r} is read as a spreadsheet's day numbers. Give time_unit= to settle it.")
     if unit == "tick":
         day_numbers = not hints.time_unit and "dat" in name.lower() and values.is_between(25_000, 80_000).all()
         if values.count() and (day_numbers or hints.origin or (values != values.round()).any()):

@@ -203,3 +203,10 @@ def test_a_column_of_numbers_and_states_loses_neither(saved):
     cells = ["1.5", "OPEN", "2.5", "SHUT", "3.5"]
     with pytest.warns(CerlabWarning, match=r"stays text.*missing="):
         assert column(saved, cells) == cells
+
+
+def test_points_beside_decimal_commas_are_not_taken_for_decimals(saved):
+    path = saved("time;count\n1710511500,25;3.776\n1710511501,25;2.000\n")
+    with pytest.raises(DataError, match="Give decimal="):
+        read_table(path)
+    assert read_table(path, decimal=",")["count"].to_list() == [3776, 2000]

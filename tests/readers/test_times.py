@@ -118,7 +118,9 @@ def test_a_clock_alone_needs_its_day(saved):
 def test_numbers_that_are_no_epochs(saved):
     assert times(saved, "10", "20") == [10, 20]
     with pytest.raises(DataError, match="time_unit='excel'"):
-        times(saved, "45366.5868055556")
+        times(saved, "45366.5")
+    with pytest.warns(CerlabWarning, match="day numbers"):
+        assert times(saved, "45366.5868055556") == [LOCAL]
     assert times(saved, "45366.5868055556", time_unit="excel") == [LOCAL]
     assert times(saved, "0.5", time_unit="min", origin=LOCAL) == [LOCAL + timedelta(seconds=30)]
     assert times(saved, "1710511500", time_unit="tick") == [1710511500]
