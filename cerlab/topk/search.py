@@ -88,8 +88,7 @@ class Search:
     def __init__(self, index: Index, scoring: Scoring, evidence: dict[Any, Evidence], k: int, depth: int) -> None:
         self.index, self.scoring, self.evidence, self.k, self.depth = index, scoring, evidence, k, depth
         self.best: list[Answer] = []
-        # Just under the k-th best score, so that nothing which could tie with it, once rounded, is given up.
-        self.floor = 0.0
+        self._lowest = 0.0  # the lowest floor of any entity
         self._probed: dict[Any, set[int]] = {entity: set() for entity in evidence}
 
     def run(self, previous: Iterable[Answer]) -> list[Answer]:
@@ -101,29 +100,36 @@ class Search:
             self._settle(cell)
         return self.best
 
+    def _floor(self, entity: Any) -> float:
+        """The threshold: just under what rounds to the k-th best score, or just over if the entity would lose a tie."""
+        loses_ties = len(self.best) == self.k and entity > self.best[-1].entity
+        return self._lowest + loses_ties / POINTS
+
     def _read_until_no_unseen_event_can_win(self) -> Iterable[Cell]:
         # The matrix is a heap. An entity's next band waits in it under its cap, so low bands are never opened.
-        matrix: list[tuple[float, int, Cell | tuple[Any, dict[int, float], int]]] = []
+        matrix: list[tuple[float, Any, int, Cell | tuple[dict[int, float], int]]] = []
         started: dict[Cell, None] = {}
         order, bands, known = count(), self.index.bands, self.index.primitives
-        for entity in sorted(self.evidence):
-            if qs := {known[name]: seen.q / SCALE for name, seen in self.evidence[entity].items() if name in known}:
-                heapq.heappush(matrix, (-bands[0][0] * max(qs.values()), next(order), (entity, qs, 0)))
-        while matrix and -matrix[0][0] >= self.floor:
-            item = heapq.heappop(matrix)[2]
+        for entity, evidence in self.evidence.items():
+            if qs := {known[name]: seen.q / SCALE for name, seen in evidence.items() if name in known}:
+                heapq.heappush(matrix, (-bands[0][0] * max(qs.values()), entity, next(order), (qs, 0)))
+        while matrix and -matrix[0][0] >= self._lowest:
+            minus_bound, entity, _, item = heapq.heappop(matrix)
+            if -minus_bound < self._floor(entity):
+                continue
             if isinstance(item, Cell):
                 self._read(item, admit=True)
                 started[item] = None
                 cells = [item]
             else:
-                entity, qs, level = item
+                qs, level = item
                 cells = self._open(entity, qs, *bands[level][1:])
                 if level + 1 < len(bands):
                     bound = bands[level + 1][0] * max(qs.values())
-                    heapq.heappush(matrix, (-bound, next(order), (entity, qs, level + 1)))
+                    heapq.heappush(matrix, (-bound, entity, next(order), (qs, level + 1)))
             for cell in cells:
                 if bound := cell.unseen():
-                    heapq.heappush(matrix, (-bound, next(order), cell))
+                    heapq.heappush(matrix, (-bound, entity, next(order), cell))
         return started
 
     def _open(self, entity: Any, qs: dict[int, float], band: int, groups: dict[int, Group]) -> list[Cell]:
@@ -136,8 +142,8 @@ class Search:
     def _settle(self, cell: Cell) -> None:
         """Decide the events that were met: read on until it is cheaper to probe those still in doubt."""
         affordable = int(self.depth / cell.group.mean_stages)
-        while cell.clip >= self.floor and any(cell.highs):
-            doubtful = cell.in_doubt(self.floor, self._probed[cell.entity], affordable + 1)
+        while cell.clip >= self._floor(cell.entity) and any(cell.highs):
+            doubtful = cell.in_doubt(self._floor(cell.entity), self._probed[cell.entity], affordable + 1)
             if len(doubtful) <= affordable:
                 for event, definition in zip(doubtful, self.index.definitions(doubtful), strict=True):
                     self._score(cell.entity, event, definition)
@@ -145,8 +151,8 @@ class Search:
             self._read(cell, admit=False)
 
     def _read(self, cell: Cell, admit: bool) -> None:
-        for event in cell.read(self.index, self.depth, self.floor, admit):
-            if cell.partial[event] >= self.floor and event not in self._probed[cell.entity]:
+        for event in cell.read(self.index, self.depth, self._floor(cell.entity), admit):
+            if cell.partial[event] >= self._floor(cell.entity) and event not in self._probed[cell.entity]:
                 self._score(cell.entity, event, self.index.definitions([event])[0])
 
     def _score(self, entity: Any, event: int, definition: Definition) -> None:
@@ -155,4 +161,4 @@ class Search:
             bisect.insort(self.best, Answer(-points, entity, event, definition))
             del self.best[self.k :]
             if len(self.best) == self.k:
-                self.floor = (-self.best[-1].minus_points - 1) / POINTS
+                self._lowest = (-self.best[-1].minus_points - 0.75) / POINTS
