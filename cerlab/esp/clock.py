@@ -112,6 +112,18 @@ class Clock:
         return (values if factor == 1 else values * factor).fill_null(OPEN).to_numpy()
 
 
+def stable_order(ticks: Ints) -> Ints:
+    """A stable argsort, several times faster than NumPy's: it sorts numbers that carry their row in the low bits."""
+    spread = (ticks - ticks.min(initial=OPEN)).view(np.uint64)
+    bits = len(ticks).bit_length()
+    lost = max(0, int(spread.max(initial=0)).bit_length() + bits - 64)
+    packed = spread >> lost << bits | np.arange(len(ticks), dtype=np.uint64)
+    packed.sort()
+    order: Ints = (packed & (1 << bits) - 1).view(np.int64)
+    # Ticks that differ only in the lost bits are neighbors now, which leaves NumPy little to do.
+    return order[np.argsort(ticks[order], kind="stable")] if lost else order
+
+
 def _time_type(column: pl.Series, name: str) -> pl.DataType:
     dtype = column.dtype
     if isinstance(dtype, pl.Datetime | pl.Duration):

@@ -74,7 +74,11 @@ class Filter(Engine):
 
 class Deduplicate(Engine):
     def __init__(self, *, within: Span = 0, by: By = None, where: Where = None, max_rows: int = MAX_ROWS) -> None:
-        self.within, self.by, self.max_rows = length(within, "within="), by, _row_limit(max_rows)
+        self.within, self.by, self.max_rows = (
+            length(0 if within is None else within, "within="),
+            by,
+            _row_limit(max_rows),
+        )
         self.test = to_predicate(where)
 
     def gap(self, clock: Clock) -> int:

@@ -23,26 +23,36 @@ def group_by_key(rows: Ints, keys: Ints, count: int) -> tuple[Ints, Ints]:
 
 
 @kernel
-def locate(values: Ints, offsets: Ints, keys: Ints, targets: Ints, shift: int) -> Ints:
-    """For each target, the first position in its key's run whose value is at least target + shift.
+def locate(values: Ints, offsets: Ints, keys: Ints, lows: Ints, highs: Ints) -> tuple[Ints, Ints]:
+    """For each probe, the range [first, stop) of positions in its key's run whose values lie within its bounds.
 
-    Targets mostly rise, so each search gallops from where the last one for that key ended.
+    Bounds mostly rise, so each search gallops from where the last one for that key ended.
     """
-    cursors, found = offsets.copy(), np.zeros(len(keys), np.int64)
-    for probe, key in enumerate(keys):
+    cursors, ranges = offsets.copy(), np.zeros((2, len(keys)), np.int64)
+    for probe in range(len(keys)):
+        key = keys[probe]
         if not 0 <= key < len(offsets) - 1:
             continue
-        target, low, high, step = targets[probe] + shift, cursors[key], offsets[key + 1], 1
-        if low > offsets[key] and values[low - 1] >= target:
+        low, high = cursors[key], offsets[key + 1]
+        if low > offsets[key] and values[low - 1] >= lows[probe]:
             low, high = offsets[key], low
-        while low < high:
-            middle = min(low + step - 1, (low + high) >> 1)
-            if values[middle] < target:
-                low, step = middle + 1, step * 2
-            else:
-                high = middle
-        found[probe] = cursors[key] = low
-    return found
+        for side in range(2):
+            target, step = highs[probe] + 1 if side else lows[probe], 1
+            if low + 4 <= high:
+                # Most moves are short, and counting them spares the processor a branch that it cannot predict.
+                ahead = 0
+                for near in range(4):
+                    ahead += values[low + near] < target
+                low, high = low + ahead, high if ahead == 4 else low + ahead
+            while low < high:
+                middle = min(low + step - 1, (low + high) >> 1)
+                if values[middle] < target:
+                    low, step = middle + 1, step * 2
+                else:
+                    high = middle
+            ranges[side, probe], high = low, offsets[key + 1]
+        cursors[key] = ranges[0, probe]
+    return ranges[0], ranges[1]
 
 
 @kernel

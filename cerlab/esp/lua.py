@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from cerlab.errors import CerlabError, SourceError
+from cerlab.errors import CerlabError, DataError, SourceError
 from cerlab.esp.clock import Ints, Mask
 from cerlab.esp.track import Track, time_columns
 
@@ -39,6 +39,10 @@ class Lua:
     max_memory: int = 64 * 2**20
     max_seconds: float = 10
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.text, str):
+            raise DataError(f"Lua takes the text of a script, not {type(self.text).__name__}.")
+
     def start(self) -> "Script":
         return Script(self)
 
@@ -57,7 +61,7 @@ class Script:
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
         )
         self._stop = weakref.finalize(self, _stop, self._process)
-        self._ask((lua.text, lua.max_steps, lua.max_memory, lua.max_seconds))
+        self._ask((lua.text.removeprefix("\ufeff"), lua.max_steps, lua.max_memory, lua.max_seconds))
 
     def __call__(self, tracks: Sequence[Track], rows: Sequence[Ints], *, dropping: bool = False) -> Mask:
         passed = np.zeros(len(rows[0]), np.bool_)

@@ -7,6 +7,7 @@ import contextlib
 import faulthandler
 import json
 import pickle
+import signal
 import sys
 import time
 from typing import Any
@@ -84,6 +85,7 @@ def _encoded(value: Any) -> Any:
 
 def serve() -> None:
     """Answer the script's definition, and then each batch of groups, with a line of JSON."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Interrupting some other notebook cell must not end a stream.
     text, max_steps, max_memory, max_seconds = pickle.load(sys.stdin.buffer)
     lua = lua54.LuaRuntime(encoding=None, register_eval=False, register_builtins=False, max_memory=max_memory)
     define, pred, drain = lua.execute(_HARNESS, text.encode(), max_steps)

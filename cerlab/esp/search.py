@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 
 from cerlab.esp import kernels
-from cerlab.esp.clock import Ints
+from cerlab.esp.clock import Ints, stable_order
 from cerlab.esp.limits import Term, Window
 from cerlab.esp.track import Track
 
@@ -48,7 +48,7 @@ class Index:
         if axis not in self._orders:
             ticks, rows = self.track.times[axis], self.rows
             if axis != "start":
-                rows = rows[np.argsort(ticks[rows], kind="stable")]
+                rows = rows[stable_order(ticks[rows])]
             order, offsets = kernels.group_by_key(rows, self.keys, self.keys.max(initial=0) + 1)
             self._orders[axis] = order, ticks[order], offsets
         return self._orders[axis]
@@ -78,9 +78,7 @@ class Search:
         ranges = {}
         for moment in [axis] if axis else reversed(box):
             _, values, offsets = index.along(moment)
-            first = kernels.locate(values, offsets, keys, box[moment][0], 0)
-            stop = kernels.locate(values, offsets, keys, box[moment][1], 1)
-            ranges[moment] = first, np.maximum(first, stop, out=stop)
+            ranges[moment] = kernels.locate(values, offsets, keys, *box[moment])
         self.axis = min(ranges, key=lambda moment: len(ranges) > 1 and (ranges[moment][1] - ranges[moment][0]).sum())
         self.first, self.stop = ranges[self.axis]
         self.order = index.along(self.axis)[0]

@@ -155,7 +155,7 @@ def _merge(
 ) -> tuple[Records, float, list[Records]]:
     """Or waits for its slowest input, so that its output is in order."""
     due = [track.times["start"] < min(marks) for track in tracks]
-    output = engine.apply([track.take(np.flatnonzero(rows)) for track, rows in zip(tracks, due, strict=True)])
+    output = engine.apply([track.only(rows) for track, rows in zip(tracks, due, strict=True)])
     return Records(*output), min(marks), [part.only(~rows) for part, rows in zip(held, due, strict=True)]
 
 
@@ -180,7 +180,7 @@ def _release(
         kept = Records(frame, both.ranks[rows])
         recent = kept.only(track.times["start"][rows] >= horizon - engine.gap(clock))
         return kept.only(rows >= settled), horizon, [waiting, recent]
-    frame, rows = engine.apply([first.take(np.flatnonzero(due)), *tracks[1:]])
+    frame, rows = engine.apply([first.only(due), *tracks[1:]])
     partners = [held[n].only(_needed(engine, n, tracks[n], horizon)) for n in range(1, len(held))]
     return Records(frame, ready.ranks[rows]), horizon, [waiting, *partners]
 

@@ -78,7 +78,7 @@ def _sections(text: str, source: str) -> dict[str, Section]:
     for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))), 1):
         if not line or line.startswith(("#", "//", ";")):
             continue
-        if heading := re.fullmatch(r"\[([^\]]+)\]", line):
+        if heading := re.fullmatch(r"\[([^\]]+)\]\s*(?:(?:#|//|;).*)?", line):
             name = heading[1].strip()
             if name.lower() in sections:
                 raise SourceError(f"There are two sections [{name}].", source, number, excerpt=line)
@@ -90,8 +90,17 @@ def _sections(text: str, source: str) -> dict[str, Section]:
         section.lines[key.lower()] = number, line
         if key.lower() in section.values:
             raise section.error(f"{key} is given twice.", key.lower())
-        section.values[key.lower()] = value[1:-1] if re.fullmatch(r'"[^"]*"', value) else value
+        section.values[key.lower()] = value if key.lower() == "lualine" else _uncommented(value, section, key.lower())
     return sections
+
+
+def _uncommented(value: str, section: Section, key: str) -> str:
+    if quoted := re.fullmatch(r'"([^"]*)"\s*(?:(?:#|//|;).*)?', value):
+        return quoted[1]
+    text, *comment = re.split(r"\s(?:#|//|;)", value, maxsplit=1)
+    if comment and key in ("requiredstring", "requiredsubstring"):
+        raise section.error("put the text in double quotes, to show whether it ends in a comment.", key)
+    return text.strip()
 
 
 def _kind(section: Section) -> str | None:
@@ -100,7 +109,7 @@ def _kind(section: Section) -> str | None:
     kind = nearest(stated, _TYPES)
     if kind and kind.lower() == stated.lower():
         return kind
-    if (kind and len(stated) > 3) or (not stated and _input_keys(section)) or "input1" in section.values:
+    if (kind and len(stated) > 3) or (not stated and _input_keys(section)):
         raise section.error(f"unknown Type {stated!r}.{did_you_mean(stated, _TYPES)}", "type")
     return None
 
@@ -174,5 +183,5 @@ def _option(
     if "where" in so_far:
         raise DataError("give either LuaScript or LuaLine, not both.")
     if key == "LuaLine":
-        return {"where": Lua(value, name="LuaLine")}
+        return {"where": Lua(value[1:-1] if value[:1] == value[-1:] == '"' else value, name="LuaLine")}
     return {"where": Lua(read_text(scripts / value.replace("\\", "/")), name=value)}

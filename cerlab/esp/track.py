@@ -1,6 +1,7 @@
 """A track: a frame in order of start, with its times as ticks."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -9,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from cerlab.errors import DataError, did_you_mean
-from cerlab.esp.clock import OPEN, Clock, Ints
+from cerlab.esp.clock import OPEN, Clock, Ints, Mask, stable_order
 from cerlab.frames import to_frame
 
 By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
@@ -40,18 +41,15 @@ class Track:
         for fault, rows in faults.items():
             if rows.any():
                 raise DataError(f"In {name}, row {rows.argmax()} (counting from 0) {fault}.")
-        track = cls(name, frame, {"start": start, "peak": peak, "end": end}, clock)
-        if (start[1:] >= start[:-1]).all():
-            return track
-        return track.take(pl.DataFrame({"start": start}).with_row_index().sort("start", "index")["index"].to_numpy())
+        if (start[1:] < start[:-1]).any():
+            return cls.of(frame[stable_order(start)], name, clock)
+        return cls(name, frame, {"start": start, "peak": peak, "end": end}, clock)
 
     def __len__(self) -> int:
         return self.frame.height
 
-    def take(self, rows: Ints) -> "Track":
-        start = self.times["start"][rows]
-        times = {moment: start if ticks is self.times["start"] else ticks[rows] for moment, ticks in self.times.items()}
-        return Track(self.name, self.frame[rows], times, self.clock)
+    def only(self, keep: Mask) -> "Track":
+        return Track.of(self.frame.filter(keep), self.name, self.clock)
 
 
 def time_columns(columns: Sequence[str]) -> dict[str, str]:
@@ -67,6 +65,9 @@ def checked(frame: object, name: str, clock: Clock) -> tuple[pl.DataFrame, Clock
     columns = time_columns(frame.columns).values()
     if not set(columns) <= set(frame.columns):
         raise DataError(f"{name} needs a column 'start' or 'time'.{did_you_mean('start', frame.columns)}")
+    for column in frame.select(pl.selectors.object()).columns:
+        raise DataError(f"The column {column!r} of {name} holds Python objects. Drop it, or give it a Polars type.")
+    frame = frame.with_columns(frame[column].fill_nan(None) for column in columns if frame[column].dtype.is_float())
     return frame, clock.including({f"{column!r} of {name}": frame[column] for column in columns})
 
 
@@ -76,7 +77,8 @@ def to_tracks(frames: Sequence[object], names: Sequence[str], clock: Clock) -> l
     for frame, name in zip(frames, names, strict=True):
         frame, clock = checked(frame, name, clock)
         accepted.append(frame)
-    return [Track.of(frame, name, clock) for frame, name in zip(accepted, names, strict=True)]
+    with ThreadPoolExecutor() as threads:  # Sorting is most of the cost of an unsorted track.
+        return list(threads.map(Track.of, accepted, names, [clock] * len(names)))
 
 
 def stack(frames: Sequence[pl.DataFrame], clock: Clock, names: Sequence[str] = ()) -> pl.DataFrame:
@@ -90,6 +92,10 @@ def stack(frames: Sequence[pl.DataFrame], clock: Clock, names: Sequence[str] = (
         label += "_"
     types = {frame[name].dtype for frame, layout in zip(frames, layouts, strict=True) for name in layout.values()}
     dtype = types.pop() if len(types) == 1 else clock.dtype or pl.Null()
+    nested: dict[str, bool] = {}
+    for name, own in (column for frame in frames for column in frame.schema.items() if column[1] != pl.Null):
+        if nested.setdefault(name, own.is_nested()) != own.is_nested():
+            raise DataError(f"The column {name!r} is nested in one track and plain in another. Rename one of them.")
     aligned = []
     with explained("The columns of the tracks do not fit in one table"):
         for number, (frame, layout) in enumerate(zip(frames, layouts, strict=True)):
@@ -148,11 +154,17 @@ def key_codes(tracks: Sequence[Track], by: By, *, nulls_equal: bool = False) -> 
         if len({dtype == pl.String for dtype in types}) > 1:
             raise DataError(f"The key {by!r} is text in one track and not in another. Cast one of them.")
     with explained(f"The key {by!r} cannot be compared"):
-        together = pl.concat(keys, how="vertical_relaxed")
-        numbered = together.unique().with_row_index("code")
-        codes = together.join(numbered, on=together.columns, how="left", nulls_equal=nulls_equal, maintain_order="left")
-    flat = codes["code"].cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
+        codes = _numbered(pl.concat(keys, how="vertical_relaxed"), nulls_equal)
+    flat = codes.cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
     return np.split(flat, np.cumsum([len(track) for track in tracks[:-1]], dtype=np.int64))
+
+
+def _numbered(keys: pl.DataFrame, nulls_equal: bool) -> pl.Series:
+    first = keys.to_series()
+    if keys.width == 1 and first.dtype.is_integer() and first.is_between(0, len(first) - 1).all(ignore_nulls=False):
+        return first
+    known = keys.unique().with_row_index("code")
+    return keys.join(known, on=keys.columns, how="left", nulls_equal=nulls_equal, maintain_order="left")["code"]
 
 
 @contextmanager

@@ -127,6 +127,11 @@ def test_or_names_sources_without_overwriting_a_column():
     ]
 
 
+def test_or_refuses_columns_that_cannot_share_a_name():
+    with pytest.raises(DataError, match="'id' is nested in one track"):
+        esp.or_(A, B.with_columns(id=pl.struct(n=1)))
+
+
 def test_each_input_may_have_its_own_predicate():
     where = {1: esp.field("record1.id") == "b2", 2: esp.field("record1.id") == "c1"}
     combined = esp.combine(A.head(2), B, C, within="2s", where=where)
@@ -161,6 +166,7 @@ NUMBERS = pl.DataFrame({"time": [1], "id": [1]})
         ([A, B], {"where": "text"}, "Polars expression"),
         ([A, B], {"withn": "1s"}, "Did you mean 'within'"),
         ([A], {}, "two or more"),
+        ([A, pl.DataFrame({"time": [at(0)], "thing": [object()]})], {}, "Python objects"),
         ([A, [1]], {}, "must be a Polars or pandas frame"),
         ([A, B.drop("start")], {}, "needs a column 'start' or 'time'"),
         ([A, B.cast({"start": str})], {}, "not String"),
@@ -180,3 +186,9 @@ def test_times_and_limits_that_would_overflow_are_refused():
         esp.and_(NUMBERS, pl.DataFrame({"time": pl.Series([2**64 - 1], dtype=pl.UInt64)}))
     with pytest.raises(LimitError, match="2\\*\\*60"):
         esp.and_(NUMBERS, NUMBERS, within=2**63)
+
+
+def test_ties_keep_their_order_however_far_apart_the_times_lie():
+    times = [2**62, 1, -(2**62), 0, 1, 2**62 - 1, 0] * 10
+    ordered = esp.filter(pl.DataFrame({"time": times}).with_row_index())
+    assert ordered.rows() == sorted(enumerate(times), key=lambda row: row[1])

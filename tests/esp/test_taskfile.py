@@ -49,11 +49,16 @@ EventProcessingEngine2 = Long
 Type = OCR
 Languages = en
 
-[Followed]
+[Export]
+Type = XML
+Input0 = Followed.Output
+Input1 = Long.Output
+
+[Followed] // a remark
 Type = AndThen
 Input0 = long.output
 Input1 = Default_Image
-MaxTimeInterval = 2s
+MaxTimeInterval = 2s  # another
 
 # Καταγραφή
 [Long]
@@ -103,6 +108,7 @@ def test_integer_times_need_their_unit():
         (f"Type=And\n{PAIR}By=plate", 3, "A.Result has no column 'plate'"),
         (f"Type=AndThan\n{PAIR}", 4, "Did you mean 'AndThen'"),
         (PAIR, 3, "unknown Type"),
+        ("Type=Filter\nInput=C\nRequiredString=gate #3", 6, "double quotes"),
         ("Type=And\nInput0=C", 3, "two or more"),
         ("Type=Filter\nInput=A.Results", 5, "unknown track 'A.Results'.*Did you mean 'A.Result'"),
         ("Type=Filter\nInput=Mine.Result", 5, "Did you mean Mine.Output"),

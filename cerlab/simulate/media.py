@@ -1,0 +1,73 @@
+"""What video analysis might report from a junction camera and from a news broadcast, with what was planted."""
+
+import sys
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from random import Random
+
+import polars as pl
+
+_MORNING, _EVENING = datetime(2026, 3, 2, 8, tzinfo=UTC), datetime(2026, 3, 2, 20, tzinfo=UTC)
+_PHASES = (("green", 28), ("amber", 3), ("red", 29))
+_PLACES = ("Lisbon", "Nairobi", "Oslo", "Lima", "Hanoi", "Quebec", "Perth", "Tunis")
+_BRANDS = ("Brand A", "Brand B", "Brand C")
+
+
+def junction(seed: int = 3, minutes: int = 5) -> dict[str, pl.DataFrame]:
+    """`lights` and `plates`. The camera reads a plate up to three times as it crosses; `planted` tells who jumped."""
+    random = Random(seed)
+    lights, crossings, clock = [], [], 0
+    for cycle in range(minutes):
+        crossings += [(clock + offset + random.uniform(1, 5), "green") for offset in (0, 10, 20)]
+        for state, seconds in _PHASES:
+            lights.append((clock, clock + seconds, state))
+            if state == "amber" and cycle % 2:
+                crossings.append((clock + random.uniform(0.5, 1.8), state))
+            if state == "red" and cycle % 3 != 1:
+                crossings.append((clock + 0.6 + cycle % 4 * 1.1, state))
+            clock += seconds
+    plates = [f"SIM {number}" for number in random.sample(range(100, 1000), len(crossings))]
+    plates[-2], plates[9] = plates[1], plates[4]  # Two drivers come round again.
+    passes = [(at, plate, light) for (at, light), plate in zip(crossings, plates, strict=True)]
+    reads = [
+        (at + 0.4 * repeat, plate, random.randint(70, 99))
+        for at, plate, _ in passes
+        for repeat in range(random.randint(1, 3))
+    ]
+    return {
+        "lights": _track(lights, ["start", "end", "state"], _MORNING),
+        "plates": _track(reads, ["time", "plate", "confidence"], _MORNING),
+        "planted": _track(passes, ["time", "plate", "light"], _MORNING),
+    }
+
+
+def broadcast(seed: int = 3) -> dict[str, pl.DataFrame]:
+    """`captions` that name a place, `logos`, and the names heard in `speech`. Some are never spoken."""
+    random = Random(seed)
+    captions, logos, speech = [], [], []
+    for story, place in enumerate(_PLACES):
+        start = 36 * story + random.uniform(2, 6)
+        captions.append((start, start + 6, place.upper()))
+        heard = start + random.uniform(1, 11)
+        speech.append((heard, heard + 0.7, place if story % 3 != 2 else _PLACES[story - 1]))
+        if story % 2 == 0:
+            brand, shown = _BRANDS[story // 2 % 3], start + 17
+            logos.append((shown, shown + 9, brand))
+            if story != 4:
+                heard = shown + (4, 13)[story == 2]
+                speech.append((heard, heard + 0.9, brand))
+    tracks = {"captions": captions, "logos": logos, "speech": speech}
+    return {name: _track(rows, ["start", "end", "text"], _EVENING) for name, rows in tracks.items()}
+
+
+def _track(rows: Sequence[tuple[float, object, object]], columns: list[str], origin: datetime) -> pl.DataFrame:
+    times = pl.selectors.by_name("time", "start", "end", require_all=False)
+    frame = pl.DataFrame(rows, columns, orient="row").sort(columns[0])
+    since = ((times * 10).round() * 100).cast(pl.Int64).cast(pl.Duration("ms"))
+    return frame.with_columns(since + origin)
+
+
+if __name__ == "__main__":
+    for name, track in (junction() | broadcast()).items():
+        track.write_csv(Path(sys.argv[1]) / f"{name}.csv", datetime_format="%Y-%m-%dT%H:%M:%S%.3fZ")

@@ -1,0 +1,114 @@
+"""A timeline of tracks in which matched records are joined."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from cerlab.errors import DataError, did_you_mean
+from cerlab.esp.track import time_columns
+from cerlab.frames import Frame, to_frame
+from cerlab.views import style
+from cerlab.views.episodes import gather
+from cerlab.views.lanes import Timeline, as_chart, timeline_spec
+
+MAX_LINKS, MAX_LABELS = 2000, 200
+
+
+def matches(
+    inputs: Mapping[str, Frame],
+    output: Frame,
+    *,
+    name: str = "Output",
+    label: str | None = None,
+    between: Sequence[Any] | None = None,
+    title: str | None = None,
+    width: int = style.WIDTH,
+) -> Timeline:
+    """An operator's inputs and output, a row each. Lines join partners; dots lead from an output record to its source.
+
+    Arguments:
+        inputs: The tracks by name, in the order that the operator took them.
+        name: The name of the output's row.
+        label: A column to write beside the records that have it.
+        between: Draw only this stretch, given as two times.
+    """
+    if not isinstance(inputs, Mapping) or not inputs or name in inputs:
+        raise DataError(f"Give the inputs as a dict from name to track, none of them called {name!r}.")
+    tracks = {str(row): to_frame(track, str(row)) for row, track in [*inputs.items(), (name, output)]}
+    episodes = gather(tracks).only(None, None, between)
+    axis, notes = episodes.axis, []
+    chart = as_chart(timeline_spec(episodes, width) | {"height": 50 * len(tracks)})
+    place: style.Spec = {
+        "x": {"field": "x", "type": "temporal" if axis.dated else "quantitative"},
+        "y": {"field": "row", "type": "nominal"},
+    }
+
+    links = _links(tracks, axis)
+    links = links.filter(pl.any_horizontal(pl.col("x", "x2").is_between(*episodes.domain)))
+    if links.height > MAX_LINKS:
+        notes.append(f"Showing the first {MAX_LINKS:,} of {links.height:,} lines.")
+    lines = alt.Chart({"values": links.head(MAX_LINKS).to_dicts()}).encode(
+        **place, x2={"field": "x2"}, y2={"field": "row2"}
+    )
+    chart.layer += [lines.mark_rule(clip=True, color=style.INK, strokeDash=alt.expr("datum.partner ? [] : [1, 3]"))]
+
+    if label is not None:
+        texts = _labels(tracks, label, axis).filter(pl.col("x").is_between(*episodes.domain))
+        if texts.height > MAX_LABELS:
+            notes.append("Too many records to label; narrow the view with between=.")
+        else:
+            words = alt.Chart({"values": texts.to_dicts()}).encode(**place, text={"field": "text", "type": "nominal"})
+            chart.layer += [words.mark_text(clip=True, align="left", dx=2, dy=alt.expr("datum.dy"), fontSize=9)]
+    if title or notes:
+        chart.title = alt.Title(title or "", subtitle=notes or alt.Undefined)
+    return chart
+
+
+def _starts(track: pl.DataFrame, axis: style.TimeAxis) -> pl.Series:
+    column = track[time_columns(track.columns)["start"]]
+    return column.cast(axis.dtype).to_frame("x").select(axis.position("x")).to_series()
+
+
+def _labels(tracks: Mapping[str, pl.DataFrame], label: str, axis: style.TimeAxis) -> pl.DataFrame:
+    labeled = {row: track for row, track in tracks.items() if label in track.columns}
+    if not labeled or any(track[label].dtype.is_nested() for track in labeled.values()):
+        known = (column for track in tracks.values() for column in track.columns if column != label)
+        raise DataError(f"label= needs a column of plain values, not {label!r}.{did_you_mean(label, known)}")
+    texts = [
+        pl.DataFrame({"x": _starts(track, axis), "text": track[label].cast(pl.String)}).with_columns(row=pl.lit(row))
+        for row, track in labeled.items()
+    ]
+    # Above and below in turn, which keeps neighbors apart.
+    return pl.concat(texts).drop_nulls().sort("x").with_columns(dy=pl.int_range(pl.len()).over("row") % 2 * 26 - 12)
+
+
+def _links(tracks: Mapping[str, pl.DataFrame], axis: style.TimeAxis) -> pl.DataFrame:
+    *inputs, name = tracks
+    output = tracks[name]
+
+    def lines(upper: pl.DataFrame, row: pl.Series | str, lower: pl.DataFrame, row2: pl.Series | str) -> pl.DataFrame:
+        ends = pl.DataFrame({"x": _starts(upper, axis), "x2": _starts(lower, axis)})
+        return ends.with_columns(row=pl.lit(row), row2=pl.lit(row2)).with_columns(partner=pl.col("row2") != name)
+
+    def sources(records: pl.DataFrame, otherwise: str) -> pl.Series | str:
+        """The rows that records name in the column that Or and Combine add."""
+        column = max((column for column in records.columns if column.rstrip("_") == "track"), default=None)
+        if column is None or records[column].dtype != pl.String:
+            return otherwise
+        known = {f"input{n}": row for n, row in enumerate(inputs)} | {row: row for row in inputs}
+        return records[column].replace_strict(known, default=otherwise, return_dtype=pl.String)
+
+    links = [lines(output, sources(output, inputs[0]), output, name)]
+    if output.schema == tracks[inputs[0]].schema:
+        inputs = inputs[:1]  # The records were only selected: any members are from an earlier operator.
+    if isinstance(output.schema.get("combined"), pl.List) and len(inputs) > 1:
+        pairs = output.explode("combined").drop_nulls("combined")
+        partners = pairs["combined"].struct.unnest()
+        links.append(lines(pairs, inputs[0], partners, sources(partners, inputs[1])))
+    for number in range(1, len(inputs)):
+        if isinstance(output.schema.get(f"record{number}"), pl.Struct):
+            upper, lower = (output[f"record{n}"].struct.unnest() for n in (number - 1, number))
+            links.append(lines(upper, inputs[number - 1], lower, inputs[number]))
+    return pl.concat(links).unique(maintain_order=True).sort("x", maintain_order=True)
