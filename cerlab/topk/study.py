@@ -1,8 +1,9 @@
 """What each method costs as one setting at a time is varied."""
 
 import time
+import timeit
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import polars as pl
@@ -48,20 +49,16 @@ def sweep(
     def measure(window: int, step: int, rate: float, events: int, depth: int) -> list[tuple[Any, ...]]:
         reads = make_reads(stages_of(events), window + seconds, rate=rate)
         filling, measured = reads.filter(pl.col("time") <= window), reads.filter(pl.col("time") > window)
-        once = _check_every_definition(catalog_of(events, "stage count"), filling, k)
+        stats = Stats()
+        once = _cost(stats, partial(_check_every_definition, catalog_of(events, "stage count"), stats, filling, k))
         costs = {TRADITIONAL: [cost * len(measured) for cost in once]}
         for method in METHODS:
             catalog = catalog_of(events, method)
             catalog.index.trim(0)
             ranker = Ranker(catalog, k=k, window=window, step=step, depth=depth)
             ranker.advance(window - step)  # so that filling the window costs one ranking, not one for each step
-            ranker.push(filling)
-            ranker.advance(window)
-            stats = ranker.stats
-            rows, queries, began = stats.rows, stats.queries, time.process_time()
-            ranker.push(measured)
-            ranker.advance(window + seconds)
-            costs[method] = [stats.rows - rows, stats.queries - queries, 1000 * (time.process_time() - began)]
+            _feed(ranker, filling, window)
+            costs[method] = _cost(ranker.stats, partial(_feed, ranker, measured, window + seconds))
         return [(method, *(cost * 60 / seconds for cost in spent)) for method, spent in costs.items()]
 
     rows = [
@@ -73,12 +70,24 @@ def sweep(
     return pl.DataFrame(rows, ["setting", "value", "method", "rows", "queries", "ms"], orient="row")
 
 
-def _check_every_definition(catalog: Catalog, reads: pl.DataFrame, k: int) -> tuple[int, int, float]:
-    """The rows, queries and milliseconds that it takes to fetch and score the whole catalog once."""
-    index, stats, began = catalog.index, Stats(), time.process_time()
+def _cost(stats: Stats, work: Callable[[], object]) -> list[float]:
+    """Rows, queries and CPU milliseconds. `timeit` holds off the garbage collector, whose pauses would swamp them."""
+    rows, queries = stats.rows, stats.queries
+    seconds = timeit.timeit(work, timer=time.process_time, number=1)
+    return [stats.rows - rows, stats.queries - queries, 1000 * seconds]
+
+
+def _feed(ranker: Ranker, reads: pl.DataFrame, until: int) -> None:
+    ranker.push(reads)
+    ranker.advance(until)
+
+
+def _check_every_definition(catalog: Catalog, stats: Stats, reads: pl.DataFrame, k: int) -> pl.DataFrame:
+    """The traditional method at one read: fetch and score the whole catalog."""
+    index = catalog.index
     with index.session(stats):
-        stages = pl.DataFrame([*map(tuple, index.fetch(sa.select(*STAGE.c["c", "p", "v"])))], list("cpv"), orient="row")
+        rows = [tuple(row) for row in index.fetch(sa.select(*STAGE.c["c", "p", "v"]))]
     p = pl.col("primitive").cast(pl.String).replace_strict(index.primitives, default=None)
     seen = reads.group_by("entity", p=p).agg(pl.col("confidence").max())
-    seen.join(stages, on="p").group_by("entity", "c").agg(score=pl.col("v").dot("confidence")).top_k(k, by="score")
-    return stats.rows, stats.queries, 1000 * (time.process_time() - began)
+    scores = seen.join(pl.DataFrame(rows, ["c", "p", "v"], orient="row"), on="p").group_by("entity", "c")
+    return scores.agg(score=pl.col("v").dot("confidence")).top_k(k, by="score")

@@ -94,7 +94,11 @@ def evidence(ranks: Frame) -> Figure:
     color = alt.Color("primitive:N", scale=style.color_scale(names), legend=style.legend(names))
     layers = [
         bars.encode(
-            x=alt.X("contribution:Q", title="Score"), y=y, color=color, order="position", tooltip=parts.columns
+            x=alt.X("contribution:Q", title="Score").axis(grid=False),
+            y=y,
+            color=color,
+            order="position",
+            tooltip=parts.columns,
         ),
         alt.Chart(labels)
         .mark_text(align="left", dx=6, limit=300, color=style.MUTED)
