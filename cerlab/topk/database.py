@@ -140,8 +140,11 @@ class Database:
 
 
 def _insert(connection: sa.Connection, table: sa.Table, rows: pl.DataFrame) -> None:
+    """Bulk loading, several times faster than through a dict for each row."""
     for part in rows.iter_slices(100_000):
-        if connection.dialect.name == "sqlite":  # plain tuples load several times faster than SQLAlchemy's dicts
+        if connection.dialect.name == "sqlite":
             connection.exec_driver_sql(str(table.insert().compile(connection)), part.rows())
         else:
-            connection.execute(table.insert().returning(sa.literal_column("1")), part.to_dicts())  # many rows a trip
+            arrays = ", ".join(f"%s::{column.type.compile(connection.dialect)}[]" for column in table.c)
+            values = tuple(column.to_list() for column in part)
+            connection.exec_driver_sql(f"INSERT INTO {table.name} SELECT * FROM unnest({arrays})", values)
