@@ -1,5 +1,39 @@
 """A workbench for complex event recognition."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from cerlab.errors import CerlabError, CerlabWarning
 
-__all__ = ["CerlabError", "CerlabWarning"]
+if TYPE_CHECKING:
+    from cerlab.calculus import Events, Result, RuleError, Rules, read_rtec, recognize
+    from cerlab.readers import load_report, read_rfid, read_table
+
+__all__ = [
+    "CerlabError",
+    "CerlabWarning",
+    "Events",
+    "Result",
+    "RuleError",
+    "Rules",
+    "load_report",
+    "read_rfid",
+    "read_rtec",
+    "read_table",
+    "recognize",
+]
+_READERS = ("load_report", "read_rfid", "read_table")
+_PACKAGES = ("calculus", "cluster", "datasets", "esp", "fleet", "ontology", "readers", "simulate", "topk", "views")
+
+
+def __getattr__(name: str) -> Any:
+    """Each part is imported when it is first used, which keeps `import cerlab` quick."""
+    if name in _PACKAGES:
+        return importlib.import_module(f"cerlab.{name}")
+    if name in __all__:
+        return getattr(importlib.import_module("cerlab.readers" if name in _READERS else "cerlab.calculus"), name)
+    raise AttributeError(f"module 'cerlab' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_PACKAGES]

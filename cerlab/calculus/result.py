@@ -1,0 +1,180 @@
+"""What recognition gives: frames of intervals and events, and the reasons for them."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from functools import cached_property
+from html import escape
+
+import polars as pl
+
+from cerlab.calculus import output
+from cerlab.calculus.batch import Batch
+from cerlab.calculus.clock import Span, Time
+from cerlab.calculus.events import UnknownNameError, as_events, typed
+from cerlab.calculus.explain import Explainer
+from cerlab.calculus.explanation import Explanation
+from cerlab.calculus.parameters import Params
+from cerlab.calculus.plans import Node
+from cerlab.calculus.rules import Rules
+from cerlab.calculus.run import Run
+from cerlab.calculus.setting import Column, Setting
+from cerlab.calculus.sorts import Position
+from cerlab.calculus.tables import Table
+from cerlab.calculus.terms import show
+from cerlab.errors import DataError, did_you_mean, warn
+from cerlab.frames import Frame
+
+
+def recognize(
+    rules: Rules,
+    events: Mapping[str, Frame],
+    *,
+    facts: Mapping[str, Frame] | None = None,
+    params: Params | None = None,
+    start: Time | None = None,
+    end: Time | None = None,
+    tick: Span = 1,
+) -> "Result":
+    """The intervals and events that the rules find in the records after `start` and up to `end`."""
+    events = as_events(events)
+    run = Batch(Setting(rules, facts, params, events.symbols), events, start, end, tick)
+    for note in _notes(run):
+        warn(note)
+    return Result(run)
+
+
+class Result:
+    """The answer of a run. `result[name]` is a frame with a row for each episode of a fluent, or each event."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.rules, self.inputs, self.ignored = run.rules, run.events, run.ignored
+        self.params = dict(run.setting.params)
+        self.notes = [*run.rules.notes, *_notes(run)]
+
+    @property
+    def fluents(self) -> list[str]:
+        return self.rules.fluents
+
+    @property
+    def start(self) -> int | datetime | None:
+        return self.run.clock.time(self.run.start) if self.run.bounded else None
+
+    @property
+    def end(self) -> int | datetime | None:
+        return self.run.clock.time(self.run.end) if self.run.bounded else None
+
+    @cached_property
+    def intervals(self) -> pl.DataFrame:
+        """All output fluents: fluent, args, value, start and end, which is null while open."""
+        return output.intervals(self.run, self._tables("fluent")).sort("fluent", "args", "value", "start")
+
+    @cached_property
+    def events(self) -> pl.DataFrame:
+        """All output events: event, args and time."""
+        return output.events(self.run, self._tables("event")).sort("event", "args", "time")
+
+    def _tables(self, space: str) -> list[tuple[Node, Table]]:
+        """One table for each name and arity, since nodes of one name may give touching intervals of one pair."""
+        groups: dict[object, list[Node]] = {}
+        for node in self.rules.nodes:
+            if node.is_output and node.space == space:
+                groups.setdefault(node.signature, []).append(node)
+        return [(nodes[0], self.run.merged(nodes)) for nodes in groups.values()]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.rules.fluents or name in self.rules.output_events
+
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        nodes = self.rules.outputs(name)
+        if not nodes:
+            known = [*self.rules.fluents, *self.rules.output_events]
+            raise UnknownNameError(f"The rules define no {name!r}.{did_you_mean(str(name), known)}")
+        node = nodes[0]
+        if any((other.space, other.arity) != (node.space, node.arity) for other in nodes):
+            raise DataError(f"{name!r} has several forms, so it has no one frame. Filter .intervals or .events.")
+        run, table, columns = self.run, self.run.merged(nodes), self._columns(node)
+        if node.space == "fluent":
+            table, start, end = output.shown(run, table)
+            times = {"start": start, "end": end, "duration": end - start}
+        else:
+            times = {"time": run.clock.decode(table[-1])}
+        cells = zip(columns.items(), table.columns, strict=False)
+        frame = pl.DataFrame({label: typed(run.symbols, column, dtype) for (label, dtype), column in cells} | times)
+        return frame.sort(*list(columns)[: node.arity], next(iter(times)), maintain_order=True)
+
+    def _columns(self, node: Node) -> dict[str, pl.DataType | None]:
+        """Names and types for a node's arguments and value: those of the input columns that feed them."""
+        given, width = self.run.setting.columns(self.run.events), node.arity + (node.space == "fluent")
+        positions = [Position(node.space, node.name, width, at) for at in range(width)]
+        sources: list[Column | None] = [
+            next((column for at, column in given.items() if at in self.rules.sorts[position]), None)
+            for position in positions
+        ]
+        names = [source and source[0] for source in sources[: node.arity]]
+        reserved = {"value", "start", "end", "duration"} if node.space == "fluent" else {"time"}
+        labels: list[str] = []
+        for position, name in zip(positions, names, strict=False):
+            if name is None or names.count(name) > 1:
+                name = output.label(self.rules.sorts.variable_names.get(position), position.column)
+            labels.append(f"{name}_{position.column + 1}" if name in reserved or name in labels else name)
+        return {label: source and source[1] for label, source in zip([*labels, "value"], sources, strict=False)}
+
+    def rerun(
+        self, params: Params | None = None, rules: Rules | str | None = None, events: Mapping[str, Frame] | None = None
+    ) -> "Result":
+        """The result with some things changed. Only what lies downstream of a change is computed again."""
+        run = self.run
+        if not isinstance(run, Batch):
+            raise DataError("A monitor has forgotten old events, so its result cannot be run again. Use recognize.")
+        inputs = run.events if events is None else as_events(events, run.symbols)
+        rules = Rules(rules, predicates=self.rules.predicates) if isinstance(rules, str) else rules or self.rules
+        if rules is self.rules:
+            setting = run.setting.with_params(params or {})
+        else:
+            # A value that was never overridden follows the new text.
+            kept = {
+                name: value
+                for name, value in self.params.items()
+                if name in rules.parameters and value != self.rules.parameters[name].default
+            }
+            setting = Setting(rules, run.setting.frames, {**kept, **(params or {})}, run.symbols)
+        return Result(Batch(setting, inputs, *run.asked, earlier=run))
+
+    def why(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
+        """The rules, input rows and parameters that began and ended the interval at `at`, or caused an event."""
+        return Explainer(self.run).why(fluent, args, value, at)
+
+    def why_not(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
+        """The nearest miss of each rule that could have made the fluent hold at `at`."""
+        return Explainer(self.run).why_not(fluent, args, value, at)
+
+    def _counts(self) -> dict[str, int]:
+        counts = dict.fromkeys([*self.rules.fluents, *self.rules.output_events], 0)
+        for node, table in self._tables("fluent"):
+            counts[node.name] += output.shown(self.run, table)[0].size
+        for node, table in self._tables("event"):
+            counts[node.name] += table.size
+        return counts
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{name}: {count:,}" for name, count in self._counts().items())
+        return "\n".join([f"{type(self).__name__}({counts})", *self.notes])
+
+    def _repr_html_(self) -> str:
+        rows = "".join(
+            f"<tr><td style='text-align:left'>{escape(name)}</td><td>{count:,}</td></tr>"
+            for name, count in self._counts().items()
+        )
+        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
+        head = "<thead><tr><th style='text-align:left'>recognized</th><th>count</th></tr></thead>"
+        return f"<div class='tex2jax_ignore mathjax_ignore'><table>{head}<tbody>{rows}</tbody></table><ul>{notes}</ul></div>"
+
+
+def _notes(run: Run) -> list[str]:
+    dropped = [
+        f"{count:,} initiations of {node.name} were ignored: no grounding allows values such as "
+        f"{show(run.symbols.term(example), quoted=True)}."
+        for node, (count, example) in run.dropped.items()
+    ]
+    return [*run.notes, *dropped]

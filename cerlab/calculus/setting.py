@@ -1,0 +1,173 @@
+"""Rules together with their facts and parameters, and the checks that need the data's names and types."""
+
+from collections.abc import Iterator, Mapping
+from copy import copy
+from typing import TypeAlias
+
+import polars as pl
+
+from cerlab.calculus.cells import Symbols
+from cerlab.calculus.events import Events, complete
+from cerlab.calculus.parameters import THRESHOLD, Params
+from cerlab.calculus.planner import SORT
+from cerlab.calculus.plans import LOOKUPS, Goal, Node, walk
+from cerlab.calculus.records import columns_read
+from cerlab.calculus.rules import Rules
+from cerlab.calculus.sorts import Position, leaves
+from cerlab.calculus.tables import Table
+from cerlab.calculus.terms import Place, Signature, Term, arguments, show, variables
+from cerlab.errors import DataError, did_you_mean
+from cerlab.frames import Frame, to_frame
+
+Column: TypeAlias = tuple[str, pl.DataType]
+
+
+class Setting:
+    """All that a run needs apart from events and bounds."""
+
+    def __init__(
+        self, rules: Rules, facts: Mapping[str, Frame] | None, params: Params | None, symbols: Symbols
+    ) -> None:
+        if not isinstance(rules, Rules):
+            raise DataError(f"Expected Rules, not {type(rules).__name__}. Write Rules(text) or Rules.read(path).")
+        self.rules, self.symbols, self.params = rules, symbols, rules.settle(params)
+        self.frames = {name: complete(to_frame(frame, f"Fact {name!r}"), name) for name, frame in (facts or {}).items()}
+        self._check_facts()
+        self.facts = {key: self._table(key) for key in {*rules.program.facts, *self._given()}}
+
+    def with_params(self, params: Params) -> "Setting":
+        setting = copy(self)
+        setting.params = self.rules.settle({**self.params, **params})
+        setting.facts = self.facts | {THRESHOLD: setting._table(THRESHOLD)}
+        return setting
+
+    def _given(self) -> list[Signature]:
+        return [(name, frame.width) for name, frame in self.frames.items()]
+
+    def _table(self, key: Signature) -> Table:
+        rows = [arguments(clause.head) for clause in self.rules.program.facts.get(key, [])]
+        if key == THRESHOLD:
+            rows = [(name, self.params.get(name, value)) for name, value in rows]  # type: ignore[arg-type]
+        parts = [Table(map(self.symbols.cells, zip(*rows, strict=True)), size=len(rows))]
+        if key in self._given():
+            parts.append(Table(map(self.symbols.encode, self.frames[key[0]].get_columns())))
+        return Table.stack(parts, key[1])
+
+    def _check_facts(self) -> None:
+        program, given = self.rules.program, self._given()
+        known = {*program.definitions, *program.dynamic, *program.domains, *given}
+        for goal in (goal for node in self.rules.nodes for goal in node.lookups if goal.op == "fact"):
+            frame = self.frames.get(goal.name)
+            if frame is not None and not any(key in given for key in self._uses(goal.name)):
+                raise goal.place.error(
+                    f"{goal.name} has {len(goal.args)} arguments here, but its frame has {frame.width} columns: "
+                    f"{', '.join(frame.columns)}."
+                )
+            if goal.signature not in known and not goal.name.startswith(SORT):
+                hint = did_you_mean(goal.name, [name for name, _ in known])
+                raise goal.place.error(
+                    f"There is no predicate {goal.name}/{len(goal.args)}. Define it, or give it in facts=."
+                    + (hint if "mean" in hint else "")
+                )
+        for name, arity in given:
+            if (name, arity) == THRESHOLD and self.rules.parameters:
+                raise DataError("Parameters are set with params=, not with facts=.")
+            if not program.has_table((name, arity)):
+                raise DataError(f"The rules define {name}. To add facts to it, write :- dynamic {name}/{arity}.")
+
+    def _uses(self, name: str) -> set[Signature]:
+        return {goal.signature for node in self.rules.nodes for goal in node.lookups if goal.name == name}
+
+    def columns(self, events: Events) -> dict[Position, Column]:
+        """The name and type of the user's column at each position that inputs and facts fill."""
+        found = {}
+        for node, goal in self.rules.mentions.items():
+            if given := events.inputs.get(node.name):
+                for at, label in enumerate(columns_read(node, given, goal.place)):
+                    found[Position(node.space, node.name, len(goal.args), at)] = label, given.schema[label]
+        for name, frame in self.frames.items():
+            found |= {Position("fact", name, frame.width, at): column for at, column in enumerate(frame.schema.items())}
+        return found
+
+    def check(self, events: Events) -> list[str]:
+        """Refuses inputs that cannot fit the rules, and gives notes on those that probably don't."""
+        for name, given in events.inputs.items():
+            outputs = [] if any(node.name == name for node in self.rules.mentions) else self.rules.outputs(name)
+            if outputs and given.table.size:
+                raise (
+                    outputs[0]
+                    .plans[0]
+                    .clause.place.error(f"The rules define {name}, so rename the input of that name.")
+                )
+        sizes = {name: given.table.size for name, given in events.inputs.items()}
+        sizes |= {name: len(frame) for name, frame in self.frames.items()}
+        columns = {position: column for position, column in self.columns(events).items() if sizes[position.name]}
+        columns = {position: column for position, column in columns.items() if column[1] != pl.Object}
+        for node in self.rules.nodes:
+            for plan in node.plans:
+                _check_numbers(list(walk(plan.goals)), columns)
+        return list(dict.fromkeys(self._mismatches(columns)))
+
+    def _mismatches(self, columns: Mapping[Position, Column]) -> Iterator[str]:
+        """Text never equals a number, nor 2 the decimal 2.0, so such a match would fail without a sign."""
+        for sort in self.rules.sorts:
+            kinds = {_kind(columns[at][1]): f"column {columns[at][0]!r} of {at.name}" for at in sort if at in columns}
+            if len(kinds) > 1:
+                (one, here), (other, there), *_ = kinds.items()
+                yield f"The rules match {here} ({one}) with {there} ({other}), which are never equal. Cast one."
+            for at in sort if len(kinds) == 1 else []:
+                ((kind, here),) = kinds.items()
+                for term, place in self._constants(at):
+                    if _KINDS.get(type(term), "text") != kind:
+                        yield (
+                            f"{place}: {show(term, quoted=True)} never equals {here}, which holds {kind}. "
+                            "Cast the column, quote text, or compare numbers with =:=."
+                        )
+
+    def _constants(self, at: Position) -> list[tuple[Term, Place]]:
+        """What rules write at a position, unless its column is only part of what may stand there."""
+        facts = self.rules.program.facts.get((at.name, at.width), []) if at.space == "fact" and not at.inside else []
+        written = [(arguments(clause.head)[at.column], clause.place) for clause in facts[:1]]
+        if (at.space, (at.name, at.width - (at.space == "fluent"))) not in self.rules.defined:
+            written += [(term, plan.clause.place) for term, plan in self.rules.sorts.constants.get(at, [])]
+        return written
+
+    def absent(self, events: Events) -> list[str]:
+        """A note for each input that the rules read and the events lack."""
+        read = {node.name for node in self.rules.mentions}
+        others = [*(name for name in events if name not in read), *self.rules.output_events, *self.rules.fluents]
+        return [_absent(node, goal, others) for node, goal in self.rules.mentions.items() if node.name not in events][
+            ::-1
+        ]
+
+
+_KINDS = {int: "integers", float: "decimals"}
+
+
+def _kind(dtype: pl.DataType) -> str:
+    return "integers" if dtype.is_integer() else "decimals" if dtype.is_numeric() or dtype.is_temporal() else "text"
+
+
+def _absent(node: Node, goal: Goal, others: list[str]) -> str:
+    hint = did_you_mean(node.name, [name for name in others if name != node.name])
+    return f"{goal.place}: the data has no {node.space} {node.name!r}.{hint if 'mean' in hint else ''}"
+
+
+def _check_numbers(goals: list[Goal], columns: Mapping[Position, Column]) -> None:
+    """Refuses arithmetic on a column of text, unless the rule tests what is in it."""
+    texts = {
+        term: f"column {columns[at][0]!r} of {at.name}"
+        for goal in goals
+        if goal.op in LOOKUPS
+        for at, term in leaves(goal.space, goal.name, goal.args)
+        if at in columns and columns[at][1] in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
+    }
+    for goal in goals:
+        for var in variables(*goal.args) if goal.op in ("is", "compare", "type") else []:
+            if goal.op == "type":
+                texts.pop(var, None)
+            elif var in texts:
+                raise goal.place.error(
+                    f"{var} is used as a number, but {texts[var]} holds text. "
+                    "Compare text with = or \\=, or cast the column to a number."
+                )
