@@ -10,16 +10,16 @@ from os import PathLike
 from typing import Any, TypeAlias
 
 import polars as pl
-from rdflib import OWL, RDF, RDFS, Graph, Literal, URIRef
+from rdflib import OWL, RDFS, BNode, Graph, Literal, URIRef
 
 from cerlab.durations import Duration
 from cerlab.errors import DataError, did_you_mean, warn
-from cerlab.ontology.alerts import Sink, Watch
+from cerlab.ontology.alerts import Sink
 from cerlab.ontology.axioms import AxiomReader, is_hidden
 from cerlab.ontology.explain import Rewriting
-from cerlab.ontology.files import WASTEWATER, read_files
+from cerlab.ontology.files import WASTEWATER, read_files, signature
 from cerlab.ontology.mapping import UNNAMED_BARRIER, Mapping
-from cerlab.ontology.patterns import Patterns, Recognizer
+from cerlab.ontology.patterns import Patterns, Recognizer, no_episodes
 from cerlab.ontology.relations import Relation
 from cerlab.ontology.rewriting import Branch, covers, entailed, fold
 from cerlab.ontology.runs import Feed, Runs
@@ -28,7 +28,8 @@ from cerlab.ontology.solve import answer, solve
 from cerlab.ontology.sparql import Known, parse
 from cerlab.ontology.store import Facts, Store
 from cerlab.ontology.syntax import Query
-from cerlab.ontology.terms import BUILT_IN_CLASSES, BUILT_IN_PROPERTIES, W3C_BUILT_IN, WW, Atom, Names
+from cerlab.ontology.terms import BUILT_IN_CLASSES, BUILT_IN_PROPERTIES, RESULT, WW, Atom, Names
+from cerlab.ontology.watch import Watch
 
 Mappings: TypeAlias = Mapping | abc.Sequence[Mapping]
 Data: TypeAlias = Mappings | Graph | None
@@ -39,7 +40,7 @@ class Ontology:
 
     def __init__(self, graph: Graph, prefixes: dict[str, str], rule_params: abc.Mapping[str, float]) -> None:
         self._graph, self._rule_params = graph, rule_params
-        self._classes, self._properties, individuals = _signature(graph)
+        self._classes, self._properties, individuals = signature(graph)
         self._classes |= BUILT_IN_CLASSES
         self._properties |= BUILT_IN_PROPERTIES
         self._names = Names(prefixes, self._classes | self._properties | individuals | {UNNAMED_BARRIER})
@@ -199,7 +200,7 @@ class Ontology:
             self, self._parse(sparql, mappings), feed := self._feed(mappings), name or _tidy(sparql), hold_off=hold_off
         )
         feed.read_tables()
-        watch.update()
+        watch._update()
         return watch.alerts
 
     def watch(
@@ -224,9 +225,7 @@ class Ontology:
         return Watch(self, query, feed, name or _tidy(sparql), (on_alert, on_clear), hold_off, lateness)
 
     def _parse(self, sparql: str, data: Data) -> Query:
-        classes, properties, _ = (
-            _signature(data, individuals=False) if isinstance(data, Graph) else (set(), set(), None)
-        )
+        classes, properties, _ = signature(data, individuals=False) if isinstance(data, Graph) else (set(), set(), None)
         individuals = None if isinstance(data, Graph) else self._names.iris
         return parse(sparql, self._names, Known(self._classes | classes, self._properties | properties, individuals))
 
@@ -242,16 +241,12 @@ class Ontology:
         if data is None:
             return self._static
         if isinstance(data, Graph):
-            for triple in (
-                t
-                for p in _HIERARCHY
-                for t in data.triples((None, p, None))
-                if isinstance(t[0], URIRef) and isinstance(t[2], URIRef)
-            ):
-                if triple not in self._graph:
-                    warn("Axioms in the data graph are not used; load them with Ontology.read.")
-                    break
-            return replace(self._static, facts=[*self._static.facts, Facts(data)])
+            axioms = (triple for p in _HIERARCHY for triple in data.triples((None, p, None)))
+            if any(BNode not in map(type, axiom) and axiom not in self._graph for axiom in axioms):
+                warn("Axioms in the data graph are not used; load them with Ontology.read.")
+            store = replace(self._static, facts=[*self._static.facts, Facts(data)])
+            unseen = store.episode_classes and (None, URIRef(RESULT), None) in data
+            return replace(store, episodes=cache(_not_from_a_graph)) if unseen else store
         feed = self._feed(data).read_tables()
         if not self._static.episode_classes:
             return feed.store
@@ -272,51 +267,10 @@ class Ontology:
 _HIERARCHY = (RDFS.subClassOf, RDFS.subPropertyOf, RDFS.domain, RDFS.range, OWL.equivalentClass, OWL.inverseOf)
 
 
+def _not_from_a_graph() -> pl.DataFrame:
+    warn("Rules run on mappings only, so no episode is found among the observations of a graph.")
+    return no_episodes(pl.Datetime("us", "UTC"))
+
+
 def _tidy(sparql: str) -> str:
     return " ".join(sparql.split())
-
-
-def _signature(graph: Graph, *, individuals: bool = True) -> tuple[set[str], set[str], set[str]]:
-    """The classes, properties and individuals that a graph names, declared or not."""
-
-    def named(nodes: abc.Iterable[object]) -> set[str]:
-        return {str(node) for node in set(nodes) if isinstance(node, URIRef) and not str(node).startswith(W3C_BUILT_IN)}
-
-    def ends(*relations: URIRef) -> list[object]:
-        return [node for relation in relations for pair in graph.subject_objects(relation) for node in pair]
-
-    lists = [
-        item for p in (OWL.intersectionOf, OWL.unionOf) for head in graph.objects(None, p) for item in graph.items(head)
-    ]
-    classes = named(
-        [*ends(RDFS.subClassOf, OWL.equivalentClass, OWL.disjointWith, OWL.complementOf, OWL.someValuesFrom), *lists]
-    )
-    classes |= named(node for p in (RDF.type, RDFS.domain, RDFS.range) for node in graph.objects(None, p))
-    classes |= named(
-        [
-            *graph.subjects(RDF.type, OWL.Class),
-            *graph.subjects(RDF.type, RDFS.Class),
-            *graph.subjects(URIRef(WW + "rules")),
-        ]
-    )
-    kinds = [
-        kind
-        for kind in set(graph.objects(None, RDF.type))
-        if str(kind).startswith(W3C_BUILT_IN) and str(kind).endswith("Property")
-    ]
-    properties = named(
-        ends(RDFS.subPropertyOf, OWL.equivalentProperty, OWL.inverseOf, OWL.propertyDisjointWith, OWL.onProperty)
-    )
-    properties |= named(
-        [
-            *graph.subjects(RDFS.domain),
-            *graph.subjects(RDFS.range),
-            *(p for k in kinds for p in graph.subjects(RDF.type, k)),
-        ]
-    )
-    properties |= {str(p) for p in set(graph.predicates()) if not str(p).startswith(str(OWL))} | {
-        str(RDFS.label),
-        str(RDFS.comment),
-    }
-    others = named(graph.all_nodes()) - named(graph.subjects(RDF.type, OWL.Ontology)) if individuals else set()
-    return classes, properties, others - classes - properties

@@ -9,15 +9,20 @@ from urllib.parse import quote
 import polars as pl
 from rdflib import URIRef
 
+from cerlab.calculus import Rules, recognize
 from cerlab.durations import to_timedelta
 from cerlab.errors import DataError, SourceError, did_you_mean, warn
 from cerlab.ontology.relations import EPISODE_IRI
 from cerlab.ontology.rewriting import Branch, fold
-from cerlab.ontology.runs import Feed, Runs
+from cerlab.ontology.runs import Feed, Runs, members
 from cerlab.ontology.site import Site
 from cerlab.ontology.store import Store
 from cerlab.ontology.tbox import TBox
-from cerlab.ontology.terms import WW, Atom, local_name
+from cerlab.ontology.terms import EPISODE_PROPERTIES, WW, Atom, local_name
+
+_CALL, _FLUENT = r"\b([a-z]\w*)\(", r"\b([a-z]\w*)\(\s*\w+\s*\)\s*=(?![<:\\=])"
+_HEAD = r"(?:^|\.)\s*(?:happensAt\(\s*)?([a-z]\w*)"
+_FLUENT_HEAD = r"(?:^|\.)\s*(?:initiatedAt|terminatedAt|holdsFor)\(\s*([a-z]\w*)"
 
 
 def rule_name(iri: str) -> str:
@@ -30,39 +35,30 @@ class Patterns:
     """The rules of all event classes as one event description, and what each name in it stands for."""
 
     def __init__(self, site: Site, tbox: TBox, classes: set[str], properties: set[str]) -> None:
-        from cerlab import Rules
-
         texts: dict[str, str] = {}
         for node, rules in sorted(site.graph.subject_objects(URIRef(WW + "rules"))):
             texts[str(node)] = texts.get(str(node), "") + f"{rules}\n"
         self.site, self.classes = site, {rule_name(iri): iri for iri in texts}
-        code = re.sub(r"%.*", "", "".join(texts.values()))
-        fluents, called = (
-            set(re.findall(r"\b([a-z]\w*)\(\w+\)\s*=(?![<:\\=])", code)),
-            set(re.findall(r"\b([a-z]\w*)\(", code)),
-        )
-        own = set(re.findall(r"(?:^|\.)\s*(?:(?:initiatedAt|terminatedAt|holdsFor|happensAt)\(\s*)?([a-z]\w*)\(", code))
-        self.inputs: dict[str, str] = {}
+        self.inputs: dict[str, str] = {}  # The classes of readings that the rules ask about.
         self.facts: dict[str, Atom] = {}
+        self.reach = {iri: to_timedelta(t, "evidenceWithin") for iri, t in site.links(WW + "evidenceWithin").items()}
+        code = _uncommented("".join(texts.values()))
+        fluents, defined = set(re.findall(_FLUENT, code)), _defined_fluents(texts, classes)
+        unknown = set(re.findall(_CALL, code)) - set(re.findall(_HEAD, code)) - defined
         added = ""
-        for iri in sorted(classes | properties):
-            if (name := rule_name(iri)) in called - own or iri in texts:
-                if self.classes.get(name, iri) != iri or name in self.inputs | self.facts:
-                    raise DataError(f"Two terms of the ontology are both {name!r} to the rules; rename one.")
-                parts = [part for part, sub in self.classes.items() if sub in tbox.below(iri)]
-                if iri in texts:
-                    continue
-                if iri in properties or name not in fluents:
-                    self.facts[name] = Atom(iri, ("?a", "?b") if iri in properties else ("?a",))
-                    added += f":- dynamic {name}/{len(self.facts[name].terms)}.\n"
-                elif parts:
-                    goals = "".join(f"holdsFor({part}(B)=true, I{part}), " for part in parts)
-                    added += f"holdsFor({name}(B)=true, I) :- {goals}union_all([I{', I'.join(parts)}], I).\n"
-                else:
-                    self.inputs[name] = iri
-        for name, iri in self.classes.items():
-            if name not in own & fluents:
-                raise DataError(f"The rules of {local_name(iri)} must define the fluent {name}(Barrier)=true.")
+        for iri in sorted(classes | properties - EPISODE_PROPERTIES.keys()):
+            if (name := rule_name(iri)) not in unknown:
+                continue
+            if name in self.inputs | self.facts:
+                raise DataError(f"Two terms of the ontology are both {name!r} to the rules; rename one.")
+            if name not in fluents:
+                self.facts[name] = Atom(iri, ("?a", "?b") if iri in properties else ("?a",))
+                added += f":- dynamic {name}/{len(self.facts[name].terms)}.\n"
+            elif parts := [part for part, sub in self.classes.items() if sub in tbox.below(iri)]:
+                goals = "".join(f"holdsFor({part}(B)=true, I{part}), " for part in parts)
+                added += f"holdsFor({name}(B)=true, I) :- {goals}union_all([I{', I'.join(parts)}], I).\n"
+            elif iri in classes:
+                self.inputs[name] = iri
         try:
             self.rules = Rules("".join(texts.values()) + added)
         except SourceError as error:
@@ -75,12 +71,25 @@ class Patterns:
         self.needs = {name: self.rules.needs(name) for name in self.classes}
         for name in set().union(*self.needs.values()) - self.inputs.keys():
             hint = did_you_mean(name, map(rule_name, classes))
-            raise DataError(
-                f"The rules use {name!r}, which is no class of the ontology, as in {name}(Barrier)=true.{hint}"
-            )
-        self.reach = {
-            iri: to_timedelta(text, "evidenceWithin") for iri, text in site.links(WW + "evidenceWithin").items()
-        }
+            raise DataError(f"The rules use {name!r}, which is no class asked for as {name}(Barrier)=true.{hint}")
+
+
+def _uncommented(rules: str) -> str:
+    return re.sub(r"(?s:/\*.*?\*/)|%.*", "", rules)
+
+
+def _defined_fluents(texts: dict[str, str], classes: set[str]) -> set[str]:
+    """All rules share one set of names, so a clash would mix two classes' episodes."""
+    owners: dict[str, str] = {}
+    for iri, text in texts.items():
+        own = set(re.findall(_FLUENT_HEAD, _uncommented(text)))
+        if (name := rule_name(iri)) not in own or not re.search(rf"\b{name}\(\s*\w+\s*\)\s*=\s*true", text):
+            raise DataError(f"The rules of {local_name(iri)} must define the fluent {name}(Barrier)=true.")
+        others = {rule_name(other): other for other in classes - {iri}} | owners
+        for name in own & others.keys():
+            raise DataError(f"The rules of {local_name(iri)} define {name}, which belongs to <{others[name]}>.")
+        owners |= dict.fromkeys(own, iri)
+    return set(owners)
 
 
 class Recognizer:
@@ -98,8 +107,6 @@ class Recognizer:
 
     def update(self) -> pl.DataFrame:
         """Take in the feed's fresh readings, and give every episode so far."""
-        from cerlab import recognize
-
         patterns, clock, names = self.patterns, self.feed.clock, self.patterns.site.names
         runs = {name: own.add_class(patterns.inputs[name]).table() for name, own in self.runs.items()}
         episodes = [no_episodes(clock)]
@@ -124,11 +131,16 @@ class Recognizer:
                     episodes.append(self._episodes(own, iri, pl.concat(evidence)).select(episodes[0].columns))
         return pl.concat(episodes).sort("detected", "kind", "barrier")
 
-    def warn_if_blind(self) -> None:
-        """An event class that no reading feeds is never found, which must not pass for calm."""
-        fed = {name for name, runs in self.runs.items() if runs.table().height}
-        if not fed and self.runs:
-            warn(f"No event can be found: no reading is known to be in or out of {', '.join(self.runs)}.")
+    def warn_if_blind(self, ahead: Store | None = None) -> None:
+        """An event that the readings cannot show must not pass for calm. `ahead` has the sources of a feed to come."""
+        names, patterns = self.patterns.site.names, self.patterns
+        if ahead:
+            unfed = {name for name, iri in patterns.inputs.items() if members(ahead, iri) is None}
+        else:
+            unfed = {name for name, runs in self.runs.items() if runs.table().is_empty()}
+        if blind := [names.short(iri) for name, iri in patterns.classes.items() if patterns.needs[name] & unfed]:
+            lacking = ", ".join(sorted(names.short(patterns.inputs[name]) for name in unfed))
+            warn(f"No reading tells {lacking} (no sensor, or no baseline yet), so {', '.join(blind)} may be missed.")
 
     def described(self, runs: pl.DataFrame, concept: str) -> pl.DataFrame:
         """The runs that hold, each with a line of evidence."""
