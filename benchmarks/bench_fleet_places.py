@@ -43,4 +43,6 @@ def main():
         theirs, expected = best_of(lambda meters=meters: with_tree(fixes, stations, meters), 2)
         agree(np.array_equal(found["place"].fill_null(-1), expected), f"nearest stations within {meters} m")
         detail = f"({ours:.2f} s against {theirs:.2f} s; {(expected >= 0).mean():.0%} of the fixes are near a station)"
-        report(f"4 million fixes, 140,000 stations, {meters} m", theirs / ours, "times faster", at_least=3, detail=detail)
+        report(
+            f"4 million fixes, 140,000 stations, {meters} m", theirs / ours, "times faster", at_least=3, detail=detail
+        )

@@ -3,14 +3,28 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from cerlab.fleet.fuel import fuel_spent, refuelings
 from cerlab.fleet.places import add_places
+from cerlab.fleet.result import FleetResult, recognize
+from cerlab.fleet.rules import RULES
 from cerlab.readers import read_gps, read_places
 
 if TYPE_CHECKING:
     from cerlab.fleet.weather import add_weather
     from cerlab.readers.weather import read_weather
 
-__all__ = ["add_places", "add_weather", "read_gps", "read_places", "read_weather"]
+__all__ = [
+    "RULES",
+    "FleetResult",
+    "add_places",
+    "add_weather",
+    "fuel_spent",
+    "read_gps",
+    "read_places",
+    "read_weather",
+    "recognize",
+    "refuelings",
+]
 
 # These bring in xarray, so they load when first used.
 _LAZY = {"add_weather": "cerlab.fleet.weather", "read_weather": "cerlab.readers.weather"}

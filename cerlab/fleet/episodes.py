@@ -10,8 +10,8 @@ from cerlab.fleet.fixes import Tracks
 from cerlab.fleet.sphere import Array
 
 
-def measured(episodes: pl.DataFrame, tracks: Tracks) -> pl.DataFrame:
-    """Episodes of vehicles with `distance_km`, `top_speed_kmh`, and the `lat`, `lon` and `place` where they began.
+def measured(episodes: pl.DataFrame, tracks: Tracks, limit: pl.Expr) -> pl.DataFrame:
+    """Each episode's `distance_km`, `top_speed_kmh`, `limit_kmh`, and the `lat`, `lon` and `place` where it began.
 
     The measures of an open episode run to the last fix. They are null if the fixes do not reach back to its start.
     """
@@ -19,13 +19,16 @@ def measured(episodes: pl.DataFrame, tracks: Tracks) -> pl.DataFrame:
     # With integer time an episode starts one tick after the fix that began it.
     shift = int(fixes["time"].dtype.is_integer())
     start, end = ((episodes[name].to_physical() - shift).fill_null(2**62).to_numpy() for name in ("start", "end"))
-    vehicle = episodes["vehicle"].replace_strict(tracks.names, np.arange(len(tracks.names)), default=-1, return_dtype=pl.Int64)
+    vehicle = episodes["vehicle"].replace_strict(
+        tracks.names, np.arange(len(tracks.names)), default=-1, return_dtype=pl.Int64
+    )
     columns = (fixes[name].to_physical().to_numpy() for name in ("time", "step_m", "speed_kmh"))
     first, meters, top = _measure(vehicle.to_numpy(), start, end, tracks.firsts, *columns)
     row = pl.Series(first).replace(-1, None)
-    return episodes.with_columns(
+    return episodes.select(
         pl.Series("distance_km", meters / 1000, nan_to_null=True),
         pl.Series("top_speed_kmh", top, nan_to_null=True),
+        limit.alias("limit_kmh"),
         fixes["lat"].gather(row),
         fixes["lon"].gather(row),
         fixes["place"].gather(row) if "place" in fixes.columns else pl.lit(None, pl.Int32).alias("place"),

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
+from cerlab.calculus import Rules
 from cerlab.errors import DataError
 from cerlab.fleet.motion import REST_KMH
 
@@ -18,8 +19,15 @@ EVENTS = {
     "closeToGas": "stationRadius",
     "iceOnRoad": None,
     "signalLost": "maxSilence",
+    "position": None,
 }
 LONGEST_SILENCE = 10 * 366 * 86_400
+
+
+def wanted(rules: Rules) -> list[str]:
+    """The events to derive: `position` only for rules that read it, and none that the rules define themselves."""
+    skipped = {*rules.output_events, *rules.fluents} | {"position"} - set(rules.input_events)
+    return [name for name in EVENTS if name not in skipped]
 
 
 def check_params(params: Mapping[str, float]) -> None:
@@ -34,7 +42,7 @@ def check_params(params: Mapping[str, float]) -> None:
 
 
 def derive(
-    fixes: pl.DataFrame, liters: pl.Expr, params: Mapping[str, float], names: Iterable[str] = EVENTS
+    fixes: pl.DataFrame, liters: pl.Expr, params: Mapping[str, float], names: Iterable[str]
 ) -> dict[str, pl.DataFrame]:
     """The named events, from sorted fixes that have their motion, and their places and weather if known."""
     time, speed, acceleration = pl.col("time"), pl.col("speed_kmh"), pl.col("acceleration")
@@ -63,13 +71,17 @@ def derive(
         "closeToGas": (pl.col("place_m") <= params["stationRadius"]) & ~pl.col("stray"),
         "iceOnRoad": pl.col("frozen_precipitation") & ~pl.col("stray"),
         "signalLost": ~answered.fill_null(False),
+        "position": ~pl.col("stray"),
     }
     columns = {
         "moving": (time, "vehicle", speed),
         "fuelLevel": (time, "vehicle", liters.alias("liters")),
         "signalLost": (time + silence, "vehicle"),
+        "position": (time, "vehicle", "lat", "lon"),
     }
     return {
-        name: fixes.select(*columns.get(name, (time, "vehicle")), happens=happens[name]).filter("happens").drop("happens")
+        name: fixes.select(*columns.get(name, (time, "vehicle")), happens=happens[name])
+        .filter("happens")
+        .drop("happens")
         for name in names
     }

@@ -25,6 +25,10 @@ def check_fixes(frame: Frame) -> pl.DataFrame:
     if isinstance(time.dtype, pl.Datetime):
         time = time.dt.cast_time_unit("us")
     elif time.dtype.is_integer():
+        if not time.is_between(-(10**11), 10**11).all():
+            raise DataError(
+                "Integer times must be whole seconds, but these are too large. fleet.read_gps(frame) reads epochs."
+            )
         time = time.cast(pl.Int64)
     elif time.null_count() == len(time):
         time = time.cast(pl.Null).cast(pl.Datetime("us", "UTC"))
@@ -87,10 +91,11 @@ class Tracks:
     @classmethod
     def of(cls, checked: pl.DataFrame) -> "Tracks":
         fixes = checked.drop_nulls(REQUIRED) if any(checked[name].has_nulls() for name in REQUIRED) else checked
-        incomplete, runs = len(checked) - len(fixes), fixes["vehicle"].rle().struct.unnest()
-        names = runs["value"].unique().sort().alias("vehicle")
-        codes = runs["value"].replace_strict(names, np.arange(len(names)), return_dtype=pl.Int32)
-        code, time = np.repeat(codes.to_numpy(), runs["len"].to_numpy()), fixes["time"].to_physical().to_numpy()
+        incomplete, vehicle, time = len(checked) - len(fixes), fixes["vehicle"], fixes["time"].to_physical().to_numpy()
+        runs = vehicle.ne_missing(vehicle.shift()).arg_true()
+        names = vehicle[runs].unique().sort()
+        codes = vehicle[runs].replace_strict(names, np.arange(len(names)), return_dtype=pl.Int32).cast(pl.Int32)
+        code = np.repeat(codes.to_numpy(), np.diff(runs.to_numpy(), append=len(fixes)))
         repeated = 0
         if not ((code[1:] > code[:-1]) | ((code[1:] == code[:-1]) & (time[1:] > time[:-1]))).all():
             order = _order(fixes, code, time)

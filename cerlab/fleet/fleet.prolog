@@ -9,6 +9,7 @@
 %   abruptCornering(V)      the same for hardCornering
 %   fuelLevel(V, Liters)    a fix with a fuel reading
 %   closeToGas(V)           a fix within stationRadius of a station
+%   position(V, Lat, Lon)   a fix, for rules of your own about zones
 %   iceOnRoad(V)            a fix in frozen precipitation
 %   signalLost(V)           maxSilence after a fix that no other followed in that time
 

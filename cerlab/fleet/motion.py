@@ -78,8 +78,11 @@ def _measure(time: Array, lat: Array, lon: Array, speed: Array, heading: Array, 
                 course[i] = _bearing(lat[i], lon[i], arriving)
         step[i] = 0.0
         if i > 0 and np.fmax(kmh[i - 1], kmh[i]) >= REST_KMH:
-            reckoned = np.fmin(kmh[i - 1], kmh[i]) / 3.6 * _seconds(time, i - 1, i)
-            step[i] = reckoned if jump[i] else arc(_size(_way(points, i - 1, i)))
+            step[i] = arc(_size(_way(points, i - 1, i)))
+            if jump[i]:  # as far as the speeds allow
+                hours = _seconds(time, i - 1, i) / 3600
+                slower, faster = np.fmin(kmh[i - 1], kmh[i]), np.fmax(kmh[i - 1], kmh[i])
+                step[i] = min(max(step[i], 1000 * slower * hours), 1000 * faster * hours)
 
     for i in range(len(time)):
         acceleration[i], cornering[i] = _change_by_tracker(time, kmh, speed, heading, i)

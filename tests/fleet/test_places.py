@@ -86,6 +86,6 @@ def test_envirocar_rows_near_german_stations():
     assert counts == [190, 856, 1652]
     first = fleet.add_places(rows.head(1), stations, within_m=2000)
     assert first["place_m"][0] == pytest.approx(1685.7, abs=0.05)
-    assert str(stations.row(first["place"][0])[0]) == "5851"
+    assert str(stations.row(first["place"][0])[2]) == "5851"
     elsewhere = fleet.read_places(real_data("stations/uganda_fuel_stations.geojson"))
     assert fleet.add_places(rows, elsewhere, within_m=300)["place"].count() == 0

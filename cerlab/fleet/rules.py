@@ -1,0 +1,63 @@
+"""The shipped rules, and what a user's own rules may take from them."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from functools import cache
+from pathlib import Path
+from typing import TypeAlias
+
+from cerlab.calculus import Rules
+from cerlab.calculus.parameters import Params
+from cerlab.calculus.program import Predicate
+from cerlab.errors import DataError
+from cerlab.fleet.events import EVENTS, check_params
+
+RULES = Path(__file__).with_name("fleet.prolog")
+RuleSource: TypeAlias = Rules | str | os.PathLike[str]
+
+_HELPERS = ("lowFuel", "lowFuelShare", "tankSize", "speedLimit")  # each may use those after it
+
+
+@cache
+def shipped() -> Rules:
+    return Rules.read(RULES)
+
+
+def load_rules(
+    source: RuleSource | None, facts: Collection[str], predicates: Mapping[str, Predicate] | None = None
+) -> Rules:
+    """Rules from an object, text or path, plus the shipped helpers and parameters that they use and do not define."""
+    if source is None:
+        return shipped()
+    if not isinstance(source, Rules | str | os.PathLike):
+        raise DataError(f"rules must be Rules, their text or a path, not {type(source).__name__}.")
+    is_text = isinstance(source, str) and (
+        ":-" in source or "\n" in source or source.rstrip().endswith(").") or not source
+    )
+    if isinstance(source, Rules):
+        rules = source
+    else:
+        rules = Rules(str(source), predicates=predicates) if is_text else Rules.read(source, predicates=predicates)
+    defined = {name for name, _ in [*rules.program.definitions, *rules.program.dynamic]} | set(facts)
+    used = {goal.name for node in rules.nodes for goal in node.lookups}
+    added = ""
+    for helper in _HELPERS:
+        if helper not in defined and (helper in used or f" {helper}(" in added):
+            added += _lines(rf"{helper}\(")
+    deciding = {EVENTS.get(event) for event in rules.input_events}
+    for name in shipped().parameters:
+        if name not in rules.parameters and (name in deciding or f"threshold({name}," in added):
+            added += _lines(rf"threshold\w*\({name},")
+    return Rules.of([*rules.sources, (RULES.name, added)], rules.predicates) if added else rules
+
+
+def settle(rules: Rules, params: Params | None) -> Mapping[str, float]:
+    """Every parameter of the rules and of the enrichment, checked."""
+    settled = shipped().settle(None) | rules.settle(params)
+    check_params(settled)
+    return settled
+
+
+def _lines(beginning: str) -> str:
+    return "".join(re.findall(rf"^{beginning}.*\n", shipped().text, re.MULTILINE))
