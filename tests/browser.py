@@ -41,7 +41,7 @@ def chromium():
 def new_page(browser, zone="UTC", width=1400, height=1200, **options):
     """A page that lists the other hosts it asked for in `.outside`, and script errors and dialogs in `.problems`."""
     page = browser.new_context(timezone_id=zone, viewport={"width": width, "height": height}, **options).new_page()
-    page.set_default_timeout(60_000)
+    page.set_default_timeout(30_000)
     page.outside, page.problems = [], []
 
     def note(request):

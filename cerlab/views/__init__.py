@@ -5,6 +5,7 @@ from cerlab.views.display import live, show
 from cerlab.views.export import report, save
 from cerlab.views.lanes import timeline
 from cerlab.views.maps import route_map
+from cerlab.views.replaying import player, query_times
 from cerlab.views.tuning import compare, score, sweep, sweep_chart
 from cerlab.views.workbench import explore
 
@@ -12,6 +13,8 @@ __all__ = [
     "compare",
     "explore",
     "live",
+    "player",
+    "query_times",
     "report",
     "route_map",
     "save",

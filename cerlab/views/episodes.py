@@ -35,11 +35,14 @@ class Episodes:
     rows: Sequence[str] = ()  # shown even with nothing in them
     picked: int = -1  # the id of the selected episode, which is never thinned away
     changes: Sequence[str] = ()  # the kinds of change that the legend lists
+    window: tuple[Any, Any] | None = None  # in a replay, the window that ends now
 
     def placed(self) -> pl.DataFrame:
-        """The table with the positions `x` and `x2`; an open episode runs to the end of the axis."""
+        """The table with the positions `x` and `x2`; an open episode runs until now, or nearly off the axis."""
+        until = self.domain[1] - (self.domain[1] - self.domain[0]) / 100
+        until = min(until, self.axis.positions(self.window)[1]) if self.window else until
         x, x2 = self.axis.position("start"), self.axis.position("end")
-        return self.table.with_columns(x=x, x2=x2.fill_null(pl.max_horizontal(x, self.domain[1])))
+        return self.table.with_columns(x=x, x2=x2.fill_null(pl.max_horizontal(x, until)))
 
     def tip(self) -> pl.Expr:
         """The tooltip of each row of `placed`."""
@@ -85,7 +88,7 @@ class Episodes:
     def _positions(self, between: Sequence[Any]) -> tuple[float, float]:
         try:
             times = pl.Series([self._in_zone(time) for time in between])
-            low, high = times.to_frame("time").select(self.axis.position("time")).to_series()
+            low, high = self.axis.positions(times)
             if low < high and times.dtype.is_numeric() != self.axis.dated:
                 return low, high
         except (TypeError, ValueError, pl.exceptions.PolarsError):

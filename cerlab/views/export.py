@@ -104,7 +104,10 @@ def _chart_svg(chart: Any, pixels: float | None) -> str:
 
 def episode_table(result: Any) -> pl.DataFrame:
     """All of a result's episodes: `fluent`, then the columns of `result[fluent]`."""
-    parts = [result[name].select(pl.lit(name).alias("fluent"), pl.exclude("fluent")) for name in result.fluents]
+    try:
+        parts = [result[name].select(pl.lit(name).alias("fluent"), pl.exclude("fluent")) for name in result.fluents]
+    except DataError:  # a name with several arities has no typed frame
+        parts = []
     if not parts:
         return pl.DataFrame(result.intervals)
     table: pl.DataFrame = pl.concat([part.cast({"value": pl.String}) for part in parts], how="diagonal_relaxed")
@@ -149,6 +152,7 @@ def _csv(table: pl.DataFrame) -> str:
 def _geojson(result: Any, table: pl.DataFrame) -> str:
     routes = Routes(result)
     arguments = pl.concat_list(pl.nth(range(1, table.columns.index("value"))).cast(pl.String), pl.lit(""))
+    arguments = pl.col("args") if table.schema.get("args") == pl.List else arguments
     placed = routes.with_vehicle(table.select("start", "end", args=arguments).with_row_index())
     stretches = dict(zip(placed["index"], zip(*routes.stretches(placed), strict=True), strict=True))
     features = []

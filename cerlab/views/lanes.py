@@ -47,8 +47,8 @@ def timeline(
 def as_chart(spec: Spec, title: str | None = None) -> Timeline:
     """A spec from `timeline_spec` as an Altair chart. Inline values are not subject to Altair's limit on rows."""
     layers = [alt.Chart.from_dict(layer | {"data": {"name": "bars"}}, validate=False) for layer in spec["layer"]]
-    for layer in layers:
-        layer.data = alt.Undefined
+    for layer, given in zip(layers, spec["layer"], strict=True):
+        layer.data = {"values": spec["datasets"][given["data"]["name"]]} if "data" in given else alt.Undefined
     chart = Timeline(layer=layers, width=spec["width"], height=spec["height"], title=title or alt.Undefined)
     chart.data = {"values": spec["datasets"]["bars"]}
     return chart
@@ -118,8 +118,8 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
         layers.append(
             {
                 "transform": [{"filter": "datum.open"}, {"calculate": "'still open'", "as": "mark"}],
-                "mark": point | {"size": (thickness + 5) ** 2, "xOffset": thickness / 4 + 1, "clip": False},
-                "encoding": place | {"x": {"value": "width"}, "shape": shape, "color": color | {"legend": legend}},
+                "mark": point | {"size": (thickness + 5) ** 2, "xOffset": -thickness / 4 + 2, "clip": True},
+                "encoding": place | {"x": x | {"field": "x2"}, "shape": shape, "color": color | {"legend": legend}},
             }
         )
     if set(marks) - {"still open"}:
@@ -138,11 +138,16 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
             "encoding": place | {"x": x, "x2": {"field": "x2"}},
         }
     )
+    datasets = {"bars": bars.to_dicts()}
+    if episodes.window:
+        datasets["window"] = [dict(zip(("x", "x2"), episodes.axis.positions(episodes.window), strict=True))]
+        shade = {"type": "rect", "clip": True, "color": style.INK, "opacity": 0.08}
+        layers.insert(0, {"data": {"name": "window"}, "mark": shade, "encoding": {"x": x, "x2": {"field": "x2"}}})
     return {
         "width": width,
         "height": max(round(len(rows) * (pitch * len(lanes) + 6)), 36),
         "data": {"name": "bars"},
-        "datasets": {"bars": bars.to_dicts()},
+        "datasets": datasets,
         "layer": layers,
     }
 
@@ -160,7 +165,7 @@ def _bars(episodes: Episodes) -> tuple[pl.DataFrame, list[str], list[str]]:
         notes.append(f"Showing the {MAX_ROWS} busiest of {len(busiest):,} rows.")
         bars = bars.filter(pl.col("row").is_in(rows))
     bars = bars.with_columns(open=pl.col("end").is_null(), count=1)
-    gap = (episodes.domain[1] - episodes.domain[0]) / 2000
+    gap = (episodes.domain[1] - episodes.domain[0]) / 5000
     crowded = bars.height > MAX_BARS
     while bars.height > MAX_BARS and gap < episodes.domain[1] - episodes.domain[0]:
         bars, gap = _merged(bars, gap), gap * 1.6

@@ -122,7 +122,8 @@ class Routes:
             notes.append(f"Showing the longest {MAX_EPISODES:,} of {table.height:,} episodes, evenly by fluent.")
             rank = (pl.col("x") - pl.col("x2")).rank("ordinal").over("label")
             table = table.bottom_k(MAX_EPISODES, by=[pl.col("id") != episodes.picked, rank]).sort("id")
-        first, last = self.stretches(table)
+        now = episodes.window[1] if episodes.window else None
+        first, last = self.stretches(table.with_columns(pl.col("end").fill_null(now)) if now else table)
         paths, owners, stride = self._lines(first, last, MAX_EPISODE_POINTS)
         if stride > 1:
             notes.append(f"Episodes show 1 in {stride:,} fixes.")
@@ -162,7 +163,7 @@ class Routes:
         """For each episode, the rows of its vehicle's latest fixes at its start and at its end."""
         never = np.iinfo(np.int64).max
         times = table.select(pl.col("start", "end").cast(self.fixes["time"].dtype).to_physical().fill_null(never))
-        bounds = times.to_numpy()
+        bounds = times.to_numpy(writable=True)
         for (vehicle,), part in table.select("vehicle").with_row_index().group_by("vehicle"):
             (low, high), at = self.rows[vehicle], part["index"].to_numpy()
             bounds[at] = low + np.maximum(np.searchsorted(self.time[low:high], bounds[at], "right") - 1, 0)

@@ -126,6 +126,9 @@ class TimeAxis:
         times = pl.col(column) if isinstance(column, str) else column
         return times.dt.epoch("us") / 1000 + self.shift_ms if self.dated else times.cast(pl.Float64)
 
+    def positions(self, times: Iterable[Any]) -> list[float]:
+        return pl.DataFrame({"time": times}).select(self.position("time")).to_series().to_list()
+
     def time(self, position: float) -> Any:
         """The time that is drawn at a position."""
         if not self.dated:

@@ -1,13 +1,14 @@
 """A timeline of tracks in which matched records are joined."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import altair as alt
 import polars as pl
 
 from cerlab.errors import DataError, did_you_mean
-from cerlab.esp.track import time_columns
+from cerlab.esp.track import fields, time_columns
 from cerlab.frames import Frame, to_frame
 from cerlab.views import style
 from cerlab.views.episodes import gather
@@ -22,6 +23,7 @@ def matches(
     *,
     name: str = "Output",
     label: str | None = None,
+    colors: Mapping[str, str] | None = None,
     between: Sequence[Any] | None = None,
     title: str | None = None,
     width: int = style.WIDTH,
@@ -31,13 +33,17 @@ def matches(
     Arguments:
         inputs: The tracks by name, in the order that the operator took them.
         name: The name of the output's row.
-        label: A column to write beside the records that have it.
+        label: A column to write beside the records that have it; a group takes it from its first such member.
+        colors: The colors of some rows, by name.
         between: Draw only this stretch, given as two times.
     """
     if not isinstance(inputs, Mapping) or not inputs or name in inputs:
         raise DataError(f"Give the inputs as a dict from name to track, none of them called {name!r}.")
     tracks = {str(row): to_frame(track, str(row)) for row, track in [*inputs.items(), (name, output)]}
     episodes = gather(tracks).only(None, None, between)
+    low, high = episodes.domain
+    room = (high - low) / 20 if label and between is None and len(episodes.table) else 0  # For the last label.
+    episodes = replace(episodes, domain=(low, high + room), colors=episodes.colors | dict(colors or {}))
     axis, notes = episodes.axis, []
     chart = as_chart(timeline_spec(episodes, width) | {"height": 50 * len(tracks)})
     place: style.Spec = {
@@ -72,14 +78,16 @@ def _starts(track: pl.DataFrame, axis: style.TimeAxis) -> pl.Series:
 
 
 def _labels(tracks: Mapping[str, pl.DataFrame], label: str, axis: style.TimeAxis) -> pl.DataFrame:
-    labeled = {row: track for row, track in tracks.items() if label in track.columns}
-    if not labeled or any(track[label].dtype.is_nested() for track in labeled.values()):
-        known = (column for track in tracks.values() for column in track.columns if column != label)
+    texts, known = [], set()
+    for row, track in tracks.items():
+        paths = fields(track.schema)
+        known |= paths.keys() - {label}
+        if path := min((path for path in paths if f".{path}".endswith(f".{label}")), key=len, default=None):
+            text = track.select(paths[path]).to_series()
+            if not text.dtype.is_nested():
+                texts.append(pl.select(x=_starts(track, axis), text=text.cast(pl.String), row=pl.lit(row)))
+    if not texts:
         raise DataError(f"label= needs a column of plain values, not {label!r}.{did_you_mean(label, known)}")
-    texts = [
-        pl.DataFrame({"x": _starts(track, axis), "text": track[label].cast(pl.String)}).with_columns(row=pl.lit(row))
-        for row, track in labeled.items()
-    ]
     # Above and below in turn, which keeps neighbors apart.
     return pl.concat(texts).drop_nulls().sort("x").with_columns(dy=pl.int_range(pl.len()).over("row") % 2 * 26 - 12)
 

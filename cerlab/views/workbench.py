@@ -12,6 +12,7 @@ import ipywidgets
 import numpy as np
 import polars as pl
 
+from cerlab.calculus import Rules
 from cerlab.errors import CerlabWarning, DataError
 from cerlab.frames import Frame
 from cerlab.views import export
@@ -97,11 +98,11 @@ class Workbench(Live):
     @property
     def code(self) -> str:
         """Python that makes the figures on screen from the `result` that was explored."""
-        settings, lines = self.settings, ["import cerlab", "from cerlab import views", ""]
+        settings, lines = self.settings, ["from cerlab import views", ""]
         for name, result in {"baseline": self.baseline, "tuned": self.result}.items():
             if result is not None:
                 edited = result.rules.text != self._original.rules.text
-                rules = f", rules=cerlab.Rules({_literal(result.rules.text)})" if edited else ""
+                rules = f", rules={_literal(result.rules.text)}" if edited else ""
                 lines.append(f"{name} = result.rerun(params={dict(result.params)!r}{rules})")
         calls = {"timeline": self._filters | {"between": settings["zoom"] or settings["between"]}}
         if self._routes:
@@ -118,7 +119,7 @@ class Workbench(Live):
 
     def edit(self, rules: str) -> None:
         """Apply a new rule text. A slider keeps its place unless the text gives its parameter a new value."""
-        before, parsed = self.result.rules.parameters, type(self.result.rules)(rules)
+        before, parsed = self.result.rules.parameters, Rules(rules, predicates=self.result.rules.predicates)
         params = {
             name: self.params[name] if name in before and before[name].default == new.default else new.default
             for name, new in parsed.parameters.items()
@@ -222,6 +223,8 @@ class Workbench(Live):
             old.close()
         self.controls = {}
         for name, known in self.result.rules.parameters.items():
+            if not np.isfinite(self.result.params[name]):
+                continue
             label = (known.label or name) + (f" ({known.unit})" if known.unit else "")
             self.controls[name] = slider(label, known.low, known.high, known.step, self.result.params[name])
             self.controls[name].observe(lambda _: self.attempt(self._on_slide, self.message), "value")

@@ -1,0 +1,170 @@
+"""The views in real JupyterLab and as saved pages, with every host but loopback blocked."""
+
+import base64
+
+import folium
+import nbformat
+import pytest
+
+from cerlab import views
+from tests import browser
+from tests.needs import ROOT
+from tests.views.cases import NAMES, drives
+
+SETUP = f"""
+import sys
+sys.path.insert(0, {str(ROOT)!r})
+from cerlab import views
+from tests.views.cases import NAMES, drives
+result = drives(NAMES, speeds=(80, 85, 95, 100, 91, 85, 80))
+"""
+STAGE = "document.querySelector('.cerlab-stage')"
+# Where on the page the middle of an entity's first bar is, and where the middle of its line on the map.
+BAR = f"""(row) => {{
+    const {{ view }} = {STAGE}.cerlab.timeline;
+    const bar = view.data("bars").find((bar) => bar.row === row);
+    const [box, [left, top]] = [view.container().querySelector("canvas").getBoundingClientRect(), view.origin()];
+    const [x, y] = [view.scale("x")((+bar.x + +bar.x2) / 2), view.scale("y")(row) + view.scale("y").bandwidth() / 2];
+    return [box.x + left + view.padding().left + x, box.y + top + view.padding().top + y + bar.lane];
+}}"""
+LINE = f"""(name) => {{
+    const {{ map, overlay }} = {STAGE}.cerlab.scene;
+    const layer = overlay.layers.find((layer) => layer.label === "highSpeed");
+    const path = layer.paths[layer.tips.findIndex((tip) => tip.includes(name))];
+    const [point, box] = [map.latLngToContainerPoint(map.unproject(path.slice(2, 4), 18)), map.getContainer().getBoundingClientRect()];
+    return [box.x + point.x, box.y + point.y];
+}}"""
+PIXELS = """(canvases, [r, g, b]) => canvases.reduce((count, canvas) => {
+    const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+    for (let i = 0; i < data.length; i += 4)
+        count += Math.abs(data[i] - r) + Math.abs(data[i + 1] - g) + Math.abs(data[i + 2] - b) < 45 && data[i + 3] > 200;
+    return count;
+}, 0)"""
+ZOOMS = f"[{STAGE}.cerlab.timeline.zoom, {STAGE}.cerlab.scene.map.getBounds().toBBoxString()]"
+
+
+def amber(scope, selector="canvas"):
+    """How many pixels are painted in the color of highSpeed."""
+    return scope.locator(selector).evaluate_all(PIXELS, [230, 159, 0])
+
+
+def redrawn(page, action):
+    before = page.locator(".cerlab-stage").get_attribute("data-revision")
+    action()
+    page.wait_for_function(f"{STAGE}.dataset.revision !== '{before}'")
+
+
+def slide(page, key):
+    redrawn(page, lambda: page.locator(".noUi-handle").first.press(key))
+
+
+def hover(page, place, tooltip):
+    page.mouse.move(place[0] - 1, place[1])
+    page.mouse.move(*place)
+    return page.locator(tooltip).last.inner_text()
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with browser.jupyterlab() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def opened(lab):
+    cells = [SETUP, "bench = views.explore(result)\nbench", "views.timeline(result)", "views.route_map(result)"]
+    page = lab.open(cells, zone="Asia/Tokyo", height=2400)
+    page.wait_for_selector(".cerlab-stage[data-revision]")
+    return page
+
+
+@pytest.fixture
+def page(opened):
+    yield opened
+    assert (opened.outside, opened.problems) == ([], [])
+
+
+def test_everything_draws(page):
+    page.frame_locator("iframe.cerlab-figure").locator(".cerlab-key button").first.wait_for()
+    assert amber(page, ".cerlab-timeline canvas") > 500
+    assert amber(page, ".cerlab-map canvas") > 500
+    assert amber(page, ".cerlab-figure.cerlab-chart canvas") > 500
+    assert amber(page.frame_locator("iframe.cerlab-figure")) > 500
+    assert [image.is_visible() for image in page.locator(".jp-RenderedImage img").all()] == [False] * 3
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_click_in_either_view_selects_in_both_and_names_stay_text(page, name):
+    views_and_tips = [(BAR, "#vg-tooltip-element"), (LINE, ".cerlab-tip")]
+    for locate, tooltip in views_and_tips:
+        redrawn(page, lambda: browser.evaluate(page, "bench.stage.select(None)"))
+        place = page.evaluate(locate, name)
+        assert f"highSpeed({name})\nfrom 2025-01-15 12:00:00 UTC" in hover(page, place, tooltip)
+        redrawn(page, lambda place=place: page.mouse.click(*place))
+        assert browser.evaluate(page, "bench.selected['args']") == [name]
+        [bar] = page.evaluate(f"{STAGE}.cerlab.timeline.view.data('bars').filter((bar) => bar.picked)")
+        assert (bar["row"], bar["id"]) == (name, page.evaluate(f"{STAGE}.cerlab.scene.overlay.picked"))
+        assert page.locator(".cerlab-heading").inner_text() == f"highSpeed({name})"
+        assert "95" in page.locator(".cerlab-why").inner_text() and page.locator(".cerlab-signals canvas").is_visible()
+
+
+def test_a_slider_changes_both_views_and_both_keep_their_zoom(page):
+    redrawn(page, lambda: browser.evaluate(page, "bench.stage.select(None)"))
+    whole = page.evaluate(ZOOMS)
+    for locate in (BAR, LINE):
+        page.mouse.move(*page.evaluate(locate, NAMES[1]))
+        page.mouse.wheel(0, -60)
+    page.wait_for_function(f"(whole) => {ZOOMS}.every((zoom, i) => zoom && zoom !== whole[i])", arg=whole)
+    page.wait_for_selector(".leaflet-zoom-anim", state="detached")
+    zoomed, before = page.evaluate(ZOOMS), [amber(page, f".cerlab-{view} canvas") for view in ("timeline", "map")]
+    slide(page, "ArrowRight")
+    after = [amber(page, f".cerlab-{view} canvas") for view in ("timeline", "map")]
+    assert all(0 < new < 0.9 * old for old, new in zip(before, after, strict=True))
+    assert browser.evaluate(page, "bench.params['speedLimit']") == 91
+    assert page.evaluate(ZOOMS) == zoomed
+    redrawn(page, page.get_by_role("button", name="Pin baseline").click)  # which builds the chart anew
+    assert page.evaluate(ZOOMS) == zoomed
+    assert page.evaluate(f"{STAGE}.cerlab.timeline.view.scale('x').domain().map(Number)") == pytest.approx(
+        zoomed[0], abs=1
+    )
+    assert browser.evaluate(page, "bench.settings['zoom'] and bench.settings['bounds']")
+    redrawn(page, page.get_by_role("button", name="Unpin baseline").click)
+    slide(page, "ArrowLeft")
+
+
+def test_the_saved_notebook_has_a_current_picture_of_each_view(page):
+    source = page.locator(".jp-RenderedImage img").first.get_attribute("src")
+    slide(page, "ArrowRight")
+    page.wait_for_function("(old) => document.querySelector('.jp-RenderedImage img').src !== old", arg=source)
+    page.evaluate("jupyterapp.commands.execute('docmanager:save').then(() => null)")
+    saved = nbformat.read(page.notebook, as_version=4)
+    pictures = [base64.b64decode(cell.outputs[-1].data["image/png"]) for cell in saved.cells[1:4]]
+    assert all(picture.startswith(b"\x89PNG") for picture in pictures) and "widgets" not in saved.metadata
+    slide(page, "ArrowLeft")
+
+
+def test_the_report_is_the_same_in_tokyo_and_new_york_and_asks_for_nothing(lab, tmp_path):
+    path, pictures = views.report(drives(NAMES), tmp_path / "report.html", title=NAMES[1]), []
+    for zone in ("Asia/Tokyo", "America/New_York"):
+        page = browser.new_page(lab.browser, zone)
+        page.goto(path.as_uri())
+        pictures.append(page.locator(".cerlab-chart canvas").evaluate("(canvas) => canvas.toDataURL()"))
+        page.get_by_text("Pan and zoom this map").click()
+        page.frame_locator("iframe").get_by_text("500 m").wait_for()
+        assert amber(page.frame_locator("iframe")) > 500
+        assert {*NAMES, "2025-01-15T12:00:00+00:00"} <= set(page.locator("td").all_inner_texts())
+        assert (page.title(), page.outside, page.problems) == (NAMES[1], [], [])
+        page.close()
+    assert pictures[0] == pictures[1]
+
+
+def test_a_saved_map_takes_folium_markers(lab, tmp_path):
+    figure = views.route_map(drives())
+    folium.Marker((50.001, 10.01), popup="Depot").add_to(figure)
+    figure.save(tmp_path / "map.html")
+    page = browser.new_page(lab.browser)
+    page.goto((tmp_path / "map.html").as_uri())
+    page.locator(".leaflet-marker-icon").click()
+    assert page.locator(".leaflet-popup-content").inner_text() == "Depot"
+    assert page.locator(".leaflet-marker-icon").evaluate("(image) => image.naturalWidth") > 0
+    assert amber(page) > 500 and (page.outside, page.problems) == ([], [])
