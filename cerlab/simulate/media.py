@@ -27,7 +27,7 @@ def junction(seed: int = 3, minutes: int = 5) -> dict[str, pl.DataFrame]:
             if state == "red" and cycle % 3 != 1:
                 crossings.append((clock + 0.6 + cycle % 4 * 1.1, state))
             clock += seconds
-    plates = [f"SIM {number}" for number in random.sample(range(100, 1000), len(crossings))]
+    plates = [f"S{number}" for number in random.sample(range(100, 1000), len(crossings))]
     plates[-2], plates[9] = plates[1], plates[4]  # Two drivers come round again.
     passes = [(at, plate, light) for (at, light), plate in zip(crossings, plates, strict=True)]
     reads = [
