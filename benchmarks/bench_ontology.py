@@ -56,7 +56,7 @@ def against_triples():
     ontology, records = Ontology.read(PLANT / "plant.ttl"), pl.read_parquet(PLANT / "records.parquet")
     text = _triples(ontology, Mapping(records))
     store = pyoxigraph.Store()
-    loading, _ = best_of(lambda: store.bulk_load(text, pyoxigraph.RdfFormat.N_TRIPLES, lenient=True), 1)
+    loading, _ = best_of(lambda: store.bulk_load(text, pyoxigraph.RdfFormat.N_TRIPLES), 1)
     store.load(path=PLANT / "plant.ttl")
     for what, sparql in ("abnormal readings", READINGS), ("complex events", EVENTS):
 
@@ -93,9 +93,10 @@ def _triples(ontology, mapping):
     links = [f"<{SOSA}{link}> <{{}}>" for link in ("observedProperty", "madeBySensor", "hasFeatureOfInterest")]
     return "\n".join([
         lines(
-            "SELECT ?o ?p ?s ?b ?t ?v { ?o sosa:observedProperty ?p ; sosa:madeBySensor ?s ;"
+            "SELECT ?o ?c ?p ?s ?b ?t ?v { VALUES ?c { sosa:Observation }"
+            " ?o sosa:observedProperty ?p ; sosa:madeBySensor ?s ;"
             " sosa:hasFeatureOfInterest ?b ; sosa:resultTime ?t ; sosa:hasSimpleResult ?v }",
-            [*links, f"<{SOSA}resultTime> {moment}", f"<{SOSA}hasSimpleResult> {number}"],
+            [f"<{RDF.type}> <{{}}>", *links, f"<{SOSA}resultTime> {moment}", f"<{SOSA}hasSimpleResult> {number}"],
         ),
         lines(
             "SELECT ?o ?r { { ?o sosa:observedProperty :flow ; :ratioToBaseline ?r }"

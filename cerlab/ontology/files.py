@@ -11,7 +11,7 @@ from rdflib.exceptions import ParserError
 from rdflib.plugins.parsers.notation3 import BadSyntax, RDFSink, SinkParser
 
 from cerlab.errors import DataError, SourceError
-from cerlab.ontology.terms import PREFIXES, W3C_BUILT_IN, WW, local_name
+from cerlab.ontology.terms import BASELINES, PREFIXES, W3C_BUILT_IN, WW, local_name
 
 WASTEWATER = Path(__file__).with_name("wastewater.ttl")
 
@@ -129,6 +129,7 @@ def signature(graph: Graph, *, individuals: bool = True) -> tuple[set[str], set[
             *(p for k in kinds for p in graph.subjects(RDF.type, k)),
         ]
     )
+    properties |= named(node for name in BASELINES for node in graph.subjects(URIRef(WW + name)))
     properties |= {str(p) for p in set(graph.predicates()) if not str(p).startswith(str(OWL))} | {
         str(RDFS.label),
         str(RDFS.comment),

@@ -1,9 +1,11 @@
 """Tables as virtual observations: which cell is a reading of what, and whether it is valid."""
 
 from collections import abc
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from cerlab.durations import Duration, to_timedelta
@@ -87,7 +89,12 @@ class Validator:
         self.columns = [mapping.time, *([mapping.tag, mapping.value] if mapping.tag else self.signals)]
         self.columns += [str(mapping.barrier)] * self.by_barrier
         self.table = to_frame(table, "The mapping's table", self.columns)
-        self.zone = self.times(self.table).dtype.time_zone  # type: ignore[attr-defined]
+        times = self.times(table)
+        if table[mapping.time].count() and not times.count():
+            raise DataError(
+                f"Column {mapping.time!r} must hold timestamps; cerlab.read_table reads most forms of them."
+            )
+        self.zone: str | None = getattr(times.dtype, "time_zone", None)
 
     def _resolve(self, name: str, signal: Signal | str) -> Source:
         signal, site = signal if isinstance(signal, Signal) else Signal(signal), self.site
@@ -114,22 +121,16 @@ class Validator:
         return [s._replace(barrier=iri) for s in signals for iri in site.individuals] if self.by_barrier else signals
 
     def times(self, rows: pl.DataFrame) -> pl.Series:
+        """Text must be in ISO 8601. Where it is not, or only some of it has a zone, the time is null."""
         times = rows[self.mapping.time]
-        if times.dtype == pl.String and times.str.contains(_ISO_TIME).any():
-            iso = pl.select(pl.when(times.str.contains(_ISO_TIME)).then(times)).to_series()
+        if times.dtype == pl.String and (iso := times.set(~times.str.contains(_ISO_TIME), None)).count():
             zoned = iso.str.contains(r"\d:\d\d.*(Z|[+-]\d\d:?\d\d)$")
-            try:
-                kept = pl.select(pl.when(zoned == zoned.drop_nulls()[0]).then(iso)).to_series()
-                return kept.str.to_datetime(
-                    time_unit="us", time_zone="UTC" if zoned.drop_nulls()[0] else None, strict=False
-                )
-            except pl.exceptions.PolarsError:
-                pass
-        elif isinstance(times.dtype, pl.Datetime):
+            zone = "UTC" if zoned.drop_nulls()[0] else None
+            with suppress(pl.exceptions.PolarsError):
+                return iso.set(zoned != bool(zone), None).str.to_datetime(time_unit="us", time_zone=zone, strict=False)
+        if isinstance(times.dtype, pl.Datetime):
             return times.dt.cast_time_unit("us")
-        elif times.dtype == pl.Date or not times.count():
-            return times.cast(pl.Datetime("us"), strict=False)
-        raise DataError(f"Column {times.name!r} must hold timestamps; cerlab.read_table reads most forms of them.")
+        return (times if times.dtype == pl.Date else times.clear(len(times))).cast(pl.Datetime("us"), strict=False)
 
     def stamp(self, rows: object, zone: str | None) -> pl.DataFrame:
         """The mapped columns, with each row's number as "|row" and its time on the common clock as "|time"."""
@@ -153,13 +154,13 @@ class Validator:
             columns = {str(key[0]): mapping.value} if mapping.tag else {name: name for name in self.signals}
             for name, column in columns.items():
                 source, problem = self._source(name, key[-1] if self.by_barrier else "")
-                cells = part.select(row="|row", time="|time", cell=column)
+                cells = pl.DataFrame({"row": part["|row"], "time": part["|time"], "cell": part[column]})
                 valid, invalid = self._check(cells, source, problem or ("late, or a duplicate" if late else None))
                 if invalid.height:
                     rejected.append(invalid.select("row", "time", signal=pl.lit(name), value="cell", reason="reason"))
                 if source:
                     first = self._numbers.setdefault((self, name), len(self._numbers)) * ROWS
-                    valid = valid.select(key=pl.col("row") + first, time="time", value="value")
+                    valid = pl.DataFrame({"key": valid["row"] + first, "time": valid["time"], "value": valid["value"]})
                     if source in readings:
                         raise DataError(f"Two signals are the same sensor, {self.site.names.short(source.label)}.")
                     readings[source] = valid
@@ -186,18 +187,22 @@ class Validator:
             cells = cells.with_columns(cell.cast(pl.String).str.strip_chars().replace("", None))
         if dtype == pl.Float32:  # By way of text, so that 6.1 stays 6.1 when it is compared with a limit.
             cells = cells.with_columns(cell.cast(pl.String))
-        cells = cells.drop_nulls("cell").with_columns(value=cell.cast(pl.Float64, strict=False))
+        cells = cells.drop_nulls("cell") if cells["cell"].has_nulls() else cells
+        cells = cells.hstack([cells["cell"].cast(pl.Float64, strict=False).alias("value")])
         low, high = self.site.range_of(source.property if source else "")
+        numbers, times = cells["value"].to_numpy(), cells["time"].to_physical().fill_null(0).to_numpy()
+        good = np.isfinite(numbers) & (numbers >= low) & (numbers <= high) & cells["time"].is_not_null().to_numpy()
+        good[np.flatnonzero(good)[1:][np.diff(times[good]) == 0]] = False
+        if good.all() and not problem:
+            return cells, cells.clear()
+        good &= not problem
         faults = {
             "no valid time": time.is_null(),
             **({problem: pl.lit(True)} if problem else {}),
             "not a number": value.is_null() | ~value.is_finite(),
             f"outside the physical range {low:g} to {high:g}": ~value.is_between(low, high),
         }
-        cells = cells.with_columns(bad=pl.any_horizontal(faults.values()))
-        valid = cells.filter(~pl.col("bad")).with_columns(bad=(time == time.shift()).fill_null(False))
-        invalid = pl.concat([cells.filter("bad"), valid.filter("bad")])
-        if invalid.height:
-            reasons = [pl.when(test).then(pl.lit(reason)) for reason, test in faults.items()]
-            invalid = invalid.with_columns(cell.cast(pl.String), reason=pl.coalesce(*reasons, pl.lit("duplicate time")))
-        return valid.filter(~pl.col("bad")), invalid
+        reason = pl.coalesce(
+            *(pl.when(test).then(pl.lit(why)) for why, test in faults.items()), pl.lit("duplicate time")
+        )
+        return cells.filter(good), cells[np.flatnonzero(~good)].with_columns(cell.cast(pl.String), reason=reason)

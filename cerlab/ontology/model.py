@@ -16,10 +16,11 @@ from cerlab.durations import Duration
 from cerlab.errors import DataError, did_you_mean, warn
 from cerlab.ontology.alerts import Sink
 from cerlab.ontology.axioms import AxiomReader, is_hidden
+from cerlab.ontology.episodes import Recognizer, no_episodes
 from cerlab.ontology.explain import Rewriting
 from cerlab.ontology.files import WASTEWATER, read_files, signature
 from cerlab.ontology.mapping import UNNAMED_BARRIER, Mapping
-from cerlab.ontology.patterns import Patterns, Recognizer, no_episodes
+from cerlab.ontology.patterns import Patterns
 from cerlab.ontology.relations import Relation
 from cerlab.ontology.rewriting import Branch, covers, entailed, fold
 from cerlab.ontology.runs import Feed, Runs

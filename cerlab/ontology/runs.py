@@ -7,19 +7,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from typing import Any
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
+from cerlab.durations import to_micros
 from cerlab.errors import warn
+from cerlab.ontology.kernels import SPACINGS
 from cerlab.ontology.mapping import Mapping, Source, Validator
 from cerlab.ontology.relations import ROWS
 from cerlab.ontology.rewriting import Branch, fold
 from cerlab.ontology.site import Site
 from cerlab.ontology.store import Readings, Store
 from cerlab.ontology.terms import Atom
-
-_SPACINGS, _GRACE = 15, 1.5  # One missing reading is a gap; a little jitter is not.
-_UNTIL_NEXT = timedelta(days=36_500)
 
 
 class Feed:
@@ -36,7 +38,6 @@ class Feed:
         self._past: dict[Source, pl.DataFrame] = {}
         self._max_gaps: dict[Source, timedelta | None] = {}
         self._rejected: list[pl.DataFrame] = []
-        self._timed: dict[Source, pl.DataFrame] = {}
 
     @property
     def rejected(self) -> pl.DataFrame:
@@ -50,8 +51,9 @@ class Feed:
         """Take in every mapping's own table."""
         tables = [validator.stamp(validator.table, self.zone) for validator in self.validators]
         self.extend(tables, pl.concat([table["|time"] for table in tables]).max())  # type: ignore[arg-type]
-        valid, rejected = sum(own.frame.height for own in self.store.readings.values()), self.rejected
-        if rejected.height > valid and not quietly:
+        valid = sum(own.frame.height for own in self.store.readings.values())
+        if sum(map(len, self._rejected)) > valid and not quietly:
+            rejected = self.rejected
             warn(
                 f"Most readings were rejected ({rejected['reason'].mode().sort()[0]}); see Ontology.rejected(mapping)."
             )
@@ -70,10 +72,12 @@ class Feed:
         for source, frames in parts.items():
             fresh = frames[0] if len(frames) == 1 else self._merged(source, frames)
             past = self._past.get(source, fresh.clear())
-            readings[source] = Readings(frame := pl.concat([past, fresh], rechunk=True), past.height)
-            recent = frame.select(pl.col("time").search_sorted(pl.col("time").last() - self._memory)).item()
-            self._past[source] = frame.slice(max(0, min(recent or 0, frame.height - _SPACINGS)))
-        self.store, self.now, self._timed = replace(self.store, readings=readings), now, {}
+            readings[source] = own = Readings(
+                frame := pl.concat([past, fresh], rechunk=True), past.height, self._max_gaps[source]
+            )
+            recent = int(np.searchsorted(own.times, own.times[-1:] - to_micros(self._memory)).sum())
+            self._past[source] = frame.slice(max(0, min(recent, frame.height - SPACINGS)))
+        self.store, self.now = replace(self.store, readings=readings), now
 
     def _merged(self, source: Source, frames: list[pl.DataFrame]) -> pl.DataFrame:
         """One series from tables that may overlap in time."""
@@ -86,66 +90,70 @@ class Feed:
         self._rejected.append(merged.filter(~first).select((pl.col("key") % ROWS).alias("row"), "time", **columns))
         return merged.filter(first)
 
-    def timed(self, source: Source) -> pl.DataFrame:
-        """The fresh readings, each with the time `until` which it may hold."""
-        if source not in self._timed:
-            readings, time = self.store.readings[source], pl.col("time")
-            spacing = time.diff().cast(pl.Int64).rolling_quantile(0.5, "lower", window_size=_SPACINGS, min_samples=1)
-            usual = (spacing * _GRACE).cast(pl.Int64).cast(pl.Duration("us")).fill_null(_UNTIL_NEXT)
-            until = time + (self._max_gaps[source] or usual)
-            self._timed[source] = readings.frame.with_columns(until=until).slice(readings.past)
-        return self._timed[source]
-
 
 def members(store: Store, concept: str, kind: str = "observation") -> pl.Series | None:
-    """The keys of a class's observations, or its episodes; None where it can have none."""
-    relation = store.answers(fold(Branch(("?x",), (Atom(concept, ("?x",)),)), store.tbox), ["?x"])
-    return (
-        relation.frame.select(f"?x|{kind}").collect().to_series().drop_nulls() if kind in relation.value("?x") else None
-    )
+    """The keys of a class's observations, or its episodes, maybe repeated; None where it can have none."""
+    relation = store.answers(fold(Branch(("?x",), (Atom(concept, ("?x",)),)), store.tbox), ["?x"], distinct=False)
+    if kind not in relation.value("?x"):
+        return None
+    return relation.frame.select(f"?x|{kind}").collect().to_series().drop_nulls()
 
 
 class Runs:
     """For each source, the stretches in which its readings all meet a condition, or all fail it."""
 
     def __init__(self, feed: Feed) -> None:
-        self.feed, self._runs = feed, dict[Source, pl.DataFrame]()
+        self.feed, self._runs = feed, dict[Source, dict[str, NDArray[Any]]]()
+        self._unrelated: set[Source] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self._runs)
 
     def add_class(self, concept: str) -> "Runs":
         """Extend by the fresh readings of which it is known whether they belong to the class."""
-        for source in self.feed.store.readings:
+        for source in (source for source in self.feed.store.readings if source not in self._unrelated):
             store = self.feed.store.only(source)
-            if (known := members(replace(store, relaxed=True), concept)) is not None:
-                readings = self.feed.timed(source)
-                if len(known) < readings.height:
-                    readings = readings.filter(pl.col("key").is_in(known.implode()))
-                self.add(source, readings, members(store, concept))
+            if (known := members(replace(store, relaxed=True), concept)) is None:
+                self._unrelated.add(source)
+            else:
+                self.add(source, members(store, concept), known)
         return self
 
-    def add(self, source: Source, readings: pl.DataFrame, keys: pl.Series | None) -> None:
-        holds = pl.lit(False) if keys is None else pl.col("key").is_in(keys.implode())
-        value = pl.col("value")
-        runs = readings.select(
-            "key", "until", "value", start="time", holds=holds, readings=pl.lit(1, pl.Int64), low=value, high=value
-        )
-        runs = pl.concat([self._runs[source], runs]) if source in self._runs else runs
-        begins = (pl.col("holds") != pl.col("holds").shift()) | (pl.col("start") > pl.col("until").shift())
-        totals = pl.col("until").last(), pl.col("readings").sum(), pl.col("low").min(), pl.col("high").max()
-        groups = runs.with_columns(run=begins.fill_null(True).cum_sum().set_sorted()).group_by(
-            "run", maintain_order=True
-        )
-        self._runs[source] = groups.agg(pl.col("key", "value", "start", "holds").first(), *totals).select(runs.columns)
+    def add(self, source: Source, holding: pl.Series | None, known: pl.Series | None = None) -> None:
+        """Extend by the fresh readings with the keys `known`, or all; those with the keys `holding` meet it."""
+        readings = self.feed.store.readings[source]
+        keys, values = readings.fresh["key"].to_numpy(), readings.fresh["value"].to_numpy()
+        runs = {"key": keys, "value": values, "low": values, "high": values, "readings": np.ones_like(keys)}
+        runs |= {"start": readings.times[readings.past :], "until": readings.until}
+        runs["holds"] = np.isin(keys, [] if holding is None else holding.to_numpy())
+        if known is not None and not (kept := np.isin(keys, known.to_numpy())).all():
+            runs = {name: column[kept] for name, column in runs.items()}
+        if source in self._runs:
+            runs = {name: np.concatenate([self._runs[source][name], column]) for name, column in runs.items()}
+        if len(holds := runs["holds"]):
+            begins = np.flatnonzero(np.r_[True, (holds[1:] != holds[:-1]) | (runs["start"][1:] > runs["until"][:-1])])
+            totals = {"low": np.minimum, "high": np.maximum, "readings": np.add}
+            merged = {name: total.reduceat(runs[name], begins) for name, total in totals.items()}
+            merged["until"] = runs["until"][np.r_[begins[1:], len(holds)] - 1]
+            self._runs[source] = {name: column[begins] for name, column in runs.items()} | merged
 
     def table(self) -> pl.DataFrame:
-        """All runs. `value` and `key` are those of the first reading; `end` is null while a run lasts."""
-        clock, end = self.feed.clock, pl.min_horizontal("until", pl.col("start").shift(-1))
-        schema = {**dict.fromkeys(Source._fields, pl.String()), "holds": pl.Boolean(), "start": clock, "end": clock}
-        schema |= {"key": pl.Int64(), "readings": pl.Int64(), **dict.fromkeys(("value", "low", "high"), pl.Float64())}
-        tables = [
-            runs.with_columns(
-                **{name: pl.lit(value, pl.String) for name, value in source._asdict().items()},
-                end=pl.when(end <= pl.lit(self.feed.now).cast(clock)).then(end),
-            ).select(schema.keys())
-            for source, runs in self._runs.items()
-        ]
-        return pl.concat([pl.DataFrame(schema=schema), *tables])
+        return tabulate({"": self}, self.feed)
+
+
+def tabulate(named: dict[str, Runs], feed: Feed) -> pl.DataFrame:
+    """All runs. `value` and `key` are those of the first reading; `end` is null while a run lasts."""
+    schema = dict.fromkeys(("name", *Source._fields), pl.String) | {"holds": pl.Boolean}
+    schema |= dict.fromkeys(("key", "readings", "start", "end"), pl.Int64)
+    schema |= dict.fromkeys(("value", "low", "high"), pl.Float64)
+    parts = []
+    for name, runs in named.items():
+        for source, own in runs._runs.items():
+            ends = np.minimum(own["until"], np.r_[own["start"][1:], own["until"][-1]])
+            labels = {field: [text] * len(ends) for field, text in {"name": name, **source._asdict()}.items()}
+            columns: dict[str, Any] = own | labels | {"end": ends}
+            parts.append(pl.DataFrame({column: columns[column] for column in schema}, schema))
+    end = pl.col("end").cast(feed.clock)
+    return pl.concat([pl.DataFrame(schema=schema), *parts]).with_columns(
+        pl.col("start").cast(feed.clock), end=pl.when(end <= pl.lit(feed.now).cast(feed.clock)).then(end)
+    )

@@ -9,7 +9,7 @@ from rdflib import RDF, Graph, URIRef
 from cerlab.durations import to_timedelta
 from cerlab.errors import DataError
 from cerlab.ontology.tbox import TBox
-from cerlab.ontology.terms import OBSERVED, SOSA, WW, Names, Role
+from cerlab.ontology.terms import BASELINES, OBSERVED, SOSA, WW, Names, Role
 
 
 class Baseline(NamedTuple):
@@ -27,7 +27,7 @@ class Site:
         self._lowest, self._highest = self._numbers("physicalMin"), self._numbers("physicalMax")
         self.baselines = {
             iri: Baseline(to_timedelta(window, f"{annotation} of {names.short(iri)}"), annotation == "ratioToMedianOf")
-            for annotation in ("ratioToMedianOf", "differenceFromMedianOf")
+            for annotation in BASELINES
             for iri, window in self.links(WW + annotation).items()
         }
         if any(baseline.window <= timedelta() for baseline in self.baselines.values()):

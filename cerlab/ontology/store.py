@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from functools import cached_property
 from itertools import product
 
+import numpy as np
 import polars as pl
 from rdflib import OWL, RDF, Graph, Literal, URIRef
 from rdflib.term import Node
 
+from cerlab.durations import to_micros
 from cerlab.ontology import terms as vocabulary
 from cerlab.ontology.expressions import within
+from cerlab.ontology.kernels import Integers, expiries, medians
 from cerlab.ontology.mapping import Source
 from cerlab.ontology.relations import OBSERVATION_IRI, Relation, Value, constant, same_term, to_columns, union
 from cerlab.ontology.rewriting import Branch
@@ -73,24 +78,27 @@ class Facts:
 
 
 class Readings:
-    """One source's readings in time order. The first `past` are there only to give the others their baselines."""
+    """One source's readings in time order. The first `past` are there only for the others to look back on."""
 
-    def __init__(self, frame: pl.DataFrame, past: int = 0) -> None:
-        self.frame, self.past, self._compared = frame, past, dict[Baseline, pl.Series]()
+    def __init__(self, frame: pl.DataFrame, past: int = 0, max_gap: timedelta | None = None) -> None:
+        self.frame, self.past, self.max_gap, self.fresh = frame, past, max_gap, frame.slice(past)
+        self._compared: dict[Baseline, pl.Series] = {}
 
-    @property
-    def fresh(self) -> pl.DataFrame:
-        return self.frame.slice(self.past)
+    @cached_property
+    def times(self) -> Integers:
+        return self.frame["time"].to_physical().to_numpy(writable=True)
+
+    @cached_property
+    def until(self) -> Integers:
+        """When each fresh reading goes stale."""
+        return (self.times + to_micros(self.max_gap) if self.max_gap else expiries(self.times))[self.past :]
 
     def compared_with(self, baseline: Baseline) -> pl.Series:
-        """Null until the readings in the window go back over a quarter of it."""
         if baseline not in self._compared:
-            time, value = pl.col("time"), pl.col("value")
-            median = value.rolling_median_by("time", baseline.window, closed="left")
-            oldest = time.gather(time.search_sorted(time - baseline.window))
-            compared = value / median if baseline.is_ratio else value - median
-            known = (time - oldest >= baseline.window / 4) & compared.is_finite()
-            self._compared[baseline] = self.frame.select(pl.when(known).then(compared)).to_series().slice(self.past)
+            levels, ranks = np.unique(self.frame["value"].to_numpy(), return_inverse=True)
+            median = pl.Series(medians(self.times, ranks, levels, to_micros(baseline.window), self.past))
+            compared = self.fresh["value"] / median if baseline.is_ratio else self.fresh["value"] - median
+            self._compared[baseline] = compared.set(~compared.is_finite(), None)
         return self._compared[baseline]
 
 
@@ -110,8 +118,8 @@ class Store:
     def only(self, source: Source) -> "Store":
         return replace(self, readings={source: self.readings[source]}, episodes=None)
 
-    def answers(self, branches: Sequence[Branch], variables: Sequence[str]) -> Relation:
-        """The distinct answers of a folded union."""
+    def answers(self, branches: Sequence[Branch], variables: Sequence[str], *, distinct: bool = True) -> Relation:
+        """The answers of a folded union."""
         found = []
         for branch in branches:
             named = {t: f"?{t}" for atom in branch.atoms for t in atom.terms if str(t).startswith(OBSERVATION_IRI)}
@@ -124,7 +132,7 @@ class Store:
                     if term != variable:
                         relation = relation.bind(variable, self._value(relation, term), certain=True)
                 found.append(relation.project(variables))
-        return union(found).project(variables, distinct=True) if found else Relation.unit(0)
+        return union(found).project(variables, distinct=distinct) if found else Relation.unit(0)
 
     def _value(self, relation: Relation, term: Term) -> Value:
         return relation.value(term) if is_variable(term) else constant(term, self.zone)
@@ -195,7 +203,7 @@ class Store:
                 compared = {
                     iri: readings.compared_with(self.baselines[iri]) for iri, _ in choice if iri in self.baselines
                 }
-                frame = readings.fresh.with_columns(**compared).lazy()
+                frame = readings.fresh.hstack([column.alias(iri) for iri, column in compared.items()]).lazy()
                 scan = Relation(frame.drop_nulls(list(compared)) if compared else frame)
                 scan = scan.bind(variable, {"observation": pl.col("key")}, certain=True)
                 for iri, term in choice:

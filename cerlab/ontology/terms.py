@@ -22,6 +22,7 @@ SENSOR, FEATURE = SOSA + "madeBySensor", SOSA + "hasFeatureOfInterest"
 EPISODE_PROPERTIES = {WW + name: name for name in ("kind", "start", "detected", "end", "evidence")} | {
     WW + "atBarrier": "barrier"
 }
+BASELINES = ("ratioToMedianOf", "differenceFromMedianOf")
 BUILT_IN_CLASSES = {THING, OBSERVATION, EPISODE}
 BUILT_IN_PROPERTIES = {OBSERVED, RESULT, RESULT_TIME, SENSOR, FEATURE, WW + "barrierOf", *EPISODE_PROPERTIES}
 

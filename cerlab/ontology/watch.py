@@ -12,7 +12,7 @@ from cerlab.durations import Duration, to_timedelta
 from cerlab.errors import DataError, did_you_mean, warn
 from cerlab.frames import Frame
 from cerlab.ontology.alerts import Alert, Sink, sender
-from cerlab.ontology.patterns import Recognizer, describe, no_episodes
+from cerlab.ontology.episodes import Recognizer, describe, no_episodes
 from cerlab.ontology.runs import Feed, Runs, members
 from cerlab.ontology.solve import solve
 from cerlab.ontology.store import Readings, Store
@@ -215,7 +215,7 @@ class Watch:
         feed, site = self._feed, self._ontology._site
         answers = self._answers(feed.store)
         for source in feed.store.readings:
-            self._runs.add(source, feed.timed(source), answers["?"])
+            self._runs.add(source, answers["?"])
         runs = self._runs.table().filter("holds")
         self._note(feed.store, dict.fromkeys(runs["key"], OBSERVATION), answers, "observation")
         kinds = pl.Series([site.names.short(self._matched[key][0]) for key in runs["key"]], dtype=pl.String)

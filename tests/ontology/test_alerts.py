@@ -6,7 +6,7 @@ from itertools import pairwise
 import polars as pl
 import pytest
 
-from cerlab.errors import DataError
+from cerlab.errors import CerlabWarning, DataError
 from cerlab.ontology import Mapping, Ontology
 from cerlab.simulate import plant as simulator
 from tests.ontology.builders import PLANT, minute, plant_table, read, some, table, threshold
@@ -170,14 +170,27 @@ def test_timers_run_on_while_a_feed_is_silent(plant):
 
 
 LOOKING_AHEAD = f"""{threshold(":Sour", ":pH", "maxExclusive", 6.0)} :Spell a ww:Episode ; ww:rules '''
-    holdsFor(spell(B)=true, I) :- holdsFor(sour(B)=true, Sour), %s(Sour, 150, I).''' ."""
+    holdsFor(spell(B)=true, I) :- holdsFor(sour(B)=true, Sour), %s.''' ."""
 
 
 def test_a_rule_on_duration_alerts_once_it_is_met(tmp_path):
-    ontology, mapping = read(tmp_path, LOOKING_AHEAD % "intDurGreater"), Mapping(table(pH=[5, 5, 7, 5, 5, 5, 5, 5, 7]))
+    ontology, mapping = (
+        read(tmp_path, LOOKING_AHEAD % "intDurGreater(Sour, 150, I)"),
+        Mapping(table(pH=[5, 5, 7, 5, 5, 5, 5, 5, 7])),
+    )
     watch = ontology.watch("SELECT ?e { ?e a :Spell }", mapping)
     assert [len(watch.push(row)) for row in mapping.table.iter_slices(1)] == [0, 0, 0, 0, 0, 0, 1, 0, 0]
     assert watch.alerts.equals(ontology.alerts("SELECT ?e { ?e a :Spell }", mapping))
+    assert watch.alerts.select("start", "detected", "end").rows() == [(minute(3), minute(5.5), minute(8))]
+
+
+def test_an_alert_that_the_future_undoes_is_withdrawn(tmp_path):
+    brief = "intDurGreater(Sour, 150, Long), relative_complement_all(Sour, [Long], I)"
+    ontology, mapping, cleared = read(tmp_path, LOOKING_AHEAD % brief), Mapping(table(pH=[5] * 5)), []
+    watch = ontology.watch("SELECT ?e { ?e a :Spell }", mapping, on_clear=cleared.append)
+    with pytest.warns(CerlabWarning, match="withdrawn"):
+        (alert,) = watch.replay("1m")
+    assert [(clear.id, clear.withdrawn) for clear in cleared] == [(alert.id, True)] and watch.alerts.is_empty()
 
 
 @pytest.mark.parametrize(

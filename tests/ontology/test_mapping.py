@@ -121,6 +121,14 @@ def test_a_baseline_looks_back_only_and_is_unknown_at_first(water):
     assert water.runs("Drop", mapping)["start"].to_list() == [minute(2), minute(7)]
 
 
+def test_baselines_equal_the_rolling_median_of_polars(water):
+    rng = random.Random(0)
+    rows = table(flow=[rng.randrange(1, 40) if rng.random() < 0.7 else None for _ in range(400)]).drop_nulls()
+    expected = rows.select("time", step=pl.col("flow") - pl.col("flow").rolling_median_by("time", "8m", closed="left"))
+    steps = water.query("SELECT ?time ?step { [] sosa:resultTime ?time ; :step ?step }", Mapping(rows))
+    assert steps.height > 250 and steps.equals(expected.join(steps, on="time", how="semi", maintain_order="left"))
+
+
 def test_zones_are_kept(water):
     rows = table(pH=[5, 4]).with_columns(pl.col("time").dt.replace_time_zone("Asia/Tokyo"))
     sparql = 'SELECT ?t {{ [] sosa:resultTime ?t FILTER(?t > "{}"^^xsd:dateTime) }}'
