@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Any
 from cerlab.errors import CerlabError, CerlabWarning
 
 if TYPE_CHECKING:
-    from cerlab.calculus import Events, Result, RuleError, Rules, read_rtec, recognize
+    from cerlab.calculus import Events, Monitor, Result, RuleError, Rules, read_rtec, recognize, replay
     from cerlab.readers import load_report, read_rfid, read_table
 
 __all__ = [
     "CerlabError",
     "CerlabWarning",
     "Events",
+    "Monitor",
     "Result",
     "RuleError",
     "Rules",
@@ -21,6 +22,7 @@ __all__ = [
     "read_rtec",
     "read_table",
     "recognize",
+    "replay",
 ]
 _READERS = ("load_report", "read_rfid", "read_table")
 _PACKAGES = ("calculus", "cluster", "datasets", "esp", "fleet", "ontology", "readers", "simulate", "topk", "views")

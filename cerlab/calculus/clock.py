@@ -17,7 +17,7 @@ Time: TypeAlias = int | datetime | str
 Span: TypeAlias = int | Duration
 
 _NANOS = {"ns": 1, "us": 10**3, "ms": 10**6}
-_LATEST = 2**63 - 2**58  # About the year 2253, which leaves room to add a deadline.
+_LATEST = 2**63 - 2**59  # About the year 2244, which leaves room to add a deadline.
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Clock:
         scale = _NANOS[column.dtype.time_unit] if isinstance(column.dtype, pl.Datetime) else 1
         raw = column.to_physical()
         if any(not abs(edge or 0) * scale < _LATEST for edge in (raw.min(), raw.max())):  # type: ignore[arg-type,operator]
-            raise DataError(f"{what} has a time out of range; timestamps must lie between the years 1700 and 2250.")
+            raise DataError(f"{what} has a time out of range; timestamps must lie between the years 1700 and 2240.")
         raw = raw.cast(pl.Int64)
         return (raw * scale if scale > 1 else raw).fill_null(OPEN).to_numpy(writable=True)
 
@@ -96,8 +96,8 @@ class Clock:
         if not self.stamps and not isinstance(length, Integral):
             raise DataError(f"{what} must be an integer, like the times of the events; got {length!r}.")
         inside = to_micros(length, what) * 1000 if self.stamps else int(length)  # type: ignore[call-overload]
-        if not 0 < inside < 2**58:
-            raise DataError(f"{what} must be positive{' and under nine years' if self.stamps else ''}; got {length!r}.")
+        if not 0 < inside < 2**57:
+            raise DataError(f"{what} must be positive{' and under four years' if self.stamps else ''}; got {length!r}.")
         return inside  # type: ignore[no-any-return]
 
     def rounded(self, times: Cells) -> Cells:

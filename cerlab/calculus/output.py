@@ -10,34 +10,34 @@ import polars as pl
 from cerlab.calculus.cells import NOTHING, Cells, Symbols
 from cerlab.calculus.clock import Clock
 from cerlab.calculus.plans import Node
-from cerlab.calculus.spans import OPEN
 from cerlab.calculus.tables import Table
 
 if TYPE_CHECKING:
     from cerlab.calculus.run import Run
 
 
-def shown(run: "Run", intervals: Table) -> tuple[Table, pl.Series, pl.Series]:
-    """The intervals that are long enough to show, and their starts and ends as users see them."""
-    clock = run.clock
-    start, end = np.maximum(intervals[-2] + clock.shift, run.earliest), np.minimum(intervals[-1] + clock.shift, OPEN)
-    visible = clock.rounded(start) < clock.rounded(end)
-    return intervals.where(visible), clock.decode(start[visible]), clock.decode(end[visible])
+def visible(run: "Run", intervals: Table) -> Table:
+    """The intervals that are long enough to show."""
+    start, end = _edges(run, intervals)
+    return intervals.where(run.clock.rounded(start) < run.clock.rounded(end))
 
 
-def intervals(run: "Run", tables: Iterable[tuple[Node, Table]]) -> pl.DataFrame:
-    """Fluent, args, value, start and end. Any columns between a table's value and its times are left out."""
-    parts = [(node, *shown(run, table)) for node, table in tables if table.size]
-    names = [(node.name, table.columns[: node.arity], table.size) for node, table, _, _ in parts]
-    nothing = run.clock.decode(NOTHING)
-    return pl.DataFrame(
-        {
-            **_subjects("fluent", names, run.symbols),
-            "value": run.symbols.texts(np.concatenate([NOTHING, *(table[node.arity] for node, table, _, _ in parts)])),
-            "start": pl.concat([nothing, *(start for _, _, start, _ in parts)]),
-            "end": pl.concat([nothing, *(end for _, _, _, end in parts)]),
-        }
-    )
+def shown(run: "Run", intervals: Table) -> tuple[pl.Series, pl.Series]:
+    """Starts and ends as users see them."""
+    start, end = _edges(run, intervals)
+    return run.clock.decode(start), run.clock.decode(end)
+
+
+def _edges(run: "Run", intervals: Table) -> tuple[Cells, Cells]:
+    return np.maximum(intervals[-2] + run.clock.shift, run.earliest), intervals[-1] + run.clock.shift
+
+
+def intervals(run: "Run", tables: Sequence[tuple[Node, Table]]) -> pl.DataFrame:
+    """Fluent, args, value, start and end."""
+    ends = Table.stack([Table(table.columns[-3:]) for _, table in tables], 3)
+    start, end = shown(run, ends)
+    subjects = _subjects("fluent", [(node.name, table.columns[:-3], table.size) for node, table in tables], run.symbols)
+    return pl.DataFrame({**subjects, "value": run.symbols.texts(ends[0]), "start": start, "end": end})
 
 
 def events(run: "Run", tables: Iterable[tuple[Node, Table]]) -> pl.DataFrame:

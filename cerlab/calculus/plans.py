@@ -12,6 +12,7 @@ TIMED = TRIGGERS | {"holdsAt"}
 ON_FLUENTS = frozenset({"start", "end", "holdsAt", "holdsFor", "pair"})
 LOOKUPS = TIMED | ON_FLUENTS | {"fact", "seen"}
 ALGEBRA = frozenset({"union", "intersect", "minus", "complement", "allen", "filter"})
+WHOLE = frozenset({"allen", "filter"})  # These look at intervals as wholes, not point by point.
 
 Body: TypeAlias = tuple["Goal", ...]
 

@@ -1,7 +1,7 @@
 """What recognition gives: frames of intervals and events, and the reasons for them."""
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from html import escape
 
@@ -57,6 +57,15 @@ class Result:
         return self.rules.fluents
 
     @property
+    def facts(self) -> dict[str, pl.DataFrame]:
+        return dict(self.run.setting.frames)
+
+    @property
+    def tick(self) -> Span:
+        clock = self.run.clock
+        return timedelta(microseconds=clock.tick // 1000) if clock.stamps and clock.tick else clock.tick or 1
+
+    @property
     def start(self) -> int | datetime | None:
         return self.run.clock.time(self.run.start) if self.run.bounded else None
 
@@ -75,12 +84,8 @@ class Result:
         return output.events(self.run, self._tables("event")).sort("event", "args", "time")
 
     def _tables(self, space: str) -> list[tuple[Node, Table]]:
-        """One table for each name and arity, since nodes of one name may give touching intervals of one pair."""
-        groups: dict[object, list[Node]] = {}
-        for node in self.rules.nodes:
-            if node.is_output and node.space == space:
-                groups.setdefault(node.signature, []).append(node)
-        return [(nodes[0], self.run.merged(nodes)) for nodes in groups.values()]
+        tables = [(node, self.run.tables[node]) for node in self.rules.nodes if node.is_output and node.space == space]
+        return [(node, output.visible(self.run, table)) for node, table in tables] if space == "fluent" else tables
 
     def __contains__(self, name: object) -> bool:
         return name in self.rules.fluents or name in self.rules.output_events
@@ -95,7 +100,7 @@ class Result:
             raise DataError(f"{name!r} has several forms, so it has no one frame. Filter .intervals or .events.")
         run, table, columns = self.run, self.run.merged(nodes), self._columns(node)
         if node.space == "fluent":
-            table, start, end = output.shown(run, table)
+            start, end = output.shown(run, table := output.visible(run, table))
             times = {"start": start, "end": end, "duration": end - start}
         else:
             times = {"time": run.clock.decode(table[-1])}
@@ -151,9 +156,7 @@ class Result:
 
     def _counts(self) -> dict[str, int]:
         counts = dict.fromkeys([*self.rules.fluents, *self.rules.output_events], 0)
-        for node, table in self._tables("fluent"):
-            counts[node.name] += output.shown(self.run, table)[0].size
-        for node, table in self._tables("event"):
+        for node, table in [*self._tables("fluent"), *self._tables("event")]:
             counts[node.name] += table.size
         return counts
 

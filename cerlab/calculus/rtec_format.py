@@ -101,4 +101,4 @@ def _cells(texts: pl.Series, symbols: Symbols) -> tuple[Cells, pl.DataType]:
             cells[chosen.to_numpy()] = symbols.encode(texts.filter(chosen).cast(dtype))
             kinds.add(dtype)
     cells[long.to_numpy()] = symbols.cells(map(number, texts.filter(long)))
-    return cells, kinds.pop() if len(kinds) == 1 and not long.any() else pl.Object()
+    return cells, kinds.pop() if len(kinds) == 1 and not long.any() else pl.Null()

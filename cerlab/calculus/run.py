@@ -204,9 +204,9 @@ class Run:
                 parts.append(Table([*(column[owners] for column in heads.columns), start, end]))
         return coalesce(Table.stack(parts, node.width))
 
-    def domain(self, node: Node, known: Iterable[Table] = ()) -> Table:
+    def domain(self, node: Node) -> Table:
         """The members of a domain, each with the time at which it was first seen."""
-        parts = list(known)
+        parts = []
         for plan in node.plans:
             if plan.goals and plan.goals[0].op == "seen":
                 goal = plan.goals[0]

@@ -1,6 +1,6 @@
 """Rules together with their facts and parameters, and the checks that need the data's names and types."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from copy import copy
 from typing import TypeAlias
 
@@ -102,7 +102,7 @@ class Setting:
         sizes = {name: given.table.size for name, given in events.inputs.items()}
         sizes |= {name: len(frame) for name, frame in self.frames.items()}
         columns = {position: column for position, column in self.columns(events).items() if sizes[position.name]}
-        columns = {position: column for position, column in columns.items() if column[1] != pl.Object}
+        columns = {position: column for position, column in columns.items() if column[1] != pl.Null}
         for node in self.rules.nodes:
             for plan in node.plans:
                 _check_numbers(list(walk(plan.goals)), columns)
@@ -111,7 +111,7 @@ class Setting:
     def _mismatches(self, columns: Mapping[Position, Column]) -> Iterator[str]:
         """Text never equals a number, nor 2 the decimal 2.0, so such a match would fail without a sign."""
         for sort in self.rules.sorts:
-            kinds = {_kind(columns[at][1]): f"column {columns[at][0]!r} of {at.name}" for at in sort if at in columns}
+            kinds = {kind_of(columns[at][1]): f"column {columns[at][0]!r} of {at.name}" for at in sort if at in columns}
             if len(kinds) > 1:
                 (one, here), (other, there), *_ = kinds.items()
                 yield f"The rules match {here} ({one}) with {there} ({other}), which are never equal. Cast one."
@@ -132,7 +132,7 @@ class Setting:
             written += [(term, plan.clause.place) for term, plan in self.rules.sorts.constants.get(at, [])]
         return written
 
-    def absent(self, events: Events) -> list[str]:
+    def absent(self, events: Collection[str]) -> list[str]:
         """A note for each input that the rules read and the events lack."""
         read = {node.name for node in self.rules.mentions}
         others = [*(name for name in events if name not in read), *self.rules.output_events, *self.rules.fluents]
@@ -144,7 +144,7 @@ class Setting:
 _KINDS = {int: "integers", float: "decimals"}
 
 
-def _kind(dtype: pl.DataType) -> str:
+def kind_of(dtype: pl.DataType) -> str:
     return "integers" if dtype.is_integer() else "decimals" if dtype.is_numeric() or dtype.is_temporal() else "text"
 
 

@@ -11,7 +11,7 @@ from cerlab.calculus.cells import NOTHING, Cells, Mask, filled
 from cerlab.calculus.tables import Table, all_pairs, changes
 from cerlab.compiled import kernel
 
-OPEN = 2**63 - 2**40
+OPEN = 2**63 - 2**57
 PAST = -OPEN
 
 # Truth tables: bit (in_left + 2 * in_right) says whether such a point is in the result.

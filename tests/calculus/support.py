@@ -75,3 +75,12 @@ def brief(result, *names):
 
 def run(rules, records, *names, **options):
     return brief(cerlab.recognize(cerlab.Rules(rules), stream(records), **options), *names)
+
+
+def monitored(rules, events, window, step, start, end, tick):
+    """The final history of a monitor that knows each record by its time."""
+    monitor = cerlab.Monitor(rules, window=window, start=start, tick=tick)
+    monitor.push(events)
+    for time in [*range(start + step, end, step), end]:
+        monitor.advance(time)
+    return monitor.result

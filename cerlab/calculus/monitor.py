@@ -1,0 +1,297 @@
+"""Recognition over a sliding window, on records that come late, out of order, or are withdrawn."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from copy import copy
+from dataclasses import replace
+from datetime import datetime
+from numbers import Integral
+from pathlib import Path
+from typing import TypeAlias
+
+import polars as pl
+
+from cerlab.calculus import checkpoint, output, records
+from cerlab.calculus.batch import bounds, clock_of, within
+from cerlab.calculus.cells import Symbols
+from cerlab.calculus.clock import Clock, Span, Time
+from cerlab.calculus.events import Events, Input, as_events
+from cerlab.calculus.intake import Order, take_in
+from cerlab.calculus.ledger import with_ids
+from cerlab.calculus.memory import Memory
+from cerlab.calculus.parameters import Params
+from cerlab.calculus.plans import Node
+from cerlab.calculus.program import Predicate
+from cerlab.calculus.result import Result
+from cerlab.calculus.rules import Rules
+from cerlab.calculus.run import Run
+from cerlab.calculus.setting import Setting, kind_of
+from cerlab.calculus.sinks import FileSink
+from cerlab.calculus.spans import PAST, in_order
+from cerlab.calculus.state import State
+from cerlab.calculus.tables import Table
+from cerlab.calculus.window import Window
+from cerlab.errors import DataError, nearest, warn
+from cerlab.frames import Frame, to_frame
+
+Sink: TypeAlias = Callable[[pl.DataFrame], object] | str | os.PathLike[str]
+
+MAX_LATE_ROWS = 100_000  # How many too-late records stay readable when history goes to a sink.
+MIN_SYMBOLS_TO_COMPACT = 50_000
+
+
+class Monitor:
+    """Answers at each query time, from the records of the last `window` and the state that earlier ones left.
+
+    Finished intervals go to `sink`, a function or the path of a JSON Lines file, and derived events that leave the
+    window to `event_sink`. Without a sink both stay in `result`.
+    """
+
+    def __init__(
+        self,
+        rules: Rules,
+        *,
+        window: Span,
+        facts: Mapping[str, Frame] | None = None,
+        params: Params | None = None,
+        start: Time | None = None,
+        tick: Span = 1,
+        sink: Sink | None = None,
+        event_sink: Sink | None = None,
+        incremental: bool = True,
+    ) -> None:
+        setting = Setting(rules, facts, params, Symbols())
+        kind = (Clock() if isinstance(window, Integral) else Clock(pl.Datetime("us"), 0)).ticking(tick)
+        state = State(setting, kind.span(window, "window"), kind, incremental)
+        if start is not None:
+            state.clock = clock_of(Events({}), start).ticking(tick) if kind.stamps else kind
+            state.asked_start, state.fixed_start = int(start) if isinstance(start, Integral) else str(start), True
+            state.clock.instant(start, "start")
+        self._begin(state, [_sink(sink), _sink(event_sink)])
+        if plan := self._memory.keeps_events:
+            warn(
+                f"{plan.clause.place}: an entity that is first seen late changes the past of {plan.name}, so this "
+                "monitor keeps every event, and its memory grows. List the entities as facts to bound it."
+            )
+
+    @classmethod
+    def of(cls, state: State, sinks: Iterable[Callable[[pl.DataFrame], object] | None] = (None, None)) -> "Monitor":
+        monitor = cls.__new__(cls)
+        monitor._begin(state, list(sinks))
+        return monitor
+
+    def _begin(self, state: State, sinks: list[Callable[[pl.DataFrame], object] | None]) -> None:
+        self._state, self._sinks, self._memory = state, sinks, Memory(state.setting.rules)
+        self._compacted = len(state.setting.symbols.terms)
+        self.extra: dict[str, pl.DataFrame] = {}
+
+    @property
+    def rules(self) -> Rules:
+        return self._state.setting.rules
+
+    @property
+    def now(self) -> int | datetime | None:
+        """The last query time."""
+        return None if self._state.now is None else self._state.clock.time(self._state.now)
+
+    @property
+    def late(self) -> pl.DataFrame:
+        """The pushed or retracted records that had left the window by the next query: event, args and time."""
+        state = self._state
+        parts = [(name, given.table.columns[: len(given.schema)], given.table[-1]) for name, given in state.late]
+        return output.records(parts, state.setting.symbols, state.clock)
+
+    @property
+    def late_count(self) -> int:
+        return self._state.late_count
+
+    def push(self, events: Mapping[str, Frame]) -> None:
+        """Adds records, to count from the next query at or after their time."""
+        self._order(events, retracts=False)
+
+    def retract(self, events: Mapping[str, Frame]) -> None:
+        """Withdraws all records equal to these."""
+        self._order(events, retracts=True)
+
+    def _order(self, frames: Mapping[str, Frame], retracts: bool) -> None:
+        state = self._state
+        events = as_events(frames, state.setting.symbols)
+        inputs = {name: given for name, given in events.inputs.items() if given.table.size}
+        clock = state.clock_with(events.clock, "This batch") if inputs else state.clock
+        if state.asked_start is not None:
+            clock.instant(state.asked_start, "start")
+        forms = {name: self._form(name, given, clock) for name, given in inputs.items()}
+        state.clock, state.timed = clock, state.timed or bool(inputs)
+        state.named |= set(events.names)
+        state.forms |= forms
+        state.orders += [Order(name, forms[name].holding(given.records), retracts) for name, given in inputs.items()]
+
+    def _form(self, name: str, given: Input, clock: Clock) -> Input:
+        """An empty input with the columns of that name, once they are known to fit the rules and earlier batches."""
+        known, setting = self._state.forms.get(name), self._state.setting
+        if known and (known.schema, known.lasting) == (given.schema, given.lasting):
+            return known
+        schema = given.schema
+        if known:
+            kinds = [[kind_of(dtype) == "text" for dtype in form.schema.values()] for form in (known, given)]
+            mixed = pl.Null in (*schema.values(), *known.schema.values()) and len(schema) == len(known.schema)
+            shuffled = list(schema) != list(known.schema) and set(schema) == set(known.schema)
+            if (kinds[0] != kinds[1] and not mixed) or known.lasting != given.lasting or shuffled:
+                raise DataError(f"The columns of {name!r} are {given.schema}, but earlier they were {known.schema}.")
+        notes = setting.check(Events.of({name: given}, setting.symbols, clock))
+        for node, goal in self.rules.mentions.items():
+            if node.name == name:
+                records.read(node, given, goal.place, clock, setting.symbols)
+        read = {node.name for node in self.rules.mentions}
+        if name not in read and (meant := nearest(name, read - self._state.named)) and not known:
+            notes.append(f"No rule reads {name!r}. Did you mean {meant!r}?")
+        for note in notes:
+            warn(note)
+        return given.holding(Table.empty(given.records.width))
+
+    def advance(self, query_time: Time) -> pl.DataFrame:
+        """Moves the clock on, and gives the intervals that were added, changed or withdrawn."""
+        state = copy(self._state)  # If anything below fails, the monitor is as it was.
+        if not state.timed and state.clock.stamps and state.asked_start is None and state.now is None:
+            state.clock = replace(clock_of(Events({}), query_time), tick=state.clock.tick)
+        now = state.clock.instant(query_time, "The query time")
+        if state.now is not None and now < state.now:
+            raise DataError(f"The query time {query_time} lies before the last one, {self.now}.")
+        window = self._evaluate(state, now)
+        state.ledger, changes, finished = state.ledger.updated(window)
+        finished |= {
+            node: table.where(window.final(node, table))
+            for node, table in self._state.carried.tables.items()
+            if node.kind == "event"
+        }
+        self._file(state, window, finished)
+        self._state = state
+        if len(state.setting.symbols.terms) > 2 * self._compacted + MIN_SYMBOLS_TO_COMPACT:
+            self._state = checkpoint.restored(*checkpoint.snapshot(state), self.rules)
+            self._compacted = len(self._state.setting.symbols.terms)
+        return changes
+
+    def window_at(self, now: int) -> Run:
+        """Moves the clock on to a time inside the engine, keeping no account of changes or of history."""
+        state = copy(self._state)
+        self._evaluate(state, now)
+        self._state, state.late = state, []
+        return self._run()
+
+    def _evaluate(self, state: State, now: int) -> Window:
+        # The window never jumps past what has been evaluated, so no timely record is skipped.
+        horizon = PAST if state.now is None else min(now - state.window, state.now)
+        clock, orders, earlier_start = state.clock, state.orders, state.start
+        if state.asked_start is not None:
+            state.start = clock.instant(state.asked_start, "start")
+        if state.fixed_start and state.start is not None:
+            orders = [replace(order, given=within(order.given, clock, state.start)) for order in orders]
+            dropped = zip(state.orders, orders, strict=True)
+            state.ignored += sum(a.given.table.size - b.given.table.size for a, b in dropped if not a.retracts)
+        # An input fluent's start event comes a step before its record, so the floor lies that far below the horizon.
+        floor = PAST if self._memory.keeps_events else horizon - clock.step
+        forgets = earlier_start is not None and floor > earlier_start
+        last_gone = floor - floor % clock.step + clock.step - 1 if forgets else PAST
+        as_fluent = {node.name for node in self.rules.nodes if node.kind == "input fluent"}
+        lingering = clock.tick if clock.stamps else 0
+        expiry = {name: last_gone - lingering * (name in as_fluent) for name in state.forms}
+        intake = take_in(state.store, orders, horizon, now, expiry)
+        state.store, state.orders, state.now = intake.store, [], now
+        state.late_count += sum(given.table.size for _, given in intake.late)
+        state.late = [*state.late, *intake.late] if intake.late else state.late
+        events = Events.of(state.store.current, state.setting.symbols, clock)
+        if not state.fixed_start and not forgets:  # Until something is forgotten, an earlier record may come.
+            state.start = bounds(events, clock, None, None)[0]
+        start = now if state.start is None else state.start
+        state.floor = floor if forgets else start
+        repairs = state.incremental and state.start == earlier_start and not self._memory.keeps_events
+        window = Window(
+            state.setting,
+            self._memory,
+            events,
+            clock,
+            (start, state.floor, max(now, start)),
+            state.carried,
+            intake.edits if repairs else None,
+        )
+        if state.start is None:
+            window.tables.update({node: Table.empty(node.width) for node in window.tables})
+        state.carried = window.after
+        return window
+
+    def _file(self, state: State, window: Window, finished: Mapping[Node, Table]) -> None:
+        """Sends finished history to the sinks, or keeps it."""
+        finished = {node: table for node, table in finished.items() if table.size}
+        sink, event_sink = self._sinks
+        lengths = [getattr(each, "length", 0) for each in self._sinks]
+        try:
+            if event_sink and (events := [item for item in finished.items() if item[0].kind == "event"]):
+                event_sink(output.events(window, events))
+            if sink and (intervals := [item for item in finished.items() if item[0].kind != "event"]):
+                sink(with_ids(window, intervals))
+        except BaseException:
+            if isinstance(event_sink, FileSink):
+                event_sink.length = lengths[1]
+            raise
+        kept = [
+            (node, Table(table.columns[: node.width]))
+            for node, table in finished.items()
+            if not sink and not (event_sink and node.kind == "event")
+        ]
+        state.history += kept
+        total = sum(given.table.size for _, given in state.late) if sink else 0
+        while total > MAX_LATE_ROWS and state.late[1:]:
+            total, state.late = total - state.late[0][1].table.size, state.late[1:]
+
+    @property
+    def result(self) -> Result:
+        """The history that has not gone to a sink, up to the last query."""
+        return Result(self._run())
+
+    def _run(self) -> Run:
+        """The state after the last query as a run, with the history that is kept."""
+        state = self._state
+        events = Events.of(state.forms | state.store.current, state.setting.symbols, state.clock)
+        run = Run(state.setting, events, state.clock, state.start or 0, state.now or 0)
+        run.floor, run.ignored, run.armed = state.floor, state.ignored, state.carried.armed
+        run.bounded = state.start is not None and state.now is not None
+        run.notes = state.setting.absent(state.named)
+        if state.late_count:
+            run.notes.append(f"{state.late_count:,} records came too late for the window; see the monitor's .late.")
+        parts = {node: [state.carried.tables.get(node, Table.empty(node.width))] for node in self.rules.nodes}
+        for node, table in state.history:
+            parts[node].append(table)
+        for node, tables in parts.items():
+            table = Table.stack(tables, node.width)
+            run.tables[node] = in_order(table) if node.space == "fluent" else table.by_time() if tables[1:] else table
+        return run
+
+    def save(self, path: str | os.PathLike[str], extra: Mapping[str, Frame] | None = None) -> None:
+        """Writes a checkpoint atomically. `extra` frames, such as a position in the feed, come back in `.extra`."""
+        files = [sink.length if isinstance(sink, FileSink) else None for sink in self._sinks]
+        frames = {name: to_frame(frame, f"extra[{name!r}]") for name, frame in (extra or {}).items()}
+        checkpoint.write(path, self._state, files, frames)
+
+    @classmethod
+    def load(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        sink: Sink | None = None,
+        event_sink: Sink | None = None,
+        predicates: Mapping[str, Predicate] | None = None,
+    ) -> "Monitor":
+        """The monitor as it was saved. Sinks and Python predicates are not part of a checkpoint: give them again."""
+        state, files, extra = checkpoint.read(path, predicates or {})
+        monitor = cls.of(state, map(_sink, (sink, event_sink), files))
+        monitor.extra = extra
+        return monitor
+
+
+def _sink(sink: Sink | None, length: int | None = None) -> Callable[[pl.DataFrame], object] | None:
+    """A checkpoint never chooses a file to write to; it only says how far the same file had got."""
+    if sink is None or callable(sink):
+        return sink
+    if not isinstance(sink, str | os.PathLike):
+        raise DataError(f"A sink is a function that takes a frame, or the path of a file; got {type(sink).__name__}.")
+    return FileSink(sink, length if Path(sink).exists() else None)
