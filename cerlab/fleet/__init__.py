@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from cerlab.fleet.fuel import fuel_spent, refuelings
+from cerlab.fleet.monitor import Monitor
 from cerlab.fleet.places import add_places
 from cerlab.fleet.result import FleetResult, recognize
 from cerlab.fleet.rules import RULES
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 __all__ = [
     "RULES",
     "FleetResult",
+    "Monitor",
     "add_places",
     "add_weather",
     "fuel_spent",

@@ -8,7 +8,7 @@ import polars as pl
 
 from cerlab.errors import DataError
 from cerlab.fleet.events import EVENTS, derive
-from cerlab.fleet.fixes import Tracks, liters, to_micros
+from cerlab.fleet.fixes import Tracks, liters
 from cerlab.fleet.motion import add_motion
 from cerlab.fleet.places import PlaceIndex
 from cerlab.fleet.sphere import coordinates
@@ -51,12 +51,15 @@ class Enrichment:
 
     def enrich(self, tracks: Tracks, index: PlaceIndex | None) -> Tracks:
         """The tracks with their motion, weather and places."""
-        fixes = add_motion(tracks.fixes, to_micros(tracks.fixes["time"]), tracks.firsts)
+        return add_motion(replace(tracks, fixes=self.surround(tracks.fixes, index)))
+
+    def surround(self, fixes: pl.DataFrame, index: PlaceIndex | None) -> pl.DataFrame:
+        """The fixes with what depends on no other fix: the weather and the nearest station."""
         if self.weather is not None:
             from cerlab.fleet.weather import add_weather
 
             fixes = add_weather(fixes, self.weather)
-        return placed(replace(tracks, fixes=fixes), index)
+        return fixes if index is None else fixes.with_columns(index.nearest(fixes))
 
     def events(
         self, enriched: Tracks, params: Mapping[str, float], names: Iterable[str] = EVENTS
@@ -67,8 +70,3 @@ class Enrichment:
 
     def facts(self, ids: pl.DataType) -> dict[str, Frame]:
         return {**own_facts(self.vehicles, ids), **self.other_facts}
-
-
-def placed(tracks: Tracks, index: PlaceIndex | None) -> Tracks:
-    """The tracks with the nearest station of each fix."""
-    return tracks if index is None else replace(tracks, fixes=tracks.fixes.with_columns(index.nearest(tracks.fixes)))

@@ -1,5 +1,7 @@
 """What the fixes say about each episode."""
 
+from datetime import timedelta
+
 import numpy as np
 import polars as pl
 
@@ -48,7 +50,7 @@ def tidied(episodes: pl.DataFrame, bridge: object, at_least: object) -> pl.DataF
     return episodes
 
 
-def _length(length: object, episodes: pl.DataFrame, name: str) -> object:
+def _length(length: object, episodes: pl.DataFrame, name: str) -> int | timedelta:
     if not episodes["start"].dtype.is_integer():
         return to_timedelta(length, name)
     if not isinstance(length, int):

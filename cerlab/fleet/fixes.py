@@ -42,6 +42,10 @@ def check_fixes(frame: Frame) -> pl.DataFrame:
     if vehicle.dtype.is_float() and (vehicle.fill_nan(None) % 1 == 0).all():  # pandas, once an id is missing
         vehicle = vehicle.cast(pl.Int64, strict=False)
     coordinates(fixes, "fixes")
+    if fixes.schema.get("frozen_precipitation", pl.Boolean) not in (pl.Boolean, pl.Null):
+        raise DataError("The column frozen_precipitation of fixes must be Boolean, as add_weather makes it.")
+    if "place_m" in fixes.columns:
+        fixes = fixes.with_columns(numbers(fixes, "place_m", "fixes"))
     absent = [name for name in ("speed_kmh", "heading_deg") if name not in fixes.columns]
     fixes = fixes.with_columns(
         vehicle if vehicle.dtype.is_integer() else vehicle.cast(pl.String),
@@ -72,9 +76,9 @@ def liters(fixes: pl.DataFrame, tank: pl.Expr, share: bool | None) -> pl.Expr:
     return pl.coalesce(levels) if levels else pl.lit(None, pl.Float64)
 
 
-def to_micros(time: pl.Series) -> Array:
-    """Microseconds, from timestamps or whole seconds."""
-    return (time * 10**6 if time.dtype.is_integer() else time.to_physical()).to_numpy()
+def micros(fixes: pl.DataFrame) -> pl.Expr:
+    """The time of the fixes in microseconds, from timestamps or whole seconds."""
+    return pl.col("time") * 10**6 if fixes["time"].dtype.is_integer() else pl.col("time").to_physical()
 
 
 @dataclass(frozen=True)
@@ -118,4 +122,4 @@ def _order(fixes: pl.DataFrame, code: Array, time: Array) -> Array:
             "code", "time", pl.sum_horizontal(pl.all().is_null()), *sorted(values), nulls_last=True
         )
         order[tied] = order[tied][rivals.select(fullest_first).to_series().to_numpy()]
-    return order[~repeats]
+    return np.compress(~repeats, order)

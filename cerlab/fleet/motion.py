@@ -1,16 +1,18 @@
 """Speed, heading and acceleration at each fix, from the tracker's own values or else from the positions.
 
 Nothing here depends on a parameter, and a fix's values depend only on the fixes within `REACH` of it.
-Step k leads from fix k - 1 to fix k. Units are meters and seconds.
+Step k leads from fix k - 1 to fix k. Times are microseconds; otherwise units are meters and seconds.
 """
 
 import math
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 import polars as pl
 
 from cerlab.compiled import kernel
+from cerlab.fleet.fixes import Tracks, micros
 from cerlab.fleet.sphere import CHUNK, Array, Vector, arc, point
 from cerlab.threads import in_parallel
 
@@ -20,6 +22,7 @@ REACH = 4 * LONGEST_STEP + 60
 # Changes are measured over at least this long, which damps noise. Positions are noisier than a tracker's speed.
 TRACKER_SPAN, POSITION_SPAN = 0.9, 3.9
 REST_SPAN, JITTER = 20, 45  # at rest, the fixes within 20 s either way drift and scatter by less than 45 m
+NEARBY = 10 * REST_SPAN  # like REACH, if no step counts for more than REST_SPAN
 NOISE = 20  # a fix can be this far off without having jumped
 REST_KMH = 4.0
 STEERING_SPEED = 4.0  # below this a heading is mostly noise
@@ -28,34 +31,36 @@ TOP_SPEED, TOP_ACCELERATION = 90.0, 10.0  # beyond any road vehicle
 _MEASURES = ("speed_kmh", "heading_deg", "acceleration", "cornering", "step_m")
 
 
-def add_motion(fixes: pl.DataFrame, micros: Array, firsts: Array) -> pl.DataFrame:
-    """Sorted fixes with `speed_kmh` and `heading_deg` filled in, and four more columns.
+def add_motion(tracks: Tracks) -> Tracks:
+    """The tracks with `speed_kmh` and `heading_deg` filled in, and four more columns.
 
     `acceleration` and `cornering` (m/s²) look ahead from the fix, `step_m` is the way from the fix before, and
-    `stray` marks a position that jumps off the track. `firsts` has each vehicle's first row, then the row count.
+    `stray` marks a position that jumps off the track.
     """
-    given = [fixes[column].to_numpy() for column in ("lat", "lon", "speed_kmh", "heading_deg")]
+    fixes, firsts = tracks.fixes, tracks.firsts
+    time = fixes.select(micros(fixes)).to_series().to_numpy()
+    lat, lon, speed, heading = [fixes[column].to_numpy() for column in ("lat", "lon", "speed_kmh", "heading_deg")]
     found, stray = np.empty((len(_MEASURES), len(fixes))), np.zeros(len(fixes), np.bool_)
 
     def measure(vehicles: slice) -> None:
-        _measure_vehicles(firsts[vehicles], micros, *given, found, stray)
+        _measure_vehicles(firsts[vehicles], time, lat, lon, speed, heading, found, stray)
 
     cuts = np.unique(np.r_[np.searchsorted(firsts, np.arange(0, len(fixes), CHUNK)), len(firsts) - 1])
     in_parallel(measure, [slice(first, last + 1) for first, last in pairwise(cuts)])
     columns = [pl.Series(name, values, nan_to_null=True) for name, values in zip(_MEASURES, found, strict=True)]
-    return fixes.with_columns(*columns, stray=stray)
+    return replace(tracks, fixes=fixes.with_columns(*columns, stray=stray))
 
 
 @kernel
 def _measure_vehicles(
-    firsts: Array, micros: Array, lat: Array, lon: Array, speed: Array, heading: Array, found: Array, stray: Array
+    firsts: Array, time: Array, lat: Array, lon: Array, speed: Array, heading: Array, found: Array, stray: Array
 ) -> None:
     for vehicle in range(len(firsts) - 1):
         first, end = firsts[vehicle], firsts[vehicle + 1]
         for row in range(first + 1, end + 1):
-            if row == end or micros[row] - micros[row - 1] > LONGEST_STEP * 1e6:
+            if row == end or time[row] - time[row - 1] > LONGEST_STEP * 1e6:
                 rows = slice(first, row)
-                _measure(micros[rows], lat[rows], lon[rows], speed[rows], heading[rows], found[:, rows], stray[rows])
+                _measure(time[rows], lat[rows], lon[rows], speed[rows], heading[rows], found[:, rows], stray[rows])
                 first = row
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
 import polars as pl
 
 from cerlab.calculus import Result, Rules
@@ -41,9 +42,10 @@ def doubts(tracks: Tracks, enrichment: Enrichment, params: Mapping[str, float]) 
     ids, listed = tracks.names.dtype, enrichment.vehicles["vehicle"]
     if len(listed) and len(tracks.names) and not listed.cast(ids, strict=False).is_in(tracks.names.implode()).any():
         yield f"No vehicle of the table, such as {listed[0]!r}, is among the fixes, which have {tracks.names[0]!r}."
-    if "fuel" in tracks.fixes.columns and not enrichment.fuel_is_share:
-        tank = own_value(enrichment.vehicles, "tankSize", params["tankSize"], tracks.keys.dtype)
-        levels = pl.DataFrame([tracks.keys, tracks.fixes["fuel"]]).with_columns(tank=tank)
+    if enrichment.fuel_is_share is False and "fuel" in tracks.fixes.columns:
+        tank = own_value(enrichment.vehicles, "tankSize", params["tankSize"], ids)
+        fullest = np.fmax.reduceat(tracks.fixes["fuel"].to_numpy(), tracks.firsts[:-1])
+        levels = pl.DataFrame({"vehicle": tracks.names, "fuel": fullest}, nan_to_null=True).with_columns(tank=tank)
         if len(over := levels.filter(pl.col("fuel") > 1.1 * pl.col("tank"))):
             vehicle, level, size = over.top_k(1, by="fuel").row(0)
             yield (

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from cerlab import calculus
-from cerlab.calculus import Result
+from cerlab.calculus import Events, Result
 from cerlab.calculus.clock import Span, Time
-from cerlab.calculus.events import as_events
 from cerlab.calculus.parameters import Params
 from cerlab.errors import DataError, warn
 from cerlab.fleet import notes
-from cerlab.fleet.enrichment import Enrichment, placed
+from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.episodes import measured, tidied
 from cerlab.fleet.events import EVENTS, wanted
 from cerlab.fleet.fixes import Tracks, check_fixes, fuel_is_share
@@ -48,7 +47,7 @@ def recognize(
     settled, tracks = settle(rules, params), Tracks.of(check_fixes(fixes))
     enrichment = replace(enrichment, fuel_is_share=fuel_is_share(tracks.fixes))
     tracks = enrichment.enrich(tracks, enrichment.index(settled))
-    events = as_events(enrichment.events(tracks, settled, wanted(rules)))
+    events = Events(enrichment.events(tracks, settled, wanted(rules)))
     facts = enrichment.facts(tracks.names.dtype)
     found = calculus.recognize(rules, events, facts=facts, params=params, start=start, end=end)
     for doubt in notes.doubts(tracks, enrichment, settled):
@@ -81,8 +80,9 @@ class FleetResult(Result):
         if "vehicle" not in episodes.columns:
             return episodes
         limit = own_value(self._enrichment.vehicles, "speedLimit", self._settled["speedLimit"], ids)
-        measures = measured(episodes.with_columns(pl.col("vehicle").cast(ids, strict=False)), self._tracks, limit)
-        return episodes.hstack(measures.drop(episodes.columns, strict=False))
+        vehicle = episodes["vehicle"].cast(ids, strict=False)
+        measures = measured(episodes.with_columns(vehicle), self._tracks, limit).drop(episodes.columns, strict=False)
+        return (episodes if vehicle.has_nulls() else episodes.with_columns(vehicle)).hstack(measures)
 
     def rerun(
         self, params: Params | None = None, rules: RuleSource | None = None, events: Mapping[str, Frame] | None = None
@@ -102,8 +102,11 @@ class FleetResult(Result):
         params = {**{name: value for name, value in overridden.items() if name in rules.parameters}, **(params or {})}
         settled = settle(rules, params)
         changed = {name for name, value in self._settled.items() if settled.get(name) != value}
-        if "stationRadius" in changed:
-            tracks = placed(tracks, enrichment.index(settled))
+        if "stationRadius" in changed and (index := enrichment.index(settled)):
+            tracks = replace(tracks, fixes=tracks.fixes.with_columns(index.nearest(tracks.fixes)))
         stale = [name for name in wanted(rules) if EVENTS[name] in changed or name not in self.inputs]
-        inputs = self.inputs.replace({**enrichment.events(tracks, settled, stale), **(events or {})})
+        unwanted = set(EVENTS) - set(wanted(rules))
+        kept = {name: given for name, given in self.inputs.inputs.items() if name not in unwanted}
+        inputs = Events.of(kept, self.inputs.symbols, self.inputs.clock)
+        inputs = inputs.replace({**enrichment.events(tracks, settled, stale), **(events or {})})
         return FleetResult(super().rerun(params, rules, inputs), tracks, enrichment)

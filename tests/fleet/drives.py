@@ -14,7 +14,7 @@ def at(seconds):
 
 
 def drive(speeds, step=5, *, headings=0, off=0, vehicle="a", start=(50, 8), **columns):
-    """Fixes `step` seconds apart, each reached at its speed and heading, then moved `off` (east + 1j * north) meters."""
+    """Fixes `step` seconds apart, each reached at its speed and heading, then moved `off` (east + 1j * north) m."""
     speeds = np.array(speeds, float)
     headings = np.broadcast_to(np.array(headings, float), speeds.shape)
     ways = speeds / 3.6 * step * np.exp(1j * np.radians(90 - headings))

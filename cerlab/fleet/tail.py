@@ -1,0 +1,45 @@
+"""The rows that have been appended to a CSV file since it was last read."""
+
+import os
+import tempfile
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, BinaryIO, TypeAlias
+
+import polars as pl
+
+from cerlab.errors import DataError
+from cerlab.readers import read_gps
+
+# How many bytes were read, and a digest of the last of them, which shows whether the file was replaced.
+Bookmark: TypeAlias = tuple[int, str]
+
+
+def read_appended(
+    path: Path, bookmark: Bookmark | None, hints: dict[str, Any]
+) -> tuple[pl.DataFrame | None, Bookmark | None]:
+    """The fixes in the whole lines after the bookmark, if there are any, and the next bookmark."""
+    try:
+        with path.open("rb") as file:
+            header = file.readline()
+            offset = bookmark[0] if bookmark and bookmark[1] == _digest(file, bookmark[0]) else len(header)
+            file.seek(offset)
+            lines = file.read().rpartition(b"\n")[0]  # the writer may be in the middle of the last line
+            if not lines.strip():
+                return None, bookmark
+            offset += len(lines) + 1
+            bookmark = offset, _digest(file, offset)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
+    with tempfile.TemporaryDirectory() as folder:
+        stretch = Path(folder, path.name)  # a file without a vehicle column names its vehicle
+        stretch.write_bytes(header + lines + b"\n")
+        try:
+            return read_gps(stretch, **hints), bookmark
+        except DataError as error:
+            raise DataError(str(error).replace(os.fspath(stretch), f"The new rows of {path}")) from None
+
+
+def _digest(file: BinaryIO, end: int) -> str:
+    file.seek(max(end - 256, 0))
+    return sha256(file.read(min(end, 256))).hexdigest()
