@@ -66,7 +66,11 @@ class AxiomReader:
         if datatype := value(OWL.onDatatype):
             facets = [f"{FACETS.get(p) or self.text(p)} {limit}" for _, p, limit in self._facets(node)]
             return f"{self.text(datatype)}[{', '.join(facets)}]"
-        phrases = [word.join(map(self.text, items(head))) for p, word in _CONNECTIVES.items() if (head := value(p))]
+        phrases = [
+            word.join(map(self.text, items(head)))
+            for p, word in _CONNECTIVES.items()
+            for head in self.graph.objects(node, p)
+        ]
         phrases += [
             f"{word} {self.text(x)}"
             for p, word in ((OWL.complementOf, "not"), (OWL.inverseOf, "inverse"))

@@ -9,6 +9,7 @@ import polars as pl
 
 from cerlab.calculus import recognize
 from cerlab.errors import warn
+from cerlab.ontology.mapping import UNNAMED_BARRIER
 from cerlab.ontology.patterns import Patterns
 from cerlab.ontology.relations import EPISODE_IRI
 from cerlab.ontology.rewriting import Branch, fold
@@ -37,6 +38,8 @@ class Recognizer:
         runs = tabulate({name: own.add_class(patterns.inputs[name]) for name, own in self.runs.items()}, self.feed)
         if runs.is_empty():
             return no_episodes(clock)
+        if self.facts and UNNAMED_BARRIER in runs["barrier"]:
+            warn(f"Some readings have no barrier, and the rules ask about {', '.join(self.facts)}; map them to one.")
         states = _states(runs).with_columns(pl.col("barrier").replace(self.names.shortenings))
         given = states.partition_by("name", as_dict=True, include_key=False)
         inputs = {name: given.get((name,), states.clear().drop("name")) for name in self.runs}

@@ -3,7 +3,7 @@
 from collections import abc
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -132,6 +132,20 @@ class Validator:
             return times.dt.cast_time_unit("us")
         return (times if times.dtype == pl.Date else times.clear(len(times))).cast(pl.Datetime("us"), strict=False)
 
+    def tabulate(self, rows: dict[str, Any] | list[dict[str, Any]]) -> pl.DataFrame:
+        """One record, a list of them or a dict of columns, as text: a live feed may send anything in any field."""
+        if isinstance(rows, dict) and isinstance(rows.get(self.mapping.time), list):
+            if not all(isinstance(own, list) and len(own) == len(rows[self.mapping.time]) for own in rows.values()):
+                raise DataError("The columns must be lists of one length.")
+            rows = [dict(zip(rows, cells, strict=True)) for cells in zip(*rows.values(), strict=True)]
+        records = [rows] if isinstance(rows, dict) else rows
+        if not all(isinstance(record, dict) for record in records):
+            raise DataError("push takes a frame, one row as a dict, or a list of such rows.")
+        for name in {name for record in records for name in record} - set(self.table.columns):
+            raise DataError(f"The mapping's table has no column {name!r}.{did_you_mean(str(name), self.columns)}")
+        columns = {name: [_as_text(record.get(name)) for record in records] for name in self.columns}
+        return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+
     def stamp(self, rows: object, zone: str | None) -> pl.DataFrame:
         """The mapped columns, with each row's number as "|row" and its time on the common clock as "|time"."""
         frame = to_frame(rows, "The table of readings", self.columns)
@@ -206,3 +220,7 @@ class Validator:
             *(pl.when(test).then(pl.lit(why)) for why, test in faults.items()), pl.lit("duplicate time")
         )
         return cells.filter(good), cells[np.flatnonzero(~good)].with_columns(cell.cast(pl.String), reason=reason)
+
+
+def _as_text(cell: object) -> str | None:
+    return None if cell is None else str(int(cell) if isinstance(cell, bool) else cell)

@@ -94,7 +94,7 @@ class Ontology:
 
     def with_params(self, params: abc.Mapping[str, object] | None = None, /, **more: object) -> "Ontology":
         """A copy with other limits and thresholds."""
-        graph, known, rule_params = self._graph + Graph(), self.params, dict[str, object](self._rule_params)
+        graph, known, rule_params = self._graph + Graph(), self.params, dict[str, Any](self._rule_params)
         for name, value in {**(params or {}), **more}.items():
             if name not in known:
                 raise DataError(f"The ontology has no parameter {name!r}.{did_you_mean(name, known)}")

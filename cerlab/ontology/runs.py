@@ -143,7 +143,7 @@ class Runs:
 
 def tabulate(named: dict[str, Runs], feed: Feed) -> pl.DataFrame:
     """All runs. `value` and `key` are those of the first reading; `end` is null while a run lasts."""
-    schema = dict.fromkeys(("name", *Source._fields), pl.String) | {"holds": pl.Boolean}
+    schema: dict[str, Any] = dict.fromkeys(("name", *Source._fields), pl.String) | {"holds": pl.Boolean}
     schema |= dict.fromkeys(("key", "readings", "start", "end"), pl.Int64)
     schema |= dict.fromkeys(("value", "low", "high"), pl.Float64)
     parts = []

@@ -123,6 +123,10 @@ class _Builder(Interpreter[Token, Any]):
         for expression in query.outputs:
             for name in _outside_aggregates(expression) - visible - computed:
                 self.fail(f"{name} must be in GROUP BY or inside an aggregate.", at)
+        if any(
+            isinstance(node, Call) and node.name in ("ASC", "DESC") for root in query.outputs for node in walk(root)
+        ):
+            self.fail("ASC and DESC belong directly after ORDER BY.", at)
         inner = [argument for call in query.aggregates for argument in call.arguments]
         for node in (node for root in (query.where, *query.group, *inner) for node in walk(root)):
             if isinstance(node, Call) and node.name in (*AGGREGATES, "ASC", "DESC"):

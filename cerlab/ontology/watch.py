@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from cerlab.durations import Duration, to_timedelta
-from cerlab.errors import DataError, did_you_mean, warn
+from cerlab.errors import DataError, warn
 from cerlab.frames import Frame
 from cerlab.ontology.alerts import Alert, Sink, sender
 from cerlab.ontology.episodes import Recognizer, describe, no_episodes
@@ -85,24 +85,12 @@ class Watch:
     def push(self, rows: Frame | dict[str, Any] | list[dict[str, Any]]) -> list[Alert]:
         """Take more rows, with the columns of the mapping's table, and return the new alerts."""
         validator, time = self._feed.validators[0], pl.col("|time")
-        if isinstance(rows, dict | list):
-            records = [rows] if isinstance(rows, dict) else rows
-            if not all(isinstance(record, dict) for record in records):
-                raise DataError("push takes a frame, one row as a dict, or a list of such rows.")
-            columns = {name: [record.get(name) for record in records] for name in validator.columns}
-            for name in {name for record in records for name in record} - {*validator.table.columns, *columns}:
-                raise DataError(f"The mapping's table has no column {name!r}.{did_you_mean(str(name), columns)}")
-            times = pl.Series(validator.mapping.time, columns.pop(validator.mapping.time), strict=False)
-            rows = pl.DataFrame(
-                {
-                    name: [None if v is None else str(int(v) if isinstance(v, bool) else v) for v in own]
-                    for name, own in columns.items()
-                },
-                dict.fromkeys(columns, pl.String),
-            ).with_columns(times)
+        rows = validator.tabulate(rows) if isinstance(rows, dict | list) else rows
         stamped = validator.stamp(rows, self._feed.zone).drop(validator.mapping.time)
         late = time.is_null() | (time <= self._moment(self._feed.now)).fill_null(False)
-        self._feed.reject_late(stamped.filter(late))
+        self._feed.reject_late(overdue := stamped.filter(late))
+        if overdue.height:
+            warn("Rows with no valid time, or whose time had passed, are in Watch.rejected. lateness= waits longer.")
         if not (stamped := stamped.filter(~late)).height:
             return self._announce()
         self._waiting = pl.concat([self._waiting, stamped], how="diagonal_relaxed") if self._waiting.height else stamped

@@ -60,7 +60,11 @@ def shaded(
         None, None, between
     )
     low, high = drawn.domain
-    bands = drawn.placed().select("row", "label", pl.col("x", "x2").clip(low, high), tip=drawn.tip())
+    if (inside := table.filter(pl.col("at").is_between(low, high))["time"]).len():
+        own_axis = style.TimeAxis.of(inside)  # Its title names the first day shown.
+        axis = own_axis if own_axis.shift_ms == axis.shift_ms else axis
+    bands = drawn.placed().with_columns(x2=axis.position("end").fill_null(table["at"].max()))
+    bands = bands.select("row", "label", pl.col("x", "x2").clip(low, high), tip=drawn.tip())
     labels = list(dict.fromkeys([*kinds, *sorted(drawn.colors)]))
     color = {"field": "label", "type": "nominal", "scale": style.color_scale(labels)}
     panels: list[alt.LayerChart] = []
@@ -84,7 +88,9 @@ def shaded(
                 x=x, y=y, detail="part:N", order="n:Q"
             ),
         ]
-        title = alt.Title(f"{name} at {barrier}" if barrier else str(name), fontSize=11, fontWeight="normal", offset=2)
+        title = alt.Title(
+            f"{name} at {barrier}" if barrier else str(name), fontSize=11, fontWeight="normal", offset=2, frame="group"
+        )
         panels.append(alt.LayerChart(layer=layers if labels else layers[1:], title=title, width=width, height=_HEIGHT))
     return Panels(vconcat=panels, spacing=6)
 

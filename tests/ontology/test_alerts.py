@@ -1,6 +1,7 @@
 import json
 import random
-from datetime import datetime
+from contextlib import nullcontext
+from datetime import UTC, datetime
 from itertools import pairwise
 
 import polars as pl
@@ -133,10 +134,11 @@ def test_an_alert_whose_sink_fails_is_sent_again(plant):
 def test_late_rows_are_waited_for_or_rejected(plant):
     rows = table(inletPh=[7, 7, 5, 7, 7, 7])
     patient, strict = (plant.watch(READINGS, Mapping(rows), lateness=wait) for wait in ("1m", "0"))
-    for watch in patient, strict:
-        for number in 0, 1, 3, 2, 4, 5:
-            watch.push(rows[number])
-        watch.close()
+    for number in 0, 1, 3, 2, 4, 5:
+        patient.push(rows[number])
+        with pytest.warns(CerlabWarning, match="time had passed") if number == 2 else nullcontext():
+            strict.push(rows[number])
+    patient.close()
     assert patient.alerts.equals(plant.alerts(READINGS, Mapping(rows))) and patient.rejected.is_empty()
     assert strict.alerts.is_empty() and strict.rejected["reason"].to_list() == ["late, or a duplicate"]
 
@@ -156,7 +158,10 @@ def test_a_live_feed_of_plain_records(plant):
     for number, value in enumerate([7, "Bad", None, 5.5]):
         alerts = watch.push({"time": f"2024-03-01T13:0{number}:00+01:00", "inletPh": value})
     assert [alert.start.isoformat() for alert in alerts] == ["2024-03-01T12:03:00+00:00"]
-    watch.push([{"time": "soon", "inletPh": 7}])
+    with pytest.warns(CerlabWarning, match="no valid time"):
+        watch.push([{"time": "soon", "inletPh": 7}])
+    times = [datetime(2024, 3, 1, 12, 4, tzinfo=UTC), "2024-03-01T12:05:00.25Z", "2024-03-01 13:06+01:00"]
+    assert [alert.start.microsecond for alert in watch.push({"time": times, "inletPh": [7, 4, 4]})] == [250_000]
     assert watch.rejected["reason"].to_list() == ["not a number", "no valid time"]
     with pytest.raises(DataError, match="Did you mean 'inletPh'"):
         watch.push({"time": "2024-03-01T14:00:00Z", "inletPH": 7})

@@ -131,3 +131,14 @@ def test_a_graph_of_observations_is_not_taken_for_calm(plant):
 def test_readings_that_feed_no_event_class_are_not_taken_for_calm(plant):
     with pytest.warns(CerlabWarning, match="No reading tells .*TurbidFiltrate.*PlantFault.* may be missed"):
         assert plant.query(QUESTION, Mapping(plant_table().select("time", "reactorOxygen"))).is_empty()
+
+
+def test_readings_at_no_barrier_are_not_taken_for_calm(plant):
+    signals = {
+        "inletPh": "pH",
+        "inletFlow": "flow",
+        "inletConductivity": "conductivity",
+        "filterTurbidity": "filterTurbidity",
+    }
+    with pytest.warns(CerlabWarning, match="no barrier"):
+        assert plant.episodes(Mapping(plant_table((*ACID, 0, 10), (*SALT, 0, 10)), signals)).is_empty()

@@ -117,6 +117,7 @@ def test_columns_are_typed_and_mixed_ones_are_text(ontology):
         ("SELECT ?x (COUNT(*) AS ?n) { ?x a :Tank }", "?x must be in GROUP BY"),
         ("SELECT ?x { ?x :size ?s FILTER(SUM(?s) > 1) }", "SUM cannot be used inside a pattern"),
         ("SELECT ?x { ?x :size ?s BIND(1 AS ?s) }", "?s is already bound"),
+        ("SELECT (DESC(?x) AS ?y) { ?x a :Tank }", "directly after ORDER BY"),
         ("SELECT ?x { ?x ?p ?y }", "variable predicate is not supported"),
         ("SELECT ?x { ?x a ?c }", "variable class is not supported"),
         ("SELECT ?c { ?c rdfs:subClassOf :Tank }", "about the schema"),
