@@ -23,28 +23,33 @@ def track(size, seed):
     return pl.DataFrame({"start": start, "id": np.arange(size), "key": random.integers(KEYS, size=size)})
 
 
-def against_duckdb(first, second, seconds, by=None, *, label=""):
+def loaded(first, second):
     """DuckDB starts from its own tables and need not order its rows; both sides give a Polars frame."""
     database = duckdb.connect()
     database.execute("SET enable_progress_bar = false")
     for name, frame in (("a", first), ("b", second)):
         database.from_arrow(frame.to_arrow()).create(name)
-    same, limit = "a.key = b.key AND" if by else "", f"a.start + INTERVAL {seconds} SECOND"
-    options = {"within": f"{seconds}s", "by": by}
+    return database
 
+
+def against_range_join(first, second, label=""):
+    database = loaded(first, second)
     columns = "a.*, b.start AS later, b.id AS partner, b.key AS other_key"
-    query = f"SELECT {columns} FROM a JOIN b ON {same} b.start BETWEEN a.start AND {limit}"
-    theirs, expected = best_of(lambda: database.sql(query).pl(), 1 if by else 5)
-    ours, groups = best_of(lambda: esp.and_then(first, second, **options))
+    query = f"SELECT {columns} FROM a JOIN b ON b.start BETWEEN a.start AND a.start + INTERVAL 1 SECOND"
+    theirs, expected = best_of(lambda: database.sql(query).pl())
+    ours, groups = best_of(lambda: esp.and_then(first, second, within="1s"))
     pairs = groups.select(esp.field("record0.id"), partner=esp.field("record1.id"))
     agree(pairs.sort(pl.all()).equals(expected.select("id", "partner").sort(pl.all())), "and_then")
     detail = f"({ours:.3f} s against {theirs:.3f} s; {groups.height:,} groups)"
     report(f"and_then{label}, speed over the range join", theirs / ours, "x", at_least=2, detail=detail)
 
-    alone = f"b.start IS NULL OR b.start > {limit}"
+
+def against_as_of_join(first, second, label="", by=None):
+    database, seconds, same = loaded(first, second), KEYS if by else 1, "a.key = b.key AND" if by else ""
+    alone = f"b.start IS NULL OR b.start > a.start + INTERVAL {seconds} SECOND"
     query = f"SELECT a.* FROM a ASOF LEFT JOIN b ON {same} b.start >= a.start WHERE {alone}"
     theirs, expected = best_of(lambda: database.sql(query).pl())
-    ours, unfollowed = best_of(lambda: esp.and_not_then(first, second, **options))
+    ours, unfollowed = best_of(lambda: esp.and_not_then(first, second, within=f"{seconds}s", by=by))
     agree(unfollowed.sort("id").equals(expected.sort("id")), "and_not_then")
     detail = f"({ours:.3f} s against {theirs:.3f} s)"
     report(f"and_not_then{label}, speed over the as-of join", theirs / ours, "x", at_least=1, detail=detail)
@@ -99,10 +104,12 @@ def scripted(first):
 
 def main():
     first, second = track(RECORDS, 1), track(RECORDS, 2)
-    against_duckdb(first, second, 1)
-    against_duckdb(first, second, KEYS, "key", label=f" by {KEYS:,} keys")
     shuffled = [frame.sample(fraction=1, shuffle=True, seed=0) for frame in (first, second)]
-    against_duckdb(*shuffled, 1, label=" on shuffled rows")
+    for tracks, label in (((first, second), ""), (shuffled, " on shuffled rows")):
+        against_range_join(*tracks, label)
+        against_as_of_join(*tracks, label)
+    # No range join with a key: DuckDB then compares all pairs within each key, which is no fair baseline.
+    against_as_of_join(first, second, f" by {KEYS:,} keys", by="key")
     growth([first, second])
     refusal(first, second)
     streaming(first, second)
