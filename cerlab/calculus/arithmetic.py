@@ -57,7 +57,7 @@ def apply(name: str, *operands: Cells) -> Cells:
 
 @kernel
 def _number(cell: int) -> float:
-    return float(cell) if -SMALL < cell < SMALL else np.int64(cell - SMALL).view(np.float64)  # type: ignore[return-value]
+    return float(cell) if -SMALL < cell < SMALL else np.int64(cell - SMALL).view(np.float64)
 
 
 @kernel

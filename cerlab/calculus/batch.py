@@ -100,8 +100,7 @@ def bounds(events: Events, clock: Clock, start: Time | None, end: Time | None) -
     for given in events.inputs.values():
         if given.table.size:
             first, last = given.extent
-            # An interval's start event comes a tick before it.
-            firsts.append(first - first % clock.step - clock.step - given.lasting * clock.shift)
+            firsts.append(first - first % clock.step - clock.step)
             lasts.append(last)
     first_time = min(firsts, default=None) if start is None else clock.instant(start, "start")
     last_time = max(lasts, default=None) if end is None else clock.instant(end, "end")

@@ -92,7 +92,7 @@ class Symbols:
             if int(column.min()) > -SMALL and int(column.max()) < SMALL:  # type: ignore[arg-type]
                 return column.cast(pl.Int64).to_numpy(writable=True)
             distinct = column.unique().sort()
-            return self.cells(distinct.to_list())[distinct.search_sorted(column).to_numpy()]
+            return self.cells(distinct.to_list()).take(distinct.search_sorted(column).to_numpy())
         if dtype == pl.Float32:  # By way of text, so that 0.1 stays the 0.1 that rules compare it with.
             return self.encode(column.cast(pl.String).cast(pl.Float64))
         if dtype.is_numeric():
@@ -102,7 +102,7 @@ class Symbols:
         if dtype == pl.Duration:
             return from_floats(column.dt.total_microseconds().to_numpy() / 1e6)
         if isinstance(dtype, pl.Enum):
-            return self.encode(dtype.categories)[column.to_physical().to_numpy()]
+            return self.encode(dtype.categories).take(column.to_physical().to_numpy())
         if dtype not in (pl.String, pl.Categorical, pl.Boolean):
             raise DataError(f"Column {column.name!r} holds {dtype}, but an argument is text, a number or a Boolean.")
         codes = column.cast(pl.String).cast(self._anchor.dtype).to_physical()

@@ -89,7 +89,7 @@ class Clock:
             if column.has_nulls():
                 raise DataError(f"{what} falls in a clock change of {self.stamps.time_zone}; give its offset.")
         self.shared_with(Clock.of(column, what), what)
-        return int(self.encode(column, what)[0]) + int(getattr(time, "nanosecond", 0))
+        return int(self.encode(column, what)[0])
 
     def span(self, length: object, what: str) -> int:
         """A positive length of time."""
@@ -98,7 +98,7 @@ class Clock:
         inside = to_micros(length, what) * 1000 if self.stamps else int(length)  # type: ignore[call-overload]
         if not 0 < inside < 2**57:
             raise DataError(f"{what} must be positive{' and under four years' if self.stamps else ''}; got {length!r}.")
-        return inside  # type: ignore[no-any-return]
+        return inside
 
     def rounded(self, times: Cells) -> Cells:
         """Times in the user's unit. Rounding up hides the nanosecond by which a bound or a point comes early."""

@@ -54,8 +54,7 @@ class Newcomers:
             for source in goal.sources:
                 if source.kind == "domain":
                     yield source, goal.args
-                # A blank past has no starts or ends.
-                for domain, columns in self.gates.get(source, ()) if goal.op not in ("start", "end") else ():
+                for domain, columns in () if _needs_change(goal, source) else self.gates.get(source, ()):
                     yield domain, tuple(goal.args[column] for column in columns)
 
     def _surely(self, claim: Callable[[], bool]) -> bool:
@@ -79,8 +78,10 @@ class Newcomers:
         columns = _columns(terms, goal.args[: goal.signature[1]])
         if goal.op not in ("event", "start", "end", "holdsAt", "holdsFor", "pair") or columns is None:
             return False
-        pattern = None if by_change or goal.op in ("start", "end") else goal.args
-        return all(self._waits(source, (domain, columns), pattern) for source in goal.sources)
+        return all(
+            self._waits(source, (domain, columns), None if by_change or _needs_change(goal, source) else goal.args)
+            for source in goal.sources
+        )
 
     def _waits(self, node: Node, gate: Gate, pattern: tuple[Term, ...] | None) -> bool:
         """Whether an instance does not change before its member is seen, nor hold if it fits the pattern."""
@@ -99,6 +100,11 @@ class Newcomers:
                 self._refuted.add(claim)
                 return False
         return True
+
+
+def _needs_change(goal: Goal, source: Node) -> bool:
+    """A blank past has no ends, and no starts apart from that of an interval rule at the very beginning."""
+    return goal.op == "end" or (goal.op == "start" and source.kind != "static")
 
 
 def _columns(terms: tuple[Term, ...], patterns: tuple[Term, ...]) -> tuple[int, ...] | None:

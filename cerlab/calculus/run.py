@@ -16,7 +16,7 @@ from cerlab.calculus.rows import TIME, Rows
 from cerlab.calculus.sequence import Sequence
 from cerlab.calculus.setting import Setting
 from cerlab.calculus.solver import Solver
-from cerlab.calculus.spans import PAST, coalesce
+from cerlab.calculus.spans import PAST, clip, coalesce
 from cerlab.calculus.tables import Table, changes
 from cerlab.calculus.terms import Var, is_ground, variables
 
@@ -96,12 +96,18 @@ class Run:
             members = [Table(table.columns[:-1], table.order[:-1], table.size) for table in tables]
             return Table.stack([self.setting.facts.get(goal.signature, Table.empty(count)), *members], count)
         table = self.merged(goal.sources) if tables else Table.empty(count + 1 + (goal.op != "event"))
+        if goal.op == "holdsFor":  # As in RTEC, interval rules see an initial value from the first time-point on.
+            table = clip(table, after=self.start)
         if goal.op == "pair":
             return Table(table.columns[:count], range(count)).where(changes(table.columns[:count], table.size))
         if goal.op in ("start", "end"):
             time = table[count + (goal.op == "end")]
-            return Table([*table.columns[:count], time]).where((time > self.floor) & (time <= self.end)).by_time()
+            return Table([*table.columns[:count], time]).where(self.covers(time)).by_time()
         return table
+
+    def covers(self, times: Cells) -> Mask:
+        """No record lies at the start itself, but the start event of a complement or of an input fluent may."""
+        return (times > self.floor - (self.floor == self.start)) & (times <= self.end)
 
     def merged(self, nodes: Collection[Node]) -> Table:
         """The tables of nodes of one name, as one."""
@@ -124,7 +130,7 @@ class Run:
             return np.ones(heads.size, np.bool_)
         counts = self.grounded(node, heads)
         if node.kind == "simple":
-            written = [other.product[-1] for other in node.playing("initiates", "deadline")]
+            written = [other.product[-1] for other in node.plans]
             counts |= np.isin(heads[-2], self.symbols.cells(filter(is_ground, written)))
             if len(strange := np.setdiff1d(heads[-2][~counts], heads[-2][counts])):
                 self.dropped[node] = int(np.isin(heads[-2], strange).sum()), int(strange[0])

@@ -60,7 +60,7 @@ class Sequence(Solver):
 
     def __init__(self, run: "Run", stage: Stage) -> None:
         super().__init__(run)
-        self.nodes = stage.nodes
+        self.nodes, self.cyclic = stage.nodes, stage.cyclic
         self.possible = {node: self._nothing(node) for node in self.nodes}
         self.watched = {
             s for n in self.nodes for goal in n.lookups if goal.op in ("start", "end") for s in goal.sources
@@ -80,7 +80,7 @@ class Sequence(Solver):
             if sum(effects.table.size for node in self.nodes for effects in self.effects[node]) > MAX_GROUND_RULES:
                 break
             before, self.possible = self.possible, found
-            if not self._sources or all(
+            if not self.cyclic or all(
                 found[node].instances.same(before[node].instances) and found[node].moments.same(before[node].moments)
                 for node in self.nodes
             ):
@@ -198,7 +198,7 @@ class Sequence(Solver):
                 found.append(Table([which, effects.table[-1][rows]]))
         which, time = Table.stack(found, 2).columns
         moments = Table([*(column[which] for column in instances.columns[:-2]), time])
-        return moments.where((time > self.run.floor) & (time <= self.run.end)).distinct()
+        return moments.where(self.run.covers(time)).distinct()
 
     def _timers(self, node: Node, possible: Possible) -> tuple[Cells, Cells]:
         """For each pair, the delay of its deadline and the number of the pair that this initiates."""

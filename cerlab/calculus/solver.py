@@ -122,7 +122,7 @@ class Solver:
         if not goal.data:
             return found
         # Nothing else reads the unbound variables, so a row with no pair that holds goes on, with no intervals.
-        listed = found.spans(goal.result) if found.size else Spans(*[np.empty(0, np.int64)] * 2, table[-2], table[-1])
+        listed = found.spans(goal.result) if found.size else Spans.none(0)
         lone = np.setdiff1d(np.arange(rows.size), found[origin])
         both = Table([np.r_[found[origin], lone], np.r_[listed.low, 0 * lone], np.r_[listed.high, 0 * lone]])
         both = both.sorted_by([0])
@@ -174,7 +174,7 @@ class Solver:
                 parts.append(Table(Table([origins, items, *(found[var] for var in own)]).distinct().columns[:2]))
         origins, items = Table.stack(parts, 2).columns
         totals = np.full(rows.size, 0.0 if goal.name in ("count", "sum") else np.nan)
-        {"max": np.fmax, "min": np.fmin}.get(goal.name, np.add).at(totals, origins, to_floats(items))  # type: ignore[attr-defined]
+        {"max": np.fmax, "min": np.fmin}.get(goal.name, np.add).at(totals, origins, to_floats(items))
         defined = ~np.isnan(totals)
         whole = np.bincount(origins[~is_integer(items)], minlength=rows.size)[defined] == 0
         cells = np.where(
