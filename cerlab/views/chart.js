@@ -14,6 +14,20 @@ function debounced(action, milliseconds) {
   };
 }
 
+// Python redraws the notebook's picture, which keeps it busy. So it is asked only once the user has left off.
+function whenAtRest(model, el) {
+  let due = false;
+  const wait = debounced(() => {
+    if (due) model.send({ kind: "rest" });
+    due = false;
+  }, 2000);
+  return () => {
+    due = true;
+    el.closest(".cerlab-live")?.addEventListener("pointermove", wait, true);
+    wait();
+  };
+}
+
 // Runs `task` once at a time; calls made meanwhile collapse into one more run.
 function serial(task) {
   let running = false;
@@ -70,7 +84,7 @@ class Chart {
 function renderChart({ model, el }) {
   el.classList.add("cerlab-figure", "cerlab-chart");
   const chart = new Chart(el);
-  const atRest = debounced(() => model.send({ kind: "rest" }), 1500);
+  const atRest = whenAtRest(model, el);
   const draw = serial(() => chart.draw(JSON.parse(model.get("spec"))));
   model.on("change:spec", () => draw().then(atRest));
   draw();

@@ -4,6 +4,7 @@ import functools
 import html
 import json
 import re
+import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -68,8 +69,19 @@ def svg_size(svg: str) -> tuple[float, float]:
 
 
 def picture(svg: str) -> Image:
-    png = vl_convert.svg_to_png(svg, scale=_SHARPNESS)
+    png = _repacked(vl_convert.svg_to_png(svg, scale=_SHARPNESS))
     return Image(png, width=round(int.from_bytes(png[16:20]) / _SHARPNESS))
+
+
+def _repacked(png: bytes) -> bytes:
+    """The same PNG in half the bytes: the converter compresses for speed, and these are stored in notebooks."""
+    at, pixels = 8, b""
+    while at < len(png):
+        size = int.from_bytes(png[at : at + 4])
+        pixels += png[at + 8 : at + 8 + size] if png[at + 4 : at + 8] == b"IDAT" else b""
+        at += size + 12
+    chunk = b"IDAT" + zlib.compress(zlib.decompress(pixels))
+    return png[:33] + (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + png[-12:]
 
 
 def as_png(chart: Any) -> Image:

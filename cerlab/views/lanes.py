@@ -1,6 +1,7 @@
 """The timeline."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import altair as alt
@@ -9,6 +10,7 @@ import polars as pl
 from cerlab.views import style
 from cerlab.views.display import Figure
 from cerlab.views.episodes import NO_TIMES, Episodes, gather, in_natural_order
+from cerlab.views.scene import has_positions
 from cerlab.views.style import Spec
 from cerlab.views.tuning import against
 
@@ -41,7 +43,16 @@ def timeline(
         baseline: Another result; what was gained, lost or changed since is marked.
     """
     episodes = gather(source, row, color) if baseline is None else against(source, baseline, row, color)
+    if has_positions(source) and row is None:
+        episodes = steady_rows(episodes, source.fixes["vehicle"].unique().cast(pl.String))
     return as_chart(timeline_spec(episodes.only(entities, fluents, between), width), title)
+
+
+def steady_rows(episodes: Episodes, rows: Iterable[str]) -> Episodes:
+    """Keep these rows on the timeline while they are empty, so that it does not jump as episodes come and go."""
+    known = {*rows, *episodes.table["row"].unique()}
+    by_entity = episodes.lanes != [""] and len(known) <= MAX_ROWS
+    return replace(episodes, rows=in_natural_order(known)) if by_entity else episodes
 
 
 def as_chart(spec: Spec, title: str | None = None) -> Timeline:
@@ -54,11 +65,16 @@ def as_chart(spec: Spec, title: str | None = None) -> Timeline:
     return chart
 
 
-def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
-    """The Vega-Lite spec. Only its data depends on where the bars lie, so a live view can swap just that."""
+def timeline_spec(episodes: Episodes, width: int = style.WIDTH, live: bool = False) -> Spec:
+    """The Vega-Lite spec. A `live` one keeps room for lanes and marks not yet in use, so that only its data changes."""
     bars, rows, notes = _bars(episodes)
-    lanes = list(episodes.lanes) or [""]
+    used = {*bars["lane"].unique(), *bars["change"].unique()}
+    lanes = [lane for lane in episodes.lanes if live or lane in used] or [""]
     thickness, pitch = (11, 16) if len(lanes) == 1 else (5, 7.5)
+    # Many rows are drawn thinner, down to the height of their labels, so that the chart fits a screen or a page.
+    natural = pitch * len(lanes) + 6
+    step = min(natural, max(13, 4 * len(lanes), 520 / max(len(rows), 1)))
+    thickness, pitch = thickness * step / natural, pitch * step / natural
     offsets = {lane: (i - (len(lanes) - 1) / 2) * pitch for i, lane in enumerate(lanes)}
     bars = bars.with_columns(
         lane=pl.col("lane").replace_strict(offsets, default=0, return_dtype=pl.Float64),
@@ -84,7 +100,7 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
     legend = (
         None if set(labels) <= {"", *rows} else style.legend(labels) | {"symbolType": "square", "symbolStrokeWidth": 0}
     )
-    outline = {"expr": "datum.x == datum.x2 ? 2 : 1.2"}
+    outline = {"expr": f"datum.x2 - datum.x < {(episodes.domain[1] - episodes.domain[0]) / 1500} ? 2.2 : 1.2"}
     gone = f"indexof({style.GONE}, datum.change) >= 0"
     layers: list[Spec] = [
         {
@@ -104,15 +120,18 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
             },
         }
     ]
-    changes = episodes.changes
-    marks = [*(changes or bars["change"].drop_nulls().unique().sort()), "still open"]
-    marks = [mark for mark in marks if mark in style.MARKS and (mark != "still open" or changes or bars["open"].any())]
+    marks = [
+        mark for mark in episodes.changes or sorted(set(bars["change"]) & set(style.MARKS)) if live or mark in used
+    ]
+    marks += ["still open"] * (bars["open"].any() or (live and bool(marks)))
     shape = {
         "field": "mark",
         "type": "nominal",
         "scale": {"domain": marks, "range": [style.MARKS[mark] for mark in marks]},
         "legend": style.legend(marks) | {"symbolFillColor": style.INK, "symbolSize": 70, "symbolStrokeWidth": 0},
     }
+    if len(marks) > 1:
+        shape["legend"]["orient"] = "bottom"
     point = in_lane | {"type": "point", "filled": True, "opacity": 1}
     if "still open" in marks:
         layers.append(
@@ -126,7 +145,7 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
         layers.append(
             {
                 "transform": [{"filter": "datum.change"}, {"calculate": "datum.change", "as": "mark"}],
-                "mark": point | {"size": 60, "color": style.INK, "stroke": "white", "strokeWidth": 0.6, "clip": True},
+                "mark": point | {"size": 45, "color": style.INK, "xOffset": -5, "clip": True},
                 "encoding": place | {"x": x, "shape": shape, "tooltip": {"field": "tip", "type": "nominal"}},
             }
         )
@@ -145,7 +164,7 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
         layers.insert(0, {"data": {"name": "window"}, "mark": shade, "encoding": {"x": x, "x2": {"field": "x2"}}})
     return {
         "width": width,
-        "height": max(round(len(rows) * (pitch * len(lanes) + 6)), 36),
+        "height": max(round(len(rows) * step), 36),
         "data": {"name": "bars"},
         "datasets": datasets,
         "layer": layers,

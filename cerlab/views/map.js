@@ -11,17 +11,22 @@ const SceneCanvas = L.Canvas.extend({
     if (!this._bounds) return;
     const layers = this.sceneLayers ?? [];
     for (const layer of layers) this.paint(layer, layer.paths);
+    if (this.picked < 0) return;
+    const { min, max } = this._bounds;
+    Object.assign(this._ctx, { globalCompositeOperation: "destination-out", fillStyle: "#0009" });
+    this._ctx.fillRect(min.x, min.y, max.x - min.x, max.y - min.y); // fades all but the selected episode
+    this._ctx.globalCompositeOperation = "source-over";
     for (const layer of layers) {
       const paths = layer.paths.filter((_, i) => layer.ids?.[i] === this.picked);
       if (!layer.symbol) {
-        this.paint({ color: "#222", width: layer.width + 7 }, paths);
-        this.paint({ color: "#fff", width: layer.width + 4 }, paths);
+        this.paint({ color: "#222", width: layer.width + 8 }, paths);
+        this.paint({ color: "#fff", width: layer.width + 4.5 }, paths);
       }
-      this.paint({ ...layer, size: layer.size * 1.5 }, paths);
+      this.paint({ ...layer, size: layer.size * 1.5, width: layer.width + 1 }, paths);
     }
   },
 
-  paint({ color, width, core, dashed, symbol, size }, paths) {
+  paint({ color, width, core, dashed, symbol, size, bare, under }, paths) {
     const context = this._ctx;
     const scale = 2 ** (this._map.getZoom() - WORLD_ZOOM);
     const origin = this._map.getPixelOrigin();
@@ -34,7 +39,7 @@ const SceneCanvas = L.Canvas.extend({
       if (shape) {
         context.save();
         context.transform(size, 0, 0, size, x, y);
-        context.stroke(shape);
+        if (!bare && !under) context.stroke(shape);
         context.fill(shape);
         context.restore();
         continue;
@@ -91,9 +96,10 @@ class SceneMap {
 
   draw(ground, overlay) {
     const lines = ({ layers }) => layers.filter((layer) => !layer.symbol);
-    const symbols = ({ layers }) => layers.filter((layer) => layer.symbol);
+    const symbols = ({ layers }) => layers.filter((layer) => layer.symbol && !layer.under);
+    const under = ground.layers.filter((layer) => layer.under);
     if (ground !== this.ground) this.canvases[0].show(lines(ground), this.hidden);
-    this.canvases[1].show([...lines(overlay), ...symbols(ground), ...symbols(overlay)], this.hidden, overlay.picked);
+    this.canvases[1].show([...under, ...lines(overlay), ...symbols(ground), ...symbols(overlay)], this.hidden, overlay.picked);
     Object.assign(this, { ground, overlay });
     this.key.replaceChildren();
     for (const group of overlay.legend.filter((group) => group.length)) {

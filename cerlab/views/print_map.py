@@ -19,7 +19,7 @@ _LINE = 18  # the height of a line of the legend
 
 def map_svg(scene: Scene, width: float, view: Box | None = None, source: Any = None, credit: str = "") -> str:
     """The figure, `width` pixels wide. It shows exactly `view`, or else all the routes."""
-    box = view or _framed(scene.box)
+    box = view or _framed(scene.box, width)
     zoom = width / (box[2] - box[0])
     height = (box[3] - box[1]) * zoom
     images = tiles.cover(source, box, width) if source else []
@@ -47,11 +47,13 @@ def map_svg(scene: Scene, width: float, view: Box | None = None, source: Any = N
     )
 
 
-def _framed(box: Box) -> Box:
-    """The box with a margin, in proportions that suit a page."""
-    wide, high = max(box[2] - box[0], 800) * 1.14, max(box[3] - box[1], 500) * 1.2
-    wide, high = max(wide, high / 0.85), max(high, wide * 0.5)
-    x, y = (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
+def _framed(box: Box, width: float) -> Box:
+    """The box with room around it for the labels and the scale bar, in proportions that suit a page."""
+    left, top, right, bottom = 48, 24, 16, 36
+    wide, high = max(box[2] - box[0], 800), max(box[3] - box[1], 500)
+    pixel = max(wide / (width - left - right), high / (0.9 * width - top - bottom))
+    wide, high = width * pixel, max(high + (top + bottom) * pixel, width * pixel / 2)
+    x, y = (box[0] + box[2] + (right - left) * pixel) / 2, (box[1] + box[3] + (bottom - top) * pixel) / 2
     return x - wide / 2, y - high / 2, x + wide / 2, y + high / 2
 
 
@@ -74,7 +76,8 @@ def _layer(layer: Spec, box: Box, zoom: float, thin: float) -> str:
 
 def _drawn(layer: Spec, paths: list[Any], thin: float = 1) -> str:
     if "symbol" in layer:
-        look = f'd="{layer["symbol"]}" fill="{layer["color"]}" stroke="white" stroke-width=".4" paint-order="stroke"'
+        outline = "" if layer.get("bare") or layer.get("under") else 'stroke="white" stroke-width=".4"'
+        look = f'd="{layer["symbol"]}" fill="{layer["color"]}" {outline} paint-order="stroke"'
         size = layer["size"] * thin
         return "".join(f'<path transform="translate({x:.1f} {y:.1f}) scale({size:.2f})" {look}/>' for [(x, y)] in paths)
     # The closing stub makes a dot of a path with one point.
@@ -105,7 +108,7 @@ def _graticule(box: Box, zoom: float, height: float) -> tuple[str, str]:
         lines += f"M0,{y:.1f}H{width:.1f}"
         if 30 < y < height - 32:
             labels += _text(4, y - 3, f"{round(abs(lat), 6):.8g}°{'NS'[int(lat < 0)]}", 9.5, style.MUTED, halo=True)
-    return f'<path d="{lines}" stroke="black" stroke-opacity=".09" stroke-width=".6"/>', labels
+    return f'<path d="{lines}" stroke="{style.GRID}" stroke-width=".7"/>', labels
 
 
 def _scale_bar(box: Box, zoom: float, height: float) -> str:

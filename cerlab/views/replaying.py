@@ -18,8 +18,9 @@ from cerlab.errors import DataError
 from cerlab.views import style
 from cerlab.views.display import Figure, Live, as_text, panel, slider
 from cerlab.views.episodes import is_result, of_result
+from cerlab.views.lanes import steady_rows
 from cerlab.views.scene import Routes, has_positions
-from cerlab.views.stage import Stage, steady_rows
+from cerlab.views.stage import Stage
 
 _CHANGES = ("added", "changed", "withdrawn")
 
@@ -34,7 +35,8 @@ class Stream:
             raise DataError(
                 f"A replay needs 0 < step <= window and 0 <= delayed <= 1; got {step}, {window}, {delayed}."
             )
-        self.step, self.now, self.end = step, result.start, result.end
+        self.window, self.step, self.end = window, step, result.end
+        self.now = pl.Series([result.start]).dt.truncate(step).item() if isinstance(step, timedelta) else result.start
         self.monitor = cerlab.Monitor(
             result.rules,
             window=window,
@@ -152,8 +154,11 @@ class Player(Live):
 
     def _draw(self) -> None:
         now, result = self.stream.now, self.monitor.result
-        episodes = of_result(result, self._known.cast({"change": pl.String}))
-        window = (now - self.controls["window"].value * self._unit, now)
+        window = (now - self.stream.window, now)
+        # Marks fade with the window, so that the eye finds the fresh ones.
+        recent = (pl.col("end") >= window[0]).fill_null(True)
+        shown = self._known.filter(recent | pl.col("change").ne_missing("withdrawn"))
+        episodes = of_result(result, shown.with_columns(change=pl.when(recent).then("change")))
         episodes = replace(episodes, axis=self._whole.axis, domain=self._whole.domain, changes=_CHANGES, window=window)
         self.stage.draw(result, steady_rows(episodes, self._whole.table["row"].unique()))
         counts = dict(self.corrections["change"].value_counts().iter_rows())

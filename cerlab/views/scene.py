@@ -11,7 +11,7 @@ import polars as pl
 
 from cerlab.errors import DataError
 from cerlab.views import style
-from cerlab.views.episodes import Episodes, as_names
+from cerlab.views.episodes import Episodes, as_names, is_result
 from cerlab.views.style import Spec
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -46,7 +46,7 @@ def unproject(x: float, y: float) -> tuple[float, float]:
 
 
 def has_positions(result: object) -> bool:
-    return getattr(result, "fixes", None) is not None
+    return is_result(result) and getattr(result, "fixes", None) is not None
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,9 @@ class Scene:
 
     def __add__(self, above: "Scene") -> "Scene":
         return Scene(
-            sorted(self.layers + above.layers, key=lambda layer: "symbol" in layer), self.box, self.notes + above.notes
+            sorted(self.layers + above.layers, key=lambda layer: "symbol" in layer and "under" not in layer),
+            self.box,
+            self.notes + above.notes,
         )
 
 
@@ -78,6 +80,7 @@ class Routes:
         if "stray" in result.fixes and result.fixes["stray"].any():
             self.fixes = self.fixes.filter(~result.fixes["stray"])
         self.stations, self.roads = result.stations, result.roads
+        self._indexed: dict[str, tuple[object, Array]] = {}
         self.lat, self.lon = self.fixes["lat"].to_numpy(), self.fixes["lon"].to_numpy()
         self.time = self.fixes["time"].to_physical().to_numpy()
         runs = self.fixes["vehicle"].rle().struct.unnest()
@@ -130,7 +133,7 @@ class Routes:
         if episodes.changes:
             table = table.with_columns(mark=pl.when(pl.col("change").is_in(list(episodes.changes))).then("change"))
         else:
-            table = _with_trigger(table, result)
+            table = table.with_columns(mark=self._triggers(table, result))
         began = pl.format("began with {}", "mark") if not episodes.changes else pl.lit(None, pl.String)
         table = table.with_columns(
             tip=pl.concat_str(episodes.tip(), began, separator="\n", ignore_nulls=True),
@@ -148,9 +151,12 @@ class Routes:
                 layers += [layer | {"dashed": True, "core": 0, "width": look["width"] / 3 + 2}] if gone else [layer]
         for (label, mark), part in sorted(table.drop_nulls("mark").partition_by("label", "mark", as_dict=True).items()):
             symbol = {"symbol": _SYMBOLS.get(mark, _DOT), "color": episodes.colors[label], "began": True}
+            symbol["bare"] = mark not in _SYMBOLS  # a crowd of outlined dots would blot out their lines
             if episodes.changes:
                 symbol = {"symbol": style.MARKS[mark], "color": style.INK}
             layers.append(symbol | {"label": mark, "size": 5, "paths": part["spot"].to_list(), **_hover(part)})
+        scale = max(0.4, min(1, math.sqrt(250 / max(table.height, 1))))  # a crowd is drawn finer
+        layers = [one | {key: one[key] * scale for key in ("width", "core", "size") if key in one} for one in layers]
         layers.sort(key=lambda layer: ("symbol" in layer) + (layer.get("symbol", _DOT) != _DOT))
         return Scene([layer for layer in layers if layer["paths"] or layer["label"]], (0, 0, 0, 0), notes)
 
@@ -164,10 +170,30 @@ class Routes:
         never = np.iinfo(np.int64).max
         times = table.select(pl.col("start", "end").cast(self.fixes["time"].dtype).to_physical().fill_null(never))
         bounds = times.to_numpy(writable=True)
-        for (vehicle,), part in table.select("vehicle").with_row_index().group_by("vehicle"):
-            (low, high), at = self.rows[vehicle], part["index"].to_numpy()
-            bounds[at] = low + np.maximum(np.searchsorted(self.time[low:high], bounds[at], "right") - 1, 0)
+        for row, vehicle in zip(bounds, table["vehicle"], strict=True):
+            low, high = self.rows[vehicle]
+            row[:] = low + np.maximum(self.time[low:high].searchsorted(row, "right") - 1, 0)
         return bounds[:, 0], bounds[:, 1]
+
+    def _triggers(self, table: pl.DataFrame, result: Any) -> pl.Series:
+        """The rarest of the events that can initiate each episode's fluent and happened to its vehicle at its start."""
+        at = pl.col("start") - 1 if table["start"].dtype.is_integer() else pl.col("start")
+        starts, fluents = _fingerprints(table.select("vehicle", time=at)), table["fluent"].to_numpy()
+        triggers = {fluent: result.rules.triggers(fluent) & set(result.inputs.names) for fluent in result.fluents}
+        seen = {event: self._occurrences(result.inputs, event) for event in sorted(set().union(*triggers.values()))}
+        marks = np.full(table.height, None)
+        for event, known in sorted(seen.items(), key=lambda item: -len(item[1])):
+            happened = np.searchsorted(known, starts, "right") > np.searchsorted(known, starts)
+            marks[happened & np.isin(fluents, [name for name in triggers if event in triggers[name]])] = event
+        return pl.Series(marks.tolist(), dtype=pl.String)
+
+    def _occurrences(self, inputs: Any, event: str) -> Array:
+        """Sorted fingerprints of an event. A slider leaves most inputs as they are, so they are kept."""
+        if event not in self._indexed or self._indexed[event][0] is not inputs.inputs[event]:
+            frame = inputs[event]
+            usable = frame.height and {"vehicle", "time"} <= set(frame.columns)
+            self._indexed[event] = inputs.inputs[event], np.sort(_fingerprints(frame) if usable else [])
+        return self._indexed[event][1]
 
     def _runs(self, mask: Array) -> tuple[Array, Array]:
         joined = mask & np.roll(mask, 1) & ~self.breaks
@@ -200,6 +226,8 @@ class Routes:
         names = stations.filter(near).select(pl.lit("station").alias(""), pl.selectors.string())
         tips = ["\n".join(filter(None, row[:4])) for row in names.rows()] if near.any() else []
         look = {"label": "station", "color": style.INK, "symbol": _SQUARE, "size": 4.2}
+        if near.sum() > 40:  # so many would bury the episodes
+            look |= {"color": "#8A8A8A", "size": 2.4, "under": True}
         return look | {"paths": spots[near].tolist(), "tips": tips}
 
 
@@ -215,23 +243,9 @@ def _line_looks(labels: Iterable[str]) -> dict[str, Spec]:
     return {label: look for label, look in _LINES.items() if label in labels} | own
 
 
-def _with_trigger(table: pl.DataFrame, result: Any) -> pl.DataFrame:
-    """Adds `mark`: the rarest of the events that can initiate the fluent and happened to the vehicle at its start."""
-    at = pl.col("start") - 1 if table["start"].dtype.is_integer() else pl.col("start")
-    table = table.with_columns(at=at, mark=pl.lit(None, pl.String))
-    fluents: dict[str, list[str]] = {}
-    for fluent in result.fluents:
-        for event in result.rules.triggers(fluent) & set(result.inputs.names):
-            fluents.setdefault(event, []).append(fluent)
-    frames = {event: result.inputs[event] for event in sorted(fluents)}
-    for event in sorted(frames, key=lambda event: frames[event].height):
-        unexplained = table.filter(pl.col("mark").is_null(), pl.col("fluent").is_in(fluents[event]))
-        if unexplained.height and {"vehicle", "time"} <= set(frames[event].columns):
-            then = frames[event].select("vehicle", at="time").filter(pl.col("at").is_in(unexplained["at"].implode()))
-            ids = unexplained.join(then.cast({"vehicle": pl.String}), on=["vehicle", "at"], how="semi")["id"]
-            found = pl.when(pl.col("id").is_in(ids.implode())).then(pl.lit(event))
-            table = table.with_columns(mark=pl.coalesce("mark", found))
-    return table
+def _fingerprints(frame: pl.DataFrame) -> Array:
+    """A 64-bit hash of each row's vehicle and time."""
+    return (frame["vehicle"].cast(pl.String).hash() ^ frame["time"].to_physical().hash(1)).to_numpy()
 
 
 def legend(layers: Sequence[Spec]) -> list[list[Spec]]:

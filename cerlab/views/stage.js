@@ -4,10 +4,10 @@ function renderStage({ model, el }) {
   const left = element("div", "cerlab-left", el);
   const plot = element("div", "cerlab-chart cerlab-timeline", left);
   const signals = new Chart(element("div", "cerlab-chart cerlab-signals", left));
-  const why = element("div", "cerlab-why mathjax_ignore", left);
+  const why = element("div", "cerlab-why mathjax_ignore", el);
   let frame, ground, scene, focused;
 
-  const atRest = debounced(() => model.send({ kind: "rest" }), 1500);
+  const atRest = whenAtRest(model, el);
   const pick = (id) => model.send({ kind: "pick", id, revision: frame.revision });
   const report = debounced(() => {
     const viewport = { zoom: timeline.zoom };
@@ -16,6 +16,7 @@ function renderStage({ model, el }) {
       viewport.bounds = [[bounds.getSouth(), bounds.getWest()], [bounds.getNorth(), bounds.getEast()]];
       viewport.hide = [...scene.hidden];
     }
+    if (JSON.stringify(viewport) === JSON.stringify(model.get("viewport"))) return;
     model.set("viewport", viewport);
     model.save_changes();
     atRest();
@@ -30,8 +31,8 @@ function renderStage({ model, el }) {
     const right = element("div", "cerlab-right", el);
     const map = L.map(element("div", "cerlab-map", right), { zoomSnap: 0.25, maxZoom: 19 }).setView([0, 0], 1);
     const { bounds, hide } = model.get("viewport");
-    const { url, ...options } = model.get("tiles");
-    map.attributionControl.setPrefix("Leaflet");
+    const { url, credit, ...options } = model.get("tiles");
+    map.attributionControl.setPrefix("Leaflet").addAttribution(credit);
     L.control.scale({ imperial: false }).addTo(map);
     if (url) L.tileLayer(url, options).addTo(map);
     scene = new SceneMap(map, element("div", "cerlab-key", right), { hidden: hide, onPick: pick, onToggle: report });

@@ -1,5 +1,6 @@
 """The linked timeline and map that the workbench and the replay player share."""
 
+import html
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -14,8 +15,8 @@ from IPython.display import Image
 from cerlab.errors import CerlabError
 from cerlab.views import style
 from cerlab.views.display import as_text, asset, picture, svg_size, to_spec, to_svg, vega_script, with_zoom
-from cerlab.views.episodes import Episodes, in_natural_order
-from cerlab.views.lanes import MAX_ROWS, Timeline, as_chart, timeline_spec
+from cerlab.views.episodes import Episodes
+from cerlab.views.lanes import Timeline, as_chart, timeline_spec
 from cerlab.views.maps import RouteMap, for_browser, leaflet
 from cerlab.views.scene import Routes, Scene
 from cerlab.views.style import Spec
@@ -40,7 +41,7 @@ class Stage(anywidget.AnyWidget):
         self._css = leaflet("leaflet.css") + asset("views.css")
         self.source, self.credit = provider(tiles), credit
         layer = self.source and {"url": self.source.build_url(), "attribution": self.source.html_attribution}
-        super().__init__(tiles=layer | {"opacity": 0.6} if layer else {})
+        super().__init__(tiles={"credit": html.escape(credit), "opacity": 0.6, **(layer or {})})
         self.selected: dict[str, Any] | None = None
         self.routes: Routes | None = None
         self._revision = 0
@@ -57,7 +58,11 @@ class Stage(anywidget.AnyWidget):
         self.result, self.episodes = result, replace(episodes, picked=chosen["id"] if chosen else -1)
         self.selected = chosen and {name: chosen[name] for name in (*_KEY, "start", "end")}
         self._revision += 1
-        frame = {"revision": self._revision, "timeline": to_spec(with_zoom(timeline_spec(self.episodes))), "focus": {}}
+        frame = {
+            "revision": self._revision,
+            "timeline": to_spec(with_zoom(timeline_spec(self.episodes, live=True))),
+            "focus": {},
+        }
         frame["why"] = as_text("Click an episode to see why it holds. Scroll to zoom, drag to pan.", "cerlab-note")
         if self.routes:
             self._overlay: Scene = self.routes.overlay(self.episodes, result)
@@ -88,10 +93,7 @@ class Stage(anywidget.AnyWidget):
         return next(iter(same.sort((pl.col("start") - wanted["start"]).abs()).head(1).to_dicts()), None)
 
     def _explain(self, episode: dict[str, Any]) -> Spec:
-        name, *facts = episode["tip"].split("\n")
-        heading = as_text(name, "cerlab-heading") + as_text(
-            " ".join(facts[:2]) + "".join(f", {fact}" for fact in facts[2:]), "cerlab-note"
-        )
+        heading = as_text(episode["tip"])
         if episode["fluent"] not in self.result.fluents:
             return {"why": heading}
         ask = self.result.why_not if episode["change"] in style.GONE else self.result.why
@@ -102,7 +104,7 @@ class Stage(anywidget.AnyWidget):
         except CerlabError as error:
             return {"why": heading + as_text(error, "cerlab-note")}
         signals = signals_spec(explanation.signals, episode, self.episodes) if explanation.signals else None
-        return {"why": heading + explanation._repr_html_(), "signals": signals}
+        return {"why": explanation._repr_html_(), "signals": signals}
 
     def timeline(self) -> Timeline:
         """The timeline as it is on screen."""
@@ -128,12 +130,6 @@ class Stage(anywidget.AnyWidget):
             x, body = x + svg_size(svg)[0] + 16, f'{body}<g transform="translate({x})">{svg}</g>'
         size = f'width="{x - 16}" height="{max(svg_size(svg)[1] for svg in drawn)}"'
         return picture(f'<svg xmlns="http://www.w3.org/2000/svg" {size}><rect {size} fill="white"/>{body}</svg>')
-
-
-def steady_rows(episodes: Episodes, rows: Iterable[str]) -> Episodes:
-    """Keep these rows on the timeline while they are empty, so that it does not jump as episodes come and go."""
-    known = {*rows, *episodes.table["row"].unique()}
-    return replace(episodes, rows=in_natural_order(known)) if len(known) <= MAX_ROWS else episodes
 
 
 def signals_spec(signals: Sequence[Any], episode: dict[str, Any], episodes: Episodes) -> Spec:

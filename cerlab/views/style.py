@@ -26,7 +26,7 @@ MARKS = {
     "still open": "M-.87,-1L.87,0L-.87,1Z",
     "gained": _PLUS,
     "added": _PLUS,
-    "changed": DIAMOND,
+    "changed": DIAMOND + "M0,-.7L-.7,0L0,.7L.7,0Z",
     "lost": _CROSS,
     "withdrawn": _CROSS,
 }

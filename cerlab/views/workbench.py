@@ -18,10 +18,10 @@ from cerlab.frames import Frame
 from cerlab.views import export
 from cerlab.views.display import Live, as_text, panel, slider
 from cerlab.views.episodes import Episodes, as_names, in_natural_order, is_result, of_result
-from cerlab.views.lanes import Timeline
+from cerlab.views.lanes import Timeline, steady_rows
 from cerlab.views.maps import RouteMap
 from cerlab.views.scene import Routes, has_positions
-from cerlab.views.stage import Stage, steady_rows
+from cerlab.views.stage import Stage
 from cerlab.views.tuning import against, compare, score
 
 _FORMATS = {
@@ -99,11 +99,13 @@ class Workbench(Live):
     def code(self) -> str:
         """Python that makes the figures on screen from the `result` that was explored."""
         settings, lines = self.settings, ["from cerlab import views", ""]
+        original = self._original.params
         for name, result in {"baseline": self.baseline, "tuned": self.result}.items():
             if result is not None:
                 edited = result.rules.text != self._original.rules.text
                 rules = f", rules={_literal(result.rules.text)}" if edited else ""
-                lines.append(f"{name} = result.rerun(params={dict(result.params)!r}{rules})")
+                params = {key: value for key, value in result.params.items() if edited or value != original[key]}
+                lines.append(f"{name} = result.rerun(params={params!r}{rules})")
         calls = {"timeline": self._filters | {"between": settings["zoom"] or settings["between"]}}
         if self._routes:
             calls["route_map"] = self._filters | {name: settings[name] for name in ("bounds", "hide")}
@@ -186,10 +188,8 @@ class Workbench(Live):
         self.refresh_picture()
 
     def _draw(self, relay: bool = False) -> None:
-        everything = against(self.result, self.baseline)
-        if everything.lanes != [""]:
-            everything = steady_rows(everything, self._rows)
-            self._rows = everything.rows
+        everything = steady_rows(against(self.result, self.baseline), self._rows)
+        self._rows = everything.rows or self._rows
         episodes = everything.only(**self._filters)
         with self.stage.hold_sync():
             if self._routes and relay:

@@ -31,13 +31,14 @@ LINE = f"""(name) => {{
     const {{ map, overlay }} = {STAGE}.cerlab.scene;
     const layer = overlay.layers.find((layer) => layer.label === "highSpeed");
     const path = layer.paths[layer.tips.findIndex((tip) => tip.includes(name))];
-    const [point, box] = [map.latLngToContainerPoint(map.unproject(path.slice(2, 4), 18)), map.getContainer().getBoundingClientRect()];
+    const point = map.latLngToContainerPoint(map.unproject(path.slice(2, 4), 18));
+    const box = map.getContainer().getBoundingClientRect();
     return [box.x + point.x, box.y + point.y];
 }}"""
 PIXELS = """(canvases, [r, g, b]) => canvases.reduce((count, canvas) => {
     const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
     for (let i = 0; i < data.length; i += 4)
-        count += Math.abs(data[i] - r) + Math.abs(data[i + 1] - g) + Math.abs(data[i + 2] - b) < 45 && data[i + 3] > 200;
+        count += Math.hypot(data[i] - r, data[i + 1] - g, data[i + 2] - b) < 30 && data[i + 3] > 200;
     return count;
 }, 0)"""
 ZOOMS = f"[{STAGE}.cerlab.timeline.zoom, {STAGE}.cerlab.scene.map.getBounds().toBBoxString()]"
@@ -104,7 +105,7 @@ def test_a_click_in_either_view_selects_in_both_and_names_stay_text(page, name):
         assert browser.evaluate(page, "bench.selected['args']") == [name]
         [bar] = page.evaluate(f"{STAGE}.cerlab.timeline.view.data('bars').filter((bar) => bar.picked)")
         assert (bar["row"], bar["id"]) == (name, page.evaluate(f"{STAGE}.cerlab.scene.overlay.picked"))
-        assert page.locator(".cerlab-heading").inner_text() == f"highSpeed({name})"
+        assert name.partition("'")[0] in page.locator(".cerlab-why b").inner_text()
         assert "95" in page.locator(".cerlab-why").inner_text() and page.locator(".cerlab-signals canvas").is_visible()
 
 
@@ -141,6 +142,24 @@ def test_the_saved_notebook_has_a_current_picture_of_each_view(page):
     pictures = [base64.b64decode(cell.outputs[-1].data["image/png"]) for cell in saved.cells[1:4]]
     assert all(picture.startswith(b"\x89PNG") for picture in pictures) and "widgets" not in saved.metadata
     slide(page, "ArrowLeft")
+
+
+def test_the_player_plays_while_the_kernel_answers_and_stops_when_paused(lab):
+    setup = SETUP + "result = drives(speeds=[95] * 600)"
+    page = lab.open([setup, "player = views.player(result, window='2m', step='1m')\nplayer"])
+    page.wait_for_selector(".cerlab-stage[data-revision]")
+    before, start = amber(page, ".cerlab-map canvas"), browser.evaluate(page, "player.stream.now")
+    button = page.locator(".widget-play button").first
+    redrawn(page, button.click)
+    redrawn(page, lambda: None)
+    assert browser.evaluate(page, "player.play.playing and not player.stream.finished")
+    button.click()
+    page.wait_for_timeout(1000)
+    paused = browser.evaluate(page, "player.stream.now")
+    page.wait_for_timeout(1200)
+    assert browser.evaluate(page, "player.stream.now") == paused > start
+    assert amber(page, ".cerlab-map canvas") > before == 0
+    assert (page.outside, page.problems) == ([], [])
 
 
 def test_the_report_is_the_same_in_tokyo_and_new_york_and_asks_for_nothing(lab, tmp_path):

@@ -1,0 +1,52 @@
+import json
+import random
+
+import pytest
+
+import cerlab
+from cerlab import views
+from tests.views.cases import HOT, drives, oven, texts
+
+SEEDED = random.Random(2)
+DAY = [SEEDED.choice([20, 40]) for _ in range(60)]
+
+
+def test_a_replay_with_late_events_ends_at_the_batch_result(sample):
+    player = views.player(sample, window="1h", step="20m", delayed=0.4, queries=100)
+    assert player.stream.finished and player.monitor.late_count == 0
+    assert player.monitor.result.intervals.equals(sample.intervals)
+    assert player.stage.episodes.table.height == sample.intervals.height
+    assert player.corrections.height > 0
+
+
+@pytest.mark.parametrize("result", [lambda: oven(*DAY), lambda: drives(speeds=[degrees + 60 for degrees in DAY])])
+def test_without_delays_nothing_is_a_correction(result):
+    result = result()
+    window, step = (60, 20) if isinstance(result.start, int) else ("60s", "20s")
+    assert views.player(result, window=window, step=step, delayed=0, queries=100).corrections.is_empty()
+
+
+def test_corrections_of_every_kind_are_drawn():
+    # A reading under the limit that comes late withdraws what seemed to be a long spell.
+    spells = HOT + "holdsFor(spell(U)=true, I) :- holdsFor(hot(U)=true, Hot), intDurGreater(Hot, 15, I)."
+    player, drawn = views.player(oven(*DAY).rerun(rules=spells), window=100, step=20, delayed=0.5), set()
+    while not player.stream.finished:
+        player.advance()
+        drawn |= {bar["change"] for bar in json.loads(player.stage.frame)["timeline"]["datasets"]["bars"]}
+    assert drawn == {None, "added", "changed", "withdrawn"}
+
+
+def test_sliders_start_again_and_a_step_longer_than_the_window_is_refused_in_place():
+    player = views.player(oven(*DAY), window=100, step=20, queries=5)
+    player.controls["step"].value = 50
+    assert (player.stream.now, player.stream.step) == (oven(*DAY).start, 50)
+    player.controls["window"].value = 10
+    assert "step &lt;= window" in player.message.value
+
+
+def test_query_times_measures_both_methods(tmp_path):
+    chart = views.query_times(oven(*DAY), [40, 80], step=20)
+    assert [row["window"] for row in chart.data["values"] if row["ms"] > 0] == [40, 40, 80, 80]
+    assert {"incremental", "from scratch"} <= set(texts(views.save(chart, tmp_path / "a.svg")))
+    with pytest.raises(cerlab.CerlabError, match="do not fill"):
+        views.query_times(oven(*DAY), [1000], step=200)
