@@ -39,7 +39,7 @@ def local(workers: int | None = None, *, memory: str = "auto") -> Iterator["Clie
         raise DataError(f"workers must be a whole number, 1 or more; got {workers!r}.")
     dask = _distributed()
     with (
-        _single_threaded_children(),
+        single_threaded_children(),
         dask.LocalCluster(
             n_workers=workers,
             threads_per_worker=1,
@@ -54,8 +54,8 @@ def local(workers: int | None = None, *, memory: str = "auto") -> Iterator["Clie
 
 
 @contextmanager
-def _single_threaded_children() -> Iterator[None]:
-    """Dask's own `env=` comes too late where a worker first imports the user's script, and with it Polars."""
+def single_threaded_children() -> Iterator[None]:
+    """Processes started meanwhile use one thread. They must inherit that: they may import Polars before anything."""
     pl.thread_pool_size()  # This process settles its own number first.
     before = os.environ.get("POLARS_MAX_THREADS")
     os.environ["POLARS_MAX_THREADS"] = "1"

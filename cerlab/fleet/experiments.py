@@ -23,6 +23,7 @@ from tqdm.auto import tqdm
 
 from cerlab import fleet
 from cerlab.calculus import replay
+from cerlab.cluster.result import unheard
 from cerlab.cluster.tasks import single_threaded_children
 from cerlab.durations import Duration, to_timedelta
 from cerlab.errors import DataError
@@ -70,7 +71,9 @@ def recognition(
     first, last = simulated.fixes.select(first=pl.min("time"), last=pl.max("time")).row(0)
     bounds = {"start": first - timedelta(seconds=1), "end": last + timedelta(minutes=10)}
     with tempfile.TemporaryDirectory() as folder:
-        prepare = partial(_recognition, simulated.stations, _weather(simulated, Path(folder)), bounds)
+        prepare = partial(
+            _recognition, simulated.stations, simulated.vehicles, _weather(simulated, Path(folder)), bounds
+        )
         table = _measure(prepare, simulated.fixes, hours, cores)
     table.columns = ["cores", "window_hours", "events", "windows", "seconds"]
     return table.with_columns(pl.col("windows") // pl.col("cores")).with_columns(
@@ -89,13 +92,16 @@ def _enrichment(stations: pl.DataFrame, weather: Path, fixes: pl.DataFrame) -> W
     return work
 
 
-def _recognition(stations: pl.DataFrame, weather: Path, bounds: dict[str, Any], fixes: pl.DataFrame) -> Work:
-    batch = fleet.recognize(fixes, stations=stations, weather=fleet.read_weather(weather))
+def _recognition(
+    stations: pl.DataFrame, vehicles: pl.DataFrame, weather: Path, bounds: dict[str, Any], fixes: pl.DataFrame
+) -> Work:
+    with unheard():  # A share may hold none of the vehicles that have limits of their own.
+        batch = fleet.recognize(fixes, stations=stations, weather=fleet.read_weather(weather), vehicles=vehicles)
     events = sum(len(frame) for frame in batch.inputs.values())
 
     def work(hours: float) -> tuple[int, int]:
         window = timedelta(hours=hours)
-        answers = replay(batch.rules, batch.inputs, window=window, step=window, **bounds)
+        answers = replay(batch.rules, batch.inputs, window=window, step=window, facts=batch.facts, **bounds)
         return events, len([len(result.intervals) for _, result in answers])
 
     return work

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import xarray as xr
@@ -110,7 +110,7 @@ def grid_of(variable: xr.DataArray) -> tuple[Grid, tuple[Hashable, ...]] | None:
 def _coordinate(variable: xr.DataArray, names: set[str]) -> xr.Variable | None:
     for name, coordinate in variable.coords.variables.items():
         if names & {str(name).lower(), str(coordinate.attrs.get("standard_name")), str(coordinate.attrs.get("units"))}:
-            return variable.coords[name].variable
+            return cast(xr.Variable, coordinate)
     return None
 
 

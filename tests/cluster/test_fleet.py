@@ -1,0 +1,105 @@
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+from cerlab import CerlabError, CerlabWarning, cluster, fleet, views
+from tests.cluster.support import a_worker_dies, assert_same
+from tests.needs import ROOT
+
+SAMPLE = ROOT / "datasets" / "fleet"
+LATE = """
+initially(asleep(V)=true) :- ownSpeedLimit(V, _).
+terminatedAt(asleep(V)=true, T) :- happensAt(abruptCornering(V), T).
+initiatedAt(state(V)=lost, T) :- happensAt(signalLost(V), T).
+initiatedAt(state(V)=back, T) :- happensAt(moving(V, _), T).
+fi(state(V)=lost, state(V)=gone, 60).
+"""
+
+
+@pytest.fixture(scope="module")
+def fixes():
+    return fleet.read_gps(SAMPLE / "gps.csv").with_columns(pl.col("fuel").clip(0, 60))
+
+
+@pytest.fixture(scope="module")
+def context():
+    return {"stations": fleet.read_places(SAMPLE / "stations.csv"), "weather": fleet.read_weather(SAMPLE / "*.grib2")}
+
+
+@pytest.fixture(scope="module")
+def vehicles():
+    return pl.read_csv(SAMPLE / "vehicles.csv")
+
+
+def test_equals_one_process_when_a_worker_is_killed(client, tmp_path, fixes, context, vehicles):
+    hourly = fixes.with_columns(hour=pl.col("time").dt.hour()).sort("time")
+    hourly.write_parquet(tmp_path / "fixes", partition_by="hour")
+    options = {**context, "vehicles": vehicles, "params": {"speedLimit": 85}}
+    with a_worker_dies(client, "regroup", tmp_path):
+        found = cluster.recognize_fleet(client, tmp_path / "fixes", rows_per_part=2000, **options)
+    assert_same(found, fleet.recognize(fixes, **options))
+    assert set(found.intervals["fluent"]) == {"highSpeed", "dangerousDriving", "reFuelOpportunity"}
+    assert views.timeline(found).to_dict()
+    one = found.load(vehicle := found["dangerousDriving"]["vehicle"][0])
+    assert_frame_equal(one["dangerousDriving"], found["dangerousDriving"].filter(vehicle=vehicle))
+    with pytest.raises(CerlabError, match="no rows of 'bus-1'"):
+        found.load("bus-1")
+
+
+def test_own_rules_see_the_bounds_of_the_whole_fleet(client, fixes, vehicles):
+    options = {"rules": fleet.RULES.read_text() + LATE, "vehicles": vehicles}
+    found = cluster.recognize_fleet(client, fixes.lazy(), rows_per_part=4000, **options)
+    assert_same(found, fleet.recognize(fixes, **options))
+    assert "gone" in found["state"]["value"]
+
+
+def test_notes_are_about_the_whole_fleet(client, fixes, context):
+    first, last = pl.col("vehicle") == fixes["vehicle"][0], pl.col("vehicle") == fixes["vehicle"][-1]
+    flawed = pl.concat([fixes, fixes.gather_every(10)]).with_columns(
+        fuel=pl.when(last).then("fuel"), lat=pl.col("lat") + 5 * (first | last)
+    )
+    found = cluster.recognize_fleet(client, flawed.lazy(), weather=context["weather"], rows_per_part=3000)
+    notes = "\n".join(found.notes)
+    assert f"repeat a vehicle and time: {len(fixes.gather_every(10)):,}." in notes
+    assert f"Ice is unknown at {len(fixes.filter(first | last)):,} fixes" in notes
+    assert notes.count("With no") == notes.count("With no stations") == 1
+    assert "reFuelOpportunity is empty." in found.notes
+
+
+def test_a_part_with_little_fuel_is_still_in_liters(client, fixes, context):
+    nearly_dry = fixes.with_columns(fuel=pl.when(pl.col("vehicle") == fixes["vehicle"][0]).then(50).otherwise(0.9))
+    found = cluster.recognize_fleet(client, nearly_dry.lazy(), rows_per_part=4000, **context)
+    assert len(found["reFuelOpportunity"])
+    assert_same(found, fleet.recognize(nearly_dry, **context))
+
+
+def test_enrichment_from_folders_named_for_vehicles(client, tmp_path, fixes, context):
+    fixes = fixes.with_columns(pl.col("vehicle").str.slice(-2))
+    pl.concat([fixes, fixes[:3]]).to_pandas().to_parquet(tmp_path / "fixes", partition_cols=["vehicle"])
+    (tmp_path / "fixes" / "_SUCCESS").touch()
+    with pytest.warns(CerlabWarning, match="3 rows were left out"):
+        paths = cluster.enrich(client, tmp_path / "fixes", tmp_path / "out", rows_per_part=4000, **context)
+    assert sorted((tmp_path / "out").iterdir()) == paths
+    assert_frame_equal(pl.read_parquet(paths), fleet.recognize(fixes, **context).fixes, check_column_order=False)
+    with pytest.raises(CerlabError, match="nothing is overwritten"):
+        cluster.enrich(client, tmp_path / "out", tmp_path / "out")
+
+
+def test_mistakes_are_explained(client, fixes):
+    convoy = "happensAt(convoy(V), T) :- happensAt(moving(V, S), T), happensAt(moving(W, S), T), V \\= W."
+    for source, options, cause in [
+        (fixes.drop("lat"), {}, "no column 'lat'"),
+        (fixes, {"params": {"speedlimit": 3}}, "Did you mean 'speedLimit'"),
+        (fixes, {"rules": convoy}, "cannot be split"),
+        (fixes, {"rows_per_part": 0}, "rows_per_part"),
+        (fixes.sort("time"), {"rows_per_part": 2000, "scratch": SAMPLE / "none"}, "scratch must be a folder"),
+    ]:
+        with pytest.raises(CerlabError, match=cause):
+            cluster.recognize_fleet(client, source.lazy(), **options)
+
+
+def test_a_sweep_is_the_same_on_the_cluster(client, fixes, context):
+    result, values = fleet.recognize(fixes, **context), {"speedLimit": [70, 90], "stationRadius": [50, 900]}
+    swept = views.sweep(result, client=client, **values)
+    assert swept.identical(views.sweep(result, **values))
+    assert len(set(swept["episodes"].values.ravel())) > 3
