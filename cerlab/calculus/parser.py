@@ -8,37 +8,48 @@ from typing import Any
 
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 
-from cerlab.calculus.terms import Clause, Compound, Place, Term, Var
+from cerlab.calculus.terms import MAX_DEPTH, TOO_DEEP, Clause, Compound, Place, Term, Var
 
-MAX_CHARACTERS = 5_000_000
 DIRECTIVE = ":-"
 
-# What people type from other languages, and what to write here.
+# What people type from other languages, as patterns for the text at the fault, and what to write here.
 _SLIPS = {
-    "<=": "Write =< for 'at most'.",
-    "=>": "Write >= for 'at least'.",
-    "!=": "Write \\= for 'differs from', or =\\= between numbers.",
-    "&&": "Write a comma for 'and'.",
-    "||": "Write ; for 'or'.",
-    "<-": "Write :- between a head and its body.",
-    "#": "Comments begin with %.",
-    "/*": "This comment is never closed with */.",
-    "'": "This quote is not closed on its line.",
-    '"': "This quote is not closed on its line.",
-    "‘": "Use straight quotes, not curly ones.",
-    "“": "Use straight quotes, not curly ones.",
+    r"<=": "Write =< for 'at most'.",
+    r"=>": "Write >= for 'at least'.",
+    r"!=|<>": "Write \\= for 'differs from', or =\\= between numbers.",
+    r"&&?|and\b": "Write a comma for 'and'.",
+    r"\|\||or\b": "Write ; for 'or'.",
+    r"#|//": "Comments begin with %.",
+    r"/\*": "This comment is never closed with */.",
+    r"['\"]": "This quote is not closed on its line.",
+    r"[‘’“”]": "Use straight quotes, not curly ones.",
+    r"\(\)": "Write a name that has no arguments without brackets.",
+    r"\.\d": "Write a digit before the decimal point, as in 0.5.",
+    r"\.\w": "A space or a new line follows a full stop, and a name with a dot in it needs quotes.",
 }
 
 
 def parse(text: str, source: str = "") -> list[Clause]:
     """The clauses of a rule text. A directive is a clause whose head is `DIRECTIVE`."""
-    if len(text) > MAX_CHARACTERS:
-        raise Place(source).error(f"A rule text may have {MAX_CHARACTERS:,} characters. Give large tables as facts=.")
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    reading: Any = _lark().parse_interactive(text)
+    last: Token | None = None
+    brackets: list[Token] = []
     try:
-        written = _lark().parse(text).children
+        for token in reading.lexer_thread.lex(reading.parser_state):
+            reading.feed_token(token)
+            last = token
+            if token.type in ("FUNCTOR", "LIST", "LPAR"):
+                brackets.append(token)
+            elif token.type in ("RPAR", "RSQB"):
+                brackets.pop()
+            if len(reading.parser_state.state_stack) > 20 * MAX_DEPTH:  # No term within the limit needs so many.
+                raise Place(source, token.line or 0, token.column or 0, text).error(TOO_DEEP)
+        written = reading.feed_eof(last).children
     except UnexpectedInput as fault:
-        raise _syntax_error(fault, text, source) from None
+        position, problem = _diagnosis(fault, text, last, brackets, reading.accepts())
+        line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
+        raise Place(source, line, column, text).error(problem) from None
     return [_clause(_Builder(text, source), tree) for tree in written]
 
 
@@ -104,7 +115,7 @@ class _Builder:
 
     def number(self, token: Token) -> Term:
         self.place(token)
-        return number(str(token))
+        return number(token.replace("_", ""))
 
     def variable(self, token: Token) -> Term:
         self.place(token)
@@ -136,27 +147,36 @@ def _unquoted(name: str) -> str:
     return re.sub(rf"\\(.)|{name[0] * 2}", lambda m: escapes.get(m[1], m[1] or name[0]), name[1:-1])
 
 
-def _syntax_error(fault: UnexpectedInput, text: str, source: str) -> Exception:
+def _diagnosis(
+    fault: UnexpectedInput, text: str, last: Token | None, brackets: list[Token], expected: set[str]
+) -> tuple[int, str]:
+    """Where a syntax error lies and what to do. `last` is the last good token, and `brackets` are those still open."""
     token = fault.token if isinstance(fault, UnexpectedToken) else None
-    position = fault.pos_in_stream or 0
-    before, after = text[:position], text[position:]
-    expected = fault.interactive_parser.accepts() if fault.interactive_parser else set()
-    slips = (hint for slip, hint in _SLIPS.items() if after.startswith(slip) or slip == before[-1:] + after[:1])
-    advice = next(slips, "")
-    problem = f"Unexpected {str(token) if token else after[:1]!r}."
-    if token is not None and token.type == "$END":
-        problem, position = "The text ends in the middle of a clause.", token.end_pos or len(text)
-    if advice:
-        pass
-    elif after.startswith("(") and re.search(r"\w[ \t]+$", before[-80:]):
+    ended = token is not None and token.type == "$END"
+    position = len(text) if ended else fault.pos_in_stream or 0
+    previous_end = last.end_pos or 0 if last else 0
+    before, after = text[max(0, position - 80) : position], text[position : position + 80]
+    problem = "The text ends in the middle of a clause." if ended else f"Unexpected {str(token or after[0])[:40]!r}."
+    for slip, advice in _SLIPS.items():
+        if re.match(slip, after) or re.fullmatch(slip, before[-1:] + after[:1]):
+            return position, f"{problem} {advice}"
+    if after.startswith("(") and re.search(r"\w[ \t]+$", before):
         advice = "Remove the space between the name and its bracket."
-    elif after.startswith("(") and re.search(r"\b[A-Z_]\w*$", before[-80:]):
+    elif after.startswith("(") and re.search(r"\b[A-Z_]\w*$", before):
         advice = "A name before a bracket begins with a small letter; capitals are variables."
-    elif expected & {"RPAR", "RSQB"}:
-        advice = f"A comma or a closing {')' if 'RPAR' in expected else ']'} is missing before it."
-    elif "END" in expected:
-        advice = "A comma or a full stop is missing before it, or a bracket is closed twice."
-    else:
+    elif "COMMA" not in expected and "END" not in expected:
         advice = "A name, a number or a variable belongs here."
-    line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
-    return Place(source, line, column, text).error(f"{problem} {advice}")
+    elif token is not None and token.type == "COMPARE":
+        advice = "Write two comparisons, with a comma between them."
+    elif brackets:
+        advice = f"A comma or a closing {']' if brackets[-1] == '[' else ')'} is missing before it."
+        if brackets[-1].line != fault.line:
+            advice += f" The {brackets[-1]} on line {brackets[-1].line} is still open."
+    elif after[:1] in (")", "]"):
+        advice = "This bracket was never opened."
+    elif ended or "\n" in text[previous_end:position]:
+        sequel = "" if ended else f", before {str(token or after[0])[:40]!r} on line {fault.line}"
+        return previous_end, f"A comma or a full stop is missing here{sequel}."
+    else:
+        advice = "A comma or a full stop is missing before it."
+    return previous_end if ended else position, f"{problem} {advice}"

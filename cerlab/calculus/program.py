@@ -1,13 +1,13 @@
 """Clauses sorted by what they are: rules, declarations, helper predicates and facts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from difflib import SequenceMatcher
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
 from typing import Any, TypeAlias
 
 import polars as pl
 
+from cerlab.calculus.advice import counted, misspelt
 from cerlab.calculus.parser import DIRECTIVE, parse
 from cerlab.calculus.terms import Clause, Compound, Signature, Term, arguments, conjuncts, is_ground, signature
 
@@ -57,6 +57,7 @@ class Program:
         self._files = {PurePosixPath(file.replace("\\", "/")).stem for file in files}
         for clause in clauses:
             self._add(clause)
+        self._check_heads()
         for clause in parse(_PRELUDE, BUILT_IN):
             self.definitions.setdefault(signature(clause.head), [clause])
         self.definitions = dict(self.definitions)
@@ -77,22 +78,31 @@ class Program:
         if name == DIRECTIVE:
             self._direct(clause)
         elif not name or not name[0].isalpha():
-            raise clause.place.error("A clause begins with a name, as in initiatedAt(F=V, T) :- ... or limit(90).")
+            raise clause.place.error(
+                "A clause is a fact, as in limit(90), or a rule. Write :- between a rule's head and its body."
+            )
         elif name == "holdsAt":
             raise clause.place.error("holdsAt is only a condition. Define a fluent with initiatedAt or holdsFor.")
         elif form and arity != form.count(",") + 1 and name not in _EVERYDAY_NAMES:
-            raise clause.place.error(f"{name} has {arity} arguments here. Write {form}.")
+            raise clause.place.error(f"{name} has {counted(arity, 'argument')} here. Write {form}.")
         elif name in RULE_HEADS or (key == ("p", 1) and is_pair(arguments(clause.head)[0])):
             self.rules.append(clause)
         elif key == ("dynamicDomain", 1):
             self.domains.add(signature(arguments(clause.head)[0]))
         else:
-            if not form and arity and (meant := misspelt(name, [*RULE_HEADS, "grounding", "dynamicDomain"])):
-                if clause.body != "true" or is_pair(arguments(clause.head)[0]) or not is_ground(clause.head):
-                    raise clause.place.error(f"Nothing would use this {name}. Did you mean {meant!r}?")
             if form and arity == 1:
                 self.declared.append(arguments(clause.head)[0])
             self.definitions[key].append(clause)
+
+    def _check_heads(self) -> None:
+        """A misspelt initiatedAt would pass for a helper that nothing calls."""
+        for (name, arity), (clause, *_) in self.definitions.items():
+            if not arity or name in DECLARATIONS or not (meant := misspelt(name, [*RULE_HEADS, *DECLARATIONS])):
+                continue
+            is_data = _is_row(clause) and not is_pair(arguments(clause.head)[0])
+            everything = [*self.rules, *(other for group in self.definitions.values() for other in group)]
+            if not is_data and name not in _names(other.body for other in everything):
+                raise clause.place.error(f"Nothing would use this {name}. Did you mean {meant!r}?")
 
     def _direct(self, clause: Clause) -> None:
         name, _ = signature(clause.body)
@@ -109,7 +119,7 @@ class Program:
                     raise clause.place.error(
                         f"Rules cannot open files. Pass {str(item)!r}, or its folder, to Rules.read with the others."
                     )
-        elif not (name == "use_module" and items and signature(items[0]) == ("library", 1)):
+        elif name != "style_check" and (name, *map(signature, items[:1])) != ("use_module", ("library", 1)):
             raise clause.place.error("Rules cannot run code. Remove this directive.")
 
 
@@ -117,19 +127,10 @@ def is_pair(term: Term) -> bool:
     return signature(term) == ("=", 2)
 
 
-def misspelt(name: str, known: Iterable[str]) -> str | None:
-    """A known name so like this one that a slip is all but certain. Names that differ in digits only are meant so."""
-
-    def letters(text: str) -> str:
-        return "".join(letter for letter in text if not letter.isdigit())
-
-    def likeness(other: str) -> float:
-        if abs(len(name) - len(other)) > 2 or letters(name) == letters(other):
-            return 0
-        return SequenceMatcher(None, name.lower(), other.lower()).ratio()
-
-    best = max(known, key=likeness, default=None)
-    return best if best and likeness(best) >= 0.87 else None
+def _names(terms: Iterable[Term]) -> Iterator[str]:
+    for term in terms:
+        yield signature(term)[0]
+        yield from _names(arguments(term))
 
 
 def _listed(term: Term) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,12 +10,14 @@ from typing import Any
 from cerlab.calculus import checks, graph, parameters
 from cerlab.calculus.diagram import Diagram
 from cerlab.calculus.parameters import Params
-from cerlab.calculus.parser import MAX_CHARACTERS, parse
+from cerlab.calculus.parser import parse
 from cerlab.calculus.planner import Planner
 from cerlab.calculus.plans import Goal, Node
 from cerlab.calculus.program import Predicate, Program
 from cerlab.calculus.terms import Place, RuleError
 from cerlab.errors import DataError, did_you_mean, warn
+
+MAX_CHARACTERS = 5_000_000
 
 
 class Rules:
@@ -37,7 +39,9 @@ class Rules:
     @classmethod
     def read(cls, *paths: str | os.PathLike[str], predicates: Mapping[str, Predicate] | None = None) -> "Rules":
         """Rules from files, and from the .prolog and .pl files under folders."""
-        files = dict.fromkeys(file for path in paths for file in _files(Path(path)))
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise DataError("Rules.read takes one or more paths, as in Rules.read('rules.prolog', 'facts.prolog').")
+        files = {file.resolve(): file for path in paths for file in _files(Path(path).expanduser())}.values()
         rules = cls.of([(file.name, _text(file)) for file in files], predicates or {})
         for note in rules.notes:
             warn(note)
@@ -51,6 +55,8 @@ class Rules:
         return rules
 
     def _plan(self, sources: Sequence[tuple[str, str]], predicates: Mapping[str, Predicate]) -> None:
+        if sum(len(text) for _, text in sources) > MAX_CHARACTERS:
+            raise RuleError(f"Rules may have {MAX_CHARACTERS:,} characters in all. Give large tables as facts=.")
         self.sources, self.predicates = list(sources), dict(predicates)
         clauses = [clause for name, text in sources for clause in parse(text, name)]
         self.program = Program(clauses, [name for name, _ in sources], predicates)
@@ -116,6 +122,8 @@ class Rules:
 
     def settle(self, params: Params | None) -> dict[str, float]:
         """The value of every parameter, given those to override."""
+        if not isinstance(params, Mapping | None):
+            raise DataError(f"params must be a mapping from names to numbers, not {type(params).__name__}.")
         settled = {name: parameter.default for name, parameter in self.parameters.items()}
         for name, value in (params or {}).items():
             if name not in settled:
@@ -129,11 +137,17 @@ class Rules:
         return Diagram(self.stages, self.mentions)
 
 
-def _files(path: Path) -> Iterator[Path]:
-    if path.is_dir():
-        yield from sorted(file for file in path.rglob("*") if file.suffix in (".pl", ".prolog"))
-    else:
-        yield path
+def _files(path: Path) -> list[Path]:
+    if ":-" in str(path):
+        raise DataError("Rules.read takes paths. For the text of rules, write Rules(text).")
+    if not path.is_dir():
+        return [path]
+    # Hidden folders hold stale copies, such as JupyterLab's checkpoints.
+    found = [file for file in sorted(path.rglob("*")) if file.suffix in (".pl", ".prolog")]
+    found = [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]
+    if not found:
+        raise DataError(f"There is no .prolog or .pl file under {path}.")
+    return found
 
 
 def _text(path: Path) -> str:

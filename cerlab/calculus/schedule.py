@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from cerlab.calculus import arithmetic
+from cerlab.calculus.advice import suggest
 from cerlab.calculus.plans import LOOKUPS, Body, Goal
 from cerlab.calculus.terms import Compound, Place, Term, Var, occurrences, show, signature, variables
 from cerlab.errors import did_you_mean
@@ -54,12 +55,10 @@ def schedule(goals: Iterable[Goal], bound: Iterable[Var], head: Iterable[Term] =
 
 
 def unbound(var: Var, place: Place, bound: Iterable[Var]) -> Exception:
-    names = [other.name for other in bound if other.name not in ("_", var.name)]
-    hint = did_you_mean(var.name, names)
-    return place.error(
-        f"The variable {var.name} is unbound. Bind it in an event, a fact or with 'is'."
-        + (hint if "mean" in hint else "")
-    )
+    hint = suggest(var.name, [other.name for other in bound if other.name != "_"])
+    if var.name in ("True", "False"):
+        hint = f" For the value, write {var.name.lower()}."
+    return place.error(f"The variable {var.name} is unbound. Bind it in an event, a fact or with 'is'.{hint}")
 
 
 def _missing(goal: Goal, bound: set[Var], awaited: set[Var]) -> list[Var]:

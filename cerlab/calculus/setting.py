@@ -6,17 +6,18 @@ from typing import TypeAlias
 
 import polars as pl
 
+from cerlab.calculus.advice import counted, suggest
 from cerlab.calculus.cells import Symbols
 from cerlab.calculus.events import Events, complete
 from cerlab.calculus.parameters import THRESHOLD, Params
 from cerlab.calculus.planner import SORT
-from cerlab.calculus.plans import LOOKUPS, Goal, Node, walk
+from cerlab.calculus.plans import LOOKUPS, Goal, walk
 from cerlab.calculus.records import columns_read
 from cerlab.calculus.rules import Rules
 from cerlab.calculus.sorts import Position, leaves
 from cerlab.calculus.tables import Table
-from cerlab.calculus.terms import Place, Signature, Term, arguments, show, variables
-from cerlab.errors import DataError, did_you_mean
+from cerlab.calculus.terms import Place, Signature, Term, arguments, is_ground, show, variables
+from cerlab.errors import DataError
 from cerlab.frames import Frame, to_frame
 
 Column: TypeAlias = tuple[str, pl.DataType]
@@ -30,6 +31,8 @@ class Setting:
     ) -> None:
         if not isinstance(rules, Rules):
             raise DataError(f"Expected Rules, not {type(rules).__name__}. Write Rules(text) or Rules.read(path).")
+        if not isinstance(facts, Mapping | None):
+            raise DataError(f"facts must be a mapping from predicates to frames, not {type(facts).__name__}.")
         self.rules, self.symbols, self.params = rules, symbols, rules.settle(params)
         self.frames = {name: complete(to_frame(frame, f"Fact {name!r}"), name) for name, frame in (facts or {}).items()}
         self._check_facts()
@@ -60,14 +63,13 @@ class Setting:
             frame = self.frames.get(goal.name)
             if frame is not None and not any(key in given for key in self._uses(goal.name)):
                 raise goal.place.error(
-                    f"{goal.name} has {len(goal.args)} arguments here, but its frame has {frame.width} columns: "
-                    f"{', '.join(frame.columns)}."
+                    f"{goal.name} has {counted(len(goal.args), 'argument')} here, but its frame has "
+                    f"{counted(frame.width, 'column')}: {', '.join(frame.columns)}."
                 )
             if goal.signature not in known and not goal.name.startswith(SORT):
-                hint = did_you_mean(goal.name, [name for name, _ in known])
+                hint = suggest(goal.name, [*dict(known), *program.predicates])
                 raise goal.place.error(
-                    f"There is no predicate {goal.name}/{len(goal.args)}. Define it, or give it in facts=."
-                    + (hint if "mean" in hint else "")
+                    f"There is no predicate {goal.name}/{len(goal.args)}. Define it, or give it in facts=.{hint}"
                 )
         for name, arity in given:
             if (name, arity) == THRESHOLD and self.rules.parameters:
@@ -94,19 +96,15 @@ class Setting:
         for name, given in events.inputs.items():
             outputs = [] if any(node.name == name for node in self.rules.mentions) else self.rules.outputs(name)
             if outputs and given.table.size:
-                raise (
-                    outputs[0]
-                    .plans[0]
-                    .clause.place.error(f"The rules define {name}, so rename the input of that name.")
-                )
+                place = outputs[0].plans[0].clause.place
+                raise place.error(f"The rules define {name}, so rename the input of that name.")
         sizes = {name: given.table.size for name, given in events.inputs.items()}
         sizes |= {name: len(frame) for name, frame in self.frames.items()}
         columns = {position: column for position, column in self.columns(events).items() if sizes[position.name]}
         columns = {position: column for position, column in columns.items() if column[1] != pl.Null}
-        for node in self.rules.nodes:
-            for plan in node.plans:
-                _check_numbers(list(walk(plan.goals)), columns)
-        return list(dict.fromkeys(self._mismatches(columns)))
+        plans = [plan for node in self.rules.nodes for plan in node.plans]
+        notes = [note for plan in plans for note in _check_comparisons(list(walk(plan.goals)), columns)]
+        return list(dict.fromkeys([*notes, *self._mismatches(columns)]))
 
     def _mismatches(self, columns: Mapping[Position, Column]) -> Iterator[str]:
         """Text never equals a number, nor 2 the decimal 2.0, so such a match would fail without a sign."""
@@ -118,11 +116,7 @@ class Setting:
             for at in sort if len(kinds) == 1 else []:
                 ((kind, here),) = kinds.items()
                 for term, place in self._constants(at):
-                    if _KINDS.get(type(term), "text") != kind:
-                        yield (
-                            f"{place}: {show(term, quoted=True)} never equals {here}, which holds {kind}. "
-                            "Cast the column, quote text, or compare numbers with =:=."
-                        )
+                    yield from _unequal(term, place, here, kind)
 
     def _constants(self, at: Position) -> list[tuple[Term, Place]]:
         """What rules write at a position, unless its column is only part of what may stand there."""
@@ -135,10 +129,15 @@ class Setting:
     def absent(self, events: Collection[str]) -> list[str]:
         """A note for each input that the rules read and the events lack."""
         read = {node.name for node in self.rules.mentions}
-        others = [*(name for name in events if name not in read), *self.rules.output_events, *self.rules.fluents]
-        return [_absent(node, goal, others) for node, goal in self.rules.mentions.items() if node.name not in events][
-            ::-1
-        ]
+        notes = []
+        for node, goal in sorted(self.rules.mentions.items(), key=lambda item: item[1].place.line):
+            if node.name not in events:
+                outputs = self.rules.output_events if node.space == "event" else self.rules.fluents
+                hint = suggest(node.name, {*events} - read) or suggest(node.name, [*events, *outputs])
+                if node.name in self.rules.fluents and node.space == "event":
+                    hint = f" For the fluent, write start({node.name}(...)=true) or test it with holdsAt."
+                notes.append(f"{goal.place}: the data has no {node.space} {node.name!r}.{hint}")
+        return notes
 
 
 _KINDS = {int: "integers", float: "decimals"}
@@ -148,26 +147,31 @@ def kind_of(dtype: pl.DataType) -> str:
     return "integers" if dtype.is_integer() else "decimals" if dtype.is_numeric() or dtype.is_temporal() else "text"
 
 
-def _absent(node: Node, goal: Goal, others: list[str]) -> str:
-    hint = did_you_mean(node.name, [name for name in others if name != node.name])
-    return f"{goal.place}: the data has no {node.space} {node.name!r}.{hint if 'mean' in hint else ''}"
+def _unequal(constant: Term, place: Place, column: str, kind: str) -> Iterator[str]:
+    if _KINDS.get(type(constant), "text") != kind:
+        yield (
+            f"{place}: {show(constant, quoted=True)} never equals {column}, which holds {kind}. "
+            "Cast the column, quote text, or compare numbers with =:=."
+        )
 
 
-def _check_numbers(goals: list[Goal], columns: Mapping[Position, Column]) -> None:
-    """Refuses arithmetic on a column of text, unless the rule tests what is in it."""
-    texts = {
-        term: f"column {columns[at][0]!r} of {at.name}"
+def _check_comparisons(goals: list[Goal], columns: Mapping[Position, Column]) -> Iterator[str]:
+    """Refuses arithmetic on a column of text, and notes an equality across kinds, unless the rule tests the kind."""
+    tested = {goal.args[0] for goal in goals if goal.op == "type"}
+    sources = {
+        term: (f"column {columns[at][0]!r} of {at.name}", kind_of(columns[at][1]))
         for goal in goals
         if goal.op in LOOKUPS
         for at, term in leaves(goal.space, goal.name, goal.args)
-        if at in columns and columns[at][1] in (pl.String, pl.Categorical, pl.Enum, pl.Boolean)
+        if at in columns and term not in tested
     }
     for goal in goals:
-        for var in variables(*goal.args) if goal.op in ("is", "compare", "type") else []:
-            if goal.op == "type":
-                texts.pop(var, None)
-            elif var in texts:
+        for var in (var for var in variables(*goal.args) if var in sources):
+            if goal.op in ("is", "compare") and sources[var][1] == "text":
                 raise goal.place.error(
-                    f"{var} is used as a number, but {texts[var]} holds text. "
+                    f"{var} is used as a number, but {sources[var][0]} holds text. "
                     "Compare text with = or \\=, or cast the column to a number."
                 )
+            if goal.op in ("=", "==") and var in goal.args:
+                for constant in filter(is_ground, goal.args):
+                    yield from _unequal(constant, goal.place, *sources[var])

@@ -9,6 +9,8 @@ from cerlab.errors import SourceError
 
 MAX_DEPTH = 100
 MAX_TERM_SIZE = 200_000
+MAX_OPEN_SIZE = 10_000  # Parts that hold variables, which are copied at every step of unfolding.
+TOO_DEEP = f"This term is nested more than {MAX_DEPTH} deep. Split it with helper predicates."
 
 
 class RuleError(SourceError):
@@ -47,7 +49,7 @@ class Var:
 class Compound:
     """A name with arguments. Lists are named "[]", and a conjunction is one "," with all its members."""
 
-    __slots__ = ("args", "depth", "ground", "name", "place", "size")
+    __slots__ = ("args", "depth", "ground", "name", "open_size", "place", "size")
 
     def __init__(self, name: str, args: Iterable["Term"], place: Place = Place()) -> None:
         self.name, self.args, self.place = name, tuple(args), place
@@ -55,10 +57,12 @@ class Compound:
         self.depth: int = 1 + max((arg.depth for arg in inner), default=0)
         self.size: int = len(self.args) + sum(arg.size for arg in inner)
         self.ground: bool = all(map(is_ground, self.args))
+        self.open_size: int = 0 if self.ground else len(self.args) + sum(arg.open_size for arg in inner)
         if self.depth > MAX_DEPTH:
-            raise place.error(f"This term is nested more than {MAX_DEPTH} deep. Split it with helper predicates.")
-        if self.size > MAX_TERM_SIZE:
-            raise place.error(f"This term has more than {MAX_TERM_SIZE:,} parts. Give large tables as facts.")
+            raise place.error(TOO_DEEP)
+        for size, limit in ((self.size, MAX_TERM_SIZE), (self.open_size, MAX_OPEN_SIZE)):
+            if size > limit:
+                raise place.error(f"This term has more than {limit:,} parts. Give large tables as facts.")
 
     def __repr__(self) -> str:
         return show(self, quoted=True)
@@ -170,7 +174,7 @@ def overlap(left: Iterable[Term], right: Iterable[Term]) -> bool:
 
 
 _TIGHT = {"=": 700, "+": 500, "-": 500, "*": 400, "/": 400, "//": 400, "**": 200, "^": 200, ",": 1000}
-_SPACED = dict.fromkeys("is < > =< >= =:= =\\= == \\== \\= @< @> @=< @>=".split(), 700)  # noqa: SIM905
+_SPACED = dict.fromkeys(("is", "<", ">", "=<", ">=", "=:=", "=\\=", "==", "\\==", "\\=", "@<", "@>", "@=<", "@>="), 700)
 _PRIORITY = _TIGHT | _SPACED | {"mod": 400, "rem": 400, "div": 400}
 
 
@@ -181,6 +185,8 @@ def show(term: Term, *, quoted: bool = False, within: int = 999) -> str:
         return term if plain else "'" + term.replace("\\", "\\\\").replace("'", "\\'").replace("\n", "\\n") + "'"
     if not isinstance(term, Compound):
         return repr(term)
+    if signature(term) == ("-", 1) and not arguments(term.args[0]):
+        return f"-{show(term.args[0], quoted=quoted)}"
     if term.name in _PRIORITY and len(term.args) == 2:
         priority = _PRIORITY[term.name]
         text = (term.name if term.name in _TIGHT else f" {term.name} ").join(

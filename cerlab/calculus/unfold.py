@@ -4,9 +4,12 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+import polars as pl
+
 from cerlab.calculus import arithmetic, spans
+from cerlab.calculus.advice import FORMS, REFUSED, counted, misspelt, suggest
 from cerlab.calculus.plans import Body, Goal
-from cerlab.calculus.program import RULE_HEADS, Program, is_pair, misspelt
+from cerlab.calculus.program import Program, is_pair
 from cerlab.calculus.terms import (
     Bindings,
     Compound,
@@ -32,18 +35,6 @@ MAX_CALL_DEPTH = 40
 
 _FOUND = "found by findall"
 _AGGREGATES = {"length": "count", "sum_list": "sum", "sumlist": "sum", "max_list": "max", "min_list": "min"}
-_SIDE_EFFECTS = """assert asserta assertz retract retractall abolish call consult shell halt write writeln print
-format nl see tell read read_term open_file delete_file nb_setval nb_getval b_setval process_create use_module"""
-_REFUSED = {
-    **dict.fromkeys(_SIDE_EFFECTS.split(), "Rules cannot run code or touch files. Remove it."),
-    **dict.fromkeys(("setof", "bagof"), "Write findall(X, Goal, L), length(L, N) to count."),
-    **dict.fromkeys(
-        ("append", "nth0", "nth1", "msort", "maplist", "foldl", "atom_concat", "atom_length", "sub_atom", "var"),
-        "Write it as a Python predicate: Rules(text, predicates=...).",
-    ),
-    **dict.fromkeys(RULE_HEADS, "Define an event with happensAt(E, T) :- ..., and use that in both rules."),
-    "!": "A cut may stand at the top of a helper or a holdsFor rule. Write (Test -> Then ; Else).",
-}
 
 
 @dataclass(frozen=True)
@@ -109,12 +100,15 @@ class Unfolder:
             return self.solve(term, [state]) if name == "," else self._choice(arguments(term), state, place)
         if key in BUILT_INS:
             return BUILT_INS[key](self, state, place, name, *arguments(term))
-        if name in _FORMS:
-            raise place.error(f"{name} has {arity} arguments here. Write {_FORMS[name]}.")
-        if name in _REFUSED or not name[0].isalpha():
-            raise place.error(f"{name} cannot be a condition. {_REFUSED.get(name, 'Compare it with something.')}")
-        if meant := misspelt(name, _FORMS):
-            raise place.error(f"There is no predicate {name}. Did you mean {meant!r}?")
+        if name in FORMS:
+            raise place.error(f"{name} has {counted(arity, 'argument')} here. Write {FORMS[name]}.")
+        if (advice := REFUSED.get(f"{name}/{arity}")) or not name[0].isalpha():
+            raise place.error(f"{name} cannot be a condition. {advice or 'Compare it with something.'}")
+        # What is left may come as facts with the data, but those hold no intervals and no F=V.
+        is_no_fact = state.intervals & set(variables(term)) or any(map(is_pair, arguments(term)))
+        helpers = [other for other, _ in self.program.helpers]
+        if misspelt(name, FORMS) or (is_no_fact and name not in helpers):
+            raise place.error(f"There is no predicate {name}.{suggest(name, [*FORMS, *helpers])}")
         return self._call(term, state, place)
 
     def _call(self, term: Term, state: State, place: Place) -> list[State]:
@@ -189,9 +183,20 @@ class Unfolder:
         return [state.then(Goal("not", args=shared, branches=branches, place=place)) if branches else state]
 
     def _python(self, name: str, args: tuple[Term, ...], state: State, place: Place) -> list[State]:
-        takes = len(inspect.signature(self.program.predicates[name]).parameters)
+        function = self.program.predicates[name]
+        try:
+            listed = inspect.signature(function).parameters.values()
+            takes = sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in listed)
+            takes = len(args) if any(each.kind == each.VAR_POSITIONAL for each in listed) else takes
+            trial = function(*(pl.col(str(at)) for at in range(takes)))
+        except Exception as error:
+            raise place.error(f"The Python predicate {name} fails on Polars expressions: {error}") from error
+        if not isinstance(trial, pl.Expr):
+            raise place.error(f"The Python predicate {name} must return a Polars expression, not {trial!r}.")
         if len(args) not in (takes, takes + 1):
-            raise place.error(f"{name} takes {takes} arguments, and one more for its value; here it has {len(args)}.")
+            raise place.error(
+                f"{name} takes {counted(takes, 'argument')}, and one more for its value; here it has {len(args)}."
+            )
         return [state.then(Goal("python", name, args[:takes], args[takes] if args[takes:] else None, place=place))]
 
     def negation(self, state: State, place: Place, name: str, goal: Term) -> list[State]:
@@ -207,12 +212,17 @@ class Unfolder:
             return self._goal(term("\\+", term(",", args[0], term("\\+", args[1]))), state)
         return self._goal(term("\\+", term(name[1:], *args)), state)
 
-    def truth(self, state: State, place: Place, name: str) -> list[State]:
-        return [state] if name == "true" else []
+    def truth(self, state: State, place: Place, name: str, *args: Term) -> list[State]:
+        return [] if name in ("fail", "false") else [state]
 
     def equal(self, state: State, place: Place, name: str, left: Term, right: Term) -> list[State]:
-        if _FOUND in (signature(left)[0], signature(right)[0]) and ("[]", 0) in (signature(left), signature(right)):
-            return self.aggregate(state, place, "length", right if signature(left)[0] == "[]" else left, 0)
+        for found, other in ((left, right), (right, left)):
+            if signature(found)[0] == _FOUND and not isinstance(other, Var):
+                if signature(other) == ("[]", 0):
+                    return self.aggregate(state, place, "length", found, 0)
+                if show(other) == "[|](_,_)":
+                    return self._fails(Compound("=", [found, Compound("[]", [])], place), state, place)
+                raise place.error("The list from findall is not built. Write member(X, L), length(L, N) or L = [].")
         if name == "==" and not (is_ground(left) and is_ground(right)) and not {left, right} & state.intervals:
             return [replace(state, goals=(*state.goals, Goal("==", "==", (left, right), place=place)))]
         bindings = dict(state.bindings)
@@ -241,6 +251,9 @@ class Unfolder:
         return [state.then(Goal("queryTime", name, result=result, place=place))]
 
     def member(self, state: State, place: Place, name: str, item: Term, items: Term) -> list[State]:
+        if signature(items)[0] == _FOUND:
+            template, goal = renamed(*arguments(items), keep=state.bound)
+            return self.solve(Compound(",", [goal, Compound("=", [item, template], place)]), [state])
         if signature(items)[0] != "[]":
             raise place.error(
                 "member needs a written list, as in member(X, [a, b]). "
@@ -258,6 +271,8 @@ class Unfolder:
     def happens(self, state: State, place: Place, name: str, event: Term, time: Term) -> list[State]:
         if signature(event) in (("start", 1), ("end", 1)) and is_pair(arguments(event)[0]):
             return self.holds(state, place, signature(event)[0], arguments(event)[0], time)
+        if signature(event) in (("start", 1), ("end", 1)) and arguments(fluent := arguments(event)[0]):
+            raise place.error(f"A fluent needs a value. Write {signature(event)[0]}({show(fluent, quoted=True)}=true).")
         if is_pair(event) or not signature(event)[0]:
             raise place.error("happensAt needs an event, as in moving(V, S), start(f(X)=true) or end(f(X)=true).")
         return [state.then(Goal("event", signature(event)[0], arguments(event), time=time, place=place))]
@@ -277,13 +292,16 @@ class Unfolder:
 
     def algebra(self, state: State, place: Place, name: str, *args: Term) -> list[State]:
         *first, listed, result = args
+        if signature(listed)[0] == _FOUND:
+            raise place.error("Every solution of a holdsFor rule counts, so for a union write holdsFor(f(_)=true, I).")
         if signature(listed)[0] != "[]":
-            raise place.error(f"{name} needs a written list of interval lists. Write {_FORMS[name]}.")
+            raise place.error(f"{name} needs a written list of interval lists. Write {FORMS[name]}.")
         op = "minus" if first else name.removesuffix("_all")
         return self._giving(state, Goal(op, name, (*first, *arguments(listed)), place=place), result)
 
     def allen(self, state: State, place: Place, name: str, *args: Term) -> list[State]:
-        relation, source, target, mode, result = args
+        relation, source, target, mode, result = args if name == "allen" else (name, *args)
+        mode = {"lhs": "source", "rhs": "target"}.get(show(mode), mode)
         for word, known in ((relation, spans.RELATIONS), (mode, spans.MODES)):
             if not isinstance(word, str) or word not in known:
                 raise place.error(f"allen has no relation or mode {show(word)}.{did_you_mean(show(word), known)}")
@@ -338,22 +356,10 @@ def fluent_pattern(pair: Term, place: Place) -> tuple[str, tuple[Term, ...]]:
     return signature(fluent)[0], (*arguments(fluent), value)
 
 
-_FORMS = {
-    "happensAt": "happensAt(Event, T)",
-    "holdsAt": "holdsAt(F=V, T)",
-    "holdsFor": "holdsFor(F=V, I)",
-    "union_all": "union_all([I1, I2], I)",
-    "intersect_all": "intersect_all([I1, I2], I)",
-    "complement_all": "complement_all([I1, I2], I)",
-    "relative_complement_all": "relative_complement_all(I1, [I2, I3], I)",
-    "allen": "allen(Relation, Source, Target, Mode, I)",
-    "findall": "findall(X, Goal, L)",
-    "queryTime": "queryTime(Q)",
-}
 BUILT_INS: dict[Signature, Callable[..., list[State]]] = {
     ("\\+", 1): Unfolder.negation,
     **dict.fromkeys([("->", 2), ("once", 1), ("forall", 2), ("\\=", 2), ("\\==", 2)], Unfolder.rewritten),
-    **dict.fromkeys([("true", 0), ("fail", 0), ("false", 0)], Unfolder.truth),
+    **dict.fromkeys([("true", 0), ("fail", 0), ("false", 0), ("nonvar", 1)], Unfolder.truth),
     **dict.fromkeys([("=", 2), ("==", 2)], Unfolder.equal),
     **{(name, 2): Unfolder.test for name in ("is", *arithmetic.COMPARISONS, *arithmetic.ORDERINGS)},
     **{(name, 1): Unfolder.test for name in ("number", "integer", "float", "atom")},
@@ -364,7 +370,7 @@ BUILT_INS: dict[Signature, Callable[..., list[State]]] = {
     **dict.fromkeys([("holdsAt", 2), ("holdsFor", 2)], Unfolder.holds),
     **{(name, 2): Unfolder.algebra for name in ("union_all", "intersect_all", "complement_all")},
     ("relative_complement_all", 3): Unfolder.algebra,
-    ("allen", 5): Unfolder.allen,
+    **dict.fromkeys([("allen", 5), *((name, 4) for name in spans.RELATIONS)], Unfolder.allen),
     ("findall", 3): Unfolder.findall,
     **dict.fromkeys([*((name, 2) for name in _AGGREGATES), ("aggregate_all", 3)], Unfolder.aggregate),
 }
