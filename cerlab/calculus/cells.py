@@ -89,14 +89,14 @@ class Symbols:
         if column.is_empty():
             return NOTHING
         if dtype.is_integer():
-            if int(column.min()) > -SMALL and int(column.max()) < SMALL:  # type: ignore[arg-type]
-                return column.cast(pl.Int64).to_numpy(writable=True)
+            if dtype != pl.Int128 and int(column.min()) > -SMALL and int(column.max()) < SMALL:  # type: ignore[arg-type]
+                return column.to_numpy().astype(np.int64)
             distinct = column.unique().sort()
             return self.cells(distinct.to_list()).take(distinct.search_sorted(column).to_numpy())
         if dtype == pl.Float32:  # By way of text, so that 0.1 stays the 0.1 that rules compare it with.
             return self.encode(column.cast(pl.String).cast(pl.Float64))
         if dtype.is_numeric():
-            return from_floats(column.cast(pl.Float64).to_numpy())
+            return from_floats((column if dtype == pl.Float64 else column.cast(pl.Float64)).to_numpy())
         if dtype in (pl.Datetime, pl.Date):
             return from_floats(column.dt.epoch("us").to_numpy() / 1e6)
         if dtype == pl.Duration:
@@ -105,7 +105,7 @@ class Symbols:
             return self.encode(dtype.categories).take(column.to_physical().to_numpy())
         if dtype not in (pl.String, pl.Categorical, pl.Boolean):
             raise DataError(f"Column {column.name!r} holds {dtype}, but an argument is text, a number or a Boolean.")
-        codes = column.cast(pl.String).cast(self._anchor.dtype).to_physical()
+        codes = (column if dtype == pl.String else column.cast(pl.String)).cast(self._anchor.dtype).to_physical()
         with self._lock:
             if int(codes.max()) >= len(self._by_category):  # type: ignore[arg-type]
                 fresh = self._categories.to_series()[len(self._by_category) :].fill_null("")

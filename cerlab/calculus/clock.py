@@ -71,11 +71,12 @@ class Clock:
         if column.dtype == pl.Date:
             column = column.cast(pl.Datetime("us"))
         scale = _NANOS[column.dtype.time_unit] if isinstance(column.dtype, pl.Datetime) else 1
-        raw = column.to_physical()
+        raw = column.to_physical()  # Each call to Polars costs as much as a small batch, so none is made in vain.
         if any(not abs(edge or 0) * scale < _LATEST for edge in (raw.min(), raw.max())):  # type: ignore[arg-type,operator]
             raise DataError(f"{what} has a time out of range; timestamps must lie between the years 1700 and 2240.")
-        raw = raw.cast(pl.Int64)
-        return (raw * scale if scale > 1 else raw).fill_null(OPEN).to_numpy(writable=True)
+        if raw.has_nulls():
+            return (raw.cast(pl.Int64) * scale).fill_null(OPEN).to_numpy(writable=True)
+        return raw.to_numpy().astype(np.int64, copy=False) * scale
 
     def instant(self, time: object, what: str) -> int:
         """One time. A timestamp without a zone, or text, is read in the clock's zone."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from cerlab.calculus import seeks
 from cerlab.calculus.cells import Cells, Mask
-from cerlab.calculus.tables import Table, changes, event_order
+from cerlab.calculus.tables import Table, changes
 from cerlab.compiled import kernel
 
 
@@ -44,52 +44,51 @@ def without(table: Table, rows: Table) -> Table:
     return table.where(~rows.contains(table.columns, table.size)) if rows.size and table.size else table
 
 
-def spliced(old: Table, new: Table, after: int, dropped: Mask | None = None) -> Table:
-    """An event table of the old rows later than `after`, less those dropped, and the new rows."""
+def spliced(old: Table, new: Table, after: int) -> Table:
+    """An event table of the old rows later than `after`, and the new rows."""
     if not old.size:
         return new
-    dropped = np.zeros(old.size, np.bool_) if dropped is None else dropped
-    if not new.size or old.width == 1:
-        return Table.stack([old.where((old[-1] > after) & ~dropped), new], old.width).by_time()
-    # The kernel carries one column besides key and time, which is all that most tables have.
-    carried = (old[1], new[1]) if old.width == 3 else (old[0], new[0])
-    if old.width > 3:
-        carried = np.arange(old.size), np.arange(old.size, old.size + new.size)
-    key, time, third = _merge(old[0], old[-1], dropped, after, new[0], new[-1], *carried, old.width > 2)
-    middle = [np.concatenate([old[at], new[at]])[third] for at in range(1, old.width - 1)] if old.width > 3 else [third]
-    return Table([key, *middle[: old.width - 2], time], event_order(old.width))
+    if old.width == 1:
+        return Table.stack([old.where(old[0] > after), new], 1).by_time()
+    pieces = _pieces(old[0], old[-1], after, new[0], new[-1])
+    return Table((_joined(*columns, pieces) for columns in zip(old.columns, new.columns, strict=True)), old.order)
 
 
 @kernel
-def _merge(
-    key: Cells,
-    time: Cells,
-    dropped: Mask,
-    after: int,
-    new_key: Cells,
-    new_time: Cells,
-    third: Cells,
-    new_third: Cells,
-    carry: bool,
-) -> tuple[Cells, Cells, Cells]:
-    most = len(key) + len(new_key)
-    keys, times, thirds = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most * carry, np.int64)
-    i = count = 0
-    for j in range(len(new_key) + 1):
-        last = j == len(new_key)
-        next_key, next_time = (2**63 - 1, 0) if last else (new_key[j], new_time[j])
-        while i < len(key) and (key[i] < next_key) | ((key[i] == next_key) & (time[i] <= next_time)):
-            keys[count], times[count] = key[i], time[i]
-            if carry:
-                thirds[count] = third[i]
-            count += (time[i] > after) & ~dropped[i]
-            i += 1
-        if not last:
-            keys[count], times[count] = next_key, next_time
-            if carry:
-                thirds[count] = new_third[j]
-            count += 1
-    return keys[:count], times[:count], thirds[: count * carry]
+def _pieces(key: Cells, time: Cells, after: int, new_key: Cells, new_time: Cells) -> Cells:
+    """The merged table as rows of (first old row, count of old rows, count of new rows that follow them)."""
+    pieces = np.empty((len(seeks.run_starts(key)) + len(new_key) + 1, 3), np.int64)
+    row = stop = j = count = 0
+    while row < len(key) or j < len(new_key):
+        if row == stop and row < len(key) and (j == len(new_key) or key[row] <= new_key[j]):
+            stop = seeks.gallop(key, row, len(key), key[row] + 1)
+            row = seeks.gallop(time, row, stop, after + 1)
+            if row == stop:
+                continue
+        among = row < stop and j < len(new_key) and new_key[j] == key[row]
+        until = seeks.gallop(time, row, stop, new_time[j] + 1) if among else stop
+        first = j
+        while j < len(new_key) and (until == len(key) or (new_key[j], new_time[j]) < (key[until], time[until])):
+            if until == stop < len(key) and new_key[j] == key[until]:
+                break  # That entity's expired rows have yet to be skipped.
+            j += 1
+        pieces[count] = row, until - row, j - first
+        row, count = until, count + 1
+    return pieces[:count]
+
+
+@kernel
+def _joined(old: Cells, new: Cells, pieces: Cells) -> Cells:
+    joined = np.empty(pieces[:, 1].sum() + len(new), np.int64)
+    count = taken = np.uint64(0)  # Unsigned indexes spare the test for negative ones, so the copies vectorize.
+    for piece in range(len(pieces)):
+        first, olds, news = np.uint64(pieces[piece, 0]), np.uint64(pieces[piece, 1]), np.uint64(pieces[piece, 2])
+        for at in range(olds):
+            joined[count + at] = old[first + at]
+        for at in range(news):
+            joined[count + olds + at] = new[taken + at]
+        count, taken = count + olds + news, taken + news
+    return joined
 
 
 @kernel

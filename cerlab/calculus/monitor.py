@@ -1,13 +1,13 @@
 """Recognition over a sliding window, on records that come late, out of order, or are withdrawn."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from datetime import datetime
 from numbers import Integral
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import polars as pl
 
@@ -268,7 +268,7 @@ class Monitor:
 
     def save(self, path: str | os.PathLike[str], extra: Mapping[str, Frame] | None = None) -> None:
         """Writes a checkpoint atomically. `extra` frames, such as a position in the feed, come back in `.extra`."""
-        files = [sink.length if isinstance(sink, FileSink) else None for sink in self._sinks]
+        files = [[sink.path.name, sink.length] if isinstance(sink, FileSink) else None for sink in self._sinks]
         frames = {name: to_frame(frame, f"extra[{name!r}]") for name, frame in (extra or {}).items()}
         checkpoint.write(path, self._state, files, frames)
 
@@ -288,10 +288,11 @@ class Monitor:
         return monitor
 
 
-def _sink(sink: Sink | None, length: int | None = None) -> Callable[[pl.DataFrame], object] | None:
+def _sink(sink: Sink | None, saved: Sequence[Any] | None = None) -> Callable[[pl.DataFrame], object] | None:
     """A checkpoint never chooses a file to write to; it only says how far the same file had got."""
     if sink is None or callable(sink):
         return sink
     if not isinstance(sink, str | os.PathLike):
         raise DataError(f"A sink is a function that takes a frame, or the path of a file; got {type(sink).__name__}.")
-    return FileSink(sink, length if Path(sink).exists() else None)
+    resumes = saved is not None and saved[0] == Path(sink).name and Path(sink).exists()
+    return FileSink(sink, saved[1] if saved and resumes else None)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ import polars as pl
 from cerlab.calculus.cells import NOTHING, Cells, Symbols
 from cerlab.calculus.clock import Clock
 from cerlab.calculus.plans import Node
+from cerlab.calculus.spans import clip
 from cerlab.calculus.tables import Table
 
 if TYPE_CHECKING:
@@ -17,19 +19,14 @@ if TYPE_CHECKING:
 
 
 def visible(run: "Run", intervals: Table) -> Table:
-    """The intervals that are long enough to show."""
-    start, end = _edges(run, intervals)
-    return intervals.where(run.clock.rounded(start) < run.clock.rounded(end))
+    """The parts of the intervals that are shown, less those too short for the user's unit of time."""
+    table = clip(intervals, after=run.earliest - run.clock.shift)
+    return table.where(run.clock.rounded(table[-2]) < run.clock.rounded(table[-1]))
 
 
 def shown(run: "Run", intervals: Table) -> tuple[pl.Series, pl.Series]:
     """Starts and ends as users see them."""
-    start, end = _edges(run, intervals)
-    return run.clock.decode(start), run.clock.decode(end)
-
-
-def _edges(run: "Run", intervals: Table) -> tuple[Cells, Cells]:
-    return np.maximum(intervals[-2] + run.clock.shift, run.earliest), intervals[-1] + run.clock.shift
+    return run.clock.decode(intervals[-2] + run.clock.shift), run.clock.decode(intervals[-1] + run.clock.shift)
 
 
 def intervals(run: "Run", tables: Sequence[tuple[Node, Table]]) -> pl.DataFrame:
@@ -55,13 +52,13 @@ def _subjects(
 ) -> dict[str, pl.Series]:
     """The column of names, and that of argument lists."""
     lists = [pl.Series(dtype=pl.List(pl.String))]
-    for _, args, size in parts:
-        if size and args:
-            texts = pl.concat([symbols.texts(column) for column in args])
-            by_row = np.arange(len(texts)).reshape(len(args), size).T.ravel()
-            lists.append((texts.gather(by_row) if args[1:] else texts).reshape((size, len(args))).arr.to_list())
-        elif size:
-            lists.append(pl.Series([[]], dtype=pl.List(pl.String)).new_from_index(0, size))
+    for arity, alike in groupby((part for part in parts if part[2]), key=lambda part: len(part[1])):
+        table = Table.stack([Table(args, size=size) for _, args, size in alike], arity)
+        if arity:
+            texts = symbols.texts(np.column_stack(table.columns).ravel())
+            lists.append(texts.reshape((table.size, arity)).cast(pl.List(pl.String)))
+        else:
+            lists.append(pl.Series([[]], dtype=pl.List(pl.String)).new_from_index(0, table.size))
     which = np.repeat(np.arange(len(parts)), np.array([size for _, _, size in parts], np.int64))
     return {heading: pl.Series([part[0] for part in parts], dtype=pl.String).gather(which), "args": pl.concat(lists)}
 

@@ -185,7 +185,6 @@ class Window(Run):
                         return None
                     table = table.sorted_by([column := goal.args.index(plan.outputs[0])])
                     regions.append((table[column], table[-1] - 1 if goal.op == "event" else table[-2], table[-1]))
-        dropped = None
         if regions:
             dropped, again = np.zeros(old.size, np.bool_), np.zeros(triggers.size, np.bool_)
             for region in regions:
@@ -194,9 +193,9 @@ class Window(Run):
                 deltas.mark(again, triggers[0], triggers[-1], *region)
             if fresh.size:
                 deltas.mark(dropped, old[0], old[-1], fresh[0], fresh[-1] - 1, fresh[-1])
-            fresh = triggers.where(again)
+            old, fresh = old.where(~dropped), triggers.where(again)
         after = self.floor if self.floor > self.start else PAST
-        return deltas.spliced(old, self.solver.points(plan, fresh), after, dropped)
+        return deltas.spliced(old, self.solver.points(plan, fresh), after)
 
     def _changed(self, node: Node) -> tuple[Table, Table]:
         """The events that a node has gained and lost, or the parts of its intervals that differ."""

@@ -167,7 +167,7 @@ class Story:
             self.lines += [f"grounding({name}({INPUTS[name]})) :- {units(INPUTS[name])}." for name in self.feeders]
 
 
-def frames(records, time=pl.col("time")):
+def frames(records, time="time"):
     """The records as the engine takes them; `time` may turn their integers into timestamps."""
     found = {}
     for name, args in INPUTS.items():

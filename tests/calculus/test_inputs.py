@@ -1,0 +1,123 @@
+import pickle
+import random
+from datetime import UTC, date, datetime
+
+import numpy as np
+import polars as pl
+import pytest
+
+import cerlab
+from cerlab.calculus import deltas, solver
+from cerlab.calculus.tables import Table
+from tests.calculus.generated import END, Story, frames
+from tests.calculus.support import ON, brief, run, stream
+
+SPEEDING = """
+threshold(limit, 90).
+initiatedAt(fast(V)=true, T) :- happensAt(moving(V, S), T), threshold(limit, L), S > L.
+terminatedAt(fast(V)=true, T) :- happensAt(moving(V, S), T), threshold(limit, L), S =< L.
+"""
+
+
+def on_and_off(times, unit):
+    frame = pl.DataFrame({"time": times}).with_columns(unit=unit)
+    return cerlab.recognize(cerlab.Rules(ON), {"up": frame[:1], "down": frame[1:]})["on"]
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [pl.lit("007"), pl.lit(7, pl.UInt8), pl.lit(2**63 + 1, pl.UInt64), pl.lit(-0.1, pl.Float32), pl.lit(True)],
+    ids=str,
+)
+def test_arguments_come_back_with_their_name_type_and_value(unit):
+    assert on_and_off([10, 20], unit).select("unit").equals(pl.select(unit=unit), null_equal=False)
+    assert on_and_off([10, 20], unit)["unit"].dtype == pl.select(unit).dtypes[0]
+
+
+@pytest.mark.parametrize("dtype", [pl.Datetime("ms"), pl.Datetime("ns", "UTC"), pl.Datetime("us", "Asia/Tokyo")])
+def test_timestamps_keep_unit_and_zone_and_have_no_tick(dtype):
+    times = pl.Series([10**9 + 1, 10**9 + 2]).cast(dtype)
+    found = on_and_off(times, pl.lit("a"))
+    assert pl.concat([found["start"], found["end"]]).equals(times, check_dtypes=True)
+
+
+def test_dates_are_midnights():
+    assert on_and_off([date(2026, 1, 1), date(2026, 1, 3)], pl.lit("a"))["duration"].item().days == 2
+
+
+@pytest.mark.parametrize(
+    ("down", "message"),
+    [
+        ({"time": [datetime(2026, 1, 2)]}, "without a zone"),
+        ({"time": [5]}, "integer times"),
+        ({"time": ["noon"]}, "read_table"),
+        ({"time": [1.5]}, "integers or timestamps"),
+        ({"time": [datetime(1, 1, 2, tzinfo=UTC)]}, "out of range"),
+        ({"Time": [5]}, "Did you mean 'Time'"),
+        ({"start": [5], "end": [None], "x": [[1]]}, "integer times"),
+    ],
+)
+def test_times_that_do_not_fit_are_named(down, message):
+    with pytest.raises(cerlab.CerlabError, match=message):
+        cerlab.Events({"up": pl.DataFrame({"time": [datetime(2026, 1, 1, tzinfo=UTC)]}), "down": pl.DataFrame(down)})
+
+
+def test_records_outside_the_bounds_are_counted():
+    with pytest.warns(cerlab.CerlabWarning, match="2 records were ignored"):
+        result = cerlab.recognize(cerlab.Rules(ON), stream("1 up a, 2 up b, 9 down b"), start=1, end=8)
+    assert (brief(result), result.ignored) == ("on(b) 3-", 2)
+
+
+@pytest.mark.parametrize(
+    ("expression", "value"),
+    [
+        ("N / 2", "-3.5"),
+        ("N / 7", "-1"),
+        ("N // 2", "-3"),
+        ("N div 2", "-4"),
+        ("N mod 2", "1"),
+        ("N rem 2", "-1"),
+        ("N ** 2", "49"),
+        ("abs(N) + 0.5", "7.5"),
+        ("round(N / 2)", "-4"),
+        ("max(N, 1.0)", "1.0"),
+        ("sqrt(N * N)", "7.0"),
+    ],
+)
+def test_arithmetic_is_prologs(expression, value):
+    assert run(f"initiatedAt(f=V, T) :- happensAt(e(N), T), V is {expression}.", "1 e -7") == f"f()={value} 2-"
+
+
+def test_a_rerun_computes_only_what_is_downstream():
+    first = cerlab.recognize(cerlab.Rules(ON + SPEEDING), stream("1 up a, 2 down a, 1 moving a 95, 5 moving a 80"))
+    second = first.rerun({"limit": 70})
+    assert (brief(first, "fast"), brief(second, "fast")) == ("fast(a) 2-6", "fast(a) 2-")
+    reused = {node.name for node, table in second.run.tables.items() if table is first.run.tables[node]}
+    assert reused == {"up", "down", "moving", "on"}
+    assert brief(pickle.loads(pickle.dumps(second)).rerun({"limit": 90})) == brief(first)
+
+
+@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.parametrize("seed", range(10))
+def test_the_size_of_a_morsel_changes_nothing(seed, monkeypatch):
+    story = Story(seed)
+    rules, events = cerlab.Rules(story.text), frames(story.records)
+    whole = brief(cerlab.recognize(rules, events, end=END))
+    monkeypatch.setattr(solver, "MORSEL", 1)
+    assert brief(cerlab.recognize(rules, events, end=END)) == whole
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_sorting_and_splicing_agree_with_python(seed):
+    rng = random.Random(seed)
+
+    def rows():
+        keys, times = rng.choice([3, 50, 2**62]), rng.choice([20, 10**6])
+        return [
+            (rng.randrange(-keys, keys), rng.random() < 0.5, rng.randrange(times)) for _ in range(rng.randrange(1500))
+        ]
+
+    old, new = rows(), rows()
+    tables = [Table(np.array(part, np.int64).reshape(-1, 3).T.copy()).by_time() for part in (old, new)]
+    found = list(zip(*deltas.spliced(*tables, 10).columns, strict=True))
+    assert found == sorted([row for row in old if row[2] > 10] + new, key=lambda row: (row[0], row[2]))
