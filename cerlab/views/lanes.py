@@ -70,7 +70,7 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH, live: bool = Fal
     bars, rows, notes = _bars(episodes)
     used = {*bars["lane"].unique(), *bars["change"].unique()}
     lanes = [lane for lane in episodes.lanes if live or lane in used] or [""]
-    thickness, pitch = (11, 16) if len(lanes) == 1 else (5, 7.5)
+    thickness, pitch = (11.0, 16.0) if len(lanes) == 1 else (5.0, 7.5)
     # Many rows are drawn thinner, down to the height of their labels, so that the chart fits a screen or a page.
     natural = pitch * len(lanes) + 6
     step = min(natural, max(13, 4 * len(lanes), 520 / max(len(rows), 1)))
@@ -101,11 +101,14 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH, live: bool = Fal
         None if set(labels) <= {"", *rows} else style.legend(labels) | {"symbolType": "square", "symbolStrokeWidth": 0}
     )
     outline = {"expr": f"datum.x2 - datum.x < {(episodes.domain[1] - episodes.domain[0]) / 1500} ? 2.2 : 1.2"}
+    short_of_arrow = {"x2Offset": {"expr": f"datum.open ? {-thickness / 2} : 0"}}
     gone = f"indexof({style.GONE}, datum.change) >= 0"
     layers: list[Spec] = [
         {
             # The outline keeps an episode visible that is shorter than a pixel.
-            "mark": in_lane | {"type": "bar", "clip": True, "height": thickness, "strokeWidth": outline},
+            "mark": in_lane
+            | {"type": "bar", "clip": True, "height": thickness, "strokeWidth": outline}
+            | short_of_arrow,
             "encoding": place
             | {
                 "x": x,
@@ -124,7 +127,7 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH, live: bool = Fal
         mark for mark in episodes.changes or sorted(set(bars["change"]) & set(style.MARKS)) if live or mark in used
     ]
     marks += ["still open"] * (bars["open"].any() or (live and bool(marks)))
-    shape = {
+    shape: Spec = {
         "field": "mark",
         "type": "nominal",
         "scale": {"domain": marks, "range": [style.MARKS[mark] for mark in marks]},

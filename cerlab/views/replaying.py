@@ -77,7 +77,8 @@ class Player(Live):
     def __init__(self, result: Any, window: Any, step: Any, delayed: float, stage: Stage) -> None:
         self.stream = Stream(result, window, step, delayed)
         self._result, self.stage, self._whole = result, stage, of_result(result)
-        self._unit, unit = 1, ""
+        self._unit: Any = 1
+        unit = ""
         if isinstance(step, timedelta):
             whole_minutes = not (step % timedelta(minutes=1) or window % timedelta(minutes=1))
             self._unit, unit = (timedelta(minutes=1), " (min)") if whole_minutes else (timedelta(seconds=1), " (s)")
@@ -131,7 +132,7 @@ class Player(Live):
         self._draw()
 
     def _begin(self) -> None:
-        self._known = self._result.intervals.clear().with_columns(change=pl.lit(None, pl.String))
+        self._known: pl.DataFrame = self._result.intervals.clear().with_columns(change=pl.lit(None, pl.String))
         self._draw()
 
     def _apply(self, changes: pl.DataFrame, before: Any) -> None:
@@ -205,7 +206,8 @@ def query_times(
     rows, methods = [], {"incremental": True, "from scratch": False}
     for window in (_length(result, given, "a window") for given in windows):
         for method, incremental in methods.items():
-            stream, seconds = Stream(result, window, _length(result, step, "step"), delayed, incremental), []
+            stream = Stream(result, window, _length(result, step, "step"), delayed, incremental)
+            seconds: list[float] = []
             while stream.now + stream.step <= result.end and len(seconds) < 7:
                 stream.advance()
                 seconds += [stream.seconds] * (stream.now - window >= result.start)

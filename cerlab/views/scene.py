@@ -141,7 +141,7 @@ class Routes:
             spot=pl.Series(np.reshape(self._flat(self.lat[first], self.lon[first]), (-1, 2))),
         )
         lines = table.select("id", "tip", "label", "gone")[owners].with_row_index("path")
-        layers = []
+        layers: list[Spec] = []
         for label, look in _line_looks(episodes.colors).items():
             for gone in (True, False):
                 part = lines.filter(label=label, gone=gone)

@@ -52,13 +52,14 @@ class Workbench(Live):
         self.editor = ipywidgets.Textarea(result.rules.text, rows=14).add_class("cerlab-editor")
         self.editor.observe(lambda _: self.settle(self.message), "value")
         self.controls: dict[str, Any] = {}
-        self._sliders = panel([])
+        self._sliders, self._filter_page = panel([]), panel([])
         self._make_sliders()
+        self._make_filters()
         self._pin = self._button("Pin baseline", lambda: self.pin() if self.baseline is None else self.unpin())
         pages = {
             "Parameters": self._sliders,
             "Rules": ipywidgets.VBox([self.editor, self._button("Apply rules", lambda: self.edit(self.editor.value))]),
-            "Filter": self._filter_page(),
+            "Filter": self._filter_page,
             "Export": self._export_page(),
             "Code": self._code,
         }
@@ -139,6 +140,10 @@ class Workbench(Live):
 
     def filter(self, **filters: Any) -> None:
         """Change `entities=`, `fluents=` or `between=`; None shows all."""
+        self._apply_filters(filters)
+        self._make_filters()
+
+    def _apply_filters(self, filters: dict[str, Any]) -> None:
         wanted = self._filters | filters
         of_result(self.result).only(**wanted)
         self._filters = wanted
@@ -181,9 +186,9 @@ class Workbench(Live):
             self.editor.value = result.rules.text
         self.result = result
         self._make_sliders()
-        if list(self._fluents.options) != list(result.fluents):
+        if not set(as_names(self._filters["fluents"] or [])) <= set(result.fluents):
             self._filters["fluents"] = None
-            self._fluents.options = list(result.fluents)
+        self._make_filters()
         self.attempt(self._draw, self.message)
         self.refresh_picture()
 
@@ -243,9 +248,10 @@ class Workbench(Live):
             trouble = "The views do not follow the edited rules until you press 'Apply rules'."
         super().settle(message, trouble)
 
-    def _filter_page(self) -> Any:
+    def _make_filters(self) -> None:
         episodes = of_result(self.result)
-        names = self._rows or in_natural_order(episodes.table["args"].explode().drop_nulls().unique())
+        names = list(self._routes.rows) if self._routes else []
+        names = names or in_natural_order(episodes.table["args"].explode().drop_nulls().unique())
         lists = {"entities": names, "fluents": list(self.result.fluents)}
         controls = {
             name: ipywidgets.SelectMultiple(
@@ -258,21 +264,21 @@ class Workbench(Live):
         }
         for name, control in controls.items():
             control.observe(lambda change, name=name: self._try_filter(name, list(change.new) or None), "value")
-        self._fluents = controls["fluents"]
         times = list(dict.fromkeys(episodes.axis.time(at) for at in np.linspace(*episodes.domain, 241)))
         form = "%d %b %H:%M" if episodes.domain[1] - episodes.domain[0] < 86_400_000 * 300 else "%d %b %Y"
         options = [(f" {time:{form}} " if episodes.axis.dated else f" {time} ", time) for time in times]
         between = ipywidgets.SelectionRangeSlider(
             options=options, index=(0, len(times) - 1), description=episodes.axis.title
         )
-        whole = between.value
+        whole, shown = between.value, episodes.only(None, None, self._filters["between"]).domain
+        between.index = np.abs(np.subtract.outer(shown, episodes.axis.positions(times))).argmin(axis=1).tolist()
         between.observe(
             lambda change: self._try_filter("between", None if change.new == whole else change.new), "value"
         )
-        return panel([*controls.values(), between.add_class("cerlab-wide")])
+        self._filter_page.children = [*controls.values(), between.add_class("cerlab-wide")]
 
     def _try_filter(self, name: str, value: Any) -> None:
-        self.attempt(lambda: self.filter(**{name: value}), self.message)
+        self.attempt(lambda: self._apply_filters({name: value}), self.message)
 
     def _export_page(self) -> Any:
         formats = {name: suffix for name, suffix in _FORMATS.items() if self._routes or suffix != ".geojson"}

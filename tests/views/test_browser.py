@@ -144,10 +144,12 @@ def test_the_saved_notebook_has_a_current_picture_of_each_view(page):
     slide(page, "ArrowLeft")
 
 
-def test_the_player_plays_while_the_kernel_answers_and_stops_when_paused(lab):
+def test_the_player_plays_while_the_kernel_answers_and_stops_when_paused(lab, tile_server):
+    tiles = tile_server.tiles("ok").url
     setup = SETUP + "result = drives(speeds=[95] * 600)"
-    page = lab.open([setup, "player = views.player(result, window='2m', step='1m')\nplayer"])
+    page = lab.open([setup, f"player = views.player(result, window='2m', step='1m', tiles={tiles!r})\nplayer"])
     page.wait_for_selector(".cerlab-stage[data-revision]")
+    page.wait_for_selector(".leaflet-tile-loaded", state="attached")
     before, start = amber(page, ".cerlab-map canvas"), browser.evaluate(page, "player.stream.now")
     button = page.locator(".widget-play button").first
     redrawn(page, button.click)

@@ -1,14 +1,10 @@
-import http.server
 import re
-import threading
 from datetime import timedelta
 
 import folium
 import numpy as np
 import polars as pl
 import pytest
-import vl_convert
-from xyzservices import TileProvider
 
 import cerlab
 from cerlab import fleet, views
@@ -114,36 +110,6 @@ def test_the_real_envirocar_file_gives_a_timeline_and_a_map(tmp_path):
     assert 0 < count == len(bars(views.timeline(result))) == len(set(layer(figure, "highSpeed")["ids"]))
     assert 0 < len(layer(figure, "station")["paths"]) <= scene.MAX_STATIONS
     assert views.save(figure, tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
-
-
-@pytest.fixture
-def tile_server(tmp_path, monkeypatch):
-    """Tiles on loopback: /ok/ serves one, /refused/ answers 403, and /page/ answers with HTML."""
-    monkeypatch.setenv("CERLAB_DATA", str(tmp_path))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.delenv("CERLAB_OFFLINE")
-    tile = vl_convert.svg_to_png('<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"/>')
-
-    class Handler(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            server.agents.append(self.headers["User-Agent"])
-            self.send_response(403 if "refused" in self.path else 200)
-            self.end_headers()
-            self.wfile.write(tile if "ok" in self.path else b"<html>")
-
-        def log_message(self, *_):
-            pass
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.agents = []
-        server.tiles = lambda kind: TileProvider(
-            name="mock",
-            url=f"http://127.0.0.1:{server.server_port}/{kind}/{{z}}/{{x}}/{{y}}.png",
-            attribution="(C) Mock",
-        )
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
 
 
 def test_tiles_are_embedded_credited_and_fetched_once(tile_server, monkeypatch):

@@ -29,11 +29,18 @@ def test_without_delays_nothing_is_a_correction(result):
 def test_corrections_of_every_kind_are_drawn():
     # A reading under the limit that comes late withdraws what seemed to be a long spell.
     spells = HOT + "holdsFor(spell(U)=true, I) :- holdsFor(hot(U)=true, Hot), intDurGreater(Hot, 15, I)."
-    player, drawn = views.player(oven(*DAY).rerun(rules=spells), window=100, step=20, delayed=0.5), set()
+    player, drawn = views.player(oven(*DAY).rerun(rules=spells), window=100, step=20, delayed=0.7), set()
     while not player.stream.finished:
         player.advance()
         drawn |= {bar["change"] for bar in json.loads(player.stage.frame)["timeline"]["datasets"]["bars"]}
     assert drawn == {None, "added", "changed", "withdrawn"}
+
+
+def test_every_episode_of_a_replay_can_be_clicked():
+    player = views.player(oven(*DAY), window=100, step=20, queries=20)
+    for episode in player.stage.episodes.table.to_dicts():
+        player.stage.select(episode)
+        assert "hot(oven)" in json.loads(player.stage.frame)["why"]
 
 
 def test_sliders_start_again_and_a_step_longer_than_the_window_is_refused_in_place():

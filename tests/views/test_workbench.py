@@ -1,10 +1,12 @@
 import json
+from datetime import timedelta
+from zoneinfo import ZoneInfo
 
 import ipywidgets
 import pytest
 
 from cerlab import views
-from tests.views.cases import HOT, bars, oven, texts
+from tests.views.cases import HOT, NOON, bars, drives, oven, texts
 
 DAY = (20, 35, 20, 35, 50, 20, 50, 20)
 
@@ -107,3 +109,14 @@ def test_the_export_button_writes_what_is_on_screen_and_overwrites_nothing(sampl
     assert sorted(path.name for path in tmp_path.iterdir()) == ["map-1.pdf", "timeline-1.pdf"]
     first, second = (bench.export("svg")[0] for _ in range(2))
     assert first != second and "van-02" in texts(first) and "van-01" not in texts(first)
+
+
+def test_the_filter_controls_and_python_agree_in_the_zone_of_the_data():
+    result = drives(["a", "b"], speeds=[95, 80] * 30, start=NOON.astimezone(ZoneInfo("Asia/Tokyo")))
+    bench = views.explore(result, between=("2025-01-15 21:00", "2025-01-15 21:05"))
+    entities, _, between = bench.children[0].children[2].children
+    assert abs(between.value[1] - NOON - timedelta(minutes=5)) < timedelta(seconds=5)
+    entities.value = ["b"]
+    assert [bar["row"] for bar in bars(bench.timeline())] == ["b"] * 16
+    between.index = (0, len(between.options) - 1)
+    assert (bench.settings["between"], len(bars(bench.timeline()))) == (None, 30)
