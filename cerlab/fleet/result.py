@@ -79,7 +79,9 @@ class FleetResult(Result):
         episodes, ids = tidied(episodes, bridge, at_least), self._tracks.names.dtype
         if "vehicle" not in episodes.columns:
             return episodes
-        limit = own_value(self._enrichment.vehicles, "speedLimit", self._settled["speedLimit"], ids)
+        limit = pl.lit(None, pl.Float64)
+        if "speedLimit" in self.params:
+            limit = own_value(self._enrichment.vehicles, "speedLimit", self.params["speedLimit"], ids)
         vehicle = episodes["vehicle"].cast(ids, strict=False)
         measures = measured(episodes.with_columns(vehicle), self._tracks, limit).drop(episodes.columns, strict=False)
         return (episodes if vehicle.has_nulls() else episodes.with_columns(vehicle)).hstack(measures)

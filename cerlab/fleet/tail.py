@@ -19,25 +19,30 @@ def read_appended(
     path: Path, bookmark: Bookmark | None, hints: dict[str, Any]
 ) -> tuple[pl.DataFrame | None, Bookmark | None]:
     """The fixes in the whole lines after the bookmark, if there are any, and the next bookmark."""
+    hints = {"header": 1} | hints  # a stretch of rows cannot show where the file's header is
+    if not isinstance(hints["header"], int):
+        raise DataError(f"header= takes a row number, or False, not {hints['header']!r}.")
     try:
         with path.open("rb") as file:
-            header = file.readline()
+            header = b"".join(file.read(2**16).splitlines(keepends=True)[: hints["header"]])
             offset = bookmark[0] if bookmark and bookmark[1] == _digest(file, bookmark[0]) else len(header)
             file.seek(offset)
-            lines = file.read().rpartition(b"\n")[0]  # the writer may be in the middle of the last line
+            lines = file.read()
+            lines = lines[: max(lines.rfind(b"\n"), lines.rfind(b"\r")) + 1]  # the last may be half written
             if not lines.strip():
                 return None, bookmark
-            offset += len(lines) + 1
+            offset += len(lines)
             bookmark = offset, _digest(file, offset)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from None
     with tempfile.TemporaryDirectory() as folder:
         stretch = Path(folder, path.name)  # a file without a vehicle column names its vehicle
-        stretch.write_bytes(header + lines + b"\n")
+        stretch.write_bytes(header + lines)
         try:
             return read_gps(stretch, **hints), bookmark
         except DataError as error:
-            raise DataError(str(error).replace(os.fspath(stretch), f"The new rows of {path}")) from None
+            problem = str(error).replace(os.fspath(stretch), f"The new rows of {path}")
+            raise DataError(f"{problem} They were read with header={hints['header']}.") from None
 
 
 def _digest(file: BinaryIO, end: int) -> str:

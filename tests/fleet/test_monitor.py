@@ -214,6 +214,13 @@ def test_following_a_file_through_half_lines_a_restart_and_a_rotation(tmp_path):
     assert monitor.result.intervals.equals(fleet.recognize(fixes).intervals)
 
 
+def test_following_a_file_with_a_title_and_old_line_ends(tmp_path):
+    (path := tmp_path / "live.csv").write_bytes(b"Trips\r" + drive([100, 50]).write_csv(line_terminator="\r").encode())
+    with pytest.raises(CerlabError, match="header=1"):
+        next(fleet.Monitor(window="1h").follow(path))
+    assert seconds(next(fleet.Monitor(window="1h").follow(path, header=2))["end"]) == [5]
+
+
 def test_a_fix_dated_in_the_future_does_not_move_the_clock(tmp_path):
     fixes = drive([50, 50])
     pl.concat([fixes, fixes[1].with_columns(pl.col("time").dt.replace(year=2199))]).write_csv(tmp_path / "live.csv")
