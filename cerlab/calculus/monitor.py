@@ -12,11 +12,11 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from cerlab.calculus import checkpoint, output, records
-from cerlab.calculus.batch import bounds, clock_of, within
+from cerlab.calculus.batch import clock_of
 from cerlab.calculus.cells import Symbols
 from cerlab.calculus.clock import Clock, Span, Time
 from cerlab.calculus.events import Events, Input, as_events
-from cerlab.calculus.intake import Order, take_in
+from cerlab.calculus.intake import Order
 from cerlab.calculus.ledger import with_ids
 from cerlab.calculus.memory import Memory
 from cerlab.calculus.parameters import Params
@@ -27,7 +27,6 @@ from cerlab.calculus.rules import Rules
 from cerlab.calculus.run import Run
 from cerlab.calculus.setting import Setting, kind_of
 from cerlab.calculus.sinks import FileSink
-from cerlab.calculus.spans import PAST, in_order
 from cerlab.calculus.state import State
 from cerlab.calculus.tables import Table
 from cerlab.calculus.window import Window
@@ -157,7 +156,7 @@ class Monitor:
         now = state.clock.instant(query_time, "The query time")
         if state.now is not None and now < state.now:
             raise DataError(f"The query time {query_time} lies before the last one, {self.now}.")
-        window = self._evaluate(state, now)
+        window = state.evaluate(self._memory, now)
         state.ledger, changes, finished = state.ledger.updated(window)
         finished |= {
             node: table.where(window.final(node, table))
@@ -174,50 +173,9 @@ class Monitor:
     def window_at(self, now: int) -> Run:
         """Moves the clock on to a time inside the engine, keeping no account of changes or of history."""
         state = copy(self._state)
-        self._evaluate(state, now)
+        state.evaluate(self._memory, now)
         self._state, state.late = state, []
-        return self._run()
-
-    def _evaluate(self, state: State, now: int) -> Window:
-        # The window never jumps past what has been evaluated, so no timely record is skipped.
-        horizon = PAST if state.now is None else min(now - state.window, state.now)
-        clock, orders, earlier_start = state.clock, state.orders, state.start
-        if state.asked_start is not None:
-            state.start = clock.instant(state.asked_start, "start")
-        if state.fixed_start and state.start is not None:
-            orders = [replace(order, given=within(order.given, clock, state.start)) for order in orders]
-            dropped = zip(state.orders, orders, strict=True)
-            state.ignored += sum(a.given.table.size - b.given.table.size for a, b in dropped if not a.retracts)
-        # An input fluent's start event comes a step before its record, so the floor lies that far below the horizon.
-        floor = PAST if self._memory.keeps_events else horizon - clock.step
-        forgets = earlier_start is not None and floor > earlier_start
-        last_gone = floor - floor % clock.step + clock.step - 1 if forgets else PAST
-        as_fluent = {node.name for node in self.rules.nodes if node.kind == "input fluent"}
-        lingering = clock.tick if clock.stamps else 0
-        expiry = {name: last_gone - lingering * (name in as_fluent) for name in state.forms}
-        intake = take_in(state.store, orders, horizon, now, expiry)
-        state.store, state.orders, state.now = intake.store, [], now
-        state.late_count += sum(given.table.size for _, given in intake.late)
-        state.late = [*state.late, *intake.late] if intake.late else state.late
-        events = Events.of(state.store.current, state.setting.symbols, clock)
-        if not state.fixed_start and not forgets:  # Until something is forgotten, an earlier record may come.
-            state.start = bounds(events, clock, None, None)[0]
-        start = now if state.start is None else state.start
-        state.floor = floor if forgets else start
-        repairs = state.incremental and state.start == earlier_start and not self._memory.keeps_events
-        window = Window(
-            state.setting,
-            self._memory,
-            events,
-            clock,
-            (start, state.floor, max(now, start)),
-            state.carried,
-            intake.edits if repairs else None,
-        )
-        if state.start is None:
-            window.tables.update({node: Table.empty(node.width) for node in window.tables})
-        state.carried = window.after
-        return window
+        return state.as_run()
 
     def _file(self, state: State, window: Window, finished: Mapping[Node, Table]) -> None:
         """Sends finished history to the sinks, or keeps it."""
@@ -246,25 +204,7 @@ class Monitor:
     @property
     def result(self) -> Result:
         """The history that has not gone to a sink, up to the last query."""
-        return Result(self._run())
-
-    def _run(self) -> Run:
-        """The state after the last query as a run, with the history that is kept."""
-        state = self._state
-        events = Events.of(state.forms | state.store.current, state.setting.symbols, state.clock)
-        run = Run(state.setting, events, state.clock, state.start or 0, state.now or 0)
-        run.floor, run.ignored, run.armed = state.floor, state.ignored, state.carried.armed
-        run.bounded = state.start is not None and state.now is not None
-        run.notes = state.setting.absent(state.named)
-        if state.late_count:
-            run.notes.append(f"{state.late_count:,} records came too late for the window; see the monitor's .late.")
-        parts = {node: [state.carried.tables.get(node, Table.empty(node.width))] for node in self.rules.nodes}
-        for node, table in state.history:
-            parts[node].append(table)
-        for node, tables in parts.items():
-            table = Table.stack(tables, node.width)
-            run.tables[node] = in_order(table) if node.space == "fluent" else table.by_time() if tables[1:] else table
-        return run
+        return Result(self._state.as_run())
 
     def save(self, path: str | os.PathLike[str], extra: Mapping[str, Frame] | None = None) -> None:
         """Writes a checkpoint atomically. `extra` frames, such as a position in the feed, come back in `.extra`."""

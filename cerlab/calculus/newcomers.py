@@ -22,6 +22,7 @@ class Newcomers:
         self.gates: dict[Node, set[Gate]] = {}
         self.trouble: Plan | None = None
         self._refuted: set[object] = set()
+        self._proven: set[object] = set()
         self._assumed: set[object] = set()
         for stage in stages:
             for _ in range(1 + stage.cyclic):  # In a cycle, a node's gates matter to those before it.
@@ -62,7 +63,8 @@ class Newcomers:
         while True:
             self._assumed, refuted = set(), len(self._refuted)
             holds = claim()
-            if not holds or len(self._refuted) == refuted:
+            if len(self._refuted) == refuted:
+                self._proven |= self._assumed
                 return holds
 
     def _implied(self, plan: Plan, member: Member) -> bool:
@@ -88,7 +90,7 @@ class Newcomers:
         if pattern is not None and any(overlap(plan.head, pattern) for plan in node.playing("initially")):
             return False
         claim = (node, gate, pattern is None)
-        if claim in self._refuted or claim in self._assumed:
+        if claim in self._refuted or claim in self._proven or claim in self._assumed:
             return claim not in self._refuted
         self._assumed.add(claim)
         ending = node.playing("terminates") if pattern is None and node.playing("initially") else []

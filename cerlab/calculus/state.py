@@ -2,14 +2,18 @@
 
 from dataclasses import dataclass, field, replace
 
+from cerlab.calculus.batch import bounds, within
 from cerlab.calculus.clock import Clock
-from cerlab.calculus.events import Input
-from cerlab.calculus.intake import Order, Store
+from cerlab.calculus.events import Events, Input
+from cerlab.calculus.intake import Order, Store, take_in
 from cerlab.calculus.ledger import Ledger
+from cerlab.calculus.memory import Memory
 from cerlab.calculus.plans import Node
+from cerlab.calculus.run import Run
 from cerlab.calculus.setting import Setting
+from cerlab.calculus.spans import PAST, in_order
 from cerlab.calculus.tables import Table
-from cerlab.calculus.window import Carried
+from cerlab.calculus.window import Carried, Window
 from cerlab.errors import DataError
 
 
@@ -53,3 +57,62 @@ class State:
         if self.now is not None:
             other.shared_with(self.clock, "The query time")
         return replace(other, tick=self.clock.tick)
+
+    def evaluate(self, memory: Memory, now: int) -> Window:
+        """Takes in the orders and answers a query. Fields are replaced, never changed, so a copy is unharmed."""
+        # The window never jumps past what has been evaluated, so no timely record is skipped.
+        horizon = PAST if self.now is None else min(now - self.window, self.now)
+        clock, orders, earlier_start = self.clock, self.orders, self.start
+        if self.asked_start is not None:
+            self.start = clock.instant(self.asked_start, "start")
+        if self.fixed_start and self.start is not None:
+            orders = [replace(order, given=within(order.given, clock, self.start)) for order in orders]
+            dropped = zip(self.orders, orders, strict=True)
+            self.ignored += sum(a.given.table.size - b.given.table.size for a, b in dropped if not a.retracts)
+        # The earliest timely record moves back to a tick, and an input fluent's start event comes a tick before that.
+        floor = PAST if memory.keeps_events else (horizon + 1) // clock.step * clock.step - clock.step - 1
+        forgets = earlier_start is not None and floor > earlier_start
+        last_gone = floor if forgets else PAST
+        as_fluent = {node.name for node in self.setting.rules.nodes if node.kind == "input fluent"}
+        lingering = clock.tick if clock.stamps else 0
+        expiry = {name: last_gone - lingering * (name in as_fluent) for name in self.forms}
+        intake = take_in(self.store, orders, horizon, now, expiry)
+        self.store, self.orders, self.now = intake.store, [], now
+        self.late_count += sum(given.table.size for _, given in intake.late)
+        self.late = [*self.late, *intake.late] if intake.late else self.late
+        events = Events.of(self.store.current, self.setting.symbols, clock)
+        if not self.fixed_start and not forgets:  # Until something is forgotten, an earlier record may come.
+            self.start = bounds(events, clock, None, None)[0]
+        start = now if self.start is None else self.start
+        self.floor = floor if forgets else start
+        repairs = self.incremental and self.start == earlier_start and not memory.keeps_events
+        window = Window(
+            self.setting,
+            memory,
+            events,
+            clock,
+            (start, self.floor, max(now, start)),
+            self.carried,
+            intake.edits if repairs else None,
+        )
+        if self.start is None:
+            window.tables.update({node: Table.empty(node.width) for node in window.tables})
+        self.carried = window.after
+        return window
+
+    def as_run(self) -> Run:
+        """The state after the last query as a run, with the history that is kept."""
+        events = Events.of(self.forms | self.store.current, self.setting.symbols, self.clock)
+        run = Run(self.setting, events, self.clock, self.start or 0, self.now or 0)
+        run.floor, run.ignored, run.armed = self.floor, self.ignored, self.carried.armed
+        run.bounded = self.start is not None and self.now is not None
+        run.notes = self.setting.absent(self.named)
+        if self.late_count:
+            run.notes.append(f"{self.late_count:,} records came too late for the window; see the monitor's .late.")
+        parts = {node: [self.carried.tables.get(node, Table.empty(node.width))] for node in self.setting.rules.nodes}
+        for node, table in self.history:
+            parts[node].append(table)
+        for node, tables in parts.items():
+            table = Table.stack(tables, node.width)
+            run.tables[node] = in_order(table) if node.space == "fluent" else table.by_time() if tables[1:] else table
+        return run

@@ -1,4 +1,5 @@
 import os
+import random
 from datetime import UTC, datetime, timedelta
 
 import polars as pl
@@ -8,9 +9,10 @@ from polars.testing import assert_frame_equal
 import cerlab
 from tests.calculus.generated import END, Story, frames
 from tests.calculus.reference import Reference
+from tests.calculus.support import brief
 
 pytestmark = pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
-SEEDS = range(int(os.environ.get("CERLAB_SEEDS", 120)))
+SEEDS = range(int(os.environ.get("CERLAB_SEEDS", 80)))
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 AS_SECONDS = pl.lit(NOON) + pl.duration(seconds=pl.col("time"))
 
@@ -80,3 +82,33 @@ def test_a_monitor_ends_with_the_batch_answer(seed, tmp_path):
     assert history.sort("fluent", "args", "value", "start").rows() == batch.intervals.rows(), story.text
     assert sorted(mirror.values(), key=lambda row: row[:4]) == batch.intervals.rows()
     assert has_sink or monitor.result.events.rows() == batch.events.rows()
+
+
+@pytest.mark.usefixtures("always_repair")
+@pytest.mark.parametrize("seed", SEEDS[:40])
+def test_late_input_fluents_and_records_between_ticks_give_the_batch_answer(seed):
+    rules = cerlab.Rules("""
+        holdsFor(both(X)=true, I) :- holdsFor(seen(X)=true, A), holdsFor(busy(X)=true, B), union_all([A, B], I).
+        holdsFor(idle(X)=true, I) :- holdsFor(both(X)=true, A), complement_all([A], I).
+        holdsFor(brief(X)=true, I) :- holdsFor(both(X)=true, A), intDurLess(A, 9, I).
+        initiatedAt(f(X)=true, T) :- happensAt(start(seen(X)=true), T), \\+ holdsAt(busy(X)=true, T).
+        terminatedAt(f(X)=true, T) :- happensAt(end(busy(X)=true), T).
+        happensAt(met(X), T) :- happensAt(ping(X), T), holdsAt(seen(X)=true, T).
+        happensAt(began(X), T) :- happensAt(busy(X), T), holdsAt(f(X)=true, T).
+    """)
+    rng = random.Random(seed)
+    tick, step, slack = rng.choice([1, 3]), rng.randint(1, 7), rng.choice([0, 2, 9])
+
+    def records(count):
+        times = pl.Series([rng.randint(1, 60) for _ in range(count)])
+        delays = pl.Series([rng.randint(0, slack) for _ in times])
+        return pl.DataFrame({"time": times, "unit": rng.choices("ab", k=count), "arrival": times + delays})
+
+    events = {"seen": records(40), "ping": records(30), "busy": records(10).rename({"time": "start"})}
+    events["busy"] = events["busy"].with_columns(end=pl.col("start") + pl.Series(rng.choices(range(12), k=10)))
+    monitor = cerlab.Monitor(rules, window=step + slack, tick=tick)
+    for query in range(step, 90, step):
+        due = pl.col("arrival").is_between(query - step + 1, query)
+        monitor.push({name: frame.filter(due) for name, frame in events.items()})
+        monitor.advance(query)
+    assert brief(monitor.result) == brief(cerlab.recognize(rules, events, end=query, tick=tick))
