@@ -17,7 +17,7 @@ from benchmarks.harness import agree, best_of, report
 from cerlab import cluster, fleet
 from cerlab.simulate.fleet import simulate
 
-SIZES = [int(size) for size in os.environ.get("CERLAB_CLUSTER_FIXES", "1,4,16,40").split(",")]
+SIZES = [int(size) for size in os.environ.get("CERLAB_CLUSTER_FIXES", "1,4,16").split(",")]
 WORKER_MEMORY = "1GB"
 ROWS_PER_PART = 1_000_000
 

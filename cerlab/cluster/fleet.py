@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -54,7 +54,7 @@ def recognize_fleet(
         raise RuleError(f"The rules cannot be split by vehicle: they match {others[0]} on another argument.")
     options: dict[str, Any] = {"stations": stations, "weather": weather, "vehicles": vehicles, "facts": facts}
     options |= {"rules": loaded, "start": start, "end": end}
-    run = partial(_recognize, in_liters=False, params=params, **options)
+    run: Callable[..., fleet.FleetResult] = partial(_recognize, in_liters=False, params=params, **options)
     with unheard():
         run({"fixes": no_rows(table.rows, "fixes")}, start=None, end=None)  # Mistakes show before any work is sent.
     with split(client, {"fixes": table}, rows_per_part, scratch) as parts:

@@ -57,7 +57,7 @@ def enrichment(
         prepare = partial(_enrichment, _stations(simulated.fixes), _weather(simulated, Path(folder)))
         table = _measure(prepare, simulated.fixes, list(distances_m), cores)
     table.columns = ["cores", "distance_m", "fixes", "near_station", "seconds"]
-    return table.with_columns(fixes_per_second=pl.col("fixes") / pl.col("seconds"))
+    return table.with_columns(fixes_per_second=_per_second("fixes"))
 
 
 def recognition(
@@ -77,9 +77,13 @@ def recognition(
         table = _measure(prepare, simulated.fixes, hours, cores)
     table.columns = ["cores", "window_hours", "events", "windows", "seconds"]
     return table.with_columns(pl.col("windows") // pl.col("cores")).with_columns(
-        ms_per_window=1000 * pl.col("seconds") / pl.col("windows"),
-        events_per_second=pl.col("events") / pl.col("seconds"),
+        ms_per_window=(1000 * pl.col("seconds") / pl.col("windows")).round(2),
+        events_per_second=_per_second("events"),
     )
+
+
+def _per_second(count: str) -> pl.Expr:
+    return (pl.col(count) / pl.col("seconds")).cast(pl.Int64)
 
 
 def _enrichment(stations: pl.DataFrame, weather: Path, fixes: pl.DataFrame) -> Work:

@@ -17,7 +17,7 @@ def by_cores(table: Frame, setting: str, *measures: str) -> alt.HConcatChart | a
     ticks, cores = frame[setting].unique().sort().to_list(), frame["cores"].unique(maintain_order=True).to_list()
     lines = alt.Chart(frame, width=style.WIDTH // max(len(measures), 2) - 40, height=220).mark_line(point=True)
     lines = lines.encode(
-        x=alt.X(f"{setting}:Q", title=titles[setting], axis=alt.Axis(values=ticks, format=",~g")),
+        x=alt.X(f"{setting}:Q", title=titles[setting], axis=alt.Axis(values=ticks, format=",.4~f")),
         color=alt.Color("cores:N", scale=style.color_scale(cores), legend=alt.Legend(title="cores")),
         tooltip=["cores", setting, *(alt.Tooltip(f"{name}:Q", format=",.3~r") for name in measures)],
     )
