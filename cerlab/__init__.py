@@ -37,5 +37,10 @@ def __getattr__(name: str) -> Any:
     raise AttributeError(f"module 'cerlab' has no attribute {name!r}")
 
 
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext cerlab` adds the `%%rules` cell magic."""
+    importlib.import_module("cerlab.magic").register(shell)
+
+
 def __dir__() -> list[str]:
     return [*__all__, *_PACKAGES]

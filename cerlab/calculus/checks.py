@@ -149,11 +149,11 @@ def _stray_variables(program: Program) -> Iterator[str]:
 def _stray_groundings(planner: Planner) -> Iterator[str]:
     """A misspelt grounding leaves its fluent with none, or hides a value."""
     clauses = planner.program.helpers.get(("grounding", 1), [])
-    pairs = [(clause, *arguments(pair)) for clause in clauses if is_pair(pair := arguments(clause.head)[0])]
-    grounded = {signature(fluent) for _, fluent, _ in pairs}
+    pairs = {clause: arguments(pair) for clause in clauses if is_pair(pair := arguments(clause.head)[0])}
+    grounded = {signature(fluent) for fluent, _ in pairs.values()}
     bare = [key for space, key in planner.defined if space == "fluent" and key not in grounded]
     read = {goal.name for plan in planner.plans for goal in plan.goals}
-    for clause, fluent, value in pairs:
+    for clause, (fluent, value) in pairs.items():
         name, patterns = signature(fluent)[0], (*arguments(fluent), value)
         plans = [plan for plan in planner.plans if plan.name == name and plan.role in PRODUCING]
         if plans:

@@ -1,22 +1,25 @@
 """The dependency graph of some rules, as SVG."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from html import escape
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from statistics import fmean
+from typing import TypeAlias
 
 from cerlab.calculus.plans import Node, Stage
 
-_FILLS = {
-    "input event": "#f1f1f1",
-    "input fluent": "#f1f1f1",
-    "event": "#fde9c8",
-    "simple": "#d3e7f5",
-    "static": "#d0eee3",
+# A name and a column. In its own column a name has a box; in later ones, a lane that keeps its arrows off other boxes.
+Slot: TypeAlias = tuple[str, int]
+
+_LOOKS = {
+    "input event": ("input", "#f1f1f1"),
+    "input fluent": ("input", "#f1f1f1"),
+    "event": ("derived event", "#fde9c8"),
+    "simple": ("simple fluent", "#d3e7f5"),
+    "static": ("interval rule", "#d0eee3"),
 }
-_LEGEND = {"input": "input event", "derived event": "event", "simple fluent": "simple", "interval rule": "static"}
-_ROW, _BOX, _GAP, _LETTER = 40, 26, 70, 7.4
+_ROW, _LANE, _BOX, _GAP, _LETTER = 40, 14, 26, 70, 7
 
 
 class Diagram:
@@ -25,15 +28,23 @@ class Diagram:
     def __init__(self, stages: Iterable[Stage], inputs: Container[Node]) -> None:
         self.kinds: dict[str, str] = {}
         self.edges: set[tuple[str, str]] = set()
-        self._depth: dict[str, int] = {}
+        self._column: dict[str, int] = {}
         for stage in stages:
             nodes = [node for node in stage.nodes if node.is_output or node in inputs]
-            edges = {(source.name, node.name) for node in nodes for source in node.sources if source.kind != "domain"}
-            depth = 1 + max((self._depth.get(source, -1) for source, _ in edges), default=-1)
+            edges = {
+                (source.name, node.name)
+                for node in nodes
+                for source in node.sources
+                if source.kind != "domain" and (stage.cyclic or source.name != node.name)
+            }
+            column = 1 + max((self._column.get(source, -1) for source, _ in edges), default=-1)
             self.edges |= edges
             for node in nodes:
                 self.kinds.setdefault(node.name, node.kind)
-                self._depth.setdefault(node.name, depth)
+                self._column.setdefault(node.name, column)
+        for name in [name for name, column in self._column.items() if column == 0]:
+            readers = [self._column[reader] for source, reader in self.edges if source == name]
+            self._column[name] = max(0, min(readers, default=0) - 1)
 
     def _repr_svg_(self) -> str:
         return str(self)
@@ -42,54 +53,78 @@ class Diagram:
         return f"Diagram({len(self.kinds)} names, {len(self.edges)} dependencies)"
 
     def __str__(self) -> str:
-        boxes, width, height = self._layout()
-        parts = [_arrow(boxes[source], boxes[reader]) for source, reader in sorted(self.edges)]
-        parts += [_box(name, self.kinds[name], *box) for name, box in boxes.items()]
-        parts += [
-            _box(label, kind, 10 + 125 * at, height + 25, 115) for at, (label, kind) in enumerate(_LEGEND.items())
-        ]
-        width, height = max(width, 510), height + 50
+        links = sorted({link for edge in self.edges for link in pairwise(self._route(*edge))})
+        columns = self._ordered(links)
+        widths = [20 + _LETTER * max(len(slot[0]) * self._is_box(slot) for slot in column) for column in columns]
+        lefts = list(accumulate((width + _GAP for width in widths), initial=10.0))
+        middles = self._middles(columns)
+        height = 2 * max(middles.values(), default=0) + _ROW
+        places = {
+            slot: (lefts[at], middles[slot] + height / 2 + 5, widths[at])
+            for at, column in enumerate(columns)
+            for slot in column
+        }
+        parts = [_link(places[one], places[other], self._is_box(other)) for one, other in links]
+        parts += [_box(slot[0], self.kinds[slot[0]], *place) for slot, place in places.items() if self._is_box(slot)]
+        legend = dict(look for kind, look in _LOOKS.items() if kind in self.kinds.values())
+        width = max(lefts[-1] - 25, 110 * len(legend))
         return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" viewBox="0 0 {width:.0f} {height:.0f}" '
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" viewBox="0 0 {width:.0f} {height + 35:.0f}" '
             'font-family="sans-serif" font-size="12"><rect width="100%" height="100%" fill="white"/>'
             '<marker id="tip" markerWidth="7" markerHeight="6" refX="7" refY="3" orient="auto">'
-            f'<path d="M0,0L7,3L0,6z" fill="#777"/></marker>{"".join(parts)}</svg>'
+            f'<path d="M0,0L7,3L0,6z" fill="#777"/></marker>{"".join([*parts, *_legend(legend, height + 15)])}</svg>'
         )
 
-    def _layout(self) -> tuple[dict[str, tuple[float, float, float]], float, float]:
-        """Left edge, middle and width of each box. A box stands as near as it can to the middle of its sources."""
-        columns = defaultdict(list)
-        for name, depth in sorted(self._depth.items(), key=lambda item: item[1]):
-            readers = [self._depth[reader] for source, reader in self.edges if source == name]
-            columns[min(readers) - 1 if depth == 0 and readers and min(readers) else depth].append(name)
-        ordered = [columns[depth] for depth in sorted(columns)]
-        widths = [20 + _LETTER * max(map(len, names)) for names in ordered]
-        lefts = list(accumulate((width + _GAP for width in widths), initial=10.0))
-        boxes: dict[str, tuple[float, float, float]] = {}
-        for names, left, width in zip(ordered, lefts, widths, strict=False):
-            wanted = {
-                name: fmean([boxes[s][1] for s, reader in self.edges if reader == name and s in boxes] or [1e9])
-                for name in names
-            }
-            middle = max((box[1] for box in boxes.values()), default=0) if min(wanted.values()) == 1e9 else 0
-            for name in sorted(names, key=wanted.__getitem__):
-                middle = max(middle + _ROW, wanted[name] % 1e9)
-                boxes[name] = left, middle, width
-        return boxes, lefts[-1] - 20, max((box[1] for box in boxes.values()), default=0) + _ROW / 2
+    def _is_box(self, slot: Slot) -> bool:
+        return self._column[slot[0]] == slot[1]
+
+    def _route(self, source: str, reader: str) -> list[Slot]:
+        first, last = self._column[source], self._column[reader]
+        return [(source, first), *((source, column) for column in range(first + 1, last)), (reader, last)]
+
+    def _ordered(self, links: list[tuple[Slot, Slot]]) -> list[list[Slot]]:
+        """The slots by column. Sweeps to and fro put each by the middle of its neighbors, which undoes crossings."""
+        by_number, neighbors = defaultdict(list), defaultdict(list)
+        for slot in dict.fromkeys([*self._column.items(), *(other for _, other in links)]):
+            by_number[slot[1]].append(slot)
+        for one, other in (link for link in links if link[0][1] < link[1][1]):
+            neighbors[one, True].append(other)
+            neighbors[other, False].append(one)
+        columns = [by_number[number] for number in sorted(by_number)]
+        middles = self._middles(columns)
+        for backward in (False, True) * 3:
+            for column in reversed(columns) if backward else columns:
+                column.sort(key=lambda slot: fmean(middles[other] for other in neighbors[slot, backward] or [slot]))
+                middles |= self._middles([column])
+        return columns
+
+    def _middles(self, columns: list[list[Slot]]) -> dict[Slot, float]:
+        """The height of each slot, with every column centered on 0."""
+        middles: dict[Slot, float] = {}
+        for column in columns:
+            edges = list(accumulate((_ROW if self._is_box(slot) else _LANE for slot in column), initial=0))
+            middles |= {slot: fmean(ends) - edges[-1] / 2 for slot, ends in zip(column, pairwise(edges), strict=True)}
+        return middles
 
 
 def _box(label: str, kind: str, left: float, middle: float, width: float) -> str:
     return (
         f'<rect x="{left:.0f}" y="{middle - _BOX / 2:.0f}" width="{width:.0f}" height="{_BOX}" rx="5" '
-        f'fill="{_FILLS[kind]}" stroke="#777"/>'
+        f'fill="{_LOOKS[kind][1]}" stroke="#777"/>'
         f'<text x="{left + width / 2:.0f}" y="{middle + 4:.0f}" text-anchor="middle" fill="#111">{escape(label)}</text>'
     )
 
 
-def _arrow(source: tuple[float, float, float], reader: tuple[float, float, float]) -> str:
-    x0, y0, x1, y1 = source[0] + source[2], source[1], reader[0], reader[1]
-    bend = -(x1 - x0) / 2
+def _link(source: tuple[float, float, float], target: tuple[float, float, float], arrives: bool) -> str:
+    x0, y0, x1, y1, bend = source[0] + source[2], source[1], target[0], target[1], -_GAP / 2
     if x1 < x0:  # Within a cycle, arrows leave and enter on the right.
-        x1, y0, y1, bend = reader[0] + reader[2], y0 - 6, y1 + 6, 35
+        x1, y0, y1, bend = target[0] + target[2], y0 - 9, y1 + 9, _GAP / 2
     curve = f"M{x0:.0f},{y0:.0f} C{x0 + abs(bend):.0f},{y0:.0f} {x1 + bend:.0f},{y1:.0f} {x1:.0f},{y1:.0f}"
-    return f'<path d="{curve}" fill="none" stroke="#777" marker-end="url(#tip)"/>'
+    ending = '" marker-end="url(#tip)"' if arrives else f' h{target[2]:.0f}"'
+    return f'<path d="{curve}{ending} fill="none" stroke="#777"/>'
+
+
+def _legend(fills: dict[str, str], top: float) -> Iterator[str]:
+    for at, (label, fill) in enumerate(fills.items()):
+        yield f'<rect x="{10 + 110 * at}" y="{top:.0f}" width="12" height="12" rx="2" fill="{fill}" stroke="#777"/>'
+        yield f'<text x="{27 + 110 * at}" y="{top + 10:.0f}" fill="#555" font-size="11">{label}</text>'

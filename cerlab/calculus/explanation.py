@@ -6,6 +6,8 @@ from html import escape
 
 import polars as pl
 
+_OPEN_LEVELS = 4
+
 
 @dataclass(frozen=True)
 class Signal:
@@ -38,12 +40,17 @@ class Explanation:
         return f"<div class='tex2jax_ignore mathjax_ignore' style='line-height:1.5'>{self._html(0)}</div>"
 
     def _html(self, depth: int) -> str:
-        text = escape(self.text) if depth else f"<b>{escape(self.text)}</b>"
+        text = f"<b>{escape(self.text)}</b>" if not depth or self.text.startswith("but ") else escape(self.text)
         if not self.reasons:
             return f"<div style='padding-left:{1.05 if depth else 0}em'>{text}</div>"
-        rule = f"<pre style='margin:2px 0 2px 1.2em;opacity:.7;font-size:90%'>{escape(self.rule)}</pre>"
-        inside = (rule if self.rule else "") + "".join(reason._html(depth + 1) for reason in self.reasons)
-        return (
-            f"<details{' open' if depth < 2 else ''}><summary style='display:list-item'>{text}</summary>"
-            f"<div style='margin-left:.3em;padding-left:.7em;border-left:1px solid #8884'>{inside}</div></details>"
-        )
+        inside = "".join(reason._html(depth + 1) for reason in self.reasons)
+        if self.rule:
+            code = f"<pre style='margin:2px 0 2px 1.05em;white-space:pre-wrap'>{escape(self.rule)}</pre>"
+            inside += f"<div style='opacity:.65'>{_fold('the rule as written', code, False)}</div>"
+        indented = f"<div style='margin-left:.3em;padding-left:.8em;border-left:1px solid #8884'>{inside}</div>"
+        return _fold(text, indented, depth < _OPEN_LEVELS)
+
+
+def _fold(summary: str, inside: str, is_open: bool) -> str:
+    tag = "details open=''" if is_open else "details"
+    return f"<{tag}><summary style='display:list-item;cursor:pointer'>{summary}</summary>{inside}</details>"

@@ -11,6 +11,7 @@ from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 from cerlab.calculus.terms import MAX_DEPTH, TOO_DEEP, Clause, Compound, Place, Term, Var
 
 DIRECTIVE = ":-"
+NUMBER = r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
 # What people type from other languages, as patterns for the text at the fault, and what to write here.
 _SLIPS = {

@@ -8,10 +8,11 @@ from html import escape
 import polars as pl
 
 from cerlab.calculus import output
+from cerlab.calculus.advice import counted
 from cerlab.calculus.batch import Batch
 from cerlab.calculus.clock import Span, Time
-from cerlab.calculus.events import UnknownNameError, as_events, typed
-from cerlab.calculus.explain import Explainer
+from cerlab.calculus.events import as_events, typed
+from cerlab.calculus.explain import explain, outputs
 from cerlab.calculus.explanation import Explanation
 from cerlab.calculus.parameters import Params
 from cerlab.calculus.plans import Node
@@ -21,7 +22,7 @@ from cerlab.calculus.setting import Column, Setting
 from cerlab.calculus.sorts import Position
 from cerlab.calculus.tables import Table
 from cerlab.calculus.terms import show
-from cerlab.errors import DataError, did_you_mean, warn
+from cerlab.errors import DataError, warn
 from cerlab.frames import Frame
 
 
@@ -91,10 +92,7 @@ class Result:
         return name in self.rules.fluents or name in self.rules.output_events
 
     def __getitem__(self, name: str) -> pl.DataFrame:
-        nodes = self.rules.outputs(name)
-        if not nodes:
-            known = [*self.rules.fluents, *self.rules.output_events]
-            raise UnknownNameError(f"The rules define no {name!r}.{did_you_mean(str(name), known)}")
+        nodes = outputs(self.rules, name)
         node = nodes[0]
         if any((other.space, other.arity) != (node.space, node.arity) for other in nodes):
             raise DataError(f"{name!r} has several forms, so it has no one frame. Filter .intervals or .events.")
@@ -144,15 +142,19 @@ class Result:
                 if name in rules.parameters and value != self.rules.parameters[name].default
             }
             setting = Setting(rules, run.setting.frames, {**kept, **(params or {})}, run.symbols)
-        return Result(Batch(setting, inputs, *run.asked, earlier=run))
+        fresh = Batch(setting, inputs, *run.asked, earlier=run)
+        for note in _notes(fresh) if rules is not self.rules else []:
+            if note not in self.notes:
+                warn(note)
+        return Result(fresh)
 
     def why(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
         """The rules, input rows and parameters that began and ended the interval at `at`, or caused an event."""
-        return Explainer(self.run).why(fluent, args, value, at)
+        return explain(self.run, fluent, args, value, at, edges=True)
 
     def why_not(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
         """The nearest miss of each rule that could have made the fluent hold at `at`."""
-        return Explainer(self.run).why_not(fluent, args, value, at)
+        return explain(self.run, fluent, args, value, at, edges=False)
 
     def _counts(self) -> dict[str, int]:
         counts = dict.fromkeys([*self.rules.fluents, *self.rules.output_events], 0)
@@ -171,12 +173,13 @@ class Result:
         )
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
         head = "<thead><tr><th style='text-align:left'>recognized</th><th>count</th></tr></thead>"
-        return f"<div class='tex2jax_ignore mathjax_ignore'><table>{head}<tbody>{rows}</tbody></table><ul>{notes}</ul></div>"
+        table = f"<table>{head}<tbody>{rows}</tbody></table>"
+        return f"<div class='tex2jax_ignore mathjax_ignore'>{table}<ul>{notes}</ul></div>"
 
 
 def _notes(run: Run) -> list[str]:
     dropped = [
-        f"{count:,} initiations of {node.name} were ignored: no grounding allows values such as "
+        f"{node.name} ignored {counted(count, 'initiation')}: no grounding allows values such as "
         f"{show(run.symbols.term(example), quoted=True)}."
         for node, (count, example) in run.dropped.items()
     ]

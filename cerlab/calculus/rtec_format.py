@@ -11,7 +11,7 @@ from cerlab.calculus.cells import Cells, Symbols
 from cerlab.calculus.clock import Clock
 from cerlab.calculus.events import Events, Input
 from cerlab.calculus.output import label
-from cerlab.calculus.parser import number
+from cerlab.calculus.parser import NUMBER, number
 from cerlab.calculus.plans import Node
 from cerlab.calculus.program import is_pair
 from cerlab.calculus.rules import Rules
@@ -20,11 +20,11 @@ from cerlab.calculus.tables import Table
 from cerlab.calculus.terms import arguments, signature
 from cerlab.errors import DataError, SourceError
 
-_NUMBER = r"^[+-]?\d+(\.\d+)?([eE][+-]?\d+)?$"
-
 
 def read_rtec(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], rules: Rules) -> Events:
     """The records of one or more stream files. The rules tell which names are fluents."""
+    if not isinstance(rules, Rules):
+        raise DataError(f"read_rtec takes the path and then Rules, not {type(rules).__name__}.")
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not paths:
         raise DataError("read_rtec needs at least one file.")
@@ -47,9 +47,12 @@ def _lines(path: Path) -> pl.DataFrame:
         raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     lines = pl.DataFrame({"text": text.split("\n")}).with_row_index("line", 1).with_columns(file=pl.lit(path.name))
     fields = pl.col("text").str.strip_chars().str.strip_chars_end("|").str.split("|")
-    lines = lines.with_columns(fields=fields.list.eval(pl.element().str.strip_chars()))
+    unquoted = pl.element().str.strip_chars().str.replace(r'^"(.*)"$', "$1").str.replace_all('""', '"', literal=True)
+    lines = lines.with_columns(fields=fields.list.eval(unquoted))
     lines = lines.filter(pl.col("fields").list.join("") != "")
     _refuse(lines, lines["fields"].list.len() < 3, "A record is name|arrival|time|argument|..., split by |.")
+    blank = lines["fields"].list.contains("")
+    _refuse(lines, blank, "A field of this record is empty. Fill it in, or remove the line.")
     return lines
 
 
@@ -66,7 +69,7 @@ def _input(lines: pl.DataFrame, node: Node | None, rules: Rules, symbols: Symbol
     arity = node.arity if node else width - 3
     lasting = is_fluent and width == arity + 5
     form = f"{name}|arrival|{'from|to' if lasting else 'time'}{'|value' * is_fluent}{'|argument' * arity}"
-    _refuse(lines, widths != form.count("|") + 1, f"The {'rules' if node else 'first such line'} asks for {form}.")
+    _refuse(lines, widths != form.count("|") + 1, f"The {'rules ask' if node else 'first such line asks'} for {form}.")
 
     def field(at: int) -> pl.Series:
         return lines["fields"].list.get(at)
@@ -92,7 +95,7 @@ def _input(lines: pl.DataFrame, node: Node | None, rules: Rules, symbols: Symbol
 
 def _cells(texts: pl.Series, symbols: Symbols) -> tuple[Cells, pl.DataType]:
     """Each field as the number it spells, or else as text."""
-    numeric = texts.str.contains(_NUMBER) & ~texts.str.contains(r"^[+-]?0\d")
+    numeric = texts.str.contains(f"^{NUMBER}$") & ~texts.str.contains(r"^[+-]?0\d")
     whole = numeric & ~texts.str.contains(r"[.eE]")
     long = whole & (texts.str.len_bytes() > 18)
     cells, kinds = np.empty(len(texts), np.int64), set[pl.DataType]()

@@ -58,7 +58,7 @@ ERRORS = [
     (RULE + "threshold(speedLimt, L), N > L.", "Did you mean 'speedLimit'?"),
     (RULE + "N > sqr(4).", "Did you mean 'sqrt'?"),
     (RULE + "on(X).", "Write holdsAt(on(...)=true, T)"),
-    ("initiatedAt(speeding(X)=true, T) :- happensAt(up(X), T), holdsAt(speedng(X)=true, T).", "Did you mean 'speeding'?"),
+    ("initiatedAt(speeding(X)=true, T) :- happensAt(start(speedng(X)=true), T).", "Did you mean 'speeding'?"),
     ("thresholdRange(speedLimt, 1, 2).", "Did you mean 'speedLimit'?"),
     # Arity and form
     ("initiatedAt(f(X)=true) :- happensAt(up(X), T).", "Write initiatedAt(F=V, T)"),
@@ -164,6 +164,11 @@ def test_warnings(mistake, advice):
     with pytest.warns(cerlab.CerlabWarning, match=f"line 4: .*{re.escape(advice)}") as caught:
         result = attempt(mistake)
     assert [str(warning.message) for warning in caught] == result.notes
+
+
+def test_a_rerun_warns_of_a_mistake_in_its_new_rules():
+    with pytest.warns(cerlab.CerlabWarning, match="Did you mean 'down'"):
+        attempt("").rerun(rules=RIGHT.replace("down", "dwon"))
 
 
 def test_a_syntax_error_shows_file_line_column_and_caret(tmp_path):

@@ -127,7 +127,8 @@ FLUENTS = [
     (BOTH + "findall((S,E), (member((S,E), A), S > 3), I).", "f(b) 4-"),
     ("holdsFor(f(X)=true, I) :- holdsFor(hot(X)=true, B), complement_all([B], I).", "f(a) 2-5, f(a) 10-"),
     (
-        "holdsFor(f(X,Y)=true, I) :- holdsFor(on(X)=true, A), holdsFor(on(Y)=true, B), X @< Y, intersect_all([A,B], I).",
+        "holdsFor(f(X,Y)=true, I) :- holdsFor(on(X)=true, A), holdsFor(on(Y)=true, B), X @< Y, "
+        "intersect_all([A, B], I).",
         "f(a,b) 4-7",
     ),
     ("initiatedAt(f(X)=true, T) :- happensAt(heat(X), T), holdsAt(on(Y)=true, T), X \\= Y.", "f(a) 5-"),
@@ -138,7 +139,7 @@ FLUENTS = [
     ("initiatedAt(f(X)=true, T) :- happensAt(up(X), T). terminatedAt(f(_)=true, T) :- happensAt(down(_), T).",
      "f(a) 3-7, f(b) 4-7"),
     ("initiatedAt(f(X)=true, T) :- happensAt(heat(X), T) ; happensAt(up(X), T), X = b.", "f(a) 5-, f(b) 4-"),
-    ("initiatedAt(f(X)=new, T) :- happensAt(up(X), T). fi(f(X)=new, f(X)=old, D) :- threshold(age, D). threshold(age, 6).",
+    ("initiatedAt(f(X)=new, T) :- happensAt(up(X), T). fi(f(X)=new, f(X)=old, D) :- age(D). age(6).",
      "f(a)=new 3-9, f(a)=old 9-, f(b)=new 4-10, f(b)=old 10-"),
     ("initially(f=0). initiatedAt(f=M, T) :- happensAt(up(_), T), holdsAt(f=N, T), M is N + 1.",
      "f()=0 1-3, f()=1 3-4, f()=2 4-"),
