@@ -1,7 +1,6 @@
 """A rewritten query as its user reads it."""
 
 import re
-from dataclasses import replace
 from html import escape
 from itertools import count
 from textwrap import indent
@@ -25,7 +24,7 @@ class Rewriting:
 
     def __init__(self, text: str, query: Query, tbox: TBox, names: Names, hidden_members: dict[str, Node]) -> None:
         self.original, self._names, self._members = text, names, hidden_members
-        self._query = query = replace(query, distinct=query.distinct or not query.is_grouped)
+        self._query = query = query.as_set()
         self._fresh: dict[object, str] = {}
         self._free_names = (name for number in count(1) if (name := f"?_{number}") not in text)
         self._unions: dict[int, list[tuple[str, list[str]]]] = {}

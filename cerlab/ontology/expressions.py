@@ -8,7 +8,7 @@ from rdflib import XSD, Literal
 
 from cerlab.errors import DataError
 from cerlab.ontology.relations import KINDS, Relation, Value, constant, is_bound, same_term
-from cerlab.ontology.syntax import AGGREGATES, Call, Expression
+from cerlab.ontology.syntax import AGGREGATES, Call, Expression, Part, Query, walk
 from cerlab.ontology.terms import Facet, is_variable
 
 _Binary = Callable[[pl.Expr, pl.Expr], pl.Expr]
@@ -23,7 +23,7 @@ _ORDERED = ("number", "time", "duration", "boolean", "text")
 _DATATYPES = {
     "number": "decimal double float integer int long short byte nonNegativeInteger positiveInteger negativeInteger "
     "nonPositiveInteger unsignedLong unsignedInt unsignedShort unsignedByte",
-    "time": "dateTime date",
+    "time": "dateTime dateTimeStamp date",
     "duration": "duration dayTimeDuration",
     "boolean": "boolean",
     "text": "string",
@@ -34,12 +34,20 @@ def aggregate_name(call: Call) -> str:
     return f"?.{hash(call)}"
 
 
+def reads_the_clock(query: Query) -> bool:
+    roots: list[Part | Expression] = [query.where, *query.group, *query.outputs]
+    return any(isinstance(node, Call) and node.name in _TIME_PARTS for root in roots for node in walk(root))
+
+
 def evaluate(expression: Expression, relation: Relation, zone: str | None) -> Value:
     if not isinstance(expression, Call):
         return relation.value(expression) if is_variable(expression) else constant(expression, zone)
     if (name := expression.name) in AGGREGATES:
         return relation.value(aggregate_name(expression))
     first, *others = (evaluate(argument, relation, zone) for argument in expression.arguments)
+    if name in ("=", "!=", "IN"):
+        for other in (other for other in others if len(first) == len(other) == 1 and first.keys() != other.keys()):
+            _refuse_mistyped(name, first, other)
     match name:
         case "&&" | "||":
             return {"boolean": (operator.and_ if name == "&&" else operator.or_)(truth(first), truth(others[0]))}
@@ -63,11 +71,17 @@ def evaluate(expression: Expression, relation: Relation, zone: str | None) -> Va
             second = {"number": pl.when(second["number"] != 0).then(second["number"])}
         pairs = [(left, right) for left in first for right in second if (name, left, right) in _RESULT_KINDS]
         results = [(_RESULT_KINDS[name, a, b], _ARITHMETIC[name](first[a], second[b])) for a, b in pairs]
-    if "time" in first | second and not results and first and second:
-        # The standard would give no rows and no reason.
-        kinds = " and ".join("/".join(value) for value in (first, second))
-        raise DataError(f'{name} cannot combine {kinds}. Write a time as "2024-03-01T00:00:00"^^xsd:dateTime.')
+    if not results:
+        _refuse_mistyped(name, first, second)
     return {kind: pl.coalesce(result for own, result in results if own == kind) for kind, _ in results}
+
+
+def _refuse_mistyped(name: str, first: Value, second: Value) -> None:
+    """Where a time meets text or a number, the standard would give no rows and no reason."""
+    for kind, example in ("time", '"2024-03-01T00:00:00"^^xsd:dateTime'), ("duration", '"PT5M"^^xsd:duration'):
+        if first and second and kind in first | second:
+            kinds = " and ".join("/".join(value) for value in (first, second))
+            raise DataError(f"{name} cannot combine {kinds}. Write a {kind} as {example}.")
 
 
 def _equal(left: Value, right: Value) -> pl.Expr:

@@ -10,18 +10,21 @@ from cerlab.compiled import kernel
 Integers: TypeAlias = NDArray[np.int64]
 Floats: TypeAlias = NDArray[np.float64]
 SPACINGS, _GRACE = 15, 1.5  # One missing reading is a gap; a little jitter is not.
+SETTLED = 3  # With fewer readings, it is not known whether a gap follows the first.
 _CENTURY = 3_155_760_000_000_000
 
 
 @kernel
 def expiries(times: Integers) -> Integers:
-    """How long each reading may hold, by the median of the last spacings. The first holds until the second."""
+    """How long each reading may hold, by the median of the last spacings. The first has only the next to go by."""
     until, usual = times + _CENTURY, 0
     for i in range(1, len(times)):
         first = max(0, i - SPACINGS)
         if first == 0 or times[i] - times[i - 1] != times[first] - times[first - 1]:
             usual = np.sort(np.diff(times[first : i + 1]))[(i - first - 1) // 2]
         until[i] = times[i] + int(usual * _GRACE)
+    if len(times) >= SETTLED:
+        until[0] = times[0] + int((times[2] - times[1]) * _GRACE)
     return until
 
 

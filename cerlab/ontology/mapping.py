@@ -68,13 +68,9 @@ class Validator:
         self.max_gap = None if mapping.max_gap is None else to_timedelta(mapping.max_gap, "max_gap")
         if self.max_gap is not None and self.max_gap.total_seconds() <= 0:
             raise DataError("max_gap must be longer than zero.")
+        self.strangers: set[str] = set()  # The tags and barriers in the rows that the ontology lacks.
         self.by_barrier = mapping.barrier in table.columns
-        self._barrier = None
-        if mapping.barrier is not None and not self.by_barrier:
-            if (barrier := site.names.find(mapping.barrier)) is None:
-                hint = did_you_mean(mapping.barrier, [*table.columns, *site.names.by_local_name])
-                raise DataError(f"barrier={mapping.barrier!r} is no column, nor a term of the ontology.{hint}")
-            self._barrier = barrier
+        self._barrier = None if self.by_barrier else self._named_barrier(mapping.barrier, table.columns)
         if not isinstance(mapping.signals, abc.Mapping | None):
             raise DataError('signals must be a dict, as in {"Flow_total": "flow"}.')
         self.signals = {str(name): self._resolve(name, signal) for name, signal in (mapping.signals or {}).items()}
@@ -96,6 +92,14 @@ class Validator:
             )
         self.zone: str | None = getattr(times.dtype, "time_zone", None)
 
+    def _named_barrier(self, name: str | None, columns: abc.Sequence[str] = ()) -> str | None:
+        if name is not None and self.site.individual(name) is None:
+            hint = did_you_mean(str(name), [*columns, *map(self.site.names.short, self.site.individuals)])
+            raise DataError(
+                f"The barrier {name!r} is no {'column, and no ' * bool(columns)}individual of the ontology.{hint}"
+            )
+        return None if name is None else self.site.individual(name)
+
     def _resolve(self, name: str, signal: Signal | str) -> Source:
         signal, site = signal if isinstance(signal, Signal) else Signal(signal), self.site
         term = site.names.resolve(signal.property, "property or sensor")
@@ -110,7 +114,7 @@ class Validator:
             raise DataError(f"The sensor {signal.sensor!r} does not observe {signal.property!r}.")
         if signal.unit is not None and signal.unit != (unit := site.units.get(term, signal.unit)):
             raise DataError(f"{name!r} is in {signal.unit}, and the ontology's limits are in {unit}; convert it first.")
-        barrier = site.names.resolve(signal.barrier, "barrier") if signal.barrier else self._barrier
+        barrier = self._named_barrier(signal.barrier) or self._barrier
         return Source(term, barrier or site.hosts.get(sensor or "", UNNAMED_BARRIER), sensor, sensor or str(name))
 
     def possible_sources(self) -> list[Source]:
@@ -151,7 +155,10 @@ class Validator:
         frame = to_frame(rows, "The table of readings", self.columns)
         times = self.times(frame)
         if times.count() and (times.dtype.time_zone is None) != (zone is None):  # type: ignore[attr-defined]
-            raise DataError("Some readings have a time zone and some have none; give all of them one.")
+            raise DataError(
+                "Some readings have a time zone and some have none; give all of them one, "
+                "and the time column of a watch's mapping too."
+            )
         times = times.dt.convert_time_zone(zone) if zone else times.dt.replace_time_zone(None)
         numbers = pl.int_range(self._rows, self._rows + frame.height, eager=True)
         self._rows += frame.height
@@ -181,14 +188,19 @@ class Validator:
         return readings, rejected
 
     def _source(self, name: str, barrier: object) -> tuple[Source | None, str | None]:
+        if name not in self.signals and self.mapping.signals is None:
+            if self.site.is_signal(name):
+                self.signals[name] = self._resolve(name, name)
+            else:
+                self.strangers.add(f"signal {name!r}")
         if name not in self.signals:
-            if self.mapping.signals is not None or not self.site.is_signal(name):
-                return None, "unknown signal"
-            self.signals[name] = self._resolve(name, name)
+            return None, "unknown signal"
         if not self.by_barrier:
             return self.signals[name], None
-        iri = self.site.names.find(str(barrier))
-        return (self.signals[name]._replace(barrier=iri), None) if iri else (None, f"unknown barrier {barrier!r}")
+        if iri := self.site.individual(barrier):
+            return self.signals[name]._replace(barrier=iri), None
+        self.strangers.add(f"barrier {barrier!r}")
+        return None, f"unknown barrier {barrier!r}"
 
     def _check(
         self, cells: pl.DataFrame, source: Source | None, problem: str | None

@@ -3,6 +3,7 @@
 import math
 from collections import abc
 from dataclasses import replace
+from datetime import datetime
 from decimal import Decimal
 from functools import cache, cached_property
 from numbers import Real
@@ -18,6 +19,7 @@ from cerlab.ontology.alerts import Sink
 from cerlab.ontology.axioms import AxiomReader, is_hidden
 from cerlab.ontology.episodes import Recognizer, no_episodes
 from cerlab.ontology.explain import Rewriting
+from cerlab.ontology.expressions import reads_the_clock
 from cerlab.ontology.files import WASTEWATER, read_files, signature
 from cerlab.ontology.mapping import UNNAMED_BARRIER, Mapping
 from cerlab.ontology.patterns import Patterns
@@ -44,7 +46,8 @@ class Ontology:
         self._classes, self._properties, individuals = signature(graph)
         self._classes |= BUILT_IN_CLASSES
         self._properties |= BUILT_IN_PROPERTIES
-        self._names = Names(prefixes, self._classes | self._properties | individuals | {UNNAMED_BARRIER})
+        individuals.add(UNNAMED_BARRIER)
+        self._names = Names(prefixes, self._classes | self._properties | individuals)
         self._reader = AxiomReader(graph, self._names)
         self._tbox = self._reader.tbox
         self._site = Site(graph, self._names, self._tbox, individuals)
@@ -226,9 +229,13 @@ class Ontology:
         return Watch(self, query, feed, name or _tidy(sparql), (on_alert, on_clear), hold_off, lateness)
 
     def _parse(self, sparql: str, data: Data) -> Query:
-        classes, properties, _ = signature(data, individuals=False) if isinstance(data, Graph) else (set(), set(), None)
-        individuals = None if isinstance(data, Graph) else self._names.iris
-        return parse(sparql, self._names, Known(self._classes | classes, self._properties | properties, individuals))
+        if not isinstance(data, Graph):
+            return parse(sparql, self._names, Known(self._classes, self._properties, self._names.iris))
+        classes, properties, _ = signature(data, individuals=False)
+        query = parse(sparql, self._names, Known(self._classes | classes, self._properties | properties, None))
+        if reads_the_clock(query) and any(map(_is_off_utc, data.objects())):
+            warn("A graph's times are held in UTC, so YEAR, MONTH, DAY, HOURS and MINUTES ignore their own offsets.")
+        return query
 
     def _feed(self, mappings: object) -> Feed:
         several: list[Any] = list(mappings) if isinstance(mappings, list | tuple) else [mappings]
@@ -271,6 +278,10 @@ _HIERARCHY = (RDFS.subClassOf, RDFS.subPropertyOf, RDFS.domain, RDFS.range, OWL.
 def _not_from_a_graph() -> pl.DataFrame:
     warn("Rules run on mappings only, so no episode is found among the observations of a graph.")
     return no_episodes(pl.Datetime("us", "UTC"))
+
+
+def _is_off_utc(node: object) -> bool:
+    return isinstance(node, Literal) and isinstance(node.value, datetime) and bool(node.value.utcoffset())
 
 
 def _tidy(sparql: str) -> str:

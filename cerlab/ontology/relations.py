@@ -32,6 +32,8 @@ def encode(term: object, zone: str | None) -> tuple[str, object]:
             return "observation", int(found[1]) * ROWS + int(found[2])
         kind = "episode" if str(term).startswith(EPISODE_IRI) else "iri"
         return kind, f"_:{term}" if isinstance(term, BNode) else str(term)
+    if term.datatype == XSD.dateTimeStamp:  # rdflib leaves it as text.
+        term = Literal(str(term), datatype=XSD.dateTime)
     match value := None if term.ill_typed else term.value:
         case bool():
             return "boolean", value

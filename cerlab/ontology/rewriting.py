@@ -52,6 +52,12 @@ def fold(query: Branch, tbox: TBox) -> list[Branch]:
     return kept
 
 
+def may_be_unnamed(variable: str, atoms: Iterable[Atom], tbox: TBox) -> bool:
+    """A quick test that holds at least for the deepest unnamed individual of any match."""
+    links = [role for atom in atoms if len(atom.terms) == 2 for role in atom.seen_from(variable)]
+    return any(tbox.reflexive or all(tbox.implies(g.role.inverted, link) for link in links) for g in tbox.generators)
+
+
 def _drop_unnamed(branch: Branch, tbox: TBox) -> Iterator[Branch]:
     """Let a variable be an unnamed individual: its neighbors become the one individual that implies it."""
     for leaf in dict.fromkeys(term for atom in branch.atoms for term in atom.terms):

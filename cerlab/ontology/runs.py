@@ -1,6 +1,7 @@
 """A feed of readings, and the unbroken runs of those that belong to a class.
 
-Everything here looks only backwards in time, so a feed gives the same runs however it is cut into pushes.
+Everything here looks only backwards in time, so a feed gives the same runs however it is cut into pushes. The one
+exception is a sensor's first reading, so its first few are taken in anew until their spacing is known.
 """
 
 from collections import defaultdict
@@ -15,7 +16,7 @@ from numpy.typing import NDArray
 
 from cerlab.durations import to_micros
 from cerlab.errors import warn
-from cerlab.ontology.kernels import SPACINGS
+from cerlab.ontology.kernels import SETTLED, SPACINGS
 from cerlab.ontology.mapping import Mapping, Source, Validator
 from cerlab.ontology.relations import ROWS
 from cerlab.ontology.rewriting import Branch, fold
@@ -38,6 +39,7 @@ class Feed:
         self._past: dict[Source, pl.DataFrame] = {}
         self._max_gaps: dict[Source, timedelta | None] = {}
         self._rejected: list[pl.DataFrame] = []
+        self._warned_of: set[str] = set()
 
     @property
     def rejected(self) -> pl.DataFrame:
@@ -45,26 +47,39 @@ class Feed:
         return pl.concat([pl.DataFrame(schema=schema), *self._rejected]).sort("row", "signal")
 
     def reject_late(self, rows: pl.DataFrame) -> None:
-        self._rejected += self.validators[0].split(rows, late=True)[1] if rows.height else []
+        self._reject(self.validators[0].split(rows, late=True)[1] if rows.height else [])
+
+    def _reject(self, frames: list[pl.DataFrame]) -> None:
+        self._rejected += frames
+        if len(self._rejected) > 100:  # A broken sensor adds one with every push, and a frame far outweighs its row.
+            self._rejected = [pl.concat(self._rejected, rechunk=True)]
 
     def read_tables(self, *, quietly: bool = False) -> "Feed":
         """Take in every mapping's own table."""
         tables = [validator.stamp(validator.table, self.zone) for validator in self.validators]
         self.extend(tables, pl.concat([table["|time"] for table in tables]).max())  # type: ignore[arg-type]
         valid = sum(own.frame.height for own in self.store.readings.values())
-        if sum(map(len, self._rejected)) > valid and not quietly:
-            rejected = self.rejected
-            warn(
-                f"Most readings were rejected ({rejected['reason'].mode().sort()[0]}); see Ontology.rejected(mapping)."
-            )
+        if quietly:
+            return self
+        if sum(map(len, self._rejected)) > valid:
+            commonest = self.rejected["reason"].mode().sort()[0]
+            warn(f"Most readings were rejected ({commonest}); see Ontology.rejected(mapping).")
+        else:
+            self.warn_of_strangers()
         return self
+
+    def warn_of_strangers(self) -> None:
+        """A misspelled name loses a whole sensor or barrier. Each is named once."""
+        if new := sorted({name for validator in self.validators for name in validator.strangers} - self._warned_of):
+            self._warned_of.update(new)
+            warn(f"Readings are rejected because the ontology has no {', '.join(new[:10])}{', ...' * (len(new) > 10)}.")
 
     def extend(self, tables: Sequence[pl.DataFrame], now: datetime | None) -> None:
         """Make the stamped rows of each mapping the fresh readings of `store`."""
         parts: dict[Source, list[pl.DataFrame]] = defaultdict(list)
         for validator, table in zip(self.validators, tables, strict=True):
             valid, rejected = validator.split(table)
-            self._rejected += rejected
+            self._reject(rejected)
             for source, frame in valid.items():
                 parts[source].append(frame)
                 self._max_gaps[source] = validator.max_gap
@@ -72,9 +87,8 @@ class Feed:
         for source, frames in parts.items():
             fresh = frames[0] if len(frames) == 1 else self._merged(source, frames)
             past = self._past.get(source, fresh.clear())
-            readings[source] = own = Readings(
-                frame := pl.concat([past, fresh], rechunk=True), past.height, self._max_gaps[source]
-            )
+            frame, settled = pl.concat([past, fresh], rechunk=True), past.height if past.height >= SETTLED else 0
+            readings[source] = own = Readings(frame, settled, self._max_gaps[source])
             recent = int(np.searchsorted(own.times, own.times[-1:] - to_micros(self._memory)).sum())
             self._past[source] = frame.slice(max(0, min(recent, frame.height - SPACINGS)))
         self.store, self.now = replace(self.store, readings=readings), now
@@ -128,7 +142,7 @@ class Runs:
         runs["holds"] = np.isin(keys, [] if holding is None else holding.to_numpy())
         if known is not None and not (kept := np.isin(keys, known.to_numpy())).all():
             runs = {name: column[kept] for name, column in runs.items()}
-        if source in self._runs:
+        if readings.past and source in self._runs:
             runs = {name: np.concatenate([self._runs[source][name], column]) for name, column in runs.items()}
         if len(holds := runs["holds"]):
             begins = np.flatnonzero(np.r_[True, (holds[1:] != holds[:-1]) | (runs["start"][1:] > runs["until"][:-1])])
@@ -150,9 +164,10 @@ def tabulate(named: dict[str, Runs], feed: Feed) -> pl.DataFrame:
     for name, runs in named.items():
         for source, own in runs._runs.items():
             ends = np.minimum(own["until"], np.r_[own["start"][1:], own["until"][-1]])
-            labels = {field: [text] * len(ends) for field, text in {"name": name, **source._asdict()}.items()}
-            columns: dict[str, Any] = own | labels | {"end": ends}
-            parts.append(pl.DataFrame({column: columns[column] for column in schema}, schema))
+            labels = {field: pl.lit(text) for field, text in {"name": name, **source._asdict()}.items()}
+            parts.append(
+                pl.DataFrame(own | {"end": ends}).with_columns(**labels).select(schema.keys()).cast(pl.Schema(schema))
+            )
     end = pl.col("end").cast(feed.clock)
     return pl.concat([pl.DataFrame(schema=schema), *parts]).with_columns(
         pl.col("start").cast(feed.clock), end=pl.when(end <= pl.lit(feed.now).cast(feed.clock)).then(end)

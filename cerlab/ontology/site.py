@@ -63,5 +63,9 @@ class Site:
         """Whether this names a sensor or an observable property."""
         return self.names.find(name) in self.signals
 
+    def individual(self, name: object) -> str | None:
+        """The individual of this name. A class, such as `Inlet`, is none."""
+        return iri if (iri := self.names.find(str(name))) in self.individuals else None
+
     def range_of(self, observed: str) -> tuple[float, float]:
         return self._lowest.get(observed, -inf), self._highest.get(observed, inf)

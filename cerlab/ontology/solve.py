@@ -2,9 +2,10 @@
 
 import polars as pl
 
+from cerlab.errors import warn
 from cerlab.ontology.expressions import aggregate, aggregate_name, evaluate, truth
 from cerlab.ontology.relations import Relation, to_columns, union
-from cerlab.ontology.rewriting import Branch, fold
+from cerlab.ontology.rewriting import Branch, fold, may_be_unnamed
 from cerlab.ontology.store import Store
 from cerlab.ontology.syntax import Basic, Bind, Expression, Group, Part, Query, Union, Values, in_scope
 
@@ -40,9 +41,8 @@ def answer(query: Query, store: Store) -> pl.DataFrame:
 
 def _match(part: Part, query: Query, store: Store) -> Relation:
     match part:
-        case Basic(atoms):
-            head = query.answer_variables(part)
-            return store.answers(fold(Branch(head, atoms), store.tbox), head)
+        case Basic():
+            return _basic(part, query, store)
         case Union(groups):
             return union([_match(group, query, store) for group in groups])
         case Values(variables, rows):
@@ -63,6 +63,20 @@ def _match(part: Part, query: Query, store: Store) -> Relation:
     for condition in part.filters:
         relation = _filtered(relation, condition, store)
     return relation
+
+
+def _basic(basic: Basic, query: Query, store: Store) -> Relation:
+    """The standard drops a match whose variable has no name, unless the query is a set. That must not pass unseen."""
+    named, needed = query.answer_variables(basic), query.as_set().answer_variables(basic)
+    matches = store.answers(fold(Branch(named, basic.atoms), store.tbox), named)
+    if unused := [name for name in named if name not in needed and may_be_unnamed(name, basic.atoms, store.tbox)]:
+        certain = store.answers(fold(Branch(needed, basic.atoms), store.tbox), needed)
+        if certain.frame.collect().height > matches.project(needed, distinct=True).frame.collect().height:
+            warn(
+                f"Some answers are left out because the ontology implies their {' or '.join(unused)} but gives it no "
+                "name. SELECT DISTINCT, or a blank node [] in its place, finds them too."
+            )
+    return matches
 
 
 def _optional(left: Relation, group: Group, query: Query, store: Store) -> Relation:

@@ -1,7 +1,7 @@
 """A parsed SPARQL query."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from cerlab.ontology.terms import Atom, Term, is_variable
@@ -81,6 +81,10 @@ class Query:
     @property
     def is_grouped(self) -> bool:
         return bool(self.group or self.aggregates)
+
+    def as_set(self) -> "Query":
+        """With DISTINCT, unless matches are counted."""
+        return replace(self, distinct=self.distinct or not self.is_grouped)
 
     def answer_variables(self, basic: Basic) -> tuple[str, ...]:
         """The variables of a basic pattern that must have names. The others may match unnamed individuals."""

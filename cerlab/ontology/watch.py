@@ -57,12 +57,11 @@ class Watch:
         if self._recognizer:
             self._recognizer.warn_if_blind(ahead)
         self._runs, self._waiting = Runs(feed), feed.validators[0].stamp(feed.validators[0].table.clear(), feed.zone)
-        self._matched: dict[object, tuple[str, dict[str, Any]]] = {}  # The class and answer of each episode or run.
-        self._made: dict[str, Alert] = {}  # By episode.
+        # An alert goes by the name of its first episode.
+        self._states = pl.DataFrame(schema={"episode": pl.String, "end": feed.clock, "over": pl.Boolean})
         self._current: dict[str, Alert] = {}
-        self._raised: dict[str, Alert] = {}
-        self._cleared: set[str] = set()
-        self._over: dict[str, bool] = {}
+        self._unsent: dict[str, tuple[Alert, bool]] = {}  # Each alert that has changed, and whether it is over.
+        self._sent: dict[str, bool] = {}  # Whether it has been cleared too.
         self._on_alert, self._on_clear = map(sender, sinks)
 
     @property
@@ -73,9 +72,8 @@ class Watch:
         schema |= dict.fromkeys(("severity", "recipient"), pl.String) | dict.fromkeys(
             ("evidence", "axioms"), pl.List(pl.String)
         )
-        return pl.DataFrame(
-            {name: [getattr(alert, name) for alert in self._current.values()] for name in schema}, schema
-        )
+        alerts = [self._current[episode] for episode in self._states["episode"]]
+        return pl.DataFrame({name: [getattr(alert, name) for alert in alerts] for name in schema}, schema)
 
     @property
     def rejected(self) -> pl.DataFrame:
@@ -127,29 +125,59 @@ class Watch:
             self._feed.extend([self._waiting.filter(ready)], now)
             self._waiting = self._waiting.filter(~ready)
             self._update()
+            self._feed.warn_of_strangers()
         return self._announce()
 
     def _update(self) -> None:
-        """Work out the alerts anew from the feed's fresh readings."""
-        episodes = self._episodes() if self._recognizer else self._stretches()
-        self._current, self._over = {}, {}
-        groups: dict[str, Alert] = {}
-        hold_off = pl.col("end") + self._hold_off
-        ordered = episodes.sort("detected", "episode").with_columns(
-            # Times are compared here, in UTC: Python compares two times of one zone by the wall clock.
-            joins=(pl.col("detected") < hold_off.shift().over("group")).fill_null(False),
-            over=(hold_off <= self._moment(self._feed.now)).fill_null(False),
+        """Take in the feed's fresh readings. Polars compares all episodes; Python sees only those that changed."""
+        store, episodes, answers = self._episodes() if self._recognizer else self._stretches()
+        # Times are compared here, in UTC: Python compares two times of one zone by the wall clock.
+        quiet_from, first = pl.col("end") + self._hold_off, pl.col("first")
+        states = (
+            episodes.sort("detected", "episode")
+            .with_columns(first=(pl.col("detected") >= quiet_from.shift().over("group")).fill_null(True))
+            .with_columns(number=first.cum_sum().over("group"))
+            .with_columns(pl.col("end").last().over("group", "number"))
+            .filter(first)
+            .with_columns(over=(quiet_from <= self._moment(self._feed.now)).fill_null(False))
         )
-        for row in ordered.iter_rows(named=True):
-            if row["episode"] not in self._made:
-                self._made[row["episode"]] = self._alert(row)
-            alert = replace(groups[row["group"]] if row["joins"] else self._made[row["episode"]], end=row["end"])
-            groups[row["group"]] = self._current[alert.id] = alert
-            self._over[alert.id] = row["over"]
+        before = self._states
+        self._add_alerts(states.join(before, on="episode", how="anti"), store, answers)
+        for episode in before.join(states, on="episode", how="anti")["episode"].sort():
+            self._unsent[episode] = replace(self._current.pop(episode), end=None, withdrawn=True), False
+        self._states = states.select(before.columns)
+        changed = self._states.join(before, on=before.columns, how="anti", nulls_equal=True, maintain_order="left")
+        for episode, end, over in changed.iter_rows():
+            self._current[episode] = replace(self._current[episode], end=end)
+            self._unsent[episode] = self._current[episode], over
 
-    def _alert(self, row: dict[str, Any]) -> Alert:
-        ontology, (kind, answer) = self._ontology, self._matched[row["match"]]
-        site, tbox, plant = ontology._site, ontology._tbox, ontology._site.plants.get(row["barrier"])
+    def _add_alerts(self, new: pl.DataFrame, store: Store, answers: pl.DataFrame) -> None:
+        """Make the alerts of new episodes, each with its most specific class and its first answer."""
+        if new.is_empty():
+            return
+        site, tbox, matches = self._ontology._site, self._ontology._tbox, new["match"].implode()
+        classes = {match: [kind] for match, kind in new.select("match", "kind").iter_rows()}
+        for concept in sorted(name for name in self._ontology._classes if tbox.definitions_of(name)):
+            found = members(store, concept, "observation" if self._about_readings else "episode")
+            for match in found.filter(found.is_in(matches)) if found is not None else ():
+                classes[match].append(concept)
+        new = new.with_columns(kind=pl.Series([self._most_specific(own) for own in classes.values()]))
+        if self._about_readings:
+            new = describe(new, pl.col("kind").replace(site.names.shortenings), site)
+            new = new.with_columns(evidence=pl.concat_list("line"))
+        firsts = answers.filter(pl.col("?").is_in(matches)).unique("?", keep="first")
+        by_match = {answer.pop("?"): answer for answer in firsts.iter_rows(named=True)}
+        for row in new.iter_rows(named=True):
+            self._current[row["episode"]] = self._alert(row, by_match[row["match"]])
+
+    def _most_specific(self, classes: list[str]) -> str:
+        implies = self._ontology._tbox.implies
+        asked = [own for own in classes if any(implies(own, name) for name in self._asked)] or classes
+        return min(asked, key=lambda own: sum(implies(other, own) for other in asked))
+
+    def _alert(self, row: dict[str, Any], answer: dict[str, Any]) -> Alert:
+        site, tbox, kind = self._ontology._site, self._ontology._tbox, row["kind"]
+        plant = site.plants.get(row["barrier"])
         chains = [tbox.below(asked).get(kind, ()) for asked in self._asked]
         chains += [
             (d.axiom,) for d in tbox.definitions if any(d.concept == sub for sub, _ in tbox.subconcepts.get(kind, ()))
@@ -173,45 +201,43 @@ class Watch:
     def _announce(self) -> list[Alert]:
         """An alert counts as sent only once its sink has returned, so a failure is tried again with the next push."""
         new = []
-        for id_, alert in self._current.items():
-            if id_ not in self._raised:
-                self._on_alert(raised := replace(alert, end=None))
-                new.append(self._raised.setdefault(id_, raised))
-            if self._over[id_] and id_ not in self._cleared:
+        for episode, (alert, over) in list(self._unsent.items()):
+            if alert.withdrawn and episode in self._sent:
                 self._on_clear(alert)
-                self._cleared.add(id_)
-        for id_ in sorted(self._raised.keys() - self._current.keys()):
-            self._on_clear(replace(self._raised[id_], withdrawn=True))
-            self._cleared.discard(id_)
-            warn(f"The {self._raised.pop(id_).kind} alert {id_} is withdrawn: its rules depend on what comes later.")
+                del self._sent[episode]
+                warn(f"The {alert.kind} alert {alert.id} is withdrawn: later readings show that it was wrong.")
+            if not alert.withdrawn and episode not in self._sent:
+                self._on_alert(raised := replace(alert, end=None))
+                self._sent[episode] = False
+                new.append(raised)
+            if over and not self._sent[episode]:
+                self._on_clear(alert)
+                self._sent[episode] = True
+            del self._unsent[episode]
         return new
 
-    def _episodes(self) -> pl.DataFrame:
+    def _episodes(self) -> tuple[Store, pl.DataFrame, pl.DataFrame]:
+        """The store that was asked, the episodes that answer the query, and the answers."""
         assert self._recognizer
         episodes = self._recognizer.update()
         store = replace(self._feed.store, readings={}, episodes=lambda: episodes)
         answers = self._answers(store)
-        kinds = dict(episodes.select("episode", "kind").iter_rows())
-        self._note(store, {episode: kinds[episode] for episode in answers["?"] if episode in kinds}, answers, "episode")
-        group = pl.concat_str("kind", "barrier", separator=" ")
-        return episodes.filter(pl.col("episode").is_in(answers["?"].implode())).with_columns(
-            match="episode", group=group
+        found = episodes.filter(pl.col("episode").is_in(answers["?"].implode()))
+        return (
+            store,
+            found.with_columns(match="episode", group=pl.concat_str("kind", "barrier", separator=" ")),
+            answers,
         )
 
-    def _stretches(self) -> pl.DataFrame:
-        """An unbroken run of one sensor's readings that all answer the query is an episode."""
-        feed, site = self._feed, self._ontology._site
-        answers = self._answers(feed.store)
-        for source in feed.store.readings:
+    def _stretches(self) -> tuple[Store, pl.DataFrame, pl.DataFrame]:
+        """Likewise, where an episode is an unbroken run of one sensor's readings that all answer the query."""
+        answers = self._answers(store := self._feed.store)
+        for source in store.readings:
             self._runs.add(source, answers["?"])
-        runs = self._runs.table().filter("holds")
-        self._note(feed.store, dict.fromkeys(runs["key"], OBSERVATION), answers, "observation")
-        kinds = pl.Series([site.names.short(self._matched[key][0]) for key in runs["key"]], dtype=pl.String)
         group = pl.concat_str("barrier", "property", "label", separator=" ")
-        return describe(runs, pl.lit(kinds), site).with_columns(
-            episode=group + pl.col("start").dt.epoch("us").cast(pl.String),
-            detected="start", evidence=pl.concat_list("line"), match="key", group=group,
-        )  # fmt: skip
+        episode = group + pl.col("start").dt.epoch("us").cast(pl.String)
+        runs = self._runs.table().filter("holds").with_columns(episode=episode, kind=pl.lit(OBSERVATION), group=group)
+        return store, runs.with_columns(detected="start", match="key"), answers
 
     def _answers(self, store: Store) -> pl.DataFrame:
         """The query's columns, with the key of the episode or reading that each row is about as "?"."""
@@ -221,20 +247,6 @@ class Watch:
         key = pl.coalesce(*(key for key in keys if key is not None), nothing)
         keyed = solutions.bind("??", {"number" if self._about_readings else "text": key}).where(key.is_not_null())
         return keyed.collect([*self._selected, "??"])
-
-    def _note(self, store: Store, individuals: dict[Any, str], answers: pl.DataFrame, kind: str) -> None:
-        """Find the most specific class and first answer of each new match."""
-        if not (new := {key: [own] for key, own in individuals.items() if key not in self._matched}):
-            return
-        tbox = self._ontology._tbox
-        for concept in sorted(name for name in self._ontology._classes if tbox.definitions_of(name)):
-            found = members(store, concept, kind)
-            for key in found.filter(found.is_in(list(new))) if found is not None else ():
-                new[key].append(concept)
-        for row in answers.filter(pl.col("?").is_in(list(new))).unique("?", keep="first").iter_rows(named=True):
-            classes = new[key := row.pop("?")]
-            asked = [own for own in classes if any(tbox.implies(own, name) for name in self._asked)] or classes
-            self._matched[key] = min(asked, key=lambda own: sum(tbox.implies(other, own) for other in asked)), row
 
     def _find_subjects(self, query: Query, store: Store) -> tuple[list[str], bool]:
         """The variables that stand for episodes or readings, selected ones first, and which of the two."""

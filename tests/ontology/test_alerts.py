@@ -1,6 +1,7 @@
 import json
 import random
 from contextlib import nullcontext
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import pairwise
 
@@ -212,3 +213,17 @@ def test_an_alert_that_the_future_undoes_is_withdrawn(tmp_path):
 def test_what_cannot_stand_is_refused(plant, sparql, message):
     with pytest.raises(DataError, match=message):
         plant.watch(sparql, Mapping(table(inletPh=[7])))
+
+
+@pytest.mark.filterwarnings("ignore:Rows with no valid time")
+def test_a_push_leaves_old_alerts_alone_and_packs_rejected_rows(tmp_path, monkeypatch):
+    ontology = read(tmp_path, threshold(":Acid", ":pH", "maxExclusive", 6))
+    rows = table(pH=[5, 7] * 500 + [5])
+    watch = ontology.watch("SELECT ?o { ?o a :Acid }", Mapping(rows))
+    assert len(watch.push(rows.head(1000))) == 500
+    copied = []
+    monkeypatch.setattr("cerlab.ontology.watch.replace", lambda old, **new: copied.append(old) or replace(old, **new))
+    assert len(watch.push(rows.tail(1))) == 1 and len(copied) < 10
+    for _ in range(110):
+        watch.push(rows.head(1))
+    assert watch.rejected.height == 110 and len(watch._feed._rejected) < 20

@@ -185,3 +185,29 @@ def test_high_flow_at_a_real_plant(water):
     assert (runs.height, runs["readings"].sum(), runs["high"].max()) == (10, 606, 30411.55273)
     assert water.query("SELECT ?o { ?o a :High }", mapping).height == 606
     assert water.alerts("SELECT ?o { ?o a :High }", mapping).height == 10
+
+
+def test_a_gap_after_the_first_reading_is_a_gap(water):
+    mapping = Mapping(table(pH=[5, None, None, None, 5, 5, 7]))
+    spans = [(minute(0), minute(1.5)), (minute(4), minute(6))]
+    assert water.runs("Acid", mapping).select("start", "end").rows() == spans
+    watch = water.watch(VALUES.format(":Acid"), mapping)
+    assert len(list(watch.replay("1m"))) == 2
+    assert watch.alerts.select("start", "end").rows() == spans
+
+
+def test_a_class_is_no_barrier(water):
+    with pytest.raises(DataError, match=r"'Inlet' is no column, and no individual.*Did you mean 'inlet'"):
+        water.readings(Mapping(table(pH=[5]), barrier="Inlet"))
+    with pytest.raises(DataError, match="'Inlet' is no individual"):
+        water.readings(Mapping(table(pH=[5]), {"pH": Signal("pH", barrier="Inlet")}))
+
+
+def test_a_misspelled_tag_or_barrier_is_named_once(water):
+    rows = table(tag=["pH"] * 5 + ["ph", "ph", "pH"], at=["inlet"] * 7 + ["inlett"], value=[5] * 8)
+    mapping = Mapping(rows, tag="tag", barrier="at")
+    with pytest.warns(CerlabWarning, match="has no barrier 'inlett', signal 'ph'"):
+        assert water.readings(mapping).height == 5
+    with pytest.warns(CerlabWarning) as caught:
+        list(water.watch(VALUES.format(":Acid"), mapping).replay("1m"))
+    assert [str(warning.message).rpartition(" no ")[2] for warning in caught] == ["signal 'ph'.", "barrier 'inlett'."]

@@ -4,7 +4,7 @@ from itertools import product
 import pyoxigraph
 import pytest
 
-from cerlab.errors import LimitError
+from cerlab.errors import CerlabWarning, LimitError
 from cerlab.ontology import Ontology
 from tests.needs import real_data
 from tests.ontology.builders import EX, HEADER, graph, read, requiem_queries, some
@@ -29,7 +29,9 @@ def test_unnamed_individuals_match_blank_nodes_and_unselected_variables_of_a_dis
     assert ontology.query("SELECT ?x { ?x :has [ a :Sensor ] }").height == 1
     assert ontology.query("SELECT DISTINCT ?x { ?x :has ?s . ?s a :Sensor }").height == 1
     assert ontology.query("ASK { ?s a :Sensor }").item()
-    assert ontology.query("SELECT ?x { ?x :has ?s }").height == 0
+    with pytest.warns(CerlabWarning, match=r"implies their \?s but gives it no name"):
+        assert ontology.query("SELECT ?x { ?x :has ?s }").height == 0
+    assert ontology.query("SELECT ?x { ?x :has ?s }", graph(":p :has :one , :two .")).height == 2
     assert ontology.query("SELECT DISTINCT ?x ?s { ?x :has ?s }").height == 0
 
 

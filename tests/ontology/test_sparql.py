@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 import pyoxigraph
 import pytest
 
-from cerlab.errors import DataError
+from cerlab.errors import CerlabWarning, DataError
 from cerlab.ontology import QueryError
-from tests.ontology.builders import EX, HEADER, read
+from tests.ontology.builders import EX, HEADER, graph, read
 
 DATA = """
 :a a :Tank ; :size 10 ; :name "Alpha" ; :feeds :b , :c ; :built "2020-01-01T00:00:00Z"^^xsd:dateTime ; :note 1 .
@@ -152,3 +152,19 @@ def test_faults_are_named(ontology, sparql, message):
 def test_a_time_compared_with_text_is_an_error_not_an_empty_answer(ontology):
     with pytest.raises(DataError, match="xsd:dateTime"):
         ontology.query("SELECT ?x { ?x :built ?t FILTER(?t > '2020-06-01') }")
+
+
+@pytest.mark.parametrize("test", ['?t = "2020-01-01"', '?t IN ("2020-01-01")', "?t != 5", "?t - ?t < 60"])
+def test_a_time_or_duration_against_text_or_a_number_is_refused(tmp_path, test):
+    with pytest.raises(DataError, match=r"cannot combine (time|duration) and (text|number)\. Write a"):
+        read(tmp_path, DATA).query(f"SELECT ?x {{ ?x :built ?t FILTER({test}) }}")
+
+
+def test_a_time_stamp_is_a_time(tmp_path):
+    sparql = 'SELECT ?x { ?x :built ?t FILTER(?t > "2021-01-01T00:00:00Z"^^xsd:dateTimeStamp) }'
+    assert read(tmp_path, DATA).query(sparql).item() == EX + "b"
+
+
+def test_the_hours_of_a_graph_are_said_to_be_in_utc(tmp_path):
+    with pytest.warns(CerlabWarning, match="held in UTC"):
+        assert read(tmp_path, "").query("SELECT (HOURS(?t) AS ?h) { :b :built ?t }", graph(DATA)).item() == 0
