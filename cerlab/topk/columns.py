@@ -22,6 +22,9 @@ def refuse(column: pl.Series, wrong: pl.Series, table: str, rule: str) -> None:
 def names(column: pl.Series, table: str) -> pl.Series:
     """Identifiers, as whole numbers or as text."""
     refuse(column, column.is_null(), table, "given")
+    if column.dtype.is_float() and len(column):  # pandas makes floats of whole numbers at the slightest cause.
+        refuse(column, (column % 1 != 0) | (column.abs() >= 2**53), table, "text or a whole number")
+        return column.cast(pl.Int64)
     if column.dtype.is_integer():
         fitted = column.cast(pl.Int64, strict=False)
         refuse(column, fitted.is_null(), table, "text, or a number that fits 63 bits")
@@ -72,6 +75,7 @@ class Clock:
     """Converts between one type of time column and integer ticks."""
 
     def __init__(self, dtype: pl.DataType) -> None:
+        dtype = pl.Datetime("us") if dtype == pl.Date else dtype
         if not (dtype.is_integer() or dtype.is_float() or dtype == pl.Datetime):
             raise DataError(f"time must hold timestamps or numbers, not {dtype}. cerlab.read_table parses text.")
         self.dtype: pl.DataType

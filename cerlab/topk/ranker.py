@@ -87,9 +87,16 @@ class Ranker:
         self._standing: dict[Any, tuple[list[Answer], list[tuple[Any, ...]]]] = {}
         self._rows: list[tuple[Any, ...]] = []  # not yet returned; they outlast a call that fails half way
 
-    def push(self, reads: Frame | Mapping[str, object]) -> pl.DataFrame:
-        """Take a frame of reads, or one read as a dict. A window closes when a read after its end arrives."""
-        return self._feed(pl.DataFrame([reads]) if isinstance(reads, Mapping) else reads)
+    def push(self, reads: Frame | Mapping[str, object] | list[Mapping[str, object]]) -> pl.DataFrame:
+        """Take a frame of reads, one read as a dict, or a list of such. A window closes when a later read arrives."""
+        records = [reads] if isinstance(reads, Mapping) else reads
+        if not isinstance(records, list):
+            return self._feed(records)
+        try:
+            frame = pl.DataFrame(records, infer_schema_length=None) if records else None
+        except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
+            raise DataError("push takes a frame, one read as a dict, or a list of such reads.") from error
+        return self._feed(frame)
 
     def advance(self, time: object) -> pl.DataFrame:
         """Close the windows that end at or before `time`, as when the readers are silent."""
@@ -121,7 +128,7 @@ class Ranker:
         with self._index.session(self.stats) if due else nullcontext():
             self._clock, self._step, self._window, self._latest = clock, step, window, slots[-1:]
             if checked or not self._latest:
-                self._numbered = given["entity"].dtype.is_integer()
+                self._numbered = given["entity"].dtype.is_numeric()
             strangers = self._add(checked)
             if due:
                 self._close(last)

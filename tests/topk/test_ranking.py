@@ -1,4 +1,4 @@
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import polars as pl
@@ -158,7 +158,7 @@ def test_a_feed_loses_nothing_when_a_search_fails(kitchen, monkeypatch):
         ({"time": datetime(2026, 1, 1)}, "but the reads have whole numbers"),
         ({"entity": None}, "entity must be given"),
         ({"entity": 7}, "unlike that of earlier reads"),
-        ({"primitive": 1.5}, "text or whole numbers"),
+        ({"primitive": 1.5}, "text or a whole number"),
     ],
 )
 def test_a_bad_read_is_refused_and_changes_nothing(kitchen, column, message):
@@ -185,3 +185,19 @@ def test_a_bad_read_is_refused_and_changes_nothing(kitchen, column, message):
 def test_bad_options(kitchen, option, message):
     with pytest.raises(DataError, match=message):
         topk.rank(kitchen, TEA, **OPTIONS | option)
+
+
+def test_whole_floats_are_numbers_and_dates_are_midnights(kitchen):
+    given = pl.DataFrame({"time": [date(2024, 1, 2)], "entity": 7.0, "primitive": "cup"})
+    ranks = topk.rank(kitchen, given, k=1, window="1d", step="1d")
+    assert ranks.rows() == [(datetime(2024, 1, 2), 1, 7, "tea", 0.1)] and ranks["entity"].dtype == pl.Int64
+    with pytest.raises(DataError, match="entity must be text or a whole number"):
+        topk.rank(kitchen, given.with_columns(entity=7.5), k=1, window="1d", step="1d")
+
+
+def test_push_takes_a_list_of_reads(kitchen):
+    ranker = topk.Ranker(kitchen, **OPTIONS)
+    assert ranker.push([]).is_empty()
+    assert pl.concat([ranker.push(TEA.to_dicts()), ranker.flush()]).equals(topk.rank(kitchen, TEA, **OPTIONS))
+    with pytest.raises(DataError, match="one read as a dict"):
+        ranker.push([(4, "Ada", "cup")])
