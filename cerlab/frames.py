@@ -1,6 +1,7 @@
 """The one vocabulary of the engines: Polars frames."""
 
 from collections.abc import Iterable
+from datetime import timedelta, timezone
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import polars as pl
@@ -28,7 +29,12 @@ def to_frame(frame: object, name: str, required: Iterable[str] = ()) -> pl.DataF
 
 
 def _from_pandas(frame: "pd.DataFrame", name: str) -> pl.DataFrame:
+    frame = frame.reset_index() if any(frame.index.names) else frame.copy(deep=False)
+    for column, dtype in frame.dtypes.items():
+        # Polars has no zone for a bare offset such as +05:30.
+        if isinstance(zone := getattr(dtype, "tz", None), timezone) and zone.utcoffset(None) % timedelta(hours=1):
+            frame[column] = frame[column].dt.tz_convert("UTC")
     try:
-        return pl.DataFrame(frame.reset_index() if any(frame.index.names) else frame)
-    except (TypeError, ValueError) as error:
+        return pl.DataFrame(frame)
+    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise DataError(f"{name} cannot be read as a table: {error}") from error
