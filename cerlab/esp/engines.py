@@ -1,9 +1,8 @@
 """The operators over checked tracks. The plain functions, pipelines and streams all run these."""
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -22,12 +21,7 @@ class Output(NamedTuple):
     origins: Ints  # The row of input 0 behind each output row.
 
 
-class Engine(ABC):
-    @abstractmethod
-    def apply(self, tracks: Sequence[Track]) -> Output: ...
-
-
-class Filter(Engine):
+class Filter:
     def __init__(
         self,
         *,
@@ -44,7 +38,8 @@ class Filter(Engine):
             self.limits.append(Limit(("start", 0), ("end", 0), -length(min_duration, "min_duration=")))
         if max_duration is not None:
             self.limits.append(Limit(("end", 0), ("start", 0), length(max_duration, "max_duration=")))
-        _check_possible(self.limits, 1, "The least duration is above the greatest.")
+        if not Window(self.limits, 1, Clock()).possible:
+            raise DataError("The least duration is above the greatest.")
 
     def apply(self, tracks: Sequence[Track]) -> Output:
         (track,) = tracks
@@ -72,14 +67,10 @@ class Filter(Engine):
         return text.cast(pl.String)
 
 
-class Deduplicate(Engine):
+class Deduplicate:
     def __init__(self, *, within: Span = 0, by: By = None, where: Where = None, max_rows: int = MAX_ROWS) -> None:
-        self.within, self.by, self.max_rows = (
-            length(0 if within is None else within, "within="),
-            by,
-            _row_limit(max_rows),
-        )
-        self.test = to_predicate(where)
+        self.within = length(0 if within is None else within, "within=")
+        self.by, self.test, self.max_rows = by, to_predicate(where), _row_limit(max_rows)
 
     def gap(self, clock: Clock) -> int:
         """The greatest gap between starts at which a record is still a repeat."""
@@ -97,14 +88,14 @@ class Deduplicate(Engine):
         return Output(track.frame.filter(keep), np.flatnonzero(keep))
 
 
-class Or(Engine):
+class Or:
     def apply(self, tracks: Sequence[Track]) -> Output:
         order = np.argsort(np.concatenate([track.times["start"] for track in tracks]), kind="stable")
         frames, names = [track.frame for track in tracks], [track.name for track in tracks]
         return Output(stack(frames, tracks[0].clock, names)[order], order)
 
 
-class Join(Engine):
+class Join:
     """The eight operators that look for partners; `kind` is the name of the function."""
 
     def __init__(
@@ -151,11 +142,9 @@ class Join(Engine):
         return limits
 
     def _check(self, other: int) -> None:
-        limits, inputs = (self.limits, self.inputs) if self.grouping else (for_pair(self.limits, other), 2)
-        window = _check_possible(
-            limits, inputs, f"The time limits contradict each other: input {other} can never match."
-        )
-        number = other if self.grouping else 1
+        window, number = self.window(other, Clock())
+        if not window.possible:
+            raise DataError(f"The time limits contradict each other: input {other} can never match.")
         if not window.has_upper_limit(number):
             raise DataError(f"Input {other} needs an upper time limit, such as 'start{other} <= end0'.")
         if not window.has_lower_limit(number) and not self.latest:
@@ -198,6 +187,9 @@ class Join(Engine):
         return Output(_grouped([first.frame]).with_columns(combined=combined), np.arange(len(first)))
 
 
+Engine: TypeAlias = Filter | Deduplicate | Or | Join
+
+
 def _grouped(members: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """Aligned frames as one frame of groups, which have the times of the first."""
     columns = time_columns(members[0].columns)
@@ -229,13 +221,6 @@ def _data_columns(schema: Mapping[str, object], parent: pl.Expr | None = None) -
         elif name not in times:
             columns.append(column)
     return columns
-
-
-def _check_possible(limits: Sequence[Limit], inputs: int, problem: str) -> Window:
-    window = Window(limits, inputs, Clock())
-    if not window.possible:
-        raise DataError(problem)
-    return window
 
 
 def _row_limit(max_rows: object) -> int:

@@ -47,19 +47,20 @@ def from_when(when: str, inputs: int) -> list[Limit]:
     if not isinstance(when, str):
         raise DataError("when= takes text such as 'start1 <= end0, end1 >= start0'. Expressions go in where=.")
     limits = []
-    for comparison in when.split(","):
+    for comparison in re.split(r"(?i),|\band\b", when):
         parts = re.split(r"(<=|>=|==?|<|>)", comparison.lower())
         sides = [side for part in parts[::2] if (side := _SIDE.fullmatch(part.strip()))]
-        if len(parts) != 3 or len(sides) != 2:
+        if not 2 <= len(sides) == len(parts[::2]):
             raise DataError(
                 f"Cannot read the time condition {comparison.strip()!r}. Compare two of startN, peakN and endN with "
                 "<, <=, =, >= or >, as in 'start1 <= end0 + 2s', and put commas between conditions."
             )
-        slack, sign = _offset(sides[1][3]) + -_offset(sides[0][3]), parts[1]
-        for each in range(1, inputs if "x" in (sides[0][2], sides[1][2]) else 2):
-            left, right = ((side[1], each if side[2] == "x" else int(side[2])) for side in sides)
-            if max(left[1], right[1]) >= inputs:
-                raise DataError(f"{comparison.strip()!r} names an input that is not there: they are 0 to {inputs - 1}.")
+        if any(side[2] != "x" and int(side[2]) >= inputs for side in sides):
+            raise DataError(f"{comparison.strip()!r} names an input that is not there: they are 0 to {inputs - 1}.")
+        others = range(1, inputs if any(side[2] == "x" for side in sides) else 2)
+        for (pair, sign), each in itertools.product(zip(itertools.pairwise(sides), parts[1::2], strict=True), others):
+            left, right = ((side[1], each if side[2] == "x" else int(side[2])) for side in pair)
+            slack = _offset(pair[1][3]) + -_offset(pair[0][3])
             if ">" not in sign:
                 limits.append(Limit(left, right, slack, strict=sign == "<"))
             if "<" not in sign:

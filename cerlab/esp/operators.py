@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any, TypedDict, Unpack
+from typing import Any, Never, TypedDict, Unpack
 
 import polars as pl
 
@@ -28,38 +28,39 @@ class Options(TypedDict, total=False):
 
 def filter(
     track: Frame,
-    *,
     where: Where = None,
+    *,
     equals: str | None = None,
     contains: str | None = None,
     column: str | None = None,
     min_duration: Span | None = None,
     max_duration: Span | None = None,
+    **unknown: Never,
 ) -> pl.DataFrame:
     """The records that meet every given condition; a duration equal to a limit passes.
 
     `equals` and `contains` test `column`: by default the one called `text`, or the only text column.
     """
-    text = {"equals": equals, "contains": contains, "column": column}
+    text = {"equals": equals, "contains": contains, "column": column, **unknown}
     return _run("filter", [track], {"where": where, "min_duration": min_duration, "max_duration": max_duration} | text)
 
 
 def deduplicate(
-    track: Frame, *, within: Span = 0, by: By = None, where: Where = None, max_rows: int = MAX_ROWS
+    track: Frame, *, within: Span = 0, by: By = None, where: Where = None, max_rows: int = MAX_ROWS, **unknown: Never
 ) -> pl.DataFrame:
     """The track without each record that starts with an identical kept one, or less than `within` after it.
 
     Identical records agree on the columns `by`: by default all but the times, while `by=[]` makes all records alike.
     `where` judges the kept `record0` and the new `record1`, alone or together with `by`.
     """
-    return _run("deduplicate", [track], {"within": within, "by": by, "where": where, "max_rows": max_rows})
+    return _run("deduplicate", [track], {"within": within, "by": by, "where": where, "max_rows": max_rows, **unknown})
 
 
-def or_(*tracks: Frame, names: Sequence[str] | None = None) -> pl.DataFrame:
+def or_(*tracks: Frame, names: Sequence[str] | None = None, **unknown: Never) -> pl.DataFrame:
     """All records of all tracks. The new column `track` gives each one's source, from `names` or as "input0"..."""
     if names is not None and (isinstance(names, str) or len(names) != len(tracks)):
         raise DataError(f"names= needs a list of {len(tracks)} names, one for each track.")
-    return _run("or_", tracks, {}, [str(name) for name in names or ()])
+    return _run("or_", tracks, unknown, [str(name) for name in names or ()])
 
 
 def and_(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:

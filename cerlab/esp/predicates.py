@@ -1,32 +1,26 @@
 """`where=`: a Polars expression or a Lua script as a test of many groups at once."""
 
 from collections.abc import Sequence
-from typing import Protocol, TypeAlias
+from typing import TypeAlias
 
 import polars as pl
 
 from cerlab.errors import DataError
 from cerlab.esp.clock import Ints, Mask
-from cerlab.esp.lua import Lua
+from cerlab.esp.lua import Lua, Script
 from cerlab.esp.track import Track, explained
 
 Where: TypeAlias = pl.Expr | Lua | None
 
 
-class Predicate(Protocol):
-    allowance: float  # Candidates that it may test for each row of the output limit.
-
-    def __call__(self, tracks: Sequence[Track], rows: Sequence[Ints], *, dropping: bool = False) -> Mask:
-        """Whether each group passes. With `dropping`, pairs that hold an earlier pass's second row may be skipped."""
-
-
 class Expression:
-    allowance = 10.0
+    allowance = 10.0  # Candidates that it may test for each row of the output limit.
 
     def __init__(self, expression: pl.Expr) -> None:
         self.expression = expression
 
     def __call__(self, tracks: Sequence[Track], rows: Sequence[Ints], *, dropping: bool = False) -> Mask:
+        """Whether each group passes. With `dropping`, pairs that hold an earlier pass's second row may be skipped."""
         records = {f"record{n}": track.frame[rows[n]].to_struct() for n, track in enumerate(tracks)}
         if len(tracks) == 1:
             frame, columns = tracks[0].frame[rows[0]], ", ".join(tracks[0].frame.columns)
@@ -36,9 +30,22 @@ class Expression:
             columns = "; ".join(f"record{n} with {', '.join(track.frame.columns)}" for n, track in enumerate(tracks))
         with explained(f"where= sees {columns} (reach inside a record with esp.field('record0.name')), and fails"):
             passed = frame.with_columns(passed=self.expression)["passed"]
+            # Candidates are tested in batches, so a mean or a shift over them would give arbitrary answers.
+            if len(tracks) > 1 and not self._is_row_by_row(frame, passed):
+                raise DataError("where= must judge each match alone. Put a mean, rank or shift in a column beforehand.")
         if passed.dtype not in (pl.Boolean, pl.Null):
             raise DataError(f"where= must give true or false, not {passed.dtype}.")
         return passed.cast(pl.Boolean).fill_null(False).to_numpy()
+
+    def _is_row_by_row(self, frame: pl.DataFrame, passed: pl.Series) -> bool:
+        """Polars also doubts harmless expressions, such as `is_in` a series, so those are tried on single rows."""
+        rows = range(0, len(frame), len(frame) // 20 + 1)
+        return self.expression.meta.is_row_separable(schema=frame.schema) or all(
+            frame[row].with_columns(passed=self.expression)["passed"][0] == passed[row] for row in rows
+        )
+
+
+Predicate: TypeAlias = Expression | Script
 
 
 def to_predicate(where: object) -> Predicate | None:

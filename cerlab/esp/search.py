@@ -60,9 +60,7 @@ class Index:
             leaves = 1 << len(order).bit_length()
             tree = np.zeros((len(moments), 2, 2 * leaves), np.int64)
             for (least, most), moment in zip(tree, moments, strict=True):
-                least[leaves : leaves + len(order)] = most[leaves : leaves + len(order)] = self.track.times[moment][
-                    order
-                ]
+                least[leaves:][: len(order)] = most[leaves:][: len(order)] = self.track.times[moment][order]
                 for width in (leaves >> level for level in range(leaves.bit_length() - 1)):
                     left, right = slice(width, 2 * width, 2), slice(width + 1, 2 * width, 2)
                     least[width // 2 : width] = np.minimum(least[left], least[right])

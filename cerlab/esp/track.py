@@ -173,4 +173,6 @@ def explained(what: str) -> Iterator[None]:
     try:
         yield
     except pl.exceptions.PolarsError as error:
-        raise DataError(f"{what}: {str(error).strip().splitlines()[0]}") from error
+        problem = str(error).strip().splitlines()[0]
+        missing = isinstance(error, pl.exceptions.StructFieldNotFoundError)
+        raise DataError(f"{what}: {f'there is no field {problem!r}' if missing else problem}") from error

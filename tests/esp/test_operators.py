@@ -192,3 +192,25 @@ def test_ties_keep_their_order_however_far_apart_the_times_lie():
     times = [2**62, 1, -(2**62), 0, 1, 2**62 - 1, 0] * 10
     ordered = esp.filter(pl.DataFrame({"time": times}).with_row_index())
     assert ordered.rows() == sorted(enumerate(times), key=lambda row: row[1])
+
+
+@pytest.mark.parametrize("when", ["start0 <= start1 <= start0 + 2s", "start1 >= start0 and startX <= start0 + 2s"])
+def test_conditions_may_be_chained(when):
+    assert esp.and_(A, B, when=when).equals(esp.and_then(A, B, within="2s"))
+
+
+def test_where_judges_each_match_alone():
+    numbers = pl.DataFrame({"time": range(5), "n": range(5)})
+    n = esp.field("record1.n")
+    with pytest.raises(DataError, match="each match alone"):
+        esp.and_any(numbers, numbers, where=n > n.mean())
+    with pytest.raises(DataError, match="no field 'start'"):
+        esp.and_any(numbers, numbers, where=esp.field("record1.start") > 0)
+    assert esp.and_any(numbers, numbers, where=n.is_in(pl.Series([1, 3]).implode()))["n"].to_list() == [1, 3]
+    assert esp.filter(numbers, pl.col("n") > pl.col("n").mean())["n"].to_list() == [3, 4]
+
+
+@pytest.mark.parametrize("operator", [esp.filter, esp.deduplicate, esp.or_])
+def test_an_option_of_another_operator(operator):
+    with pytest.raises(DataError, match="has no option 'when'"):
+        operator(A, when="end0 > start0")
