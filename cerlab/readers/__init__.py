@@ -15,7 +15,7 @@ from cerlab.readers.names import find, lacks
 from cerlab.readers.positions import read_position
 from cerlab.readers.report import LoadReport, load_report
 from cerlab.readers.sheet import ROW, Hints, Sheet
-from cerlab.readers.times import read_end, read_time
+from cerlab.readers.times import read_moment, read_time
 
 __all__ = ["LoadReport", "load_report", "read_gps", "read_places", "read_rfid", "read_table"]
 
@@ -25,11 +25,11 @@ _RFID = ["tag", "reader", "antenna", "rssi"]
 def read_table(path: object, **hints: Any) -> pl.DataFrame:
     """Any timed table: `time`, then the other columns under their own names, in the file's row order.
 
+    A table of intervals, whose times are called `start` and `end`, keeps those names and its order of columns.
     With `time=False`, a table that has no times.
     """
-    checked = Hints.check(hints, [])
-    sheets = load_sheets(path, checked, _to_table)
-    return finished(joined(sheets, [] if checked.time is False else ["time"]), sheets)
+    sheets = load_sheets(path, Hints.check(hints, []), _to_table)
+    return finished(joined(sheets, ["time"] if "time" in sheets[0].decisions else []), sheets)
 
 
 def read_gps(path: object, **hints: Any) -> pl.DataFrame:
@@ -61,13 +61,15 @@ def read_rfid(path: object, **hints: Any) -> pl.DataFrame:
 
 
 def _to_table(sheet: Sheet) -> None:
-    timed = sheet.hints.time is not False
-    if timed:
-        read_time(sheet)
-        read_end(sheet)
-    else:
+    if sheet.hints.time is False:
         set_aside_total(sheet)
-    type_columns(sheet, ["time"] if timed else [])
+        return type_columns(sheet, [])
+    sources = read_time(sheet)
+    read_moment(sheet, "peak")
+    if read_moment(sheet, "end") and not sheet.hints.time and [name.lower() for name in sources] == ["start"]:
+        sheet.put("start", sheet.frame["time"], "time")
+        sheet.decisions["start"] = sheet.decisions.pop("time")
+    type_columns(sheet, [name for name in ("time", "start", "peak", "end") if name in sheet.decisions])
 
 
 def _to_places(sheet: Sheet) -> None:

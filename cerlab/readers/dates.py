@@ -59,7 +59,7 @@ def _dates(sheet: Sheet, parts: pl.DataFrame, text: pl.Series) -> pl.Series:
     ).to_series()
     ymd, dmy, mdy = _date(first, second, third), _date(year, second, first), _date(year, first, second)
     undecided = (~year_first & ~month_first & ~month_second).fill_null(False)
-    day_first = sheet.hints.day_first
+    day_first = sheet.day_first if sheet.hints.day_first is None else sheet.hints.day_first
     if day_first is None and undecided.any():
         only_dmy, only_mdy = (
             undecided & dmy.is_not_null() & mdy.is_null(),

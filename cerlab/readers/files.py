@@ -14,7 +14,7 @@ from cerlab.readers.layout import column_names, find_layout, without_blank_rows
 from cerlab.readers.records import read_gpx, read_json, read_nmea
 from cerlab.readers.sheet import MAX_CELLS, MAX_COLUMNS, ROW, Hints, Sheet
 
-MAX_BYTES = 2_000_000_000  # of one load
+MAX_BYTES = 3_000_000_000  # of one load
 MAX_PARSED_BYTES = 200_000_000  # of a JSON, GPX or NMEA file, which takes many times its size in memory
 MAX_WORKBOOK_CELLS = 30_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000

@@ -16,6 +16,7 @@ _KMH = {"km/h": 1.0, "mph": 1.609344, "knots": 1.852, "m/s": 3.6}
 _TOLERANCE = {"km/h": 1.25, "mph": 1.06, "knots": 1.06, "m/s": 1.25}
 _FUEL = {"l": 1.0, "gal": 3.785411784, "%": 0.01, "share": 1.0}
 _KM_PER_DEGREE = 111.195
+_SAMPLE = 100_000  # The fixes that the checks on movement look at.
 
 
 def to_fixes(sheet: Sheet) -> None:
@@ -32,12 +33,18 @@ def to_fixes(sheet: Sheet) -> None:
     sheet.frame, repeated = in_order(sheet.frame)
     _check_repeats(sheet, repeated)
     sheet.set_aside(repeated, "repeats a vehicle and time")
-    stretches = _stretches(sheet)
+    if sheet.decisions["vehicle"].startswith("no column") and "vehicle" not in sheet.hints.columns:
+        _check_one_vehicle(sheet)
     if speed := find(sheet, "speed", lambda name: holds_numbers(sheet, name)):
-        _read_speed(sheet, speed, stretches)
+        _read_speed(sheet, speed)
     if heading := find(sheet, "heading", lambda name: holds_numbers(sheet, name) and _is_angle(sheet, name)):
         values = numbers(sheet, heading) * (180 / math.pi if stated_unit(sheet, heading) == "rad" else 1)
-        sheet.put("heading_deg", values % 360 if (values < 0).any() else values, heading)
+        if not values.is_between(0, 360).all():
+            # Interpolated headings run into a second turn. Beyond it lie codes for "unknown"; that of AIS is 511.
+            unknown = ((values.abs() > 720) | (values == 511)).fill_null(False)
+            sheet.record_cells(heading, unknown, "an angle")
+            values = values.set(unknown, None) % 360
+        sheet.put("heading_deg", values, heading)
     if fuel := find(
         sheet, "fuel", lambda name: holds_numbers(sheet, name) and "/" not in (stated_unit(sheet, name) or "")
     ):
@@ -104,36 +111,45 @@ def _check_repeats(sheet: Sheet, repeated: pl.Series) -> None:
             )
 
 
-def _stretches(sheet: Sheet) -> pl.DataFrame:
-    """The first fixes with the hours and kilometers since the one before, numbered by stretches of half a minute."""
+def _steps(fixes: pl.DataFrame, by: str) -> pl.DataFrame:
+    """The hours and kilometers since the fix before, numbered by stretches of half a minute."""
     north, east = pl.col("lat").diff(), ((pl.col("lon").diff() + 180) % 360 - 180) * pl.col("lat").radians().cos()
-    steps = sheet.frame.head(100_000).select(
-        stretch=pl.struct("vehicle", pl.col("time").dt.truncate("30s")).rle_id(),
-        hours=pl.when(pl.col("vehicle") == pl.col("vehicle").shift()).then(
-            pl.col("time").diff().dt.total_microseconds() / 3.6e9
-        ),
+    hours = pl.col("time").diff().dt.total_microseconds() / 3.6e9
+    return fixes.select(
+        stretch=pl.struct(by, pl.col("time").dt.truncate("30s")).rle_id(),
+        hours=pl.when(pl.col(by) == pl.col(by).shift()).then(hours),
         km=(north**2 + east**2).sqrt() * _KM_PER_DEGREE,
     )
-    too_fast = steps["km"] > 1500 * steps["hours"]
-    if (
-        sheet.decisions["vehicle"].startswith("no column")
-        and "vehicle" not in sheet.hints.columns
-        and too_fast.sum() > max(2, len(too_fast) / 5)
-    ):
+
+
+def _check_one_vehicle(sheet: Sheet) -> None:
+    """Vehicles taken for one jump about. Slower jumps could be a flight, unless a column explains them."""
+    fixes = sheet.frame.head(_SAMPLE)
+
+    def jumps(by: str, kmh: int) -> int:
+        steps = _steps(fixes.sort(by, maintain_order=True), by)
+        return int((steps["km"] > kmh * steps["hours"]).sum())
+
+    many, column = max(2, fixes.height / 5), None
+    if (fast := jumps("vehicle", 250)) > many:
+        flat = [name for name in sheet.columns if name not in COLUMNS and not fixes[name].dtype.is_nested()]
+        labels = [name for name in flat if not fixes[name].has_nulls() and 3 * fixes[name].n_unique() <= fixes.height]
+        column = next((name for name in labels if 20 * jumps(name, 250) < fast), None)
+    if column or jumps("vehicle", 1500) > many:
         raise sheet.error(
-            "the positions jump like those of several vehicles. Name their column with vehicle=, or give vehicle=False."
+            "the positions jump like those of several vehicles. "
+            f"Name their column with vehicle={repr(column) if column else ''}, or give vehicle=False."
         )
-    return steps
 
 
-def _read_speed(sheet: Sheet, name: str, steps: pl.DataFrame) -> None:
+def _read_speed(sheet: Sheet, name: str) -> None:
     values = numbers(sheet, name)
     if len(values) and not values.count():
         raise sheet.error(f"{name!r} holds no speeds in one unit. Give speed= for another column, or speed=False.")
     if (negative := values < 0).any():
         sheet.say(f"{negative.sum():,} negative speed(s) read as unknown, such as {sheet.example(values, negative)}.")
         values = values.set(negative.fill_null(False), None)
-    ratio, evidence = _ratio(steps, values.head(steps.height))
+    ratio, evidence = _ratio(sheet.frame.head(_SAMPLE), values.head(_SAMPLE))
     shown = next(
         (unit for unit in _KMH if ratio and abs(math.log(ratio / _KMH[unit])) < math.log(_TOLERANCE[unit])), None
     )
@@ -162,12 +178,12 @@ def _read_speed(sheet: Sheet, name: str, steps: pl.DataFrame) -> None:
     sheet.units["speed_kmh"] = "km/h"
 
 
-def _ratio(steps: pl.DataFrame, speeds: pl.Series) -> tuple[float | None, int]:
+def _ratio(fixes: pl.DataFrame, speeds: pl.Series) -> tuple[float | None, int]:
     """The usual ratio of the distance covered to the distance that the speeds claim, and how many stretches show it.
 
     Whole stretches are compared because some receivers repeat a position for many seconds.
     """
-    steps = steps.with_columns(claimed=(speeds + speeds.shift()) / 2 * steps["hours"])
+    steps = _steps(fixes, "vehicle").with_columns(claimed=(speeds + speeds.shift()) / 2 * pl.col("hours"))
     stretches = steps.filter(pl.col("hours") <= 5 / 60, pl.col("claimed").is_not_null()).group_by("stretch").sum()
     moving = stretches.filter(pl.col("km") > 5 * pl.col("hours"), pl.col("km") > 0.01, pl.col("claimed") > 0)
     return (moving.select((pl.col("km") / pl.col("claimed")).median()).item(), moving.height)

@@ -1,19 +1,22 @@
 """What every reader does: open each file, give its cells their meaning, join the files, and report."""
 
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+from tqdm import tqdm
 
 from cerlab.errors import CerlabWarning, DataError
 from cerlab.frames import to_frame
 from cerlab.readers.dates import DayOrderError
 from cerlab.readers.files import paths_of, read_file
+from cerlab.readers.names import unit_named
 from cerlab.readers.report import remember
-from cerlab.readers.sheet import ROW, Hints, Sheet
+from cerlab.readers.sheet import ROW, Hints, Sheet, unused
 
 Meaning = Callable[[Sheet], None]
 LONG_LOAD_BYTES = 20_000_000
@@ -21,12 +24,13 @@ LONG_LOAD_BYTES = 20_000_000
 
 def load_sheets(source: object, hints: Hints, meaning: Meaning, places: bool = False) -> list[Sheet]:
     """One sheet for each file. Each is judged alone, as files with one header can differ in their units."""
-    if hasattr(source, "columns" if not isinstance(source, pl.LazyFrame) else "collect"):
+    if isinstance(source, pl.LazyFrame) or hasattr(source, "columns"):
+        if type(getattr(source, "index", None)).__name__ == "DatetimeIndex":  # pandas keeps times there, unnamed.
+            table: Any = source
+            source = table.rename_axis(unused(table.index.name or "index", list(table.columns)))
         sheet = Sheet("the frame", "vehicle", hints, to_frame(source, "the frame").with_row_index(ROW, 1), typed=True)
         sheet.decisions["format"] = "frame"
         return [_guarded(sheet, meaning)]
-    from tqdm import tqdm
-
     paths = paths_of(source)
     stems = Counter(path.stem for path in paths)
     sizes = {path: path.stat().st_size for path in paths}
@@ -69,13 +73,11 @@ def _guarded(sheet: Sheet, step: Meaning) -> Sheet:
 def joined(sheets: list[Sheet], first: list[str]) -> pl.DataFrame:
     """The sheets' rows in one frame, which begins with those of the columns `first` that it has."""
     frames = [sheet.frame for sheet in sheets if sheet.frame.height] or [sheets[0].frame]
-    if len(frames) > 1 and "time" in first:
-        kinds = {_time_kind(sheet.frame["time"].dtype): sheet.name for sheet in sheets if sheet.frame.height}
-        if len(kinds) > 1:
-            found = ", but ".join(f"{name} has {kind}" for kind, name in kinds.items())
-            raise DataError(f"The files' times cannot be joined: {found}. Give zone= or time_unit=.")
-        if len({frame["time"].dtype for frame in frames}) > 1:
-            frames = [frame.with_columns(pl.col("time").dt.convert_time_zone("UTC")) for frame in frames]
+    _check_alike([sheet for sheet in sheets if sheet.frame.height])
+    zoned = pl.selectors.datetime(time_zone="*")
+    types = {item for frame in frames for item in frame.select(zoned).schema.items()}
+    if len(types) > len(dict(types)):
+        frames = [frame.with_columns(zoned.dt.convert_time_zone("UTC")) for frame in frames]
     spellings: dict[str, str] = {}
     for at, frame in enumerate(frames):
         # One column may be spelled in another letter case in each file.
@@ -89,8 +91,23 @@ def joined(sheets: list[Sheet], first: list[str]) -> pl.DataFrame:
     return pl.DataFrame(frame[name] for name in [*order, *(name for name in frame.columns if name not in order)])
 
 
-def _time_kind(dtype: pl.DataType) -> str:
-    return "plain numbers" if not isinstance(dtype, pl.Datetime) else "a zone" if dtype.time_zone else "no zone"
+def _check_alike(sheets: list[Sheet]) -> None:
+    """One column cannot hold two kinds of time, or two units."""
+    seen: dict[str, dict[str, str]] = defaultdict(dict)
+    for sheet in sheets:
+        for name in {"time", "start"}.intersection(sheet.decisions):
+            dtype = sheet.frame[name].dtype
+            kind = "plain numbers" if not isinstance(dtype, pl.Datetime) else "a zone" if dtype.time_zone else "no zone"
+            seen["times"][kind if name == "time" else f"intervals with {kind}"] = sheet.name
+        for name in sheet.units.keys() & sheet.columns:
+            seen[f"columns {name.casefold()!r}"][unit_named(sheet.units[name]) or sheet.units[name].lower()] = (
+                sheet.name
+            )
+    for what, kinds in seen.items():
+        if len(kinds) > 1:
+            found = ", but ".join(f"{name} has {kind}" for kind, name in kinds.items())
+            fix = "Give zone=, time_unit= or time=." if what == "times" else "Read them apart, and convert one."
+            raise DataError(f"The files' {what} cannot be joined: {found}. {fix}")
 
 
 def finished(frame: pl.DataFrame, sheets: list[Sheet]) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 
 from cerlab.errors import did_you_mean
 from cerlab.readers.sheet import Sheet
@@ -11,7 +12,14 @@ from cerlab.readers.sheet import Sheet
 _USUAL = {
     "time": "time timestamp datetime eventtime fixtime recordedat date ts t utc epoch unix unixtime zeit zeitstempel "
     "datum uhrzeit heure fecha hora firstseen start starttime begin",
+    "peak": "peak peaktime",
     "end": "end endtime stop stoptime finish",
+    "year": "year yr yyyy jahr",
+    "month": "month mo monat",
+    "day": "day dy dd tag",
+    "hour": "hour hr hh stunde",
+    "minute": "minute min mn",
+    "second": "second sec sekunde",
     "vehicle": "vehicle veh vin plate licenseplate licenceplate numberplate registration car truck bus van taxi cab "
     "fahrzeug kennzeichen vehicule vehiculo mmsi device imei tracker unit asset sensor driver user entity object "
     "drive track trajectory traj trip id",
@@ -27,6 +35,7 @@ _USUAL = {
 }
 _PREFIXES = {"gps", "gnss", "obd", "vehicle", "position", "pos", "location", "geo", "coord", "coords", "decimal"}
 _ENDINGS = {"id", "no", "nr", "number", "name", "ref", "raw", "gps", "utc", "gmt", "local", "wgs", "wgs84", "dd", "in"}
+_ENDINGS |= {"e6", "e7"}  # Degrees as whole millionths or ten-millionths.
 _ID_WORDS = {"id", "ids", "code", "zip", "postcode", "plz", "serial", "phone", "tel", "route", "number", "nr"}
 _ID_WORDS |= {"vehicle", "plate", "imei", "vin", "device", "tag", "epc", "uid", "tid", "idhex", "rfid", "reader"}
 
@@ -80,6 +89,7 @@ def stated_unit(sheet: Sheet, name: str) -> str | None:
     return next(filter(None, (unit_named("".join(parts[at:])) for at in range(len(parts)))), None)
 
 
+@lru_cache(maxsize=10_000)
 def rank(name: str, role: str) -> tuple[int, int] | None:
     """How well `name` fits `role`: lower is better, None is not at all."""
     usual, fits = _USUAL[role].split(), []

@@ -35,12 +35,9 @@ def read_position(sheet: Sheet) -> None:
     sheet.put("lon", wrapped)
     sheet.decisions["position"] = sheet.decisions.pop("lat")
     del sheet.decisions["lon"]
-    reasons = {"no position": ~known, "at 0,0": at_zero, "out of range": outside}
-    kept = pl.repeat(True, len(known), eager=True)
-    for reason, where in reasons.items():
-        if where.any():
-            sheet.set_aside(where.filter(kept), reason)
-            kept &= ~where.fill_null(False)
+    sheet.set_aside(~known, "no position")
+    sheet.set_aside(at_zero.filter(known), "at 0,0")
+    sheet.set_aside(outside.filter(known & ~at_zero), "out of range")
 
 
 def _coordinates(sheet: Sheet) -> tuple[pl.Series, pl.Series, list[str]]:
@@ -109,7 +106,7 @@ def _degrees(sheet: Sheet, name: str, letters: str) -> tuple[pl.Series, list[str
         exact = parts[:, 0] + (whole + minutes / 60 + seconds.fill_null(0) / 3600).cast(pl.String)
         values = numbers(sheet, name, exact.fill_null(text))
     else:
-        values = numbers(sheet, name)
+        values = numbers(sheet, name) / {"e6": 1e6, "e7": 1e7}.get("".join(words(name)[-1:]), 1)
     for beside in sheet.columns[sheet.columns.index(name) + 1 :][:1]:
         cells = sheet.frame[beside]
         if cells.dtype == pl.String and cells.count() and text_of(cells).is_in(list(letters)).all():

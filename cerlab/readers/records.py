@@ -34,12 +34,10 @@ def read_json(sheet: Sheet, text: str) -> None:
     try:
         if isinstance(document, dict) and "epcisBody" in document:
             return _read_epcis(sheet, document["epcisBody"])
-        records, shared = _records(document)
-        if records and "eventTime" in records[0] and any(key in records[0] for key in _EPC_LISTS):
+        records = _records(sheet, document)
+        if any(map(_is_event, records[:100])):
             return _read_epcis(sheet, {"eventList": records})
-        # What a file says once of all its records matters only if it tells whose they are.
-        shared = {key: value for key, value in _flat(shared) if is_id(key) or rank(key, "vehicle")}
-        _fill(sheet, [shared | dict(_flat(row)) for record in records for row in _rows(sheet, record)])
+        _fill(sheet, [dict(_flat(row)) for record in records for row in _rows(sheet, record)])
     except (AttributeError, KeyError, TypeError, IndexError, ValueError):
         raise sheet.error("the JSON holds no list of records, GeoJSON features or EPCIS events.") from None
 
@@ -57,41 +55,99 @@ def _json_lines(sheet: Sheet, text: str) -> list[Any]:
     return records
 
 
-def _records(document: Any) -> tuple[list[Record], Record]:
-    """The records in a document, and what it says of them all."""
+def _is_event(record: Record) -> bool:
+    return "eventTime" in record and any(key in record for key in (*_EPC_LISTS, *_QUANTITY_LISTS))
+
+
+def _records(sheet: Sheet, document: Any) -> list[Record]:
+    """The records in a document, however deep it holds them."""
     if isinstance(document, list):
-        return document, {}
+        return [row for record in document for row in (_unwrapped(sheet, record) if _wraps(record) else [record])]
+    if _is_event(document) or document.get("type") == "Feature":
+        return [document]
     if "features" in document:
-        return document["features"], document.get("properties") or {}
+        shared = _owner(document.get("properties") or {})
+        return [item | {"properties": shared | (item.get("properties") or {})} for item in document["features"]]
     if {"columns", "data"} <= document.keys():
-        return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]], {}
-    lists = [value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
-    if lists:
-        return max(lists, key=len), {key: value for key, value in document.items() if not isinstance(value, list)}
-    if document and all(isinstance(value, list | dict) for value in document.values()):
-        columns = [value.values() if isinstance(value, dict) else value for value in document.values()]
-        return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)], {}
-    return [document], {}
+        return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
+    if any(_is_table(value) for value in document.values()):
+        return _unwrapped(sheet, document)
+    if document and all(isinstance(value, list) for value in document.values()):
+        return [dict(zip(document, row, strict=True)) for row in zip(*document.values(), strict=True)]
+    if not document or not all(isinstance(value, dict) for value in document.values()):
+        return [document]
+    # Columns keyed by row, as pandas writes them, or records under their keys. Rows have numbers or dates for keys.
+    first = next(iter(document.values()))
+    if all(key[:1].isdigit() for key in first):
+        document = {key: {name: column.get(key) for name, column in document.items()} for key in first}
+    numbered = list(document) == [str(number) for number in range(len(document))]
+    return [record if numbered else {"key": key} | record for key, record in document.items()]
+
+
+def _is_table(value: Any) -> bool:
+    """Whether the value is a list of records or a set of timed columns, or holds one."""
+    if isinstance(value, dict):
+        return any(_is_table(part) or (isinstance(part, list) and rank(key, "time")) for key, part in value.items())
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _wraps(record: Record) -> bool:
+    """Whether the record is one like {"vehicle": 7, "points": [...]}, whose points have the times and positions."""
+    lists = [value for value in record.values() if type(value) is list and _is_table(value)]
+    fixes = any(_has(value[0], "time") and _has(value[0], "lat") for value in lists)
+    return fixes and not _has(record, "lat")
+
+
+def _has(record: Record, role: str) -> bool:
+    return any(rank(key, role) for key, _ in _flat(record))
+
+
+def _unwrapped(sheet: Sheet, document: Record) -> list[Record]:
+    """The document's longest table, if possible of times or places. Others of its kind join it, their keys as `id`."""
+    tables = {key: rows for key, value in document.items() if _is_table(value) and (rows := _records(sheet, value))}
+    longest = max(tables.values(), key=lambda rows: (_has(rows[0], "time") or _has(rows[0], "lat"), len(rows)))
+    alike = [key for key, rows in tables.items() if 2 * len(rows[0].keys() & longest[0]) > len(longest[0])]
+    if others := [key for key in tables if key not in (*alike, "schema")]:
+        sheet.say(f"read the list {alike[0]!r}, and not {', '.join(map(repr, others))}.")
+    shared = _owner({key: value for key, value in document.items() if key not in tables})
+    return [shared | ({"id": key} if len(alike) > 1 else {}) | row for key in alike for row in tables[key]]
+
+
+def _owner(shared: Record) -> Record:
+    """What a file says once of all its records matters only if it tells whose they are."""
+    return {
+        key: value for key, value in _flat(shared) if type(value) is not list and (is_id(key) or rank(key, "vehicle"))
+    }
 
 
 def _rows(sheet: Sheet, record: Record) -> list[Record]:
     """A GeoJSON feature as its properties and position, a timed line as its points, any other record as it is."""
     if record.get("type") != "Feature" and not {"geometry", "properties"} <= record.keys():
-        return [record]
+        # OpenStreetMap gives the position of an area as its center.
+        return [record.pop("center") | record if isinstance(record.get("center"), dict) else record]
     sheet.decisions["format"] = "GeoJSON"
     rest = ({"id": record["id"]} if "id" in record else {}) | (record.get("properties") or {})
-    points = [(record.get("geometry") or {}).get("coordinates") or [None, None]]
+    geometry = record.get("geometry") or {}
+    points = [geometry.get("coordinates") or [None, None]]
     while isinstance(points[0][0], list):
         points = [point for part in points for point in part]
-    for key in ("coordTimes", "times", "timestamps"):
-        if isinstance(rest.get(key), list) and len(rest[key]) == len(points):
-            timed = zip(rest.pop(key), points, strict=True)
-            return [rest | {"time": time, "lat": point[1], "lon": point[0]} for time, point in timed]
+    rest = dict(_flat(rest))
+    for key in ("coordTimes", "coordinateProperties.times", "times", "timestamps", "time"):
+        if isinstance(times := rest.get(key), list):
+            times = [time for part in times for time in (part if isinstance(part, list) else [part])]
+            if len(times) == len(points):
+                del rest[key]
+                along = {
+                    name: cells for name, cells in rest.items() if type(cells) is list and len(cells) == len(times)
+                }
+                along |= {"time": times, "lat": [point[1] for point in points], "lon": [point[0] for point in points]}
+                return [rest | dict(zip(along, row, strict=True)) for row in zip(*along.values(), strict=True)]
+    if geometry.get("type") == "MultiPoint":
+        return [rest | {"lat": point[1], "lon": point[0]} for point in points]
     lon, lat = points[0][:2]
     if len(points) > 1:
         lon, lat = ((min(axis) + max(axis)) / 2 for axis in list(zip(*points, strict=False))[:2])
-        if (note := "each line or area is read as the point at its center.") not in sheet.notes:
-            sheet.say(note)
+        sheet.say("each line or area is read as the point at its center.")
     return [rest | {"lat": lat, "lon": lon}]
 
 
@@ -135,10 +191,11 @@ def _read_epcis(sheet: Sheet, body: Record) -> None:
     events = body["eventList"] if "eventList" in body else body["queryResults"]["resultsBody"]["eventList"]
     records, rows, reports = [], [], []
     for number, event in enumerate(events, 1):
-        objects = [{"tag": epc, "list": key} for key in _EPC_LISTS for epc in event.get(key, [])]
+        objects = [{"tag": epc, "list": key} for key in _EPC_LISTS for epc in event.get(key) or []]
         for key in _QUANTITY_LISTS:
             objects += [
-                {"tag": item["epcClass"], "list": key, "quantity": item.get("quantity")} for item in event.get(key, [])
+                {"tag": item["epcClass"], "list": key, "quantity": item.get("quantity")}
+                for item in event.get(key) or []
             ]
         rest = {
             key: value

@@ -56,7 +56,7 @@ class Hints:
                 value = given[name] = [value]
             if name in _VALID and not _VALID[name][1](value):
                 raise DataError(f"{name}= takes {_VALID[name][0]}, not {value!r}.")
-            elif name not in _VALID and not isinstance(value, str) and not (name in ROLES and value is False):
+            if name not in _VALID and not isinstance(value, str) and not (name in ROLES and value is False):
                 raise DataError(f"{name}= takes text, not {value!r}.")
         plain = {item.name: given[item.name] for item in fields(cls) if item.name in given}
         return cls(**plain, columns={role: given[role] for role in ROLES if role in given})
@@ -124,7 +124,8 @@ class Sheet:
 
     def say(self, note: str) -> None:
         """Tell the user at load time."""
-        self.notes.append(note)
+        if note not in self.notes:
+            self.notes.append(note)
 
     def example(self, column: pl.Series, where: pl.Series) -> str:
         """The first cell of `column` that `where` marks, for a message."""

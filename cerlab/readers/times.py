@@ -2,29 +2,36 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import takewhile
 
 import polars as pl
 
 from cerlab.readers.cells import MISSING, holds_numbers, numbers, text_of
 from cerlab.readers.dates import CLOCK, DATE, STAMP, ZONE, parse_dates
-from cerlab.readers.names import is_id, lacks, named, rank
+from cerlab.readers.names import find, is_id, lacks, named, rank
 from cerlab.readers.sheet import MICROS, Sheet, as_text
 from cerlab.readers.zones import check_clock, with_zone
 
 _EPOCHS = (631_152_000 * 10**6, 4_102_444_800 * 10**6)  # 1990 to 2100 in microseconds: narrow enough to tell the unit
 _COMPACT = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[T _]?[0-2]\d[0-5]\d(?:\d\d)?(?:Z|[+-][\d:]+)?)?$"
+_COMPACT_CLOCK = r"^([01]\d|2[0-3])([0-5]\d)([0-5]\d)$"
+_CALENDAR = {"year": range(1000, 2200), "month": range(1, 13), "day": range(1, 32)}
+_CALENDAR |= {"hour": range(25), "minute": range(60), "second": range(61)}
 _DAY_ZERO = r"^(?:1899-12-3\d|1900-01-00|190[04]-01-01)[ T]"  # A workbook's date for a bare clock time.
 _MIDNIGHT = r"[ T]00:00(?::00[.0]*)?$"
 _LENGTHS = "(?i)dur|dauer|elaps|run|idle"
 _PATTERNS = {"date": DATE + "$", "stamp": STAMP, "clock": rf"(?i)^{CLOCK.replace('[:.]', ':')}{ZONE}"}
 
 
-def read_time(sheet: Sheet, by: str | None = None, strict_clock: bool = False) -> None:
-    """Make the column `time`, and set aside the rows that have none.
+def read_time(sheet: Sheet, by: str | None = None, strict_clock: bool = False) -> list[str]:
+    """Make the column `time`, set aside the rows that have none, and give the columns that it was made from.
 
     `by` names the column that tells one clock from another. With `strict_clock`, a clock change needs a zone.
     """
     hint = sheet.hints.time
+    if not hint:
+        _join_calendar(sheet)
     sources = [named(sheet, name) for name in ([hint] if isinstance(hint, str) else hint)] if hint else _find(sheet)
     times = _convert(sheet, sources, by)
     if 2 * times.null_count() > len(times):
@@ -39,19 +46,29 @@ def read_time(sheet: Sheet, by: str | None = None, strict_clock: bool = False) -
         sheet.decisions["zone"] = times.dtype.time_zone or "none stated; times are as written"
         if not times.dtype.time_zone:
             check_clock(sheet, strict_clock)
+    return sources
 
 
-def read_end(sheet: Sheet) -> None:
-    """Make the column `end`, if the table has one that holds times like those of `time`."""
-    for name in sheet.columns:
-        if rank(name, "end") and not is_id(name) and _kind(sheet, name) in ("stamp", "date", "epoch"):
-            ends = _convert(sheet, [name], None)
-            if ends.dtype == sheet.frame["time"].dtype:
-                sheet.record_cells(name, ends.is_null() & text_of(sheet.frame[name]).is_not_null(), "a time")
-                sheet.put("end", ends, name)
-                if (early := ends < sheet.frame["time"]).any():
-                    sheet.say(f"{early.sum()} row(s) end before they start, such as {sheet.example(ends, early)}.")
-            return
+def read_moment(sheet: Sheet, role: str) -> bool:
+    """Make the column `end` or `peak`, if the table has one that holds times like those of `time`."""
+    starts = sheet.frame["time"]
+    for name in filter(lambda name: rank(name, role) and not is_id(name), sheet.columns):
+        column, kind = sheet.frame[name], _kind(sheet, name)
+        # A plain number is a time only beside starts that were plain numbers too.
+        counted = role == "end" and "time unit" in sheet.decisions and (sheet.hints.time_unit or name.lower() == role)
+        if kind in ("stamp", "date") or (kind == "epoch" and role == "end") or (kind == "number" and counted):
+            times = _convert(sheet, [name], None)
+        elif name.lower() == role == "end" and column.null_count() == len(column):
+            times = pl.repeat(None, len(starts), dtype=starts.dtype, eager=True)
+        else:
+            continue
+        if times.dtype == starts.dtype:
+            sheet.record_cells(name, times.is_null() & text_of(column).is_not_null(), "a time")
+            sheet.put(role, times, name)
+            if (early := times < starts).any():
+                sheet.say(f"{early.sum()} row(s) {role} before they start, such as {sheet.example(times, early)}.")
+            return True
+    return False
 
 
 def _kind(sheet: Sheet, name: str) -> str | None:
@@ -70,6 +87,36 @@ def _kind(sheet: Sheet, name: str) -> str | None:
         return "date" if (sample.str.len_chars() == 8).all() else "stamp"
     values = sample.str.replace(",", ".").cast(pl.Float64, strict=False)
     return "epoch" if _epoch_unit(values) else "number" if holds_numbers(sheet, name) else None
+
+
+def _join_calendar(sheet: Sheet) -> None:
+    """Columns for the year, month and day, or the date, and for the hour and so on become one."""
+
+    def found(*roles: str) -> list[str]:
+        names = (find(sheet, role, partial(_holds, sheet, role)) for role in roles)
+        return [str(name) for name in takewhile(bool, names)]
+
+    day, clock = found("year", "month", "day"), found("hour", "minute", "second")
+    if len(day) < 3 and not clock:
+        return
+    kinds = {name: _kind(sheet, name) for name in sheet.columns}
+    day = [name for name in kinds if kinds[name] == "date"][:1] or day
+    if any(name.lower() == "max" for name in kinds) and [name.lower() for name in clock[1:2]] == ["min"]:
+        clock = clock[:1]
+    timed = any(kind == "stamp" or (kind == "epoch" and rank(name, "time")) for name, kind in kinds.items())
+    clock = [] if "clock" in kinds.values() else clock
+    if not timed and not sheet.hints.time_format and (len(day) == 3 or (day and kinds[day[0]] == "date" and clock)):
+        cells = [text_of(sheet.frame[part]).str.replace(r"\.0+$", "").str.zfill(2) for part in [*day, *clock]]
+        form = "-".join(["{}"] * len(day)) + ["", " {}:00", " {}:{}", " {}:{}:{}"][len(clock)]
+        sheet.put("date", pl.select(pl.format(form, *cells)).to_series(), *day, *clock)
+
+
+def _holds(sheet: Sheet, role: str, name: str) -> bool:
+    """Whether the column has the range of that part of a time: `hr` may as well be a heart rate."""
+    if sheet.frame[name].dtype.is_nested():
+        return False
+    values = text_of(sheet.frame[name].head(200)).cast(pl.Float64, strict=False)
+    return values.count() > 0 and values.is_in(pl.Series(_CALENDAR[role], dtype=pl.Float64).implode()).all()
 
 
 def _find(sheet: Sheet) -> list[str]:
@@ -92,6 +139,9 @@ def _find(sheet: Sheet) -> list[str]:
         if clocks:
             return [best, clocks[0]]
         if by_name and by_name[0] not in dated and ranks[by_name[0]] < 99:
+            digits = text_of(sheet.frame[by_name[0]])
+            if digits.str.contains(_COMPACT_CLOCK).all() and (digits.str.len_chars() == 6).all():
+                return [best, by_name[0]]
             raise sheet.error(
                 f"{best!r} holds dates, but {by_name[0]!r} holds no clock times that can be read. "
                 f"Give time={best!r} for the dates alone, or time=[{best!r}, {by_name[0]!r}] and time_format=."
@@ -106,6 +156,8 @@ def _convert(sheet: Sheet, sources: list[str], by: str | None) -> pl.Series:
     kind = None if sheet.hints.time_format else _kind(sheet, name)
     if len(sources) > 1:
         parts = [text_of(sheet.frame[source]).str.replace(_DAY_ZERO, "") for source in sources]
+        if not sheet.hints.time_format:
+            parts[1] = parts[1].str.replace(_COMPACT_CLOCK, "$1:$2:$3")
         text = pl.select(pl.concat_str(parts[0].str.replace(_MIDNIGHT, ""), *parts[1:], separator=" ")).to_series()
         times, offsets = parse_dates(sheet, text)
     elif isinstance(column.dtype, pl.Datetime | pl.Date):

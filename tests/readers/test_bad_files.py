@@ -123,7 +123,7 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory(saved, tmp_path):
         tmp_path / "far.xlsx": "cells in a sheet",
         tmp_path / "tall.parquet": "cells",
     }
-    for name, size in {"long.csv": 3_000_000_000, "long.json": 1_500_000_000}.items():
+    for name, size in {"long.csv": 3_100_000_000, "long.json": 1_500_000_000}.items():
         with (tmp_path / name).open("r+b") as file:
             file.truncate(size)
     with xlsxwriter.Workbook(tmp_path / "far.xlsx") as book:
