@@ -62,6 +62,10 @@ class Clock:
             raise DataError(f"{what} has {other}, but the rest has {self}. Convert one to the other's kind.")
         return self
 
+    def zoned_like(self, time: object, what: str) -> "Clock":
+        """This clock in the zone of a time, for want of events that show one."""
+        return Clock(Clock.of(timestamp(time, what), what).stamps, self.tick) if self.stamps else self
+
     def ticking(self, tick: Span) -> "Clock":
         unset = self.stamps and isinstance(tick, int) and tick == 1
         return Clock(self.stamps, 0 if unset else self.span(tick, "tick"))
@@ -140,5 +144,5 @@ def timestamp(time: object, what: str) -> pl.Series:
     if isinstance(time, np.datetime64):
         return pl.Series(np.array([time], "datetime64[ns]"))
     if not isinstance(time, date):
-        raise DataError(f"{what} must be a datetime or text like '2026-01-31 08:00', as events have; got {time!r}.")
+        raise DataError(f"{what} must be a datetime or text like '2026-01-31 08:00'; got {time!r}.")
     return pl.Series([time]) if isinstance(time, datetime) else pl.Series([time]).cast(pl.Datetime("us"))

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import replace
 from datetime import datetime
 from numbers import Integral
 from pathlib import Path
@@ -12,7 +11,6 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from cerlab.calculus import checkpoint, output, records
-from cerlab.calculus.batch import clock_of
 from cerlab.calculus.cells import Symbols
 from cerlab.calculus.clock import Clock, Span, Time
 from cerlab.calculus.events import Events, Input, as_events
@@ -63,7 +61,7 @@ class Monitor:
         kind = (Clock() if isinstance(window, Integral) else Clock(pl.Datetime("us"), 0)).ticking(tick)
         state = State(setting, kind.span(window, "window"), kind, incremental)
         if start is not None:
-            state.clock = clock_of(Events({}), start).ticking(tick) if kind.stamps else kind
+            state.clock = kind.zoned_like(start, "start")
             state.asked_start, state.fixed_start = int(start) if isinstance(start, Integral) else str(start), True
             state.clock.instant(start, "start")
         self._begin(state, [_sink(sink), _sink(event_sink)])
@@ -151,8 +149,8 @@ class Monitor:
     def advance(self, query_time: Time) -> pl.DataFrame:
         """Moves the clock on, and gives the intervals that were added, changed or withdrawn."""
         state = copy(self._state)  # If anything below fails, the monitor is as it was.
-        if not state.timed and state.clock.stamps and state.asked_start is None and state.now is None:
-            state.clock = replace(clock_of(Events({}), query_time), tick=state.clock.tick)
+        if not state.timed and state.asked_start is None and state.now is None:
+            state.clock = state.clock.zoned_like(query_time, "The query time")
         now = state.clock.instant(query_time, "The query time")
         if state.now is not None and now < state.now:
             raise DataError(f"The query time {query_time} lies before the last one, {self.now}.")

@@ -230,3 +230,10 @@ def test_input_fluents_with_timestamps_give_the_batch_answer(form):
     batch = cerlab.recognize(rules, events, tick="10s", end=last)
     assert batch["f"]["duration"].dt.total_seconds().to_list() == [30, 10, 20]
     assert brief(watch.result) == brief(batch)
+
+
+def test_times_must_be_of_the_windows_kind():
+    with pytest.raises(cerlab.CerlabError, match="start must be a datetime"):
+        watching(window="1h", start=5)
+    with pytest.raises(cerlab.CerlabError, match="query time must be a datetime"):
+        watching(window="1h").advance(5)
