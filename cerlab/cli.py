@@ -80,6 +80,8 @@ def _run(options: argparse.Namespace) -> Iterator[str]:
     if options.window is None and options.step is not None:
         raise DataError("--step needs --window.")
     rules = cerlab.Rules.read(options.rules, *options.background)
+    if not rules.fluents and not rules.output_events:
+        raise DataError(f"{options.rules} defines no fluent and no event, so there is nothing to recognize.")
     events = cerlab.read_rtec(options.streams, rules)
     shared = {"start": options.start, "end": options.end, "tick": options.tick, "params": dict(options.param)}
     header = "event,args,time\n" if options.events else "fluent,args,value,start,end\n"

@@ -56,6 +56,7 @@ def test_a_record_that_is_too_late_is_warned_of(run):
     ("rules", "records", "options", "cause"),
     [
         ("a(.", "", [], "rules.prolog, line 1, column 3"),
+        ("", "up|3|3|a", [], "defines no fluent"),
         (ON, "up|3|3|a\nup|x|x|a", [], "stream.csv, line 2"),
         (ON, "", ["absent.csv"], "absent.csv"),
         (LIMITED, "speed|3|3|a|95", ["-p", "limt=1"], "Did you mean 'limit'"),

@@ -64,9 +64,9 @@ def declared(program: Program) -> dict[str, Parameter]:
 
 
 def _parameter(name: str, default: float, details: Mapping[tuple[str, Term], tuple[Term, ...]]) -> Parameter:
-    reach = 2 * default if default and math.isfinite(default) else 10
+    reach = 2 * default if 0 < abs(default) < 1e300 else 10
     low, high = map(_number, details.get(("thresholdRange", name), (min(0, reach), max(0, reach))))
-    fine = 10 ** math.floor(math.log10((high - low) / 20))
+    fine = 10 ** math.floor(math.log10(min(max((high - low) / 20, 1e-300), 1e300)))
     (step,) = details.get(("thresholdStep", name), (max(1, fine) if isinstance(default, int) else fine,))
     (unit,), (label,) = details.get(("thresholdUnit", name), ("",)), details.get(("thresholdLabel", name), (name,))
     return Parameter(name, default, low, high, _number(step), show(unit), show(label))

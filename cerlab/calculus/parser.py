@@ -10,6 +10,7 @@ from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 
 from cerlab.calculus.terms import MAX_DEPTH, TOO_DEEP, Clause, Compound, Place, Term, Var
 
+MAX_TOKENS = 100_000
 DIRECTIVE = ":-"
 NUMBER = r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
@@ -36,16 +37,20 @@ def parse(text: str, source: str = "") -> list[Clause]:
     reading: Any = _lark().parse_interactive(text)
     last: Token | None = None
     brackets: list[Token] = []
+    length = 0
     try:
         for token in reading.lexer_thread.lex(reading.parser_state):
             reading.feed_token(token)
-            last = token
+            last, length = token, 0 if token.type == "END" else length + 1
             if token.type in ("FUNCTOR", "LIST", "LPAR"):
                 brackets.append(token)
             elif token.type in ("RPAR", "RSQB"):
                 brackets.pop()
-            if len(reading.parser_state.state_stack) > 20 * MAX_DEPTH:  # No term within the limit needs so many.
-                raise Place(source, token.line or 0, token.column or 0, text).error(TOO_DEEP)
+            # No term within the limit of nesting needs so tall a stack, so there is no need to read on.
+            if length > MAX_TOKENS or len(reading.parser_state.state_stack) > 20 * MAX_DEPTH:
+                too_long = f"This clause has over {MAX_TOKENS:,} names and marks. Give large tables as facts."
+                place = Place(source, token.line or 0, token.column or 0, text)
+                raise place.error(too_long if length > MAX_TOKENS else TOO_DEEP)
         written = reading.feed_eof(last).children
     except UnexpectedInput as fault:
         position, problem = _diagnosis(fault, text, last, brackets, reading.accepts())
@@ -56,7 +61,7 @@ def parse(text: str, source: str = "") -> list[Clause]:
 
 def number(text: str) -> Term:
     """The number that `text` spells. With a leading zero it is an identifier, so 007 is not 7."""
-    if re.match(r"[+-]?0\d", text) or len(text) > 400:
+    if re.match(r"[+-]?0\d", text) or len(text) > 300:
         return text
     return int(text) if re.fullmatch(r"[+-]?\d+", text) else float(text)
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 import cerlab
-from cerlab.calculus import rules, terms, unfold
+from cerlab.calculus import parser, rules, terms, unfold
 from tests.calculus.support import ON, stream
 
 # Lines 1 to 3 are right, so that every mistake stands on line 4.
@@ -251,6 +251,20 @@ TOO_LARGE = {
 def test_input_past_a_limit_is_refused(limit):
     with pytest.raises(cerlab.RuleError, match=limit.strip()):
         cerlab.Rules(TOO_LARGE[limit])
+
+
+def test_a_clause_past_its_limit_is_refused(monkeypatch):
+    monkeypatch.setattr(parser, "MAX_TOKENS", 500)
+    assert len(cerlab.Rules("a(1). " * 500).program.facts["a", 1]) == 500
+    with pytest.raises(cerlab.RuleError, match="over 500 names and marks"):
+        cerlab.Rules(f"a({list(range(300))}).")
+
+
+@pytest.mark.parametrize("value", ["1e308", "1e-323", "inf", "0", "-5", "9" * 300])
+def test_any_number_makes_a_usable_parameter(value):
+    parameter = cerlab.Rules(f"threshold(a, {value}).").parameters["a"]
+    assert parameter.low < parameter.high
+    assert parameter.step > 0
 
 
 def test_input_near_the_limits_is_run():

@@ -44,7 +44,7 @@ def mutated(text, draw):
 
 @pytest.mark.parametrize("case", SMALL, ids=lambda case: case.folder.name)
 def test_mutated_rules(case):
-    draw = random.Random(case.folder.name)
+    draw = random.Random(f"{case.folder.name} {ROUNDS}")
     original, events = case.load()
     for _ in range(ROUNDS):
         text = re.sub(r"%.*", "", original.text)
