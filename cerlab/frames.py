@@ -28,6 +28,12 @@ def to_frame(frame: object, name: str, required: Iterable[str] = ()) -> pl.DataF
     return frame
 
 
+def without_copied_time(frame: pl.DataFrame) -> pl.DataFrame:
+    """Intervals without the `time` that `read_table` gives every table, which is their `start` again."""
+    is_copy = {"time", "start", "end"} <= set(frame.columns) and frame["time"].equals(frame["start"], check_dtypes=True)
+    return frame.drop("time") if is_copy else frame
+
+
 def _from_pandas(frame: "pd.DataFrame", name: str) -> pl.DataFrame:
     frame = frame.reset_index() if any(frame.index.names) else frame.copy(deep=False)
     for column, dtype in frame.dtypes.items():

@@ -11,7 +11,7 @@ from cerlab.calculus.clock import Clock
 from cerlab.calculus.spans import OPEN
 from cerlab.calculus.tables import Table
 from cerlab.errors import DataError, did_you_mean
-from cerlab.frames import Frame, to_frame
+from cerlab.frames import Frame, to_frame, without_copied_time
 from cerlab.threads import in_parallel
 
 
@@ -172,7 +172,7 @@ def complete(frame: pl.DataFrame, name: str, apart_from: str = "") -> pl.DataFra
 
 def _checked(name: str, given: Frame) -> tuple[pl.DataFrame, list[str]]:
     """The frame and its columns of times, in the order that tables keep them."""
-    frame = to_frame(given, f"Event {name!r}")
+    frame = without_copied_time(to_frame(given, f"Event {name!r}"))
     times = ["end", "start"] if "time" not in frame.columns and {"start", "end"} <= set(frame.columns) else ["time"]
     if times == ["time"] and "time" not in frame.columns and "start" in frame.columns:
         frame = frame.rename({"start": "time"})

@@ -21,7 +21,7 @@ from cerlab.calculus.terms import Term, Var
 if TYPE_CHECKING:
     from cerlab.calculus.run import Run
 
-MAX_ROUNDS = 300
+USUAL_ROUNDS, MAX_ROUNDS = 20, 300
 MAX_GROUND_RULES = 20_000_000
 
 
@@ -73,11 +73,15 @@ class Sequence(Solver):
 
     def compute(self) -> None:
         """Puts the stage's tables in the run."""
-        for _ in range(MAX_ROUNDS):
+        searched = 0
+        for rounds in range(MAX_ROUNDS):
             self._number()
             self.effects = {node: self._effects(node) for node in self.nodes}
             found = {node: self._possible(node) for node in self.nodes}
-            if sum(effects.table.size for node in self.nodes for effects in self.effects[node]) > MAX_GROUND_RULES:
+            size = sum(effects.table.size for node in self.nodes for effects in self.effects[node])
+            # State machines settle in a few rounds. Past those all work counts, so that a counter is refused soon.
+            searched = size + searched * (rounds > USUAL_ROUNDS)
+            if searched > MAX_GROUND_RULES:
                 break
             before, self.possible = self.possible, found
             if not self.cyclic or all(

@@ -11,7 +11,7 @@ import polars as pl
 
 from cerlab.errors import DataError, did_you_mean
 from cerlab.esp.clock import OPEN, Clock, Ints, Mask, stable_order
-from cerlab.frames import to_frame
+from cerlab.frames import to_frame, without_copied_time
 
 By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
 MOMENTS = ("start", "peak", "end")
@@ -59,7 +59,7 @@ def time_columns(columns: Sequence[str]) -> dict[str, str]:
 
 def checked(frame: object, name: str, clock: Clock) -> tuple[pl.DataFrame, Clock]:
     """The user's frame, and the clock that takes in its times."""
-    frame = to_frame(frame, name)
+    frame = without_copied_time(to_frame(frame, name))
     if not frame.width:
         return frame, clock
     columns = time_columns(frame.columns).values()

@@ -67,8 +67,8 @@ def _to_table(sheet: Sheet) -> None:
     sources = read_time(sheet)
     read_moment(sheet, "peak")
     if read_moment(sheet, "end") and not sheet.hints.time and [name.lower() for name in sources] == ["start"]:
-        sheet.put("start", sheet.frame["time"], "time")
-        sheet.decisions["start"] = sheet.decisions.pop("time")
+        sheet.frame.insert_column(sheet.frame.columns.index("time"), sheet.frame["time"].alias("start"))
+        sheet.decisions["start"] = sheet.decisions["time"]
     type_columns(sheet, [name for name in ("time", "start", "peak", "end") if name in sheet.decisions])
 
 

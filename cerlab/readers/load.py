@@ -95,10 +95,10 @@ def _check_alike(sheets: list[Sheet]) -> None:
     """One column cannot hold two kinds of time, or two units."""
     seen: dict[str, dict[str, str]] = defaultdict(dict)
     for sheet in sheets:
-        for name in {"time", "start"}.intersection(sheet.decisions):
-            dtype = sheet.frame[name].dtype
+        if "time" in sheet.decisions:
+            dtype = sheet.frame["time"].dtype
             kind = "plain numbers" if not isinstance(dtype, pl.Datetime) else "a zone" if dtype.time_zone else "no zone"
-            seen["times"][kind if name == "time" else f"intervals with {kind}"] = sheet.name
+            seen["times"][f"intervals with {kind}" if "start" in sheet.decisions else kind] = sheet.name
         for name in sheet.units.keys() & sheet.columns:
             seen[f"columns {name.casefold()!r}"][unit_named(sheet.units[name]) or sheet.units[name].lower()] = (
                 sheet.name

@@ -6,8 +6,10 @@ from datetime import UTC, datetime, timedelta
 import pandas as pd
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from cerlab.errors import CerlabWarning, DataError
+from cerlab.frames import without_copied_time
 from cerlab.readers import read_gps, read_places, read_rfid, read_table
 from tests.readers.test_gps import drive
 
@@ -28,8 +30,9 @@ POINTS = [{"time": f"2024-03-15T{hour}:00", "lat": 50.5, "lon": 7.5} for hour in
 def test_saved_intervals_come_back_as_intervals(saved, times):
     intervals = pl.DataFrame({"pump": ["a", "b"]} | times)
     for source in (saved(intervals.write_csv()), saved(intervals.write_ndjson(), "a.jsonl"), intervals.to_pandas()):
-        assert read_table(source).schema == intervals.schema
-        assert read_table(source).equals(intervals)
+        table = read_table(source)
+        assert table["time"].equals(intervals["start"])
+        assert_frame_equal(without_copied_time(table), intervals)
     assert read_table(intervals, time="start").columns[0] == "time"
 
 
@@ -37,7 +40,7 @@ def test_ends_are_read_as_the_starts_are(saved):
     dated = read_table(saved("start,end\n01/03/2024 10:00,02/03/2024 10:00\n15/03/2024 10:00,\n"))
     assert dated["end"][0] == datetime(2024, 3, 2, 10)
     counted = read_table(saved("start,end\n0.5,1.5\n"), time_unit="h", origin="2024-03-15 09:30")
-    assert counted.rows() == [(TEN, TEN + HOUR)]
+    assert counted.rows() == [(TEN, TEN, TEN + HOUR)]
 
 
 @pytest.mark.parametrize(
