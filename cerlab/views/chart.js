@@ -62,9 +62,11 @@ class Chart {
     }
     const holder = element("div", "");
     const { view } = await vegaEmbed(holder, spec, { renderer: "canvas", actions: false });
-    // A zoom means something only on the axis that it was made on.
-    const axis = JSON.stringify(spec.layer?.[0].encoding?.x?.scale);
-    if (axis === this.axis) zoom = this.zoom;
+    // A zoom outlives a change of the axis only if it lies within the new one.
+    const domain = spec.layer?.[0].encoding?.x?.scale?.domain ?? [];
+    const axis = JSON.stringify(domain);
+    if (this.view) zoom = this.zoom;
+    if (this.view && zoom && axis !== this.axis && !(domain[0] <= zoom[0] && zoom[1] <= domain[1])) zoom = null;
     this.view?.finalize();
     Object.assign(this, { view, shape, axis });
     if (zoom && this.zoomable) await view.signal("zoom_x", zoom).runAsync();

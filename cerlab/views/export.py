@@ -15,6 +15,7 @@ import vl_convert
 
 from cerlab.errors import DataError
 from cerlab.frames import to_frame
+from cerlab.spreadsheet import plain, to_csv
 from cerlab.views import style
 from cerlab.views.display import asset, svg_size, to_spec, to_svg, vega_script
 from cerlab.views.episodes import is_result
@@ -120,33 +121,7 @@ def _table(source: Any, suffix: str) -> str | bytes:
     if suffix == ".parquet":
         table.write_parquet(buffer := io.BytesIO())
         return buffer.getvalue()
-    return _csv(table) if suffix == ".csv" else _geojson(source, table)
-
-
-def _plain(table: pl.DataFrame) -> pl.DataFrame:
-    """The table in types that text formats have: times in ISO 8601 with their offset, durations in seconds."""
-    columns = []
-    for column in table:
-        if column.dtype == pl.Duration:
-            column = (column.dt.total_microseconds() / 1e6).alias(f"{column.name}_s")
-        elif isinstance(column.dtype, pl.Datetime):
-            column = column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if column.dtype.time_zone else ""))
-        elif column.dtype == pl.List(pl.String):
-            column = column.list.join(", ")
-        elif column.dtype.is_nested():
-            raise DataError(f"The column {column.name!r} is nested, which only .parquet can hold.")
-        columns.append(column.fill_nan(None) if column.dtype.is_float() else column)
-    return pl.DataFrame(columns).cast({pl.selectors.categorical() | pl.selectors.enum(): pl.String})
-
-
-def _csv(table: pl.DataFrame) -> str:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    formula = r"^(\s*[=+\-@]|[\t\r])"
-    table = _plain(table).rename(lambda name: re.sub(formula, r"'\1", name))
-    text = pl.col(pl.String)
-    return table.with_columns(
-        pl.when(text.str.contains(r"^-\d+(\.\d+)?$")).then(text).otherwise(text.str.replace(formula, "'$1"))
-    ).write_csv()
+    return to_csv(table) if suffix == ".csv" else _geojson(source, table)
 
 
 def _geojson(result: Any, table: pl.DataFrame) -> str:
@@ -156,7 +131,7 @@ def _geojson(result: Any, table: pl.DataFrame) -> str:
     placed = routes.with_vehicle(table.select("start", "end", args=arguments).with_row_index())
     stretches = dict(zip(placed["index"], zip(*routes.stretches(placed), strict=True), strict=True))
     features = []
-    for index, properties in enumerate(_plain(table).iter_rows(named=True)):
+    for index, properties in enumerate(plain(table).iter_rows(named=True)):
         geometry = None
         if index in stretches:
             rows = slice(stretches[index][0], stretches[index][1] + 1)
@@ -182,8 +157,8 @@ def report(
     parameters = [
         (name, known[name].label, f"{value:g}", known[name].unit or "") for name, value in result.params.items()
     ]
-    shown = _plain(table.head(_REPORT_ROWS).with_columns(pl.selectors.float().round(4)))
-    download = _data_url("text/csv", _csv(table))
+    shown = plain(table.head(_REPORT_ROWS).with_columns(pl.selectors.float().round(4)))
+    download = _data_url("text/csv", to_csv(table))
     body = [
         f"<h1>{html.escape(title)}</h1><p>Episodes: {html.escape(counts or 'none')}.</p>",
         *(f'<p class="cerlab-note">{html.escape(note)}</p>' for note in result.notes),

@@ -155,7 +155,7 @@ class Routes:
             if episodes.changes:
                 symbol = {"symbol": style.MARKS[mark], "color": style.INK}
             layers.append(symbol | {"label": mark, "size": 5, "paths": part["spot"].to_list(), **_hover(part)})
-        scale = max(0.4, min(1, math.sqrt(250 / max(table.height, 1))))  # a crowd is drawn finer
+        scale = max(0.55, min(1, math.sqrt(250 / max(table.height, 1))))  # a crowd is drawn finer
         layers = [one | {key: one[key] * scale for key in ("width", "core", "size") if key in one} for one in layers]
         layers.sort(key=lambda layer: ("symbol" in layer) + (layer.get("symbol", _DOT) != _DOT))
         return Scene([layer for layer in layers if layer["paths"] or layer["label"]], (0, 0, 0, 0), notes)
