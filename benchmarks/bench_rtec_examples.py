@@ -13,6 +13,8 @@ import warnings
 from collections import Counter
 from pathlib import Path
 
+import polars as pl
+
 import cerlab
 from benchmarks.harness import UnavailableError, agree, baseline_module
 from cerlab.calculus.terms import arguments, signature
@@ -37,7 +39,10 @@ class Example:
     def ours(self):
         """The intervals, and the events as intervals with no value and no end."""
         rules = self.rules()
-        result = cerlab.recognize(rules, cerlab.read_rtec(self.inputs, rules), **self.bounds)
+        events = cerlab.read_rtec(self.inputs, rules)
+        if self.name == "caviar":
+            events = events.replace({"distance": distances(events["coord"], rules)})
+        result = cerlab.recognize(rules, events, **self.bounds)
         rows = {
             (name, "|".join(args), value, start, end or "") for name, args, value, start, end in result.intervals.rows()
         }
@@ -49,6 +54,15 @@ class Example:
         (folder / "case.json").write_text(json.dumps(case, default=str))
         intervals, events, _, _ = baseline_module("run_rtec").run(folder)
         return {row[1:] for row in intervals} | {(name, args, "", time, "") for _, name, args, time in events}
+
+
+def distances(coordinates, rules):
+    """What caviar's Prolog hook computes: for each pair and time, the least threshold that their distance is within."""
+    points = coordinates.select("time", id="arg1", x="arg2", y="arg3")
+    pairs = points.join(points, on="time", suffix="2").filter(pl.col("id") < pl.col("id2"))
+    apart = ((pl.col("x") - pl.col("x2")) ** 2 + (pl.col("y") - pl.col("y2")) ** 2).sqrt()
+    within = pl.coalesce(pl.when(apart <= limit).then(limit) for limit in sorted(rules.settle(None).values()))
+    return pairs.select("time", "id", "id2", within=within).drop_nulls()
 
 
 def event_constant_argument(rules, ours, theirs):
@@ -133,7 +147,7 @@ def main():
     warnings.simplefilter("ignore", cerlab.CerlabWarning)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        for name in ("toy", "ctm", "voting"):
+        for name in ("toy", "ctm", "voting", "caviar"):
             compare(Example(home, name), folder)
         maritime = Example(home, "maritime")
         maritime.inputs, maritime.bounds = [folder / "voyages.csv"], {"start": 0, "end": 200_000, "tick": 1}
