@@ -108,7 +108,9 @@ class State:
         run.bounded = self.start is not None and self.now is not None
         run.notes = self.setting.absent(self.named)
         if self.late_count:
-            run.notes.append(f"{self.late_count:,} records came too late for the window; see the monitor's .late.")
+            run.notes.append(
+                f"Records that came too late for the window: {self.late_count:,}. See the monitor's .late."
+            )
         parts = {node: [self.carried.tables.get(node, Table.empty(node.width))] for node in self.setting.rules.nodes}
         for node, table in self.history:
             parts[node].append(table)

@@ -35,7 +35,7 @@ def test_a_late_termination_is_one_correction_and_a_too_late_event_is_shown():
     assert step(watch, "10 up a", 25) == [(0, "added", "on", 11, None)]
     assert step(watch, "20 down a, 3 up b", 30) == [(0, "changed", "on", 11, 21)]
     assert (watch.late.rows(), watch.late_count) == ([("up", ["b"], 3)], 1)
-    assert "1 records came too late" in watch.result.notes[-1]
+    assert "too late for the window: 1." in watch.result.notes[-1]
     assert step(watch, "", 60) == []
     assert brief(watch.result) == "on(a) 11-21"
 

@@ -76,7 +76,7 @@ def test_timestamps_and_inputs_that_no_rule_reads(client, tmp_path, zone):
     files = stored(frames, tmp_path)
     assert_same(cluster.recognize(client, RULES, files, facts=FACTS), cerlab.recognize(RULES, frames, facts=FACTS))
     options = {"facts": FACTS, "end": frames["level"]["time"].max() - timedelta(minutes=2)}
-    with pytest.warns(CerlabWarning, match="records were ignored"):
+    with pytest.warns(CerlabWarning, match="ignored"):
         found, expected = cluster.recognize(client, RULES, files, **options), cerlab.recognize(RULES, frames, **options)
     assert_same(found, expected)
     assert found.notes == expected.notes
