@@ -63,11 +63,9 @@ class Batch(Run):
                 moved += int((inside.table[-1] % self.clock.step != 0).sum())
         if self.ignored:
             span = f"after {self.clock.time(self.start)} and up to {self.clock.time(self.end)}"
-            self.notes.append(f"Only records {span} count, which leaves {self.ignored:,} ignored.")
+            self.notes.append(f"Only records {span} count. Records ignored: {self.ignored:,}.")
         if moved:
-            self.notes.append(
-                f"Records between ticks of {self.clock.tick} were moved back to a tick: {moved:,} in all."
-            )
+            self.notes.append(f"Records that lay between ticks of {self.clock.tick} and were moved back: {moved:,}.")
 
     def _reused(self, earlier: "Batch", stage: Stage) -> bool:
         """Takes a stage's tables from the earlier run if nothing that it reads differs."""

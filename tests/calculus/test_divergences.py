@@ -115,8 +115,8 @@ def test_replayed_windows_add_up_to_the_same_answer(name, window):
 @pytest.mark.parametrize(
     ("name", "note"),
     [
-        ("time_zero", "leaves 1 ignored"),
-        ("off_tick", "between ticks.*4 in all"),
+        ("time_zero", "ignored: 1"),
+        ("off_tick", "between ticks.*: 4"),
         ("value_outside_grounding", "no grounding allows values such as mid"),
     ],
 )

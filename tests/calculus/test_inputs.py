@@ -63,7 +63,7 @@ def test_times_that_do_not_fit_are_named(down, message):
 
 
 def test_records_outside_the_bounds_are_counted():
-    with pytest.warns(cerlab.CerlabWarning, match="leaves 2 ignored"):
+    with pytest.warns(cerlab.CerlabWarning, match="ignored: 2"):
         result = cerlab.recognize(cerlab.Rules(ON), stream("1 up a, 2 up b, 9 down b"), start=1, end=8)
     assert (brief(result), result.ignored) == ("on(b) 3-", 2)
 
