@@ -35,16 +35,18 @@ def arrived(frames, query):
 
 
 def query_times(rules, frames, facts, window, hours):
-    """Median seconds for push and advance once the window is full: incremental, and from scratch, in turns."""
+    """Median seconds once the window is full: an incremental query, one from scratch, and the push before either."""
     monitors = [cerlab.Monitor(rules, window=window, facts=facts, start=0, incremental=each) for each in (True, False)]
-    seconds = [[], []]
+    seconds = [[], [], []]
     for hour in range(1, hours + 1):
         batch, changes = arrived(frames, hour * HOUR), []
         for which in (0, 1) if hour % 2 else (1, 0):
             began = time.perf_counter()
             monitors[which].push(batch)
+            pushed = time.perf_counter()
             changes.append(monitors[which].advance(hour * HOUR))
-            seconds[which].append(time.perf_counter() - began)
+            seconds[which].append(time.perf_counter() - pushed)
+        seconds[2].append(pushed - began)
         agree(changes[0].equals(changes[1]), "incremental and from scratch")
     known = {name: frame.filter(pl.col("arrival") <= hours * HOUR).drop("arrival") for name, frame in frames.items()}
     whole = cerlab.recognize(rules, known, facts=facts, start=0, end=hours * HOUR)
@@ -79,6 +81,11 @@ def rtec_time(baseline, rules, frames, facts, window, hours):
     ours = {(last, name, args[0], value, start, end or "") for name, args, value, start, end in result.intervals.rows()}
     agree(ours == {row for row in rows if row[0] == last}, "RTEC's last window")
     return (totals[1] - totals[0]) / (hours - window // HOUR)
+
+
+def beside(theirs, ours, push):
+    """Both peers are timed on events that are loaded and encoded already, which is the work of a push."""
+    return f"({theirs * 1000:.0f} ms; {theirs / (ours + push):.1f} x counting our push of {push * 1000:.1f} ms)"
 
 
 def memory(baseline, rules):
@@ -117,7 +124,7 @@ def main():
         for window in (2 * HOUR, 4 * HOUR, 8 * HOUR):
             for share in (0.05, 0.1, 0.2):
                 frames = delayed(plain, share, window)
-                ours, scratch = query_times(rules, frames, facts, window, hours)
+                ours, scratch, push = query_times(rules, frames, facts, window, hours)
                 label, is_large = (
                     f"{rate:,}/h, {window // HOUR} h, {share:.0%} late",
                     (rate, window) == (120_000, 8 * HOUR),
@@ -126,10 +133,10 @@ def main():
                 report(label, ours / scratch, "x the time from scratch", at_most=1 if is_large else 1.2, detail=detail)
                 if is_large:
                     theirs = baseline_time(baseline, rules, frames, facts, window, hours * HOUR)
-                    report(label, theirs / ours, "x faster than Polars", at_least=2, detail=f"({theirs * 1000:.0f} ms)")
+                    report(label, theirs / ours, "x faster than Polars", at_least=2, detail=beside(theirs, ours, push))
                 elif window == 8 * HOUR and "RTEC_HOME" in os.environ:
                     theirs = rtec_time(baseline, rules, frames, facts, window, hours)
-                    report(label, theirs / ours, "x faster than RTEC", at_least=30, detail=f"({theirs * 1000:.0f} ms)")
+                    report(label, theirs / ours, "x faster than RTEC", at_least=30, detail=beside(theirs, ours, push))
     if "RTEC_HOME" not in os.environ:
         print("  not run: the comparison with RTEC needs RTEC_HOME")
     memory(baseline, rules)

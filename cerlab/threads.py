@@ -12,7 +12,20 @@ Answer = TypeVar("Answer")
 
 def in_parallel(work: Callable[[Item], Answer], items: Sequence[Item], *, worthwhile: bool = True) -> list[Answer]:
     """`work` applied to each item, in order."""
-    if not worthwhile or len(items) < 2:
+    helpers = min(pl.thread_pool_size(), len(items)) - 1
+    if not worthwhile or helpers < 1:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return list(pool.map(work, items))
+    answers: dict[int, Answer] = {}
+    numbers = iter(range(len(items)))
+
+    def drain() -> None:
+        for number in numbers:
+            answers[number] = work(items[number])
+
+    # The caller takes its share, which spares waking a thread for each answer.
+    with ThreadPoolExecutor(helpers) as pool:
+        others = [pool.submit(drain) for _ in range(helpers)]
+        drain()
+        for other in others:
+            other.result()
+    return [answers[number] for number in range(len(items))]

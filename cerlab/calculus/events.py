@@ -68,7 +68,7 @@ class Events(Mapping[str, pl.DataFrame]):
                 if frame[column].null_count() < len(frame) or column == times[-1]:
                     self._keep_time(Clock.of(frame[column], f"Column {column!r} of {name!r}"), repr(name))
         by_size = sorted(checked, key=lambda name: -len(checked[name][0]))
-        large = sum(len(frame) for frame, _ in checked.values()) > 500_000
+        large = sum(len(frame) for frame, _ in checked.values()) > 50_000
         encoded = in_parallel(lambda name: (name, self._encode(name, *checked[name])), by_size, worthwhile=large)
         self.inputs: dict[str, Input] = dict.fromkeys(checked) | dict(encoded)  # type: ignore[assignment]
 

@@ -62,6 +62,17 @@ def stages(nodes: list[Node]) -> list[Stage]:
     ]
 
 
+def waves(ordered: Iterable[Stage]) -> list[list[Stage]]:
+    """The stages in groups whose members do not depend on each other."""
+    depths: dict[Node, int] = {}
+    groups: dict[int, list[Stage]] = defaultdict(list)
+    for stage in ordered:
+        depth = 1 + max((depths.get(source, 0) for node in stage.nodes for source in node.sources), default=0)
+        depths |= dict.fromkeys(stage.nodes, depth)
+        groups[depth].append(stage)
+    return [groups[depth] for depth in sorted(groups)]
+
+
 def upstream(nodes: Iterable[Node], *, through_domains: bool = True) -> list[Node]:
     """The nodes and all that they depend on."""
     return _depth_first(nodes, lambda node: node.sources if through_domains or node.kind != "domain" else [], set())

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from cerlab.calculus import deltas
 from cerlab.calculus.events import Input
-from cerlab.calculus.tables import Table
+from cerlab.calculus.tables import MANY, Table
+from cerlab.threads import in_parallel
 
 
 @dataclass
@@ -58,10 +59,16 @@ def take_in(store: Store, orders: Iterable[Order], horizon: int, now: int, expir
         new = Table.stack(added, width).by_time()
         intake.store.waiting[name] = new.where(future := new[-1] > now)
         new = new.where(~future)
-        if form.lasting:
-            table = Table.stack([table.where(table[-2] > expiry[name]), new], width).by_time()
-        else:
-            table = deltas.spliced(table, new, expiry[name])
-        intake.store.current[name] = form.holding(table.by_time())
+        intake.store.current[name] = form.holding(table)
         intake.edits[name] = form.holding(new), form.holding(Table.stack(removed, width).by_time())
+
+    def merged(name: str) -> Input:
+        old, new = intake.store.current[name], intake.edits[name][0].table
+        if old.lasting:
+            return old.holding(Table.stack([old.table.where(old.table[-2] > expiry[name]), new], new.width).by_time())
+        return old.holding(deltas.spliced(old.table, new, expiry[name]).by_time())
+
+    sizes = {name: given.table.size for name, given in intake.store.current.items()}
+    names = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    intake.store.current |= zip(names, in_parallel(merged, names, worthwhile=sum(sizes.values()) > MANY), strict=True)
     return intake

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 
+from cerlab.calculus.graph import waves
 from cerlab.calculus.newcomers import Newcomers
 from cerlab.calculus.partition import entity_positions
 from cerlab.calculus.plans import ALGEBRA, WHOLE, Goal, Node, Plan, walk
@@ -20,6 +21,7 @@ class Memory:
     def __init__(self, rules: Rules) -> None:
         newcomers = Newcomers(rules.stages)
         self.gates, self.keeps_events = newcomers.gates, newcomers.trouble
+        self.waves = waves(rules.stages)
         self.keeps_intervals = False
         self.revising: list[Node] = []
         for stage in rules.stages:

@@ -14,6 +14,7 @@ from cerlab.calculus.cells import NOTHING, Cells, Mask, filled
 from cerlab.errors import LimitError
 
 MAX_JOIN_ROWS = 50_000_000
+MANY = 300_000  # Rows from which a second thread pays.
 
 Made = TypeVar("Made")
 

@@ -16,8 +16,9 @@ from cerlab.calculus.run import Run
 from cerlab.calculus.setting import Setting
 from cerlab.calculus.solver import Solver
 from cerlab.calculus.spans import OPEN, PAST, Spans, clip, coalesce, in_order
-from cerlab.calculus.tables import Table, changes
+from cerlab.calculus.tables import MANY, Table, changes
 from cerlab.calculus.terms import Place, Var
+from cerlab.threads import in_parallel
 
 # Repair has fixed costs, so a rule with few triggering events, or mostly new ones, is solved afresh.
 MIN_REPAIRED_ROWS = 20_000
@@ -61,8 +62,9 @@ class Window(Run):
                 table = self._read(node, events.inputs.get(node.name))
                 is_stale = node.space == "event" and table.size and self._outlives(node.name)
                 self.records[node] = table.where(table[-1] > self.floor) if is_stale else table
-        for stage in self.rules.stages:
-            self.compute(stage)
+        large = sum(table.size for table in self.records.values()) > MANY
+        for stages in memory.waves:
+            in_parallel(self.compute, stages, worthwhile=large and any(stage.nodes[0].is_output for stage in stages))
         self.after.operands = Table.stack(self._operands, 3)
         self.before, self.edits, self._changes = Carried(), None, {}
 

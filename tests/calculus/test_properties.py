@@ -39,8 +39,10 @@ def test_timestamps_follow_the_same_logic_without_the_tick(seed):
 
 @pytest.mark.usefixtures("always_repair")
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_monitor_ends_with_the_batch_answer(seed, tmp_path):
+def test_a_monitor_ends_with_the_batch_answer(seed, tmp_path, monkeypatch):
     """Whatever the window, step, order and retractions, across a checkpoint, and by its changes alone."""
+    if seed % 4 == 0:
+        monkeypatch.setattr("cerlab.calculus.window.MANY", 0)  # Use threads, as large windows do.
     story = Story(seed, online=True)
     rng, rules = story.random, cerlab.Rules(story.text)
     step = rng.randint(1, 5)

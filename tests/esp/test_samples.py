@@ -5,6 +5,7 @@ import pytest
 
 import cerlab
 from cerlab import esp
+from cerlab.frames import without_copied_time
 from cerlab.simulate import media
 from tests.needs import ROOT
 
@@ -14,7 +15,7 @@ SIMULATED = media.junction() | media.broadcast()
 
 @pytest.mark.parametrize("name", SIMULATED)
 def test_the_files_are_what_the_simulator_makes(name):
-    assert cerlab.read_table(SAMPLES / f"{name}.csv").rows() == SIMULATED[name].rows()
+    assert without_copied_time(cerlab.read_table(SAMPLES / f"{name}.csv")).rows() == SIMULATED[name].rows()
 
 
 def test_the_junction_tasks_find_the_planted_drivers():
