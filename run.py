@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 COMMANDS = {
-    "lab": ["-m", "jupyterlab", "notebooks/01-fleet.ipynb", "--notebook-dir=."],
+    "lab": ["-m", "jupyterlab", "notebooks/01-fleet.ipynb", "--notebook-dir=.", "--allow-root"],
     "test": ["-m", "pytest"],
     "bench": ["-m", "benchmarks"],
 }
