@@ -16,7 +16,7 @@ from cerlab.calculus.terms import Place
 from cerlab.cluster.parts import ROWS_PER_PART, FilePath, Source, Table, no_rows, scan, split
 from cerlab.cluster.result import ClusterResult, Recognize, answer_all, as_times, unheard
 from cerlab.errors import DataError
-from cerlab.frames import Frame
+from cerlab.frames import Frame, without_copied_time
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -63,6 +63,9 @@ def recognize(
 
 
 def _time_columns(frame: pl.DataFrame) -> list[str]:
+    """Of a frame without rows. Where `time` may only repeat `start`, the engine needs all three to tell."""
+    if without_copied_time(frame).width < frame.width:
+        return ["time", "start", "end"]
     return ["time"] if "time" in frame.columns else [name for name in ("start", "end") if name in frame.columns]
 
 

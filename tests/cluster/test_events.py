@@ -147,3 +147,9 @@ def test_bad_input_is_named(client, tmp_path):
             cluster.recognize(client, rules, {"up": source, "down": up.lazy()})
     with pytest.raises(CerlabError, match=r"dask\.distributed Client"):
         cluster.recognize("tcp://127.0.0.1:8786", rules, {"up": up.lazy()})
+
+
+def test_intervals_from_read_table_run_to_their_last_end(client, tmp_path):
+    rules = cerlab.Rules("holdsFor(f(X)=true, I) :- holdsFor(busy(X)=true, I).")
+    frames = {"busy": cerlab.read_table(pl.DataFrame({"unit": ["a", "b", "c"], "start": [1, 4, 6], "end": [3, 50, 9]}))}
+    assert_same(cluster.recognize(client, rules, stored(frames, tmp_path)), cerlab.recognize(rules, frames))
