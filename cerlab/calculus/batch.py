@@ -42,11 +42,9 @@ class Batch(Run):
                 given, mention = self.admitted.get(node.name), self.rules.mentions.get(node)
                 if earlier and given is earlier.admitted.get(node.name):
                     self.records[node] = earlier.records[node]
-                elif given and given.table.size:
+                else:
                     place = mention.place if mention else Place()
                     self.records[node] = records.read(node, given, place, clock, self.symbols)
-                else:
-                    self.records[node] = Table.empty(node.width)
         for stage in self.rules.stages:
             if not self.bounded:
                 self.tables |= {node: Table.empty(node.width) for node in stage.nodes}

@@ -62,6 +62,12 @@ class Clock:
             raise DataError(f"{what} has {other}, but the rest has {self}. Convert one to the other's kind.")
         return self
 
+    def check_window(self, is_duration: bool, what: str) -> None:
+        """Refuses records of this clock for a monitor whose window is of the other kind."""
+        if bool(self.stamps) != is_duration:
+            advice = "a duration such as '1h'" if self.stamps else "an integer"
+            raise DataError(f"{what} has {self}, so the monitor's window must be {advice}.")
+
     def zoned_like(self, time: object, what: str) -> "Clock":
         """This clock in the zone of a time, for want of events that show one."""
         return Clock(Clock.of(timestamp(time, what), what).stamps, self.tick) if self.stamps else self

@@ -119,7 +119,7 @@ class Events(Mapping[str, pl.DataFrame]):
 
     def _encode(self, name: str, frame: pl.DataFrame, times: list[str]) -> Input:
         lasting = times[-1] == "start"
-        labels = [label for label in frame.columns if label not in times and not (lasting and label == "duration")]
+        labels = [label for label in frame.columns if label not in times]
         schema, clock = frame.schema, self.clock or Clock()
         columns = [self.symbols.encode(frame[label]) for label in labels]
         columns += [clock.encode(frame[label], repr(name)) for label in times]

@@ -74,13 +74,12 @@ def _needs_all_history(plan: Plan) -> bool:
     now = {goal.result for goal in walk(plan.goals) if goal.op == "queryTime"}
     subtracts = any(goal.op in ("minus", "complement", *WHOLE) for goal in plan.goals)
     within = _containers(plan)
-    watched = [plan.results[0], *(arg for goal in plan.goals if goal.op in WHOLE for arg in goal.args)]
     bound: set[Var] = set()
     for goal in plan.goals:
         inner = list(walk([goal]))[1:]
         if goal.op == "not" and [each.op for each in inner] == ["empty"]:
             # A guard changes nothing if the answer is empty anyway wherever the guarded list is.
-            if not all(inner[0].args[0] in within.get(term, ()) for term in watched):
+            if not all(inner[0].args[0] in within.get(term, ()) for term in plan.watched):
                 return True
         elif goal.op == "filter":
             if any(_reads(now, walk(branch)) and not _only_if_open(branch, goal.data[1]) for branch in goal.branches):

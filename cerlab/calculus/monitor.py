@@ -179,7 +179,7 @@ class Monitor:
         """Sends finished history to the sinks, or keeps it."""
         finished = {node: table for node, table in finished.items() if table.size}
         sink, event_sink = self._sinks
-        lengths = [getattr(each, "length", 0) for each in self._sinks]
+        written = getattr(event_sink, "length", 0)
         try:
             if event_sink and (events := [item for item in finished.items() if item[0].kind == "event"]):
                 event_sink(output.events(window, events))
@@ -187,7 +187,7 @@ class Monitor:
                 sink(with_ids(window, intervals))
         except BaseException:
             if isinstance(event_sink, FileSink):
-                event_sink.length = lengths[1]
+                event_sink.length = written
             raise
         kept = [
             (node, Table(table.columns[: node.width]))

@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import islice, product
 
 from cerlab.calculus import spans
-from cerlab.calculus.plans import ALGEBRA, TIMED, TRIGGERS, WHOLE, Body, Goal, Plan, Role, walk
+from cerlab.calculus.plans import ALGEBRA, TIMED, TRIGGERS, Body, Goal, Plan, Role, walk
 from cerlab.calculus.program import Program, is_pair
 from cerlab.calculus.schedule import attempt, schedule, unbound
 from cerlab.calculus.sorts import Position, Sorts, leaves
@@ -318,8 +318,7 @@ def _supported(plan: Plan) -> list[Plan]:
         else:
             found[result] = operands[truth is not None and not truth & spans.DIFFERENCE]
     # A monitor must also see the operands of whole-interval goals for entities whose result is still empty.
-    watched = [plan.results[0], *(arg for goal in plan.goals if goal.op in WHOLE for arg in goal.args)]
-    ways = list(dict.fromkeys(way for term in watched for way in found.get(term, [])))
+    ways = list(dict.fromkeys(way for term in plan.watched for way in found.get(term, [])))
     plans = []
     for way in (way for way in ways if not any(set(other) < set(way) for other in ways)):
         pairs = [Goal("pair", goal.name, goal.args, place=goal.place) for goal in way]

@@ -102,6 +102,11 @@ class Plan:
         """The pattern of what the plan brings about."""
         return (*self.head[:-1], self.results[0]) if self.role == "deadline" else self.head
 
+    @property
+    def watched(self) -> list[Term]:
+        """The interval lists of a holdsFor plan that a monitor must see: its result, and operands taken as wholes."""
+        return [self.results[0], *(arg for goal in self.goals if goal.op in WHOLE for arg in goal.args)]
+
     @cached_property
     def outputs(self) -> list[Var]:
         """The head's variables that the body binds. In a termination the others match anything."""

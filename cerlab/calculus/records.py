@@ -28,8 +28,10 @@ def columns_read(node: Node, given: Input, place: Place) -> list[str]:
     )
 
 
-def read(node: Node, given: Input, place: Place, clock: Clock, symbols: Symbols) -> Table:
+def read(node: Node, given: Input | None, place: Place, clock: Clock, symbols: Symbols) -> Table:
     """The records of an input node."""
+    if given is None or not given.table.size:
+        return Table.empty(node.width)
     table, labels = given.records, list(given.schema)
     chosen = [labels.index(label) for label in columns_read(node, given, place)]
     columns, time = [table[at] for at in chosen], on_ticks(table[-1], clock)

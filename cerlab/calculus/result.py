@@ -135,18 +135,21 @@ class Result:
         if rules is self.rules:
             setting = run.setting.with_params(params or {})
         else:
-            # A value that was never overridden follows the new text.
-            kept = {
-                name: value
-                for name, value in self.params.items()
-                if name in rules.parameters and value != self.rules.parameters[name].default
-            }
-            setting = Setting(rules, run.setting.frames, {**kept, **(params or {})}, run.symbols)
+            setting = Setting(rules, run.setting.frames, self._overrides(rules, params), run.symbols)
         fresh = Batch(setting, inputs, *run.asked, earlier=run)
         for note in _notes(fresh) if rules is not self.rules else []:
             if note not in self.notes:
                 warn(note)
         return Result(fresh)
+
+    def _overrides(self, rules: Rules, params: Params | None) -> Params:
+        """The parameters to set for a rerun. A value that was never overridden follows the rules' text."""
+        kept = {
+            name: value
+            for name, value in self.params.items()
+            if name in rules.parameters and value != self.rules.parameters[name].default
+        }
+        return {**kept, **(params or {})}
 
     def why(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
         """The rules, input rows and parameters that began and ended the interval at `at`, or caused an event."""

@@ -14,7 +14,6 @@ from cerlab.calculus.setting import Setting
 from cerlab.calculus.spans import PAST, in_order
 from cerlab.calculus.tables import Table
 from cerlab.calculus.window import Carried, Window
-from cerlab.errors import DataError
 
 
 @dataclass
@@ -49,9 +48,7 @@ class State:
         """The clock once records of another have come."""
         if other is None:
             return self.clock
-        if bool(other.stamps) != bool(self.clock.stamps):
-            advice = "a duration such as '1h'" if other.stamps else "an integer"
-            raise DataError(f"{what} has {other}, so the monitor's window must be {advice}.")
+        other.check_window(bool(self.clock.stamps), what)
         if self.timed:
             return self.clock.shared_with(other, what)
         if self.now is not None:

@@ -78,8 +78,6 @@ class Window(Run):
         return self.floor > self.start and (self.events.inputs[name].lasting or also_fluent)
 
     def _read(self, node: Node, given: Input | None) -> Table:
-        if given is None or not given.table.size:
-            return Table.empty(node.width)
         return records.read(node, given, Place(), self.clock, self.symbols)
 
     def compute(self, stage: Stage) -> None:

@@ -10,11 +10,11 @@ import polars as pl
 
 from cerlab.calculus import Result, Rules
 from cerlab.calculus.clock import Clock, Time
-from cerlab.calculus.events import UnknownNameError
+from cerlab.calculus.explain import outputs
 from cerlab.calculus.parameters import Params
 from cerlab.cluster.parts import Parts, entity
 from cerlab.cluster.tasks import map_shared
-from cerlab.errors import CerlabWarning, DataError, did_you_mean, warn
+from cerlab.errors import CerlabWarning, DataError, warn
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -117,14 +117,11 @@ class ClusterResult:
         return name in self.fluents or name in self.rules.output_events
 
     def __getitem__(self, name: str) -> pl.DataFrame:
-        if name not in self:
-            known = [*self.fluents, *self.rules.output_events]
-            raise UnknownNameError(f"The rules define no {name!r}.{did_you_mean(str(name), known)}")
+        arity = outputs(self.rules, name)[0].arity
         if name not in self._answers[0].frames:
             raise DataError(f"{name!r} has several forms, so it has no one frame. Filter .intervals or .events.")
         frame = _stacked([answer.frames[name] for answer in self._answers])
-        arguments = frame.columns[: self.rules.outputs(name)[0].arity]
-        return frame.sort(*arguments, "start" if name in self.fluents else "time", maintain_order=True)
+        return frame.sort(*frame.columns[:arity], "start" if name in self.fluents else "time", maintain_order=True)
 
     def load(self, *entities: object) -> Result:
         """An ordinary result in this process from the rows of a few entities: for `why`, maps and sliders."""

@@ -1,7 +1,6 @@
 """A track: a frame in order of start, with its times as ticks."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -12,6 +11,7 @@ import polars as pl
 from cerlab.errors import DataError, did_you_mean
 from cerlab.esp.clock import OPEN, Clock, Ints, Mask, stable_order
 from cerlab.frames import to_frame, without_copied_time
+from cerlab.threads import in_parallel
 
 By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
 MOMENTS = ("start", "peak", "end")
@@ -77,8 +77,8 @@ def to_tracks(frames: Sequence[object], names: Sequence[str], clock: Clock) -> l
     for frame, name in zip(frames, names, strict=True):
         frame, clock = checked(frame, name, clock)
         accepted.append(frame)
-    with ThreadPoolExecutor() as threads:  # Sorting is most of the cost of an unsorted track.
-        return list(threads.map(Track.of, accepted, names, [clock] * len(names)))
+    # Sorting is most of the cost of an unsorted track.
+    return in_parallel(lambda at: Track.of(accepted[at], names[at], clock), range(len(names)))
 
 
 def stack(frames: Sequence[pl.DataFrame], clock: Clock, names: Sequence[str] = ()) -> pl.DataFrame:

@@ -144,9 +144,7 @@ class Monitor:
         """The batch with the types of vehicle and time that the monitor has, unless those are of another kind."""
         clock = Clock.of(fixes["time"], "The time of fixes")
         clock.encode(fixes["time"], "This batch")
-        if bool(clock.stamps) == self._books.whole_seconds:
-            advice = "a duration such as '1h'" if clock.stamps else "an integer"
-            raise DataError(f"This batch has {clock}, so the monitor's window must be {advice}.")
+        clock.check_window(not self._books.whole_seconds, "This batch")
         if not self._books.started:
             if self.now is not None:
                 Clock.of(pl.Series([self.now]), "The query time").shared_with(clock, "This batch")

@@ -97,11 +97,7 @@ class FleetResult(Result):
             raise DataError("A monitor's result cannot be run again. Pass its .fixes to fleet.recognize.")
         tracks, enrichment = self._tracks, self._enrichment
         rules = self.rules if rules is None else load_rules(rules, enrichment.other_facts, self.rules.predicates)
-        # A value that was never overridden follows the new rules.
-        overridden = {
-            name: value for name, value in self.params.items() if value != self.rules.parameters[name].default
-        }
-        params = {**{name: value for name, value in overridden.items() if name in rules.parameters}, **(params or {})}
+        params = self._overrides(rules, params)
         settled = settle(rules, params)
         changed = {name for name, value in self._settled.items() if settled.get(name) != value}
         if "stationRadius" in changed and (index := enrichment.index(settled)):
