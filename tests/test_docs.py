@@ -8,18 +8,24 @@ from tests.needs import ROOT
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+def examples(text):
+    return re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def run_examples(text, page, folder):
+    """Runs a page's examples in order, with the sample data in the folder. Returns how many there were."""
+    shutil.copytree(ROOT / "datasets", folder / "datasets")
+    names = {"__name__": "example"}
+    for example in examples(text):
+        exec(compile(example, page, "exec"), names)
+    return len(examples(text))
 
 
 @pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page.read_text("utf-8"))], ids=lambda p: p.name)
 def test_examples_run_in_order(page, tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "datasets", tmp_path / "datasets")
     monkeypatch.chdir(tmp_path)
-    names = {"__name__": "example"}
-    for example in examples(page):
-        exec(compile(example, page.name, "exec"), names)
+    run_examples(page.read_text(encoding="utf-8"), page.name, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

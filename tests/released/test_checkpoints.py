@@ -1,0 +1,26 @@
+"""What a release stored resumes to the batch answer."""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+from tests.released.interrupted import FEEDS
+
+STORED = sorted(Path(__file__).with_name("checkpoints").glob("*/*.zip"))
+
+
+def assert_resumes(path):
+    feed = FEEDS[path.stem]
+    resumed, unbroken, batch = feed.kind.load(path), feed.halfway(), feed.batch()
+    assert resumed.result.intervals.equals(unbroken.result.intervals)
+    changes = [pl.concat(feed.finish(monitor)).drop("id") for monitor in (resumed, unbroken)]
+    assert sorted(changes[0].rows(), key=repr) == sorted(changes[1].rows(), key=repr) != []
+    assert resumed.result.intervals.equals(batch.intervals)
+    assert resumed.result.events.equals(batch.events)
+    assert set(batch.intervals["fluent"]) == set(batch.fluents)
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_stored_checkpoint_resumes_to_the_batch_answer(path):
+    assert_resumes(path)
