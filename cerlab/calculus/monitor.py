@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from cerlab.calculus import checkpoint, output, records
+from cerlab.calculus import checkpoint, output, records, snapshot
 from cerlab.calculus.cells import Symbols
 from cerlab.calculus.clock import Clock, Span, Time
 from cerlab.calculus.events import Events, Input, as_events
@@ -164,7 +164,7 @@ class Monitor:
         self._file(state, window, finished)
         self._state = state
         if len(state.setting.symbols.terms) > 2 * self._compacted + MIN_SYMBOLS_TO_COMPACT:
-            self._state = checkpoint.restored(*checkpoint.snapshot(state), self.rules)
+            self._state = snapshot.restore(snapshot.take(state), self.rules)
             self._compacted = len(self._state.setting.symbols.terms)
         return changes
 
@@ -207,8 +207,11 @@ class Monitor:
     def save(self, path: str | os.PathLike[str], extra: Mapping[str, Frame] | None = None) -> None:
         """Writes a checkpoint atomically. `extra` frames, such as a position in the feed, come back in `.extra`."""
         files = [[sink.path.name, sink.length] if isinstance(sink, FileSink) else None for sink in self._sinks]
-        frames = {name: to_frame(frame, f"extra[{name!r}]") for name, frame in (extra or {}).items()}
-        checkpoint.write(path, self._state, files, frames)
+        saved = snapshot.take(self._state)
+        saved.about["sinks"] = files
+        for name, frame in (extra or {}).items():
+            saved.frames[snapshot.Label("extra", name)] = to_frame(frame, f"extra[{name!r}]")
+        checkpoint.write(path, saved)
 
     @classmethod
     def load(
@@ -220,9 +223,9 @@ class Monitor:
         predicates: Mapping[str, Predicate] | None = None,
     ) -> "Monitor":
         """The monitor as it was saved. Sinks and Python predicates are not part of a checkpoint: give them again."""
-        state, files, extra = checkpoint.read(path, predicates or {})
-        monitor = cls.of(state, map(_sink, (sink, event_sink), files))
-        monitor.extra = extra
+        state, saved = checkpoint.read(path, predicates or {})
+        monitor = cls.of(state, map(_sink, (sink, event_sink), saved.about["sinks"]))
+        monitor.extra = {label.name: frame for label, frame in saved.frames.items() if label.role == "extra"}
         return monitor
 
 

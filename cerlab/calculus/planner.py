@@ -175,7 +175,8 @@ class Planner:
         """The name of a domain of everything that inputs, facts and rules put in the sort of that position."""
         sort = self.sorts[position]
         if sort[0] not in self._sort_domains:
-            name, var, feeds = f"{SORT}{len(self._sort_domains)}", Var(), []
+            # Checkpoints hold the name, so it must not depend on the order of planning.
+            name, var, feeds = f"{SORT}{min(sort)}", Var(), []
             for member in sort:
                 key = (member.name, member.width - (member.space == "fluent"))
                 feeds += [Plan("feeds", name, (term,), (), clause) for term, _ in self.sorts.constants.get(member, [])]

@@ -20,6 +20,10 @@ class Position(NamedTuple):
     column: int
     inside: tuple[tuple[str, int, int], ...] = ()
 
+    def __str__(self) -> str:
+        steps = "".join(f" in {name}/{arity} {at}" for name, arity, at in self.inside)
+        return f"{self.space} {self.name}/{self.width} {self.column}{steps}"
+
     def pattern(self, var: Var) -> tuple[Term, ...]:
         """Patterns for the table's columns that have `var` here and match anything elsewhere."""
         term: Term = var

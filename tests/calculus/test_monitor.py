@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import cerlab
-from cerlab.calculus import checkpoint, monitor, solver
+from cerlab.calculus import monitor, snapshot, solver
 from tests.calculus.support import ON, brief, stream
 
 ATHENS = ZoneInfo("Europe/Athens")
@@ -27,7 +27,7 @@ def step(watch, records, time):
 
 
 def stored_cells(watch):
-    return len(checkpoint.snapshot(watch._state)[1])
+    return sum(frame.width * frame.height for frame in snapshot.take(watch._state).frames.values())
 
 
 def test_a_late_termination_is_one_correction_and_a_too_late_event_is_shown():

@@ -5,6 +5,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from cerlab.calculus import graph
 from tests.released.interrupted import FEEDS
 
 STORED = sorted(Path(__file__).with_name("checkpoints").glob("*/*.zip"))
@@ -24,3 +25,22 @@ def assert_resumes(path):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_stored_checkpoint_resumes_to_the_batch_answer(path):
     assert_resumes(path)
+
+
+@pytest.mark.parametrize("path", STORED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_checkpoint_does_not_depend_on_the_order_of_planning(path, monkeypatch):
+    connect = graph.connect
+
+    def backwards(planner):
+        planner.plans.reverse()
+        planner.feeds.reverse()
+        return connect(planner)
+
+    monkeypatch.setattr(graph, "connect", backwards)
+    assert_resumes(path)
+
+
+@pytest.mark.parametrize("name", FEEDS)
+def test_a_checkpoint_of_today_resumes(name, tmp_path):
+    FEEDS[name].halfway().save(tmp_path / f"{name}.zip")
+    assert_resumes(tmp_path / f"{name}.zip")
