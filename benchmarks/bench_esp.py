@@ -11,7 +11,7 @@ import polars as pl
 
 from benchmarks.harness import agree, best_of, report
 from cerlab import esp
-from cerlab.errors import LimitError
+from cerlab.core.errors import LimitError
 
 RECORDS, KEYS = 2_000_000, 1000
 

@@ -5,7 +5,7 @@ import polars as pl
 from scipy.spatial import cKDTree
 
 from benchmarks.harness import agree, best_of, report
-from cerlab.fleet.places import add_places
+from cerlab.geo.places import add_places
 
 RADIUS = 6_371_008.8
 

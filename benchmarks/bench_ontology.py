@@ -13,8 +13,8 @@ from rdflib import RDF
 import cerlab
 from benchmarks.harness import agree, best_of, reference, report
 from cerlab.ontology import Mapping, Ontology
-from cerlab.ontology.rewriting import fold
-from cerlab.ontology.terms import SOSA, WW
+from cerlab.ontology.owl.rewriting import fold
+from cerlab.ontology.owl.terms import SOSA, WW
 from cerlab.simulate import plant
 from cerlab.workspace import ROOT
 from tests.ontology.builders import HEADER, requiem_queries, threshold

@@ -17,7 +17,7 @@ import polars as pl
 
 import cerlab
 from benchmarks.harness import UnavailableError, agree, baseline_module
-from cerlab.calculus.terms import arguments, signature
+from cerlab.calculus.language.terms import arguments, signature
 
 
 class Example:

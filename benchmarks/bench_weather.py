@@ -15,7 +15,7 @@ import xarray as xr
 
 from benchmarks.harness import agree, best_of, report
 from cerlab.fleet.weather import add_weather
-from cerlab.readers.weather import read_weather
+from cerlab.readers.weather.dataset import read_weather
 
 FILES, FIXES, BEGIN, STEP = 120, 4_000_000, datetime(2024, 1, 1), timedelta(hours=6)
 KINDS = ["csnow", "cicep", "cfrzr"]

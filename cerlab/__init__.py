@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from cerlab.errors import CerlabError, CerlabWarning
+from cerlab.core.errors import CerlabError, CerlabWarning
 
 if TYPE_CHECKING:
     from cerlab.calculus import Events, Monitor, Result, RuleError, Rules, read_rtec, recognize, replay

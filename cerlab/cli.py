@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 import cerlab
-from cerlab import spreadsheet, workspace
-from cerlab.errors import CerlabError, CerlabWarning, DataError, warn
+from cerlab import workspace
+from cerlab.core import spreadsheet
+from cerlab.core.errors import CerlabError, CerlabWarning, DataError, warn
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

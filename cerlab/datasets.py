@@ -12,7 +12,7 @@ from typing import Any
 
 import polars as pl
 
-from cerlab.errors import CerlabError, DataError, did_you_mean
+from cerlab.core.errors import CerlabError, DataError, did_you_mean
 from cerlab.workspace import ROOT
 
 LIST = ROOT / "datasets" / "public.toml"

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from cerlab.calculus import Rules
-from cerlab.errors import CerlabError, DataError
+from cerlab.core.errors import CerlabError, DataError
 
 
 def register(shell: Any) -> None:

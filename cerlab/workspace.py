@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the two folders inside the package; a checkout has them beside it.

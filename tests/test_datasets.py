@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from cerlab import datasets
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from tests.needs import real_data
 
 CONTENT = b"time,flow\n1,2.5\n"

@@ -21,7 +21,7 @@ def run_examples(text, page, folder):
     return len(examples(text))
 
 
-@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page.read_text("utf-8"))], ids=lambda p: p.name)
 def test_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

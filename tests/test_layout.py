@@ -40,5 +40,5 @@ def test_an_engine_imports_no_view_and_only_the_engines_below_it(package):
 def test_import_loads_no_plotting_weather_or_rdf_library():
     script = "import sys, cerlab; cerlab.Rules, cerlab.read_table, cerlab.fleet, cerlab.esp; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert "cerlab.calculus.rules" in loaded
+    assert "cerlab.calculus.compile.rules" in loaded
     assert loaded & {*DRAWING, "xarray", "cfgrib", "eccodes", "rdflib"} == set()

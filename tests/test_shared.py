@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from cerlab import CerlabError
-from cerlab.durations import to_timedelta
-from cerlab.frames import to_frame
+from cerlab.core.columns import to_frame
+from cerlab.core.time import to_timedelta
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("5m", 300), ("-4s 500ms", -4.5), ("1.5 Hours", 5400), ("0", 0)])

@@ -1,15 +1,15 @@
 """The Event Calculus, in RTEC's language."""
 
-from cerlab.calculus.events import Events
-from cerlab.calculus.explanation import Explanation, Signal
-from cerlab.calculus.monitor import Monitor
-from cerlab.calculus.parameters import Parameter
-from cerlab.calculus.partition import partition_keys
-from cerlab.calculus.replay import replay
+from cerlab.calculus.compile.partition import partition_keys
+from cerlab.calculus.compile.rules import Rules
+from cerlab.calculus.evaluate.events import Events
+from cerlab.calculus.evaluate.rtec_format import read_rtec
+from cerlab.calculus.explain.explanation import Explanation, Signal
+from cerlab.calculus.language.parameters import Parameter
+from cerlab.calculus.language.terms import RuleError
+from cerlab.calculus.online.monitor import Monitor
+from cerlab.calculus.online.replay import replay
 from cerlab.calculus.result import Result, recognize
-from cerlab.calculus.rtec_format import read_rtec
-from cerlab.calculus.rules import Rules
-from cerlab.calculus.terms import RuleError
 
 __all__ = [
     "Events",

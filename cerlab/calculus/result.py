@@ -7,23 +7,23 @@ from html import escape
 
 import polars as pl
 
-from cerlab.calculus import output
-from cerlab.calculus.advice import counted
-from cerlab.calculus.batch import Batch
-from cerlab.calculus.clock import Span, Time
-from cerlab.calculus.events import as_events, typed
-from cerlab.calculus.explain import explain, outputs
-from cerlab.calculus.explanation import Explanation
-from cerlab.calculus.parameters import Params
-from cerlab.calculus.plans import Node
-from cerlab.calculus.rules import Rules
-from cerlab.calculus.run import Run
-from cerlab.calculus.setting import Column, Setting
-from cerlab.calculus.sorts import Position
-from cerlab.calculus.tables import Table
-from cerlab.calculus.terms import show
-from cerlab.errors import DataError, warn
-from cerlab.frames import Frame
+from cerlab.calculus.columns.tables import Table
+from cerlab.calculus.columns.timing import Span, Time
+from cerlab.calculus.compile.argument_types import Position
+from cerlab.calculus.compile.plans import Node
+from cerlab.calculus.compile.rules import Rules
+from cerlab.calculus.evaluate import output
+from cerlab.calculus.evaluate.background import Background, Column
+from cerlab.calculus.evaluate.batch import Batch
+from cerlab.calculus.evaluate.events import as_events, typed
+from cerlab.calculus.evaluate.run import Run
+from cerlab.calculus.explain.explanation import Explanation
+from cerlab.calculus.explain.questions import explain, outputs
+from cerlab.calculus.language.advice import counted
+from cerlab.calculus.language.parameters import Params
+from cerlab.calculus.language.terms import show
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError, warn
 
 
 def recognize(
@@ -38,7 +38,7 @@ def recognize(
 ) -> "Result":
     """The intervals and events that the rules find in the records after `start` and up to `end`."""
     events = as_events(events)
-    run = Batch(Setting(rules, facts, params, events.symbols), events, start, end, tick)
+    run = Batch(Background(rules, facts, params, events.symbols), events, start, end, tick)
     for note in _notes(run):
         warn(note)
     return Result(run)
@@ -50,7 +50,7 @@ class Result:
     def __init__(self, run: Run) -> None:
         self.run = run
         self.rules, self.inputs, self.ignored = run.rules, run.events, run.ignored
-        self.params = dict(run.setting.params)
+        self.params = dict(run.background.params)
         self.notes = [*run.rules.notes, *_notes(run)]
 
     @property
@@ -59,7 +59,7 @@ class Result:
 
     @property
     def facts(self) -> dict[str, pl.DataFrame]:
-        return dict(self.run.setting.frames)
+        return dict(self.run.background.frames)
 
     @property
     def tick(self) -> Span:
@@ -108,10 +108,10 @@ class Result:
 
     def _columns(self, node: Node) -> dict[str, pl.DataType | None]:
         """Names and types for a node's arguments and value: those of the input columns that feed them."""
-        given, width = self.run.setting.columns(self.run.events), node.arity + (node.space == "fluent")
+        given, width = self.run.background.columns(self.run.events), node.arity + (node.space == "fluent")
         positions = [Position(node.space, node.name, width, at) for at in range(width)]
         sources: list[Column | None] = [
-            next((column for at, column in given.items() if at in self.rules.sorts[position]), None)
+            next((column for at, column in given.items() if at in self.rules.argument_types[position]), None)
             for position in positions
         ]
         names = [source and source[0] for source in sources[: node.arity]]
@@ -119,7 +119,7 @@ class Result:
         labels: list[str] = []
         for position, name in zip(positions, names, strict=False):
             if name is None or names.count(name) > 1:
-                name = output.label(self.rules.sorts.variable_names.get(position), position.column)
+                name = output.label(self.rules.argument_types.variable_names.get(position), position.column)
             labels.append(f"{name}_{position.column + 1}" if name in reserved or name in labels else name)
         return {label: source and source[1] for label, source in zip([*labels, "value"], sources, strict=False)}
 
@@ -133,10 +133,10 @@ class Result:
         inputs = run.events if events is None else as_events(events, run.symbols)
         rules = Rules(rules, predicates=self.rules.predicates) if isinstance(rules, str) else rules or self.rules
         if rules is self.rules:
-            setting = run.setting.with_params(params or {})
+            background = run.background.with_params(params or {})
         else:
-            setting = Setting(rules, run.setting.frames, self._overrides(rules, params), run.symbols)
-        fresh = Batch(setting, inputs, *run.asked, earlier=run)
+            background = Background(rules, run.background.frames, self._overrides(rules, params), run.symbols)
+        fresh = Batch(background, inputs, *run.asked, earlier=run)
         for note in _notes(fresh) if rules is not self.rules else []:
             if note not in self.notes:
                 warn(note)

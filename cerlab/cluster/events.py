@@ -8,15 +8,15 @@ import polars as pl
 
 from cerlab import calculus
 from cerlab.calculus import Events, Rules, partition_keys
-from cerlab.calculus.batch import bounds, clock_of
-from cerlab.calculus.clock import Span, Time
-from cerlab.calculus.parameters import Params
-from cerlab.calculus.records import columns_read
-from cerlab.calculus.terms import Place
+from cerlab.calculus.columns.timing import Span, Time
+from cerlab.calculus.evaluate.batch import bounds, clock_of
+from cerlab.calculus.evaluate.records import columns_read
+from cerlab.calculus.language.parameters import Params
+from cerlab.calculus.language.terms import Place
 from cerlab.cluster.parts import ROWS_PER_PART, FilePath, Source, Table, no_rows, scan, split
-from cerlab.cluster.result import ClusterResult, Recognize, answer_all, as_times, unheard
-from cerlab.errors import DataError
-from cerlab.frames import Frame, without_copied_time
+from cerlab.cluster.result import ClusterResult, Recognize, answer_all, as_times
+from cerlab.core.columns import Frame, without_copied_time
+from cerlab.core.errors import DataError, unheard
 
 if TYPE_CHECKING:
     from distributed import Client

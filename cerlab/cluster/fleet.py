@@ -11,18 +11,18 @@ import polars as pl
 
 from cerlab import fleet
 from cerlab.calculus import RuleError, partition_keys
-from cerlab.calculus.clock import Time
-from cerlab.calculus.parameters import Params
+from cerlab.calculus.columns.timing import Time
+from cerlab.calculus.language.parameters import Params
 from cerlab.cluster.parts import ROWS_PER_PART, FilePath, Parts, Source, Table, no_rows, scan, split, write
-from cerlab.cluster.result import Answer, ClusterResult, answer_all, as_times, summed, unheard
+from cerlab.cluster.result import Answer, ClusterResult, answer_all, as_times, summed
 from cerlab.cluster.tasks import map_shared
-from cerlab.errors import DataError, warn
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError, unheard, warn
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import EVENTS
 from cerlab.fleet.fixes import Tracks, check_fixes, fuel_is_share
-from cerlab.fleet.places import PlaceIndex
 from cerlab.fleet.rules import RuleSource, load_rules, shipped
-from cerlab.frames import Frame
+from cerlab.geo.places import PlaceIndex
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import polars as pl
 
 from cerlab.cluster.tasks import map_shared, threads
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 
 if TYPE_CHECKING:
     from distributed import Client

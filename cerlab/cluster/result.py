@@ -1,20 +1,19 @@
 """Recognition in each part, and the parts' answers put together."""
 
 import re
-import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import polars as pl
 
 from cerlab.calculus import Result, Rules
-from cerlab.calculus.clock import Clock, Time
-from cerlab.calculus.explain import outputs
-from cerlab.calculus.parameters import Params
+from cerlab.calculus.columns.timing import Clock, Time
+from cerlab.calculus.explain.questions import outputs
+from cerlab.calculus.language.parameters import Params
 from cerlab.cluster.parts import Parts, entity
 from cerlab.cluster.tasks import map_shared
-from cerlab.errors import CerlabWarning, DataError, warn
+from cerlab.core.errors import DataError, unheard, warn
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -70,13 +69,6 @@ def _answer(shared: tuple[Parts, Mapping[str, int], Recognize], part: int) -> An
         notes,
         result.notes[len(notes) :],
     )
-
-
-@contextmanager
-def unheard() -> Iterator[None]:
-    """What one part would warn of may not be so of the whole."""
-    with warnings.catch_warnings(action="ignore", category=CerlabWarning):
-        yield
 
 
 def as_times(clock: Clock, *bounds: int) -> list[Time]:

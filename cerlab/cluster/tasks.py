@@ -1,6 +1,5 @@
 """Running tasks on a Dask cluster. Only this module needs Dask, and only when it is used."""
 
-import os
 import pickle
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -8,10 +7,10 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import TYPE_CHECKING, TypeVar
 
-import polars as pl
 from tqdm.auto import tqdm
 
-from cerlab.errors import DataError, LimitError
+from cerlab.core.errors import DataError, LimitError
+from cerlab.core.threads import single_threaded_children
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -51,19 +50,6 @@ def local(workers: int | None = None, *, memory: str = "auto") -> Iterator["Clie
         dask.Client(cluster, set_as_default=False) as client,
     ):
         yield client
-
-
-@contextmanager
-def single_threaded_children() -> Iterator[None]:
-    """Processes started meanwhile use one thread. They must inherit that: they may import Polars before anything."""
-    pl.thread_pool_size()  # This process settles its own number first.
-    before = os.environ.get("POLARS_MAX_THREADS")
-    os.environ["POLARS_MAX_THREADS"] = "1"
-    try:
-        yield
-    finally:
-        os.environ.pop("POLARS_MAX_THREADS", None)
-        os.environ.update({"POLARS_MAX_THREADS": before} if before else {})
 
 
 def threads(client: "Client") -> list[str]:

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cerlab.durations import to_micros
-from cerlab.errors import DataError, LimitError
+from cerlab.core.errors import DataError, LimitError
+from cerlab.core.time import to_micros
 
 Ints: TypeAlias = NDArray[np.int64]
 Mask: TypeAlias = NDArray[np.bool_]

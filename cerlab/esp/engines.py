@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import polars as pl
 
-from cerlab.errors import DataError, did_you_mean
+from cerlab.core.errors import DataError, did_you_mean
 from cerlab.esp import kernels
 from cerlab.esp.clock import LONGEST, Clock, Ints, Span, length
 from cerlab.esp.limits import Limit, Window, Within, for_pair, from_when, from_within

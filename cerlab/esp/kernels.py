@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cerlab.compiled import kernel
+from cerlab.core.compiled import kernel
 from cerlab.esp.clock import Ints, Mask
 
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cerlab.errors import DataError, LimitError
+from cerlab.core.errors import DataError, LimitError
 from cerlab.esp.clock import LONGEST, Clock, Ints, Offset, Span, length
 from cerlab.esp.track import MOMENTS, Track
 

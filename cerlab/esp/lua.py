@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from cerlab.errors import CerlabError, DataError, SourceError
+from cerlab.core.errors import CerlabError, DataError, SourceError
 from cerlab.esp.clock import Ints, Mask
 from cerlab.esp.track import Track, time_columns
 

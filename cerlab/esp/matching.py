@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cerlab.errors import LimitError
+from cerlab.core.errors import LimitError
 from cerlab.esp import kernels
 from cerlab.esp.clock import Ints, Mask
 from cerlab.esp.limits import Term, Window

@@ -6,14 +6,14 @@ from typing import Any, Never, TypedDict, Unpack
 
 import polars as pl
 
-from cerlab.errors import DataError, did_you_mean
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError, did_you_mean
 from cerlab.esp.clock import Clock, Span
 from cerlab.esp.engines import Deduplicate, Engine, Filter, Join, Or
 from cerlab.esp.limits import Within
 from cerlab.esp.matching import MAX_ROWS
 from cerlab.esp.predicates import Where
 from cerlab.esp.track import By, to_tracks
-from cerlab.frames import Frame
 
 
 class Options(TypedDict, total=False):

@@ -7,14 +7,14 @@ from typing import Self
 
 import polars as pl
 
-from cerlab.durations import Duration, to_micros
-from cerlab.errors import DataError, did_you_mean
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.time import Duration, to_micros
 from cerlab.esp import taskfile
 from cerlab.esp.clock import Clock, Span
 from cerlab.esp.stream import Stream
 from cerlab.esp.task import Plan, Task
 from cerlab.esp.track import to_tracks
-from cerlab.frames import Frame
 
 
 class Pipeline:

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import polars as pl
 
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from cerlab.esp.clock import Ints, Mask
 from cerlab.esp.lua import Lua, Script
 from cerlab.esp.track import Track, explained

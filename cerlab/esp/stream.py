@@ -8,12 +8,12 @@ from datetime import date, timedelta
 import numpy as np
 import polars as pl
 
-from cerlab.errors import DataError, did_you_mean
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError, did_you_mean
 from cerlab.esp.clock import Clock, Ints, Mask, Span, length
 from cerlab.esp.engines import Deduplicate, Engine, Join, Or
 from cerlab.esp.task import Plan
 from cerlab.esp.track import MOMENTS, Track, checked, key_codes, stack, time_columns
-from cerlab.frames import Frame
 
 LATE_ROWS = 10_000
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from cerlab.errors import DataError, LimitError, SourceError
+from cerlab.core.errors import DataError, LimitError, SourceError
 from cerlab.esp.engines import Engine
 from cerlab.esp.operators import OPERATORS, to_engine
 

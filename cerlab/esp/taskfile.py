@@ -7,8 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from cerlab.durations import to_timedelta
-from cerlab.errors import DataError, SourceError, did_you_mean, nearest
+from cerlab.core.errors import DataError, SourceError, did_you_mean, nearest
+from cerlab.core.time import to_timedelta
 from cerlab.esp.clock import Clock
 from cerlab.esp.limits import from_when
 from cerlab.esp.lua import Lua

@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from cerlab.errors import DataError, did_you_mean
+from cerlab.core.columns import to_frame, without_copied_time
+from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.threads import in_parallel
 from cerlab.esp.clock import OPEN, Clock, Ints, Mask, stable_order
-from cerlab.frames import to_frame, without_copied_time
-from cerlab.threads import in_parallel
 
 By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
 MOMENTS = ("start", "peak", "end")

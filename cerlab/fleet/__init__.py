@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 
 from cerlab.fleet.fuel import fuel_spent, refuelings
 from cerlab.fleet.monitor import Monitor
-from cerlab.fleet.places import add_places
 from cerlab.fleet.result import FleetResult, recognize
 from cerlab.fleet.rules import RULES
+from cerlab.geo.places import add_places
 from cerlab.readers import read_gps, read_places
 
 if TYPE_CHECKING:
     from cerlab.fleet.weather import add_weather
-    from cerlab.readers.weather import read_weather
+    from cerlab.readers.weather.dataset import read_weather
 
 __all__ = [
     "RULES",
@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 # These bring in xarray, so they load when first used.
-_LAZY = {"add_weather": "cerlab.fleet.weather", "read_weather": "cerlab.readers.weather"}
+_LAZY = {"add_weather": "cerlab.fleet.weather", "read_weather": "cerlab.readers.weather.dataset"}
 
 
 def __getattr__(name: str) -> object:

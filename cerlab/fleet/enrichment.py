@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from cerlab.errors import DataError
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError
 from cerlab.fleet.events import EVENTS, derive
 from cerlab.fleet.fixes import Tracks, liters
 from cerlab.fleet.motion import add_motion
-from cerlab.fleet.places import PlaceIndex
-from cerlab.fleet.sphere import coordinates
 from cerlab.fleet.vehicles import check_vehicles, own_facts, own_value
-from cerlab.frames import Frame, to_frame
+from cerlab.geo.places import PlaceIndex
+from cerlab.geo.sphere import coordinates
 
 if TYPE_CHECKING:
     import xarray as xr

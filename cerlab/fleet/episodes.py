@@ -5,11 +5,11 @@ from datetime import timedelta
 import numpy as np
 import polars as pl
 
-from cerlab.compiled import kernel
-from cerlab.durations import to_timedelta
-from cerlab.errors import DataError
+from cerlab.core.compiled import kernel
+from cerlab.core.errors import DataError
+from cerlab.core.time import to_timedelta
 from cerlab.fleet.fixes import Tracks
-from cerlab.fleet.sphere import Array
+from cerlab.geo.sphere import Array
 
 
 def measured(episodes: pl.DataFrame, tracks: Tracks, limit: pl.Expr) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import polars as pl
 
 from cerlab.calculus import Rules
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from cerlab.fleet.motion import REST_KMH
 
 # Each event, and the parameter that it depends on.

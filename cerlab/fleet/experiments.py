@@ -23,13 +23,12 @@ from tqdm.auto import tqdm
 
 from cerlab import fleet
 from cerlab.calculus import replay
-from cerlab.cluster.result import unheard
-from cerlab.cluster.tasks import single_threaded_children
-from cerlab.durations import Duration, to_timedelta
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError, unheard
+from cerlab.core.threads import single_threaded_children
+from cerlab.core.time import Duration, to_timedelta
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.fixes import Tracks, check_fixes
-from cerlab.fleet.places import PlaceIndex
+from cerlab.geo.places import PlaceIndex
 from cerlab.simulate.fleet import SimulatedFleet, simulate
 from cerlab.simulate.region import DAWN, write_weather
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from cerlab.errors import DataError
-from cerlab.fleet.sphere import Array, coordinates, numbers
-from cerlab.frames import Frame, to_frame
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError
+from cerlab.geo.sphere import Array, coordinates, numbers
 
 REQUIRED = ("vehicle", "time", "lat", "lon")
 # A fuel column's name gives its unit: what it reads when the tank is full, or None for liters.

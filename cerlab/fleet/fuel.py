@@ -2,9 +2,9 @@
 
 import polars as pl
 
-from cerlab.errors import DataError
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError
 from cerlab.fleet.fixes import FULL_TANK, Tracks, check_fixes
-from cerlab.frames import Frame
 
 SLOSH = 0.1  # a rise of less than this share of a vehicle's highest reading is fuel moving in the tank
 

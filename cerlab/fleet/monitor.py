@@ -13,12 +13,13 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from cerlab import calculus
-from cerlab.calculus.clock import Clock, Span, Time
-from cerlab.calculus.monitor import MAX_LATE_ROWS, Sink
-from cerlab.calculus.parameters import Params
-from cerlab.calculus.program import Predicate
-from cerlab.durations import Duration, to_micros, to_timedelta
-from cerlab.errors import DataError
+from cerlab.calculus.columns.timing import Clock, Span, Time
+from cerlab.calculus.language.parameters import Params
+from cerlab.calculus.language.program import Predicate
+from cerlab.calculus.online.monitor import MAX_LATE_ROWS, Sink
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError
+from cerlab.core.time import Duration, to_micros, to_timedelta
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import wanted
 from cerlab.fleet.fixes import FULL_TANK, REQUIRED, Tracks, check_fixes, fuel_is_share, micros
@@ -27,7 +28,6 @@ from cerlab.fleet.repair import Frames, applied, memory, repairs
 from cerlab.fleet.result import FleetResult
 from cerlab.fleet.rules import RuleSource, load_rules, settle
 from cerlab.fleet.tail import Bookmark, read_appended
-from cerlab.frames import Frame
 
 if TYPE_CHECKING:
     import xarray as xr

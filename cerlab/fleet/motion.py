@@ -11,10 +11,10 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from cerlab.compiled import kernel
+from cerlab.core.compiled import kernel
+from cerlab.core.threads import in_parallel
 from cerlab.fleet.fixes import Tracks, micros
-from cerlab.fleet.sphere import CHUNK, Array, Vector, arc, point
-from cerlab.threads import in_parallel
+from cerlab.geo.sphere import CHUNK, Array, Vector, arc, point
 
 LONGEST_STEP = 600  # fixes further apart say nothing about each other
 DENSE_STEP = 12  # fixes further apart say nothing about acceleration

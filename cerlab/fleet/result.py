@@ -8,9 +8,10 @@ import polars as pl
 
 from cerlab import calculus
 from cerlab.calculus import Events, Result
-from cerlab.calculus.clock import Span, Time
-from cerlab.calculus.parameters import Params
-from cerlab.errors import DataError, warn
+from cerlab.calculus.columns.timing import Span, Time
+from cerlab.calculus.language.parameters import Params
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError, warn
 from cerlab.fleet import notes
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.episodes import measured, tidied
@@ -18,7 +19,6 @@ from cerlab.fleet.events import EVENTS, wanted
 from cerlab.fleet.fixes import Tracks, check_fixes, fuel_is_share
 from cerlab.fleet.rules import RuleSource, load_rules, settle
 from cerlab.fleet.vehicles import own_value
-from cerlab.frames import Frame
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -8,7 +8,7 @@ from typing import Any, BinaryIO, TypeAlias
 
 import polars as pl
 
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from cerlab.readers import read_gps
 
 # How many bytes were read, and a digest of the last of them, which shows whether the file was replaced.

@@ -5,9 +5,9 @@ import re
 
 import polars as pl
 
-from cerlab.errors import DataError, nearest
-from cerlab.fleet.sphere import numbers
-from cerlab.frames import Frame, to_frame
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError, nearest
+from cerlab.geo.sphere import numbers
 
 # For each parameter, the predicate that the rules read and the usual column names, as letters in lower case.
 OWN = {

@@ -9,13 +9,13 @@ import xarray as xr
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-from cerlab.compiled import kernel
-from cerlab.durations import Duration, to_micros
-from cerlab.errors import DataError
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.compiled import kernel
+from cerlab.core.errors import DataError
+from cerlab.core.time import Duration, to_micros
 from cerlab.fleet.weather_grid import Indices, nearest_points
 from cerlab.fleet.weather_roles import FROZEN, PRECIPITATION, TEMPERATURE, Source, sources
-from cerlab.frames import Frame, to_frame
-from cerlab.readers.weather_fields import Floats, Grid, with_positions
+from cerlab.readers.weather.fields import Floats, Grid, with_positions
 
 Micros = NDArray[np.int64]
 

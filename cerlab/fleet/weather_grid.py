@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cerlab.compiled import kernel
-from cerlab.errors import DataError
-from cerlab.readers.weather_fields import Floats, Grid
+from cerlab.core.compiled import kernel
+from cerlab.core.errors import DataError
+from cerlab.readers.weather.fields import Floats, Grid
 
 Indices = NDArray[np.int32]
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from cerlab.errors import DataError
-from cerlab.readers.weather_fields import Floats, Slot, decode, grid_of, is_aloft, slots_of
+from cerlab.core.errors import DataError
+from cerlab.readers.weather.fields import Floats, Slot, decode, grid_of, is_aloft, slots_of
 
 
 class Role(NamedTuple):

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 
 FORMAT = 1
 

@@ -13,25 +13,25 @@ from typing import Any, TypeAlias
 import polars as pl
 from rdflib import OWL, RDFS, BNode, Graph, Literal, URIRef
 
-from cerlab.durations import Duration
-from cerlab.errors import DataError, did_you_mean, warn
+from cerlab.core.errors import DataError, did_you_mean, warn
+from cerlab.core.time import Duration
 from cerlab.ontology.alerts import Sink
-from cerlab.ontology.axioms import AxiomReader, is_hidden
-from cerlab.ontology.episodes import Recognizer, no_episodes
-from cerlab.ontology.explain import Rewriting
-from cerlab.ontology.expressions import reads_the_clock
-from cerlab.ontology.files import WASTEWATER, read_files, signature
-from cerlab.ontology.mapping import UNNAMED_BARRIER, Mapping
-from cerlab.ontology.patterns import Patterns
-from cerlab.ontology.relations import Relation
-from cerlab.ontology.rewriting import Branch, covers, entailed, fold
-from cerlab.ontology.runs import Feed, Runs
-from cerlab.ontology.site import Site
-from cerlab.ontology.solve import answer, solve
-from cerlab.ontology.sparql import Known, parse
-from cerlab.ontology.store import Facts, Store
-from cerlab.ontology.syntax import Query
-from cerlab.ontology.terms import BUILT_IN_CLASSES, BUILT_IN_PROPERTIES, RESULT, WW, Atom, Names
+from cerlab.ontology.owl.axioms import AxiomReader, is_hidden
+from cerlab.ontology.owl.files import WASTEWATER, read_files, signature
+from cerlab.ontology.owl.rewriting import Branch, covers, entailed, fold
+from cerlab.ontology.owl.terms import BUILT_IN_CLASSES, BUILT_IN_PROPERTIES, RESULT, WW, Atom, Names
+from cerlab.ontology.readings.episodes import Recognizer, no_episodes
+from cerlab.ontology.readings.mapping import UNNAMED_BARRIER, Mapping
+from cerlab.ontology.readings.patterns import Patterns
+from cerlab.ontology.readings.runs import Feed, Runs
+from cerlab.ontology.readings.site import Site
+from cerlab.ontology.readings.store import Facts, Store
+from cerlab.ontology.sparql.explain import Rewriting
+from cerlab.ontology.sparql.expressions import reads_the_clock
+from cerlab.ontology.sparql.parser import Known, parse
+from cerlab.ontology.sparql.relations import Relation
+from cerlab.ontology.sparql.solve import answer, solve
+from cerlab.ontology.sparql.syntax import Query
 from cerlab.ontology.watch import Watch
 
 Mappings: TypeAlias = Mapping | abc.Sequence[Mapping]

@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from cerlab.durations import Duration, to_timedelta
-from cerlab.errors import DataError, warn
-from cerlab.frames import Frame
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError, warn
+from cerlab.core.time import Duration, to_timedelta
 from cerlab.ontology.alerts import Alert, Sink, sender
-from cerlab.ontology.episodes import Recognizer, describe, no_episodes
-from cerlab.ontology.runs import Feed, Runs, members
-from cerlab.ontology.solve import solve
-from cerlab.ontology.store import Readings, Store
-from cerlab.ontology.syntax import Basic, Bind, Call, Group, Query, variables, walk
-from cerlab.ontology.terms import OBSERVATION, WW
+from cerlab.ontology.owl.terms import OBSERVATION, WW
+from cerlab.ontology.readings.episodes import Recognizer, describe, no_episodes
+from cerlab.ontology.readings.runs import Feed, Runs, members
+from cerlab.ontology.readings.store import Readings, Store
+from cerlab.ontology.sparql.solve import solve
+from cerlab.ontology.sparql.syntax import Basic, Bind, Call, Group, Query, variables, walk
 
 if TYPE_CHECKING:
     from cerlab.ontology.model import Ontology

@@ -8,14 +8,14 @@ from typing import Any
 
 import polars as pl
 
-from cerlab.readers import gps
-from cerlab.readers.cells import holds_numbers, identifiers, numbers, set_aside_total, type_columns
-from cerlab.readers.load import finished, joined, load_sheets
-from cerlab.readers.names import find, lacks
-from cerlab.readers.positions import read_position
-from cerlab.readers.report import LoadReport, load_report
-from cerlab.readers.sheet import ROW, Hints, Sheet
-from cerlab.readers.times import read_moment, read_time
+from cerlab.readers.tables import gps
+from cerlab.readers.tables.cells import holds_numbers, identifiers, numbers, set_aside_total, type_columns
+from cerlab.readers.tables.load import finished, joined, load_sheets
+from cerlab.readers.tables.names import find, lacks
+from cerlab.readers.tables.positions import read_position
+from cerlab.readers.tables.report import LoadReport, load_report
+from cerlab.readers.tables.sheet import ROW, Hints, Sheet
+from cerlab.readers.tables.times import read_moment, read_time
 
 __all__ = ["LoadReport", "load_report", "read_gps", "read_places", "read_rfid", "read_table"]
 

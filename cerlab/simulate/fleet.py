@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cerlab.compiled import kernel
-from cerlab.errors import DataError
+from cerlab.core.compiled import kernel
+from cerlab.core.errors import DataError
 from cerlab.simulate.region import DAWN, TOWN_SPACING, Array, Region, depth_in_snow, lay_out, to_degrees, write_weather
 
 STEP = 5  # seconds between fixes

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cerlab.frames import Frame, to_frame
+from cerlab.core.columns import Frame, to_frame
 
 RECORDS, STEP, START = 79_306, timedelta(seconds=30), datetime(2024, 3, 1, tzinfo=UTC)
 # Each sensor's noise as a share of its reading, and the decimals that it reports.

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from cerlab.compiled import kernel
+from cerlab.core.compiled import kernel
 
 Array: TypeAlias = NDArray[Any]
 

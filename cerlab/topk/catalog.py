@@ -5,8 +5,8 @@ from typing import Self
 import polars as pl
 import sqlalchemy as sa
 
-from cerlab.errors import DataError
-from cerlab.frames import Frame
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError
 from cerlab.topk.columns import whole
 from cerlab.topk.database import COMPLEX, PRIMITIVE, STAGE, Database, DatabaseError, Location
 from cerlab.topk.index import Index, Stats

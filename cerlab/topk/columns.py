@@ -5,8 +5,8 @@ from numbers import Integral, Real
 
 import polars as pl
 
-from cerlab.durations import to_micros
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
+from cerlab.core.time import to_micros
 
 SCALE = 10**15
 

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import polars as pl
 import sqlalchemy as sa
 
-from cerlab.errors import CerlabError
+from cerlab.core.errors import CerlabError
 
 Location: TypeAlias = str | Path | sa.URL | None
 

@@ -5,8 +5,8 @@ import uuid
 import polars as pl
 import sqlalchemy as sa
 
-from cerlab.errors import DataError
-from cerlab.frames import Frame, to_frame
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError
 from cerlab.topk import columns
 from cerlab.topk.database import CAP, COMPLEX, LIST, META, POSTING, PRIMITIVE, STAGE, VERSION
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cerlab.errors import DataError, did_you_mean
-from cerlab.frames import Frame, to_frame
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError, did_you_mean
 from cerlab.topk import columns
 
 

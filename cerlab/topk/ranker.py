@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from cerlab.durations import Duration
-from cerlab.errors import DataError, LimitError, nearest, warn
-from cerlab.frames import Frame, to_frame
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError, LimitError, nearest, warn
+from cerlab.core.time import Duration
 from cerlab.topk import columns
 from cerlab.topk.catalog import Catalog
 from cerlab.topk.columns import SCALE, Clock

@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 import sqlalchemy as sa
 
-from cerlab.errors import DataError, did_you_mean
+from cerlab.core.errors import DataError, did_you_mean
 from cerlab.topk.catalog import Catalog
 from cerlab.topk.database import STAGE
 from cerlab.topk.index import Stats

@@ -3,9 +3,9 @@
 import polars as pl
 
 from cerlab import esp
-from cerlab.durations import Duration
-from cerlab.errors import DataError
-from cerlab.frames import Frame, to_frame
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError
+from cerlab.core.time import Duration
 from cerlab.topk import columns
 
 

@@ -16,7 +16,7 @@ import traitlets
 import vl_convert
 from IPython.display import DisplayHandle, Image, display
 
-from cerlab.errors import CerlabError, DataError
+from cerlab.core.errors import CerlabError, DataError
 from cerlab.views import style
 from cerlab.views.style import Spec
 

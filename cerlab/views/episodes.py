@@ -8,8 +8,8 @@ from typing import Any
 
 import polars as pl
 
-from cerlab.errors import DataError, did_you_mean
-from cerlab.frames import to_frame
+from cerlab.core.columns import to_frame
+from cerlab.core.errors import DataError, did_you_mean
 from cerlab.views import style
 
 MAX_LANES = 5

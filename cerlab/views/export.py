@@ -13,9 +13,9 @@ import numpy as np
 import polars as pl
 import vl_convert
 
-from cerlab.errors import DataError
-from cerlab.frames import to_frame
-from cerlab.spreadsheet import plain, to_csv
+from cerlab.core.columns import to_frame
+from cerlab.core.errors import DataError
+from cerlab.core.spreadsheet import plain, to_csv
 from cerlab.views import style
 from cerlab.views.display import asset, svg_size, to_spec, to_svg, vega_script
 from cerlab.views.episodes import is_result

@@ -14,7 +14,7 @@ import folium
 import traitlets
 from IPython.display import display
 
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from cerlab.views import style
 from cerlab.views.display import Live, asset, picture, script_json
 from cerlab.views.episodes import as_names

@@ -7,8 +7,8 @@ import altair as alt
 import polars as pl
 
 from cerlab import topk
-from cerlab.errors import DataError, LimitError
-from cerlab.frames import Frame, to_frame
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError, LimitError
 from cerlab.views import style
 from cerlab.views.display import Figure, LiveChart, live
 

@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 import cerlab
-from cerlab.durations import Duration, to_timedelta
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
+from cerlab.core.time import Duration, to_timedelta
 from cerlab.views import style
 from cerlab.views.display import Figure, Live, as_text, panel, slider
 from cerlab.views.episodes import is_result, of_result

@@ -3,7 +3,7 @@
 import altair as alt
 import polars as pl
 
-from cerlab.frames import Frame, to_frame
+from cerlab.core.columns import Frame, to_frame
 from cerlab.views import style
 
 _TITLES = {"distance_m": "θ (m)", "window_hours": "window (hours)", "ms_per_window": "milliseconds per window"}

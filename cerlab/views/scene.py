@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 import polars as pl
 
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from cerlab.views import style
 from cerlab.views.episodes import Episodes, as_names, is_result
 from cerlab.views.style import Spec

@@ -7,8 +7,8 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from cerlab.errors import DataError, LimitError, did_you_mean
-from cerlab.frames import Frame, to_frame
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError, LimitError, did_you_mean
 from cerlab.views import style
 from cerlab.views.display import as_png, show
 from cerlab.views.episodes import as_names, gather

@@ -12,7 +12,7 @@ import polars as pl
 import traitlets
 from IPython.display import Image
 
-from cerlab.errors import CerlabError
+from cerlab.core.errors import CerlabError
 from cerlab.views import style
 from cerlab.views.display import as_text, asset, picture, svg_size, to_spec, to_svg, vega_script, with_zoom
 from cerlab.views.episodes import Episodes

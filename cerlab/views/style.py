@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 
 Spec: TypeAlias = dict[str, Any]
 

@@ -11,7 +11,7 @@ from typing import Any
 import xyzservices
 
 from cerlab import datasets
-from cerlab.errors import DataError, warn
+from cerlab.core.errors import DataError, warn
 from cerlab.views.scene import WORLD, Box
 
 _AGENT = "cerlab/0.1 (map figures from a Jupyter notebook)"

@@ -7,9 +7,9 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from cerlab.errors import DataError, did_you_mean
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError, did_you_mean
 from cerlab.esp.track import fields, time_columns
-from cerlab.frames import Frame, to_frame
 from cerlab.views import style
 from cerlab.views.episodes import gather
 from cerlab.views.lanes import Timeline, as_chart, timeline_spec

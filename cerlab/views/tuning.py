@@ -11,9 +11,9 @@ import altair as alt
 import numpy as np
 import polars as pl
 
-from cerlab.durations import Duration, to_micros
-from cerlab.errors import DataError, LimitError, did_you_mean
-from cerlab.frames import Frame, to_frame
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError, LimitError, did_you_mean
+from cerlab.core.time import Duration, to_micros
 from cerlab.views import style
 from cerlab.views.display import Figure
 from cerlab.views.episodes import Episodes, is_result, of_result

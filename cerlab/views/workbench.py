@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from cerlab.calculus import Rules
-from cerlab.errors import CerlabWarning, DataError
-from cerlab.frames import Frame
+from cerlab.core.columns import Frame
+from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.views import export
 from cerlab.views.display import Live, as_text, panel, slider
 from cerlab.views.episodes import Episodes, as_names, in_natural_order, is_result, of_result

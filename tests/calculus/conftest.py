@@ -1,6 +1,6 @@
 import pytest
 
-from cerlab.calculus import window
+from cerlab.calculus.online import window
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import operator
 from functools import cache
 from itertools import groupby, product
 
-from cerlab.calculus.parser import parse
-from cerlab.calculus.terms import Compound, Var
+from cerlab.calculus.language.parser import parse
+from cerlab.calculus.language.terms import Compound, Var
 
 TESTS = {"<": operator.lt, ">": operator.gt, "=<": operator.le, ">=": operator.ge, "\\=": operator.ne}
 ALLEN = {

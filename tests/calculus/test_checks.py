@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 
 import cerlab
-from cerlab.calculus import parser, rules, terms, unfold
+from cerlab.calculus.compile import rules, unfold
+from cerlab.calculus.language import parser, terms
 from tests.calculus.support import ON, stream
 
 # Lines 1 to 3 are right, so that every mistake stands on line 4.

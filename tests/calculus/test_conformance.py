@@ -3,7 +3,7 @@ import pytest
 import cerlab
 from tests.calculus.support import CASES, as_text, monitored
 
-pytestmark = pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 ONE_WINDOW = [case for case in CASES if "window" not in case.spec]
 
 

@@ -5,7 +5,7 @@ import pytest
 import cerlab
 from tests.calculus.support import HERE, Case, brief, monitored
 
-pytestmark = pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 
 SILENTLY_WRONG = {
     "event_from_input_events": "alarm(a) 4-, big(a) 3",

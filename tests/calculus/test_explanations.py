@@ -178,7 +178,7 @@ def test_the_graph_draws_every_name_and_dependency():
     assert {"reading", "fast", "risky", "turn", "siren", "<b>"} <= set(ElementTree.fromstring(str(graph)).itertext())
 
 
-@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.folder.name)
 def test_every_answer_has_reasons(case):
     """Every interval and event of the small cases, and a sample of the large ones, also from a monitor."""

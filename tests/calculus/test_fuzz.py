@@ -9,7 +9,7 @@ import pytest
 import cerlab
 from tests.calculus.support import CASES
 
-pytestmark = pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 
 ROUNDS = int(os.environ.get("CERLAB_FUZZ_ROUNDS", "8"))
 SMALL = [case for case in CASES if (case.folder / "stream.csv").stat().st_size < 2_000]

@@ -7,8 +7,9 @@ import polars as pl
 import pytest
 
 import cerlab
-from cerlab.calculus import deltas, solver
-from cerlab.calculus.tables import Table
+from cerlab.calculus.columns.tables import Table
+from cerlab.calculus.evaluate import solver
+from cerlab.calculus.online import deltas
 from tests.calculus.generated import END, Story, frames
 from tests.calculus.support import ON, brief, run, stream
 
@@ -97,7 +98,7 @@ def test_a_rerun_computes_only_what_is_downstream():
     assert brief(pickle.loads(pickle.dumps(second)).rerun({"limit": 90})) == brief(first)
 
 
-@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 @pytest.mark.parametrize("seed", range(10))
 def test_the_size_of_a_morsel_changes_nothing(seed, monkeypatch):
     story = Story(seed)

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 
 import cerlab
-from cerlab.calculus import monitor, snapshot, solver
+from cerlab.calculus.evaluate import solver
+from cerlab.calculus.online import monitor, snapshot
 from tests.calculus.support import ON, brief, stream
 
 ATHENS = ZoneInfo("Europe/Athens")
@@ -175,7 +176,7 @@ def test_with_a_sink_state_does_not_grow_though_one_entity_stays_open(monkeypatc
     step(watch, "1 up stuck", 1)
     for time in range(20, 4020, 20):
         step(watch, f"{time - 15} note a text{time}, {time - 1} down a", time)
-        sizes.append((stored_cells(watch), len(watch._state.setting.symbols.terms)))
+        sizes.append((stored_cells(watch), len(watch._state.background.symbols.terms)))
     assert sizes[-1][0] == sizes[20][0]
     assert max(symbols for _, symbols in sizes) < 50
     assert len(pl.concat(sunk)) + len(watch.result.intervals) == 2 * 200 + 2

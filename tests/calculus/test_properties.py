@@ -11,7 +11,7 @@ from tests.calculus.generated import END, Story, frames
 from tests.calculus.reference import Reference
 from tests.calculus.support import brief
 
-pytestmark = pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 SEEDS = range(int(os.environ.get("CERLAB_SEEDS", 80)))
 NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 AS_SECONDS = pl.lit(NOON) + pl.duration(seconds=pl.col("time"))
@@ -42,7 +42,7 @@ def test_timestamps_follow_the_same_logic_without_the_tick(seed):
 def test_a_monitor_ends_with_the_batch_answer(seed, tmp_path, monkeypatch):
     """Whatever the window, step, order and retractions, across a checkpoint, and by its changes alone."""
     if seed % 4 == 0:
-        monkeypatch.setattr("cerlab.calculus.window.MANY", 0)  # Use threads, as large windows do.
+        monkeypatch.setattr("cerlab.calculus.online.window.MANY", 0)  # Use threads, as large windows do.
     story = Story(seed, online=True)
     rng, rules = story.random, cerlab.Rules(story.text)
     step = rng.randint(1, 5)

@@ -82,7 +82,7 @@ def test_timestamps_and_inputs_that_no_rule_reads(client, tmp_path, zone):
     assert found.notes == expected.notes
 
 
-@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 def test_conformance_cases_are_equal_or_refused(client):
     refused = []
     for case in [case for case in CASES if "window" not in case.spec]:

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from cerlab import esp
-from cerlab.errors import SourceError
+from cerlab.core.errors import SourceError
 from tests.esp.example import A, B, C, at, ids, track
 
 

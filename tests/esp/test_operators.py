@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from cerlab import esp
-from cerlab.errors import DataError, LimitError
+from cerlab.core.errors import DataError, LimitError
 from tests.esp.example import A, B, C, at, ids, track
 
 WORKED_EXAMPLE = [

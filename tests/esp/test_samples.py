@@ -5,7 +5,7 @@ import pytest
 
 import cerlab
 from cerlab import esp
-from cerlab.frames import without_copied_time
+from cerlab.core.columns import without_copied_time
 from cerlab.simulate import media
 from tests.needs import ROOT
 

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from cerlab import esp
-from cerlab.errors import LimitError
+from cerlab.core.errors import LimitError
 
 N = 200_000
 TICKS = pl.DataFrame({"start": np.arange(N), "n": np.arange(N)})

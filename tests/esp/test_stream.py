@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from cerlab import esp
-from cerlab.errors import CerlabError, DataError
+from cerlab.core.errors import CerlabError, DataError
 from tests.esp import definition
 from tests.esp.example import at, ids, track
 

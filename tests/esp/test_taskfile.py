@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from cerlab import esp
-from cerlab.errors import DataError, LimitError, SourceError
+from cerlab.core.errors import DataError, LimitError, SourceError
 from tests.esp.example import A, B, C, at, ids
 
 TRACKS = {"A.Result": A, "B.Result": B, "C": C}

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from cerlab import esp, views
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from cerlab.views import tracks
 from tests.esp.example import NOON, A, B, C, at
 

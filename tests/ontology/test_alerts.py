@@ -8,7 +8,7 @@ from itertools import pairwise
 import polars as pl
 import pytest
 
-from cerlab.errors import CerlabWarning, DataError
+from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.ontology import Mapping, Ontology
 from cerlab.simulate import plant as simulator
 from tests.ontology.builders import PLANT, minute, plant_table, read, some, table, threshold

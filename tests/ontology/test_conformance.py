@@ -6,7 +6,7 @@ import pytest
 from rdflib import Graph, Namespace
 from rdflib.query import Result
 
-from cerlab.errors import CerlabWarning
+from cerlab.core.errors import CerlabWarning
 from cerlab.ontology import Ontology, QueryError
 from tests.needs import real_data
 
@@ -53,7 +53,7 @@ def case():
     return files
 
 
-@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 @pytest.mark.parametrize("name", WITHIN.split())
 def test_w3c_entailment(case, name):
     ontology, sparql, path = case(name)
@@ -69,7 +69,7 @@ def test_w3c_entailment(case, name):
         )
 
 
-@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 @pytest.mark.parametrize(("reason", "name"), [(why, name) for why, names in OUTSIDE.items() for name in names.split()])
 def test_w3c_entailment_outside_the_subset_is_refused(case, reason, name):
     ontology, sparql, _ = case(name)

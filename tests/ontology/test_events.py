@@ -1,6 +1,6 @@
 import pytest
 
-from cerlab.errors import CerlabError, CerlabWarning, DataError, SourceError
+from cerlab.core.errors import CerlabError, CerlabWarning, DataError, SourceError
 from cerlab.ontology import Mapping, Ontology
 from tests.ontology.builders import PLANT, graph, minute, plant_table, read, threshold
 

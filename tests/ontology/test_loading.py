@@ -4,7 +4,7 @@ import threading
 import pytest
 from rdflib import Graph
 
-from cerlab.errors import CerlabError, CerlabWarning, DataError, SourceError
+from cerlab.core.errors import CerlabError, CerlabWarning, DataError, SourceError
 from cerlab.ontology import WASTEWATER, Ontology, QueryError
 from tests.needs import real_data
 from tests.ontology.builders import EX, HEADER, PLANT, graph, read, some, threshold

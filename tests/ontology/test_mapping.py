@@ -7,7 +7,7 @@ import pytest
 from rdflib import RDF, Graph, URIRef
 
 import cerlab
-from cerlab.errors import CerlabWarning, DataError
+from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.ontology import Mapping, Signal
 from tests.needs import real_data
 from tests.ontology.builders import EX, HEADER, minute, read, some, table, threshold, triples
@@ -178,7 +178,7 @@ def test_faults_are_named(water, mapping, message):
         water.query(VALUES.format(":Acid"), mapping)
 
 
-@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 def test_high_flow_at_a_real_plant(water):
     mapping = Mapping(cerlab.read_table(real_data("wastewater/wwdata/201301.txt")), {"Flow_total": "flow"})
     runs = water.runs("High", mapping)

@@ -4,7 +4,7 @@ from itertools import product
 import pyoxigraph
 import pytest
 
-from cerlab.errors import CerlabWarning, LimitError
+from cerlab.core.errors import CerlabWarning, LimitError
 from cerlab.ontology import Ontology
 from tests.needs import real_data
 from tests.ontology.builders import EX, HEADER, graph, read, requiem_queries, some

@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from cerlab import views
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from cerlab.views import signals
 from tests.ontology.builders import minute, plant_table, table
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pyoxigraph
 import pytest
 
-from cerlab.errors import CerlabWarning, DataError
+from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.ontology import QueryError
 from tests.ontology.builders import EX, HEADER, graph, read
 

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from cerlab.errors import CerlabError, DataError
+from cerlab.core.errors import CerlabError, DataError
 from cerlab.readers import read_gps, read_places, read_rfid, read_table
 from tests.needs import need
 from tests.readers.test_gps import drive, gpx, rmc
@@ -63,7 +63,7 @@ def test_the_lines_before_a_cut_can_be_had(saved):
         assert read_gps(saved(WRONG["csv"]), allow_truncated=True).equals(FIXES.select(read_gps(FIXES).columns)[:19])
 
 
-@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 @pytest.mark.parametrize("kind", WHOLE)
 def test_damage_never_leaks_a_library_error(saved, kind):
     chance = random.Random(kind)
@@ -103,7 +103,7 @@ def test_a_wrong_hint_is_named(saved, hint):
 UNDER_A_CAP = """
 import resource, sys
 resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30))
-from cerlab.errors import LimitError
+from cerlab.core.errors import LimitError
 from cerlab.readers import read_table
 for path in sys.argv[1:]:
     try:

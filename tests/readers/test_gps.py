@@ -5,7 +5,7 @@ from functools import reduce
 import polars as pl
 import pytest
 
-from cerlab.errors import CerlabWarning, DataError
+from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.readers import load_report, read_gps, read_places
 
 START = datetime(2024, 3, 15, 10, tzinfo=UTC)

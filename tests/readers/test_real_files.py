@@ -6,11 +6,11 @@ from datetime import datetime
 import polars as pl
 import pytest
 
-from cerlab.errors import CerlabWarning, DataError
+from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.readers import load_report, read_gps, read_places, read_rfid, read_table
 from tests.needs import real_data
 
-pytestmark = pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+pytestmark = pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 MPH, KNOTS = 1.609344, 1.852
 
 # rows, repeats, vehicles, first and last time, box, top speed in km/h

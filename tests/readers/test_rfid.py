@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from cerlab.readers import read_rfid
 
 

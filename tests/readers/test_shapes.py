@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from cerlab.errors import CerlabWarning, DataError
-from cerlab.frames import without_copied_time
+from cerlab.core.columns import without_copied_time
+from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.readers import read_gps, read_places, read_rfid, read_table
 from tests.readers.test_gps import drive
 

@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from cerlab.errors import CerlabWarning, DataError
+from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.readers import load_report, read_table
 
 CLEAN = "time,site,flow\n2024-03-15 10:00:00,Süd,1234.5\n2024-03-15 10:05:00,Nord,-0.25\n"
@@ -176,7 +176,7 @@ def test_lists_and_patterns(saved, tmp_path):
 def test_a_long_load_shows_progress(saved, monkeypatch, capsys):
     read_table(saved(CLEAN))
     assert capsys.readouterr().err == ""
-    monkeypatch.setattr("cerlab.readers.load.LONG_LOAD_BYTES", 10)
+    monkeypatch.setattr("cerlab.readers.tables.load.LONG_LOAD_BYTES", 10)
     read_table(saved(CLEAN))
     assert "Reading" in capsys.readouterr().err
 

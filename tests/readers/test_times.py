@@ -4,7 +4,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 import pytest
 
-from cerlab.errors import CerlabWarning, DataError
+from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.readers import read_table
 
 LOCAL = datetime(2024, 3, 15, 14, 5)

@@ -5,7 +5,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from cerlab.calculus import graph
+from cerlab.calculus.compile import graph
 from tests.released.interrupted import FEEDS
 
 STORED = sorted(Path(__file__).with_name("checkpoints").glob("*/*.zip"))

@@ -11,7 +11,7 @@ RELEASE = "439adaf"
 PAGES = "fleet online ontology ranking reading rules scale tracks views weather"
 
 
-@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 @pytest.mark.parametrize("page", ["README.md", "datasets/README.md", *(f"docs/{name}.md" for name in PAGES.split())])
 def test_the_released_examples_run_unchanged(page, tmp_path, monkeypatch):
     shown = subprocess.run(["git", "show", f"{RELEASE}:{page}"], cwd=ROOT, capture_output=True, encoding="utf-8")

@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from cerlab import topk
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from cerlab.topk import database
 from tests.topk.builders import KITCHEN, TEA, reads, stages
 

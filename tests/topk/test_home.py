@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from cerlab import topk
-from cerlab.errors import CerlabWarning, DataError, LimitError
+from cerlab.core.errors import CerlabWarning, DataError, LimitError
 from cerlab.simulate import home
 from cerlab.views import display, ranks
 from tests.needs import ROOT

@@ -5,7 +5,7 @@ import pytest
 
 from benchmarks.bench_homes import evaluate
 from cerlab import topk
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from tests.needs import real_data
 from tests.topk.builders import frame, reads
 

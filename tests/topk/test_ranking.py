@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from cerlab import topk
-from cerlab.errors import CerlabWarning, DataError, LimitError
+from cerlab.core.errors import CerlabWarning, DataError, LimitError
 from cerlab.topk.index import Index
 from tests.topk.builders import KITCHEN, TEA, reads, stages
 

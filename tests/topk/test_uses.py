@@ -2,7 +2,7 @@ import polars as pl
 import pytest
 
 from cerlab import readers, topk
-from cerlab.errors import DataError
+from cerlab.core.errors import DataError
 from tests.needs import real_data
 from tests.topk.builders import frame
 

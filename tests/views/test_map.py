@@ -69,7 +69,7 @@ def test_without_positions_there_is_no_map():
         views.route_map(oven(20, 40))
 
 
-@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 @pytest.mark.parametrize("speeds", [(), (50,), (50, 50)], ids=["no fixes", "one fix", "no episodes"])
 def test_every_view_accepts_an_empty_result(speeds, tmp_path):
     result = drives(speeds=speeds)
@@ -102,7 +102,7 @@ def test_big_data_is_thinned_for_display_but_exported_whole(tmp_path):
     assert pl.read_csv(views.save(result, tmp_path / "a.csv")).height == 20_000
 
 
-@pytest.mark.filterwarnings("ignore::cerlab.errors.CerlabWarning")
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 def test_the_real_envirocar_file_gives_a_timeline_and_a_map(tmp_path):
     fixes = fleet.read_gps(real_data("gps/envirocar/envirocar_points.csv"))
     result = fleet.recognize(fixes, stations=fleet.read_places(real_data("stations/Tankstellen.csv")))

@@ -7,8 +7,8 @@ import pytest
 import xarray as xr
 
 from cerlab import CerlabError
-from cerlab.readers import weather_fields
-from cerlab.readers.weather import read_weather
+from cerlab.readers.weather import fields as weather_fields
+from cerlab.readers.weather.dataset import read_weather
 from tests.weather.files import dataset, frozen, hour, message, temperatures, write
 
 RAMP = 273.15 + np.arange(12).reshape(3, 4)

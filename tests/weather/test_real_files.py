@@ -8,7 +8,7 @@ from cfgrib.messages import multi_enabled
 
 from cerlab import CerlabError
 from cerlab.fleet.weather import add_weather
-from cerlab.readers.weather import read_weather
+from cerlab.readers.weather.dataset import read_weather
 from tests.needs import real_data
 from tests.weather.files import fixes, frozen, temperatures
 

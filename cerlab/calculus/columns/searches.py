@@ -1,0 +1,135 @@
+"""Kernels that sort columns and find rows in sorted ones. Every join of the engine is made of these."""
+
+import numpy as np
+
+from cerlab.calculus.columns.cells import Cells, Mask
+from cerlab.core.compiled import kernel
+
+
+@kernel
+def gallop(column: Cells, low: int, high: int, value: int) -> int:
+    """The first position in [low, high) that holds at least `value`; quick when it is near `low`."""
+    stride = 1
+    while low + stride <= high and column[low + stride - 1] < value:
+        low += stride
+        stride *= 2
+    high = min(high, low + stride - 1)
+    while low < high:
+        middle = (low + high) >> 1
+        if column[middle] < value:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def narrow(column: Cells, low: Cells, high: Cells, probe: Cells) -> None:
+    """Shrink each range of rows to those where the column equals its probe."""
+    last_low = last_high = last_probe = begin = end = -1
+    for i in range(len(low)):
+        same_range = low[i] == last_low and high[i] == last_high
+        if not (same_range and probe[i] == last_probe):
+            begin = gallop(column, end if same_range and probe[i] > last_probe else low[i], high[i], probe[i])
+            end = gallop(column, begin, high[i], probe[i] + 1)
+            last_low, last_high, last_probe = low[i], high[i], probe[i]
+        low[i], high[i] = begin, end
+
+
+@kernel
+def first_at_least(column: Cells, low: Cells, high: Cells, probe: Cells) -> Cells:
+    """In each range of rows, the first that holds at least its probe; the range's end if none does."""
+    found = np.empty(len(low), np.int64)
+    for i in range(len(low)):
+        onward = i > 0 and low[i] == low[i - 1] and high[i] == high[i - 1] and probe[i] >= probe[i - 1]
+        found[i] = gallop(column, found[i - 1] if onward else low[i], high[i], probe[i])
+    return found
+
+
+@kernel
+def measure(low: Cells, high: Cells) -> tuple[int, int]:
+    """The total length of the ranges, and the longest."""
+    total = longest = 0
+    for i in range(len(low)):
+        total += high[i] - low[i]
+        longest = max(longest, high[i] - low[i])
+    return total, longest
+
+
+@kernel
+def unroll(low: Cells, high: Cells, total: int) -> tuple[Cells, Cells]:
+    """For every row in every range: the number of the range, and the row."""
+    owners, rows = np.empty(total, np.int64), np.empty(total, np.int64)
+    count = 0
+    for i in range(len(low)):
+        for row in range(low[i], high[i]):
+            owners[count], rows[count] = i, row
+            count += 1
+    return owners, rows
+
+
+@kernel
+def run_starts(column: Cells) -> Cells:
+    """Where each value of a sorted column first appears."""
+    starts = []
+    position = 0
+    while position < len(column):
+        starts.append(position)
+        position = gallop(column, position, len(column), column[position] + 1)
+    return np.array(starts, np.int64)
+
+
+@kernel
+def ascends(column: Cells, breaks: Mask) -> bool:
+    """Whether the column is sorted between the breaks. If so, breaks are added where it rises."""
+    falls = False
+    for i in range(1, len(column)):
+        falls |= (column[i] < column[i - 1]) & ~breaks[i]
+    if not falls:
+        for i in range(1, len(column)):
+            breaks[i] |= column[i] != column[i - 1]
+    return not falls
+
+
+@kernel
+def sort_runs(column: Cells, breaks: Mask) -> Cells:
+    """The stable order that sorts the column between the breaks."""
+    order = np.empty(len(column), np.int64)
+    begin = 0
+    for end in range(1, len(column) + 1):
+        if end == len(column) or breaks[end]:
+            _sort_run(column, order, begin, end)
+            begin = end
+    return order
+
+
+@kernel
+def _sort_run(column: Cells, order: Cells, begin: int, end: int) -> None:
+    least = most = column[begin]
+    for i in range(begin, end):
+        least, most = min(least, column[i]), max(most, column[i])
+    if end - begin > 64 and 0 <= most - least < 4 * (end - begin):
+        slots = np.zeros(most - least + 2, np.int64)
+        slots[0] = begin
+        for i in range(begin, end):
+            slots[column[i] - least + 1] += 1
+        for i in range(1, len(slots)):
+            slots[i] += slots[i - 1]
+        for i in range(begin, end):
+            order[slots[column[i] - least]] = i
+            slots[column[i] - least] += 1
+        return
+    # Insertion wins on short and on nearly sorted runs; it gives up once it has cost as much as merging.
+    budget = 24 * (end - begin)
+    for i in range(begin, end):
+        slot = i
+        while slot > begin and column[order[slot - 1]] > column[i]:
+            order[slot] = order[slot - 1]
+            slot -= 1
+        order[slot] = i
+        budget -= i - slot
+        if budget < 0:
+            merged = np.argsort(column[begin:end], kind="mergesort")
+            for j in range(end - begin):
+                order[begin + j] = begin + merged[j]
+            return

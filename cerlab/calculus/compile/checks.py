@@ -1,0 +1,165 @@
+"""Faults that can be seen in the rules alone. Those that may be meant are returned as notes."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+
+from cerlab.calculus.compile.planner import SORT, Planner
+from cerlab.calculus.compile.plans import PRODUCING, Goal, Node
+from cerlab.calculus.language.advice import counted, misspelt, suggest
+from cerlab.calculus.language.parameters import THRESHOLD, Parameter
+from cerlab.calculus.language.program import BUILT_IN, DECLARATIONS, Program, is_pair
+from cerlab.calculus.language.terms import (
+    Place,
+    Signature,
+    Term,
+    arguments,
+    conjuncts,
+    make,
+    occurrences,
+    overlap,
+    show,
+    signature,
+)
+from cerlab.core.errors import did_you_mean
+
+
+def check(planner: Planner, nodes: list[Node], parameters: Mapping[str, Parameter]) -> list[str]:
+    notes = [*planner.notes, *_unused_helpers(planner), *_stray_variables(planner.program)]
+    arities: dict[tuple[str, str], int] = {}
+    for node in nodes:
+        for goal in node.lookups:
+            if goal.op == "fact":
+                _check_fact(goal, planner, parameters)
+            elif goal.op != "seen":
+                notes += _check_reference(goal, planner, arities)
+        if node.kind == "simple":
+            notes += _check_definition(node, nodes, planner)
+    return list(dict.fromkeys([*notes, *_stray_groundings(planner)]))
+
+
+def _check_fact(goal: Goal, planner: Planner, parameters: Mapping[str, Parameter]) -> None:
+    program = planner.program
+    known = {*program.definitions, *program.dynamic, *program.domains}
+    if goal.signature == THRESHOLD and isinstance(name := goal.args[0], str):
+        given = {arguments(clause.head)[0] for clause in program.definitions.get(THRESHOLD, [])}
+        if name not in given and THRESHOLD not in program.helpers and THRESHOLD not in program.dynamic:
+            raise goal.place.error(
+                f"Nothing sets this parameter. Add threshold({name}, 1).{did_you_mean(name, parameters)}"
+            )
+    if goal.signature in known or goal.name.startswith(SORT):
+        return
+    _check_arity(goal.signature, goal.place, known)
+    if meant := misspelt(goal.name, [*(name for name, _ in known), *program.predicates]):
+        raise goal.place.error(
+            f"There is no predicate {goal.name}. Did you mean {meant!r}? "
+            f"If it comes in facts=, declare it with :- dynamic {goal.name}/{len(goal.args)}."
+        )
+    for space, (name, _) in planner.defined:
+        if name == goal.name:
+            form = f"holdsAt({name}(...)=true, T)" if space == "fluent" else f"happensAt({name}(...), T)"
+            raise goal.place.error(
+                f"{name} is no predicate, but one of the {space}s. Write {form}. "
+                f"If it also comes in facts=, declare it with :- dynamic {name}/{len(goal.args)}."
+            )
+
+
+def _check_arity(used: Signature, place: Place, known: Iterable[Signature]) -> None:
+    for name, arity in known:
+        if name == used[0]:
+            advice = "Write _ for one you don't need." if used[1] < arity else "Give it the same ones everywhere."
+            raise place.error(f"{name} has {counted(used[1], 'argument')} here, but {arity} elsewhere. {advice}")
+
+
+def _check_reference(goal: Goal, planner: Planner, arities: dict[tuple[str, str], int]) -> Iterator[str]:
+    defined = [key for space, key in planner.defined if space == goal.space]
+    if goal.signature in defined:
+        if not goal.sources:
+            subject = _subject(goal.name, goal.args, goal.space)
+            yield f"{goal.place}: no rule brings about {subject}.{_other_value(goal.name, goal.args, planner)}"
+        return
+    _check_arity(goal.signature, goal.place, defined)
+    first = arities.setdefault((goal.space, goal.name), goal.signature[1])
+    if first != goal.signature[1]:
+        _check_arity(goal.signature, goal.place, [(goal.name, first)])
+    declared = {signature(arguments(term)[0])[0] for term in planner.program.declared if is_pair(term)}
+    is_undeclared = goal.space == "fluent" and goal.name not in declared
+    if is_undeclared and (meant := misspelt(goal.name, [name for name, _ in defined])):
+        raise goal.place.error(
+            f"There is no fluent {goal.name}. Did you mean {meant!r}? If it is an input, declare it with "
+            f"collectIntervals({show(make(goal.name, ['_'] * goal.signature[1]))}=_)."
+        )
+
+
+def _check_definition(node: Node, nodes: list[Node], planner: Planner) -> Iterator[str]:
+    produced = [plan for plan in node.plans if plan.role in PRODUCING]
+    for plan in node.playing("terminates", "deadline", "postpones"):
+        if not any(overlap(plan.head, other.product) for other in produced):
+            begun = {other.signature for other in nodes if other.playing("initiates", "initially")}
+            if node.signature not in begun:
+                _check_arity(node.signature, plan.clause.place, begun)
+            hint = _other_value(node.name, plan.head, planner) if produced else suggest(node.name, dict(begun))
+            pair = _subject(node.name, plan.head, "fluent")
+            yield f"{plan.clause.place}: no rule initiates {pair}, so this does nothing.{hint}"
+    for other in nodes:
+        if other.kind == "static" and other.signature == node.signature:
+            for plan in other.plans:
+                if any(overlap(plan.head, simple.product) for simple in produced):
+                    raise plan.clause.place.error(
+                        f"This value of {node.name} is also initiated. Define it by holdsFor or by inertia, not both."
+                    )
+
+
+def _subject(name: str, patterns: tuple[Term, ...], space: str) -> str:
+    return (
+        f"{show(make(name, patterns[:-1]))}={show(patterns[-1])}" if space == "fluent" else show(make(name, patterns))
+    )
+
+
+def _other_value(name: str, patterns: tuple[Term, ...], planner: Planner) -> str:
+    """A hint at the value, or the last argument, that rules do give."""
+    given = [plan.product[-1] for plan in planner.plans if plan.name == name and plan.role in PRODUCING and plan.head]
+    return suggest(show(patterns[-1]), [each for each in given if isinstance(each, str)]) if patterns else ""
+
+
+def _unused_helpers(planner: Planner) -> Iterator[str]:
+    """A clause that reads events or fluents and that nothing calls was probably meant as a rule."""
+    for key, clauses in planner.program.helpers.items():
+        if key == ("preProcessing", 1):
+            yield f"{clauses[0].place}: preProcessing is never called here. Give what it computes as input."
+        elif key not in planner.used and key[0] not in DECLARATIONS:
+            for clause in clauses:
+                called = {signature(goal)[0] for goal in conjuncts(clause.body)}
+                if called & {"happensAt", "holdsAt", "holdsFor"} and clause.place.source != BUILT_IN:
+                    yield (
+                        f"{clause.place}: no rule uses {key[0]}. "
+                        "To report it, write it with initiatedAt, happensAt or holdsFor."
+                    )
+
+
+def _stray_variables(program: Program) -> Iterator[str]:
+    """A misspelt variable is a new one, and matches anything."""
+    for clause in [*program.rules, *(clause for group in program.helpers.values() for clause in group)]:
+        uses = Counter(var.name for var in occurrences([clause.head, clause.body]) if not var.name.startswith("_"))
+        repeated = [name for name in uses if uses[name] > 1 and len(name) > 3]
+        for name in uses:
+            if uses[name] == 1 and (meant := misspelt(name, repeated)):
+                yield f"{clause.place}: {name} occurs once, so it matches anything. Did you mean {meant!r}?"
+
+
+def _stray_groundings(planner: Planner) -> Iterator[str]:
+    """A misspelt grounding leaves its fluent with none, or hides a value."""
+    clauses = planner.program.helpers.get(("grounding", 1), [])
+    pairs = {clause: arguments(pair) for clause in clauses if is_pair(pair := arguments(clause.head)[0])}
+    grounded = {signature(fluent) for fluent, _ in pairs.values()}
+    bare = [key for space, key in planner.defined if space == "fluent" and key not in grounded]
+    read = {goal.name for plan in planner.plans for goal in plan.goals}
+    for clause, (fluent, value) in pairs.items():
+        name, patterns = signature(fluent)[0], (*arguments(fluent), value)
+        plans = [plan for plan in planner.plans if plan.name == name and plan.role in PRODUCING]
+        if plans:
+            unmatched = not any(overlap(patterns, plan.product) for plan in plans if len(plan.head) == len(patterns))
+            hint = _other_value(name, patterns, planner) if unmatched else ""
+        else:
+            hint = "" if name in read else suggest(name, [other for other, n in bare if n == len(patterns) - 1])
+        if hint:
+            yield f"{clause.place}: no rule brings about {_subject(name, patterns, 'fluent')}.{hint}"

@@ -1,0 +1,130 @@
+"""The dependency graph of some rules, as SVG."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+from html import escape
+from itertools import accumulate, pairwise
+from statistics import fmean
+from typing import TypeAlias
+
+from cerlab.calculus.compile.plans import Node, Stratum
+
+# A name and a column. In its own column a name has a box; in later ones, a lane that keeps its arrows off other boxes.
+Slot: TypeAlias = tuple[str, int]
+
+_LOOKS = {
+    "input event": ("input", "#f1f1f1"),
+    "input fluent": ("input", "#f1f1f1"),
+    "event": ("derived event", "#fde9c8"),
+    "simple": ("simple fluent", "#d3e7f5"),
+    "static": ("interval rule", "#d0eee3"),
+}
+_ROW, _LANE, _BOX, _GAP, _LETTER = 40, 14, 26, 70, 7
+
+
+class Diagram:
+    """Inputs stand on the left, and an arrow leads to whatever reads them. `str` gives the SVG."""
+
+    def __init__(self, strata: Iterable[Stratum], inputs: Container[Node]) -> None:
+        self.kinds: dict[str, str] = {}
+        self.edges: set[tuple[str, str]] = set()
+        self._column: dict[str, int] = {}
+        for stratum in strata:
+            nodes = [node for node in stratum.nodes if node.is_output or node in inputs]
+            edges = {
+                (source.name, node.name)
+                for node in nodes
+                for source in node.sources
+                if source.kind != "domain" and (stratum.cyclic or source.name != node.name)
+            }
+            column = 1 + max((self._column.get(source, -1) for source, _ in edges), default=-1)
+            self.edges |= edges
+            for node in nodes:
+                self.kinds.setdefault(node.name, node.kind)
+                self._column.setdefault(node.name, column)
+        for name in [name for name, column in self._column.items() if column == 0]:
+            readers = [self._column[reader] for source, reader in self.edges if source == name]
+            self._column[name] = max(0, min(readers, default=0) - 1)
+
+    def _repr_svg_(self) -> str:
+        return str(self)
+
+    def __repr__(self) -> str:
+        return f"Diagram({len(self.kinds)} names, {len(self.edges)} dependencies)"
+
+    def __str__(self) -> str:
+        links = sorted({link for edge in self.edges for link in pairwise(self._route(*edge))})
+        columns = self._ordered(links)
+        widths = [20 + _LETTER * max(len(slot[0]) * self._is_box(slot) for slot in column) for column in columns]
+        lefts = list(accumulate((width + _GAP for width in widths), initial=10.0))
+        middles = self._middles(columns)
+        height = 2 * max(middles.values(), default=0) + _ROW
+        places = {
+            slot: (lefts[at], middles[slot] + height / 2 + 5, widths[at])
+            for at, column in enumerate(columns)
+            for slot in column
+        }
+        parts = [_link(places[one], places[other], self._is_box(other)) for one, other in links]
+        parts += [_box(slot[0], self.kinds[slot[0]], *place) for slot, place in places.items() if self._is_box(slot)]
+        legend = dict(look for kind, look in _LOOKS.items() if kind in self.kinds.values())
+        width = max(lefts[-1] - 25, 110 * len(legend))
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" viewBox="0 0 {width:.0f} {height + 35:.0f}" '
+            'font-family="sans-serif" font-size="12"><rect width="100%" height="100%" fill="white"/>'
+            '<marker id="tip" markerWidth="7" markerHeight="6" refX="7" refY="3" orient="auto">'
+            f'<path d="M0,0L7,3L0,6z" fill="#777"/></marker>{"".join([*parts, *_legend(legend, height + 15)])}</svg>'
+        )
+
+    def _is_box(self, slot: Slot) -> bool:
+        return self._column[slot[0]] == slot[1]
+
+    def _route(self, source: str, reader: str) -> list[Slot]:
+        first, last = self._column[source], self._column[reader]
+        return [(source, first), *((source, column) for column in range(first + 1, last)), (reader, last)]
+
+    def _ordered(self, links: list[tuple[Slot, Slot]]) -> list[list[Slot]]:
+        """The slots by column. Sweeps to and fro put each by the middle of its neighbors, which undoes crossings."""
+        by_number, neighbors = defaultdict(list), defaultdict(list)
+        for slot in dict.fromkeys([*self._column.items(), *(other for _, other in links)]):
+            by_number[slot[1]].append(slot)
+        for one, other in (link for link in links if link[0][1] < link[1][1]):
+            neighbors[one, True].append(other)
+            neighbors[other, False].append(one)
+        columns = [by_number[number] for number in sorted(by_number)]
+        middles = self._middles(columns)
+        for backward in (False, True) * 3:
+            for column in reversed(columns) if backward else columns:
+                column.sort(key=lambda slot: fmean(middles[other] for other in neighbors[slot, backward] or [slot]))
+                middles |= self._middles([column])
+        return columns
+
+    def _middles(self, columns: list[list[Slot]]) -> dict[Slot, float]:
+        """The height of each slot, with every column centered on 0."""
+        middles: dict[Slot, float] = {}
+        for column in columns:
+            edges = list(accumulate((_ROW if self._is_box(slot) else _LANE for slot in column), initial=0))
+            middles |= {slot: fmean(ends) - edges[-1] / 2 for slot, ends in zip(column, pairwise(edges), strict=True)}
+        return middles
+
+
+def _box(label: str, kind: str, left: float, middle: float, width: float) -> str:
+    return (
+        f'<rect x="{left:.0f}" y="{middle - _BOX / 2:.0f}" width="{width:.0f}" height="{_BOX}" rx="5" '
+        f'fill="{_LOOKS[kind][1]}" stroke="#777"/>'
+        f'<text x="{left + width / 2:.0f}" y="{middle + 4:.0f}" text-anchor="middle" fill="#111">{escape(label)}</text>'
+    )
+
+
+def _link(source: tuple[float, float, float], target: tuple[float, float, float], arrives: bool) -> str:
+    x0, y0, x1, y1, bend = source[0] + source[2], source[1], target[0], target[1], -_GAP / 2
+    if x1 < x0:  # Within a cycle, arrows leave and enter on the right.
+        x1, y0, y1, bend = target[0] + target[2], y0 - 9, y1 + 9, _GAP / 2
+    curve = f"M{x0:.0f},{y0:.0f} C{x0 + abs(bend):.0f},{y0:.0f} {x1 + bend:.0f},{y1:.0f} {x1:.0f},{y1:.0f}"
+    ending = '" marker-end="url(#tip)"' if arrives else f' h{target[2]:.0f}"'
+    return f'<path d="{curve}{ending} fill="none" stroke="#777"/>'
+
+
+def _legend(fills: dict[str, str], top: float) -> Iterator[str]:
+    for at, (label, fill) in enumerate(fills.items()):
+        yield f'<rect x="{10 + 110 * at}" y="{top:.0f}" width="12" height="12" rx="2" fill="{fill}" stroke="#777"/>'
+        yield f'<text x="{27 + 110 * at}" y="{top + 10:.0f}" fill="#555" font-size="11">{label}</text>'

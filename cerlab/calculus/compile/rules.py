@@ -1,0 +1,161 @@
+"""An event description, parsed, checked and planned."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cerlab.calculus.compile import checks, graph
+from cerlab.calculus.compile.diagram import Diagram
+from cerlab.calculus.compile.planner import Planner
+from cerlab.calculus.compile.plans import Goal, Node
+from cerlab.calculus.language import parameters
+from cerlab.calculus.language.parameters import Params
+from cerlab.calculus.language.parser import parse
+from cerlab.calculus.language.program import Predicate, Program
+from cerlab.calculus.language.terms import Place, RuleError
+from cerlab.core.errors import DataError, did_you_mean, warn
+
+MAX_CHARACTERS = 5_000_000
+
+
+class Rules:
+    """Rules in RTEC's syntax.
+
+    `predicates` adds predicates written in Python. Each takes a Polars expression per argument and returns a
+    Boolean one; used with one argument more, it binds that to whatever it returns.
+    """
+
+    def __init__(self, text: str, *, predicates: Mapping[str, Predicate] | None = None) -> None:
+        if not isinstance(text, str):
+            raise DataError(f"Rules takes text, not {type(text).__name__}. Rules.read takes paths.")
+        if re.fullmatch(r"[^\n(]*\.(pl|prolog)", text.strip()):
+            raise RuleError(f"{text!r} looks like a path. Write Rules.read({text!r}).")
+        self._plan([("", text)], predicates or {})
+        for note in self.notes:
+            warn(note)
+
+    @classmethod
+    def read(cls, *paths: str | os.PathLike[str], predicates: Mapping[str, Predicate] | None = None) -> "Rules":
+        """Rules from files, and from the .prolog and .pl files under folders."""
+        if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+            raise DataError("Rules.read takes one or more paths, as in Rules.read('rules.prolog', 'facts.prolog').")
+        files = {file.resolve(): file for path in paths for file in _files(Path(path).expanduser())}.values()
+        rules = cls.of([(file.name, _text(file)) for file in files], predicates or {})
+        for note in rules.notes:
+            warn(note)
+        return rules
+
+    @classmethod
+    def of(cls, sources: Sequence[tuple[str, str]], predicates: Mapping[str, Predicate]) -> "Rules":
+        """Rules from (file name, text) pairs, without warnings."""
+        rules = cls.__new__(cls)
+        rules._plan(sources, predicates)
+        return rules
+
+    def _plan(self, sources: Sequence[tuple[str, str]], predicates: Mapping[str, Predicate]) -> None:
+        if sum(len(text) for _, text in sources) > MAX_CHARACTERS:
+            raise RuleError(f"Rules may have {MAX_CHARACTERS:,} characters in all. Give large tables as facts=.")
+        self.sources, self.predicates = list(sources), dict(predicates)
+        clauses = [clause for name, text in sources for clause in parse(text, name)]
+        self.program = Program(clauses, [name for name, _ in sources], predicates)
+        self.parameters = parameters.declared(self.program)
+        try:
+            planner = Planner(self.program)
+        except RecursionError:
+            raise RuleError("Conditions and helpers are nested too deeply. Split the rule into fluents.") from None
+        self.argument_types, self.defined = planner.argument_types, planner.defined
+        self.nodes = graph.connect(planner)
+        self.notes = checks.check(planner, self.nodes, self.parameters)
+        self.strata = graph.strata(self.nodes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rules.of, (self.sources, self.predicates)
+
+    def __repr__(self) -> str:
+        parts = {"fluents": self.fluents, "derived events": self.output_events, "input events": self.input_events}
+        listed = "; ".join(f"{label}: {', '.join(names)}" for label, names in parts.items() if names)
+        return f"Rules({listed})"
+
+    @property
+    def text(self) -> str:
+        return "\n".join(text for _, text in self.sources)
+
+    @property
+    def fluents(self) -> list[str]:
+        """The names of the output fluents, in the order of the text."""
+        return self._names("simple", "static")
+
+    @property
+    def output_events(self) -> list[str]:
+        return self._names("event")
+
+    @property
+    def input_events(self) -> list[str]:
+        return self._names("input event")
+
+    def _names(self, *kinds: str) -> list[str]:
+        return list(dict.fromkeys(node.name for node in self.nodes if node.kind in kinds and self._matters(node)))
+
+    def _matters(self, node: Node) -> bool:
+        return not node.is_input or node in self.mentions
+
+    @cached_property
+    def mentions(self) -> dict[Node, Goal]:
+        """Where the rules first read each input. One that only fills a domain is not among them."""
+        goals = [goal for node in self.nodes for goal in node.lookups if goal.op != "seen"]
+        return {source: goal for goal in reversed(goals) for source in goal.sources if source.is_input}
+
+    def outputs(self, name: str) -> list[Node]:
+        """The nodes of an output fluent or event."""
+        return [node for node in self.nodes if node.name == name and node.is_output]
+
+    def needs(self, name: str) -> set[str]:
+        """The inputs that an output depends on."""
+        return {node.name for node in graph.upstream(self.outputs(name), through_domains=False) if node.is_input}
+
+    def triggers(self, fluent: str) -> set[str]:
+        """The input events that the initiating rules of a fluent ask for."""
+        goals = [goal for node in self.outputs(fluent) for plan in node.playing("initiates") for goal in plan.goals]
+        return {source.name for goal in goals for source in goal.sources if source.kind == "input event"}
+
+    def settle(self, params: Params | None) -> dict[str, float]:
+        """The value of every parameter, given those to override."""
+        if not isinstance(params, Mapping | None):
+            raise DataError(f"params must be a mapping from names to numbers, not {type(params).__name__}.")
+        settled = {name: parameter.default for name, parameter in self.parameters.items()}
+        for name, value in (params or {}).items():
+            if name not in settled:
+                hint = did_you_mean(str(name), settled) or f" Declare it with threshold({name}, 1)."
+                raise DataError(f"The rules have no parameter {name!r}.{hint}")
+            settled[name] = self.parameters[name].settle(value)
+        return settled
+
+    def graph(self) -> Diagram:
+        """A drawing of what depends on what."""
+        return Diagram(self.strata, self.mentions)
+
+
+def _files(path: Path) -> list[Path]:
+    if ":-" in str(path):
+        raise DataError("Rules.read takes paths. For the text of rules, write Rules(text).")
+    if not path.is_dir():
+        return [path]
+    # Hidden folders hold stale copies, such as JupyterLab's checkpoints.
+    found = [file for file in sorted(path.rglob("*")) if file.suffix in (".pl", ".prolog")]
+    found = [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]
+    if not found:
+        raise DataError(f"There is no .prolog or .pl file under {path}.")
+    return found
+
+
+def _text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(MAX_CHARACTERS + 1)
+    except OSError as error:
+        raise DataError(f"Cannot read the rules in {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise Place(path.name).error("This is not UTF-8 text. Save it as UTF-8.") from None

@@ -1,0 +1,177 @@
+"""Rules together with their facts and parameters, and the checks that need the data's names and types."""
+
+from collections.abc import Collection, Iterator, Mapping
+from copy import copy
+from typing import TypeAlias
+
+import polars as pl
+
+from cerlab.calculus.columns.cells import Symbols
+from cerlab.calculus.columns.tables import Table
+from cerlab.calculus.compile.argument_types import Position, leaves
+from cerlab.calculus.compile.planner import SORT
+from cerlab.calculus.compile.plans import LOOKUPS, Goal, walk
+from cerlab.calculus.compile.rules import Rules
+from cerlab.calculus.evaluate.events import Events, complete
+from cerlab.calculus.evaluate.records import columns_read
+from cerlab.calculus.language.advice import counted, suggest
+from cerlab.calculus.language.parameters import THRESHOLD, Params
+from cerlab.calculus.language.terms import Place, Signature, Term, arguments, is_ground, show, variables
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError
+
+Column: TypeAlias = tuple[str, pl.DataType]
+
+
+class Background:
+    """All that a run needs apart from events and bounds."""
+
+    def __init__(
+        self, rules: Rules, facts: Mapping[str, Frame] | None, params: Params | None, symbols: Symbols
+    ) -> None:
+        if not isinstance(rules, Rules):
+            raise DataError(f"Expected Rules, not {type(rules).__name__}. Write Rules(text) or Rules.read(path).")
+        if not isinstance(facts, Mapping | None):
+            raise DataError(f"facts must be a mapping from predicates to frames, not {type(facts).__name__}.")
+        self.rules, self.symbols, self.params = rules, symbols, rules.settle(params)
+        self.frames = {name: complete(to_frame(frame, f"Fact {name!r}"), name) for name, frame in (facts or {}).items()}
+        self._check_facts()
+        self.facts = {key: self._table(key) for key in {*rules.program.facts, *self._given()}}
+
+    def with_params(self, params: Params) -> "Background":
+        background = copy(self)
+        background.params = self.rules.settle({**self.params, **params})
+        background.facts = self.facts | {THRESHOLD: background._table(THRESHOLD)}
+        return background
+
+    def _given(self) -> list[Signature]:
+        return [(name, frame.width) for name, frame in self.frames.items()]
+
+    def _table(self, key: Signature) -> Table:
+        rows = [arguments(clause.head) for clause in self.rules.program.facts.get(key, [])]
+        if key == THRESHOLD:
+            rows = [(name, self.params.get(name, value)) for name, value in rows]  # type: ignore[arg-type]
+        parts = [Table(map(self.symbols.cells, zip(*rows, strict=True)), size=len(rows))]
+        if key in self._given():
+            parts.append(Table(map(self.symbols.encode, self.frames[key[0]].get_columns())))
+        return Table.stack(parts, key[1])
+
+    def _check_facts(self) -> None:
+        program, given = self.rules.program, self._given()
+        known = {*program.definitions, *program.dynamic, *program.domains, *given}
+        for goal in (goal for node in self.rules.nodes for goal in node.lookups if goal.op == "fact"):
+            frame = self.frames.get(goal.name)
+            if frame is not None and not any(key in given for key in self._uses(goal.name)):
+                raise goal.place.error(
+                    f"{goal.name} has {counted(len(goal.args), 'argument')} here, but its frame has "
+                    f"{counted(frame.width, 'column')}: {', '.join(frame.columns)}."
+                )
+            if goal.signature not in known and not goal.name.startswith(SORT):
+                hint = suggest(goal.name, [*dict(known), *program.predicates])
+                raise goal.place.error(
+                    f"There is no predicate {goal.name}/{len(goal.args)}. Define it, or give it in facts=.{hint}"
+                )
+        for name, arity in given:
+            if (name, arity) == THRESHOLD and self.rules.parameters:
+                raise DataError("Parameters are set with params=, not with facts=.")
+            if not program.has_table((name, arity)):
+                raise DataError(f"The rules define {name}. To add facts to it, write :- dynamic {name}/{arity}.")
+
+    def _uses(self, name: str) -> set[Signature]:
+        return {goal.signature for node in self.rules.nodes for goal in node.lookups if goal.name == name}
+
+    def columns(self, events: Events) -> dict[Position, Column]:
+        """The name and type of the user's column at each position that inputs and facts fill."""
+        found = {}
+        for node, goal in self.rules.mentions.items():
+            if given := events.inputs.get(node.name):
+                for at, label in enumerate(columns_read(node, given, goal.place)):
+                    found[Position(node.space, node.name, len(goal.args), at)] = label, given.schema[label]
+        for name, frame in self.frames.items():
+            found |= {Position("fact", name, frame.width, at): column for at, column in enumerate(frame.schema.items())}
+        return found
+
+    def check(self, events: Events) -> list[str]:
+        """Refuses inputs that cannot fit the rules, and gives notes on those that probably don't."""
+        for name, given in events.inputs.items():
+            outputs = [] if any(node.name == name for node in self.rules.mentions) else self.rules.outputs(name)
+            if outputs and given.table.size:
+                place = outputs[0].plans[0].clause.place
+                raise place.error(f"The rules define {name}, so rename the input of that name.")
+        sizes = {name: given.table.size for name, given in events.inputs.items()}
+        sizes |= {name: len(frame) for name, frame in self.frames.items()}
+        columns = {position: column for position, column in self.columns(events).items() if sizes[position.name]}
+        columns = {position: column for position, column in columns.items() if column[1] != pl.Null}
+        plans = [plan for node in self.rules.nodes for plan in node.plans]
+        notes = [note for plan in plans for note in _check_comparisons(list(walk(plan.goals)), columns)]
+        return list(dict.fromkeys([*notes, *self._mismatches(columns)]))
+
+    def _mismatches(self, columns: Mapping[Position, Column]) -> Iterator[str]:
+        """Text never equals a number, nor 2 the decimal 2.0, so such a match would fail without a sign."""
+        for sort in self.rules.argument_types:
+            kinds = {kind_of(columns[at][1]): f"column {columns[at][0]!r} of {at.name}" for at in sort if at in columns}
+            if len(kinds) > 1:
+                (one, here), (other, there), *_ = kinds.items()
+                yield f"The rules match {here} ({one}) with {there} ({other}), which are never equal. Cast one."
+            for at in sort if len(kinds) == 1 else []:
+                ((kind, here),) = kinds.items()
+                for term, place in self._constants(at):
+                    yield from _unequal(term, place, here, kind)
+
+    def _constants(self, at: Position) -> list[tuple[Term, Place]]:
+        """What rules write at a position, unless its column is only part of what may stand there."""
+        facts = self.rules.program.facts.get((at.name, at.width), []) if at.space == "fact" and not at.inside else []
+        written = [(arguments(clause.head)[at.column], clause.place) for clause in facts[:1]]
+        if (at.space, (at.name, at.width - (at.space == "fluent"))) not in self.rules.defined:
+            written += [(term, plan.clause.place) for term, plan in self.rules.argument_types.constants.get(at, [])]
+        return written
+
+    def absent(self, events: Collection[str]) -> list[str]:
+        """A note for each input that the rules read and the events lack."""
+        read = {node.name for node in self.rules.mentions}
+        notes = []
+        for node, goal in sorted(self.rules.mentions.items(), key=lambda item: item[1].place.line):
+            if node.name not in events:
+                outputs = self.rules.output_events if node.space == "event" else self.rules.fluents
+                hint = suggest(node.name, {*events} - read) or suggest(node.name, [*events, *outputs])
+                if node.name in self.rules.fluents and node.space == "event":
+                    hint = f" For the fluent, write start({node.name}(...)=true) or test it with holdsAt."
+                notes.append(f"{goal.place}: the data has no {node.space} {node.name!r}.{hint}")
+        return notes
+
+
+_KINDS = {int: "integers", float: "decimals"}
+
+
+def kind_of(dtype: pl.DataType) -> str:
+    return "integers" if dtype.is_integer() else "decimals" if dtype.is_numeric() or dtype.is_temporal() else "text"
+
+
+def _unequal(constant: Term, place: Place, column: str, kind: str) -> Iterator[str]:
+    if _KINDS.get(type(constant), "text") != kind:
+        yield (
+            f"{place}: {show(constant, quoted=True)} never equals {column}, which holds {kind}. "
+            "Cast the column, quote text, or compare numbers with =:=."
+        )
+
+
+def _check_comparisons(goals: list[Goal], columns: Mapping[Position, Column]) -> Iterator[str]:
+    """Refuses arithmetic on a column of text, and notes an equality across kinds, unless the rule tests the kind."""
+    tested = {goal.args[0] for goal in goals if goal.op == "type"}
+    sources = {
+        term: (f"column {columns[at][0]!r} of {at.name}", kind_of(columns[at][1]))
+        for goal in goals
+        if goal.op in LOOKUPS
+        for at, term in leaves(goal.space, goal.name, goal.args)
+        if at in columns and term not in tested
+    }
+    for goal in goals:
+        for var in (var for var in variables(*goal.args) if var in sources):
+            if goal.op in ("is", "compare") and sources[var][1] == "text":
+                raise goal.place.error(
+                    f"{var} is used as a number, but {sources[var][0]} holds text. "
+                    "Compare text with = or \\=, or cast the column to a number."
+                )
+            if goal.op in ("=", "==") and var in goal.args:
+                for constant in filter(is_ground, goal.args):
+                    yield from _unequal(constant, goal.place, *sources[var])

@@ -1,0 +1,120 @@
+"""Recognition over all the events at once."""
+
+from collections.abc import Mapping
+
+from cerlab.calculus.columns.algebra import OPEN
+from cerlab.calculus.columns.tables import Table
+from cerlab.calculus.columns.timing import Clock, Span, Time, timestamp
+from cerlab.calculus.compile.plans import Stratum
+from cerlab.calculus.evaluate import records
+from cerlab.calculus.evaluate.background import Background
+from cerlab.calculus.evaluate.events import Events, Input
+from cerlab.calculus.evaluate.run import Run
+from cerlab.calculus.language.parameters import THRESHOLD
+from cerlab.calculus.language.terms import Place, Var
+from cerlab.core.errors import DataError
+
+
+class Batch(Run):
+    """A run over given bounds or, without them, over every record. Tables that `earlier` has right are reused."""
+
+    def __init__(
+        self,
+        background: Background,
+        events: Events,
+        start: Time | None,
+        end: Time | None,
+        tick: Span,
+        earlier: "Batch | None" = None,
+    ) -> None:
+        self.asked = start, end, tick
+        clock = clock_of(events, start, end).ticking(tick)
+        first, last = bounds(events, clock, start, end)
+        super().__init__(background, events, clock, first or 0, last or 0)
+        self.bounded = first is not None
+        self.notes = [*background.absent(events), *background.check(events)]
+        self.admitted: dict[str, Input] = {}
+        self._admit(events.inputs)
+        if earlier and (earlier.rules, earlier.start, earlier.end, earlier.clock) != (self.rules, first, last, clock):
+            earlier = None
+        for node in self.rules.nodes:
+            if node.is_input:
+                given, mention = self.admitted.get(node.name), self.rules.mentions.get(node)
+                if earlier and given is earlier.admitted.get(node.name):
+                    self.records[node] = earlier.records[node]
+                else:
+                    place = mention.place if mention else Place()
+                    self.records[node] = records.read(node, given, place, clock, self.symbols)
+        for stratum in self.rules.strata:
+            if not self.bounded:
+                self.tables |= {node: Table.empty(node.width) for node in stratum.nodes}
+            elif not (earlier and self._reused(earlier, stratum)):
+                self.compute(stratum)
+
+    def _admit(self, inputs: Mapping[str, Input]) -> None:
+        moved = 0
+        for name, given in inputs.items():
+            inside = within(given, self.clock, self.start, self.end)
+            self.admitted[name] = inside
+            self.ignored += given.table.size - inside.table.size
+            if self.clock.step > 1:
+                moved += int((inside.table[-1] % self.clock.step != 0).sum())
+        if self.ignored:
+            span = f"after {self.clock.time(self.start)} and up to {self.clock.time(self.end)}"
+            self.notes.append(f"Only records {span} count. Records ignored: {self.ignored:,}.")
+        if moved:
+            self.notes.append(f"Records that lay between ticks of {self.clock.tick} and were moved back: {moved:,}.")
+
+    def _reused(self, earlier: "Batch", stratum: Stratum) -> bool:
+        """Takes a stratum's tables from the earlier run if nothing that it reads differs."""
+        changed = {name for name, value in self.background.params.items() if value != earlier.background.params[name]}
+        for node in stratum.nodes:
+            asked = [goal.args[0] for goal in node.lookups if goal.op == "fact" and goal.signature == THRESHOLD]
+            sources = [source for source in node.sources if source not in stratum.nodes]
+            if (
+                any(changed and (isinstance(name, Var) or name in changed) for name in asked)
+                or any(self.tables[source] is not earlier.tables[source] for source in sources)
+                or self.records.get(node) is not earlier.records.get(node)
+            ):
+                return False
+        for node in stratum.nodes:
+            self.tables[node] = earlier.tables[node]
+            if node.kind == "simple":
+                self.ungrounded[node], self.armed[node] = earlier.ungrounded[node], earlier.armed[node]
+            if node in earlier.dropped:
+                self.dropped[node] = earlier.dropped[node]
+        return True
+
+
+def clock_of(events: Events, *times: object) -> Clock:
+    """The events' kind of time or, if there are none, that of the first time given."""
+    time = next((time for time in times if time is not None), 0)
+    return events.clock or (Clock() if hasattr(time, "__index__") else Clock.of(timestamp(time, "A time"), "A time"))
+
+
+def bounds(events: Events, clock: Clock, start: Time | None, end: Time | None) -> tuple[int | None, int | None]:
+    """The bounds inside the engine; None where neither the caller nor the records give any."""
+    firsts, lasts = [], []
+    for given in events.inputs.values():
+        if given.table.size:
+            first, last = given.extent
+            firsts.append(first - first % clock.step - clock.step)
+            lasts.append(last)
+    first_time = min(firsts, default=None) if start is None else clock.instant(start, "start")
+    last_time = max(lasts, default=None) if end is None else clock.instant(end, "end")
+    if first_time is None or last_time is None:
+        return (None, None) if first_time is last_time else (last_time or first_time or 0,) * 2
+    if last_time < first_time and start is not None and end is not None:
+        raise DataError(f"end ({end}) lies before start ({start}).")
+    return (min(first_time, last_time), last_time) if start is None else (first_time, max(first_time, last_time))
+
+
+def within(given: Input, clock: Clock, start: int, end: int = OPEN) -> Input:
+    """The records in (start, end]; an interval that reaches in from before is cut."""
+    if not given.table.size or (start < given.extent[0] and given.extent[1] <= end):
+        return given
+    table = given.records
+    if not given.lasting:
+        return given.holding(table.where((table[-1] > start) & (table[-1] <= end)))
+    table = table.where((table[-2] > start + clock.shift) & (table[-1] <= end))
+    return given.holding(Table([*table.columns[:-1], table[-1].clip(start + clock.shift)], table.order))

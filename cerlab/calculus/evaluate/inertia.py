@@ -1,0 +1,68 @@
+"""The law of inertia for a fluent that needs no time order: each initiation looks for its next break."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from cerlab.calculus.columns import searches
+from cerlab.calculus.columns.algebra import OPEN, in_order
+from cerlab.calculus.columns.cells import Cells, Mask, Symbols
+from cerlab.calculus.columns.rows import Rows
+from cerlab.calculus.columns.tables import Table, changes
+from cerlab.calculus.compile.plans import Plan
+from cerlab.calculus.language.terms import Var
+from cerlab.core.compiled import kernel
+
+
+def inertia(initiations: Table, terminations: Iterable[tuple[Plan, Table]], symbols: Symbols) -> Table:
+    """Maximal intervals from (arguments..., value, time) and from the outputs of each terminating plan."""
+    arity = initiations.width - 2
+    table = initiations.sorted_by([*range(arity), arity + 1])
+    *pair, time = table.columns
+    new_fluent = changes(pair[:-1], table.size)
+    ends = _next_rival(new_fluent, pair[-1], time)
+    origin = Var()
+    numbered = Rows(table.size, symbols).binding({origin: np.arange(table.size)})
+    for plan, points in terminations:
+        if points.size and (rows := numbered.match(plan.head, pair)).size:
+            points = points.sorted_by(range(points.width))
+            low, high = points.seek([rows[var] for var in plan.outputs], rows.size)
+            _shorten(ends, rows[origin], time, points[-1], low, high)
+    first = _first_of_each(new_fluent, time, ends)
+    return in_order(Table([*(column[first] for column in table.columns), ends[first]]))
+
+
+@kernel
+def _next_rival(new_fluent: Mask, value: Cells, time: Cells) -> Cells:
+    """When another value is first initiated, from each initiation's own time on."""
+    ends = np.empty(len(time), np.int64)
+    for i in range(len(time) - 1, -1, -1):
+        if i + 1 == len(time) or new_fluent[i + 1]:
+            ends[i] = OPEN
+        else:
+            ends[i] = time[i + 1] if value[i + 1] != value[i] else ends[i + 1]
+    for i in range(1, len(time)):
+        if not new_fluent[i] and time[i] == time[i - 1] and ends[i - 1] == time[i]:
+            ends[i] = time[i]
+    return ends
+
+
+@kernel
+def _shorten(ends: Cells, rows: Cells, time: Cells, breaks: Cells, low: Cells, high: Cells) -> None:
+    found = 0
+    for i in range(len(rows)):
+        onward = i > 0 and low[i] == low[i - 1] and high[i] == high[i - 1] and time[rows[i]] >= time[rows[i - 1]]
+        found = searches.gallop(breaks, found if onward else low[i], high[i], time[rows[i]])
+        if found < high[i]:
+            ends[rows[i]] = min(ends[rows[i]], breaks[found])
+
+
+@kernel
+def _first_of_each(new_fluent: Mask, time: Cells, ends: Cells) -> Cells:
+    """The initiations that begin an interval: neither broken at once, nor of what holds already."""
+    first = np.empty(len(time), np.int64)
+    count = 0
+    for i in range(len(time)):
+        first[count] = i
+        count += (ends[i] > time[i]) & (new_fluent[i] | (ends[i] != ends[i - 1]))
+    return first[:count]

@@ -1,0 +1,62 @@
+"""Inputs as the rules read them: the right columns, on the clock's ticks, within the bounds.
+
+The records of an input fluent are (arguments..., value, end, start), with the engine's (start, end].
+"""
+
+import numpy as np
+
+from cerlab.calculus.columns.algebra import OPEN, coalesce
+from cerlab.calculus.columns.cells import Cells, Symbols, filled
+from cerlab.calculus.columns.tables import Table, event_order
+from cerlab.calculus.columns.timing import Clock
+from cerlab.calculus.compile.plans import Node
+from cerlab.calculus.evaluate.events import Input
+from cerlab.calculus.language.terms import Place
+
+
+def columns_read(node: Node, given: Input, place: Place) -> list[str]:
+    """The input's columns that are the node's arguments and, if it is there, its value."""
+    labels = list(given.schema)
+    args = [label for label in labels if label != "value"]
+    if node.space == "event" and (len(labels) == node.arity or (given.lasting and len(args) == node.arity)):
+        return labels if len(labels) == node.arity else args
+    if node.space == "fluent" and len(labels) in (node.arity, node.arity + 1):
+        return [*args, "value"] if len(args) == node.arity < len(labels) else labels
+    raise place.error(
+        f"{node.name} has {node.arity} arguments here, but its frame has {len(labels)} columns besides the time: "
+        f"{', '.join(labels) or 'none'}. Select the columns that the rule means, or write _ for the others."
+    )
+
+
+def read(node: Node, given: Input | None, place: Place, clock: Clock, symbols: Symbols) -> Table:
+    """The records of an input node."""
+    if given is None or not given.table.size:
+        return Table.empty(node.width)
+    table, labels = given.records, list(given.schema)
+    chosen = [labels.index(label) for label in columns_read(node, given, place)]
+    columns, time = [table[at] for at in chosen], on_ticks(table[-1], clock)
+    if node.space == "event":
+        if len(chosen) == table.width - 1 and time is table[-1]:
+            return table
+        return Table([*columns, time], event_order(len(chosen) + 1) if chosen[:1] == [0] else ()).by_time()
+    if len(chosen) == node.arity:
+        columns.append(filled(table.size, symbols.cell("true")))
+    if given.lasting:
+        start, end = time - clock.shift, np.where(table[-2] < OPEN, on_ticks(table[-2], clock) - clock.shift, OPEN)
+    elif clock.tick:
+        start = time - clock.step
+        end = start + clock.tick
+    else:
+        raise place.error(f"{node.name} is given by time-points, so say how long each lasts, as in tick='30s'.")
+    return Table([*columns, end, start]).by_time()
+
+
+def on_ticks(times: Cells, clock: Clock) -> Cells:
+    return times - times % clock.step if clock.step > 1 else times
+
+
+def fluent_intervals(records: Table, last: int) -> Table:
+    """The maximal intervals that records give by the time `last`."""
+    *pair, end, start = records.columns
+    table = Table([*pair, start, np.where(end > last, OPEN, end)])
+    return coalesce(table.where(start < end))

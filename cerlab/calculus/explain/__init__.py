@@ -1,0 +1,1 @@
+"""Why something holds, and why not."""

@@ -1,0 +1,56 @@
+"""A user's question, put in the engine's terms."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from cerlab.calculus.columns.cells import FIRST_SYMBOL, Cells, Symbols
+from cerlab.calculus.columns.timing import Time
+from cerlab.calculus.compile.plans import Node
+from cerlab.calculus.compile.rules import Rules
+from cerlab.calculus.evaluate.events import UnknownNameError
+from cerlab.calculus.evaluate.run import Run
+from cerlab.calculus.explain.explanation import Explanation
+from cerlab.calculus.explain.why_not import WhyNot
+from cerlab.calculus.language.advice import counted
+from cerlab.calculus.language.parser import NUMBER, number
+from cerlab.core.errors import DataError, did_you_mean
+
+
+def explain(run: Run, name: str, args: Sequence[object], value: object, at: Time, *, edges: bool) -> Explanation:
+    """Why something holds at a time, or why not. With `edges`, the events that begin and end an interval are in it."""
+    named = outputs(run.rules, name)
+    nodes = [node for node in named if node.arity == len(args) and node.space == named[0].space]
+    if not nodes:
+        raise DataError(f"{name} has {counted(named[0].arity, 'argument')}, not {len(args)}. The time goes in at=.")
+    given = [*args, value] if nodes[0].space == "fluent" else args
+    columns = run.merged(nodes).columns
+    instance = tuple(_cell(each, column, run.symbols) for each, column in zip(given, columns, strict=False))
+    time, inquiry = run.clock.instant(at, "at"), WhyNot(run)
+    found = inquiry.occurrence(nodes, instance, time)
+    found = found or (inquiry.occurrence(nodes, instance, time, edges=True) if edges else None)
+    told = inquiry.account(nodes, instance, *found) if found else inquiry.miss(nodes, instance, time)
+    told.signals = list(inquiry.signals.values())
+    return told
+
+
+def outputs(rules: Rules, name: str) -> list[Node]:
+    if nodes := rules.outputs(name):
+        return nodes
+    raise UnknownNameError(
+        f"The rules define no {name!r}.{did_you_mean(str(name), rules.fluents + rules.output_events)}"
+    )
+
+
+def _cell(given: object, column: Cells, symbols: Symbols) -> int:
+    """The cell that an argument means, be it a value or the text that `intervals` shows. The column settles a doubt."""
+    given = given.item() if isinstance(given, np.generic) else given
+    text = str(given).lower() if isinstance(given, bool) else str(given)
+    known = symbols.texts(np.arange(len(symbols.terms)) + FIRST_SYMBOL).index_of(text)
+    readings = [] if known is None else [FIRST_SYMBOL + known]
+    if re.fullmatch(NUMBER, text):
+        readings.insert(len(readings) if isinstance(given, str) else 0, symbols.cell(spelt := number(text)))
+        if isinstance(spelt, int) and abs(spelt) < 2**53:
+            readings.append(symbols.cell(float(spelt)))
+    return next((cell for cell in readings if cell in column), readings[0] if readings else symbols.cell(text))

@@ -1,0 +1,1 @@
+"""Rule text to terms and clauses, the parameters, and advice on mistakes."""

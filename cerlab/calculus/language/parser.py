@@ -1,0 +1,188 @@
+"""Rule text to clauses."""
+
+import math
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lark import Lark, Token, UnexpectedInput, UnexpectedToken
+
+from cerlab.calculus.language.terms import MAX_DEPTH, TOO_DEEP, Clause, Compound, Place, Term, Var
+
+MAX_TOKENS = 100_000
+DIRECTIVE = ":-"
+NUMBER = r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?"
+
+# What people type from other languages, as patterns for the text at the fault, and what to write here.
+_SLIPS = {
+    r"<=": "Write =< for 'at most'.",
+    r"=>": "Write >= for 'at least'.",
+    r"!=|<>": "Write \\= for 'differs from', or =\\= between numbers.",
+    r"&&?|and\b": "Write a comma for 'and'.",
+    r"\|\||or\b": "Write ; for 'or'.",
+    r"#|//": "Comments begin with %.",
+    r"/\*": "This comment is never closed with */.",
+    r"['\"]": "This quote is not closed on its line.",
+    r"[‘’“”]": "Use straight quotes, not curly ones.",
+    r"\(\)": "Write a name that has no arguments without brackets.",
+    r"\.\d": "Write a digit before the decimal point, as in 0.5.",
+    r"\.\w": "A space or a new line follows a full stop, and a name with a dot in it needs quotes.",
+}
+
+
+def parse(text: str, source: str = "") -> list[Clause]:
+    """The clauses of a rule text. A directive is a clause whose head is `DIRECTIVE`."""
+    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    reading: Any = _lark().parse_interactive(text)
+    last: Token | None = None
+    brackets: list[Token] = []
+    length = 0
+    try:
+        for token in reading.lexer_thread.lex(reading.parser_state):
+            reading.feed_token(token)
+            last, length = token, 0 if token.type == "END" else length + 1
+            if token.type in ("FUNCTOR", "LIST", "LPAR"):
+                brackets.append(token)
+            elif token.type in ("RPAR", "RSQB"):
+                brackets.pop()
+            # No term within the limit of nesting needs so tall a stack, so there is no need to read on.
+            if length > MAX_TOKENS or len(reading.parser_state.state_stack) > 20 * MAX_DEPTH:
+                too_long = f"This clause has over {MAX_TOKENS:,} names and marks. Give large tables as facts."
+                place = Place(source, token.line or 0, token.column or 0, text)
+                raise place.error(too_long if length > MAX_TOKENS else TOO_DEEP)
+        written = reading.feed_eof(last).children
+    except UnexpectedInput as fault:
+        position, problem = _diagnosis(fault, text, last, brackets, reading.accepts())
+        line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
+        raise Place(source, line, column, text).error(problem) from None
+    return [_clause(_Builder(text, source), tree) for tree in written]
+
+
+def number(text: str) -> Term:
+    """The number that `text` spells. With a leading zero it is an identifier, so 007 is not 7."""
+    if re.match(r"[+-]?0\d", text) or len(text) > 300:
+        return text
+    return int(text) if re.fullmatch(r"[+-]?\d+", text) else float(text)
+
+
+@cache
+def _lark() -> Lark:
+    return Lark.open(str(Path(__file__).with_name("grammar.lark")), parser="lalr")
+
+
+def _clause(builder: "_Builder", tree: Any) -> Clause:
+    """Walks the tree with a stack of its own, since nesting is only measured as terms are built."""
+    order, pending = [], [tree]
+    while pending:
+        order.append(node := pending.pop())
+        pending += [child for child in node.children if not isinstance(child, Token)]
+    built: dict[int, Any] = {}
+    for node in reversed(order):
+        children = [child if isinstance(child, Token) else built.pop(id(child)) for child in node.children]
+        built[id(node)] = getattr(builder, node.data)(*children)
+    return built[id(tree)]  # type: ignore[no-any-return]
+
+
+class _Builder:
+    """One method for each rule of the grammar, for one clause."""
+
+    def __init__(self, text: str, source: str) -> None:
+        self.text, self.source = text, source
+        self.variables: dict[str, Var] = {}
+        self.first: Token | None = None
+
+    def place(self, token: Token) -> Place:
+        if self.first is None or (token.start_pos or 0) < (self.first.start_pos or 0):
+            self.first = token
+        return Place(self.source, token.line or 0, token.column or 0, self.text)
+
+    def clause(self, head: Term, *rest: Any) -> Clause:
+        assert self.first is not None
+        text = self.text[self.first.start_pos : rest[-1].end_pos]
+        return Clause(head, rest[1] if len(rest) > 1 else "true", self.place(self.first), text)
+
+    def directive(self, neck: Token, *rest: Any) -> Clause:
+        self.place(neck)
+        return self.clause(DIRECTIVE, neck, Compound(str(rest[0]), [rest[1]]) if len(rest) > 2 else rest[0], rest[-1])
+
+    def infix(self, *parts: Any) -> Term:
+        if len(parts) == 1:
+            return parts[0]  # type: ignore[no-any-return]
+        return Compound(str(parts[1]), parts[::2], self.place(parts[1]))
+
+    conjunction = disjunction = infix
+
+    def prefix(self, operator: Token, operand: Term) -> Term:
+        place = self.place(operator)
+        if operator in ("+", "-") and isinstance(operand, int | float):
+            return -operand if operator == "-" else operand
+        return Compound("\\+" if operator == "not" else str(operator), [operand], place)
+
+    def number(self, token: Token) -> Term:
+        self.place(token)
+        return number(token.replace("_", ""))
+
+    def variable(self, token: Token) -> Term:
+        self.place(token)
+        return Var() if token == "_" else self.variables.setdefault(str(token), Var(str(token)))
+
+    def atom(self, token: Token) -> Term:
+        if token[0].isupper():  # The grammar knows only the Latin capitals.
+            return self.variable(token)
+        self.place(token)
+        return math.inf if token == "inf" else _unquoted(str(token))
+
+    def items(self, *parts: Any) -> tuple[Term, ...]:
+        return parts[::2]
+
+    def compound(self, functor: Token, args: tuple[Term, ...]) -> Term:
+        return Compound(_unquoted(functor[:-1]), args, self.place(functor))
+
+    def listing(self, bracket: Token, items: tuple[Term, ...] = ()) -> Term:
+        return Compound("[]", items, self.place(bracket))
+
+    def open_listing(self, bracket: Token, items: tuple[Term, ...], tail: Term) -> Term:
+        return Compound("[|]", [*items, tail], self.place(bracket))
+
+
+def _unquoted(name: str) -> str:
+    if name[0] not in "'\"":
+        return name
+    escapes = {"n": "\n", "t": "\t"}
+    return re.sub(rf"\\(.)|{name[0] * 2}", lambda m: escapes.get(m[1], m[1] or name[0]), name[1:-1])
+
+
+def _diagnosis(
+    fault: UnexpectedInput, text: str, last: Token | None, brackets: list[Token], expected: set[str]
+) -> tuple[int, str]:
+    """Where a syntax error lies and what to do. `last` is the last good token, and `brackets` are those still open."""
+    token = fault.token if isinstance(fault, UnexpectedToken) else None
+    ended = token is not None and token.type == "$END"
+    position = len(text) if ended else fault.pos_in_stream or 0
+    previous_end = last.end_pos or 0 if last else 0
+    before, after = text[max(0, position - 80) : position], text[position : position + 80]
+    problem = "The text ends in the middle of a clause." if ended else f"Unexpected {str(token or after[0])[:40]!r}."
+    for slip, advice in _SLIPS.items():
+        if re.match(slip, after) or re.fullmatch(slip, before[-1:] + after[:1]):
+            return position, f"{problem} {advice}"
+    if after.startswith("(") and re.search(r"\w[ \t]+$", before):
+        advice = "Remove the space between the name and its bracket."
+    elif after.startswith("(") and re.search(r"\b[A-Z_]\w*$", before):
+        advice = "A name before a bracket begins with a small letter; capitals are variables."
+    elif "COMMA" not in expected and "END" not in expected:
+        advice = "A name, a number or a variable belongs here."
+    elif token is not None and token.type == "COMPARE":
+        advice = "Write two comparisons, with a comma between them."
+    elif brackets:
+        advice = f"A comma or a closing {']' if brackets[-1] == '[' else ')'} is missing before it."
+        if brackets[-1].line != fault.line:
+            advice += f" The {brackets[-1]} on line {brackets[-1].line} is still open."
+    elif after[:1] in (")", "]"):
+        advice = "This bracket was never opened."
+    elif ended or "\n" in text[previous_end:position]:
+        sequel = "" if ended else f", before {str(token or after[0])[:40]!r} on line {fault.line}"
+        return previous_end, f"A comma or a full stop is missing here{sequel}."
+    else:
+        advice = "A comma or a full stop is missing before it."
+    return previous_end if ended else position, f"{problem} {advice}"

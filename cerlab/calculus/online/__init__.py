@@ -1,0 +1,1 @@
+"""Recognition over a sliding window: the monitor, what it retains, and its checkpoints."""

@@ -1,0 +1,108 @@
+"""Differences between one query's tables and the next's, and their repair in place of a new sort."""
+
+import numpy as np
+
+from cerlab.calculus.columns import searches
+from cerlab.calculus.columns.cells import Cells, Mask
+from cerlab.calculus.columns.tables import Table, changes
+from cerlab.core.compiled import kernel
+
+
+def successors(old: Table, new: Table, pair_width: int) -> tuple[Cells, Cells]:
+    """The rows of two interval tables that are one episode: the first of a pair to overlap each other."""
+    start, end = pair_width, pair_width + 1
+    low, high = old.seek(new.columns[:pair_width], new.size)
+    first = searches.first_at_least(old[end], low, high, new[start] + 1)
+    rows = np.flatnonzero(first < high)
+    rows = rows[old[start][first[rows]] < new[end][rows]]
+    rows = rows[changes([first[rows]], len(rows))]
+    return first[rows], rows
+
+
+def others(size: int, rows: Cells) -> Cells:
+    """The rows below `size` that are not among these."""
+    left = np.ones(size, np.bool_)
+    left[rows] = False
+    return np.flatnonzero(left)
+
+
+def changed_parts(old: Table, new: Table) -> Table:
+    """Intervals that cover every point at which a pair's state, start or end differs."""
+    was, now = successors(old, new, new.width - 2)
+    parts = [old.rows(others(old.size, was)), new.rows(others(new.size, now))]
+    for edge in (-2, -1):
+        before, after = old[edge][was], new[edge][now]
+        moved = np.flatnonzero(before != after)
+        before, after = before[moved], after[moved]
+        pair = [column[now[moved]] for column in new.columns[:-2]]
+        parts.append(Table([*pair, np.minimum(before, after), np.maximum(before, after)]))
+    found = Table.stack(parts, new.width)
+    return Table([*found.columns[:-2], found[-2] - 1, found[-1]])
+
+
+def without(table: Table, rows: Table) -> Table:
+    return table.where(~rows.contains(table.columns, table.size)) if rows.size and table.size else table
+
+
+def spliced(old: Table, new: Table, after: int) -> Table:
+    """An event table of the old rows later than `after`, and the new rows."""
+    if not old.size:
+        return new
+    if old.width == 1:
+        return Table.stack([old.where(old[0] > after), new], 1).by_time()
+    pieces = _pieces(old[0], old[-1], after, new[0], new[-1])
+    return Table((_joined(*columns, pieces) for columns in zip(old.columns, new.columns, strict=True)), old.order)
+
+
+@kernel
+def _pieces(key: Cells, time: Cells, after: int, new_key: Cells, new_time: Cells) -> Cells:
+    """The merged table as rows of (first old row, count of old rows, count of new rows that follow them)."""
+    pieces = np.empty((len(searches.run_starts(key)) + len(new_key) + 1, 3), np.int64)
+    row = stop = j = count = 0
+    while row < len(key) or j < len(new_key):
+        if row == stop and row < len(key) and (j == len(new_key) or key[row] <= new_key[j]):
+            stop = searches.gallop(key, row, len(key), key[row] + 1)
+            row = searches.gallop(time, row, stop, after + 1)
+            if row == stop:
+                continue
+        among = row < stop and j < len(new_key) and new_key[j] == key[row]
+        until = searches.gallop(time, row, stop, new_time[j] + 1) if among else stop
+        first = j
+        while j < len(new_key) and (until == len(key) or (new_key[j], new_time[j]) < (key[until], time[until])):
+            if until == stop < len(key) and new_key[j] == key[until]:
+                break  # That entity's expired rows have yet to be skipped.
+            j += 1
+        pieces[count] = row, until - row, j - first
+        row, count = until, count + 1
+    return pieces[:count]
+
+
+@kernel
+def _joined(old: Cells, new: Cells, pieces: Cells) -> Cells:
+    joined = np.empty(pieces[:, 1].sum() + len(new), np.int64)
+    count = taken = np.uint64(0)  # Unsigned indexes spare the test for negative ones, so the copies vectorize.
+    for piece in range(len(pieces)):
+        first, olds, news = np.uint64(pieces[piece, 0]), np.uint64(pieces[piece, 1]), np.uint64(pieces[piece, 2])
+        for at in range(olds):
+            joined[count + at] = old[first + at]
+        for at in range(news):
+            joined[count + olds + at] = new[taken + at]
+        count, taken = count + olds + news, taken + news
+    return joined
+
+
+@kernel
+def mark(marks: Mask, key: Cells, time: Cells, region_key: Cells, start: Cells, end: Cells) -> None:
+    """Marks the rows of an event table that lie in regions (key, start, end], which are sorted by key."""
+    low = high = row = 0
+    for i in range(len(region_key)):
+        if i == 0 or region_key[i] != region_key[i - 1]:
+            low = searches.gallop(key, high, len(key), region_key[i])
+            high = searches.gallop(key, low, len(key), region_key[i] + 1)
+            row = low
+        elif start[i] < start[i - 1]:
+            row = low
+        row = inside = searches.gallop(time, row, high, start[i] + 1)
+        while inside < high and time[inside] <= end[i]:
+            marks[inside] = True
+            inside += 1

@@ -1,0 +1,1 @@
+"""What every engine shares: time, columns, intervals, notes, results, feeds, files and errors."""

@@ -1,0 +1,68 @@
+"""The errors and warnings that a user can cause."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class CerlabError(Exception):
+    """The base of every error that a user can cause."""
+
+
+class DataError(CerlabError):
+    """A file, frame or argument cannot be used as it is."""
+
+
+class LimitError(CerlabError):
+    """The input is past a stated limit."""
+
+
+class SourceError(CerlabError):
+    """A fault at a place in a text that the user wrote: rules, a task file, a query."""
+
+    def __init__(self, problem: str, source: str = "", line: int = 0, column: int = 0, excerpt: str = "") -> None:
+        super().__init__(problem, source, line, column, excerpt)
+        self.problem, self.source, self.line, self.column, self.excerpt = problem, source, line, column, excerpt
+
+    def __str__(self) -> str:
+        parts = [self.source, self.line and f"line {self.line}", self.column and f"column {self.column}"]
+        place = ", ".join(part for part in parts if part)
+        message = f"{place}: {self.problem}" if place else self.problem
+        if self.excerpt:
+            skipped = max(0, self.column - 80)
+            message += "\n    " + self.excerpt.replace("\t", " ")[skipped : skipped + 160]
+            if self.column:
+                message += "\n    " + "^".rjust(self.column - skipped)
+        return message
+
+
+class CerlabWarning(UserWarning):
+    """The run goes on, but probably not as the user meant."""
+
+
+def warn(message: str) -> None:
+    """Issue a `CerlabWarning`."""
+    warnings.warn(message, CerlabWarning, stacklevel=3)
+
+
+@contextmanager
+def unheard() -> Iterator[None]:
+    """Silences cerlab's warnings, as for a part of the data, whose doubts may not be those of the whole."""
+    with warnings.catch_warnings(action="ignore", category=CerlabWarning):
+        yield
+
+
+def nearest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` is probably a misspelling of."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.75)
+    return by_lower_case[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to a message: the nearest known name, or else the first few."""
+    names = sorted(set(known))
+    if match := nearest(name, names):
+        return f" Did you mean {match!r}?"
+    return f" Known: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}." if names else ""

@@ -1,0 +1,1 @@
+"""Positions on the sphere, and the places near them. It knows no rules."""

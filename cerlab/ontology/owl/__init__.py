@@ -1,0 +1,1 @@
+"""Ontology files to axioms, and the rewriting of queries by them."""

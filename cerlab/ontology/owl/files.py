@@ -1,0 +1,138 @@
+"""Ontology files to one graph. Only local files are opened: rdflib is given their content, never an address."""
+
+import re
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from xml.sax import SAXParseException
+
+from rdflib import OWL, RDF, RDFS, Graph, URIRef
+from rdflib.exceptions import ParserError
+from rdflib.plugins.parsers.notation3 import BadSyntax, RDFSink, SinkParser
+
+from cerlab.core.errors import DataError, SourceError
+from cerlab.ontology.owl.terms import BASELINES, PREFIXES, W3C_BUILT_IN, WW, local_name
+
+WASTEWATER = Path(__file__).parents[1] / "wastewater.ttl"
+
+
+def read_files(paths: Iterable[str | PathLike[str]]) -> tuple[Graph, dict[str, str]]:
+    """The triples and prefixes of the files and of the imports that lie beside them. Resolved imports are removed."""
+    graph, prefixes = Graph(), dict[str, str]()
+    waiting, done = [Path(path) for path in paths], set[Path]()
+    imports: dict[str, Path] = {}
+    while waiting or imports:
+        if not waiting:
+            iri, folder = imports.popitem()
+            found = [] if _is_loaded(URIRef(iri), graph) else _local_copies(iri, folder)[:1]
+            if found or _is_loaded(URIRef(iri), graph):
+                graph.remove((None, OWL.imports, URIRef(iri)))
+            waiting += found
+        elif (path := waiting.pop(0)).resolve() not in done:
+            done.add(path.resolve())
+            part, declared = _parse(path)
+            graph += part
+            prefixes |= {prefix: str(iri) for prefix, iri in declared.items() if prefix not in prefixes}
+            imports |= {str(iri): path.parent for iri in part.objects(None, OWL.imports)}
+    return graph, prefixes | {prefix: iri for prefix, iri in (PREFIXES | {"": WW}).items() if prefix not in prefixes}
+
+
+def _is_loaded(iri: URIRef, graph: Graph) -> bool:
+    spellings = [URIRef(iri.rstrip("#/") + ending) for ending in ("", "#", "/")]
+    return any((name, RDF.type, OWL.Ontology) in graph or (None, OWL.versionIRI, name) in graph for name in spellings)
+
+
+def _local_copies(iri: str, folder: Path) -> list[Path]:
+    if iri.rstrip("#") == WW.rstrip("#"):
+        return [WASTEWATER]
+    names = {local_name(iri) + suffix for suffix in ("", ".ttl", ".owl", ".rdf")}
+    return sorted(path for path in folder.iterdir() if path.name in names and path.is_file())
+
+
+def _parse(path: Path) -> tuple[Graph, dict[str, str]]:
+    graph, base = Graph(bind_namespaces="none"), path.resolve().as_uri()
+    try:
+        content = path.read_bytes()
+        if re.match(rb"(\xef\xbb\xbf)?\s*<(\?xml|!DOCTYPE|!--|[\w:]+\s)", content):
+            return graph, _parse_xml(content, graph, base, path.name)
+        return graph, _parse_turtle(path.read_text(encoding="utf-8-sig"), graph, base, path.name)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}. Ontologies are read from local files only.") from None
+    except UnicodeDecodeError:
+        raise DataError(f"{path.name} is not UTF-8 text; save it as UTF-8.") from None
+
+
+def _parse_xml(content: bytes, graph: Graph, base: str, name: str) -> dict[str, str]:
+    if re.search(rb"<Ontology\s[^>]*ontologyIRI|<Prefix\s+name=", content):
+        raise DataError(f"{name} is in OWL/XML; save it as Turtle or RDF/XML.")
+    try:
+        graph.parse(data=content, format="xml", publicID=base)
+    except SAXParseException as error:
+        raise SourceError(f"broken RDF/XML: {error.getMessage()}.", name, error.getLineNumber() or 0) from None
+    except (ParserError, ValueError) as error:
+        place = re.search(r":(\d+):\d+: (.*)", str(error))
+        raise SourceError(
+            f"broken RDF/XML: {place[2] if place else error}", name, int(place[1]) if place else 0
+        ) from None
+    return dict(graph.namespaces())
+
+
+def _parse_turtle(text: str, graph: Graph, base: str, name: str) -> dict[str, str]:
+    parser = SinkParser(RDFSink(graph), baseURI=base, turtle=True)
+    try:
+        parser.loadBuf(text + "\n")
+    except Exception as error:  # Besides BadSyntax, rdflib fails with IndexError, AssertionError and others.
+        # Its count of lines runs ahead when it backtracks; its positions in the text do not.
+        at = error._i if isinstance(error, BadSyntax) and error._i >= 0 else parser.startOfLine
+        line = text.count("\n", 0, min(at, len(text.rstrip()))) + 1
+        why = error._why if isinstance(error, BadSyntax) else "the statement is malformed or unfinished"
+        hint = " Save the file as Turtle or RDF/XML." if re.match(r"\s*(Prefix[(:]|Ontology[(:]|[{\[])", text) else ""
+        raise SourceError(f"broken Turtle: {why}.{hint}", name, line, 0, text.split("\n")[line - 1]) from None
+    return dict(parser._bindings)
+
+
+def signature(graph: Graph, *, individuals: bool = True) -> tuple[set[str], set[str], set[str]]:
+    """The classes, properties and individuals that a graph names, declared or not."""
+
+    def named(nodes: Iterable[object]) -> set[str]:
+        return {str(node) for node in set(nodes) if isinstance(node, URIRef) and not str(node).startswith(W3C_BUILT_IN)}
+
+    def ends(*relations: URIRef) -> list[object]:
+        return [node for relation in relations for pair in graph.subject_objects(relation) for node in pair]
+
+    lists = [
+        item for p in (OWL.intersectionOf, OWL.unionOf) for head in graph.objects(None, p) for item in graph.items(head)
+    ]
+    classes = named(
+        [*ends(RDFS.subClassOf, OWL.equivalentClass, OWL.disjointWith, OWL.complementOf, OWL.someValuesFrom), *lists]
+    )
+    classes |= named(node for p in (RDF.type, RDFS.domain, RDFS.range) for node in graph.objects(None, p))
+    classes |= named(
+        [
+            *graph.subjects(RDF.type, OWL.Class),
+            *graph.subjects(RDF.type, RDFS.Class),
+            *graph.subjects(URIRef(WW + "rules")),
+        ]
+    )
+    kinds = [
+        kind
+        for kind in set(graph.objects(None, RDF.type))
+        if str(kind).startswith(W3C_BUILT_IN) and str(kind).endswith("Property")
+    ]
+    properties = named(
+        ends(RDFS.subPropertyOf, OWL.equivalentProperty, OWL.inverseOf, OWL.propertyDisjointWith, OWL.onProperty)
+    )
+    properties |= named(
+        [
+            *graph.subjects(RDFS.domain),
+            *graph.subjects(RDFS.range),
+            *(p for k in kinds for p in graph.subjects(RDF.type, k)),
+        ]
+    )
+    properties |= named(node for name in BASELINES for node in graph.subjects(URIRef(WW + name)))
+    properties |= {str(p) for p in set(graph.predicates()) if not str(p).startswith(str(OWL))} | {
+        str(RDFS.label),
+        str(RDFS.comment),
+    }
+    others = named(graph.all_nodes()) - named(graph.subjects(RDF.type, OWL.Ontology)) if individuals else set()
+    return classes, properties, others - classes - properties

@@ -1,0 +1,1 @@
+"""Tables as readings, and the runs and episodes in them."""

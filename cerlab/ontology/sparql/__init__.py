@@ -1,0 +1,1 @@
+"""SPARQL text to a query, and a query to a Polars plan."""

@@ -1,0 +1,180 @@
+"""Solutions of a pattern as a Polars plan.
+
+RDF terms are of many kinds and a column has one type, so a variable has a column for each kind that it can take:
+"?x|iri", "?x|number". Nearly always there is just one. Observations are integers until they are shown.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from functools import cached_property
+from typing import TypeAlias
+from zoneinfo import ZoneInfo
+
+import polars as pl
+from rdflib import XSD, BNode, Literal
+
+from cerlab.core.errors import DataError
+
+Value: TypeAlias = dict[str, pl.Expr]  # By kind; in each row at most one is not null.
+KINDS = ("iri", "episode", "observation", "number", "time", "duration", "boolean", "text", "tagged")
+OBSERVATION_IRI, EPISODE_IRI = "urn:cerlab:observation:", "urn:cerlab:episode:"
+ROWS = 2**40  # An observation's key is its signal's number times this, plus its row.
+_NOTHING = "|"  # The column of a relation that has no variables.
+
+
+def encode(term: object, zone: str | None) -> tuple[str, object]:
+    """The kind of an RDF term and its Python value. A time with no zone is read on the data's clock."""
+    if not isinstance(term, Literal):
+        if found := re.fullmatch(rf"{OBSERVATION_IRI}(\d{{1,6}}):(\d{{1,12}})", str(term)):
+            return "observation", int(found[1]) * ROWS + int(found[2])
+        kind = "episode" if str(term).startswith(EPISODE_IRI) else "iri"
+        return kind, f"_:{term}" if isinstance(term, BNode) else str(term)
+    if term.datatype == XSD.dateTimeStamp:  # rdflib leaves it as text.
+        term = Literal(str(term), datatype=XSD.dateTime)
+    match value := None if term.ill_typed else term.value:
+        case bool():
+            return "boolean", value
+        case int() | float() | Decimal():
+            return "number", value if isinstance(value, int) and abs(value) < 2**63 else float(Decimal(value))
+        case timedelta():
+            return "duration", value
+        case date() if term.datatype in (XSD.dateTime, XSD.date):
+            moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+            if zone is None and moment.tzinfo:
+                raise DataError(f"{term} has a time zone and the readings have none; give both a zone, or neither.")
+            return "time", moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).astimezone(UTC) if zone else moment
+    if term.language or term.datatype not in (None, XSD.string):
+        return "tagged", f"{term}\x1f{(term.language or '').lower() or term.datatype}"
+    return "text", str(term)
+
+
+def to_columns(variable: str, terms: Sequence[object], zone: str | None) -> list[pl.Series]:
+    """The columns of a variable that takes these terms, or None."""
+    encoded = [("", None) if term is None else encode(term, zone) for term in terms]
+    columns = []
+    for kind in sorted({kind for kind, _ in encoded} - {""}):
+        column = pl.Series(
+            f"{variable}|{kind}", [value if own == kind else None for own, value in encoded], strict=False
+        )
+        columns.append(column.dt.convert_time_zone(zone) if kind == "time" and zone else column)
+    return columns
+
+
+def constant(term: object, zone: str | None) -> Value:
+    kind, value = encode(term, zone)
+    if kind == "time" and zone:
+        return {kind: pl.lit(value).dt.convert_time_zone(zone)}
+    return {kind: pl.lit(value, pl.Int64 if type(value) is int else pl.Float64 if kind == "number" else None)}
+
+
+def is_bound(value: Value) -> pl.Expr:
+    return pl.any_horizontal(False, *(column.is_not_null() for column in value.values()))
+
+
+def same_term(left: Value, right: Value) -> pl.Expr:
+    tests = [(left[kind] == right[kind]).fill_null(False) for kind in left if kind in right]
+    return pl.any_horizontal(False, *tests)
+
+
+@dataclass
+class Relation:
+    """`certain` are the variables that every row binds."""
+
+    frame: pl.LazyFrame
+    certain: frozenset[str] = frozenset()
+
+    @classmethod
+    def unit(cls, rows: int = 1) -> "Relation":
+        return cls(pl.LazyFrame({_NOTHING: pl.Series([True] * rows, dtype=pl.Boolean)}))
+
+    @cached_property
+    def schema(self) -> pl.Schema:
+        return self.frame.collect_schema()
+
+    @property
+    def variables(self) -> set[str]:
+        return {column.rpartition("|")[0] for column in self.schema} - {""}
+
+    def columns(self, variables: Iterable[str]) -> list[str]:
+        return [column for variable in variables for kind in KINDS if (column := f"{variable}|{kind}") in self.schema]
+
+    def value(self, variable: str) -> Value:
+        return {column.rpartition("|")[2]: pl.col(column) for column in self.columns([variable])}
+
+    def where(self, condition: pl.Expr) -> "Relation":
+        return Relation(self.frame.filter(condition), self.certain)
+
+    def bind(self, variable: str, value: Value, *, certain: bool = False) -> "Relation":
+        columns = {f"{variable}|{kind}": column for kind, column in value.items()}
+        return Relation(self.frame.with_columns(**columns), self.certain | ({variable} if certain else set()))
+
+    def project(self, variables: Iterable[str], *, distinct: bool = False) -> "Relation":
+        kept = list(dict.fromkeys(variables))
+        columns = self.columns(kept)
+        frame = (
+            self.frame.select(columns)
+            if columns
+            else self.frame.with_columns(pl.lit(True).alias(_NOTHING)).select(_NOTHING)
+        )
+        return Relation(frame.unique() if distinct else frame, self.certain & set(kept))
+
+    def join(self, other: "Relation") -> "Relation":
+        """The pairs of rows that agree wherever both bind a variable."""
+        if not self.variables and other.variables:
+            return other.join(self)
+        shared = sorted(self.variables & other.variables)
+        keys = [variable for variable in shared if variable in self.certain & other.certain]
+        on = [column for column in self.columns(keys) if column in other.schema]
+        loose = {column: f"~{column}" for column in other.columns(set(shared) - set(keys))}
+        numbers = {column: pl.Float64() for column in on if self.schema[column] != other.schema[column]}
+        sides = []
+        for side in self, other.project(other.variables):
+            frame = side.frame.cast(numbers) if numbers else side.frame  # type: ignore[arg-type]
+            for variable in keys:  # A kind that one side lacks cannot match.
+                if lacking := [column for column in side.columns([variable]) if column not in on]:
+                    frame = frame.filter(pl.all_horizontal(pl.col(c).is_null() for c in lacking)).drop(lacking)
+            sides.append(frame)
+        left, right = sides[0], sides[1].rename(loose)
+        if {column.rpartition("|")[0] for column in on} != set(keys):
+            return Relation(union([self, other]).frame.clear(), self.certain | other.certain)
+        frame = left.join(right, on=on, nulls_equal=True) if on else left.join(right, how="cross", suffix="~")
+        joined = Relation(frame.drop(f"{_NOTHING}~", strict=False), self.certain | other.certain)
+        for variable in set(shared) - set(keys):
+            own, theirs = joined.value(variable), joined.value(f"~{variable}")
+            merged = {kind: pl.coalesce(v[kind] for v in (own, theirs) if kind in v) for kind in own | theirs}
+            joined = joined.where(same_term(own, theirs) | ~is_bound(own) | ~is_bound(theirs)).bind(variable, merged)
+        return Relation(joined.frame.drop(loose.values()), joined.certain)
+
+    def numbered(self, variable: str) -> "Relation":
+        """With a key for each row. The plan runs here, since it may order its rows differently each time."""
+        frame = self.frame.collect().with_row_index(f"{variable}|number").lazy()
+        return Relation(frame, self.certain | {variable})
+
+    def collect(self, variables: Sequence[str]) -> pl.DataFrame:
+        """One column for each variable: typed if its terms are of one kind, and else as text."""
+        frame = self.project(variables).frame.collect()
+        outputs = {}
+        for variable in variables:
+            columns = self.columns([variable])
+            shown = [_shown(frame[name]) for name in [c for c in columns if frame[c].count()] or columns[:1]]
+            if len(shown) > 1:
+                as_text = [s.dt.to_string("iso") if s.dtype.is_temporal() else s.cast(pl.String) for s in shown]
+                shown = [pl.select(pl.coalesce(as_text)).to_series()]
+            outputs[variable[1:]] = shown[0] if shown else pl.Series([None] * frame.height, dtype=pl.String)
+        return pl.DataFrame(outputs)
+
+
+def union(relations: Sequence[Relation]) -> Relation:
+    if len(relations) < 2:
+        return relations[0] if relations else Relation.unit(0)
+    frame = pl.concat([relation.frame for relation in relations], how="diagonal_relaxed")
+    return Relation(frame, frozenset.intersection(*(relation.certain for relation in relations)))
+
+
+def _shown(column: pl.Series) -> pl.Series:
+    if column.name.endswith("|observation"):
+        return OBSERVATION_IRI + (column // ROWS).cast(pl.String) + ":" + (column % ROWS).cast(pl.String)
+    return column.str.replace("\x1f[^\x1f]*$", "") if column.name.endswith("|tagged") else column

@@ -1,0 +1,112 @@
+"""Dates and clock times as people write them."""
+
+import polars as pl
+
+from cerlab.core.errors import DataError
+from cerlab.readers.tables.sheet import Sheet
+
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
+_MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
+_ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
+_ZONES |= {"EDT": -4, "EST": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+DATE = rf"(?i)^(?:[a-z]{{3,9}},? +)??(?P<a>\d{{1,4}}|{_MONTH})[-/. ] ?(?P<b>\d\d?|{_MONTH})(?:st|nd|rd|th)?[-/., ] ?(?P<c>\d{{1,4}})\.?"  # noqa: E501
+CLOCK = r"(?P<h>\d\d?)[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d)(?:[.,](?P<f>\d+))?)? *(?P<half>[ap]\.?m\.?)?"
+ZONE = rf" *(?P<zone>{'|'.join(_ZONES)})? *(?:(?P<sign>[+-])(?P<oh>\d\d?):?(?P<om>\d\d)?)?$"
+STAMP = rf"{DATE}(?:(?:[T_]|,? +){CLOCK}{ZONE}|$)"
+_ISO = [
+    f"%Y-%m-%d{gap}%H:%M:%S{fraction}{zone}" for gap in "T " for fraction in ("", "%.f") for zone in ("", "Z", "%#z")
+]
+
+
+class DayOrderError(DataError):
+    """A file cannot tell day from month, though another file of the same load may."""
+
+
+def parse_dates(sheet: Sheet, text: pl.Series) -> tuple[pl.Series, pl.Series | None]:
+    """Clock readings (null where unreadable), and their offsets from UTC in minutes if any cell has one."""
+    written = sheet.hints.time_format
+    for form in [written] if written else _ISO if text.head(100).str.contains(r"^\d{4}-").any() else []:
+        if written or text.head(100).str.to_datetime(form, strict=False).count() == text.head(100).count():
+            times = text.str.to_datetime(form, strict=False, time_unit="us", cache=False)
+            if written or times.count() == text.count():
+                in_utc = form.endswith("Z") or bool(getattr(times.dtype, "time_zone", None))
+                return times.dt.replace_time_zone(None), pl.zeros(1, pl.Int32, eager=True) if in_utc else None
+    compact = r"^(\d{4})(\d\d)(\d\d)(?:[T _]?(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)?)?(Z|[+-][\d:]+)?$"
+    text = text.str.strip_chars().str.replace_all(r"\s+", " ").str.replace(compact, "$1-$2-$3 $4:$5:$6$7")
+    parts = text.str.replace(r" ::$|:(Z|[+-].*|)$", "$1").str.extract_groups(STAMP).struct.unnest()
+    number = {name: pl.col(name).cast(pl.Int32, strict=False) for name in ("h", "m", "s", "oh", "om")}
+    half = pl.col("half").str.head(1).str.to_lowercase()
+    hour = pl.when(half.is_null()).then(number["h"]).otherwise(number["h"] % 12 + 12 * (half == "p")).fill_null(0)
+    minute, second = number["m"].fill_null(0), number["s"].fill_null(0)
+    micros = pl.col("f").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
+    clock = pl.duration(hours=hour, minutes=minute, seconds=second, microseconds=micros)
+    valid = (minute < 60) & (second <= 60) & (clock <= pl.duration(days=1))
+    stated = pl.when(pl.col("sign") == "-").then(-1).otherwise(1) * (number["oh"] * 60 + number["om"].fill_null(0))
+    read = parts.select(
+        time=pl.when(valid).then(pl.lit(_dates(sheet, parts, text)).cast(pl.Datetime("us")) + clock),
+        offset=pl.coalesce(stated, pl.col("zone").str.to_uppercase().replace_strict(_ZONES, default=None) * 60),
+    )
+    return read["time"], read["offset"] if read["offset"].count() else None
+
+
+def _dates(sheet: Sheet, parts: pl.DataFrame, text: pl.Series) -> pl.Series:
+    """Each cell's date. A leading year or a month's name settles a cell; the others must settle it together."""
+    a, b, c = (parts[name] for name in "abc")
+    first, second, third = (_number(part) for part in (a, b, c))
+    year_first, month_first, month_second = a.str.contains(r"^\d{4}"), a.str.contains(r"^\D"), b.str.contains(r"^\D")
+    year = pl.select(
+        pl.when(third >= 1000).then(third).when(third < 69).then(third + 2000).when(third < 100).then(third + 1900)
+    ).to_series()
+    ymd, dmy, mdy = _date(first, second, third), _date(year, second, first), _date(year, first, second)
+    undecided = (~year_first & ~month_first & ~month_second).fill_null(False)
+    day_first = sheet.day_first if sheet.hints.day_first is None else sheet.hints.day_first
+    if day_first is None and undecided.any():
+        only_dmy, only_mdy = (
+            undecided & dmy.is_not_null() & mdy.is_null(),
+            undecided & mdy.is_not_null() & dmy.is_null(),
+        )
+        if only_dmy.any() and only_mdy.any():
+            raise sheet.error(
+                f"the dates disagree: {sheet.example(text, only_dmy)} has the day first, "
+                f"{sheet.example(text, only_mdy)} the month. Correct them, or give day_first= to set the others aside."
+            )
+        if only_dmy.any() or only_mdy.any():
+            day_first = sheet.day_first = only_dmy.any()
+        elif (differ := undecided & (dmy != mdy)).any():
+            raise DayOrderError(
+                f"{sheet.name}: no date tells whether the day or the month comes first, as in "
+                f"{sheet.example(text, differ)}. Give day_first=True or day_first=False."
+            )
+        if (a.str.len_chars() == 2).all() and (c.str.len_chars() == 2).all() and day_first is not False:
+            _check_year_is_last(sheet, first, third, text)
+    if undecided.any():
+        sheet.decisions["dates"] = "month first" if day_first is False else "day first"
+    by_month = month_first | (undecided & (day_first is False))
+    return pl.select(pl.when(year_first).then(ymd).when(by_month).then(mdy).otherwise(dmy)).to_series()
+
+
+def _check_year_is_last(sheet: Sheet, first: pl.Series, third: pl.Series, text: pl.Series) -> None:
+    """In 21-07-01 the year may be either end. It changes less than the day, and after dots or slashes it is last."""
+    if (third <= 31).all() and first.n_unique() <= third.n_unique():
+        example = sheet.example(text, first.is_not_null())
+        fix = "Give day_first=True if it is last, or else time_format=, such as '%y-%m-%d %H:%M:%S'."
+        if first.n_unique() < third.n_unique() or text.str.contains(r"^\d\d-").any():
+            raise sheet.error(f"the year may come first or last in {example}. {fix}")
+        sheet.say(f"the year is taken to come last in {example}. {fix}")
+
+
+def _number(part: pl.Series) -> pl.Series:
+    months = {name: str(number) for number, name in enumerate(_MONTHS, 1)}
+    digits = part.cast(pl.Int32, strict=False)
+    if digits.count() == part.count():
+        return digits
+    return digits.fill_null(part.str.head(3).str.to_lowercase().replace_strict(months, default=None).cast(pl.Int32))
+
+
+def _date(year: pl.Series, month: pl.Series, day: pl.Series) -> pl.Series:
+    digits = (
+        (year * 10_000 + month * 100 + day)
+        .cast(pl.String)
+        .zip_with((month <= 12) & (day <= 31) & (year >= 1000), pl.Series([None], dtype=pl.String))
+    )
+    return digits.str.to_date("%Y%m%d", strict=False)

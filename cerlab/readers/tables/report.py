@@ -1,0 +1,62 @@
+"""What a load decided."""
+
+import html
+import weakref
+from dataclasses import dataclass
+
+import polars as pl
+
+from cerlab.core.errors import DataError
+from cerlab.readers.tables.sheet import Sheet
+
+_ASIDE = pl.Schema({"file": pl.String(), "row": pl.Int64(), "reason": pl.String(), "text": pl.String()})
+_REPORTS: dict[int, "LoadReport"] = {}
+
+
+@dataclass(frozen=True, repr=False)
+class LoadReport:
+    """The decisions behind a loaded frame.
+
+    `decisions` has `file`, `about` and `decision`; `set_aside` has `file`, `row`, `reason` and `text` for each row
+    or cell that was left out; `units` maps columns to the units that the files state; `notes` were said at load time.
+    """
+
+    rows: int
+    decisions: pl.DataFrame
+    units: dict[str, str]
+    set_aside: pl.DataFrame
+    notes: list[str]
+
+    def __repr__(self) -> str:
+        lines = [f"{self.rows:,} rows from {self.decisions['file'].n_unique()} file(s)"]
+        merged = self.decisions.group_by("about", "decision", maintain_order=True).len()
+        several = self.decisions["file"].n_unique() > 1
+        for about, decision, files in merged.head(60).rows():
+            lines.append(f"  {about}: {decision}" + (f" ({files} file(s))" if several else ""))
+        if self.units:
+            lines.append("  units: " + ", ".join(f"{column} in {unit}" for column, unit in self.units.items()))
+        return "\n".join([*lines, *self.notes[:60]])
+
+    def _repr_html_(self) -> str:
+        return f"<pre style='white-space: pre-wrap'>{html.escape(repr(self))}</pre>"
+
+
+def load_report(frame: pl.DataFrame) -> LoadReport:
+    """What the reader that returned `frame` decided: columns, units, zone, and the rows set aside and why."""
+    if id(frame) not in _REPORTS:
+        raise DataError("load_report needs the very frame that a reader returned, before any filter or copy.")
+    return _REPORTS[id(frame)]
+
+
+def remember(frame: pl.DataFrame, sheets: list[Sheet]) -> LoadReport:
+    """Make the report, and keep it for as long as the frame lives, which so can stay a plain Polars frame."""
+    decisions = [(sheet.name, *decision) for sheet in sheets for decision in sheet.decisions.items()]
+    report = _REPORTS[id(frame)] = LoadReport(
+        frame.height,
+        pl.DataFrame(decisions, schema=["file", "about", "decision"], orient="row"),
+        {column: unit for sheet in sheets for column, unit in sheet.units.items() if column in frame.columns},
+        pl.concat([_ASIDE.to_frame(), *(aside for sheet in sheets for aside in sheet.asides)]),
+        [f"{sheet.name}: {note}" for sheet in sheets for note in sheet.notes],
+    )
+    weakref.finalize(frame, _REPORTS.pop, id(frame))
+    return report

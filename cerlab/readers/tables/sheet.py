@@ -1,0 +1,184 @@
+"""One file on its way to a frame: its cells, the user's hints, and what has been decided so far."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+import polars as pl
+
+from cerlab.core.errors import DataError, LimitError, did_you_mean
+
+ROW = "\0row"  # Each row's number in its file, under a name that no file uses.
+MAX_COLUMNS, MAX_CELLS = 5_000, 500_000_000
+ROLES = ("vehicle", "lat", "lon", "speed", "heading", "fuel", "tag", "reader", "antenna", "rssi")
+MICROS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "min": 6e7, "h": 3.6e9, "d": 8.64e10, "excel": 8.64e10}
+_SHARED = ("time", "time_format", "time_unit", "origin", "day_first", "zone", "decimal", "missing", "text")
+_LAYOUT = ("separator", "header", "names", "encoding", "sheet", "allow_truncated")
+
+Column = str | Literal[False] | None  # A column's name, False for "there is none", None for "find it".
+
+
+@dataclass
+class Hints:
+    """The keywords that settle what a file leaves open; docs/reading.md explains each."""
+
+    separator: str | None = None
+    header: int | None = None
+    names: list[str] | tuple[str, ...] | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    allow_truncated: bool = False
+    decimal: str | None = None
+    missing: list[Any] | tuple[Any, ...] = ()
+    text: list[str] | tuple[str, ...] = ()
+    time: str | list[str] | tuple[str, ...] | Literal[False] | None = None
+    time_format: str | None = None
+    time_unit: str | None = None
+    origin: str | datetime | None = None
+    day_first: bool | None = None
+    zone: str | None = None
+    speed_unit: str | None = None
+    fuel_unit: str | None = None
+    tank_size: float | None = None
+    columns: dict[str, Column] = field(default_factory=dict)
+
+    @classmethod
+    def check(cls, given: dict[str, Any], particular: Sequence[str]) -> "Hints":
+        """Hints from a reader's keywords, of which `particular` are known to that reader alone."""
+        known = [*_SHARED, *_LAYOUT, *particular]
+        given = {name: value for name, value in given.items() if value is not None}
+        for name, value in given.items():
+            if name not in known:
+                raise DataError(f"There is no hint {name!r}.{did_you_mean(name, known)}")
+            if name in ("missing", "text") and not isinstance(value, list | tuple):
+                value = given[name] = [value]
+            if name in _VALID and not _VALID[name][1](value):
+                raise DataError(f"{name}= takes {_VALID[name][0]}, not {value!r}.")
+            if name not in _VALID and not isinstance(value, str) and not (name in ROLES and value is False):
+                raise DataError(f"{name}= takes text, not {value!r}.")
+        plain = {item.name: given[item.name] for item in fields(cls) if item.name in given}
+        return cls(**plain, columns={role: given[role] for role in ROLES if role in given})
+
+
+def _is_zone(name: Any) -> bool:
+    try:
+        return bool(ZoneInfo(name))
+    except (KeyError, ValueError, TypeError, OSError):
+        return False
+
+
+def _are_names(names: Any) -> bool:
+    return isinstance(names, list | tuple) and bool(names) and all(isinstance(name, str) for name in names)
+
+
+_VALID: dict[str, tuple[str, Any]] = {
+    "separator": ("one ASCII character", lambda value: isinstance(value, str) and len(value.encode()) == 1),
+    "header": ("a row number, or False", lambda value: isinstance(value, int) and value >= 0),
+    "names": ("a list of names", _are_names),
+    "decimal": ("'.' or ','", lambda value: value in (".", ",")),
+    "missing": ("a list", lambda value: True),
+    "text": ("a list of names", lambda value: not value or _are_names(value)),
+    "time": (
+        "a column, two columns, or False",
+        lambda value: value is False or _are_names([value]) or _are_names(value),
+    ),
+    "time_unit": (f"one of {', '.join(MICROS)}, tick", lambda value: value in (*MICROS, "tick")),
+    "origin": ("a date such as '2024-03-01'", lambda value: hasattr(value, "isoformat") or isinstance(value, str)),
+    "day_first": ("True or False", lambda value: isinstance(value, bool)),
+    "allow_truncated": ("True or False", lambda value: isinstance(value, bool)),
+    "zone": ("the name of a zone, such as 'Europe/Berlin' or 'UTC'", _is_zone),
+    "tank_size": ("liters", lambda value: isinstance(value, int | float) and value > 0),
+}
+
+
+@dataclass
+class Sheet:
+    """`name` is what messages call the file; `label` names its vehicle when no column does."""
+
+    name: str
+    label: str
+    hints: Hints
+    frame: pl.DataFrame = field(default_factory=pl.DataFrame)
+    has_header: bool = True
+    typed: bool = False  # The format tells numbers from text by itself.
+    separator: str | None = None
+    day_first: bool | None = None  # What this file's dates have shown.
+    marks: set[str] = field(default_factory=set)  # The decimal marks of the columns read so far.
+    units: dict[str, str] = field(default_factory=dict)
+    decisions: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    asides: list[pl.DataFrame] = field(default_factory=list)
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in self.frame.columns if name != ROW]
+
+    def error(self, problem: str) -> DataError:
+        return DataError(f"{self.name}: {problem}")
+
+    def limit(self, size: int, limit: int, what: str) -> None:
+        if size > limit:
+            raise LimitError(f"{self.name}: {size:,} is past the limit of {limit:,} {what}. Read the data in parts.")
+
+    def say(self, note: str) -> None:
+        """Tell the user at load time."""
+        if note not in self.notes:
+            self.notes.append(note)
+
+    def example(self, column: pl.Series, where: pl.Series) -> str:
+        """The first cell of `column` that `where` marks, for a message."""
+        at = where.arg_true()[0]
+        return f"{str(column[at] if column[at] is not None else '')[:60]!r} in row {self.frame[ROW][at]}"
+
+    def put(self, role: str, values: pl.Series, *sources: str) -> None:
+        """Replace the columns `sources` by the column `role`. An unrelated column of that name makes way."""
+        at = self.frame.columns.index(sources[0]) if sources else self.frame.width
+        self.frame = self.frame.drop(sources)
+        if role in self.frame.columns:
+            self.frame = self.frame.rename({role: unused(role, self.frame.columns)})
+        self.frame.insert_column(min(at, self.frame.width), values.alias(role))
+        self.decisions[role] = "from " + " and ".join(map(repr, sources)) if sources else "added"
+
+    def set_aside(self, where: pl.Series, reason: str) -> None:
+        """Take rows out, and keep them for the report."""
+        if where.any():
+            cells = [name for name in self.columns if not self.frame.schema[name].is_nested()]
+            rows = self.frame.filter(where)
+            text = pl.DataFrame(as_text(rows[name]).fill_null("") for name in cells)
+            self.record(rows[ROW], text.select(pl.concat_str(pl.all(), separator=" | ")).to_series(), reason)
+            self.frame = self.frame.filter(~where.fill_null(False))
+
+    def record(
+        self, rows: Sequence[int] | pl.Series, text: Sequence[str] | pl.Series, reason: str, what: str = "row"
+    ) -> None:
+        """Keep rows or cells that are left out, and say so."""
+        if len(rows):
+            aside = pl.DataFrame({"row": rows, "text": text}, schema={"row": pl.Int64, "text": pl.String})
+            self.asides.append(aside.select(file=pl.lit(self.name), row="row", reason=pl.lit(reason), text="text"))
+            count = f"{len(rows):,} {what}{'s' * (len(rows) > 1)}"
+            self.say(f"{count} set aside: {reason} (first in row {aside['row'].min()!s}).")
+
+    def record_cells(self, name: str, where: pl.Series, kind: str) -> None:
+        """Keep the cells of a column that could not be read as `kind`."""
+        if where.any():
+            cells = as_text(self.frame[name].filter(where))
+            reason = f"not {kind} in {name!r}, such as {cells[0][:40]!r}"
+            self.record(self.frame[ROW].filter(where), cells, reason, "cell")
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    """Any flat column as text."""
+    if column.dtype in (pl.Duration, pl.Binary, pl.Object):
+        return pl.Series(column.name, [None if cell is None else str(cell) for cell in column], pl.String)
+    return column.cast(pl.String)
+
+
+def unused(name: str, taken: Sequence[str]) -> str:
+    """`name`, numbered if it is taken."""
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate

@@ -1,0 +1,251 @@
+"""Which column is the time, and what its cells count."""
+
+import re
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import takewhile
+
+import polars as pl
+
+from cerlab.readers.tables.cells import MISSING, holds_numbers, numbers, text_of
+from cerlab.readers.tables.dates import CLOCK, DATE, STAMP, ZONE, parse_dates
+from cerlab.readers.tables.names import find, is_id, lacks, named, rank
+from cerlab.readers.tables.sheet import MICROS, Sheet, as_text
+from cerlab.readers.tables.zones import check_clock, with_zone
+
+_EPOCHS = (631_152_000 * 10**6, 4_102_444_800 * 10**6)  # 1990 to 2100 in microseconds: narrow enough to tell the unit
+_COMPACT = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[T _]?[0-2]\d[0-5]\d(?:\d\d)?(?:Z|[+-][\d:]+)?)?$"
+_COMPACT_CLOCK = r"^([01]\d|2[0-3])([0-5]\d)([0-5]\d)$"
+_CALENDAR = {"year": range(1000, 2200), "month": range(1, 13), "day": range(1, 32)}
+_CALENDAR |= {"hour": range(25), "minute": range(60), "second": range(61)}
+_DAY_ZERO = r"^(?:1899-12-3\d|1900-01-00|190[04]-01-01)[ T]"  # A workbook's date for a bare clock time.
+_MIDNIGHT = r"[ T]00:00(?::00[.0]*)?$"
+_LENGTHS = "(?i)dur|dauer|elaps|run|idle"
+_PATTERNS = {"date": DATE + "$", "stamp": STAMP, "clock": rf"(?i)^{CLOCK.replace('[:.]', ':')}{ZONE}"}
+
+
+def read_time(sheet: Sheet, by: str | None = None, strict_clock: bool = False) -> list[str]:
+    """Make the column `time`, set aside the rows that have none, and give the columns that it was made from.
+
+    `by` names the column that tells one clock from another. With `strict_clock`, a clock change needs a zone.
+    """
+    hint = sheet.hints.time
+    if not hint:
+        _join_calendar(sheet)
+    sources = [named(sheet, name) for name in ([hint] if isinstance(hint, str) else hint)] if hint else _find(sheet)
+    times = _convert(sheet, sources, by)
+    if 2 * times.null_count() > len(times):
+        example = sheet.example(sheet.frame[sources[0]], times.is_null())
+        raise sheet.error(
+            f"most cells of {sources[0]!r} hold no time that can be read, such as {example}. "
+            "Give time= for another column, or time_format=, such as '%d.%m.%Y %H:%M'."
+        )
+    sheet.set_aside(times.is_null(), "no readable time")
+    sheet.put("time", times.drop_nulls(), *sources)
+    if isinstance(times.dtype, pl.Datetime):
+        sheet.decisions["zone"] = times.dtype.time_zone or "none stated; times are as written"
+        if not times.dtype.time_zone:
+            check_clock(sheet, strict_clock)
+    return sources
+
+
+def read_moment(sheet: Sheet, role: str) -> bool:
+    """Make the column `end` or `peak`, if the table has one that holds times like those of `time`."""
+    starts = sheet.frame["time"]
+    for name in filter(lambda name: rank(name, role) and not is_id(name), sheet.columns):
+        column, kind = sheet.frame[name], _kind(sheet, name)
+        # A plain number is a time only beside starts that were plain numbers too.
+        counted = role == "end" and "time unit" in sheet.decisions and (sheet.hints.time_unit or name.lower() == role)
+        if kind in ("stamp", "date") or (kind == "epoch" and role == "end") or (kind == "number" and counted):
+            times = _convert(sheet, [name], None)
+        elif name.lower() == role == "end" and column.null_count() == len(column):
+            times = pl.repeat(None, len(starts), dtype=starts.dtype, eager=True)
+        else:
+            continue
+        if times.dtype == starts.dtype:
+            sheet.record_cells(name, times.is_null() & text_of(column).is_not_null(), "a time")
+            sheet.put(role, times, name)
+            if (early := times < starts).any():
+                sheet.say(f"{early.sum()} row(s) {role} before they start, such as {sheet.example(times, early)}.")
+            return True
+    return False
+
+
+def _kind(sheet: Sheet, name: str) -> str | None:
+    """What most of the column's first cells are: stamp, date, clock, epoch or number."""
+    column = sheet.frame[name]
+    if column.dtype.is_nested():
+        return None
+    sample = text_of(column.drop_nulls().head(200)).str.replace(_DAY_ZERO, "").str.replace_all(r"\s+", " ")
+    sample = sample.filter(~sample.str.contains(MISSING))
+    if sample.is_empty():
+        return None
+    for kind, pattern in _PATTERNS.items():
+        if 2 * sample.str.contains(pattern).sum() >= len(sample):
+            return kind
+    if sample.str.contains(_COMPACT).all() and (rank(name, "time") or not sheet.has_header):
+        return "date" if (sample.str.len_chars() == 8).all() else "stamp"
+    values = sample.str.replace(",", ".").cast(pl.Float64, strict=False)
+    return "epoch" if _epoch_unit(values) else "number" if holds_numbers(sheet, name) else None
+
+
+def _join_calendar(sheet: Sheet) -> None:
+    """Columns for the year, month and day, or the date, and for the hour and so on become one."""
+
+    def found(*roles: str) -> list[str]:
+        names = (find(sheet, role, partial(_holds, sheet, role)) for role in roles)
+        return [str(name) for name in takewhile(bool, names)]
+
+    day, clock = found("year", "month", "day"), found("hour", "minute", "second")
+    if len(day) < 3 and not clock:
+        return
+    kinds = {name: _kind(sheet, name) for name in sheet.columns}
+    day = [name for name in kinds if kinds[name] == "date"][:1] or day
+    if any(name.lower() == "max" for name in kinds) and [name.lower() for name in clock[1:2]] == ["min"]:
+        clock = clock[:1]
+    timed = any(kind == "stamp" or (kind == "epoch" and rank(name, "time")) for name, kind in kinds.items())
+    clock = [] if "clock" in kinds.values() else clock
+    if not timed and not sheet.hints.time_format and (len(day) == 3 or (day and kinds[day[0]] == "date" and clock)):
+        cells = [text_of(sheet.frame[part]).str.replace(r"\.0+$", "").str.zfill(2) for part in [*day, *clock]]
+        form = "-".join(["{}"] * len(day)) + ["", " {}:00", " {}:{}", " {}:{}:{}"][len(clock)]
+        sheet.put("date", pl.select(pl.format(form, *cells)).to_series(), *day, *clock)
+
+
+def _holds(sheet: Sheet, role: str, name: str) -> bool:
+    """Whether the column has the range of that part of a time: `hr` may as well be a heart rate."""
+    if sheet.frame[name].dtype.is_nested():
+        return False
+    values = text_of(sheet.frame[name].head(200)).cast(pl.Float64, strict=False)
+    return values.count() > 0 and values.is_in(pl.Series(_CALENDAR[role], dtype=pl.Float64).implode()).all()
+
+
+def _find(sheet: Sheet) -> list[str]:
+    """The column of the time, or those of the date and the clock: by name if that finds dates, else by content."""
+    ranks = {name: (rank(name, "time") or (99, 0))[0] for name in sheet.columns}
+    by_name = [name for name in ranks if ranks[name] < 99 or re.search("time|date|stamp", name.lower())]
+    by_name.sort(key=ranks.__getitem__)
+    kinds = {name: _kind(sheet, name) for name in by_name}
+    if not {"stamp", "epoch"} & set(kinds.values()):
+        kinds |= {name: _kind(sheet, name) for name in sheet.columns if name not in kinds}
+    counts = [name for name in (by_name if sheet.has_header else kinds) if kinds[name] == "epoch" and not is_id(name)]
+    dated = [name for name in kinds if kinds[name] in ("stamp", "date") or name in counts]
+    clocks = [name for name in kinds if kinds[name] == "clock" and not re.search(_LENGTHS, name)]
+    if by_name and (not dated or sheet.hints.time_unit or (sheet.hints.time_format and not clocks)):
+        return by_name[:1]
+    if not dated:
+        raise lacks(sheet, "time", "time= (time=False if the table has no times)")
+    best = next((name for name in dated if kinds[name] != "date" or clocks), dated[0])
+    if kinds[best] == "date" or as_text(sheet.frame[best].head(200)).str.contains(_MIDNIGHT).all():
+        if clocks:
+            return [best, clocks[0]]
+        if by_name and by_name[0] not in dated and ranks[by_name[0]] < 99:
+            digits = text_of(sheet.frame[by_name[0]])
+            if digits.str.contains(_COMPACT_CLOCK).all() and (digits.str.len_chars() == 6).all():
+                return [best, by_name[0]]
+            raise sheet.error(
+                f"{best!r} holds dates, but {by_name[0]!r} holds no clock times that can be read. "
+                f"Give time={best!r} for the dates alone, or time=[{best!r}, {by_name[0]!r}] and time_format=."
+            )
+    if rivals := [name for name in dated if name != best and ranks[name] == ranks[best] and not rank(name, "end")]:
+        sheet.say(f"took {best!r} as the time, not {rivals[0]!r}. Choose with time=.")
+    return [best]
+
+
+def _convert(sheet: Sheet, sources: list[str], by: str | None) -> pl.Series:
+    name, column, offsets = sources[0], sheet.frame[sources[0]], None
+    kind = None if sheet.hints.time_format else _kind(sheet, name)
+    if len(sources) > 1:
+        parts = [text_of(sheet.frame[source]).str.replace(_DAY_ZERO, "") for source in sources]
+        if not sheet.hints.time_format:
+            parts[1] = parts[1].str.replace(_COMPACT_CLOCK, "$1:$2:$3")
+        text = pl.select(pl.concat_str(parts[0].str.replace(_MIDNIGHT, ""), *parts[1:], separator=" ")).to_series()
+        times, offsets = parse_dates(sheet, text)
+    elif isinstance(column.dtype, pl.Datetime | pl.Date):
+        times = column.cast(pl.Datetime("us", getattr(column.dtype, "time_zone", None)))
+    elif kind in ("epoch", "number"):
+        times = _from_numbers(sheet, name)
+    elif kind == "clock":
+        times, offsets = _from_clock(sheet, name)
+    else:
+        times, offsets = parse_dates(sheet, as_text(column))
+    header = " ".join(f"{source} {sheet.units.get(source, '')}" for source in sources)
+    return with_zone(sheet, times, offsets, header, by) if times.dtype.is_temporal() else times
+
+
+def _epoch_unit(values: pl.Series) -> str | None:
+    middle = values.cast(pl.Float64).median()
+    if not isinstance(middle, float):
+        return None
+    return next((unit for unit in ("s", "ms", "us", "ns") if _EPOCHS[0] <= middle * MICROS[unit] <= _EPOCHS[1]), None)
+
+
+def _are_day_numbers(values: pl.Series) -> bool:
+    """Long fractions that all come to whole seconds of a day are no accident."""
+    seconds, thousandths = values * 86_400, values * 1000
+    whole_seconds = ((seconds - seconds.round()).abs() < 0.001).all()
+    long_fractions = ((thousandths - thousandths.round()).abs() > 0.001).any()
+    return long_fractions and whole_seconds and values.is_between(25_000, 80_000).all()
+
+
+def _origin(sheet: Sheet, default: datetime) -> datetime:
+    try:
+        return datetime.fromisoformat(str(sheet.hints.origin)) if sheet.hints.origin else default
+    except ValueError:
+        raise sheet.error(f"origin= takes a date such as '2024-03-01', not {sheet.hints.origin!r}.") from None
+
+
+def _from_numbers(sheet: Sheet, name: str) -> pl.Series:
+    column, hints = sheet.frame[name], sheet.hints
+    # Floats would lose the last digits of nanoseconds.
+    values = column.cast(pl.Int64, strict=False)
+    if values.count() < column.count() or not (column.dtype == pl.String or column.dtype.is_integer()):
+        values = numbers(sheet, name)
+    epoch = None if hints.origin else _epoch_unit(values)
+    unit = hints.time_unit or epoch or ("excel" if not hints.origin and _are_day_numbers(values) else "tick")
+    if unit == "excel" and not hints.time_unit:
+        sheet.say(f"{name!r} is read as a spreadsheet's day numbers. Give time_unit= to settle it.")
+    if unit == "tick":
+        day_numbers = not hints.time_unit and "dat" in name.lower() and values.is_between(25_000, 80_000).all()
+        if values.count() and (day_numbers or hints.origin or (values != values.round()).any()):
+            raise sheet.error(
+                f"{name!r} holds numbers that are no dates, such as {sheet.example(column, values.is_not_null())}. "
+                "Give time_unit='excel' for a spreadsheet's day numbers, or another time_unit= with its origin=."
+            )
+        sheet.decisions["time unit"] = "whole numbers, kept as they are"
+        return values.cast(pl.Int64, strict=False)
+    micros = (values // 1000 if unit == "ns" else (values * MICROS[unit]).round()).cast(pl.Int64, strict=False)
+    if unit == "excel":  # Its day numbers are good to a millisecond at best.
+        micros = (micros + 500) // 1000 * 1000
+    if unit == epoch:
+        _refuse_rounded(sheet, name, micros)
+    low, high = _EPOCHS if unit == epoch else (-(10**16), 10**16)
+    origin = _origin(sheet, datetime(1899, 12, 30) if unit == "excel" else datetime(1970, 1, 1, tzinfo=UTC))
+    sheet.decisions["time unit"] = f"{'days' if unit == 'excel' else unit} since {origin}"
+    since = pl.when(micros.is_between(low, high)).then(micros.cast(pl.Duration("us")))
+    return pl.select(pl.lit(origin.astimezone(UTC) if origin.tzinfo else origin) + since).to_series()
+
+
+def _refuse_rounded(sheet: Sheet, name: str, micros: pl.Series) -> None:
+    """A spreadsheet shows a long number as 1.51336E+12, and saves what it shows."""
+    column = sheet.frame[name]
+    if not (micros % 1_000_000_000 == 0).all():
+        return
+    off_the_minute_and_repeated = (micros % 60_000_000 != 0).any() and 100 * micros.n_unique() < len(micros)
+    if off_the_minute_and_repeated or as_text(column.head(200)).str.contains(r"\d[eE]\+?\d").any():
+        raise sheet.error(
+            f"the times in {name!r} were rounded, as a spreadsheet does when it saves long numbers in scientific "
+            f"notation: {sheet.example(column, micros.is_not_null())}, and only {micros.n_unique():,} distinct values "
+            f"in {len(micros):,} rows. They cannot be recovered; export the data again from its source."
+        )
+
+
+def _from_clock(sheet: Sheet, name: str) -> tuple[pl.Series, pl.Series | None]:
+    cells = text_of(sheet.frame[name]).str.replace(_DAY_ZERO, "")
+    if not sheet.hints.origin:
+        raise sheet.error(
+            f"{name!r} holds times without a date, such as {sheet.example(cells, cells.is_not_null())}. "
+            "Give the first day as origin='2024-03-01', or two columns as time=[date, clock]."
+        )
+    times, offsets = parse_dates(sheet, f"{_origin(sheet, datetime.min):%Y-%m-%d} " + cells)
+    midnights = (times.forward_fill().diff() < -timedelta(hours=12)).fill_null(False).cum_sum()
+    return times + midnights.cast(pl.Int64) * timedelta(days=1), offsets

@@ -1,0 +1,76 @@
+"""Clock readings to instants: offsets, zones, and the hour that occurs twice."""
+
+import re
+from datetime import timedelta
+
+import polars as pl
+
+from cerlab.readers.tables.sheet import ROW, Sheet
+
+_NO_TIME = timedelta()
+
+
+def with_zone(sheet: Sheet, times: pl.Series, offsets: pl.Series | None, header: str, by: str | None) -> pl.Series:
+    """The cells' `offsets` (minutes) come first, then the header's, then `zone=`. With none, times stay as written."""
+    zone = sheet.hints.zone
+    if not getattr(times.dtype, "time_zone", None):
+        if offsets is None and (stated := re.search(r"(?i)(?:utc|gmt)(?![a-z]) ?(?:([+-])(\d\d?):?(\d\d)?)?", header)):
+            sign, hours, minutes = stated.groups("0")
+            offsets = pl.Series([(int(hours) * 60 + int(minutes)) * (-1 if sign == "-" else 1)])
+        if offsets is None:
+            return _localize(sheet, times, by) if zone else times
+        instants = (times - offsets.cast(pl.Int64) * timedelta(minutes=1)).dt.replace_time_zone("UTC")
+        if (bare := instants.is_null() & times.is_not_null()).any():
+            if not zone:
+                raise sheet.error(f"only some times have an offset; {sheet.example(times, bare)} has none. Give zone=.")
+            instants = instants.fill_null(_localize(sheet, times.set(~bare, None), by).dt.convert_time_zone("UTC"))
+        times = instants
+    return times.dt.convert_time_zone(zone) if zone else times
+
+
+def _localize(sheet: Sheet, times: pl.Series, by: str | None) -> pl.Series:
+    """In the hour that occurs twice, the order of the rows (of each `by`) tells which pass it is."""
+    zone = sheet.hints.zone
+    early = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    late = times.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null")
+    if (skipped := early.is_null() & times.is_not_null()).any():
+        sheet.say(f"{skipped.sum()} time(s) do not exist in {zone}, such as {sheet.example(times, skipped)}.")
+    if not (early != late).any():
+        return early
+    newest_first = (times.diff() < _NO_TIME).sum() > (times.diff() > _NO_TIME).sum()
+    rows = pl.DataFrame({"time": times, "twice": (early != late).fill_null(False), "by": sheet.frame[by] if by else 0})
+    rows = (rows.reverse() if newest_first else rows).with_columns(run=pl.col("twice").rle_id().over("by"))
+    step = pl.col("time").diff()
+    # An hourly log shows the change as one time written twice.
+    back = ((step < _NO_TIME) | ((step == _NO_TIME) & (pl.len() == 2))).fill_null(False)
+    rows = rows.with_columns(second=(back.cum_sum() > 0).over("by", "run"), steps=back.sum().over("by", "run"))
+    rows = rows.reverse() if newest_first else rows
+    if (unsure := rows["twice"] & (rows["steps"] != 1)).any():
+        sheet.say(
+            f"{unsure.sum()} time(s) lie in the hour that occurs twice, and the order of the rows does not tell "
+            f"in which pass, such as {sheet.example(times, unsure)}. The first pass was taken."
+        )
+    return late.zip_with(rows["second"] & ~unsure, early)
+
+
+def check_clock(sheet: Sheet, strict: bool) -> None:
+    """Notice the end of summer time in readings without a zone: a step back within a small hour of such a Sunday."""
+    times, time = sheet.frame["time"], pl.col("time").dt
+    steps = times.diff()
+    if (steps < _NO_TIME).sum() > max(1, len(times) / 4):
+        return
+    back = sheet.frame.select(ROW, "time", before=times.shift()).filter(steps < -timedelta(minutes=5))
+    back = back.filter(
+        time.truncate("1h") == pl.col("before").dt.truncate("1h"),
+        time.hour() <= 3,
+        time.weekday() == 7,
+        ((time.month() == 10) & (time.day() >= 25)) | (time.month().is_in([4, 11]) & (time.day() <= 7)),
+    )
+    if back.height:
+        problem = (
+            f"the clock steps back from {back['before'][0]} to {back['time'][0]} in row {back[ROW][0]}, as at the end "
+            "of summer time, so an hour occurs twice. Give its zone, such as zone='Europe/Berlin'."
+        )
+        if strict:
+            raise sheet.error(problem)
+        sheet.say(problem)

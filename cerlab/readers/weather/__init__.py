@@ -1,0 +1,1 @@
+"""GRIB and NetCDF files to one lazy dataset."""
