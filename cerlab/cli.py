@@ -56,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     add("-p", "--param", metavar="NAME=NUMBER", action="append", default=[], type=_param, help="override a threshold")
     add("--start", type=int, help="ignore records up to this time (default: none is ignored)")
     add("--end", type=int, help="the last query time (default: the last record)")
-    add("--tick", type=int, default=1, help="the distance between time-points (default: 1)")
+    add("--tick", type=int, help="the distance between time-points (default: 1)")
     add("--window", type=int, help="replay in order of arrival, and print each query after its query_time")
     add("--step", type=int, help="the distance between queries (default: the window)")
     add("--events", action="store_true", help="print the derived events in place of the intervals")
@@ -93,7 +93,7 @@ def _run(options: argparse.Namespace) -> Iterator[str]:
     step = options.window if options.step is None else options.step
     queries = cerlab.replay(rules, events, window=options.window, step=step, **shared)
     yield f"query_time,{header}"
-    notes: list[str] = []
+    notes: Sequence[str] = []
     for time, result in queries:
         yield _rows(result, options.events, query_time=pl.lit(time))
         notes = result.notes

@@ -4,8 +4,6 @@ from cerlab.calculus.compile.partition import partition_keys
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import Events
 from cerlab.calculus.evaluate.rtec_format import read_rtec
-from cerlab.calculus.explain.explanation import Explanation, Signal
-from cerlab.calculus.language.parameters import Parameter
 from cerlab.calculus.language.terms import RuleError
 from cerlab.calculus.online.monitor import Monitor
 from cerlab.calculus.online.replay import replay
@@ -13,13 +11,10 @@ from cerlab.calculus.result import Result, recognize
 
 __all__ = [
     "Events",
-    "Explanation",
     "Monitor",
-    "Parameter",
     "Result",
     "RuleError",
     "Rules",
-    "Signal",
     "partition_keys",
     "read_rtec",
     "recognize",

@@ -1,29 +1,29 @@
 """What recognition gives: frames of intervals and events, and the reasons for them."""
 
 from collections.abc import Mapping
-from datetime import datetime, timedelta
 from functools import cached_property
-from html import escape
 
 import polars as pl
 
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.columns.timing import Span, Time
 from cerlab.calculus.compile.argument_types import Position
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate import output
-from cerlab.calculus.evaluate.background import Background, Column
+from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.batch import Batch
 from cerlab.calculus.evaluate.events import as_events, typed
 from cerlab.calculus.evaluate.run import Run
-from cerlab.calculus.explain.explanation import Explanation
 from cerlab.calculus.explain.questions import explain, outputs
-from cerlab.calculus.language.advice import counted
-from cerlab.calculus.language.parameters import Params
 from cerlab.calculus.language.terms import show
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, warn
+from cerlab.core.explanation import Explanation
+from cerlab.core.intervals import with_duration
+from cerlab.core.notes import Count, Note
+from cerlab.core.parameters import Params
+from cerlab.core.results import BaseResult
+from cerlab.core.time import Span, Time
 
 
 def recognize(
@@ -34,9 +34,23 @@ def recognize(
     params: Params | None = None,
     start: Time | None = None,
     end: Time | None = None,
-    tick: Span = 1,
+    tick: Span | None = None,
 ) -> "Result":
-    """The intervals and events that the rules find in the records after `start` and up to `end`."""
+    """Finds the episodes and derived events that rules describe.
+
+    Args:
+        rules: From `Rules(text)` or `Rules.read(path)`.
+        events: A frame for each name that the rules read, with `time` and then the arguments in order. A frame with
+            `start` and `end` gives a fluent. Times are integers, decimals, timestamps, dates or durations.
+        facts: A frame for each background predicate, with one fact in each row.
+        params: Values for the rules' `threshold` facts.
+        start, end: Only records after `start` and up to `end` count. By default all do.
+        tick: The distance between integer time-points, 1 by default. For other times, how long a point of an input
+            fluent lasts, such as "30s".
+
+    Returns:
+        A `Result`, in which `result[name]` is a frame of that fluent's episodes.
+    """
     events = as_events(events)
     run = Batch(Background(rules, facts, params, events.symbols), events, start, end, tick)
     for note in _notes(run):
@@ -44,44 +58,43 @@ def recognize(
     return Result(run)
 
 
-class Result:
-    """The answer of a run. `result[name]` is a frame with a row for each episode of a fluent, or each event."""
+class Result(BaseResult):
+    """The answer of a run. `result[name]` is a frame with a row for each episode of a fluent, or each derived event.
+
+    Attributes:
+        rules, inputs, facts, params: What the run was given.
+        notes: The warnings of the rules and the run.
+        start, end: Records count after `start` and up to `end`.
+        ignored: How many records lay outside `start` and `end`.
+    """
 
     def __init__(self, run: Run) -> None:
         self.run = run
         self.rules, self.inputs, self.ignored = run.rules, run.events, run.ignored
+        self.fluents, self.parameters = run.rules.fluents, run.rules.parameters
         self.params = dict(run.background.params)
+        self.start, self.end = (run.timing.time(bound) if run.bounded else None for bound in (run.start, run.end))
         self.notes = [*run.rules.notes, *_notes(run)]
 
     @property
-    def fluents(self) -> list[str]:
-        return self.rules.fluents
-
-    @property
     def facts(self) -> dict[str, pl.DataFrame]:
+        """The frames that were given as facts."""
         return dict(self.run.background.frames)
 
     @property
-    def tick(self) -> Span:
-        clock = self.run.clock
-        return timedelta(microseconds=clock.tick // 1000) if clock.stamps and clock.tick else clock.tick or 1
-
-    @property
-    def start(self) -> int | datetime | None:
-        return self.run.clock.time(self.run.start) if self.run.bounded else None
-
-    @property
-    def end(self) -> int | datetime | None:
-        return self.run.clock.time(self.run.end) if self.run.bounded else None
+    def tick(self) -> Span | None:
+        """The `tick` of the run, if it had one."""
+        timing = self.run.timing
+        return timing.length(timing.point_length) if timing.point_length else None
 
     @cached_property
     def intervals(self) -> pl.DataFrame:
-        """All output fluents: fluent, args, value, start and end, which is null while open."""
+        """All episodes: `fluent`, `args` as a list of text, `value`, `start`, and `end`, which is null while open."""
         return output.intervals(self.run, self._tables("fluent")).sort("fluent", "args", "value", "start")
 
     @cached_property
     def events(self) -> pl.DataFrame:
-        """All output events: event, args and time."""
+        """All derived events: `event`, `args` as a list of text, and `time`."""
         return output.events(self.run, self._tables("event")).sort("event", "args", "time")
 
     def _tables(self, space: str) -> list[tuple[Node, Table]]:
@@ -89,7 +102,7 @@ class Result:
         return [(node, output.visible(self.run, table)) for node, table in tables] if space == "fluent" else tables
 
     def __contains__(self, name: object) -> bool:
-        return name in self.rules.fluents or name in self.rules.output_events
+        return name in self.fluents or name in self.rules.output_events
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         nodes = outputs(self.rules, name)
@@ -98,35 +111,43 @@ class Result:
             raise DataError(f"{name!r} has several forms, so it has no one frame. Filter .intervals or .events.")
         run, table, columns = self.run, self.run.merged(nodes), self._columns(node)
         if node.space == "fluent":
-            start, end = output.shown(run, table := output.visible(run, table))
-            times = {"start": start, "end": end, "duration": end - start}
+            table = output.visible(run, table)
+            times = dict(zip(("start", "end"), output.shown(run, table), strict=True))
         else:
-            times = {"time": run.clock.decode(table[-1])}
+            times = {"time": run.timing.decode(table.time)}
         cells = zip(columns.items(), table.columns, strict=False)
         frame = pl.DataFrame({label: typed(run.symbols, column, dtype) for (label, dtype), column in cells} | times)
-        return frame.sort(*list(columns)[: node.arity], next(iter(times)), maintain_order=True)
+        frame = frame.sort(*list(columns)[: node.arity], next(iter(times)), maintain_order=True)
+        return with_duration(frame) if node.space == "fluent" else frame
 
     def _columns(self, node: Node) -> dict[str, pl.DataType | None]:
         """Names and types for a node's arguments and value: those of the input columns that feed them."""
-        given, width = self.run.background.columns(self.run.events), node.arity + (node.space == "fluent")
+        given, types = self.run.background.columns(self.run.events), self.rules.argument_types
+        width = node.arity + (node.space == "fluent")
         positions = [Position(node.space, node.name, width, at) for at in range(width)]
-        sources: list[Column | None] = [
-            next((column for at, column in given.items() if at in self.rules.argument_types[position]), None)
-            for position in positions
-        ]
+        sources = [next((column for at, column in given.items() if at in types[each]), None) for each in positions]
         names = [source and source[0] for source in sources[: node.arity]]
         reserved = {"value", "start", "end", "duration"} if node.space == "fluent" else {"time"}
         labels: list[str] = []
         for position, name in zip(positions, names, strict=False):
             if name is None or names.count(name) > 1:
-                name = output.label(self.rules.argument_types.variable_names.get(position), position.column)
+                name = output.label(types.variable_names.get(position), position.column)
             labels.append(f"{name}_{position.column + 1}" if name in reserved or name in labels else name)
         return {label: source and source[1] for label, source in zip([*labels, "value"], sources, strict=False)}
 
     def rerun(
         self, params: Params | None = None, rules: Rules | str | None = None, events: Mapping[str, Frame] | None = None
     ) -> "Result":
-        """The result with some things changed. Only what lies downstream of a change is computed again."""
+        """The result with some things changed. Only what lies downstream of a change is computed again.
+
+        Args:
+            params: Values for some parameters. The others stay as they are.
+            rules: Other rules, or their text.
+            events: Other events, in place of all that this run had.
+
+        Returns:
+            A new result. This one is unchanged.
+        """
         run = self.run
         if not isinstance(run, Batch):
             raise DataError("A monitor has forgotten old events, so its result cannot be run again. Use recognize.")
@@ -137,9 +158,10 @@ class Result:
         else:
             background = Background(rules, run.background.frames, self._overrides(rules, params), run.symbols)
         fresh = Batch(background, inputs, *run.asked, earlier=run)
-        for note in _notes(fresh) if rules is not self.rules else []:
-            if note not in self.notes:
-                warn(note)
+        if rules is not self.rules:
+            for note in _notes(fresh):
+                if note not in self.notes:
+                    warn(note)
         return Result(fresh)
 
     def _overrides(self, rules: Rules, params: Params | None) -> Params:
@@ -147,43 +169,49 @@ class Result:
         kept = {
             name: value
             for name, value in self.params.items()
-            if name in rules.parameters and value != self.rules.parameters[name].default
+            if name in rules.parameters and value != self.parameters[name].default
         }
         return {**kept, **(params or {})}
 
     def why(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
-        """The rules, input rows and parameters that began and ended the interval at `at`, or caused an event."""
+        """The rules, input rows and parameters that began and ended an episode, or caused a derived event.
+
+        Args:
+            fluent: The name of the fluent or derived event.
+            args: Its arguments, as in `why("fast", "van", at=15)`.
+            at: A time within the episode, of the same kind as the data's.
+            value: The fluent's value.
+
+        Returns:
+            A tree of sentences, which prints as text. If nothing holds then, it is that of `why_not`.
+        """
         return explain(self.run, fluent, args, value, at, edges=True)
 
     def why_not(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
-        """The nearest miss of each rule that could have made the fluent hold at `at`."""
+        """The nearest miss of each rule that could have made a fluent hold, or an event happen.
+
+        Args:
+            fluent: The name of the fluent or derived event.
+            args: Its arguments, as in `why_not("fast", "van", at=5)`.
+            at: The time in question, of the same kind as the data's.
+            value: The fluent's value.
+
+        Returns:
+            A tree of sentences, which prints as text. If it does hold then, it is that of `why`.
+        """
         return explain(self.run, fluent, args, value, at, edges=False)
 
-    def _counts(self) -> dict[str, int]:
-        counts = dict.fromkeys([*self.rules.fluents, *self.rules.output_events], 0)
+    def counts(self) -> dict[str, int]:
+        """The number of episodes of each fluent, and of each derived event."""
+        counts = dict.fromkeys([*self.fluents, *self.rules.output_events], 0)
         for node, table in [*self._tables("fluent"), *self._tables("event")]:
             counts[node.name] += table.size
         return counts
 
-    def __repr__(self) -> str:
-        counts = ", ".join(f"{name}: {count:,}" for name, count in self._counts().items())
-        return "\n".join([f"{type(self).__name__}({counts})", *self.notes])
 
-    def _repr_html_(self) -> str:
-        rows = "".join(
-            f"<tr><td style='text-align:left'>{escape(name)}</td><td>{count:,}</td></tr>"
-            for name, count in self._counts().items()
-        )
-        notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
-        head = "<thead><tr><th style='text-align:left'>recognized</th><th>count</th></tr></thead>"
-        table = f"<table>{head}<tbody>{rows}</tbody></table>"
-        return f"<div class='tex2jax_ignore mathjax_ignore'>{table}<ul>{notes}</ul></div>"
-
-
-def _notes(run: Run) -> list[str]:
-    dropped = [
-        f"{node.name} ignored {counted(count, 'initiation')}: no grounding allows values such as "
-        f"{show(run.symbols.term(example), quoted=True)}."
-        for node, (count, example) in run.dropped.items()
-    ]
-    return [*run.notes, *dropped]
+def _notes(run: Run) -> list[Note]:
+    notes = list(run.notes)
+    for node, (count, example) in run.dropped.items():
+        reason = f": no grounding allows values such as {show(run.symbols.term(example), quoted=True)}."
+        notes.append(Note("ungrounded", f"{node.name} ignored ", Count(count, "initiation"), reason, place=node.name))
+    return notes

@@ -8,15 +8,17 @@ import polars as pl
 
 from cerlab import calculus
 from cerlab.calculus import Events, Rules, partition_keys
-from cerlab.calculus.columns.timing import Span, Time
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.evaluate.batch import bounds, clock_of
 from cerlab.calculus.evaluate.records import columns_read
-from cerlab.calculus.language.parameters import Params
 from cerlab.calculus.language.terms import Place
 from cerlab.cluster.parts import ROWS_PER_PART, FilePath, Source, Table, no_rows, scan, split
 from cerlab.cluster.result import ClusterResult, Recognize, answer_all, as_times
-from cerlab.core.columns import Frame, without_copied_time
+from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, unheard
+from cerlab.core.intervals import Timed
+from cerlab.core.parameters import Params
+from cerlab.core.time import Span, Time
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -31,7 +33,7 @@ def recognize(
     params: Params | None = None,
     start: Time | None = None,
     end: Time | None = None,
-    tick: Span = 1,
+    tick: Span | None = None,
     rows_per_part: int = ROWS_PER_PART,
     scratch: FilePath | None = None,
 ) -> ClusterResult:
@@ -51,12 +53,12 @@ def recognize(
     with split(client, tables, rows_per_part, scratch) as parts:
         # The bounds and the kind of time are those that the first and last records of the whole data give.
         edges = Events({name: _edges(extremes) for name, extremes in parts.measures.items()})
-        clock = clock_of(edges, start, end).ticking(tick)
+        clock = Timing.of(clock_of(edges, start, end), tick)
         first, last = bounds(edges, clock, start, end)
         if first is not None and last is not None:
             run = partial(run, **dict(zip(("start", "end"), as_times(clock, first, last), strict=True)))
-        if clock.stamps:
-            run = partial(_in_one_type, run, times, clock.stamps)
+        if not clock.clock.is_numeric:
+            run = partial(_in_one_type, run, times, clock.clock.dtype)
         answers = answer_all(client, parts, keys, run)
     again = partial(recognize, client, rules, sources, facts=facts, start=start, end=end, tick=tick)
     return ClusterResult(answers, parts, run, partial(again, rows_per_part=rows_per_part, scratch=scratch))
@@ -64,7 +66,7 @@ def recognize(
 
 def _time_columns(frame: pl.DataFrame) -> list[str]:
     """Of a frame without rows. Where `time` may only repeat `start`, the engine needs all three to tell."""
-    if without_copied_time(frame).width < frame.width:
+    if Timed.of(frame, "events").frame.width < frame.width:
         return ["time", "start", "end"]
     return ["time"] if "time" in frame.columns else [name for name in ("start", "end") if name in frame.columns]
 
@@ -81,7 +83,7 @@ def _edges(extremes: pl.DataFrame) -> pl.DataFrame:
 
 
 def _in_one_type(
-    run: Recognize, times: Mapping[str, list[str]], stamps: pl.Datetime, frames: Mapping[str, pl.DataFrame]
+    run: Recognize, times: Mapping[str, list[str]], stamps: pl.DataType, frames: Mapping[str, pl.DataFrame]
 ) -> calculus.Result:
     return run({name: frame.with_columns(pl.col(times[name]).cast(stamps)) for name, frame in frames.items()})
 

@@ -11,13 +11,13 @@ import polars as pl
 
 from cerlab import fleet
 from cerlab.calculus import RuleError, partition_keys
-from cerlab.calculus.columns.timing import Time
-from cerlab.calculus.language.parameters import Params
 from cerlab.cluster.parts import ROWS_PER_PART, FilePath, Parts, Source, Table, no_rows, scan, split, write
 from cerlab.cluster.result import Answer, ClusterResult, answer_all, as_times, summed
 from cerlab.cluster.tasks import map_shared
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, unheard, warn
+from cerlab.core.parameters import Params
+from cerlab.core.time import Time
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import EVENTS
 from cerlab.fleet.fixes import Tracks, check_fixes, fuel_is_share

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import polars as pl
 
 from cerlab.calculus import Result, Rules
-from cerlab.calculus.columns.timing import Clock, Time
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.explain.questions import outputs
-from cerlab.calculus.language.parameters import Params
 from cerlab.cluster.parts import Parts, entity
 from cerlab.cluster.tasks import map_shared
 from cerlab.core.errors import DataError, unheard, warn
+from cerlab.core.parameters import Params
+from cerlab.core.time import Time
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -31,7 +32,7 @@ class Answer(NamedTuple):
     frames: dict[str, pl.DataFrame]
     rules: Rules
     params: dict[str, float]
-    clock: Clock
+    clock: Timing
     span: tuple[int, int] | None  # the bounds, as the engine counts time
     ignored: int
     notes: list[str]  # of the rule engine
@@ -63,7 +64,7 @@ def _answer(shared: tuple[Parts, Mapping[str, int], Recognize], part: int) -> An
         frames,
         result.rules,
         result.params,
-        run.clock,
+        run.timing,
         (run.start, run.end) if run.bounded else None,
         result.ignored,
         notes,
@@ -71,11 +72,11 @@ def _answer(shared: tuple[Parts, Mapping[str, int], Recognize], part: int) -> An
     )
 
 
-def as_times(clock: Clock, *bounds: int) -> list[Time]:
+def as_times(clock: Timing, *bounds: int) -> list[Time]:
     """The engine's times as arguments for it. A bound can be a nanosecond early, which only pandas' timestamps keep."""
     import pandas as pd
 
-    return [pd.Timestamp(time, tz=clock.stamps.time_zone and "UTC") if clock.stamps else time for time in bounds]
+    return [pd.Timestamp(time, tz=clock.clock.zone and "UTC") if clock.is_continuous else time for time in bounds]
 
 
 def summed(notes: Iterable[str]) -> list[str]:

@@ -1,12 +1,15 @@
-"""The one vocabulary of the engines: Polars frames."""
+"""Users' frames, checked for the columns that an engine needs."""
 
+import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from datetime import timedelta, timezone
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import polars as pl
 
-from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.errors import DataError, counted, did_you_mean
+from cerlab.core.time import Clock
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,10 +31,115 @@ def to_frame(frame: object, name: str, required: Iterable[str] = ()) -> pl.DataF
     return frame
 
 
-def without_copied_time(frame: pl.DataFrame) -> pl.DataFrame:
-    """Intervals without the `time` that `read_table` gives every table, which is their `start` again."""
-    is_copy = {"time", "start", "end"} <= set(frame.columns) and frame["time"].equals(frame["start"], check_dtypes=True)
-    return frame.drop("time") if is_copy else frame
+@dataclass(frozen=True, kw_only=True)
+class Column:
+    """What `check` asks of a column, which here may hold anything.
+
+    An `optional` column may be absent, and a `nullable` one may have empty cells. NaN is an empty cell.
+    """
+
+    optional: bool = False
+    nullable: bool = False
+
+    def read(self, column: pl.Series, table: str) -> pl.Series:
+        """The column in the type that engines work with."""
+        return column
+
+
+@dataclass(frozen=True, kw_only=True)
+class Identifiers(Column):
+    """Text, or whole numbers, which come back as Int64."""
+
+    def read(self, column: pl.Series, table: str) -> pl.Series:
+        if column.dtype.is_float() and column.count():  # pandas makes floats of whole numbers at the slightest cause.
+            refuse(column, (column % 1 != 0) | (column.abs() >= 2**53), table, "text or a whole number")
+            return column.cast(pl.Int64)
+        if column.dtype.is_integer():
+            fitted = column.cast(pl.Int64, strict=False)
+            refuse(column, fitted.is_null() & column.is_not_null(), table, "text, or a number that fits 63 bits")
+            return fitted
+        if column.dtype not in (pl.String, pl.Categorical, pl.Enum) and column.count():
+            raise DataError(f"{table}: {column.name} must hold text or whole numbers, not {column.dtype}.")
+        return column.cast(pl.String)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Numbers(Column):
+    """Numbers from `low` to `high`, and over `above`, which come back as Float64. Infinity is refused if `finite`."""
+
+    low: float = -math.inf
+    high: float = math.inf
+    above: float | None = None
+    finite: bool = True
+
+    def read(self, column: pl.Series, table: str) -> pl.Series:
+        if not (column.dtype.is_numeric() or column.dtype == pl.String) and column.count():
+            raise DataError(f"{table}: {column.name} must hold numbers, not {column.dtype}.")
+        # By way of text, a 32-bit 0.1 stays 0.1.
+        numbers = (column.cast(pl.String) if column.dtype == pl.Float32 else column).cast(pl.Float64, strict=False)
+        if column.dtype == pl.String:
+            refuse(column, numbers.fill_nan(None).is_null() & column.is_not_null(), table, "a number")
+        # The extremes are much quicker to test than every row.
+        if self._wrong(pl.Series([numbers.min(), numbers.max()], dtype=pl.Float64)).any():
+            refuse(column, self._wrong(numbers), table, self._rule())
+        return numbers
+
+    def _wrong(self, numbers: pl.Series) -> pl.Series:
+        wrong = ~numbers.is_between(self.low, self.high) | (numbers.is_infinite() & self.finite)
+        return wrong if self.above is None else wrong | (numbers <= self.above)
+
+    def _rule(self) -> str:
+        if math.isfinite(self.low) and math.isfinite(self.high):
+            return f"from {self.low:g} to {self.high:g}"
+        bounds = {"above": self.above, "at least": self.low, "at most": self.high}
+        stated = [f"{words} {bound:g}" for words, bound in bounds.items() if bound is not None and math.isfinite(bound)]
+        return " and ".join(stated) or "a finite number"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Times(Column):
+    """Times of any kind that a `Clock` counts."""
+
+    def read(self, column: pl.Series, table: str) -> pl.Series:
+        if column.count():
+            Clock.of(column, f"{table}: {column.name}")
+        return column
+
+
+ANYTHING = Column(nullable=True)
+
+
+def check(frame: object, name: str, /, **columns: Column) -> pl.DataFrame:
+    """A Polars frame from a Polars or pandas one, with the named columns checked and converted.
+
+    `name` is what errors call the frame. Other columns are kept as they are.
+
+        check(reads, "reads", time=Times(), tag=Identifiers(), confidence=Numbers(above=0, high=1, optional=True))
+    """
+    table = to_frame(frame, name)
+    present, converted = table.columns, []
+    for label, wanted in columns.items():
+        if label not in present and not wanted.optional:
+            raise DataError(f"{name} has no column {label!r}.{did_you_mean(label, present)}")
+    for label, wanted in columns.items():
+        if label in present and wanted is not ANYTHING:
+            given = table[label]
+            column = given.fill_nan(None) if given.dtype.is_float() and given.is_nan().any() else given
+            if column.has_nulls() and not wanted.nullable:
+                raise DataError(
+                    f"{name}: {label} must be given, but has {counted(column.null_count(), 'missing value')}, the "
+                    f"first in row {column.is_null().arg_max()}. Drop or fill them, as with drop_nulls()."
+                )
+            if (column := wanted.read(column, name)) is not given:
+                converted.append(column)
+    return table.with_columns(converted) if converted else table
+
+
+def refuse(column: pl.Series, wrong: pl.Series, table: str, rule: str) -> None:
+    """Raises for the first wrong row of a column, if there is one. `rule` completes "it must be"."""
+    if wrong.any():
+        row = wrong.arg_true()[0]
+        raise DataError(f"{table}: {column.name} must be {rule}, but row {row} (counting from 0) has {column[row]!r}.")
 
 
 def _from_pandas(frame: "pd.DataFrame", name: str) -> pl.DataFrame:

@@ -66,3 +66,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     if match := nearest(name, names):
         return f" Did you mean {match!r}?"
     return f" Known: {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}." if names else ""
+
+
+def counted(number: int, noun: str) -> str:
+    """As in "1 argument" and "2,000 arguments"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

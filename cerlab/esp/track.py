@@ -8,8 +8,9 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from cerlab.core.columns import to_frame, without_copied_time
+from cerlab.core.columns import to_frame
 from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.intervals import Timed
 from cerlab.core.threads import in_parallel
 from cerlab.esp.clock import OPEN, Clock, Ints, Mask, stable_order
 
@@ -59,9 +60,10 @@ def time_columns(columns: Sequence[str]) -> dict[str, str]:
 
 def checked(frame: object, name: str, clock: Clock) -> tuple[pl.DataFrame, Clock]:
     """The user's frame, and the clock that takes in its times."""
-    frame = without_copied_time(to_frame(frame, name))
+    frame = to_frame(frame, name)
     if not frame.width:
         return frame, clock
+    frame = Timed.of(frame, name).frame
     columns = time_columns(frame.columns).values()
     if not set(columns) <= set(frame.columns):
         raise DataError(f"{name} needs a column 'start' or 'time'.{did_you_mean('start', frame.columns)}")

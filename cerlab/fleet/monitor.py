@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from cerlab import calculus
-from cerlab.calculus.columns.timing import Clock, Span, Time
-from cerlab.calculus.language.parameters import Params
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.language.program import Predicate
-from cerlab.calculus.online.monitor import MAX_LATE_ROWS, Sink
+from cerlab.calculus.online.monitor import MAX_LATE_ROWS
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
-from cerlab.core.time import Duration, to_micros, to_timedelta
+from cerlab.core.feeds import Sink
+from cerlab.core.parameters import Params
+from cerlab.core.time import Clock, Duration, Span, Time, to_micros, to_timedelta
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import wanted
 from cerlab.fleet.fixes import FULL_TANK, REQUIRED, Tracks, check_fixes, fuel_is_share, micros
@@ -71,8 +72,8 @@ class Monitor:
         roads: Frame | None = None,
         facts: Mapping[str, Frame] | None = None,
         start: Time | None = None,
-        sink: Sink | None = None,
-        event_sink: Sink | None = None,
+        sink: Sink[pl.DataFrame] | None = None,
+        event_sink: Sink[pl.DataFrame] | None = None,
         incremental: bool = True,
     ) -> None:
         enrichment = Enrichment.of(stations, weather, vehicles, roads, facts)
@@ -143,8 +144,10 @@ class Monitor:
     def _conformed(self, fixes: pl.DataFrame) -> pl.DataFrame:
         """The batch with the types of vehicle and time that the monitor has, unless those are of another kind."""
         clock = Clock.of(fixes["time"], "The time of fixes")
-        clock.encode(fixes["time"], "This batch")
-        clock.check_window(not self._books.whole_seconds, "This batch")
+        Timing(clock).encode(fixes["time"], "This batch")
+        if clock.is_numeric != self._books.whole_seconds:
+            advice = "an integer" if clock.is_numeric else "a duration such as '1h'"
+            raise DataError(f"This batch has {clock}, so the monitor's window must be {advice}.")
         if not self._books.started:
             if self.now is not None:
                 Clock.of(pl.Series([self.now]), "The query time").shared_with(clock, "This batch")
@@ -178,8 +181,7 @@ class Monitor:
 
     def _micros(self, moment: Time) -> int:
         clock = Clock.of(self._recent["time"], "")
-        inside = clock.instant(moment, "The query time")
-        return inside // 1000 if clock.stamps else inside * 10**6
+        return clock.instant(moment, "The query time") * 10**6 // clock.per_unit
 
     def _take_in(self, horizon: int) -> None:
         orders = pl.concat(self._orders, how="diagonal_relaxed")
@@ -272,8 +274,8 @@ class Monitor:
         path: str | os.PathLike[str],
         *,
         weather: "xr.Dataset | None" = None,
-        sink: Sink | None = None,
-        event_sink: Sink | None = None,
+        sink: Sink[pl.DataFrame] | None = None,
+        event_sink: Sink[pl.DataFrame] | None = None,
         predicates: Mapping[str, Predicate] | None = None,
     ) -> "Monitor":
         """The monitor as it was saved. Give the weather, sinks and Python predicates again: they are not saved."""

@@ -8,10 +8,10 @@ import polars as pl
 
 from cerlab import calculus
 from cerlab.calculus import Events, Result
-from cerlab.calculus.columns.timing import Span, Time
-from cerlab.calculus.language.parameters import Params
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, warn
+from cerlab.core.parameters import Params
+from cerlab.core.time import Span, Time
 from cerlab.fleet import notes
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.episodes import measured, tidied
@@ -66,7 +66,7 @@ class FleetResult(Result):
         self.fixes, self.stations, self.roads = tracks.fixes, enrichment.stations, enrichment.roads
         self.notes += notes.on_inputs(self.rules, tracks, enrichment, self._settled)
         if whole and len(tracks.fixes):
-            self.notes += notes.on_empty_fluents(result, self._counts(), tracks, enrichment)
+            self.notes += notes.on_empty_fluents(result, self.counts(), tracks, enrichment)
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         return self.episodes(name) if name in self.fluents else super().__getitem__(name)

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TypeAlias
 
 from cerlab.calculus import Rules
-from cerlab.calculus.language.parameters import Params
 from cerlab.calculus.language.program import Predicate
 from cerlab.core.errors import DataError
+from cerlab.core.parameters import Params
 from cerlab.fleet.events import EVENTS, check_params
 
 RULES = Path(__file__).with_name("fleet.prolog")

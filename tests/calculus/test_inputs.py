@@ -52,7 +52,7 @@ def test_dates_are_midnights():
         ({"time": [datetime(2026, 1, 2)]}, "without a zone"),
         ({"time": [5]}, "integer times"),
         ({"time": ["noon"]}, "read_table"),
-        ({"time": [1.5]}, "integers or timestamps"),
+        ({"time": [1.5]}, "decimal times"),
         ({"time": [datetime(1, 1, 2, tzinfo=UTC)]}, "out of range"),
         ({"Time": [5]}, "Did you mean 'Time'"),
         ({"start": [5], "end": [None], "x": [[1]]}, "integer times"),

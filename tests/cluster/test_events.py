@@ -139,7 +139,7 @@ def test_bad_input_is_named(client, tmp_path):
         (tmp_path / "hive", "x0, whose place among the arguments"),
         (up, "Parquet files or a Polars LazyFrame"),
         (records()["reset"].lazy().select(pl.all().shuffle()), "differ from one reading to the next"),
-        (up.lazy().drop("time"), "no column 'time'"),
+        (up.lazy().drop("time"), "a column 'start' or 'time'"),
         (up.lazy().with_columns(x0=0.5), "Cast that from Float64"),
         (up.lazy().with_columns(x0=pl.lit(None, pl.String)), "missing values"),
     ]:

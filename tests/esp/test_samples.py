@@ -5,7 +5,7 @@ import pytest
 
 import cerlab
 from cerlab import esp
-from cerlab.core.columns import without_copied_time
+from cerlab.core.intervals import Timed
 from cerlab.simulate import media
 from tests.needs import ROOT
 
@@ -15,7 +15,7 @@ SIMULATED = media.junction() | media.broadcast()
 
 @pytest.mark.parametrize("name", SIMULATED)
 def test_the_files_are_what_the_simulator_makes(name):
-    assert without_copied_time(cerlab.read_table(SAMPLES / f"{name}.csv")).rows() == SIMULATED[name].rows()
+    assert Timed.of(cerlab.read_table(SAMPLES / f"{name}.csv"), name).frame.rows() == SIMULATED[name].rows()
 
 
 def test_the_junction_tasks_find_the_planted_drivers():

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
-from cerlab.core.columns import without_copied_time
 from cerlab.core.errors import CerlabWarning, DataError
+from cerlab.core.intervals import Timed
 from cerlab.readers import read_gps, read_places, read_rfid, read_table
 from tests.readers.test_gps import drive
 
@@ -32,7 +32,7 @@ def test_saved_intervals_come_back_as_intervals(saved, times):
     for source in (saved(intervals.write_csv()), saved(intervals.write_ndjson(), "a.jsonl"), intervals.to_pandas()):
         table = read_table(source)
         assert table["time"].equals(intervals["start"])
-        assert_frame_equal(without_copied_time(table), intervals)
+        assert_frame_equal(Timed.of(table, "table").frame, intervals)
     assert read_table(intervals, time="start").columns[0] == "time"
 
 

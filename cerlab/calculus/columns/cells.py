@@ -103,6 +103,10 @@ class Symbols:
             return from_floats(column.dt.total_microseconds().to_numpy() / 1e6)
         if isinstance(dtype, pl.Enum):
             return self.encode(dtype.categories).take(column.to_physical().to_numpy())
+        if isinstance(dtype, pl.List):
+            return self._encode_lists(column)
+        if dtype == pl.Struct:
+            return self._encode_structs(column)
         if dtype not in (pl.String, pl.Categorical, pl.Boolean):
             raise DataError(f"Column {column.name!r} holds {dtype}, but an argument is text, a number or a Boolean.")
         codes = (column if dtype == pl.String else column.cast(pl.String)).cast(self._anchor.dtype).to_physical()
@@ -112,6 +116,25 @@ class Symbols:
                 self.cells(fresh.sort())  # In a fixed order, whichever thread met them first.
                 self._by_category = np.concatenate([self._by_category, self.cells(fresh)])
         return self._by_category.take(codes.to_numpy())
+
+    def _encode_lists(self, column: pl.Series) -> Cells:
+        """Each list as a term [A, B, ...]."""
+        lengths = column.list.len().to_numpy()
+        items = self._encode_nullable(column.filter(lengths > 0).explode()).tolist()
+        ends = np.cumsum(lengths).tolist()
+        lists = (items[end - length : end] for end, length in zip(ends, lengths.tolist(), strict=True))
+        return self.cells(Compound("[]", map(self.term, cells)) for cells in lists)
+
+    def _encode_structs(self, column: pl.Series) -> Cells:
+        """Each struct as a term record(A, B, ...)."""
+        return self.build("record", [self._encode_nullable(field) for field in column.struct.unnest()])
+
+    def _encode_nullable(self, column: pl.Series) -> Cells:
+        """Within a list or a struct, a missing value is the text null."""
+        is_given = (column.fill_nan(None) if column.dtype.is_float() else column).is_not_null()
+        cells = filled(len(column), self.cell("null"))
+        cells[is_given.to_numpy()] = self.encode(column.filter(is_given))
+        return cells
 
     def decode(self, cells: Cells) -> pl.Series:
         """A typed column: integers, numbers, or else text."""

@@ -51,6 +51,37 @@ class Table:
     def width(self) -> int:
         return len(self.columns)
 
+    # The columns of an event table, or of the records of an input.
+
+    @property
+    def time(self) -> Cells:
+        return self.columns[-1]
+
+    @property
+    def subject(self) -> tuple[Cells, ...]:
+        """What happens or is initiated: all columns but the time."""
+        return self.columns[:-1]
+
+    @property
+    def until(self) -> Cells:
+        """The end of records that last. It stands before their time, which is their start."""
+        return self.columns[-2]
+
+    # The columns of an interval table.
+
+    @property
+    def pair(self) -> tuple[Cells, ...]:
+        """The fluent's arguments and its value."""
+        return self.columns[:-2]
+
+    @property
+    def start(self) -> Cells:
+        return self.columns[-2]
+
+    @property
+    def end(self) -> Cells:
+        return self.columns[-1]
+
     def derived(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """Something computed from this table, once."""
         if key not in self._derived:

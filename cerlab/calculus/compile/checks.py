@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from cerlab.calculus.compile.planner import SORT, Planner
 from cerlab.calculus.compile.plans import PRODUCING, Goal, Node
-from cerlab.calculus.language.advice import counted, misspelt, suggest
-from cerlab.calculus.language.parameters import THRESHOLD, Parameter
+from cerlab.calculus.language.advice import misspelt, suggest
+from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.program import BUILT_IN, DECLARATIONS, Program, is_pair
 from cerlab.calculus.language.terms import (
     Place,
@@ -20,10 +20,12 @@ from cerlab.calculus.language.terms import (
     show,
     signature,
 )
-from cerlab.core.errors import did_you_mean
+from cerlab.core.errors import counted, did_you_mean
+from cerlab.core.notes import Note
+from cerlab.core.parameters import Parameter
 
 
-def check(planner: Planner, nodes: list[Node], parameters: Mapping[str, Parameter]) -> list[str]:
+def check(planner: Planner, nodes: list[Node], parameters: Mapping[str, Parameter]) -> list[Note]:
     notes = [*planner.notes, *_unused_helpers(planner), *_stray_variables(planner.program)]
     arities: dict[tuple[str, str], int] = {}
     for node in nodes:
@@ -70,12 +72,13 @@ def _check_arity(used: Signature, place: Place, known: Iterable[Signature]) -> N
             raise place.error(f"{name} has {counted(used[1], 'argument')} here, but {arity} elsewhere. {advice}")
 
 
-def _check_reference(goal: Goal, planner: Planner, arities: dict[tuple[str, str], int]) -> Iterator[str]:
+def _check_reference(goal: Goal, planner: Planner, arities: dict[tuple[str, str], int]) -> Iterator[Note]:
     defined = [key for space, key in planner.defined if space == goal.space]
     if goal.signature in defined:
         if not goal.sources:
             subject = _subject(goal.name, goal.args, goal.space)
-            yield f"{goal.place}: no rule brings about {subject}.{_other_value(goal.name, goal.args, planner)}"
+            hint = _other_value(goal.name, goal.args, planner)
+            yield goal.place.note("never brought about", f"no rule brings about {subject}.{hint}")
         return
     _check_arity(goal.signature, goal.place, defined)
     first = arities.setdefault((goal.space, goal.name), goal.signature[1])
@@ -90,7 +93,7 @@ def _check_reference(goal: Goal, planner: Planner, arities: dict[tuple[str, str]
         )
 
 
-def _check_definition(node: Node, nodes: list[Node], planner: Planner) -> Iterator[str]:
+def _check_definition(node: Node, nodes: list[Node], planner: Planner) -> Iterator[Note]:
     produced = [plan for plan in node.plans if plan.role in PRODUCING]
     for plan in node.playing("terminates", "deadline", "postpones"):
         if not any(overlap(plan.head, other.product) for other in produced):
@@ -99,7 +102,7 @@ def _check_definition(node: Node, nodes: list[Node], planner: Planner) -> Iterat
                 _check_arity(node.signature, plan.clause.place, begun)
             hint = _other_value(node.name, plan.head, planner) if produced else suggest(node.name, dict(begun))
             pair = _subject(node.name, plan.head, "fluent")
-            yield f"{plan.clause.place}: no rule initiates {pair}, so this does nothing.{hint}"
+            yield plan.clause.place.note("no effect", f"no rule initiates {pair}, so this does nothing.{hint}")
     for other in nodes:
         if other.kind == "static" and other.signature == node.signature:
             for plan in other.plans:
@@ -121,32 +124,32 @@ def _other_value(name: str, patterns: tuple[Term, ...], planner: Planner) -> str
     return suggest(show(patterns[-1]), [each for each in given if isinstance(each, str)]) if patterns else ""
 
 
-def _unused_helpers(planner: Planner) -> Iterator[str]:
+def _unused_helpers(planner: Planner) -> Iterator[Note]:
     """A clause that reads events or fluents and that nothing calls was probably meant as a rule."""
     for key, clauses in planner.program.helpers.items():
         if key == ("preProcessing", 1):
-            yield f"{clauses[0].place}: preProcessing is never called here. Give what it computes as input."
+            yield clauses[0].place.note("unused", "preProcessing is never called here. Give what it computes as input.")
         elif key not in planner.used and key[0] not in DECLARATIONS:
             for clause in clauses:
                 called = {signature(goal)[0] for goal in conjuncts(clause.body)}
                 if called & {"happensAt", "holdsAt", "holdsFor"} and clause.place.source != BUILT_IN:
-                    yield (
-                        f"{clause.place}: no rule uses {key[0]}. "
-                        "To report it, write it with initiatedAt, happensAt or holdsFor."
-                    )
+                    advice = "To report it, write it with initiatedAt, happensAt or holdsFor."
+                    yield clause.place.note("unused", f"no rule uses {key[0]}. {advice}")
 
 
-def _stray_variables(program: Program) -> Iterator[str]:
+def _stray_variables(program: Program) -> Iterator[Note]:
     """A misspelt variable is a new one, and matches anything."""
     for clause in [*program.rules, *(clause for group in program.helpers.values() for clause in group)]:
         uses = Counter(var.name for var in occurrences([clause.head, clause.body]) if not var.name.startswith("_"))
         repeated = [name for name in uses if uses[name] > 1 and len(name) > 3]
         for name in uses:
             if uses[name] == 1 and (meant := misspelt(name, repeated)):
-                yield f"{clause.place}: {name} occurs once, so it matches anything. Did you mean {meant!r}?"
+                yield clause.place.note(
+                    "misspelt", f"{name} occurs once, so it matches anything. Did you mean {meant!r}?"
+                )
 
 
-def _stray_groundings(planner: Planner) -> Iterator[str]:
+def _stray_groundings(planner: Planner) -> Iterator[Note]:
     """A misspelt grounding leaves its fluent with none, or hides a value."""
     clauses = planner.program.helpers.get(("grounding", 1), [])
     pairs = {clause: arguments(pair) for clause in clauses if is_pair(pair := arguments(clause.head)[0])}
@@ -162,4 +165,5 @@ def _stray_groundings(planner: Planner) -> Iterator[str]:
         else:
             hint = "" if name in read else suggest(name, [other for other, n in bare if n == len(patterns) - 1])
         if hint:
-            yield f"{clause.place}: no rule brings about {_subject(name, patterns, 'fluent')}.{hint}"
+            pair = _subject(name, patterns, "fluent")
+            yield clause.place.note("never brought about", f"no rule brings about {pair}.{hint}")

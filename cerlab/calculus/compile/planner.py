@@ -25,6 +25,7 @@ from cerlab.calculus.language.terms import (
     signature,
     variables,
 )
+from cerlab.core.notes import Note
 
 MAX_PLANS = 20_000
 SORT = "sort "  # Begins the names of the domains that stand in for grounding.
@@ -47,7 +48,7 @@ class Planner:
 
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self.used: set[Signature] = set()
         self._groundings = program.helpers.get(("grounding", 1), [])
         self._grounded = {_subject(arguments(clause.head)[0], clause)[:2] for clause in self._groundings}
@@ -95,7 +96,7 @@ class Planner:
             else:
                 drafts.append(plan if time is None else _triggered(plan, state.value(time)))
         if not drafts and role != "holdsFor":
-            self.notes.append(f"{place}: this rule can never succeed.")
+            self.notes.append(place.note("never succeeds", "this rule can never succeed."))
         return drafts
 
     def _without_cuts(self, clause: Clause) -> Term:
@@ -151,15 +152,20 @@ class Planner:
                 if a_slip and not is_value and (plan.space, plan.signature) not in self._grounded:
                     raise unbound(var, plan.clause.place, bound)
                 if a_slip and not is_value:
-                    self.notes.append(f"{plan.clause.place}: {var} is unbound, so this ends every {plan.name}.")
+                    self.notes.append(
+                        plan.clause.place.note("unbound", f"{var} is unbound, so this ends every {plan.name}.")
+                    )
             elif needed := next((goal for goal in plan.support if var in goal.variables), None):
                 goals.insert(0, needed)
             elif not a_slip and (domain := self._sort_domain(position, plan.clause)):
                 goals.append(Goal("fact", domain, (var,), place=plan.clause.place))
             elif var.name.startswith("_"):
                 self.notes.append(
-                    f"{plan.clause.place}: this rule gives nothing, since no grounding or data says what "
-                    f"{var} ranges over. Add grounding for {plan.name}."
+                    plan.clause.place.note(
+                        "no domain",
+                        f"this rule gives nothing, since no grounding or data says what "
+                        f"{var} ranges over. Add grounding for {plan.name}.",
+                    )
                 )
                 return None
             else:

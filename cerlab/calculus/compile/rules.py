@@ -12,11 +12,12 @@ from cerlab.calculus.compile.diagram import Diagram
 from cerlab.calculus.compile.planner import Planner
 from cerlab.calculus.compile.plans import Goal, Node
 from cerlab.calculus.language import parameters
-from cerlab.calculus.language.parameters import Params
 from cerlab.calculus.language.parser import parse
 from cerlab.calculus.language.program import Predicate, Program
-from cerlab.calculus.language.terms import Place, RuleError
+from cerlab.calculus.language.terms import RuleError
 from cerlab.core.errors import DataError, did_you_mean, warn
+from cerlab.core.files import FilePath, find_files, read_text
+from cerlab.core.parameters import Params
 
 MAX_CHARACTERS = 5_000_000
 
@@ -38,12 +39,14 @@ class Rules:
             warn(note)
 
     @classmethod
-    def read(cls, *paths: str | os.PathLike[str], predicates: Mapping[str, Predicate] | None = None) -> "Rules":
+    def read(cls, *paths: FilePath, predicates: Mapping[str, Predicate] | None = None) -> "Rules":
         """Rules from files, and from the .prolog and .pl files under folders."""
         if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
             raise DataError("Rules.read takes one or more paths, as in Rules.read('rules.prolog', 'facts.prolog').")
-        files = {file.resolve(): file for path in paths for file in _files(Path(path).expanduser())}.values()
-        rules = cls.of([(file.name, _text(file)) for file in files], predicates or {})
+        if any(":-" in str(path) for path in paths):
+            raise DataError("Rules.read takes paths. For the text of rules, write Rules(text).")
+        files = find_files(paths, kind=".prolog or .pl file", in_folder="**/*", wanted=_holds_rules)
+        rules = cls.of([(file.name, read_text(file, most=MAX_CHARACTERS + 1)) for file in files], predicates or {})
         for note in rules.notes:
             warn(note)
         return rules
@@ -138,24 +141,5 @@ class Rules:
         return Diagram(self.strata, self.mentions)
 
 
-def _files(path: Path) -> list[Path]:
-    if ":-" in str(path):
-        raise DataError("Rules.read takes paths. For the text of rules, write Rules(text).")
-    if not path.is_dir():
-        return [path]
-    # Hidden folders hold stale copies, such as JupyterLab's checkpoints.
-    found = [file for file in sorted(path.rglob("*")) if file.suffix in (".pl", ".prolog")]
-    found = [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]
-    if not found:
-        raise DataError(f"There is no .prolog or .pl file under {path}.")
-    return found
-
-
-def _text(path: Path) -> str:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            return file.read(MAX_CHARACTERS + 1)
-    except OSError as error:
-        raise DataError(f"Cannot read the rules in {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise Place(path.name).error("This is not UTF-8 text. Save it as UTF-8.") from None
+def _holds_rules(file: Path) -> bool:
+    return file.suffix in (".pl", ".prolog")

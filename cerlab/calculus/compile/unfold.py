@@ -8,7 +8,7 @@ import polars as pl
 
 from cerlab.calculus.columns import algebra, arithmetic
 from cerlab.calculus.compile.plans import Body, Goal
-from cerlab.calculus.language.advice import FORMS, REFUSED, counted, misspelt, suggest
+from cerlab.calculus.language.advice import FORMS, REFUSED, misspelt, suggest
 from cerlab.calculus.language.program import Program, is_pair
 from cerlab.calculus.language.terms import (
     Bindings,
@@ -27,7 +27,7 @@ from cerlab.calculus.language.terms import (
     unify,
     variables,
 )
-from cerlab.core.errors import did_you_mean
+from cerlab.core.errors import counted, did_you_mean
 
 MAX_ALTERNATIVES = 2_000
 MAX_STEPS = 20_000

@@ -12,13 +12,16 @@ from cerlab.calculus.compile.argument_types import Position, leaves
 from cerlab.calculus.compile.planner import SORT
 from cerlab.calculus.compile.plans import LOOKUPS, Goal, walk
 from cerlab.calculus.compile.rules import Rules
-from cerlab.calculus.evaluate.events import Events, complete
+from cerlab.calculus.evaluate.events import Events
+from cerlab.calculus.evaluate.frames import facts_of
 from cerlab.calculus.evaluate.records import columns_read
-from cerlab.calculus.language.advice import counted, suggest
-from cerlab.calculus.language.parameters import THRESHOLD, Params
+from cerlab.calculus.language.advice import suggest
+from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.terms import Place, Signature, Term, arguments, is_ground, show, variables
-from cerlab.core.columns import Frame, to_frame
-from cerlab.core.errors import DataError
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError, counted
+from cerlab.core.notes import Note
+from cerlab.core.parameters import Params
 
 Column: TypeAlias = tuple[str, pl.DataType]
 
@@ -34,7 +37,7 @@ class Background:
         if not isinstance(facts, Mapping | None):
             raise DataError(f"facts must be a mapping from predicates to frames, not {type(facts).__name__}.")
         self.rules, self.symbols, self.params = rules, symbols, rules.settle(params)
-        self.frames = {name: complete(to_frame(frame, f"Fact {name!r}"), name) for name, frame in (facts or {}).items()}
+        self.frames = {name: facts_of(frame, name) for name, frame in (facts or {}).items()}
         self._check_facts()
         self.facts = {key: self._table(key) for key in {*rules.program.facts, *self._given()}}
 
@@ -91,7 +94,7 @@ class Background:
             found |= {Position("fact", name, frame.width, at): column for at, column in enumerate(frame.schema.items())}
         return found
 
-    def check(self, events: Events) -> list[str]:
+    def check(self, events: Events) -> list[Note]:
         """Refuses inputs that cannot fit the rules, and gives notes on those that probably don't."""
         for name, given in events.inputs.items():
             outputs = [] if any(node.name == name for node in self.rules.mentions) else self.rules.outputs(name)
@@ -101,18 +104,21 @@ class Background:
         sizes = {name: given.table.size for name, given in events.inputs.items()}
         sizes |= {name: len(frame) for name, frame in self.frames.items()}
         columns = {position: column for position, column in self.columns(events).items() if sizes[position.name]}
-        columns = {position: column for position, column in columns.items() if column[1] != pl.Null}
+        columns = {position: column for position, column in columns.items() if _has_one_kind(column[1])}
         plans = [plan for node in self.rules.nodes for plan in node.plans]
         notes = [note for plan in plans for note in _check_comparisons(list(walk(plan.goals)), columns)]
         return list(dict.fromkeys([*notes, *self._mismatches(columns)]))
 
-    def _mismatches(self, columns: Mapping[Position, Column]) -> Iterator[str]:
+    def _mismatches(self, columns: Mapping[Position, Column]) -> Iterator[Note]:
         """Text never equals a number, nor 2 the decimal 2.0, so such a match would fail without a sign."""
         for sort in self.rules.argument_types:
             kinds = {kind_of(columns[at][1]): f"column {columns[at][0]!r} of {at.name}" for at in sort if at in columns}
             if len(kinds) > 1:
                 (one, here), (other, there), *_ = kinds.items()
-                yield f"The rules match {here} ({one}) with {there} ({other}), which are never equal. Cast one."
+                yield Note(
+                    "never equal",
+                    f"The rules match {here} ({one}) with {there} ({other}), which are never equal. Cast one.",
+                )
             for at in sort if len(kinds) == 1 else []:
                 ((kind, here),) = kinds.items()
                 for term, place in self._constants(at):
@@ -126,7 +132,7 @@ class Background:
             written += [(term, plan.clause.place) for term, plan in self.rules.argument_types.constants.get(at, [])]
         return written
 
-    def absent(self, events: Collection[str]) -> list[str]:
+    def absent(self, events: Collection[str]) -> list[Note]:
         """A note for each input that the rules read and the events lack."""
         read = {node.name for node in self.rules.mentions}
         notes = []
@@ -136,8 +142,12 @@ class Background:
                 hint = suggest(node.name, {*events} - read) or suggest(node.name, [*events, *outputs])
                 if node.name in self.rules.fluents and node.space == "event":
                     hint = f" For the fluent, write start({node.name}(...)=true) or test it with holdsAt."
-                notes.append(f"{goal.place}: the data has no {node.space} {node.name!r}.{hint}")
+                notes.append(goal.place.note("absent", f"the data has no {node.space} {node.name!r}.{hint}"))
         return notes
+
+
+def _has_one_kind(dtype: pl.DataType) -> bool:
+    return dtype != pl.Null and not dtype.is_nested()
 
 
 _KINDS = {int: "integers", float: "decimals"}
@@ -147,15 +157,16 @@ def kind_of(dtype: pl.DataType) -> str:
     return "integers" if dtype.is_integer() else "decimals" if dtype.is_numeric() or dtype.is_temporal() else "text"
 
 
-def _unequal(constant: Term, place: Place, column: str, kind: str) -> Iterator[str]:
+def _unequal(constant: Term, place: Place, column: str, kind: str) -> Iterator[Note]:
     if _KINDS.get(type(constant), "text") != kind:
-        yield (
-            f"{place}: {show(constant, quoted=True)} never equals {column}, which holds {kind}. "
-            "Cast the column, quote text, or compare numbers with =:=."
+        yield place.note(
+            "never equal",
+            f"{show(constant, quoted=True)} never equals {column}, which holds {kind}. "
+            "Cast the column, quote text, or compare numbers with =:=.",
         )
 
 
-def _check_comparisons(goals: list[Goal], columns: Mapping[Position, Column]) -> Iterator[str]:
+def _check_comparisons(goals: list[Goal], columns: Mapping[Position, Column]) -> Iterator[Note]:
     """Refuses arithmetic on a column of text, and notes an equality across kinds, unless the rule tests the kind."""
     tested = {goal.args[0] for goal in goals if goal.op == "type"}
     sources = {

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from cerlab.calculus.columns.algebra import OPEN
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.columns.timing import Clock, Span, Time, timestamp
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import Stratum
 from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.background import Background
@@ -13,6 +13,8 @@ from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.terms import Place, Var
 from cerlab.core.errors import DataError
+from cerlab.core.notes import Count, Note
+from cerlab.core.time import Clock, Span, Time, moment
 
 
 class Batch(Run):
@@ -24,18 +26,18 @@ class Batch(Run):
         events: Events,
         start: Time | None,
         end: Time | None,
-        tick: Span,
+        tick: Span | None,
         earlier: "Batch | None" = None,
     ) -> None:
         self.asked = start, end, tick
-        clock = clock_of(events, start, end).ticking(tick)
-        first, last = bounds(events, clock, start, end)
-        super().__init__(background, events, clock, first or 0, last or 0)
+        timing = Timing.of(clock_of(events, start, end), tick)
+        first, last = bounds(events, timing, start, end)
+        super().__init__(background, events, timing, first or 0, last or 0)
         self.bounded = first is not None
         self.notes = [*background.absent(events), *background.check(events)]
         self.admitted: dict[str, Input] = {}
         self._admit(events.inputs)
-        if earlier and (earlier.rules, earlier.start, earlier.end, earlier.clock) != (self.rules, first, last, clock):
+        if earlier and (earlier.rules, earlier.start, earlier.end, earlier.timing) != (self.rules, first, last, timing):
             earlier = None
         for node in self.rules.nodes:
             if node.is_input:
@@ -44,7 +46,7 @@ class Batch(Run):
                     self.records[node] = earlier.records[node]
                 else:
                     place = mention.place if mention else Place()
-                    self.records[node] = records.read(node, given, place, clock, self.symbols)
+                    self.records[node] = records.read(node, given, place, timing, self.symbols)
         for stratum in self.rules.strata:
             if not self.bounded:
                 self.tables |= {node: Table.empty(node.width) for node in stratum.nodes}
@@ -54,16 +56,19 @@ class Batch(Run):
     def _admit(self, inputs: Mapping[str, Input]) -> None:
         moved = 0
         for name, given in inputs.items():
-            inside = within(given, self.clock, self.start, self.end)
+            inside = within(given, self.timing, self.start, self.end)
             self.admitted[name] = inside
             self.ignored += given.table.size - inside.table.size
-            if self.clock.step > 1:
-                moved += int((inside.table[-1] % self.clock.step != 0).sum())
+            if self.timing.step > 1:
+                moved += int((inside.table[-1] % self.timing.step != 0).sum())
         if self.ignored:
-            span = f"after {self.clock.time(self.start)} and up to {self.clock.time(self.end)}"
-            self.notes.append(f"Only records {span} count. Records ignored: {self.ignored:,}.")
+            span = f"after {self.timing.time(self.start)} and up to {self.timing.time(self.end)}"
+            self.notes.append(
+                Note("ignored", f"Only records {span} count. Records ignored: ", Count(self.ignored), ".")
+            )
         if moved:
-            self.notes.append(f"Records that lay between ticks of {self.clock.tick} and were moved back: {moved:,}.")
+            what = f"Records that lay between ticks of {self.timing.step} and were moved back: "
+            self.notes.append(Note("moved", what, Count(moved), "."))
 
     def _reused(self, earlier: "Batch", stratum: Stratum) -> bool:
         """Takes a stratum's tables from the earlier run if nothing that it reads differs."""
@@ -89,19 +94,19 @@ class Batch(Run):
 def clock_of(events: Events, *times: object) -> Clock:
     """The events' kind of time or, if there are none, that of the first time given."""
     time = next((time for time in times if time is not None), 0)
-    return events.clock or (Clock() if hasattr(time, "__index__") else Clock.of(timestamp(time, "A time"), "A time"))
+    return events.clock or Clock.of(moment(time, "A time"), "A time")
 
 
-def bounds(events: Events, clock: Clock, start: Time | None, end: Time | None) -> tuple[int | None, int | None]:
+def bounds(events: Events, timing: Timing, start: Time | None, end: Time | None) -> tuple[int | None, int | None]:
     """The bounds inside the engine; None where neither the caller nor the records give any."""
     firsts, lasts = [], []
     for given in events.inputs.values():
         if given.table.size:
             first, last = given.extent
-            firsts.append(first - first % clock.step - clock.step)
+            firsts.append(first - first % timing.step - timing.step)
             lasts.append(last)
-    first_time = min(firsts, default=None) if start is None else clock.instant(start, "start")
-    last_time = max(lasts, default=None) if end is None else clock.instant(end, "end")
+    first_time = min(firsts, default=None) if start is None else timing.instant(start, "start")
+    last_time = max(lasts, default=None) if end is None else timing.instant(end, "end")
     if first_time is None or last_time is None:
         return (None, None) if first_time is last_time else (last_time or first_time or 0,) * 2
     if last_time < first_time and start is not None and end is not None:
@@ -109,12 +114,12 @@ def bounds(events: Events, clock: Clock, start: Time | None, end: Time | None) -
     return (min(first_time, last_time), last_time) if start is None else (first_time, max(first_time, last_time))
 
 
-def within(given: Input, clock: Clock, start: int, end: int = OPEN) -> Input:
+def within(given: Input, timing: Timing, start: int, end: int = OPEN) -> Input:
     """The records in (start, end]; an interval that reaches in from before is cut."""
     if not given.table.size or (start < given.extent[0] and given.extent[1] <= end):
         return given
     table = given.records
     if not given.lasting:
         return given.holding(table.where((table[-1] > start) & (table[-1] <= end)))
-    table = table.where((table[-2] > start + clock.shift) & (table[-1] <= end))
-    return given.holding(Table([*table.columns[:-1], table[-1].clip(start + clock.shift)], table.order))
+    table = table.where((table[-2] > start + timing.shift) & (table[-1] <= end))
+    return given.holding(Table([*table.columns[:-1], table[-1].clip(start + timing.shift)], table.order))

@@ -4,20 +4,25 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from cerlab.calculus.columns.algebra import OPEN
 from cerlab.calculus.columns.cells import Cells, Symbols
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.columns.timing import Clock
-from cerlab.core.columns import Frame, to_frame, without_copied_time
+from cerlab.calculus.columns.timing import Timing
+from cerlab.calculus.evaluate.frames import Records
+from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.threads import in_parallel
+from cerlab.core.time import Clock
+
+_MANY_RECORDS = 50_000  # From which a second thread pays.
 
 
 @dataclass(frozen=True)
 class Input:
-    """The records of one name: an event table, with `end` before the time if they are `lasting`.
+    """The records of one name: an event table, with their end before the time if they are `lasting`.
 
     `arrival`, where it is known, is a column between the arguments and the times.
     """
@@ -27,53 +32,76 @@ class Input:
     lasting: bool = False
     has_arrival: bool = False
 
+    @property
+    def arguments(self) -> tuple[Cells, ...]:
+        return self.table.columns[: len(self.schema)]
+
+    @property
+    def arrivals(self) -> Cells:
+        """When each row of `table` came in: by default at its time."""
+        return self.table[len(self.schema)] if self.has_arrival else self.table.time
+
+    @property
+    def times(self) -> tuple[Cells, ...]:
+        """The last columns of `table`: the end if there is one, and the time."""
+        return self.table.columns[len(self.schema) + self.has_arrival :]
+
     @cached_property
     def records(self) -> Table:
         """The table without arrival times."""
         if not self.has_arrival:
             return self.table
-        count = len(self.schema)
-        columns = [*self.table.columns[:count], *self.table.columns[count + 1 :]]
-        return Table(columns, (0, len(columns) - 1) if count else ()).by_time()
+        columns = [*self.arguments, *self.times]
+        return Table(columns, (0, len(columns) - 1) if self.schema else ()).by_time()
 
     @cached_property
     def extent(self) -> tuple[int, int]:
         """The first and last times. There must be some records."""
-        time = self.table[-1]
-        last = self.table[-2].max(initial=time.max(), where=self.table[-2] < OPEN) if self.lasting else time.max()
-        return int(time.min()), int(last)
+        first, last = self.table.time.min(), self.table.time.max()
+        if self.lasting:
+            last = self.table.until.max(initial=last, where=self.table.until < OPEN)
+        return int(first), int(last)
 
     def holding(self, records: Table) -> "Input":
+        """Other records with the same columns."""
         return Input(self.schema, records, self.lasting)
+
+    def scaled(self, factor: int) -> "Input":
+        """The same records, with their times counted so much more finely."""
+        times = [np.where(time < OPEN, time * factor, OPEN) for time in self.table.columns[len(self.schema) :]]
+        return replace(self, table=Table([*self.arguments, *times], self.table.order))
 
 
 class Events(Mapping[str, pl.DataFrame]):
-    """Frames by event name. Each has `time`; its other columns, in order, are the event's arguments.
+    """Frames by event name, encoded once so that several runs can share the work.
 
-    A frame with `start` and `end` in place of `time` gives a fluent by its intervals.
-    A column `arrival` is no argument: it tells `replay` when each record came in.
+    Args:
+        frames: Polars or pandas frames. Each has `time`, and its other columns, in order, are the event's arguments.
+            A frame with `start` and `end` in place of `time` gives a fluent by its intervals. A column `arrival` is no
+            argument: it tells `replay` when each record came in.
+        symbols, clock: Those of earlier events that these are to join.
     """
 
-    def __init__(self, frames: Mapping[str, Frame], *, symbols: Symbols | None = None) -> None:
+    def __init__(
+        self, frames: Mapping[str, Frame], *, symbols: Symbols | None = None, clock: Clock | None = None
+    ) -> None:
         if not isinstance(frames, Mapping) or not all(isinstance(name, str) for name in frames):
             raise DataError(f"Events are a mapping from names to frames, not {type(frames).__name__}.")
         self.symbols = symbols or Symbols()
-        self.clock: Clock | None = None
-        checked = {name: _checked(name, frame) for name, frame in frames.items()}
-        # An empty frame's type of time counts only where there is nothing else.
-        timed = [name for name, (frame, _) in checked.items() if len(frame)]
-        for name in timed or [name for name, (frame, times) in checked.items() if frame[times[-1]].dtype.is_temporal()]:
-            frame, times = checked[name]
-            for column in times:
-                if frame[column].null_count() < len(frame) or column == times[-1]:
-                    self._keep_time(Clock.of(frame[column], f"Column {column!r} of {name!r}"), repr(name))
-        by_size = sorted(checked, key=lambda name: -len(checked[name][0]))
-        large = sum(len(frame) for frame, _ in checked.values()) > 50_000
-        encoded = in_parallel(lambda name: (name, self._encode(name, *checked[name])), by_size, worthwhile=large)
-        self.inputs: dict[str, Input] = dict.fromkeys(checked) | dict(encoded)  # type: ignore[assignment]
+        checked = {name: Records.of(frame, name) for name, frame in frames.items()}
+        self.clock = _shared_clock(checked, clock)
+        timing = Timing(self.clock or Clock())
+        largest_first = sorted(checked, key=lambda name: -len(checked[name].frame))
+        is_large = sum(len(records.frame) for records in checked.values()) > _MANY_RECORDS
+        encoded = in_parallel(
+            lambda name: self._encode(name, checked[name], timing), largest_first, worthwhile=is_large
+        )
+        by_name = dict(zip(largest_first, encoded, strict=True))
+        self.inputs = {name: by_name[name] for name in checked}
 
     @classmethod
     def of(cls, inputs: Mapping[str, Input], symbols: Symbols, clock: Clock | None) -> "Events":
+        """Events from inputs that are encoded already."""
         events = cls({}, symbols=symbols)
         events.inputs, events.clock = dict(inputs), clock
         return events
@@ -94,38 +122,46 @@ class Events(Mapping[str, pl.DataFrame]):
     def __getitem__(self, name: str) -> pl.DataFrame:
         if name not in self.inputs:
             raise UnknownNameError(f"There are no events named {name!r}.{did_you_mean(name, self.inputs)}")
-        given, clock = self.inputs[name], self.clock or Clock()
-        labels = ["start", "end"] if given.lasting else ["time"]
-        times = zip([*labels, *["arrival"] * given.has_arrival], given.table.columns[::-1], strict=False)
-        args = zip(given.schema.items(), given.table.columns, strict=False)
+        given, timing = self.inputs[name], Timing(self.clock or Clock())
+        times = {"start": given.table.time, "end": given.table.until} if given.lasting else {"time": given.table.time}
+        if given.has_arrival:
+            times["arrival"] = given.arrivals
+        arguments = zip(given.schema.items(), given.arguments, strict=True)
         return pl.DataFrame(
-            [clock.decode(column).alias(label) for label, column in times]
-            + [typed(self.symbols, column, dtype).alias(label) for (label, dtype), column in args]
+            [timing.decode(column).alias(label) for label, column in times.items()]
+            + [typed(self.symbols, column, dtype).alias(label) for (label, dtype), column in arguments]
         )
 
     def __repr__(self) -> str:
         return f"Events({', '.join(f'{name}: {given.table.size:,}' for name, given in self.inputs.items())})"
 
     def replace(self, frames: Mapping[str, Frame]) -> "Events":
-        """These events with some frames replaced or added; the rest are shared."""
-        fresh = as_events(frames, self.symbols)
-        merged = Events.of(self.inputs | fresh.inputs, self.symbols, self.clock)
-        if fresh.clock:
-            merged._keep_time(fresh.clock, "The replacement")
-        return merged
+        """These events with some frames replaced or added. The rest are shared, and not encoded again."""
+        fresh = as_events(frames, self.symbols, self.clock if self.clock and self.clock.is_numeric else None)
+        clock = self.clock.shared_with(fresh.clock, "The replacement") if self.clock and fresh.clock else None
+        clock = clock or self.clock or fresh.clock
+        return Events.of(self.on(clock).inputs | fresh.on(clock).inputs, self.symbols, clock)
 
-    def _keep_time(self, clock: Clock, what: str) -> None:
-        self.clock = self.clock.shared_with(clock, what) if self.clock else clock
+    def on(self, clock: Clock | None) -> "Events":
+        """These events on a clock that can hold their times. Only integers that become decimals are counted anew."""
+        if clock is None or self.clock is None or (self.clock.kind, clock.kind) != ("integer", "decimal"):
+            return self
+        timing = Timing(clock)
+        for name, given in self.inputs.items():
+            if given.table.size:
+                timing.encode(pl.Series(given.extent), repr(name))  # Refuses what would overflow.
+        return Events.of(
+            {name: each.scaled(timing.per_unit) for name, each in self.inputs.items()}, self.symbols, clock
+        )
 
-    def _encode(self, name: str, frame: pl.DataFrame, times: list[str]) -> Input:
-        lasting = times[-1] == "start"
-        labels = [label for label in frame.columns if label not in times]
-        schema, clock = frame.schema, self.clock or Clock()
-        columns = [self.symbols.encode(frame[label]) for label in labels]
-        columns += [clock.encode(frame[label], repr(name)) for label in times]
-        if lasting and (columns[-2] < columns[-1]).any():
-            raise DataError(f"Row {(columns[-2] < columns[-1]).argmax()} of {name!r} ends before it starts.")
-        return Input({label: schema[label] for label in labels}, _in_order(columns), lasting, "arrival" in times)
+    def _encode(self, name: str, records: Records, timing: Timing) -> Input:
+        frame, schema = records.frame, records.schema
+        columns = [self.symbols.encode(frame[label]) for label in schema]
+        columns += [timing.encode(frame[label], repr(name)) for label in records.times]
+        table = Table(columns)
+        if records.lasting and (backward := table.until < table.time).any():
+            raise DataError(f"Row {backward.argmax()} of {name!r} ends before it starts.")
+        return Input(schema, table.by_time(), records.lasting, "arrival" in records.times)
 
 
 class UnknownNameError(DataError, KeyError):
@@ -134,17 +170,17 @@ class UnknownNameError(DataError, KeyError):
     __str__ = DataError.__str__
 
 
-def as_events(events: Mapping[str, Frame], symbols: Symbols | None = None) -> Events:
-    """`Events` from `Events` or a plain mapping, in terms of `symbols` if those are given."""
+def as_events(events: Mapping[str, Frame], symbols: Symbols | None = None, clock: Clock | None = None) -> Events:
+    """`Events` from `Events` or a plain mapping, to join those of `symbols` and `clock` if these are given."""
     if not isinstance(events, Events):
-        return Events(events, symbols=symbols)
+        return Events(events, symbols=symbols, clock=clock)
     if symbols is None or symbols is events.symbols:
-        return events
+        return events.on(clock)
     inputs = {}
     for name, given in events.inputs.items():
-        args = [symbols.adopt(column, events.symbols) for column in given.table.columns[: len(given.schema)]]
-        inputs[name] = replace(given, table=_in_order([*args, *given.table.columns[len(args) :]]))
-    return Events.of(inputs, symbols, events.clock)
+        arguments = [symbols.adopt(column, events.symbols) for column in given.arguments]
+        inputs[name] = replace(given, table=Table([*arguments, *given.table.columns[len(arguments) :]]).by_time())
+    return Events.of(inputs, symbols, events.clock).on(clock)
 
 
 def typed(symbols: Symbols, cells: Cells, dtype: pl.DataType | None) -> pl.Series:
@@ -158,31 +194,14 @@ def typed(symbols: Symbols, cells: Cells, dtype: pl.DataType | None) -> pl.Serie
     return column
 
 
-def complete(frame: pl.DataFrame, name: str, apart_from: str = "") -> pl.DataFrame:
-    """The frame, if it has no missing values."""
-    for column in frame.get_columns():
-        if column.name != apart_from and (column.has_nulls() or (column.dtype.is_float() and column.is_nan().any())):
-            missing = (column.fill_nan(None) if column.dtype.is_float() else column).is_null()
-            raise DataError(
-                f"Column {column.name!r} of {name!r} has {missing.sum():,} missing values, the first in row "
-                f"{missing.arg_max()}. Drop or fill them, as with drop_nulls() and drop_nans()."
-            )
-    return frame
-
-
-def _checked(name: str, given: Frame) -> tuple[pl.DataFrame, list[str]]:
-    """The frame and its columns of times, in the order that tables keep them."""
-    frame = without_copied_time(to_frame(given, f"Event {name!r}"))
-    times = ["end", "start"] if "time" not in frame.columns and {"start", "end"} <= set(frame.columns) else ["time"]
-    if times == ["time"] and "time" not in frame.columns and "start" in frame.columns:
-        frame = frame.rename({"start": "time"})
-    to_frame(frame, f"Event {name!r}", times)
-    if "arrival" in frame.columns:
-        times.insert(0, "arrival")
-    if times[-1] == "start":
-        return complete(frame.drop("duration", strict=False), name, apart_from="end"), times
-    return complete(frame, name), times
-
-
-def _in_order(columns: list[Cells]) -> Table:
-    return Table(columns).by_time()
+def _shared_clock(checked: Mapping[str, Records], earlier: Clock | None) -> Clock | None:
+    times = {
+        f"Column {label!r} of {name!r}": records.frame[label]
+        for name, records in checked.items()
+        for label in reversed(records.times)
+    }
+    if clock := Clock.shared(times, earlier):
+        return clock
+    # An empty frame's type of time counts only where there is nothing else.
+    typed_times = (Clock.of(column, what) for what, column in times.items() if column.dtype.is_temporal())
+    return next(typed_times, None)

@@ -11,7 +11,7 @@ import polars as pl
 from cerlab.calculus.columns.algebra import clip
 from cerlab.calculus.columns.cells import NOTHING, Cells, Symbols
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.columns.timing import Clock
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import Node
 
 if TYPE_CHECKING:
@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 
 def visible(run: "Run", intervals: Table) -> Table:
     """The parts of the intervals that are shown, less those too short for the user's unit of time."""
-    table = clip(intervals, after=run.earliest - run.clock.shift)
-    return table.where(run.clock.rounded(table[-2]) < run.clock.rounded(table[-1]))
+    table = clip(intervals, after=run.earliest - run.timing.shift)
+    return table.where(run.timing.rounded(table[-2]) < run.timing.rounded(table[-1]))
 
 
 def shown(run: "Run", intervals: Table) -> tuple[pl.Series, pl.Series]:
     """Starts and ends as users see them."""
-    return run.clock.decode(intervals[-2] + run.clock.shift), run.clock.decode(intervals[-1] + run.clock.shift)
+    return run.timing.decode(intervals[-2] + run.timing.shift), run.timing.decode(intervals[-1] + run.timing.shift)
 
 
 def intervals(run: "Run", tables: Sequence[tuple[Node, Table]]) -> pl.DataFrame:
@@ -38,13 +38,13 @@ def intervals(run: "Run", tables: Sequence[tuple[Node, Table]]) -> pl.DataFrame:
 
 
 def events(run: "Run", tables: Iterable[tuple[Node, Table]]) -> pl.DataFrame:
-    return records([(node.name, table.columns[:-1], table[-1]) for node, table in tables], run.symbols, run.clock)
+    return records([(node.name, table.columns[:-1], table[-1]) for node, table in tables], run.symbols, run.timing)
 
 
-def records(parts: Sequence[tuple[str, Sequence[Cells], Cells]], symbols: Symbols, clock: Clock) -> pl.DataFrame:
+def records(parts: Sequence[tuple[str, Sequence[Cells], Cells]], symbols: Symbols, timing: Timing) -> pl.DataFrame:
     """Event, args and time, from the name, argument columns and times of each part."""
     subjects = _subjects("event", [(name, args, len(times)) for name, args, times in parts], symbols)
-    return pl.DataFrame({**subjects, "time": clock.decode(np.concatenate([NOTHING, *(part[2] for part in parts)]))})
+    return pl.DataFrame({**subjects, "time": timing.decode(np.concatenate([NOTHING, *(part[2] for part in parts)]))})
 
 
 def _subjects(

@@ -8,7 +8,7 @@ import numpy as np
 from cerlab.calculus.columns.algebra import OPEN, coalesce
 from cerlab.calculus.columns.cells import Cells, Symbols, filled
 from cerlab.calculus.columns.tables import Table, event_order
-from cerlab.calculus.columns.timing import Clock
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.evaluate.events import Input
 from cerlab.calculus.language.terms import Place
@@ -28,13 +28,13 @@ def columns_read(node: Node, given: Input, place: Place) -> list[str]:
     )
 
 
-def read(node: Node, given: Input | None, place: Place, clock: Clock, symbols: Symbols) -> Table:
+def read(node: Node, given: Input | None, place: Place, timing: Timing, symbols: Symbols) -> Table:
     """The records of an input node."""
     if given is None or not given.table.size:
         return Table.empty(node.width)
     table, labels = given.records, list(given.schema)
     chosen = [labels.index(label) for label in columns_read(node, given, place)]
-    columns, time = [table[at] for at in chosen], on_ticks(table[-1], clock)
+    columns, time = [table[at] for at in chosen], on_ticks(table[-1], timing)
     if node.space == "event":
         if len(chosen) == table.width - 1 and time is table[-1]:
             return table
@@ -42,17 +42,18 @@ def read(node: Node, given: Input | None, place: Place, clock: Clock, symbols: S
     if len(chosen) == node.arity:
         columns.append(filled(table.size, symbols.cell("true")))
     if given.lasting:
-        start, end = time - clock.shift, np.where(table[-2] < OPEN, on_ticks(table[-2], clock) - clock.shift, OPEN)
-    elif clock.tick:
-        start = time - clock.step
-        end = start + clock.tick
+        start, end = time - timing.shift, np.where(table[-2] < OPEN, on_ticks(table[-2], timing) - timing.shift, OPEN)
+    elif timing.point_length:
+        start = time - timing.step
+        end = start + timing.point_length
     else:
-        raise place.error(f"{node.name} is given by time-points, so say how long each lasts, as in tick='30s'.")
+        example = 0.5 if timing.clock.is_numeric else "30s"
+        raise place.error(f"{node.name} is given by time-points, so say how long each lasts, as in tick={example!r}.")
     return Table([*columns, end, start]).by_time()
 
 
-def on_ticks(times: Cells, clock: Clock) -> Cells:
-    return times - times % clock.step if clock.step > 1 else times
+def on_ticks(times: Cells, timing: Timing) -> Cells:
+    return times - times % timing.step if timing.step > 1 else times
 
 
 def fluent_intervals(records: Table, last: int) -> Table:

@@ -1,7 +1,5 @@
 """RTEC's stream files: name|arrival|time|argument|..., a record on each line."""
 
-import os
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +7,7 @@ import polars as pl
 
 from cerlab.calculus.columns.cells import Cells, Symbols
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.columns.timing import Clock
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.argument_types import Position
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
@@ -19,16 +17,23 @@ from cerlab.calculus.language.parser import NUMBER, number
 from cerlab.calculus.language.program import is_pair
 from cerlab.calculus.language.terms import arguments, signature
 from cerlab.core.errors import DataError, SourceError
+from cerlab.core.files import Files, find_files, read_text
+from cerlab.core.time import Clock
 
 
-def read_rtec(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], rules: Rules) -> Events:
-    """The records of one or more stream files. The rules tell which names are fluents."""
+def read_rtec(path: Files, rules: Rules) -> Events:
+    """Events from stream files in RTEC's format: name|arrival|time|argument|...
+
+    Args:
+        path: A file, a pattern or a list of them.
+        rules: They tell which names are fluents, and name the columns.
+
+    Returns:
+        The records by name, with integer times, ready for `recognize` or `replay`.
+    """
     if not isinstance(rules, Rules):
         raise DataError(f"read_rtec takes the path and then Rules, not {type(rules).__name__}.")
-    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
-    if not paths:
-        raise DataError("read_rtec needs at least one file.")
-    lines = pl.concat([_lines(Path(each)) for each in paths]).with_columns(name=pl.col("fields").list.first())
+    lines = pl.concat([_lines(file) for file in find_files(path)]).with_columns(name=pl.col("fields").list.first())
     declared = dict(signature(arguments(term)[0]) for term in rules.program.declared if is_pair(term))
     nodes = {name: Node("input fluent", name, arity) for name, arity in declared.items()}
     nodes |= {node.name: node for node in rules.nodes if node.is_input}
@@ -39,12 +44,7 @@ def read_rtec(path: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], r
 
 
 def _lines(path: Path) -> pl.DataFrame:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    text = read_text(path)
     lines = pl.DataFrame({"text": text.split("\n")}).with_row_index("line", 1).with_columns(file=pl.lit(path.name))
     fields = pl.col("text").str.strip_chars().str.strip_chars_end("|").str.split("|")
     unquoted = pl.element().str.strip_chars().str.replace(r'^"(.*)"$', "$1").str.replace_all('""', '"', literal=True)
@@ -79,7 +79,7 @@ def _input(lines: pl.DataFrame, node: Node | None, rules: Rules, symbols: Symbol
         column = field(at).cast(pl.Int64, strict=False)
         unended = (field(at) == "inf") & (at == 3)
         _refuse(lines, column.is_null() & ~unended, f"Field {at + 1} is a time, so it must be an integer.")
-        times.append(Clock().encode(column, repr(name)))
+        times.append(Timing().encode(column, repr(name)))
     if lasting:
         _refuse(lines, pl.Series(times[1] < times[2]), "This interval ends before it starts.")
     labels: list[str] = []

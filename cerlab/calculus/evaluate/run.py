@@ -10,7 +10,7 @@ from cerlab.calculus.columns.algebra import PAST, clip, coalesce
 from cerlab.calculus.columns.cells import Cells, Mask, filled
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.columns.tables import Table, changes
-from cerlab.calculus.columns.timing import Clock
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import Goal, Node, Plan, Stratum
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.cycles import CycleSolver
@@ -19,6 +19,7 @@ from cerlab.calculus.evaluate.inertia import inertia
 from cerlab.calculus.evaluate.records import fluent_intervals
 from cerlab.calculus.evaluate.solver import Solver
 from cerlab.calculus.language.terms import Var, is_ground, variables
+from cerlab.core.notes import Note
 
 _BY_NODE = ("records", "tables", "ungrounded", "armed", "dropped")
 
@@ -26,9 +27,9 @@ _BY_NODE = ("records", "tables", "ungrounded", "armed", "dropped")
 class Run:
     """Rules evaluated over (start, end]. What happened up to `floor` is known already; here that is the start."""
 
-    def __init__(self, background: Background, events: Events, clock: Clock, start: int, end: int) -> None:
+    def __init__(self, background: Background, events: Events, timing: Timing, start: int, end: int) -> None:
         self.background, self.rules, self.symbols = background, background.rules, background.symbols
-        self.events, self.clock = events, clock
+        self.events, self.timing = events, timing
         self.start, self.floor, self.end = start, start, end
         self.earliest = start  # No interval is shown to begin before this.
         self.records: dict[Node, Table] = {}
@@ -39,7 +40,7 @@ class Run:
         # Values from the data that had no grounding, and so no effect: how many, and one of them.
         self.dropped: dict[Node, tuple[int, int]] = {}
         self.bounded, self.ignored = True, 0
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self._sources: dict[object, Table] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -172,7 +173,7 @@ class Run:
         for plan in node.playing("deadline"):
             origins, rows = self._given(plan, instances)
             values, lengths = rows.table(plan.results).columns
-            if (delays := self.clock.delays(lengths)) is None:
+            if (delays := self.timing.delays(lengths)) is None:
                 raise plan.clause.place.error("The delay of this deadline is not a positive number.")
             parts.append(Table([origins, delays, values]).where(values != instances[-2][origins]))
         origins, delays, values = (found := Table.stack(parts, 3).distinct()).columns
@@ -189,7 +190,7 @@ class Run:
         pairs = Table.stack(found, node.arity + 1).distinct()
         lone = changes(pairs.columns[:-1], pairs.size)
         pairs = pairs.where(lone & np.roll(lone, -1))  # Two initial values break each other.
-        return Table([*pairs.columns, filled(pairs.size, self.start - self.clock.step)])
+        return Table([*pairs.columns, filled(pairs.size, self.start - self.timing.step)])
 
     def held(self, node: Node) -> tuple[Table, Table]:
         """The pairs that hold at the floor with their starts, and those with a deadline with the time it was set."""

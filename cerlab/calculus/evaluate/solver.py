@@ -27,7 +27,7 @@ class Solver:
     """Solves the goals of a run."""
 
     def __init__(self, run: "Run") -> None:
-        self.run, self.symbols, self.clock = run, run.symbols, run.clock
+        self.run, self.symbols, self.timing = run, run.symbols, run.timing
 
     def source(self, goal: Goal) -> tuple[Table, tuple[Term, ...]]:
         """The table that a lookup reads, and the patterns for its columns before the times."""
@@ -137,7 +137,7 @@ class Solver:
             operands.insert(0, IntervalLists.since(filled(rows.size, self.run.start)))
         if goal.op == "allen":
             source, target = (self.whole(goal, rows, operand) for operand in operands)
-            operands = list(source.related(target, goal.name, self.clock.shift))
+            operands = list(source.related(target, goal.name, self.timing.shift))
         truth = algebra.MODES[goal.data] if goal.op == "allen" else _TRUTHS[goal.op]
         combined = reduce(lambda left, right: left.combine(right, truth), operands or [IntervalLists.none(rows.size)])
         return rows.binding({goal.result: combined})
@@ -149,7 +149,7 @@ class Solver:
     def filter(self, goal: Goal, rows: Rows) -> Rows:
         assert isinstance(goal.result, Var)
         owners, start, end = self.whole(goal, rows, rows.spans(goal.args[0])).flat()
-        edges = [self.clock.numbers(edge + self.clock.shift) for edge in (start, end)]
+        edges = [self.timing.numbers(edge + self.timing.shift) for edge in (start, end)]
         kept = self.satisfied(goal.branches, rows.take(owners).binding(dict(zip(goal.data, edges, strict=True))))
         return rows.binding({goal.result: IntervalLists.gathered(rows.size, owners[kept], start[kept], end[kept])})
 
@@ -195,7 +195,7 @@ class Solver:
             if (cells >= FIRST_SYMBOL).any():
                 raise self._no_number(goal, rows)
         else:
-            cells = self.clock.numbers(rows[TIME] if goal.op == "now" else np.array([self.run.end]))
+            cells = self.timing.numbers(rows[TIME] if goal.op == "now" else np.array([self.run.end]))
         return rows.match([goal.result], [cells if len(cells) == rows.size else filled(rows.size, cells[0])])
 
     def compare(self, goal: Goal, rows: Rows) -> Rows:

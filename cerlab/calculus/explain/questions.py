@@ -6,16 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from cerlab.calculus.columns.cells import FIRST_SYMBOL, Cells, Symbols
-from cerlab.calculus.columns.timing import Time
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import UnknownNameError
 from cerlab.calculus.evaluate.run import Run
-from cerlab.calculus.explain.explanation import Explanation
 from cerlab.calculus.explain.why_not import WhyNot
-from cerlab.calculus.language.advice import counted
 from cerlab.calculus.language.parser import NUMBER, number
-from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.errors import DataError, counted, did_you_mean
+from cerlab.core.explanation import Explanation
+from cerlab.core.time import Time
 
 
 def explain(run: Run, name: str, args: Sequence[object], value: object, at: Time, *, edges: bool) -> Explanation:
@@ -27,7 +26,7 @@ def explain(run: Run, name: str, args: Sequence[object], value: object, at: Time
     given = [*args, value] if nodes[0].space == "fluent" else args
     columns = run.merged(nodes).columns
     instance = tuple(_cell(each, column, run.symbols) for each, column in zip(given, columns, strict=False))
-    time, inquiry = run.clock.instant(at, "at"), WhyNot(run)
+    time, inquiry = run.timing.instant(at, "at"), WhyNot(run)
     found = inquiry.occurrence(nodes, instance, time)
     found = found or (inquiry.occurrence(nodes, instance, time, edges=True) if edges else None)
     told = inquiry.account(nodes, instance, *found) if found else inquiry.miss(nodes, instance, time)

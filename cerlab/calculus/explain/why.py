@@ -11,9 +11,9 @@ from cerlab.calculus.columns.rows import TIME
 from cerlab.calculus.compile.plans import ALGEBRA, TIMED, Goal, Node
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.explain.attempts import Attempt, Instance, best, given, leads_to, nth, own, records, solutions
-from cerlab.calculus.explain.explanation import Explanation, Signal
 from cerlab.calculus.explain.wording import Wording, rule
 from cerlab.calculus.language.terms import Var, is_ground, variables
+from cerlab.core.explanation import Explanation, Signal
 
 MAX_DEPTH = 30
 MAX_SUBJECTS = 200
@@ -33,11 +33,11 @@ class Why:
 
     def occurrence(self, nodes: Sequence[Node], instance: Instance, at: int, edges: bool = False) -> Interval | None:
         """The interval shown at a time or, with `edges`, one that is initiated or terminated then; or the event."""
-        table, clock = own(self.run, nodes, instance), self.run.clock
-        time = clock.rounded(np.array([at]))[0]
+        table, timing = own(self.run, nodes, instance), self.run.timing
+        time = timing.rounded(np.array([at]))[0]
         if nodes[0].space == "event":
-            return next(((found, found) for found in table[-1][clock.rounded(table[-1]) == time].tolist()), None)
-        start, end = (clock.rounded(table[edge] + (0 if edges else clock.shift)) for edge in (-2, -1))
+            return next(((found, found) for found in table[-1][timing.rounded(table[-1]) == time].tolist()), None)
+        start, end = (timing.rounded(table[edge] + (0 if edges else timing.shift)) for edge in (-2, -1))
         rows = np.flatnonzero((start <= time) & (time < end + edges))
         return (int(table[-2][rows[-1]]), int(table[-1][rows[-1]])) if len(rows) else None
 
@@ -178,7 +178,7 @@ class Why:
                     label = self.words.name(compared, plan)
                     if (key := (source.name, label, threshold)) not in self.signals:
                         rows = records(run, source, attempt.row, set(variables(*plan.head)) - {compared})
-                        series = {"time": run.clock.decode(rows[TIME]), "value": run.symbols.decode(rows[compared])}
+                        series = {"time": run.timing.decode(rows[TIME]), "value": run.symbols.decode(rows[compared])}
                         self.signals[key] = Signal(label, pl.DataFrame(series).sort("time"), threshold)
 
     def _operands(self, node: Node, instance: Instance, interval: Interval, around: Interval) -> list[Explanation]:
@@ -227,8 +227,8 @@ class Why:
 
     def _filtering(self, goal: Goal, attempt: Attempt, interval: Interval) -> list[Explanation]:
         """The comparisons by which a filter kept or dropped an interval."""
-        clock = self.run.clock
-        edges = [clock.numbers(np.array([edge + clock.shift])) for edge in interval]
+        timing = self.run.timing
+        edges = [timing.numbers(np.array([edge + timing.shift])) for edge in interval]
         tried = best(
             self.run, attempt.plan, goal.branches, attempt.row.binding(dict(zip(goal.data, edges, strict=True)))
         )

@@ -7,9 +7,9 @@ from cerlab.calculus.columns.cells import filled
 from cerlab.calculus.columns.rows import TIME
 from cerlab.calculus.compile.plans import Goal, Node, Plan
 from cerlab.calculus.explain.attempts import Attempt, Instance, as_table, best, furthest, given, leads_to, own, records
-from cerlab.calculus.explain.explanation import Explanation
 from cerlab.calculus.explain.why import Interval, Why
 from cerlab.calculus.explain.wording import rule
+from cerlab.core.explanation import Explanation
 
 
 class WhyNot(Why):
@@ -27,10 +27,10 @@ class WhyNot(Why):
             elif not run.bounded:
                 told.reasons = [Explanation("there are no records")]
             else:
-                if len(self._path) == 1 and not run.start <= time <= run.end + run.clock.shift:
+                if len(self._path) == 1 and not run.start <= time <= run.end + run.timing.shift:
                     told.reasons.append(Explanation(self.words.bounds()))
                 told.reasons += self._reasons(nodes, instance, time, before) or [Explanation("no rule brings it about")]
-                told.reasons += self._other_values(nodes, instance, time - (before and not run.clock.shift))
+                told.reasons += self._other_values(nodes, instance, time - (before and not run.timing.shift))
         return told
 
     def _reasons(self, nodes: Sequence[Node], instance: Instance, time: int, before: bool) -> list[Explanation]:
@@ -40,7 +40,7 @@ class WhyNot(Why):
             reason
             for node in nodes
             for reason in (
-                self._gap(node, instance, time - before * (not self.run.clock.shift))
+                self._gap(node, instance, time - before * (not self.run.timing.shift))
                 if node.kind == "static"
                 else self._misses(node, instance, time - before)
             )
@@ -49,7 +49,7 @@ class WhyNot(Why):
     def _other_values(self, nodes: Sequence[Node], instance: Instance, time: int) -> Iterator[Explanation]:
         if nodes[0].space == "fluent":
             *_, values, starts, ends = own(self.run, nodes, instance[:-1]).columns
-            holding = (starts + self.run.clock.shift <= time) & (time < ends + self.run.clock.shift)
+            holding = (starts + self.run.timing.shift <= time) & (time < ends + self.run.timing.shift)
             for value, start, end in zip(*(column[holding].tolist() for column in (values, starts, ends)), strict=True):
                 if value != instance[-1]:
                     other = self.words.occurrence(nodes[0], (*instance[:-1], value), start, end, headline=False)
@@ -57,7 +57,7 @@ class WhyNot(Why):
 
     def _gap(self, node: Node, instance: Instance, time: int) -> list[Explanation]:
         """What each holdsFor rule gives at a point."""
-        point, found = time - self.run.clock.shift, []
+        point, found = time - self.run.timing.shift, []
         for clause in dict.fromkeys(plan.clause for plan in node.plans):
             attempts = [
                 furthest(self.run, plan, tuple(goal for goal in plan.goals if goal.op != "pair"), row)
@@ -70,7 +70,7 @@ class WhyNot(Why):
         return found
 
     def _operand(self, goal: Goal, attempt: Attempt, around: Interval, missing: bool) -> list[Explanation]:
-        instance, time = attempt.instance(goal), around[0] + self.run.clock.shift
+        instance, time = attempt.instance(goal), around[0] + self.run.timing.shift
         if missing and instance is not None and goal.sources and not self.occurrence(goal.sources, instance, time):
             return [self.miss(goal.sources, instance, time)]
         return super()._operand(goal, attempt, around, missing)
@@ -100,7 +100,7 @@ class WhyNot(Why):
         waiting += [self.words.awaited(each.plan, given(self.run, each.plan, instance), each.time) for each in later]
         if following < OPEN:
             verb = "happens at" if node.kind == "event" else "holds from"
-            shift = self.run.clock.shift * (node.kind != "event")
+            shift = self.run.timing.shift * (node.kind != "event")
             waiting.append(f"it next {verb} {self.words.time(following + shift)}")
         if self._forgotten(self.run.floor):
             waiting.append(f"the monitor has forgotten the records up to {self.words.time(self.run.floor)}")

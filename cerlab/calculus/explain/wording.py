@@ -1,7 +1,7 @@
 """The sentences of explanations."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from cerlab.calculus.columns.algebra import OPEN
 from cerlab.calculus.columns.arithmetic import ELAPSED
@@ -37,7 +37,7 @@ class Wording:
         self._day: str | None = None
 
     def time(self, inside: int, full: bool = False) -> str:
-        time = self.run.clock.time(inside)
+        time = self.run.timing.time(inside)
         if not isinstance(time, datetime):
             return str(time)
         clock = f"{time:%H:%M:%S}" + f".{time.microsecond:06}".rstrip("0").rstrip(".")
@@ -46,7 +46,7 @@ class Wording:
         return day.format(clock) if full or day != self._day else clock
 
     def span(self, start: int, end: int, full: bool = False) -> str:
-        shift = self.run.clock.shift
+        shift = self.run.timing.shift
         since = f"from {self.time(max(start + shift, self.run.start), full)}"
         return f"{since} on" if end >= OPEN else f"{since} until {self.time(end + shift, full)}"
 
@@ -66,8 +66,7 @@ class Wording:
         return f"{self.instance(node, cells)} {verb} at {self.time(time, headline)}"
 
     def lasted(self, node: Node, cells: Instance, length: int) -> str:
-        shown = timedelta(microseconds=length // 1000) if self.run.clock.stamps else length
-        return f"nothing broke {self.instance(node, cells)} for {shown}"
+        return f"nothing broke {self.instance(node, cells)} for {self.run.timing.length(length)}"
 
     def pending(self, plan: Plan, cells: Instance) -> str:
         row = Rows(1, self.run.symbols).match(plan.product, as_table(cells).columns)
@@ -167,7 +166,7 @@ class Wording:
         """A side of a comparison: "speed 88", "88", or "60*0.5 = 30"."""
         value = show(self._value(int(self.run.solver.number(term, attempt.row)[0]))).removesuffix(".0")
         if isinstance(term, Compound):
-            unit = " s" if self.run.clock.stamps else ""
+            unit = "" if self.run.timing.clock.is_numeric else " s"
             return (
                 f"duration {value}{unit}" if term.name == ELAPSED else f"{self._formula(term, attempt.row)} = {value}"
             )

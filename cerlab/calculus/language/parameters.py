@@ -2,43 +2,14 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import timedelta
-from numbers import Integral, Real
-from typing import TypeAlias
 
 from cerlab.calculus.language.program import Program
 from cerlab.calculus.language.terms import Term, arguments, show
-from cerlab.core.errors import DataError, did_you_mean
-from cerlab.core.time import Duration, to_timedelta
-
-Params: TypeAlias = Mapping[str, float | Duration]
+from cerlab.core.errors import did_you_mean
+from cerlab.core.parameters import Parameter
 
 THRESHOLD = ("threshold", 2)
 _DETAILS = {"thresholdRange": 2, "thresholdStep": 1, "thresholdUnit": 1, "thresholdLabel": 1}
-
-
-@dataclass(frozen=True)
-class Parameter:
-    """A number that `params=` overrides. The range is that of its slider, and limits nothing else."""
-
-    name: str
-    default: float
-    low: float
-    high: float
-    step: float
-    unit: str
-    label: str
-
-    def settle(self, value: object) -> float:
-        if isinstance(value, timedelta | str) and self.unit in ("s", ""):
-            value = to_timedelta(value, f"As text, parameter {self.name!r} is a duration and").total_seconds()
-            return int(value) if value.is_integer() else value
-        if isinstance(value, bool) or not isinstance(value, Real) or math.isnan(value):
-            raise DataError(f"Parameter {self.name!r} must be a number; got {value!r}.")
-        # A slider's 90.0 must match the 90 of the rules.
-        whole = isinstance(value, Integral) or (isinstance(self.default, int) and float(value).is_integer())
-        return int(float(value)) if whole and not isinstance(self.default, float) else float(value)
 
 
 def declared(program: Program) -> dict[str, Parameter]:

@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from cerlab.calculus.language.advice import counted, misspelt
+from cerlab.calculus.language.advice import misspelt
 from cerlab.calculus.language.parser import DIRECTIVE, parse
 from cerlab.calculus.language.terms import Clause, Compound, Signature, Term, arguments, conjuncts, is_ground, signature
+from cerlab.core.errors import counted
 
 Predicate: TypeAlias = Callable[..., pl.Expr]
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from cerlab.core.errors import SourceError
+from cerlab.core.notes import Note
 
 MAX_DEPTH = 100
 MAX_TERM_SIZE = 200_000
@@ -29,6 +30,9 @@ class Place:
     def error(self, problem: str) -> RuleError:
         excerpt = self.text.split("\n")[self.line - 1] if self.line else ""
         return RuleError(problem, self.source, self.line, self.column, excerpt)
+
+    def note(self, code: str, text: str) -> Note:
+        return Note(code, f"{self}: {text}", place=str(self))
 
     def __str__(self) -> str:
         return f"{self.source}, line {self.line}" if self.source else f"line {self.line}"

@@ -51,8 +51,10 @@ def from_version_1(old: dict[str, Any], archive: zipfile.ZipFile, rules: Rules) 
 
     current, ungrounded, timers = old["carried"]
     by_role = {"current": current, "ungrounded": ungrounded, "timers": timers, "reported": old["live"]}
-    derived: list[tuple[str, str, Any]] = [(role, *item) for role, tables in by_role.items() for item in tables.items()]
-    derived += [("history", *item) for item in old["history"]]
+    derived: list[tuple[str, str, Any]] = [
+        (role, node, stored) for role, tables in by_role.items() for node, stored in tables.items()
+    ]
+    derived += [("history", node, stored) for node, stored in old["history"]]
     domains = _inferred_domains(list(current), rules)
     for role, node, stored in derived:
         kind, name, arity = _parsed(node)
@@ -61,8 +63,14 @@ def from_version_1(old: dict[str, Any], archive: zipfile.ZipFile, rules: Rules) 
     writer.add(Label("undecided"), table(old["operands"]), ["entity", "start", "end"])
 
     stamps, tick = old["clock"]
-    clock = {"kind": "timestamp", "unit": stamps[0], "zone": stamps[1]} if stamps else {"kind": "integer"}
-    about = {name: old[name] for name in _UNCHANGED} | {"clock": clock, "tick": tick, "lasting": lasting}
+    unit, zone = stamps or (None, None)
+    clock = {"kind": "timestamp" if stamps else "integer", "unit": unit, "zone": zone}
+    about = {name: old[name] for name in _UNCHANGED} | {
+        "clock": clock,
+        "tick": tick,
+        "lasting": lasting,
+        "closed": False,
+    }
     frames = {Label("facts", name): frame(number) for name, number in old["facts"].items()}
     frames |= {Label("columns", name): frame(number) for name, (number, _) in old["forms"].items()}
     frames |= {Label("extra", name): frame(number) for number, name in enumerate(old["extra"], old["frames"])}

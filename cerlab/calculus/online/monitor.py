@@ -1,38 +1,33 @@
 """Recognition over a sliding window, on records that come late, out of order, or are withdrawn."""
 
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from copy import copy
-from datetime import datetime
-from numbers import Integral
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Self
 
 import polars as pl
 
 from cerlab.calculus.columns.cells import Symbols
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.columns.timing import Clock, Span, Time
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate import output, records
 from cerlab.calculus.evaluate.background import Background, kind_of
 from cerlab.calculus.evaluate.events import Events, Input, as_events
-from cerlab.calculus.evaluate.run import Run
-from cerlab.calculus.language.parameters import Params
 from cerlab.calculus.language.program import Predicate
 from cerlab.calculus.online import checkpoint, snapshot
 from cerlab.calculus.online.changes import with_ids
+from cerlab.calculus.online.history import Sinks
 from cerlab.calculus.online.intake import Order
 from cerlab.calculus.online.retention import Retention
-from cerlab.calculus.online.sinks import FileSink
 from cerlab.calculus.online.state import State
 from cerlab.calculus.online.window import WindowRun
 from cerlab.calculus.result import Result
-from cerlab.core.columns import Frame, to_frame
+from cerlab.core.columns import Frame, check
 from cerlab.core.errors import DataError, nearest, warn
-
-Sink: TypeAlias = Callable[[pl.DataFrame], object] | str | os.PathLike[str]
+from cerlab.core.feeds import Sink, refuse_if_closed
+from cerlab.core.files import FilePath
+from cerlab.core.parameters import Params
+from cerlab.core.time import Span, Time
 
 MAX_LATE_ROWS = 100_000  # How many too-late records stay readable when history goes to a sink.
 MIN_SYMBOLS_TO_COMPACT = 50_000
@@ -41,8 +36,14 @@ MIN_SYMBOLS_TO_COMPACT = 50_000
 class Monitor:
     """Answers at each query time, from the records of the last `window` and the state that earlier ones left.
 
-    Finished intervals go to `sink`, a function or the path of a JSON Lines file, and derived events that leave the
-    window to `event_sink`. Without a sink both stay in `result`.
+    Args:
+        rules: From `Rules(text)` or `Rules.read(path)`.
+        window: How late a record may come: a duration such as "2h", or a number if the times are numbers.
+        facts, params, start, tick: As for `recognize`.
+        sink: Receives finished episodes, so that memory stays bounded. It is a function that takes a frame, or the path
+            of a JSON Lines file. Without one, they stay in `result`.
+        event_sink: Likewise receives derived events as they leave the window.
+        incremental: Whether to reuse the work of the last query. The answers are the same either way.
     """
 
     def __init__(
@@ -53,115 +54,119 @@ class Monitor:
         facts: Mapping[str, Frame] | None = None,
         params: Params | None = None,
         start: Time | None = None,
-        tick: Span = 1,
-        sink: Sink | None = None,
-        event_sink: Sink | None = None,
+        tick: Span | None = None,
+        sink: Sink[pl.DataFrame] | None = None,
+        event_sink: Sink[pl.DataFrame] | None = None,
         incremental: bool = True,
     ) -> None:
-        background = Background(rules, facts, params, Symbols())
-        kind = (Clock() if isinstance(window, Integral) else Clock(pl.Datetime("us"), 0)).ticking(tick)
-        state = State(background, kind.span(window, "window"), kind, incremental)
-        if start is not None:
-            state.clock = kind.zoned_like(start, "start")
-            state.asked_start, state.fixed_start = int(start) if isinstance(start, Integral) else str(start), True
-            state.clock.instant(start, "start")
-        self._begin(state, [_sink(sink), _sink(event_sink)])
+        state = State.fresh(Background(rules, facts, params, Symbols()), window, start, tick, incremental)
+        self._begin(state, Sinks(sink, event_sink))
         if plan := self._retention.keeps_events:
             warn(
                 f"{plan.clause.place}: an entity that is first seen late changes the past of {plan.name}, so this "
                 "monitor keeps every event, and its memory grows. List the entities as facts to bound it."
             )
 
-    @classmethod
-    def of(cls, state: State, sinks: Iterable[Callable[[pl.DataFrame], object] | None] = (None, None)) -> "Monitor":
-        monitor = cls.__new__(cls)
-        monitor._begin(state, list(sinks))
-        return monitor
-
-    def _begin(self, state: State, sinks: list[Callable[[pl.DataFrame], object] | None]) -> None:
+    def _begin(self, state: State, sinks: Sinks) -> None:
         self._state, self._sinks, self._retention = state, sinks, Retention(state.background.rules)
         self._compacted = len(state.background.symbols.terms)
         self.extra: dict[str, pl.DataFrame] = {}
+        """The frames that were given to `save`, in a monitor that was loaded."""
 
     @property
     def rules(self) -> Rules:
+        """The rules that it runs."""
         return self._state.background.rules
 
     @property
-    def now(self) -> int | datetime | None:
+    def now(self) -> Time | None:
         """The last query time."""
-        return None if self._state.now is None else self._state.clock.time(self._state.now)
+        return None if self._state.now is None else self._state.timing.time(self._state.now)
 
     @property
     def late(self) -> pl.DataFrame:
-        """The pushed or retracted records that had left the window by the next query: event, args and time."""
+        """The pushed or retracted records that had left the window by the next query: `event`, `args` and `time`."""
         state = self._state
-        parts = [(name, given.table.columns[: len(given.schema)], given.table[-1]) for name, given in state.late]
-        return output.records(parts, state.background.symbols, state.clock)
+        parts = [(name, given.arguments, given.table.time) for name, given in state.late]
+        return output.records(parts, state.background.symbols, state.timing)
 
     @property
     def late_count(self) -> int:
+        """How many records came too late. `late` has them or, with a sink, the latest of them."""
         return self._state.late_count
 
+    @property
+    def result(self) -> Result:
+        """The history that has not gone to a sink, up to the last query."""
+        return Result(self._state.as_run())
+
     def push(self, events: Mapping[str, Frame]) -> None:
-        """Adds records, to count from the next query at or after their time."""
+        """Adds records, to count from the next query at or after their time. A bad batch is refused whole.
+
+        Args:
+            events: A frame for each name, as for `recognize`. Rows may be in any order.
+        """
         self._order(events, retracts=False)
 
     def retract(self, events: Mapping[str, Frame]) -> None:
-        """Withdraws all records equal to these."""
+        """Withdraws records from the next query on.
+
+        Args:
+            events: A frame for each name. Every record equal to one of its rows is withdrawn.
+        """
         self._order(events, retracts=True)
 
     def _order(self, frames: Mapping[str, Frame], retracts: bool) -> None:
-        state = self._state
-        events = as_events(frames, state.background.symbols)
+        refuse_if_closed(self._state.closed, "monitor")
+        state = copy(self._state)
+        events = as_events(frames, state.background.symbols, state.clock_of_numbers)
         inputs = {name: given for name, given in events.inputs.items() if given.table.size}
-        clock = state.clock_with(events.clock, "This batch") if inputs else state.clock
-        if state.asked_start is not None:
-            clock.instant(state.asked_start, "start")
-        forms = {name: self._form(name, given, clock) for name, given in inputs.items()}
-        state.clock, state.timed = clock, state.timed or bool(inputs)
-        state.named |= set(events.names)
-        state.forms |= forms
+        if inputs and events.clock:
+            state.see_records(events.clock)
+        forms = {name: _form(state, name, given) for name, given in inputs.items()}
+        state.named, state.forms = state.named | set(events.names), state.forms | forms
         state.orders += [Order(name, forms[name].holding(given.records), retracts) for name, given in inputs.items()]
-
-    def _form(self, name: str, given: Input, clock: Clock) -> Input:
-        """An empty input with the columns of that name, once they are known to fit the rules and earlier batches."""
-        known, background = self._state.forms.get(name), self._state.background
-        if known and (known.schema, known.lasting) == (given.schema, given.lasting):
-            return known
-        schema = given.schema
-        if known:
-            kinds = [[kind_of(dtype) == "text" for dtype in form.schema.values()] for form in (known, given)]
-            mixed = pl.Null in (*schema.values(), *known.schema.values()) and len(schema) == len(known.schema)
-            shuffled = list(schema) != list(known.schema) and set(schema) == set(known.schema)
-            if (kinds[0] != kinds[1] and not mixed) or known.lasting != given.lasting or shuffled:
-                raise DataError(f"The columns of {name!r} are {given.schema}, but earlier they were {known.schema}.")
-        notes = background.check(Events.of({name: given}, background.symbols, clock))
-        for node, goal in self.rules.mentions.items():
-            if node.name == name:
-                records.read(node, given, goal.place, clock, background.symbols)
-        read = {node.name for node in self.rules.mentions}
-        if name not in read and (meant := nearest(name, read - self._state.named)) and not known:
-            notes.append(f"No rule reads {name!r}. Did you mean {meant!r}?")
-        for note in notes:
-            warn(note)
-        return given.holding(Table.empty(given.records.width))
+        self._state = state
 
     def advance(self, query_time: Time) -> pl.DataFrame:
-        """Moves the clock on, and gives the intervals that were added, changed or withdrawn."""
-        state = copy(self._state)  # If anything below fails, the monitor is as it was.
-        if not state.timed and state.asked_start is None and state.now is None:
-            state.clock = state.clock.zoned_like(query_time, "The query time")
-        now = state.clock.instant(query_time, "The query time")
+        """Moves the clock on and answers a query. Deadlines fire with no event. If it fails, nothing has changed.
+
+        Args:
+            query_time: A time of the records' kind, no earlier than the last one.
+
+        Returns:
+            The episodes that were "added", "changed" or "withdrawn": `id`, `change` and the columns of `intervals`.
+        """
+        refuse_if_closed(self._state.closed, "monitor")
+        state = copy(self._state)
+        now = state.query_time(query_time)
         if state.now is not None and now < state.now:
             raise DataError(f"The query time {query_time} lies before the last one, {self.now}.")
+        return self._query(state, now)
+
+    def close(self) -> pl.DataFrame:
+        """Ends the feed with a query at its last record, and sends all remaining history to the sinks.
+
+        Returns:
+            The last changes, as `advance` gives them. An episode that is still open has a null `end`.
+        """
+        state = copy(self._state)
+        now = state.last_time
+        if state.closed or now is None:
+            self._state.closed = True
+            return pl.DataFrame(schema={"id": pl.Int64, "change": pl.String}).hstack(self.result.intervals.clear())
+        state.closed = True
+        return self._query(state, now)
+
+    def _query(self, state: State, now: int) -> pl.DataFrame:
+        """`state` is a copy, which becomes the monitor's own only if nothing fails."""
         window = state.evaluate(self._retention, now)
         state.reported, changes, finished = state.reported.updated(window)
-        finished |= {
-            node: table.where(window.final(node, table))
-            for node, table in self._state.carried.tables.items()
-            if node.kind == "event"
-        }
+        for node, table in self._state.carried.tables.items():
+            if node.kind == "event":
+                finished[node] = table.where(window.final(node, table))
+        if state.closed:
+            finished = self._with_the_rest(state, finished)
         self._file(state, window, finished)
         self._state = state
         if len(state.background.symbols.terms) > 2 * self._compacted + MIN_SYMBOLS_TO_COMPACT:
@@ -169,72 +174,118 @@ class Monitor:
             self._compacted = len(self._state.background.symbols.terms)
         return changes
 
-    def window_at(self, now: int) -> Run:
-        """Moves the clock on to a time inside the engine, keeping no account of changes or of history."""
-        state = copy(self._state)
-        state.evaluate(self._retention, now)
-        self._state, state.late = state, []
-        return state.as_run()
+    def _with_the_rest(self, state: State, finished: Mapping[Node, Table]) -> dict[Node, Table]:
+        """What is finished, and what the window still holds for a sink, which then leaves the state."""
+        rest = dict(state.reported.live) if self._sinks.intervals else {}
+        if self._sinks.events:
+            rest |= {node: table for node, table in state.carried.tables.items() if node.kind == "event"}
+        everything = dict(finished)
+        for node, table in rest.items():
+            everything[node] = Table.stack([finished.get(node, Table.empty(0)), table], table.width)
+            state.carried.tables[node] = Table.empty(node.width)
+        return everything
 
     def _file(self, state: State, window: WindowRun, finished: Mapping[Node, Table]) -> None:
         """Sends finished history to the sinks, or keeps it."""
-        finished = {node: table for node, table in finished.items() if table.size}
-        sink, event_sink = self._sinks
-        written = getattr(event_sink, "length", 0)
-        try:
-            if event_sink and (events := [item for item in finished.items() if item[0].kind == "event"]):
-                event_sink(output.events(window, events))
-            if sink and (intervals := [item for item in finished.items() if item[0].kind != "event"]):
-                sink(with_ids(window, intervals))
-        except BaseException:
-            if isinstance(event_sink, FileSink):
-                event_sink.length = written
-            raise
-        kept = [
-            (node, Table(table.columns[: node.width]))
-            for node, table in finished.items()
-            if not sink and not (event_sink and node.kind == "event")
-        ]
-        state.history += kept
-        total = sum(given.table.size for _, given in state.late) if sink else 0
-        while total > MAX_LATE_ROWS and state.late[1:]:
-            total, state.late = total - state.late[0][1].table.size, state.late[1:]
+        sinks = self._sinks
+        events = [(node, table) for node, table in finished.items() if table.size and node.kind == "event"]
+        intervals = [(node, table) for node, table in finished.items() if table.size and node.kind != "event"]
+        sinks.send(
+            with_ids(window, intervals) if intervals and sinks.intervals else None,
+            output.events(window, events) if events and sinks.events else None,
+        )
+        if sinks.intervals:
+            state.late = _latest(state.late)
+        else:
+            state.history += [(node, Table(table.columns[: node.width])) for node, table in intervals]
+            state.history += [] if sinks.events else events
 
-    @property
-    def result(self) -> Result:
-        """The history that has not gone to a sink, up to the last query."""
-        return Result(self._state.as_run())
+    def save(self, path: FilePath, extra: Mapping[str, Frame] | None = None) -> None:
+        """Writes a checkpoint, from which `load` resumes. The file is replaced atomically.
 
-    def save(self, path: str | os.PathLike[str], extra: Mapping[str, Frame] | None = None) -> None:
-        """Writes a checkpoint atomically. `extra` frames, such as a position in the feed, come back in `.extra`."""
-        files = [[sink.path.name, sink.length] if isinstance(sink, FileSink) else None for sink in self._sinks]
-        saved = snapshot.take(self._state)
-        saved.about["sinks"] = files
+        Args:
+            path: The file.
+            extra: Frames of your own, such as a position in the feed. They come back in the loaded monitor's `extra`.
+        """
+        saved = self._snapshot()
+        saved.about["sinks"] = self._sinks.positions()
         for name, frame in (extra or {}).items():
-            saved.frames[snapshot.Label("extra", name)] = to_frame(frame, f"extra[{name!r}]")
+            saved.frames[snapshot.Label("extra", name)] = check(frame, f"extra[{name!r}]")
         checkpoint.write(path, saved)
+
+    def _snapshot(self) -> snapshot.Snapshot:
+        return snapshot.take(self._state)
 
     @classmethod
     def load(
         cls,
-        path: str | os.PathLike[str],
+        path: FilePath,
         *,
-        sink: Sink | None = None,
-        event_sink: Sink | None = None,
+        sink: Sink[pl.DataFrame] | None = None,
+        event_sink: Sink[pl.DataFrame] | None = None,
         predicates: Mapping[str, Predicate] | None = None,
-    ) -> "Monitor":
-        """The monitor as it was saved. Sinks and Python predicates are not part of a checkpoint: give them again."""
-        state, saved = checkpoint.read(path, predicates or {})
-        monitor = cls.of(state, map(_sink, (sink, event_sink), saved.about["sinks"]))
-        monitor.extra = {label.name: frame for label, frame in saved.frames.items() if label.role == "extra"}
+    ) -> Self:
+        """The monitor as it was saved, by this release or an earlier one.
+
+        Args:
+            path: The checkpoint.
+            sink, event_sink: A checkpoint holds no sinks, so give them again. A file goes on from where it had got to.
+            predicates: The rules' Python predicates, likewise.
+        """
+        return cls._resumed(path, *checkpoint.read(path, predicates or {}), sink, event_sink)
+
+    @classmethod
+    def _resumed(
+        cls,
+        path: FilePath,
+        saved: snapshot.Snapshot,
+        rules: Rules,
+        sink: Sink[pl.DataFrame] | None,
+        event_sink: Sink[pl.DataFrame] | None,
+    ) -> Self:
+        monitor = cls.__new__(cls)
+        with checkpoint.reading(path):
+            state, positions = snapshot.restore(saved, rules), saved.about["sinks"]
+        monitor._begin(state, Sinks(sink, event_sink, positions))
+        monitor.extra = saved.playing("extra")
         return monitor
 
 
-def _sink(sink: Sink | None, saved: Sequence[Any] | None = None) -> Callable[[pl.DataFrame], object] | None:
-    """A checkpoint never chooses a file to write to; it only says how far the same file had got."""
-    if sink is None or callable(sink):
-        return sink
-    if not isinstance(sink, str | os.PathLike):
-        raise DataError(f"A sink is a function that takes a frame, or the path of a file; got {type(sink).__name__}.")
-    resumes = saved is not None and saved[0] == Path(sink).name and Path(sink).exists()
-    return FileSink(sink, saved[1] if saved and resumes else None)
+def _form(state: State, name: str, given: Input) -> Input:
+    """An empty input with the columns of that name, once they are known to fit the rules and earlier batches."""
+    known, background = state.forms.get(name), state.background
+    if known and (known.schema, known.lasting) == (given.schema, given.lasting):
+        return known
+    if known and not _is_alike(known, given):
+        raise DataError(f"The columns of {name!r} are {given.schema}, but earlier they were {known.schema}.")
+    doubts: list[str] = [*background.check(Events.of({name: given}, background.symbols, state.timing.clock))]
+    for node, goal in background.rules.mentions.items():
+        if node.name == name:
+            records.read(node, given, goal.place, state.timing, background.symbols)
+    read = {node.name for node in background.rules.mentions}
+    if name not in read and not known and (meant := nearest(name, read - state.named)):
+        doubts.append(f"No rule reads {name!r}. Did you mean {meant!r}?")
+    for doubt in doubts:
+        warn(doubt)
+    return given.holding(Table.empty(given.records.width))
+
+
+def _is_alike(known: Input, given: Input) -> bool:
+    """Whether a batch has text and numbers in the same columns as those before."""
+    before, now = known.schema, given.schema
+    is_shuffled = list(now) != list(before) and set(now) == set(before)
+    if is_shuffled or len(now) != len(before) or known.lasting != given.lasting:
+        return False
+    is_mixed = pl.Null in (*now.values(), *before.values())
+    texts = [[kind_of(dtype) == "text" for dtype in schema.values()] for schema in (before, now)]
+    return is_mixed or texts[0] == texts[1]
+
+
+def _latest(late: list[tuple[str, Input]]) -> list[tuple[str, Input]]:
+    """The last batches of late records, as far as they fit the limit. The very last is always kept."""
+    total = sum(given.table.size for _, given in late)
+    dropped = 0
+    while total > MAX_LATE_ROWS and dropped < len(late) - 1:
+        total -= late[dropped][1].table.size
+        dropped += 1
+    return late[dropped:] if dropped else late

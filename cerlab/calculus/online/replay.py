@@ -1,22 +1,23 @@
-"""Recorded events fed to a monitor in the order of their arrival."""
+"""Recorded events, answered window by window in the order of their arrival."""
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime
 
-import numpy as np
-
+from cerlab.calculus.columns.cells import Cells
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.columns.timing import Clock, Span, Time
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.batch import bounds, clock_of
 from cerlab.calculus.evaluate.events import Events, Input, as_events
-from cerlab.calculus.language.parameters import Params
-from cerlab.calculus.online.monitor import Monitor
+from cerlab.calculus.online.intake import Order
+from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.state import State
 from cerlab.calculus.result import Result
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, warn
+from cerlab.core.feeds import deliveries
+from cerlab.core.parameters import Params
+from cerlab.core.time import Span, Time
 
 
 def replay(
@@ -27,58 +28,62 @@ def replay(
     step: Span,
     start: Time | None = None,
     end: Time | None = None,
-    tick: Span = 1,
+    tick: Span | None = None,
     facts: Mapping[str, Frame] | None = None,
     params: Params | None = None,
     incremental: bool = True,
-) -> Iterator[tuple[int | datetime, Result]]:
-    """The query time and the result, cut to its window, at every `step` after `start` and at `end`.
+) -> Iterator[tuple[Time, Result]]:
+    """Answers recorded events as a monitor would have, each coming in at its `arrival` or else at its time.
 
-    A record comes in at its `arrival` or, without one, at its time. By default all arrivals are waited for.
+    Args:
+        rules, events, start, tick, facts, params: As for `recognize`.
+        window, step: How far back a query reads, and the distance between queries. Both are durations such as "5m",
+            or numbers if the times are numbers.
+        end: The last query time. By default all arrivals are waited for.
+        incremental: As for `Monitor`.
+
+    Returns:
+        The query time and the result, cut to its window, at every `step` after `start` and at `end`.
     """
     events = as_events(events)
-    clock = clock_of(events, start, end).ticking(tick)
+    timing = Timing.of(clock_of(events, start, end), tick)
     background = Background(rules, facts, params, events.symbols)
-    first, last = bounds(events, clock, start, end)
+    first, last = bounds(events, timing, start, end)
     if first is None or last is None:
         return iter(())
-    width, stride = clock.span(window, "window"), clock.span(step, "step")
+    width, stride = timing.span(window, "window"), timing.span(step, "step")
     if stride > width:
         raise DataError(f"A step of {step} is longer than the window of {window}, so records would be skipped.")
-    for note in background.absent(events):
+    for note in [*background.absent(events), *background.check(events)]:
         warn(note)
-    queues = {name: _by_arrival(given) for name, given in events.inputs.items()}
     if end is None:
-        last = max([last, *(int(queue[-1][-1]) for queue in queues.values() if queue.size)])
-    monitor = Monitor.of(State(background, width, clock, incremental, start=first, fixed_start=True, timed=True))
+        last = max([last, *(int(given.arrivals.max()) for given in events.inputs.values() if given.table.size)])
+    state = State(background, width, timing, incremental, start=first, fixed_start=True, timed=True, named=set(events))
     # Queries fall on whole steps from the start that users see.
-    origin = first + 1 if clock.stamps and start is None else first
-    return _queries(monitor, events, queues, clock, [*range(origin + stride, last, stride), last], width)
+    origin = first + 1 if timing.is_continuous and start is None else first
+    return _queries(state, Retention(rules), events, [*range(origin + stride, last, stride), last])
 
 
-def _by_arrival(given: Input) -> Table:
-    """The records, with their arrival in a last column."""
-    count, columns = len(given.schema), given.table.columns
-    arrival = columns[count] if given.has_arrival else columns[-1]
-    records = [*columns[:count], *columns[count + given.has_arrival :]]
-    order = np.argsort(arrival, kind="stable")
-    return Table(column[order] for column in (*records, arrival))
-
-
-def _queries(
-    monitor: Monitor, events: Events, queues: Mapping[str, Table], clock: Clock, times: list[int], window: int
-) -> Iterator[tuple[int | datetime, Result]]:
-    sent = dict.fromkeys(queues, 0)
+def _queries(state: State, retention: Retention, events: Events, times: list[int]) -> Iterator[tuple[Time, Result]]:
+    queues = {name: deliveries(given.arrivals, times) for name, given in events.inputs.items()}
     for now in times:
-        batch = {}
         for name, queue in queues.items():
-            arrived = slice(sent[name], int(np.searchsorted(queue[-1], now, "right")))
-            batch[name] = events.inputs[name].holding(Table(queue.rows(arrived).columns[:-1]).by_time())
-            sent[name] = arrived.stop
-        monitor.push(Events.of(batch, events.symbols, clock))
-        run = monitor.window_at(now)
-        run.earliest = max(run.start, now - window + (not clock.stamps))
+            if len(rows := next(queue)):
+                arrived = _rows(events.inputs[name], rows)
+                state.forms.setdefault(name, arrived.holding(Table.empty(arrived.table.width)))
+                state.orders.append(Order(name, arrived, retracts=False))
+        state.evaluate(retention, now)
+        state.late = []
+        run = state.as_run()
+        window_start = now - state.window
+        run.earliest = max(run.start, window_start if state.timing.is_continuous else window_start + 1)
         for node in run.rules.nodes:
             if node.kind == "event":
-                run.tables[node] = run.tables[node].where(run.tables[node][-1] > now - window)
-        yield clock.time(now), Result(run)  # type: ignore[misc]
+                run.tables[node] = run.tables[node].where(run.tables[node].time > window_start)
+        query_time = state.timing.time(now)
+        assert query_time is not None
+        yield query_time, Result(run)
+
+
+def _rows(given: Input, rows: Cells) -> Input:
+    return given.holding(Table(column[rows] for column in (*given.arguments, *given.times)).by_time())

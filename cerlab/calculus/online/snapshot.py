@@ -16,7 +16,7 @@ import polars as pl
 from cerlab.calculus.columns.cells import FIRST_SYMBOL, Cells, Mask, Symbols, filled, is_integer
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.columns.timing import Clock
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import PRODUCING, Node
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate import records
@@ -27,6 +27,7 @@ from cerlab.calculus.online.changes import Reported
 from cerlab.calculus.online.intake import Order, Store
 from cerlab.calculus.online.state import State
 from cerlab.calculus.online.window import Carried
+from cerlab.core.time import Clock, Kind, Unit
 
 PROGRESS = (
     "window",
@@ -34,6 +35,7 @@ PROGRESS = (
     "asked_start",
     "fixed_start",
     "timed",
+    "closed",
     "start",
     "floor",
     "now",
@@ -58,6 +60,10 @@ class Snapshot:
 
     about: dict[str, Any]
     frames: dict[Label, pl.DataFrame] = field(default_factory=dict)
+
+    def playing(self, role: str) -> dict[str, pl.DataFrame]:
+        """The frames of one role, by name."""
+        return {label.name: frame for label, frame in self.frames.items() if label.role == role}
 
 
 class Writer:
@@ -130,15 +136,13 @@ def take(state: State) -> Snapshot:
             writer.add_derived(Label(role, node.name, node.space, node.arity), table)
     writer.add(Label("undecided"), carried.operands, ["entity", "start", "end"])
 
-    stamps = state.clock.stamps
+    clock = state.timing.clock
     about = {name: getattr(state, name) for name in PROGRESS} | {
         "rules": state.background.rules.sources,
         "predicates": sorted(state.background.rules.predicates),
         "params": state.background.params,
-        "clock": {"kind": "timestamp", "unit": stamps.time_unit, "zone": stamps.time_zone}
-        if stamps
-        else {"kind": "integer"},
-        "tick": state.clock.tick,
+        "clock": {"kind": clock.kind, "unit": None if clock.is_numeric else clock.unit, "zone": clock.zone},
+        "tick": state.timing.tick,
         "named": sorted(state.named),
         "lasting": [name for name, form in forms.items() if form.lasting],
         "next_id": state.reported.next_id,
@@ -151,10 +155,8 @@ def take(state: State) -> Snapshot:
 def restore(snapshot: Snapshot, rules: Rules) -> State:
     """The state that a snapshot holds, laid out for this plan of its rules."""
     about, reader = snapshot.about, _Reader(snapshot, rules)
-    clock = about["clock"]
-    stamps = pl.Datetime(clock["unit"], clock["zone"]) if clock["kind"] == "timestamp" else None
     forms = {}
-    for name, frame in reader.frames("columns").items():
+    for name, frame in snapshot.playing("columns").items():
         lasting = name in about["lasting"]
         forms[name] = Input(dict(frame.schema), Table.empty(frame.width + 1 + lasting), lasting)
 
@@ -162,15 +164,15 @@ def restore(snapshot: Snapshot, rules: Rules) -> State:
         return forms[name].holding(reader.table(frame.drop("batch", "retracts", strict=False)).by_time())
 
     state = State(
-        Background(rules, reader.frames("facts"), about["params"], reader.symbols),
-        clock=Clock(stamps, about["tick"]),
+        Background(rules, snapshot.playing("facts"), about["params"], reader.symbols),
+        timing=Timing(_clock(**about["clock"]), about["tick"]),
         named=set(about["named"]),
         forms=forms,
         orders=[Order(name, given(name, rows), bool(rows["retracts"][0])) for name, rows in reader.batches("orders")],
         late=[(name, given(name, rows)) for name, rows in reader.batches("late")],
         store=Store(
-            {name: given(name, frame) for name, frame in reader.frames("window").items()},
-            {name: given(name, frame).table for name, frame in reader.frames("waiting").items()},
+            {name: given(name, frame) for name, frame in snapshot.playing("window").items()},
+            {name: given(name, frame).table for name, frame in snapshot.playing("waiting").items()},
         ),
         reported=Reported(reader.routed("reported"), about["next_id"]),
         history=list(reader.routed("history").items()),
@@ -185,15 +187,21 @@ def restore(snapshot: Snapshot, rules: Rules) -> State:
     return state
 
 
+def _clock(kind: Kind, unit: Unit, zone: str | None) -> Clock:
+    if kind in ("integer", "decimal"):
+        return Clock() if kind == "integer" else Clock(pl.Float64())
+    return Clock(pl.Datetime(unit, zone) if kind == "timestamp" else pl.Duration(unit))
+
+
 def _input_events(state: State) -> dict[Node, Table]:
     """The tables of the input events follow from the window's records."""
     tables = {}
     for node in state.background.rules.nodes:
         if node.kind == "input event":
             given = state.store.current.get(node.name)
-            table = records.read(node, given, Place(), state.clock, state.background.symbols)
+            table = records.read(node, given, Place(), state.timing, state.background.symbols)
             has_forgotten = state.start is not None and state.floor > state.start
-            tables[node] = table.where(table[-1] > state.floor) if has_forgotten else table
+            tables[node] = table.where(table.time > state.floor) if has_forgotten else table
     return tables
 
 
@@ -204,12 +212,11 @@ class _Reader:
         self._snapshot, self._rules = snapshot, rules
         self.symbols = Symbols(map(from_json, snapshot.about["values"]))
 
-    def frames(self, role: str) -> dict[str, pl.DataFrame]:
-        return {label.name: frame for label, frame in self._snapshot.frames.items() if label.role == role}
-
     def batches(self, role: str) -> list[tuple[str, pl.DataFrame]]:
         """The name and rows of each batch, in the order in which they came."""
-        parts = [(name, rows) for name, frame in self.frames(role).items() for rows in frame.partition_by("batch")]
+        parts = [
+            (name, rows) for name, frame in self._snapshot.playing(role).items() for rows in frame.partition_by("batch")
+        ]
         return sorted(parts, key=lambda part: part[1]["batch"][0])
 
     def table(self, frame: pl.DataFrame) -> Table:

@@ -1,10 +1,14 @@
 """All that a monitor knows."""
 
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
+from numbers import Integral, Real
+
+import polars as pl
 
 from cerlab.calculus.columns.algebra import PAST, in_order
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.columns.timing import Clock
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.batch import bounds, within
@@ -14,22 +18,26 @@ from cerlab.calculus.online.changes import Reported
 from cerlab.calculus.online.intake import Order, Store, take_in
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.window import Carried, WindowRun
+from cerlab.core.errors import DataError
+from cerlab.core.notes import Count, Note
+from cerlab.core.time import Clock, Span, Time, moment
 
 
 @dataclass
 class State:
-    """`timed` tells whether records have shown the clock's zone and unit. `named` are all names ever pushed.
+    """`timed` tells whether records have shown their kind of time. `named` are all names ever pushed.
 
     `asked_start` is the start as the user gave it, which may wait for the clock's zone to become `start`.
     """
 
     background: Background
     window: int
-    clock: Clock
+    timing: Timing
     incremental: bool
-    asked_start: int | str | None = None
+    asked_start: float | str | None = None
     fixed_start: bool = False
     timed: bool = False
+    closed: bool = False
     start: int | None = None
     floor: int = 0
     now: int | None = None
@@ -44,42 +52,95 @@ class State:
     reported: Reported = field(default_factory=Reported)
     history: list[tuple[Node, Table]] = field(default_factory=list)
 
-    def clock_with(self, other: Clock | None, what: str) -> Clock:
-        """The clock once records of another have come."""
-        if other is None:
-            return self.clock
-        other.check_window(bool(self.clock.stamps), what)
-        if self.timed:
-            return self.clock.shared_with(other, what)
-        if self.now is not None:
-            other.shared_with(self.clock, "The query time")
-        return replace(other, tick=self.clock.tick)
+    @staticmethod
+    def fresh(
+        background: Background, window: Span, start: Time | None, tick: Span | None, incremental: bool
+    ) -> "State":
+        """The window only shows whether times are numbers. The first records, start or query time show the rest."""
+        lengths = [window] if tick is None else [window, tick]
+        if not isinstance(window, Real):
+            clock = Clock(pl.Datetime("us"))
+        else:
+            clock = Clock() if all(isinstance(length, Integral) for length in lengths) else Clock(pl.Float64())
+        timing = Timing.of(clock, tick)
+        state = State(background, timing.span(window, "window"), timing, incremental)
+        if start is not None:
+            state._see_time(start, "start")
+            state.asked_start, state.fixed_start = _as_json(start), True
+        return state
+
+    @property
+    def clock_of_numbers(self) -> Clock | None:
+        """The clock that a batch of numbers is to be read on, if that is settled."""
+        clock = self.timing.clock
+        is_settled = self.timed or self.now is not None or clock.kind == "decimal"
+        return clock if clock.is_numeric and is_settled else None
+
+    def see_records(self, clock: Clock) -> None:
+        """Takes on the kind, zone and unit of the first records. Later ones must be comparable with those."""
+        own = self.timing.clock
+        self._check_window(clock, "This batch")
+        if self.timed or self.now is not None:
+            shared = own.shared_with(clock, "This batch")
+            if shared.kind != own.kind:
+                raise DataError(
+                    "This batch has decimal times, but the rest has integer times. Give the window as a decimal."
+                )
+            clock = shared if self.timed else clock
+        self._adopt(clock, "This batch")
+        self.timed = True
+        if self.asked_start is not None:
+            self.timing.instant(self.asked_start, "start")
+
+    def query_time(self, time: Time) -> int:
+        """A query time inside the engine. Until there are records, it shows the kind of time."""
+        if not self.timed and self.asked_start is None and self.now is None:
+            self._see_time(time, "The query time")
+        return self.timing.instant(time, "The query time")
+
+    def _check_window(self, clock: Clock, what: str) -> None:
+        if clock.is_numeric != self.timing.clock.is_numeric:
+            advice = {"integer": "an integer", "decimal": "a number"}.get(clock.kind, "a duration such as '1h'")
+            raise DataError(f"{what} has {clock}, so the monitor's window must be {advice}.")
+
+    def _see_time(self, time: Time, what: str) -> None:
+        clock = Clock.of(moment(time, what), what)
+        if clock.is_numeric != self.timing.clock.is_numeric:
+            kind = "a number" if self.timing.clock.is_numeric else "a datetime or a timedelta"
+            raise DataError(f"{what} must be {kind}, to go with the monitor's window; got {time!r}.")
+        self._adopt(clock, what)
+
+    def _adopt(self, clock: Clock, what: str) -> None:
+        timing = self.timing.on(self.timing.clock.shared_with(clock, what) if clock.is_numeric else clock)
+        self.window *= timing.per_unit // self.timing.per_unit
+        self.timing = timing
+
+    @property
+    def last_time(self) -> int | None:
+        """The latest of the last query time and the times of all records that have come."""
+        waiting = [self.forms[name].holding(table) for name, table in self.store.waiting.items()]
+        pushed = [order.given for order in self.orders if not order.retracts]
+        times = [given.extent[1] for given in (*self.store.current.values(), *waiting, *pushed) if given.table.size]
+        return max(times if self.now is None else [*times, self.now], default=None)
 
     def evaluate(self, retention: Retention, now: int) -> WindowRun:
         """Takes in the orders and answers a query. Fields are replaced, never changed, so a copy is unharmed."""
         # The window never jumps past what has been evaluated, so no timely record is skipped.
         horizon = PAST if self.now is None else min(now - self.window, self.now)
-        clock, orders, earlier_start = self.clock, self.orders, self.start
+        timing, earlier_start = self.timing, self.start
         if self.asked_start is not None:
-            self.start = clock.instant(self.asked_start, "start")
-        if self.fixed_start and self.start is not None:
-            orders = [replace(order, given=within(order.given, clock, self.start)) for order in orders]
-            dropped = zip(self.orders, orders, strict=True)
-            self.ignored += sum(a.given.table.size - b.given.table.size for a, b in dropped if not a.retracts)
+            self.start = timing.instant(self.asked_start, "start")
         # The earliest timely record moves back to a tick, and an input fluent's start event comes a tick before that.
-        floor = PAST if retention.keeps_events else (horizon + 1) // clock.step * clock.step - clock.step - 1
+        first_tick = (horizon + 1) // timing.step * timing.step
+        floor = PAST if retention.keeps_events else first_tick - timing.step - 1
         forgets = earlier_start is not None and floor > earlier_start
-        last_gone = floor if forgets else PAST
-        as_fluent = {node.name for node in self.background.rules.nodes if node.kind == "input fluent"}
-        lingering = clock.tick if clock.stamps else 0
-        expiry = {name: last_gone - lingering * (name in as_fluent) for name in self.forms}
-        intake = take_in(self.store, orders, horizon, now, expiry)
+        intake = take_in(self.store, self._orders_after_start(), horizon, now, self._expiry(floor if forgets else PAST))
         self.store, self.orders, self.now = intake.store, [], now
         self.late_count += sum(given.table.size for _, given in intake.late)
         self.late = [*self.late, *intake.late] if intake.late else self.late
-        events = Events.of(self.store.current, self.background.symbols, clock)
+        events = Events.of(self.store.current, self.background.symbols, timing.clock)
         if not self.fixed_start and not forgets:  # Until something is forgotten, an earlier record may come.
-            self.start = bounds(events, clock, None, None)[0]
+            self.start = bounds(events, timing, None, None)[0]
         start = now if self.start is None else self.start
         self.floor = floor if forgets else start
         repairs = self.incremental and self.start == earlier_start and not retention.keeps_events
@@ -87,7 +148,7 @@ class State:
             self.background,
             retention,
             events,
-            clock,
+            timing,
             (start, self.floor, max(now, start)),
             self.carried,
             intake.edits if repairs else None,
@@ -97,17 +158,33 @@ class State:
         self.carried = window.after
         return window
 
+    def _orders_after_start(self) -> list[Order]:
+        """The orders without their records up to a fixed start, which are counted as ignored."""
+        if not self.fixed_start or self.start is None:
+            return self.orders
+        orders = []
+        for order in self.orders:
+            counting = within(order.given, self.timing, self.start)
+            self.ignored += 0 if order.retracts else order.given.table.size - counting.table.size
+            orders.append(replace(order, given=counting))
+        return orders
+
+    def _expiry(self, floor: int) -> dict[str, int]:
+        """For each name, the time up to which records are let go. A point of an input fluent stays while it lasts."""
+        fluents = {node.name for node in self.background.rules.nodes if node.kind == "input fluent"}
+        lingering = self.timing.tick if self.timing.is_continuous else 0
+        return {name: floor - lingering if name in fluents else floor for name in self.forms}
+
     def as_run(self) -> Run:
         """The state after the last query as a run, with the history that is kept."""
-        events = Events.of(self.forms | self.store.current, self.background.symbols, self.clock)
-        run = Run(self.background, events, self.clock, self.start or 0, self.now or 0)
+        events = Events.of(self.forms | self.store.current, self.background.symbols, self.timing.clock)
+        run = Run(self.background, events, self.timing, self.start or 0, self.now or 0)
         run.floor, run.ignored, run.armed = self.floor, self.ignored, self.carried.armed
         run.bounded = self.start is not None and self.now is not None
         run.notes = self.background.absent(self.named)
         if self.late_count:
-            run.notes.append(
-                f"Records that came too late for the window: {self.late_count:,}. See the monitor's .late."
-            )
+            what = "Records that came too late for the window: "
+            run.notes.append(Note("late", what, Count(self.late_count), ". See the monitor's .late."))
         parts = {node: [self.carried.tables.get(node, Table.empty(node.width))] for node in self.background.rules.nodes}
         for node, table in self.history:
             parts[node].append(table)
@@ -115,3 +192,13 @@ class State:
             table = Table.stack(tables, node.width)
             run.tables[node] = in_order(table) if node.space == "fluent" else table.by_time() if tables[1:] else table
         return run
+
+
+def _as_json(time: Time) -> float | str:
+    """A time that a user gave, in a form that reads back as the same time."""
+    if isinstance(time, Real):
+        return int(time) if isinstance(time, Integral) else float(time)
+    if isinstance(time, timedelta):
+        seconds, micros = divmod(abs(time) // timedelta(microseconds=1), 10**6)
+        return f"{'-' if time < timedelta() else ''}{seconds}s {micros}us"
+    return str(time)

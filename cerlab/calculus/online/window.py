@@ -9,7 +9,7 @@ from cerlab.calculus.columns.algebra import OPEN, PAST, IntervalLists, clip, coa
 from cerlab.calculus.columns.cells import Cells, Mask, filled
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import MANY, Table, changes
-from cerlab.calculus.columns.timing import Clock
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import Goal, Node, Plan, Stratum, walk
 from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.background import Background
@@ -45,12 +45,12 @@ class WindowRun(Run):
         background: Background,
         retention: Retention,
         events: Events,
-        clock: Clock,
+        timing: Timing,
         bounds: tuple[int, int, int],
         before: Carried,
         edits: Mapping[str, tuple[Input, Input]] | None,
     ) -> None:
-        super().__init__(background, events, clock, bounds[0], bounds[2])
+        super().__init__(background, events, timing, bounds[0], bounds[2])
         self.floor, self.retention, self.before, self.edits = bounds[1], retention, before, edits
         self.after = Carried(self.tables, self.ungrounded, self.armed)
         self._operands: list[Table] = []
@@ -81,7 +81,7 @@ class WindowRun(Run):
         return self.floor > self.start and (self.events.inputs[name].lasting or also_fluent)
 
     def _read(self, node: Node, given: Input | None) -> Table:
-        return records.read(node, given, Place(), self.clock, self.symbols)
+        return records.read(node, given, Place(), self.timing, self.symbols)
 
     def compute(self, stratum: Stratum) -> None:
         super().compute(stratum)

@@ -1,0 +1,89 @@
+"""Paths as users give them, and files that are written whole or not at all."""
+
+import glob
+import os
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from cerlab.core.errors import DataError, nearest
+
+FilePath: TypeAlias = str | os.PathLike[str]
+Files: TypeAlias = FilePath | Sequence[FilePath]
+
+DRAFTS = ".*.draft"  # The pattern of what a process that is killed in `replacing` leaves behind.
+
+
+def to_path(path: object, what: str = "A path") -> Path:
+    """A path from one, or from text in which ~ is the home folder."""
+    if not isinstance(path, str | os.PathLike):
+        raise DataError(f"{what} must be text or a Path, not {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
+def find_files(
+    source: object,
+    *,
+    kind: str = "file",
+    in_folder: str | None = None,
+    wanted: Callable[[Path], bool] = lambda file: True,
+) -> list[Path]:
+    """The files that a path, a pattern or a list of them names, each once.
+
+    `kind` is what errors call them. A folder stands for its files that fit the pattern `in_folder`, and is refused if
+    there is no such pattern. Of a folder's or a pattern's files, hidden ones and those not `wanted` are passed over.
+    """
+    files: dict[Path, Path] = {}
+    for entry in source if isinstance(source, list | tuple) else [source]:
+        path = to_path(entry, "A file")
+        found = [path] if path.is_file() else [file for file in _matches(path, in_folder) if wanted(file)]
+        if not found and path.is_dir():
+            raise DataError(f"There is no {kind} under {entry}.")
+        if not found:
+            meant = nearest(path.name, [file.name for file in path.parent.glob("*")])
+            raise DataError(f"There is no file {entry}.{f' Did you mean {meant!r}?' if meant else ''}")
+        files |= {file.resolve(): file for file in found}
+    if not files:
+        raise DataError("The list of files is empty.")
+    return list(files.values())
+
+
+def _matches(path: Path, in_folder: str | None) -> list[Path]:
+    pattern = str(path)
+    if path.is_dir():
+        if in_folder is None:
+            raise DataError(f"{path} is a folder. Name its files with a pattern, such as '{path / '*.csv'}'.")
+        pattern = str(Path(glob.escape(pattern), in_folder))
+    # Unlike Path.glob this passes over hidden folders, which hold stale copies such as JupyterLab's checkpoints.
+    matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
+    return [match for match in matches if match.is_file()]
+
+
+def read_text(path: Path, *, most: int = -1) -> str:
+    """A UTF-8 file's text, or up to `most` characters of it."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(most)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise DataError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Gives a draft to write, which takes the path's place if all goes well. A `durable` file outlasts a power cut."""
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        yield draft
+        if durable:
+            with draft.open("ab") as file:
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise DataError(f"Cannot write {path}: {error.strerror or error}.") from None
+    finally:
+        if os.path.lexists(draft):
+            draft.unlink()

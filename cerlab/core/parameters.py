@@ -1,0 +1,37 @@
+"""The numbers that a user may tune, with what a slider for each needs."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from numbers import Integral, Real
+from typing import TypeAlias
+
+from cerlab.core.errors import DataError
+from cerlab.core.time import Duration, to_timedelta
+
+Params: TypeAlias = Mapping[str, float | Duration]
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A number that `params=` overrides. The range is that of its slider, and limits nothing else."""
+
+    name: str
+    default: float
+    low: float
+    high: float
+    step: float
+    unit: str
+    label: str
+
+    def settle(self, value: object) -> float:
+        """A value that a user gave, checked. A duration becomes seconds."""
+        if isinstance(value, timedelta | str) and self.unit in ("s", ""):
+            seconds = to_timedelta(value, f"As text, parameter {self.name!r} is a duration and").total_seconds()
+            return int(seconds) if seconds.is_integer() else seconds
+        if isinstance(value, bool) or not isinstance(value, Real) or math.isnan(value):
+            raise DataError(f"Parameter {self.name!r} must be a number; got {value!r}.")
+        # A slider's 90.0 must match the 90 of the rules.
+        is_whole = isinstance(value, Integral) or float(value).is_integer()
+        return int(float(value)) if is_whole and isinstance(self.default, int) else float(value)
