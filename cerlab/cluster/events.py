@@ -2,23 +2,25 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from cerlab import calculus
 from cerlab.calculus import Events, Rules, partition_keys
-from cerlab.calculus.columns.timing import Timing
-from cerlab.calculus.evaluate.batch import bounds, clock_of
 from cerlab.calculus.evaluate.records import columns_read
 from cerlab.calculus.language.terms import Place
-from cerlab.cluster.parts import ROWS_PER_PART, FilePath, Source, Table, no_rows, scan, split
-from cerlab.cluster.result import ClusterResult, Recognize, answer_all, as_times
+from cerlab.cluster.job import Job
+from cerlab.cluster.parts import ROWS_PER_PART, Source, Table, no_rows, scan
+from cerlab.cluster.result import ClusterResult
+from cerlab.cluster.whole import Whole
 from cerlab.core.columns import Frame
-from cerlab.core.errors import DataError, unheard
+from cerlab.core.errors import DataError, unheard, warn
+from cerlab.core.files import FilePath
 from cerlab.core.intervals import Timed
+from cerlab.core.notes import summed
 from cerlab.core.parameters import Params
-from cerlab.core.time import Span, Time
+from cerlab.core.time import Clock, Span, Time
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -37,55 +39,81 @@ def recognize(
     rows_per_part: int = ROWS_PER_PART,
     scratch: FilePath | None = None,
 ) -> ClusterResult:
-    """What `cerlab.recognize` finds, found a part at a time. `events` gives the Parquet files of each name."""
+    """What `cerlab.recognize` finds, found a part of the entities at a time.
+
+    Args:
+        client: From `cluster.local()`, or any `dask.distributed.Client`.
+        rules: From `Rules(text)` or `Rules.read(path)`. No rule may relate two entities.
+        events: For each name, a Parquet file, a folder, a pattern, a list of those, or a Polars LazyFrame.
+        facts, params, start, end, tick: As for `cerlab.recognize`.
+        rows_per_part: About how many rows a worker holds at a time.
+        scratch: A folder that all the workers share, for data that must be regrouped by entity. By default it is the
+            system's temporary folder.
+
+    Returns:
+        A `ClusterResult`, in which `result[name]` is a frame of that fluent's episodes.
+    """
     if not (isinstance(events, Mapping) and events):
         raise DataError("events must map the name of each event to its Parquet files.")
     sources = {name: scan(source, repr(name), positional=True) for name, source in events.items()}
     empty = {name: no_rows(rows, repr(name)) for name, rows in sources.items()}
-    run = partial(calculus.recognize, rules, facts=facts, params=params, tick=tick)
-    with unheard():
-        run(empty)  # Mistakes show before any work is sent.
-    keys, times = partition_keys(rules), {name: _time_columns(frame) for name, frame in empty.items()}
+    options: dict[str, Any] = {"facts": facts, "start": start, "end": end, "tick": tick}
+    with unheard():  # Mistakes show before any work is sent.
+        calculus.recognize(rules, empty, facts=facts, params=params)
+    keys = partition_keys(rules)
     tables = {
-        name: Table(rows, _key(rules, keys, name, empty[name]), [_extremes(column) for column in times[name]])
+        name: Table(rows, _key(rules, keys, name, empty[name]), _telling_times(empty[name]))
         for name, rows in sources.items()
     }
-    with split(client, tables, rows_per_part, scratch) as parts:
-        # The bounds and the kind of time are those that the first and last records of the whole data give.
-        edges = Events({name: _edges(extremes) for name, extremes in parts.measures.items()})
-        clock = Timing.of(clock_of(edges, start, end), tick)
-        first, last = bounds(edges, clock, start, end)
-        if first is not None and last is not None:
-            run = partial(run, **dict(zip(("start", "end"), as_times(clock, first, last), strict=True)))
-        if not clock.clock.is_numeric:
-            run = partial(_in_one_type, run, times, clock.clock.dtype)
-        answers = answer_all(client, parts, keys, run)
-    again = partial(recognize, client, rules, sources, facts=facts, start=start, end=end, tick=tick)
-    return ClusterResult(answers, parts, run, partial(again, rows_per_part=rows_per_part, scratch=scratch))
+    job = Job(client, tables, keys, rows_per_part, scratch)
+    with job.split() as parts:
+        run = partial(_recognize, rules, _whole(parts.measures), params=params, **options)
+        answers = job.answers(parts, run)
+    notes = summed(note for answer in answers for note in answer.notes)
+    for note in summed(note for answer in answers for note in answer.warnings):
+        warn(note)
+    again = partial(recognize, client, rules, sources, rows_per_part=rows_per_part, scratch=scratch, **options)
+    return ClusterResult(job, parts, run, answers, notes, again)
 
 
-def _time_columns(frame: pl.DataFrame) -> list[str]:
-    """Of a frame without rows. Where `time` may only repeat `start`, the engine needs all three to tell."""
-    if Timed.of(frame, "events").frame.width < frame.width:
-        return ["time", "start", "end"]
-    return ["time"] if "time" in frame.columns else [name for name in ("start", "end") if name in frame.columns]
+def _recognize(rules: Rules, whole: Whole, frames: Mapping[str, pl.DataFrame], **options: Any) -> calculus.Result:
+    return calculus.recognize(rules, whole.events(frames), **options)
 
 
-def _extremes(column: str) -> pl.Expr:
-    return pl.col(column).min().append(pl.col(column).max())
+def _time_columns(empty: pl.DataFrame) -> list[str]:
+    """The columns of times, from a frame without rows."""
+    timed = Timed.of(empty, "events")
+    if "time" in timed.frame.columns:
+        return ["time"]
+    return [name for name in ("start", "end") if name in empty.columns]
 
 
-def _edges(extremes: pl.DataFrame) -> pl.DataFrame:
-    """Records that begin and end when the whole table does."""
-    if "end" in extremes.columns:
-        extremes = extremes.with_columns(end=pl.max_horizontal("start", "end"))
-    return extremes.drop_nulls()
+def _telling_times(empty: pl.DataFrame) -> list[pl.Expr]:
+    """For each column of times, the few that tell its extent and its clock: the first, the last, and a fraction."""
+    measures = []
+    for name in [*_time_columns(empty), "arrival"]:
+        if name in empty.columns:
+            time = pl.col(name)
+            fraction = time.max()
+            if empty.schema[name].is_float() or empty.schema[name].is_decimal():
+                number = time.cast(pl.Float64).fill_nan(None)
+                fraction = time.filter(number % 1 != 0).max()
+            measures.append(pl.concat([time.min(), time.max(), fraction]))
+    return measures
 
 
-def _in_one_type(
-    run: Recognize, times: Mapping[str, list[str]], stamps: pl.DataType, frames: Mapping[str, pl.DataFrame]
-) -> calculus.Result:
-    return run({name: frame.with_columns(pl.col(times[name]).cast(stamps)) for name, frame in frames.items()})
+def _whole(telling_times: Mapping[str, pl.DataFrame]) -> Whole:
+    """The clock and the extent that the engine would find in all the records."""
+    columns = {
+        f"Column {label!r} of {name!r}": times[label]
+        for name, times in telling_times.items()
+        for label in times.columns
+    }
+    edges = {what: column for what, column in columns.items() if column.name != "arrival"}
+    clock = Clock.shared(columns)
+    frames = {what: column.to_frame("time").fill_nan(None).drop_nulls() for what, column in edges.items()}
+    inputs = Events(frames, clock=clock).inputs
+    return Whole.spanning(clock, (given.extent for given in inputs.values() if given.table.size))
 
 
 def _key(rules: Rules, keys: Mapping[str, int], name: str, empty: pl.DataFrame) -> pl.Expr:
@@ -95,6 +123,7 @@ def _key(rules: Rules, keys: Mapping[str, int], name: str, empty: pl.DataFrame) 
         return pl.col(_time_columns(empty)[0]).hash() % 1000
     place = rules.mentions[nodes[0]].place if nodes[0] in rules.mentions else Place()
     column = columns_read(nodes[0], Events({name: empty}).inputs[name], place)[keys[name]]
-    if (dtype := empty.schema[column]).is_float() or dtype.is_temporal() or dtype.is_decimal():
+    dtype = empty.schema[column]
+    if dtype.is_float() or dtype.is_temporal() or dtype.is_decimal():
         raise DataError(f"{name!r} is split by its column {column!r}. Cast that from {dtype} to text or integers.")
     return pl.col(column)

@@ -1,26 +1,31 @@
 """The fleet's pipeline over Parquet fixes, split by vehicle."""
 
-import re
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from cerlab import fleet
 from cerlab.calculus import RuleError, partition_keys
-from cerlab.cluster.parts import ROWS_PER_PART, FilePath, Parts, Source, Table, no_rows, scan, split, write
-from cerlab.cluster.result import Answer, ClusterResult, answer_all, as_times, summed
+from cerlab.cluster.job import Answer, Job
+from cerlab.cluster.parts import ROWS_PER_PART, Parts, Source, Table, no_rows, scan, split, write
+from cerlab.cluster.result import ClusterResult
 from cerlab.cluster.tasks import map_shared
+from cerlab.cluster.whole import Whole
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, unheard, warn
+from cerlab.core.files import DRAFTS, FilePath, to_path
+from cerlab.core.notes import Note, summed
 from cerlab.core.parameters import Params
-from cerlab.core.time import Time
+from cerlab.core.time import Clock, Time
+from cerlab.fleet import notes
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import EVENTS
-from cerlab.fleet.fixes import Tracks, check_fixes, fuel_is_share
+from cerlab.fleet.fixes import Tracks, check_fixes
+from cerlab.fleet.result import FleetResult, recognize_with
 from cerlab.fleet.rules import RuleSource, load_rules, shipped
 from cerlab.geo.places import PlaceIndex
 
@@ -29,7 +34,9 @@ if TYPE_CHECKING:
     from distributed import Client
 
 # Notes that say something is absent. That is so of the fleet only if it is so of every part.
-_ABSENCES = ("With ", "No vehicle", "There are no")
+_ABSENCES = (notes.NO_FIXES, notes.LACKING, notes.UNLISTED)
+_DOUBTS = (notes.UNLISTED, notes.OVERFULL)
+_MOST_DOUBTS = 3  # Each part may have one, and the notes list them all.
 
 
 def recognize_fleet(
@@ -47,54 +54,89 @@ def recognize_fleet(
     rows_per_part: int = ROWS_PER_PART,
     scratch: FilePath | None = None,
 ) -> ClusterResult:
-    """What `fleet.recognize` finds in fixes that have `vehicle`, `time`, `lat` and `lon`, found a part at a time."""
-    table, loaded = _table(fixes), load_rules(rules, facts or {})
+    """What `fleet.recognize` finds, found a part of the vehicles at a time.
+
+    Args:
+        client: From `cluster.local()`, or any `dask.distributed.Client`.
+        fixes: A Parquet file, a folder, a pattern, a list of those, or a Polars LazyFrame, with the columns `vehicle`,
+            `time`, `lat` and `lon`.
+        stations, weather, vehicles, rules, params, facts, start, end: As for `fleet.recognize`. No rule may relate two
+            vehicles.
+        rows_per_part: About how many fixes a worker holds at a time.
+        scratch: A folder that all the workers share, for fixes that must be regrouped by vehicle. By default it is the
+            system's temporary folder.
+
+    Returns:
+        A `ClusterResult`, in which `result[name]` is a frame of that fluent's episodes with their measures.
+    """
+    table = _table(fixes)
+    enrichment = Enrichment.of(stations, weather, vehicles, None, facts)
+    loaded = load_rules(rules, enrichment.other_facts)
     keys = partition_keys(loaded)
-    if others := [name for name in EVENTS if keys.get(name)]:
+    others = [name for name in EVENTS if keys.get(name)]
+    if others:
         raise RuleError(f"The rules cannot be split by vehicle: they match {others[0]} on another argument.")
+    empty = no_rows(table.rows, "fixes")
+    clock = Clock.of(check_fixes(empty)["time"], "The time of fixes")
+    run = partial(_recognize, whole=Whole(clock), enrichment=enrichment, rules=loaded, params=params)
+    with unheard():  # Mistakes show before any work is sent.
+        run({"fixes": empty}, start=None, end=None)
+    job = Job(client, {"fixes": table}, keys, rows_per_part, scratch)
+    with job.split() as parts:
+        # Levels that stay under a liter in one part are no share of the tank if they exceed it in another.
+        if any((level > 1).any() for level in parts.measures["fixes"]):
+            enrichment = replace(enrichment, fuel_is_share=False)
+        run = partial(run, enrichment=enrichment, start=start, end=end)
+        answers = job.answers(parts, run)
+        # The fleet's bounds are those of its derived events, and so are only known now. The shipped rules do not read
+        # them, as they end every episode with its vehicle's last signal.
+        whole = Whole.spanning(clock, (extent for answer in answers for extent in answer.extents))
+        run = partial(run, whole=whole)
+        bounds_differ = len({(answer.start, answer.end) for answer in answers}) > 1
+        if bounds_differ and (loaded is not shipped() or any(answer.ignored for answer in answers)):
+            answers = job.answers(parts, run)
+    _warn(answers)
     options: dict[str, Any] = {"stations": stations, "weather": weather, "vehicles": vehicles, "facts": facts}
-    options |= {"rules": loaded, "start": start, "end": end}
-    run: Callable[..., fleet.FleetResult] = partial(_recognize, in_liters=False, params=params, **options)
-    with unheard():
-        run({"fixes": no_rows(table.rows, "fixes")}, start=None, end=None)  # Mistakes show before any work is sent.
-    with split(client, {"fixes": table}, rows_per_part, scratch) as parts:
-        run = partial(run, in_liters=any((level > 1).any() for level in parts.measures["fixes"]))
-        answers = answer_all(client, parts, keys, run)
-        # The shipped rules end every episode with its vehicle's last signal. Others may read the fleet's bounds,
-        # which are those of the derived events and so are only known now.
-        spans = {answer.span for answer in answers if answer.span}
-        if len(spans) > 1 and (loaded is not shipped() or any(answer.ignored for answer in answers)):
-            first, last = as_times(answers[0].clock, min(spans)[0], max(span[1] for span in spans))
-            answers = answer_all(client, parts, keys, run := partial(run, start=first, end=last))
-    again = partial(recognize_fleet, client, table.rows, rows_per_part=rows_per_part, scratch=scratch, **options)
-    result = ClusterResult(answers, parts, run, again)
-    result.notes += (notes := _notes(answers))
-    for doubt in [note for note in notes if note.startswith(("Vehicle ", "No vehicle"))][:3]:
+    options |= {"rules": loaded, "start": start, "end": end, "rows_per_part": rows_per_part, "scratch": scratch}
+    again = partial(recognize_fleet, client, table.rows, **options)
+    return ClusterResult(job, parts, run, answers, _notes(answers), again)
+
+
+def _recognize(frames: Mapping[str, pl.DataFrame], *, whole: Whole, **options: Any) -> FleetResult:
+    return recognize_with(frames["fixes"], whole.events, **options)
+
+
+def _notes(answers: list[Answer]) -> list[Note]:
+    """The parts' notes, as notes on the fleet."""
+    additive = []
+    for answer in answers:
+        for note in answer.notes:
+            if note.code == notes.UNKNOWN_ICE:  # Its total would leave out the parts that have no such note.
+                additive.append(notes.unknown_ice(note.count or 0))
+            elif note.code not in (*_ABSENCES, notes.EMPTY):
+                additive.append(note)
+    found = {fluent for answer in answers for fluent in answer.intervals["fluent"].unique()}
+    missing = [fluent for fluent in answers[0].rules.fluents if fluent not in found]
+    empty = [Note(notes.EMPTY, f"{fluent} is empty.", place=fluent) for fluent in missing]
+    return [*summed(additive), *_absences(answers), *empty]
+
+
+def _absences(answers: list[Answer]) -> list[Note]:
+    """What every part lacks. A part without fixes has no say, unless all are so."""
+    with_fixes = [answer for answer in answers if all(note.code != notes.NO_FIXES for note in answer.notes)]
+    voters = with_fixes or answers
+    votes = Counter((note.code, note.place) for answer in voters for note in answer.notes)
+    absences = [note for note in voters[0].notes if note.code in _ABSENCES]
+    return [note for note in absences if votes[note.code, note.place] == len(voters)]
+
+
+def _warn(answers: list[Answer]) -> None:
+    """Issues the warnings that the workers kept to themselves."""
+    for note in summed(note for answer in answers for note in answer.warnings):
+        warn(note)
+    doubts = [note for note in _notes(answers) if note.code in _DOUBTS]
+    for doubt in doubts[:_MOST_DOUBTS]:
         warn(doubt)
-    result.notes += [f"{fluent} is empty." for fluent in result.fluents if fluent not in result.intervals["fluent"]]
-    return result
-
-
-def _recognize(frames: Mapping[str, pl.DataFrame], *, in_liters: bool, **options: Any) -> fleet.FleetResult:
-    """Levels that stay under a liter in one part are no share of the tank if they exceed it in another."""
-    fixes = frames["fixes"]
-    if in_liters and "fuel_l" not in fixes.columns and fuel_is_share(check_fixes(fixes)):
-        fixes = fixes.rename({"fuel": "fuel_l"})
-    return fleet.recognize(fixes, **options)
-
-
-def _notes(answers: list[Answer]) -> list[str]:
-    """The parts' notes on their inputs, as notes on the fleet's."""
-    notes = [note for answer in answers for note in answer.remarks if " is empty: " not in note]
-    heads = Counter(note.partition(",")[0] for note in notes)
-    absences = {note.partition(",")[0]: note for note in notes if note.startswith(_ABSENCES)}
-    # Ice is counted out of a part's own fixes, which a sum over the parts that have the note would get wrong.
-    others = [
-        re.sub(r"^(Ice is unknown at [\d,]+) of [\d,]+", r"\1", note)
-        for note in notes
-        if not note.startswith(_ABSENCES)
-    ]
-    return summed(others) + [note for head, note in absences.items() if heads[head] == len(answers)]
 
 
 def enrich(
@@ -108,11 +150,19 @@ def enrich(
     rows_per_part: int = ROWS_PER_PART,
     scratch: FilePath | None = None,
 ) -> list[Path]:
-    """Write the fixes with their motion, weather and nearest station into a new folder. Returns the files, in order.
+    """Writes the fixes with their motion, weather and nearest station into a new folder.
 
-    Each file holds whole vehicles, sorted by vehicle and time, with the columns of `fleet.recognize(...).fixes`.
+    Args:
+        client, fixes, rows_per_part, scratch: As for `cluster.recognize_fleet`.
+        into: A folder that is new or empty, and that all the workers can write to.
+        stations, weather: As for `fleet.recognize`.
+        within_m: How far away the nearest station may be, in meters.
+
+    Returns:
+        The Parquet files, in order. Each holds whole vehicles, sorted by vehicle and time, with the columns of
+        `fleet.recognize(...).fixes`.
     """
-    table, folder = _table(fixes), Path(into).expanduser().absolute()
+    table, folder = _table(fixes), to_path(into, "into").absolute()
     context = Enrichment.of(stations, weather, None, None, None)
     index = None if context.stations is None else PlaceIndex(context.stations, within_m)
     context.enrich(Tracks.of(check_fixes(no_rows(table.rows, "fixes"))), index)
@@ -131,7 +181,7 @@ def enrich(
                 path.unlink(missing_ok=True)
             raise
         finally:
-            for draft in folder.glob("_*.draft"):  # of workers that died
+            for draft in folder.glob(DRAFTS):  # of workers that died
                 draft.unlink(missing_ok=True)
     if aside:
         warn(f"{aside:,} rows were left out: they lack a vehicle, time or position, or repeat a vehicle and time.")

@@ -1,10 +1,8 @@
 """Parquet data, cut into parts that each hold all the rows of some entities. Only the workers read rows."""
 
-import glob
 import math
 import os
 import tempfile
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,12 +13,12 @@ import polars as pl
 
 from cerlab.cluster.tasks import map_shared, threads
 from cerlab.core.errors import DataError
+from cerlab.core.files import FilePath, Files, find_files, replacing
 
 if TYPE_CHECKING:
     from distributed import Client
 
-FilePath: TypeAlias = str | os.PathLike[str]
-Source: TypeAlias = FilePath | Sequence[FilePath] | pl.LazyFrame
+Source: TypeAlias = Files | pl.LazyFrame
 
 ROWS_PER_PART = 4_000_000
 PIECES_PER_PART = 4
@@ -31,14 +29,13 @@ def scan(source: Source, name: str, *, positional: bool) -> pl.LazyFrame:
     """The rows of a file, a folder, a pattern or a list of them. If `positional`, the order of columns matters."""
     if isinstance(source, pl.LazyFrame):
         return source
-    files = [file for entry in (source if isinstance(source, list | tuple) else [source]) for file in _files(entry)]
-    if not files:
-        raise DataError(f"The list of files for {name} is empty.")
+    files = _files(source, name)
     schemas = {}
     for file in files:
         with own_errors(str(file)):
             schemas[file] = dict(pl.scan_parquet(file, glob=False, hive_partitioning=False).collect_schema())
-        if differing := sorted({column for column, _ in schemas[file].items() ^ schemas[files[0]].items()}):
+        differing = sorted({column for column, _ in schemas[file].items() ^ schemas[files[0]].items()})
+        if differing:
             raise DataError(f"{file} differs from {files[0]} in the columns {', '.join(differing)}.")
     keys = [folder.partition("=")[0] for folder in files[0].parent.parts if "=" in folder]
     named = [key for key in keys if key not in schemas[files[0]]]
@@ -58,21 +55,26 @@ def _folder(file: Path, key: str) -> list[str]:
     return [folder for folder in file.parent.parts if folder.startswith(f"{key}=")]
 
 
-def _files(entry: object) -> list[Path]:
-    if not isinstance(entry, str | os.PathLike):
-        raise DataError(f"A cluster reads Parquet files or a Polars LazyFrame, not {type(entry).__name__}.")
-    path = Path(entry).expanduser().absolute()
-    pattern = str(Path(glob.escape(str(path)), "**", "*") if path.is_dir() else path)
-    matches = [Path(match) for match in sorted(glob.glob(pattern, recursive=True))]  # noqa: PTH207
-    # Spark and Dask leave files such as _SUCCESS and _metadata among the data.
-    files = [path] if path.is_file() else [file for file in matches if file.is_file() and file.name[0] != "_"]
-    if not files:
-        raise DataError(f"No Parquet file is found at {entry}.")
-    return files
+def _files(source: object, name: str) -> list[Path]:
+    entries = source if isinstance(source, list | tuple) else [source]
+    for entry in entries:
+        if not isinstance(entry, str | os.PathLike):
+            raise DataError(f"A cluster reads Parquet files or a Polars LazyFrame, not {type(entry).__name__}.")
+    try:
+        files = find_files(entries, kind="Parquet file", in_folder="**/*", wanted=_is_data)
+    except DataError as error:
+        raise DataError(f"No Parquet file is found for {name}. {error}") from None
+    return [file.absolute() for file in files]
+
+
+def _is_data(file: Path) -> bool:
+    """Spark and Dask leave files such as _SUCCESS and _metadata among the data."""
+    return not file.name.startswith("_")
 
 
 @contextmanager
 def own_errors(name: str) -> Iterator[None]:
+    """Reports what Polars or the system raises as a fault of the data of that `name`."""
     try:
         yield
     except (pl.exceptions.PolarsError, OSError) as error:
@@ -80,6 +82,7 @@ def own_errors(name: str) -> Iterator[None]:
 
 
 def no_rows(rows: pl.LazyFrame, name: str) -> pl.DataFrame:
+    """An empty frame with the columns of the `rows`. `name` is what errors call them."""
     with own_errors(name):
         return rows.collect_schema().to_frame()
 
@@ -87,6 +90,11 @@ def no_rows(rows: pl.LazyFrame, name: str) -> pl.DataFrame:
 def entity(column: pl.Expr) -> pl.Expr:
     """A number that is the same for 7, 7.0 and "7". Entities that happen to share one merely share a part."""
     return column.cast(pl.String).str.strip_suffix(".0").hash().alias("entity")
+
+
+def _numbers(names: Sequence[object]) -> pl.Series:
+    texts = [str(name).lower() if isinstance(name, bool) else str(name) for name in names]
+    return pl.select(entity(pl.lit(pl.Series(texts, dtype=pl.String)))).to_series()
 
 
 class Table(NamedTuple):
@@ -150,12 +158,18 @@ class Parts:
             frames[self.pieces[number].table].append(rows)
         return {name: pl.concat(pieces, rechunk=True) for name, pieces in frames.items()}
 
-    def read_entities(self, entities: Sequence[object]) -> dict[str, pl.DataFrame]:
-        """The rows of some entities in each table, from where they are stored."""
-        wanted = pl.DataFrame({"key": map(str, entities)}, {"key": pl.String}).select(entity(pl.col("key")))["entity"]
-        for name, number in zip(entities, wanted, strict=True):
-            if number not in self.owners["entity"]:
-                raise DataError(f"The data has no rows of {name!r}.")
+    def has_rows_of(self, name: object) -> bool:
+        """Whether any table has rows of the entity of that `name`."""
+        return _numbers([name]).item() in self.owners["entity"]
+
+    def read_entities(self, names: Sequence[object]) -> dict[str, pl.DataFrame]:
+        """The rows in each table of the entities with these `names`, from where they are stored.
+
+        If they have none, those of the first entity stand in, since a run without records has no bounds.
+        """
+        wanted = _numbers(names)
+        if not wanted.is_in(self.owners["entity"].implode()).any():
+            wanted = self.owners["entity"].head(1)
         with own_errors("The data"):
             return {
                 name: table.rows.filter(entity(table.key).is_in(wanted.implode())).collect(engine="streaming")
@@ -234,9 +248,8 @@ def _regroup(parts: Parts, number: int) -> None:
 
 def write(frame: pl.DataFrame, path: Path) -> None:
     """A file appears whole or not at all, even if the worker dies or another is doing the same task."""
-    draft = path.with_name(f"_{uuid.uuid4().hex}.draft")
     try:
-        frame.write_parquet(draft, compression="lz4")
-        draft.replace(path)
-    except (OSError, pl.exceptions.PolarsError) as error:
+        with replacing(path, durable=False) as draft:
+            frame.write_parquet(draft, compression="lz4")
+    except pl.exceptions.PolarsError as error:
         raise DataError(f"A worker cannot write {path}: {error}") from None

@@ -1,110 +1,66 @@
-"""Recognition in each part, and the parts' answers put together."""
+"""The parts' answers, put together as one result."""
 
-import re
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
 
 import polars as pl
 
-from cerlab.calculus import Result, Rules
-from cerlab.calculus.columns.timing import Timing
+from cerlab.calculus import Result
 from cerlab.calculus.explain.questions import outputs
-from cerlab.cluster.parts import Parts, entity
-from cerlab.cluster.tasks import map_shared
-from cerlab.core.errors import DataError, unheard, warn
+from cerlab.cluster.job import Answer, Job, Recognize
+from cerlab.cluster.parts import Parts
+from cerlab.core.errors import DataError, unheard
+from cerlab.core.explanation import Explanation
+from cerlab.core.intervals import lasting
+from cerlab.core.notes import Note
 from cerlab.core.parameters import Params
-from cerlab.core.time import Time
-
-if TYPE_CHECKING:
-    from distributed import Client
-
-Recognize: TypeAlias = Callable[[Mapping[str, pl.DataFrame]], Result]
-
-_COUNTED = re.compile(r"(|Ice is unknown at |.*: (?=[\d,]+\.$))(\d[\d,]*)([ .].*)")
+from cerlab.core.results import BaseResult
+from cerlab.core.time import Span, Time
 
 
-class Answer(NamedTuple):
-    """What one part found about its own entities."""
+class ClusterResult(BaseResult):
+    """What `cluster.recognize` and `cluster.recognize_fleet` give: the frames of a `Result`, gathered from the parts.
 
-    intervals: pl.DataFrame
-    events: pl.DataFrame
-    frames: dict[str, pl.DataFrame]
-    rules: Rules
-    params: dict[str, float]
-    clock: Timing
-    span: tuple[int, int] | None  # the bounds, as the engine counts time
-    ignored: int
-    notes: list[str]  # of the rule engine
-    remarks: list[str]  # of whatever called it
+    The inputs stay where they are stored. `result[name]` is a frame of a fluent's episodes, or of a derived event.
 
-
-def answer_all(client: "Client", parts: Parts, keys: Mapping[str, int], recognize: Recognize) -> list[Answer]:
-    return map_shared(client, _answer, (parts, keys, recognize), range(len(parts)), "Recognizing")
-
-
-def _answer(shared: tuple[Parts, Mapping[str, int], Recognize], part: int) -> Answer:
-    parts, keys, recognize = shared
-    with unheard():
-        result = recognize(parts.read(part))
-
-    # Every part has all the facts, and so may say something of any entity. Only the part that has its rows is right.
-    def own(frame: pl.DataFrame, name: str) -> pl.DataFrame:
-        position = pl.col(name).replace_strict(keys, default=0, return_dtype=pl.Int64)
-        return frame.filter(parts.part_of(entity(pl.col("args").list.get(position, null_on_oob=True))) == part)
-
-    frames = {}
-    for name in [*result.fluents, *result.rules.output_events]:
-        with suppress(DataError):  # A name of several forms has no one frame.
-            frames[name] = result[name].filter(parts.part_of(entity(pl.nth(keys.get(name, 0)))) == part)
-    run, notes = result.run, Result(result.run).notes
-    return Answer(
-        own(result.intervals, "fluent"),
-        own(result.events, "event"),
-        frames,
-        result.rules,
-        result.params,
-        run.timing,
-        (run.start, run.end) if run.bounded else None,
-        result.ignored,
-        notes,
-        result.notes[len(notes) :],
-    )
-
-
-def as_times(clock: Timing, *bounds: int) -> list[Time]:
-    """The engine's times as arguments for it. A bound can be a nanosecond early, which only pandas' timestamps keep."""
-    import pandas as pd
-
-    return [pd.Timestamp(time, tz=clock.clock.zone and "UTC") if clock.is_continuous else time for time in bounds]
-
-
-def summed(notes: Iterable[str]) -> list[str]:
-    """Each note once. Notes that differ only in a count become one with the total."""
-    totals: dict[tuple[str, str | None], int] = {}
-    for note in notes:
-        match = _COUNTED.fullmatch(note)
-        key = (match[1], match[3]) if match else (note, None)
-        totals[key] = totals.get(key, 0) + (int(match[2].replace(",", "")) if match else 0)
-    return [head if tail is None else f"{head}{total:,}{tail}" for (head, tail), total in totals.items()]
-
-
-class ClusterResult:
-    """The frames of a `Result`, gathered from the parts. The inputs stay where they are stored."""
+    Attributes:
+        rules, params: What the run was given.
+        notes: The notes of all parts, with their counts added up.
+        start, end: Records count after `start` and up to `end`.
+        ignored: How many records lay outside `start` and `end`.
+    """
 
     def __init__(
-        self, answers: list[Answer], parts: Parts, recognize: Recognize, again: Callable[..., "ClusterResult"]
+        self,
+        job: Job,
+        parts: Parts,
+        recognize: Recognize,
+        answers: list[Answer],
+        notes: list[Note],
+        again: Callable[..., "ClusterResult"],
     ) -> None:
-        self._answers, self._parts, self._recognize, self._again = answers, parts, recognize, again
-        self.rules, self.params, self.fluents = answers[0].rules, answers[0].params, answers[0].rules.fluents
-        self.intervals = _stacked([answer.intervals for answer in answers]).sort("fluent", "args", "value", "start")
-        self.events = _stacked([answer.events for answer in answers]).sort("event", "args", "time")
+        """The `answers` are those of `recognize` in the `job`'s `parts`, with `notes` on all. `again` reruns it."""
+        self._job, self._parts, self._recognize = job, parts, recognize
+        self._answers, self._again = answers, again
+        self._last_asked: tuple[str, Result] | None = None
+        self.rules, self.params = answers[0].rules, answers[0].params
+        self.fluents, self.parameters = self.rules.fluents, self.rules.parameters
+        self.notes = notes
         self.ignored = sum(answer.ignored for answer in answers)
-        bounds = [time for answer in answers for time in answer.span or ()]
-        self.start, self.end = (answers[0].clock.time(edge(bounds)) if bounds else None for edge in (min, max))
-        self.notes = summed(note for answer in answers for note in answer.notes)
-        for note in self.notes[len(self.rules.notes) :]:
-            warn(note)
+        bounds: list[Any] = [time for answer in answers for time in (answer.start, answer.end) if time is not None]
+        self.start = min(bounds, key=_in_order, default=None)
+        self.end = max(bounds, key=_in_order, default=None)
+
+    @cached_property
+    def intervals(self) -> pl.DataFrame:
+        """All episodes: `fluent`, `args` as a list of text, `value`, `start`, and `end`, which is null while open."""
+        return _stacked([answer.intervals for answer in self._answers]).sort("fluent", "args", "value", "start")
+
+    @cached_property
+    def events(self) -> pl.DataFrame:
+        """All derived events: `event`, `args` as a list of text, and `time`."""
+        return _stacked([answer.events for answer in self._answers]).sort("event", "args", "time")
 
     def __contains__(self, name: object) -> bool:
         return name in self.fluents or name in self.rules.output_events
@@ -116,18 +72,109 @@ class ClusterResult:
         frame = _stacked([answer.frames[name] for answer in self._answers])
         return frame.sort(*frame.columns[:arity], "start" if name in self.fluents else "time", maintain_order=True)
 
+    def counts(self) -> dict[str, int]:
+        """The number of episodes of each fluent, and of each derived event."""
+        return dict.fromkeys([*self.fluents, *self.rules.output_events], 0) | super().counts()
+
+    def episodes(self, fluent: str, *, bridge: Span | None = None, at_least: Span | None = None) -> pl.DataFrame:
+        """A fluent's episodes, with short gaps closed and then short episodes dropped.
+
+        Args:
+            fluent: Its name.
+            bridge: Episodes with the same arguments and value that are at most this far apart become one. A fleet's
+                joined episodes are measured along the fixes again, for which the cluster must still be running.
+            at_least: Episodes that are shorter than this are left out. An open one is always kept.
+                Both are durations such as "30s", or plain numbers where the times are numbers.
+
+        Returns:
+            The columns of `result[fluent]`, with the measures if this is a fleet's result.
+        """
+        plain = super().episodes(fluent, bridge=bridge, at_least=at_least)
+        found = self[fluent]
+        if found.width == plain.width:
+            return plain
+        if bridge is None or len(super().episodes(fluent, bridge=bridge)) == len(found):
+            measured = found if at_least is None else lasting(found, at_least)
+        else:
+            measured = _stacked(self._job.episodes(self._recognize, fluent, bridge, at_least))
+        if bridge is None:
+            return measured
+        return measured.sort(measured.columns[: measured.columns.index("start") + 1])
+
     def load(self, *entities: object) -> Result:
-        """An ordinary result in this process from the rows of a few entities: for `why`, maps and sliders."""
+        """An ordinary result in this process, from the rows of a few entities: for maps, signals and sliders.
+
+        Args:
+            entities: Their ids, as in `load("van-1", "van-2")`. Each must have rows in the data.
+
+        Returns:
+            A `Result` or, for a fleet, a `FleetResult`. It needs no cluster.
+        """
+        for name in entities:
+            if not self._parts.has_rows_of(name):
+                raise DataError(f"The data has no rows of {name!r}.")
+        return self._loaded(entities)
+
+    def _loaded(self, entities: Sequence[object]) -> Result:
         with unheard():
             return self._recognize(self._parts.read_entities(entities))
 
+    def why(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
+        """What began and ended an episode, or caused a derived event. The rows of its entity are read again here.
+
+        Args:
+            fluent: The name of the fluent or derived event.
+            args: Its arguments, as in `why("fast", "van", at=15)`.
+            at: A time within the episode, of the same kind as the data's.
+            value: The fluent's value.
+
+        Returns:
+            A tree of sentences, which prints as text. If nothing holds then, it is that of `why_not`.
+        """
+        return self._about(fluent, args).why(fluent, *args, at=at, value=value)
+
+    def why_not(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
+        """The nearest miss of each rule that could have made a fluent hold. The rows of its entity are read again here.
+
+        Args:
+            fluent: The name of the fluent or derived event.
+            args: Its arguments, as in `why_not("fast", "van", at=5)`.
+            at: The time in question, of the same kind as the data's.
+            value: The fluent's value.
+
+        Returns:
+            A tree of sentences, which prints as text. If it does hold then, it is that of `why`.
+        """
+        return self._about(fluent, args).why_not(fluent, *args, at=at, value=value)
+
+    def _about(self, fluent: str, args: Sequence[object]) -> Result:
+        """The result for the entity among the arguments. It is kept, as the next question is often about the same."""
+        position = self._job.keys.get(fluent, 0)
+        entities = args[position : position + 1]
+        if self._last_asked is None or self._last_asked[0] != repr(entities):
+            self._last_asked = repr(entities), self._loaded(entities)
+        return self._last_asked[1]
+
     def rerun(self, params: Params | None = None) -> "ClusterResult":
-        """The result with some parameters changed, from the same cluster and data."""
+        """The result with some parameters changed, from the same cluster and data.
+
+        Args:
+            params: Values for some parameters. The others stay as they are.
+
+        Returns:
+            A new result. This one is unchanged.
+        """
         return self._again(params={**self.params, **(params or {})})
 
     def __repr__(self) -> str:
-        counts = ", ".join(f"{name}: {(self.intervals['fluent'] == name).sum():,}" for name in self.fluents)
-        return "\n".join([f"ClusterResult({counts}) from {len(self._answers):,} parts", *self.notes])
+        counts = self.counts()
+        listed = ", ".join(f"{name}: {counts[name]:,}" for name in self.fluents)
+        return "\n".join([f"ClusterResult({listed}) from {len(self._answers):,} parts", *self.notes])
+
+
+def _in_order(time: Any) -> Any:
+    """Python compares timestamps of one zone by the wall clock, which is wrong in the hour that comes twice."""
+    return time.timestamp() if getattr(time, "tzinfo", None) else time
 
 
 def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:

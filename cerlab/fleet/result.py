@@ -1,13 +1,13 @@
 """From fixes to episodes in one call."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from cerlab import calculus
-from cerlab.calculus import Events, Result
+from cerlab.calculus import Events, Result, Rules
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, warn
 from cerlab.core.parameters import Params
@@ -44,10 +44,28 @@ def recognize(
     """
     enrichment = Enrichment.of(stations, weather, vehicles, roads, facts)
     rules = load_rules(rules, enrichment.other_facts)
+    return recognize_with(fixes, Events, enrichment=enrichment, rules=rules, params=params, start=start, end=end)
+
+
+def recognize_with(
+    fixes: Frame,
+    encode: Callable[[Mapping[str, pl.DataFrame]], Events],
+    *,
+    enrichment: Enrichment,
+    rules: Rules,
+    params: Params | None,
+    start: Time | None,
+    end: Time | None,
+) -> "FleetResult":
+    """`recognize` for `fixes`, once its `enrichment` and `rules` are checked, with its `params`, `start` and `end`.
+
+    `encode` makes the rules' input of the derived events.
+    """
     settled, tracks = settle(rules, params), Tracks.of(check_fixes(fixes))
-    enrichment = replace(enrichment, fuel_is_share=fuel_is_share(tracks.fixes))
+    if enrichment.fuel_is_share is None:
+        enrichment = replace(enrichment, fuel_is_share=fuel_is_share(tracks.fixes))
     tracks = enrichment.enrich(tracks, enrichment.index(settled))
-    events = Events(enrichment.events(tracks, settled, wanted(rules)))
+    events = encode(enrichment.events(tracks, settled, wanted(rules)))
     facts = enrichment.facts(tracks.names.dtype)
     found = calculus.recognize(rules, events, facts=facts, params=params, start=start, end=end)
     for doubt in notes.doubts(tracks, enrichment, settled):
@@ -66,7 +84,7 @@ class FleetResult(Result):
         self.fixes, self.stations, self.roads = tracks.fixes, enrichment.stations, enrichment.roads
         self.notes += notes.on_inputs(self.rules, tracks, enrichment, self._settled)
         if whole and len(tracks.fixes):
-            self.notes += notes.on_empty_fluents(result, self.counts(), tracks, enrichment)
+            self.notes += notes.on_empty_fluents(result, tracks, enrichment)
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         return self.episodes(name) if name in self.fluents else super().__getitem__(name)
