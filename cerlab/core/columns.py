@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import timedelta, timezone
 from typing import TYPE_CHECKING, TypeAlias, Union
 
 import polars as pl
 
 from cerlab.core.errors import DataError, counted, did_you_mean
+from cerlab.core.pandas_frames import from_pandas
 from cerlab.core.time import Clock
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def to_frame(frame: object, name: str, required: Iterable[str] = ()) -> pl.DataF
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     elif type(frame).__name__ == "DataFrame" and type(frame).__module__.startswith("pandas"):
-        frame = _from_pandas(frame, name)
+        frame = from_pandas(frame, name)
     if not isinstance(frame, pl.DataFrame):
         raise DataError(f"{name} must be a Polars or pandas frame, not {type(frame).__name__}.")
     for column in required:
@@ -140,15 +140,3 @@ def refuse(column: pl.Series, wrong: pl.Series, table: str, rule: str) -> None:
     if wrong.any():
         row = wrong.arg_true()[0]
         raise DataError(f"{table}: {column.name} must be {rule}, but row {row} (counting from 0) has {column[row]!r}.")
-
-
-def _from_pandas(frame: "pd.DataFrame", name: str) -> pl.DataFrame:
-    frame = frame.reset_index() if any(frame.index.names) else frame.copy(deep=False)
-    for column, dtype in frame.dtypes.items():
-        # Polars has no zone for a bare offset such as +05:30.
-        if isinstance(zone := getattr(dtype, "tz", None), timezone) and zone.utcoffset(None) % timedelta(hours=1):
-            frame[column] = frame[column].dt.tz_convert("UTC")
-    try:
-        return pl.DataFrame(frame)
-    except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise DataError(f"{name} cannot be read as a table: {error}") from error
