@@ -1,10 +1,12 @@
-"""Paths as users give them, and files that are written whole or not at all."""
+"""Paths as users give them, the kinds of files, and files that are written whole or not at all."""
 
 import glob
 import os
+import re
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum
 from pathlib import Path
 from typing import TypeAlias
 
@@ -59,6 +61,36 @@ def _matches(path: Path, in_folder: str | None) -> list[Path]:
     # Unlike Path.glob this passes over hidden folders, which hold stale copies such as JupyterLab's checkpoints.
     matches = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207
     return [match for match in matches if match.is_file()]
+
+
+class FileKind(Enum):
+    """The kinds of file that their first bytes tell, each with the pattern of those bytes."""
+
+    EMPTY = rb"\Z"
+    GRIB = rb"GRIB"
+    CLASSIC_NETCDF = rb"CDF[\x01\x02\x05]"
+    HDF5 = rb"\x89HDF"  # NetCDF 4 is such a file.
+    PARQUET = rb"PAR1"
+    ZIP = rb"PK\x03\x04"  # An .xlsx or .ods workbook is such a file.
+    OLD_WORKBOOK = rb"\xd0\xcf\x11\xe0"
+    COMPRESSED = rb"\x1f\x8b|BZh\d1|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd"
+    PICTURE = rb"%PDF|\x89PNG|\xff\xd8\xff|GIF8"
+    LFS_POINTER = rb"version https://git-lfs"
+    OTHER = rb""
+
+    @staticmethod
+    def of(head: bytes) -> "FileKind":
+        """The kind of a file that begins with `head`. Its name is never asked, as names often mislead."""
+        return next(kind for kind in FileKind if re.match(kind.value, head))
+
+
+def read_head(path: Path, size: int = 4096) -> bytes:
+    """Up to `size` bytes from the beginning of a file."""
+    try:
+        with path.open("rb") as file:
+            return file.read(size)
+    except OSError as error:
+        raise DataError(f"Cannot read {path}: {error.strerror}.") from None
 
 
 def read_text(path: Path, *, most: int = -1) -> str:

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 from cerlab.core.compiled import kernel
 from cerlab.core.errors import DataError
+from cerlab.geo.places import add_places
+from cerlab.geo.sphere import EARTH_RADIUS, arc
 from cerlab.readers.weather.fields import Floats, Grid
 
 Indices = NDArray[np.int32]
@@ -18,7 +20,8 @@ def nearest_points(grid: Grid, lat: Floats, lon: Floats) -> Indices:
     if not grid.has_axes:
         return _nearest_on_sphere(grid, lat, lon)
     rows, columns = _nearest_latitude(grid.lat, lat), _nearest_longitude(grid.lon, lon)
-    return np.where((rows | columns) < 0, np.int32(-1), rows * np.int32(len(grid.lon)) + columns)
+    is_off_grid = (rows < 0) | (columns < 0)
+    return np.where(is_off_grid, np.int32(-1), rows * np.int32(len(grid.lon)) + columns)
 
 
 def _nearest_latitude(axis: Floats, lat: Floats) -> Indices:
@@ -66,36 +69,75 @@ def _cells(edges: Floats, positions: NDArray[np.intp], places: Floats, period: f
 
 
 def _nearest_on_sphere(grid: Grid, lat: Floats, lon: Floats) -> Indices:
-    from scipy.spatial import KDTree
-
-    points, valid = _unit_vectors(grid.lat.ravel(), grid.lon.ravel()), (np.abs(lat) <= 90) & np.isfinite(lon)
-    tree, places = KDTree(points, balanced_tree=False), _unit_vectors(lat[valid], lon[valid])
+    """For a grid without axes: a curved table of points, or a list of them."""
+    points = _unit_vectors(grid.lat.ravel(), grid.lon.ravel())
     table = points.reshape(*grid.shape, 3)
-    if is_table := len(grid.shape) == 2 and min(grid.shape) > 1:
+    is_table = len(grid.shape) == 2 and min(grid.shape) > 1
+    if is_table:
         reach = max(np.linalg.norm(np.diff(table, axis=axis), axis=-1).max() for axis in (0, 1))
     else:
         # A list of points has no outline. 0.8 spacings reach the corners of a reduced grid's cells, and the poles.
-        sample = points[:: len(points) // 1000 + 1]
-        reach = 0.8 * np.median(tree.query(sample, [min(4, len(points))])[0])
-    _, nearest = tree.query(places, distance_upper_bound=reach + 1e-9, workers=pl.thread_pool_size())
-    nearest = np.where(nearest < len(points), nearest, -1)
+        reach = 0.8 * _spacing(points)
+    valid = (np.abs(lat) <= 90) & np.isfinite(lon)
+    lat, lon = lat[valid], lon[valid]
+    nearest = _nearest_within(grid, lat, lon, arc(reach * EARTH_RADIUS) + 0.01)
     if is_table:
-        nearest[_past_border(table, nearest, places)] = -1
-    found = np.full(len(lat), -1, np.int32)
+        nearest[_past_border(table, nearest, lat, lon)] = -1
+    found = np.full(len(valid), -1, np.int32)
     found[valid] = nearest
     return found
 
 
-def _past_border(table: Floats, nearest: NDArray[np.intp], places: Floats) -> NDArray[np.bool_]:
+def _nearest_within(grid: Grid, lat: Floats, lon: Floats, reach_m: float) -> Indices:
+    grid_lat, grid_lon = grid.lat.ravel().clip(-90, 90), grid.lon.ravel()
+    # A live feed's few fixes should not pay for an index of the whole grid.
+    margin = np.degrees(reach_m / EARTH_RADIUS)
+    south, north = lat.min(initial=90) - margin, lat.max(initial=-90) + margin
+    band = np.flatnonzero((south <= grid_lat) & (grid_lat <= north))
+    candidates = pl.DataFrame({"lat": grid_lat[band], "lon": grid_lon[band] % 360})
+    matched = add_places(pl.DataFrame({"lat": lat, "lon": lon % 360}), candidates, within_m=reach_m)
+    return pl.Series(band, dtype=pl.Int32).gather(matched["place"]).fill_null(-1).to_numpy(writable=True)
+
+
+def _spacing(points: Floats) -> float:
+    """The usual distance from a point to its third neighbor, judged from a thousand of the points."""
+    order = np.argsort(points[:, 2], kind="stable")
+    sample = np.argsort(order)[:: len(points) // 1000 + 1]
+    return float(np.median(_neighbor_distances(points[order], sample, min(3, len(points) - 1))))
+
+
+@kernel
+def _neighbor_distances(points: Floats, sample: NDArray[np.intp], rank: int) -> Floats:
+    """From each sampled point to its neighbor of that rank. The points run from south to north."""
+    distances = np.empty(len(sample))
+    for position, row in enumerate(sample):
+        x, y, z = points[row]
+        nearest = np.full(rank + 1, np.inf)  # Squared distances, ascending. The first is to the point itself.
+        nearest[0] = 0
+        for step in (-1, 1):
+            other = row + step
+            while 0 <= other < len(points) and (points[other, 2] - z) ** 2 < nearest[rank]:
+                squared = (points[other, 0] - x) ** 2 + (points[other, 1] - y) ** 2 + (points[other, 2] - z) ** 2
+                place = rank
+                while place > 0 and squared < nearest[place]:
+                    nearest[place] = max(squared, nearest[place - 1])
+                    place -= 1
+                other += step
+        distances[position] = np.sqrt(nearest[rank])
+    return distances
+
+
+def _past_border(table: Floats, nearest: Indices, lat: Floats, lon: Floats) -> NDArray[np.bool_]:
     """Whether each place is over half a step outside the first or last row or column."""
-    past = np.zeros(len(places), np.bool_)
+    past = np.zeros(len(nearest), np.bool_)
     row, column = np.divmod(nearest, table.shape[1])
     for lines, line, along in ((table, row, column), (table.swapaxes(0, 1), column, row)):
         for border, inner in ((0, 1), (len(lines) - 1, len(lines) - 2)):
             here = np.flatnonzero(line == border)
             point = lines[border, along[here]]
             outward = point - lines[inner, along[here]]
-            past[here] |= ((places[here] - point) * outward).sum(1) > 0.501 * (outward * outward).sum(1)
+            offset = _unit_vectors(lat[here], lon[here]) - point
+            past[here] |= (offset * outward).sum(1) > 0.501 * (outward * outward).sum(1)
     return past
 
 

@@ -133,7 +133,7 @@ def score(episodes: Frame, planted: Frame) -> pl.DataFrame:
 
 
 def write_sample(folder: Path) -> None:
-    """Write the files of datasets/plant that are generated."""
+    """Writes the generated files of datasets/plant into `folder`. Packing them so small needs PyArrow."""
     plant = simulate()
     plant.records.write_parquet(
         folder / "records.parquet",

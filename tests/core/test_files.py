@@ -1,7 +1,7 @@
 import pytest
 
 from cerlab import CerlabError
-from cerlab.core.files import find_files, replacing
+from cerlab.core.files import FileKind, find_files, read_head, replacing
 
 
 def test_files_are_found_once_and_hidden_copies_are_passed_over(tmp_path):
@@ -23,3 +23,19 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_draft(tmp_path):
         draft.write_text("half")
         raise KeyboardInterrupt
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    ("content", "kind"),
+    [
+        (b"", FileKind.EMPTY),
+        (b"\n", FileKind.OTHER),
+        (b"BZh,time\n", FileKind.OTHER),
+        (b"BZh91AY", FileKind.COMPRESSED),
+        (b"CDF\x05", FileKind.CLASSIC_NETCDF),
+        (b"PAR1", FileKind.PARQUET),
+    ],
+)
+def test_the_first_bytes_tell_the_kind_of_a_file(tmp_path, content, kind):
+    (tmp_path / "data.csv").write_bytes(content)
+    assert FileKind.of(read_head(tmp_path / "data.csv")) is kind

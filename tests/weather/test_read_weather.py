@@ -1,12 +1,15 @@
 import gzip
+import io
 import pickle
 
 import eccodes
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
 
 from cerlab import CerlabError
+from cerlab.readers.weather import classic
 from cerlab.readers.weather import fields as weather_fields
 from cerlab.readers.weather.dataset import read_weather
 from tests.weather.files import dataset, frozen, hour, message, temperatures, write
@@ -169,6 +172,21 @@ def test_bad_files_are_named(tmp_path, content, cause):
     write(tmp_path / "bad.grib2", content)
     with pytest.raises(CerlabError, match=f"bad.grib2 .*{cause}"):
         read_weather(tmp_path / "*.grib2")
+
+
+@pytest.mark.parametrize("kind", ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA"])
+@pytest.mark.parametrize("growing", [[], ["one"], ["one", "two"]])
+def test_a_classic_file_is_whole_only_with_its_last_value(tmp_path, kind, growing):
+    with netCDF4.Dataset(tmp_path / "a.nc", "w", format=kind) as file:
+        file.title = "odd"
+        file.createDimension("time", None)
+        file.createDimension("x", 3)
+        file.createVariable("fixed", "i2", ["x"])[:] = [1, 2, 0x5A5A]
+        for name in growing:
+            file.createVariable(name, "i2", ["time", "x"])[:] = [[1, 2, 3], [4, 5, 0x5A5A]]
+    content = (tmp_path / "a.nc").read_bytes()
+    whole = [size for size in range(len(content) + 1) if classic.is_whole(io.BytesIO(content[:size]))]
+    assert whole == list(range(content.rindex(b"\x5a\x5a") + 2, len(content) + 1))
 
 
 @pytest.mark.parametrize("kind", ["NETCDF4", "NETCDF3_CLASSIC"])

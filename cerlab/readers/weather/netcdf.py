@@ -9,6 +9,8 @@ from pathlib import Path
 import xarray as xr
 
 from cerlab.core.errors import DataError
+from cerlab.core.files import FileKind, read_head
+from cerlab.readers.weather import classic
 from cerlab.readers.weather import fields as cf
 from cerlab.readers.weather.fields import Field, Floats, Quantity
 
@@ -42,11 +44,15 @@ def _decode(path: str, version: int, name: Hashable, index: dict[Hashable, int],
 # An open file keeps its unpacked chunks, which often span many times; a few are worth keeping, and no more.
 @functools.lru_cache(maxsize=4)
 def _open(path: str, version: int) -> xr.Dataset:
-    with Path(path).open("rb") as file:
-        is_classic = file.read(4) in (b"CDF\x01", b"CDF\x02")
     try:
-        # The NetCDF library would read the missing end of a classic file as zeros; SciPy refuses it.
-        engine = "scipy" if is_classic else "netcdf4"
-        return cf.with_positions(xr.open_dataset(path, engine=engine, cache=False, decode_timedelta=True))
+        if FileKind.of(read_head(Path(path))) is FileKind.CLASSIC_NETCDF:
+            _check_whole(path)
+        return cf.with_positions(xr.open_dataset(path, engine="netcdf4", cache=False, decode_timedelta=True))
     except (OSError, ValueError, TypeError, IndexError, RuntimeError) as error:
         raise DataError(f"{path} is cut short or damaged, or is not NetCDF: {error}") from error
+
+
+def _check_whole(path: str) -> None:
+    with Path(path).open("rb") as file:
+        if not classic.is_whole(file):
+            raise OSError("it lacks some of what its header lists.")
