@@ -1,7 +1,7 @@
 """Set cerlab up in .venv, then run it.
 
 python run.py lab      open JupyterLab on the fleet notebook
-python run.py test     run the tests; further words go to pytest
+python run.py test     run all the tests, or with --fast the quick ones; further words go to pytest
 python run.py bench    run the benchmarks; further words choose among them
 """
 

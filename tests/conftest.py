@@ -1,4 +1,7 @@
 import os
+from fnmatch import fnmatchcase
+
+import pytest
 
 from tests.needs import REFERENCE
 
@@ -6,3 +9,40 @@ from tests.needs import REFERENCE
 os.environ["CERLAB_OFFLINE"] = "1"
 if (REFERENCE / "data").is_dir():
     os.environ["CERLAB_DATA"] = str((REFERENCE / "data").resolve())
+
+# What --fast leaves out: tests whose ids begin so, those that use a server, and those marked `slow` where they stand.
+SLOW_TESTS = [
+    # Kernels, browsers and other processes.
+    "tests/test_notebooks.py",
+    "tests/test_docs.py",
+    "tests/released/test_manual.py",
+    "tests/views/test_browser.py",
+    "tests/cluster/test_experiments.py",
+    "*_after_a_kill_",
+    # Large real files.
+    "tests/ontology/test_conformance.py::test_lubm",
+    "tests/topk/test_learning.py::test_real_homes",
+    "tests/fleet/test_real_drives.py",
+    "tests/weather/test_real_files.py::test_every_field",
+]
+SERVERS = {"two_workers", "postgres_server"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="leave out the tests that are marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if is_slow(item):
+            item.add_marker(pytest.mark.slow)
+    if config.getoption("--fast"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+
+
+def is_slow(item):
+    # The `url` fixture asks for PostgreSQL only once it runs, so its parameter tells.
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    uses_server = SERVERS.intersection(item.fixturenames) or parameters.get("url") == "postgres"
+    return uses_server or any(fnmatchcase(item.nodeid, f"{start}*") for start in SLOW_TESTS)
