@@ -114,7 +114,7 @@ def test_alerts_are_appended_to_a_json_lines_file(plant, tmp_path):
     earlier, alert = map(json.loads, path.read_text().splitlines())
     assert earlier == {"earlier": True}
     assert (alert["format"], alert["kind"], alert["detected"]) == (1, "PlantFault", "2024-03-01T12:15:00")
-    with pytest.raises(DataError, match="Cannot write alerts"):
+    with pytest.raises(DataError, match="Cannot write to the sink"):
         plant.watch(EVENTS, mapping, tmp_path / "absent" / "alerts.jsonl")
 
 
@@ -222,8 +222,8 @@ def test_a_push_leaves_old_alerts_alone_and_packs_rejected_rows(tmp_path, monkey
     watch = ontology.watch("SELECT ?o { ?o a :Acid }", Mapping(rows))
     assert len(watch.push(rows.head(1000))) == 500
     copied = []
-    monkeypatch.setattr("cerlab.ontology.watch.replace", lambda old, **new: copied.append(old) or replace(old, **new))
+    monkeypatch.setattr("cerlab.ontology.alerts.log.replace", lambda old, **new: copied.append(old) or replace(old, **new))
     assert len(watch.push(rows.tail(1))) == 1 and len(copied) < 10
     for _ in range(110):
         watch.push(rows.head(1))
-    assert watch.rejected.height == 110 and len(watch._feed._rejected) < 20
+    assert watch.rejected.height == 110 and len(watch._intake._rejected) < 20

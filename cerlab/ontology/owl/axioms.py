@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import combinations, count, product
+from typing import NamedTuple
 
 from rdflib import OWL, RDF, RDFS, XSD, BNode, Graph, Literal, URIRef
 from rdflib.term import Node
@@ -36,9 +37,12 @@ class _Unsupported(Exception):
     """The reason why a part of an axiom cannot be used."""
 
 
-def is_hidden(concept: Concept) -> bool:
-    """Whether this is a class made up to stand for a class expression."""
-    return isinstance(concept, str) and concept.startswith("_:")
+class Limit(NamedTuple):
+    """The triple that states one limit of a threshold class."""
+
+    facet: Node
+    comparison: Node
+    literal: Literal
 
 
 class AxiomReader:
@@ -47,7 +51,7 @@ class AxiomReader:
     def __init__(self, graph: Graph, names: Names) -> None:
         self.graph, self.names, self.tbox = graph, names, TBox()
         self.report: dict[str, tuple[str, str]] = {}
-        self.limits: dict[str, tuple[Node, Node, Literal]] = {}
+        self.limits: dict[str, Limit] = {}
         self.hidden_members: dict[str, Node] = {}
         self._numbers = count(1)
         self.tbox.data_properties = {RESULT, RESULT_TIME, *map(str, graph.subjects(RDF.type, OWL.DatatypeProperty))}
@@ -200,7 +204,7 @@ class AxiomReader:
             return str(node)
         if self.graph.value(node, OWL.someValuesFrom) in (OWL.Thing, RDFS.Literal):
             return self._role(self.graph.value(node, OWL.onProperty))
-        self._limits: list[tuple[Node, Node, Literal]] = []
+        self._limits: list[Limit] = []
         bodies, hidden = self._bodies(node, SELF), f"_:{next(self._numbers)}"
         self.tbox.definitions += [Definition(hidden, body, self._axiom) for body in bodies]
         if isinstance(named_after, URIRef):
@@ -226,7 +230,7 @@ class AxiomReader:
                     raise _Unsupported(
                         f"the facet {self.text(p)} {limit} is not a minimum or maximum of numbers or times"
                     )
-                self._limits.append((facet, p, limit))
+                self._limits.append(Limit(facet, p, limit))
                 atoms.append(Atom(Facet(FACETS[p], limit), (term,)))
             return [tuple(atoms)]
         if head := value(OWL.unionOf):

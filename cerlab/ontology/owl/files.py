@@ -6,12 +6,12 @@ from os import PathLike
 from pathlib import Path
 from xml.sax import SAXParseException
 
-from rdflib import OWL, RDF, RDFS, Graph, URIRef
+from rdflib import OWL, RDF, Graph, URIRef
 from rdflib.exceptions import ParserError
 from rdflib.plugins.parsers.notation3 import BadSyntax, RDFSink, SinkParser
 
 from cerlab.core.errors import DataError, SourceError
-from cerlab.ontology.owl.terms import BASELINES, PREFIXES, W3C_BUILT_IN, WW, local_name
+from cerlab.ontology.owl.terms import PREFIXES, WW, local_name
 
 WASTEWATER = Path(__file__).parents[1] / "wastewater.ttl"
 
@@ -89,50 +89,3 @@ def _parse_turtle(text: str, graph: Graph, base: str, name: str) -> dict[str, st
         hint = " Save the file as Turtle or RDF/XML." if re.match(r"\s*(Prefix[(:]|Ontology[(:]|[{\[])", text) else ""
         raise SourceError(f"broken Turtle: {why}.{hint}", name, line, 0, text.split("\n")[line - 1]) from None
     return dict(parser._bindings)
-
-
-def signature(graph: Graph, *, individuals: bool = True) -> tuple[set[str], set[str], set[str]]:
-    """The classes, properties and individuals that a graph names, declared or not."""
-
-    def named(nodes: Iterable[object]) -> set[str]:
-        return {str(node) for node in set(nodes) if isinstance(node, URIRef) and not str(node).startswith(W3C_BUILT_IN)}
-
-    def ends(*relations: URIRef) -> list[object]:
-        return [node for relation in relations for pair in graph.subject_objects(relation) for node in pair]
-
-    lists = [
-        item for p in (OWL.intersectionOf, OWL.unionOf) for head in graph.objects(None, p) for item in graph.items(head)
-    ]
-    classes = named(
-        [*ends(RDFS.subClassOf, OWL.equivalentClass, OWL.disjointWith, OWL.complementOf, OWL.someValuesFrom), *lists]
-    )
-    classes |= named(node for p in (RDF.type, RDFS.domain, RDFS.range) for node in graph.objects(None, p))
-    classes |= named(
-        [
-            *graph.subjects(RDF.type, OWL.Class),
-            *graph.subjects(RDF.type, RDFS.Class),
-            *graph.subjects(URIRef(WW + "rules")),
-        ]
-    )
-    kinds = [
-        kind
-        for kind in set(graph.objects(None, RDF.type))
-        if str(kind).startswith(W3C_BUILT_IN) and str(kind).endswith("Property")
-    ]
-    properties = named(
-        ends(RDFS.subPropertyOf, OWL.equivalentProperty, OWL.inverseOf, OWL.propertyDisjointWith, OWL.onProperty)
-    )
-    properties |= named(
-        [
-            *graph.subjects(RDFS.domain),
-            *graph.subjects(RDFS.range),
-            *(p for k in kinds for p in graph.subjects(RDF.type, k)),
-        ]
-    )
-    properties |= named(node for name in BASELINES for node in graph.subjects(URIRef(WW + name)))
-    properties |= {str(p) for p in set(graph.predicates()) if not str(p).startswith(str(OWL))} | {
-        str(RDFS.label),
-        str(RDFS.comment),
-    }
-    others = named(graph.all_nodes()) - named(graph.subjects(RDF.type, OWL.Ontology)) if individuals else set()
-    return classes, properties, others - classes - properties

@@ -12,9 +12,8 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from cerlab.core.errors import LimitError
-from cerlab.ontology.owl.axioms import is_hidden
 from cerlab.ontology.owl.tbox import SELF, Chain, TBox
-from cerlab.ontology.owl.terms import THING, Atom, Concept, Role, Term, is_variable
+from cerlab.ontology.owl.terms import THING, Atom, Concept, Role, Term, is_hidden, is_variable
 
 MAX_FOLDED, MAX_CANDIDATES, MAX_UNION = 2_000, 100_000, 5_000
 

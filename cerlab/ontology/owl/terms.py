@@ -13,7 +13,7 @@ from cerlab.core.errors import DataError, did_you_mean
 SOSA = "http://www.w3.org/ns/sosa/"
 WW = "urn:cerlab:water#"
 PREFIXES = {"ww": WW, "sosa": SOSA, "rdf": str(RDF), "rdfs": str(RDFS), "owl": str(OWL), "xsd": str(XSD)}
-W3C_BUILT_IN = (str(OWL), str(RDF), str(RDFS), str(XSD))
+_W3C_NAMESPACES = (str(OWL), str(RDF), str(RDFS), str(XSD))
 THING, NOTHING = str(OWL.Thing), str(OWL.Nothing)
 OBSERVATION, EPISODE = SOSA + "Observation", WW + "Episode"
 OBSERVED, RESULT, RESULT_TIME = SOSA + "observedProperty", SOSA + "hasSimpleResult", SOSA + "resultTime"
@@ -22,6 +22,8 @@ SENSOR, FEATURE = SOSA + "madeBySensor", SOSA + "hasFeatureOfInterest"
 EPISODE_PROPERTIES = {WW + name: name for name in ("kind", "start", "detected", "end", "evidence")} | {
     WW + "atBarrier": "barrier"
 }
+RULES = WW + "rules"
+UNNAMED_BARRIER = WW + "site"  # Where readings are made if nothing says otherwise.
 BASELINES = ("ratioToMedianOf", "differenceFromMedianOf")
 BUILT_IN_CLASSES = {THING, OBSERVATION, EPISODE}
 BUILT_IN_PROPERTIES = {OBSERVED, RESULT, RESULT_TIME, SENSOR, FEATURE, WW + "barrierOf", *EPISODE_PROPERTIES}
@@ -32,6 +34,11 @@ Term: TypeAlias = str | URIRef | Literal
 
 def is_variable(term: object) -> bool:
     return type(term) is str
+
+
+def is_built_in(iri: object) -> bool:
+    """Whether a term belongs to OWL, RDF, RDFS or XML Schema."""
+    return str(iri).startswith(_W3C_NAMESPACES)
 
 
 class Role(NamedTuple):
@@ -57,6 +64,11 @@ class Facet:
 
 
 Concept: TypeAlias = str | Role | Facet
+
+
+def is_hidden(concept: Concept) -> bool:
+    """Whether this is a class made up to stand for a class expression."""
+    return isinstance(concept, str) and concept.startswith("_:")
 
 
 class Atom(NamedTuple):
@@ -91,7 +103,7 @@ class Names:
 
     def short(self, iri: str) -> str:
         """The local name, if no other term shares it."""
-        return local_name(iri) if str(iri).startswith(W3C_BUILT_IN) else self.shortenings.get(str(iri), str(iri))
+        return local_name(iri) if is_built_in(iri) else self.shortenings.get(str(iri), str(iri))
 
     def prefixed(self, iri: str) -> str:
         """The IRI as SPARQL and Turtle write it."""

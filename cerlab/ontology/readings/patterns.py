@@ -10,10 +10,13 @@ from cerlab.calculus import Rules
 from cerlab.calculus.language.parser import parse
 from cerlab.calculus.language.terms import Clause, Compound, Term, arguments, signature
 from cerlab.core.errors import DataError, did_you_mean, warn
-from cerlab.core.time import to_timedelta
-from cerlab.ontology.owl.tbox import TBox
-from cerlab.ontology.owl.terms import WW, Atom, local_name
+from cerlab.core.time import to_micros
+from cerlab.ontology.owl.schema import Schema
+from cerlab.ontology.owl.terms import RULES, WW, Atom, local_name
 from cerlab.ontology.readings.site import Site
+
+_DEFINERS = ("holdsFor", "initiatedAt", "terminatedAt")
+_FLUENT_READERS = (*_DEFINERS, "holdsAt", "start", "end")
 
 
 def rule_name(iri: str) -> str:
@@ -23,73 +26,112 @@ def rule_name(iri: str) -> str:
 
 
 class Patterns:
-    """By their names in the rules: event `classes`, the classes of readings that are `inputs`, and static `facts`."""
+    """The `rules` of the event classes, and the terms of the ontology by their names in those rules.
 
-    def __init__(self, site: Site, tbox: TBox, classes: set[str], properties: set[str]) -> None:
-        written = sorted((str(iri), str(text)) for iri, text in site.graph.subject_objects(URIRef(WW + "rules")))
-        sources = [(f"the rules of {local_name(iri)}", text) for iri, text in written]
-        clauses = [(iri, c) for (iri, _), (name, text) in zip(written, sources, strict=True) for c in parse(text, name)]
-        self.site, self.classes = site, {rule_name(iri): iri for iri, _ in written}
-        self.reach = {iri: to_timedelta(t, "evidenceWithin") for iri, t in site.links(WW + "evidenceWithin").items()}
-        self._clauses = [clause for _, clause in clauses]
+    Attributes:
+        classes: The event classes.
+        inputs: The classes of readings that the rules ask about.
+        facts: The classes and properties that they call as background facts.
+        needs: The inputs that each event class rests on.
+        reach: By IRI, how many microseconds before an episode a run of readings may end and still be evidence.
+    """
+
+    def __init__(self, schema: Schema, site: Site) -> None:
+        self._schema, self.site = schema, site
+        written = sorted((str(iri), str(text)) for iri, text in schema.graph.subject_objects(URIRef(RULES)))
+        self.classes = {rule_name(iri): iri for iri, _ in written}
+        self.reach = {iri: to_micros(text, "evidenceWithin") for iri, text in site.links(WW + "evidenceWithin").items()}
         self.inputs: dict[str, str] = {}
         self.facts: dict[str, Atom] = {}
-        asked = {name for clause in self._clauses for name in _fluents(clause.body)} - self._owners(
-            clauses, classes
-        ).keys()
-        called = {signature(term) for clause in self._clauses for term in _within(clause.body)}
-        called -= {signature(term) for clause in self._clauses for term in _within(clause.head)} | {
-            ("start", 1),
-            ("end", 1),
-        }
-        added = ""
-        for iri in sorted(classes | properties):
-            name, terms = rule_name(iri), ("?a",) if iri in classes else ("?a", "?b")
-            if (name, len(terms)) not in called and not (name in asked and iri in classes):
-                continue
-            if name in self.inputs | self.facts:
-                raise DataError(f"Two terms of the ontology are both {name!r} to the rules; rename one.")
-            if name not in asked:
-                self.facts[name] = Atom(iri, terms)
-                added += f":- dynamic {name}/{len(terms)}.\n"
-            elif parts := [part for part, sub in self.classes.items() if sub in tbox.below(iri)]:
-                goals = "".join(f"holdsFor({part}(B)=true, I{part}), " for part in parts)
-                added += f"holdsFor({name}(B)=true, I) :- {goals}union_all([I{', I'.join(parts)}], I).\n"
-            else:
-                self.inputs[name] = iri
-        self.rules = Rules.of([*sources, ("the rules that the class hierarchy adds", added)], {})
+        owned = [(iri, clause) for iri, text in written for clause in parse(text, _source_name(iri))]
+        self._clauses = [clause for _, clause in owned]
+        owners = self._owners(owned)
+        self._check_definitions()
+        sources = [(_source_name(iri), text) for iri, text in written]
+        sources.append(("the rules that the class hierarchy adds", "".join(self._link_terms(set(owners)))))
+        self.rules = Rules.of(sources, {})
         self.needs = {name: self.rules.needs(name) for name in self.classes}
-        for name in set().union(*self.needs.values()) - self.inputs.keys():
-            hint = did_you_mean(name, map(rule_name, classes))
+        unknown = set().union(*self.needs.values()) - self.inputs.keys()
+        if unknown:
+            name = min(unknown)
+            hint = did_you_mean(name, map(rule_name, schema.classes))
             raise DataError(f"The rules use {name!r}, which is no class asked for as {name}(Barrier)=true.{hint}")
         for note in self.rules.notes:
             warn(note)
 
-    def _owners(self, clauses: list[tuple[str, Clause]], classes: set[str]) -> dict[str, str]:
+    def wait(self, fluent: str, params: Mapping[str, float]) -> int:
+        """The microseconds that a fluent defined by `intDurGreater` must last before it can be known to hold."""
+        settled = self.rules.settle(params)
+        seconds = min(_least_seconds(clause, settled) for clause in self._clauses if _defined(clause) == fluent)
+        return to_micros(timedelta(seconds=seconds))
+
+    def _owners(self, owned: list[tuple[str, Clause]]) -> dict[str, str]:
         """The class that defines each fluent. All rules share one set of names, so a clash would mix their episodes."""
         owners: dict[str, str] = {}
-        for iri, clause in clauses:
-            for name in _defined(clause):
-                rivals = {other for other in classes if rule_name(other) == name} | {owners.setdefault(name, iri)}
-                for rival in rivals - {iri}:
-                    raise DataError(f"The rules of {local_name(iri)} define {name}, which belongs to <{rival}>.")
-        for name, iri in self.classes.items():
-            heads = [arguments(arguments(c.head)[0]) for _, c in clauses if name in _defined(c)]
-            if not any(signature(fluent) == (name, 1) and value == "true" for fluent, value in heads):
-                raise DataError(f"The rules of {local_name(iri)} must define the fluent {name}(Barrier)=true.")
+        for iri, clause in owned:
+            name = _defined(clause)
+            if name is None:
+                continue
+            namesakes = {other for other in self._schema.classes if rule_name(other) == name}
+            rivals = (namesakes | {owners.setdefault(name, iri)}) - {iri}
+            if rivals:
+                raise DataError(f"The rules of {local_name(iri)} define {name}, which belongs to <{min(rivals)}>.")
         return owners
 
-    def wait(self, fluent: str, params: Mapping[str, float]) -> timedelta:
-        """How long a fluent that is defined by `intDurGreater` must last before it can be known to hold."""
-        settled = self.rules.settle(params)
-        waits = []
-        for clause in (clause for clause in self._clauses if fluent in _defined(clause)):
-            goals = [term for term in _within(clause.body) if isinstance(term, Compound)]
-            named = {g.args[1]: settled.get(str(g.args[0])) for g in goals if signature(g) == ("threshold", 2)}
-            filters = [goal.args for goal in goals if signature(goal) == ("intDurGreater", 3)]
-            least = [named.get(seconds, seconds) for _, seconds, kept in filters if kept is arguments(clause.head)[-1]]
-            waits.append(least[0] if least and isinstance(least[0], int | float) else 0)
-        return timedelta(seconds=min(waits))
+    def _check_definitions(self) -> None:
+        for name, iri in self.classes.items():
+            pairs = [arguments(clause.head)[0] for clause in self._clauses if _defined(clause) == name]
+            if not any(signature(fluent) == (name, 1) and value == "true" for fluent, value in map(arguments, pairs)):
+                raise DataError(f"The rules of {local_name(iri)} must define the fluent {name}(Barrier)=true.")
+
+    def _link_terms(self, defined_fluents: set[str]) -> list[str]:
+        """Fills `inputs` and `facts` with the terms that the rules use, and gives the clauses that those need."""
+        schema = self._schema
+        asked = {name for clause in self._clauses for name in _fluents(clause.body)} - defined_fluents
+        in_bodies = {signature(term) for clause in self._clauses for term in _within(clause.body)}
+        in_heads = {signature(term) for clause in self._clauses for term in _within(clause.head)}
+        called = in_bodies - in_heads - {("start", 1), ("end", 1)}
+        added = []
+        for iri in sorted(schema.classes | schema.properties):
+            name, is_class = rule_name(iri), iri in schema.classes
+            terms = ("?a",) if is_class else ("?a", "?b")
+            is_used = (name, len(terms)) in called or (is_class and name in asked)
+            if not is_used:
+                continue
+            if name in self.inputs or name in self.facts:
+                raise DataError(f"Two terms of the ontology are both {name!r} to the rules; rename one.")
+            subclasses = [part for part, sub in self.classes.items() if sub in schema.tbox.below(iri)]
+            if name not in asked:
+                self.facts[name] = Atom(iri, terms)
+                added.append(f":- dynamic {name}/{len(terms)}.\n")
+            elif subclasses:
+                added.append(_union_rule(name, subclasses))
+            else:
+                self.inputs[name] = iri
+        return added
+
+
+def _source_name(iri: str) -> str:
+    return f"the rules of {local_name(iri)}"
+
+
+def _union_rule(name: str, parts: list[str]) -> str:
+    goals = "".join(f"holdsFor({part}(B)=true, I{part}), " for part in parts)
+    lists = ", ".join(f"I{part}" for part in parts)
+    return f"holdsFor({name}(B)=true, I) :- {goals}union_all([{lists}], I).\n"
+
+
+def _least_seconds(clause: Clause, params: Mapping[str, float]) -> float:
+    """The limit of the `intDurGreater` that gives a clause's intervals, or 0."""
+    goals = [term for term in _within(clause.body) if isinstance(term, Compound)]
+    thresholds = [goal.args for goal in goals if signature(goal) == ("threshold", 2)]
+    values = {variable: params.get(str(name)) for name, variable in thresholds}
+    head_intervals = arguments(clause.head)[-1]
+    for _, limit, kept in (goal.args for goal in goals if signature(goal) == ("intDurGreater", 3)):
+        if kept is head_intervals:
+            seconds = values.get(limit, limit)
+            return seconds if isinstance(seconds, int | float) else 0
+    return 0
 
 
 def _within(term: Term) -> Iterator[Term]:
@@ -98,12 +140,21 @@ def _within(term: Term) -> Iterator[Term]:
         yield from _within(argument)
 
 
+def _functor(term: Term) -> str:
+    name, _ = signature(term)
+    return name
+
+
 def _fluents(term: Term) -> list[str]:
     """The fluents that a term speaks of."""
-    readers = ("holdsAt", "holdsFor", "start", "end", "initiatedAt", "terminatedAt")
-    pairs = [arguments(part)[0] for part in _within(term) if signature(part)[0] in readers and arguments(part)]
-    return [signature(arguments(pair)[0])[0] for pair in pairs if signature(pair) == ("=", 2)]
+    readers = [part for part in _within(term) if _functor(part) in _FLUENT_READERS and arguments(part)]
+    subjects = [arguments(reader)[0] for reader in readers]
+    pairs = [arguments(subject) for subject in subjects if signature(subject) == ("=", 2)]
+    return [_functor(fluent) for fluent, _ in pairs]
 
 
-def _defined(clause: Clause) -> list[str]:
-    return _fluents(clause.head)[:1] if signature(clause.head)[0] in ("holdsFor", "initiatedAt", "terminatedAt") else []
+def _defined(clause: Clause) -> str | None:
+    """The fluent that a clause defines, if any."""
+    if _functor(clause.head) not in _DEFINERS:
+        return None
+    return next(iter(_fluents(clause.head)), None)

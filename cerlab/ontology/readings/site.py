@@ -1,36 +1,39 @@
 """What the ontology says about readings: sensors and where they stand, units, physical ranges and baselines."""
 
-from datetime import timedelta
 from math import inf
 from typing import NamedTuple
 
-from rdflib import RDF, Graph, URIRef
+from rdflib import RDF, URIRef
 
 from cerlab.core.errors import DataError
-from cerlab.core.time import to_timedelta
-from cerlab.ontology.owl.tbox import TBox
-from cerlab.ontology.owl.terms import BASELINES, OBSERVED, SOSA, WW, Names, Role
+from cerlab.core.time import to_micros
+from cerlab.ontology.owl.schema import Schema
+from cerlab.ontology.owl.terms import BASELINES, OBSERVED, SOSA, WW, Role
 
 
 class Baseline(NamedTuple):
     """A property of each reading: its ratio to, or difference from, the median of the window before it."""
 
-    window: timedelta
+    window: int  # In microseconds.
     is_ratio: bool
 
 
 class Site:
-    def __init__(self, graph: Graph, names: Names, tbox: TBox, individuals: set[str]) -> None:
-        self.graph, self.names, self.individuals, self._tbox = graph, names, sorted(individuals), tbox
+    """Each table is keyed by IRI. `signals` holds every sensor and observable property."""
+
+    def __init__(self, schema: Schema) -> None:
+        graph, names, tbox = schema.graph, schema.names, schema.tbox
+        self._graph, self._tbox, self.names = graph, tbox, names
+        self.individuals = sorted(schema.individuals)
         self.observes, self.hosts = self.links(SOSA + "observes"), self.links(SOSA + "isHostedBy")
         self.units, self.plants = self.links(WW + "unit"), self.links(WW + "barrierOf")
         self._lowest, self._highest = self._numbers("physicalMin"), self._numbers("physicalMax")
         self.baselines = {
-            iri: Baseline(to_timedelta(window, f"{annotation} of {names.short(iri)}"), annotation == "ratioToMedianOf")
+            iri: Baseline(to_micros(window, f"{annotation} of {names.short(iri)}"), annotation == "ratioToMedianOf")
             for annotation in BASELINES
             for iri, window in self.links(WW + annotation).items()
         }
-        if any(baseline.window <= timedelta() for baseline in self.baselines.values()):
+        if any(baseline.window <= 0 for baseline in self.baselines.values()):
             raise DataError("The window of a baseline must be longer than zero.")
         kinds = [URIRef(kind) for kind in tbox.below(SOSA + "ObservableProperty") if isinstance(kind, str)]
         self.signals = {*self.observes, *self.observes.values(), *self.units}
@@ -40,18 +43,20 @@ class Site:
 
     def links(self, iri: str) -> dict[str, str]:
         """The value of a property for each individual that has one, asserted in any of the property's spellings."""
-        pairs = [
-            (str(pair[role.inverse]), str(pair[not role.inverse]))
-            for role in self._tbox.roles_below(Role(iri))
-            for pair in self.graph.subject_objects(URIRef(role.iri))
-        ]
+        pairs = []
+        for role in self._tbox.roles_below(Role(iri)):
+            for subject, value in self._graph.subject_objects(URIRef(role.iri)):
+                pairs.append((str(value), str(subject)) if role.inverse else (str(subject), str(value)))
         return dict(sorted(pairs))
 
     def inherited(self, kind: str, annotation: str) -> str | None:
         """A class's own annotation, or else that of its nearest superclass."""
         values = self.links(annotation)
-        above = [(len(chain), iri) for iri in values if (chain := self._tbox.below(iri).get(kind)) is not None]
-        return values[min(above)[1]] if above else None
+        above = [iri for iri in values if kind in self._tbox.below(iri)]
+        if not above:
+            return None
+        nearest = min(above, key=lambda iri: (len(self._tbox.below(iri)[kind]), iri))
+        return values[nearest]
 
     def _numbers(self, annotation: str) -> dict[str, float]:
         try:
@@ -65,7 +70,8 @@ class Site:
 
     def individual(self, name: object) -> str | None:
         """The individual of this name. A class, such as `Inlet`, is none."""
-        return iri if (iri := self.names.find(str(name))) in self.individuals else None
+        iri = self.names.find(str(name))
+        return iri if iri in self.individuals else None
 
     def range_of(self, observed: str) -> tuple[float, float]:
         return self._lowest.get(observed, -inf), self._highest.get(observed, inf)

@@ -7,11 +7,10 @@ from textwrap import indent
 
 import polars as pl
 from rdflib import XSD, Literal, URIRef
-from rdflib.term import Node
 
 from cerlab.ontology.owl.rewriting import Branch, fold, minimal_union
-from cerlab.ontology.owl.tbox import TBox
-from cerlab.ontology.owl.terms import Atom, Facet, Names, Term, is_variable
+from cerlab.ontology.owl.schema import Schema
+from cerlab.ontology.owl.terms import Atom, Facet, Term, is_variable
 from cerlab.ontology.sparql.syntax import BLANK, Basic, Bind, Call, Expression, Group, Part, Query, Union, Values, walk
 
 
@@ -22,7 +21,8 @@ class Rewriting:
     has each conjunctive query beside the axioms behind it. A union is a set, so SELECT is read as SELECT DISTINCT.
     """
 
-    def __init__(self, text: str, query: Query, tbox: TBox, names: Names, hidden_members: dict[str, Node]) -> None:
+    def __init__(self, text: str, query: Query, schema: Schema) -> None:
+        tbox, names, hidden_members = schema.tbox, schema.names, schema.hidden_members
         self.original, self._names, self._members = text, names, hidden_members
         self._query = query = query.as_set()
         self._fresh: dict[object, str] = {}
@@ -33,8 +33,8 @@ class Rewriting:
             branches = minimal_union(fold(Branch(head, basic.atoms), tbox), tbox, hidden_members)
             self._unions[id(basic)] = [(self._branch(own, head, id(basic)), list(own.axioms)) for own in branches]
         rows = [(number, *branch) for number, union in enumerate(self._unions.values(), 1) for branch in union]
-        schema = {"pattern": pl.Int64(), "branch": pl.String(), "axioms": pl.List(pl.String)}
-        self.branches = pl.DataFrame(rows, schema, orient="row")
+        columns = {"pattern": pl.Int64(), "branch": pl.String(), "axioms": pl.List(pl.String)}
+        self.branches = pl.DataFrame(rows, columns, orient="row")
         body = self._whole()
         used = set(re.findall(r"[ ^(]([\w.-]*):", body))
         self.sparql = "".join(f"PREFIX {p}: <{iri}>\n" for p, iri in names.prefixes.items() if p in used) + body

@@ -62,7 +62,7 @@ def evaluate(expression: Expression, relation: Relation, zone: str | None) -> Va
         case "ABS":
             return {"number": first["number"].abs()} if "number" in first else {}
         case _ if name in _TIME_PARTS:
-            return {"number": getattr(first["time"].dt, _TIME_PARTS[name])().cast(pl.Int64)} if "time" in first else {}
+            return _time_part(name, first)
     second = others[0]
     if name in _ORDERINGS:
         results = [("boolean", _ORDERINGS[name](first[k], second[k])) for k in _ORDERED if k in first and k in second]
@@ -74,6 +74,17 @@ def evaluate(expression: Expression, relation: Relation, zone: str | None) -> Va
     if not results:
         _refuse_mistyped(name, first, second)
     return {kind: pl.coalesce(result for own, result in results if own == kind) for kind, _ in results}
+
+
+def _time_part(name: str, value: Value) -> Value:
+    if "time" in value:
+        return {"number": getattr(value["time"].dt, _TIME_PARTS[name])().cast(pl.Int64)}
+    if value and value.keys() <= {"number", "duration"}:
+        raise DataError(
+            f"{name} needs a timestamp, but is given a {' or '.join(value)}, which has no place in the calendar. "
+            "Compare it directly, or give the readings timestamps."
+        )
+    return {}
 
 
 def _refuse_mistyped(name: str, first: Value, second: Value) -> None:

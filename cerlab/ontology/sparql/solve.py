@@ -4,25 +4,25 @@ import polars as pl
 
 from cerlab.core.errors import warn
 from cerlab.ontology.owl.rewriting import Branch, fold, may_be_unnamed
-from cerlab.ontology.readings.store import Store
+from cerlab.ontology.sparql.dataset import Dataset
 from cerlab.ontology.sparql.expressions import aggregate, aggregate_name, evaluate, truth
 from cerlab.ontology.sparql.relations import Relation, to_columns, union
 from cerlab.ontology.sparql.syntax import Basic, Bind, Expression, Group, Part, Query, Union, Values, in_scope
 
 
-def solve(query: Query, store: Store) -> Relation:
+def solve(query: Query, data: Dataset) -> Relation:
     """The solutions, in the order asked for; ties, and queries with no ORDER BY, go by the selected columns."""
-    relation = _match(query.where, query, store)
+    relation = _match(query.where, query, data)
     if query.is_grouped:
-        relation = _grouped(relation, query, store)
+        relation = _grouped(relation, query, data)
     for condition in query.having:
-        relation = _filtered(relation, condition, store)
+        relation = _filtered(relation, condition, data)
     for column in query.select or ():
-        relation = _bound(relation, column, store)
+        relation = _bound(relation, column, data)
     selected = [column.variable for column in query.select or ()]
     keys = [Bind(key, f"?.order{number}") for number, (key, _) in enumerate(query.order)]
     for key in keys:
-        relation = _bound(relation, key, store)
+        relation = _bound(relation, key, data)
     directions = dict(zip((key.variable for key in keys), (descends for _, descends in query.order), strict=True))
     directions |= dict.fromkeys(selected, False)
     by = {column: descends for name, descends in directions.items() for column in relation.columns([name])[::-1]}
@@ -32,45 +32,45 @@ def solve(query: Query, store: Store) -> Relation:
     return Relation((frame.unique(maintain_order=True) if query.distinct else frame).slice(query.offset, query.limit))
 
 
-def answer(query: Query, store: Store) -> pl.DataFrame:
-    solutions = solve(query, store)
+def answer(query: Query, data: Dataset) -> pl.DataFrame:
+    solutions = solve(query, data)
     if query.select is None:
         return pl.DataFrame({"answer": [solutions.frame.head(1).collect().height > 0]})
     return solutions.collect([column.variable for column in query.select])
 
 
-def _match(part: Part, query: Query, store: Store) -> Relation:
+def _match(part: Part, query: Query, data: Dataset) -> Relation:
     match part:
         case Basic():
-            return _basic(part, query, store)
+            return _basic(part, query, data)
         case Union(groups):
-            return union([_match(group, query, store) for group in groups])
+            return union([_match(group, query, data) for group in groups])
         case Values(variables, rows):
             cells = {variable: [row[place] for row in rows] for place, variable in enumerate(variables)}
-            columns = [column for variable, own in cells.items() for column in to_columns(variable, own, store.zone)]
+            columns = [column for variable, own in cells.items() for column in to_columns(variable, own, data.zone)]
             certain = frozenset(variable for variable, own in cells.items() if not any(cell is None for cell in own))
             return Relation(pl.LazyFrame(columns), certain) if columns else Relation.unit(len(rows))
     assert isinstance(part, Group)
     relation: Relation | None = None
     for child in part.parts:
         if isinstance(child, Bind):
-            relation = _bound(relation or Relation.unit(), child, store)
+            relation = _bound(relation or Relation.unit(), child, data)
         elif isinstance(child, Group):
-            relation = _optional(relation or Relation.unit(), child, query, store)
+            relation = _optional(relation or Relation.unit(), child, query, data)
         else:
-            relation = relation.join(_match(child, query, store)) if relation else _match(child, query, store)
+            relation = relation.join(_match(child, query, data)) if relation else _match(child, query, data)
     relation = relation or Relation.unit()
     for condition in part.filters:
-        relation = _filtered(relation, condition, store)
+        relation = _filtered(relation, condition, data)
     return relation
 
 
-def _basic(basic: Basic, query: Query, store: Store) -> Relation:
+def _basic(basic: Basic, query: Query, data: Dataset) -> Relation:
     """The standard drops a match whose variable has no name, unless the query is a set. That must not pass unseen."""
     named, needed = query.answer_variables(basic), query.as_set().answer_variables(basic)
-    matches = store.answers(fold(Branch(named, basic.atoms), store.tbox), named)
-    if unused := [name for name in named if name not in needed and may_be_unnamed(name, basic.atoms, store.tbox)]:
-        certain = store.answers(fold(Branch(needed, basic.atoms), store.tbox), needed)
+    matches = data.answers(fold(Branch(named, basic.atoms), data.tbox), named)
+    if unused := [name for name in named if name not in needed and may_be_unnamed(name, basic.atoms, data.tbox)]:
+        certain = data.answers(fold(Branch(needed, basic.atoms), data.tbox), needed)
         if certain.frame.collect().height > matches.project(needed, distinct=True).frame.collect().height:
             warn(
                 f"Some answers are left out because the ontology implies their {' or '.join(unused)} but gives it no "
@@ -79,31 +79,31 @@ def _basic(basic: Basic, query: Query, store: Store) -> Relation:
     return matches
 
 
-def _optional(left: Relation, group: Group, query: Query, store: Store) -> Relation:
+def _optional(left: Relation, group: Group, query: Query, data: Dataset) -> Relation:
     left = left.numbered("?.row")
-    matched = left.join(_match(Group(group.parts), query, store))
+    matched = left.join(_match(Group(group.parts), query, data))
     for condition in group.filters:
-        matched = _filtered(matched, condition, store)
+        matched = _filtered(matched, condition, data)
     unmatched = Relation(left.frame.join(matched.frame, on="?.row|number", how="anti"), left.certain)
     both = union([matched, unmatched])
     return both.project(sorted(both.variables - {"?.row"}))
 
 
-def _filtered(relation: Relation, condition: Expression, store: Store) -> Relation:
-    return relation.where(truth(evaluate(condition, relation, store.zone)))
+def _filtered(relation: Relation, condition: Expression, data: Dataset) -> Relation:
+    return relation.where(truth(evaluate(condition, relation, data.zone)))
 
 
-def _bound(relation: Relation, bind: Bind, store: Store) -> Relation:
-    return relation.bind(bind.variable, evaluate(bind.expression, relation, store.zone))
+def _bound(relation: Relation, bind: Bind, data: Dataset) -> Relation:
+    return relation.bind(bind.variable, evaluate(bind.expression, relation, data.zone))
 
 
-def _grouped(relation: Relation, query: Query, store: Store) -> Relation:
+def _grouped(relation: Relation, query: Query, data: Dataset) -> Relation:
     for key in query.group:
-        relation = _bound(relation, key, store)
+        relation = _bound(relation, key, data)
     columns = {"?.rows|number": pl.len()}
     for number, call in enumerate(query.aggregates):
         if call.arguments:
-            relation = _bound(relation, Bind(call.arguments[0], name := f"?.argument{number}"), store)
+            relation = _bound(relation, Bind(call.arguments[0], name := f"?.argument{number}"), data)
             value = aggregate(call, relation.value(name))
         else:
             whole = relation.columns(in_scope(query.where))

@@ -1,0 +1,1 @@
+"""Standing queries, and the alerts that they raise."""

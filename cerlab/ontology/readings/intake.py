@@ -1,0 +1,117 @@
+"""Takes in the rows of mappings, all at once or a few at a time, and keeps the past readings that later ones need."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import polars as pl
+
+from cerlab.core.errors import warn
+from cerlab.ontology.readings.mapping import Mapping
+from cerlab.ontology.readings.series import SETTLED, Readings
+from cerlab.ontology.readings.site import Site
+from cerlab.ontology.readings.sources import Source
+from cerlab.ontology.readings.store import Store
+from cerlab.ontology.readings.timescale import Timescale
+from cerlab.ontology.readings.validation import TIME, Validator
+from cerlab.ontology.sparql.relations import ROWS
+
+_REJECTED = pl.Schema(
+    {"row": pl.Int64(), "time": pl.Int64(), "signal": pl.String(), "value": pl.String(), "reason": pl.String()}
+)
+_MOST_FRAMES = 100
+_MOST_NAMES = 10
+
+
+class Intake:
+    """The readings of some mappings.
+
+    Attributes:
+        validators: One for each mapping.
+        scale: The kind of time that they share.
+        store: The ontology's facts, with the readings that were last taken in.
+        now: The time up to which all rows have come, in microseconds.
+    """
+
+    def __init__(self, mappings: Sequence[Mapping], site: Site, static: Store) -> None:
+        signal_numbers: dict[object, int] = {}
+        self.validators = [Validator(mapping, site, signal_numbers) for mapping in mappings]
+        filled = [own for own in self.validators if own.table[own.mapping.time].count()]
+        self.scale = Timescale.shared([own.scale for own in filled or self.validators[:1]])
+        self.store = replace(static, scale=self.scale, baselines=site.baselines)
+        self.now: int | None = None
+        self._memory = max((baseline.window for baseline in site.baselines.values()), default=0)
+        self._past: dict[Source, pl.DataFrame] = {}
+        self._rejected: list[pl.DataFrame] = []
+        self._warned_of: set[str] = set()
+
+    @property
+    def rejected(self) -> pl.DataFrame:
+        """Every rejected reading so far, with the user's times."""
+        rejected = pl.concat([pl.DataFrame(schema=_REJECTED), *self._rejected])
+        return self.scale.decoded(rejected.sort("row", "signal"), "time")
+
+    def reject(self, frames: list[pl.DataFrame]) -> None:
+        self._rejected += frames
+        # A broken sensor adds one with every push, and a frame far outweighs its row.
+        if len(self._rejected) > _MOST_FRAMES:
+            self._rejected = [pl.concat(self._rejected, rechunk=True)]
+
+    def read_tables(self) -> None:
+        """Takes in every mapping's own table."""
+        tables = [validator.stamp(validator.table, self.scale) for validator in self.validators]
+        latest = pl.concat([table[TIME] for table in tables]).max()
+        self.extend(tables, latest if isinstance(latest, int) else None)
+
+    def warn_of_losses(self) -> None:
+        """Warns if the tables were mostly rejected, or else of the names in them that are unknown."""
+        valid = sum(readings.frame.height for readings in self.store.readings.values())
+        if sum(map(len, self._rejected)) > valid:
+            commonest = self.rejected["reason"].mode().sort()[0]
+            warn(f"Most readings were rejected ({commonest}); see Ontology.rejected(mapping).")
+        else:
+            self.warn_of_unknown_names()
+
+    def warn_of_unknown_names(self) -> None:
+        """A misspelled name loses a whole sensor or barrier. Each is named once."""
+        unknown = {name for validator in self.validators for name in validator.sources.unknown_names}
+        new = sorted(unknown - self._warned_of)
+        if new:
+            self._warned_of.update(new)
+            shown = [*new[:_MOST_NAMES], "..."] if len(new) > _MOST_NAMES else new
+            warn(f"Readings are rejected because the ontology has no {', '.join(shown)}.")
+
+    def extend(self, tables: Sequence[pl.DataFrame], now: int | None) -> None:
+        """Makes the stamped rows of each mapping the fresh readings of `store`."""
+        parts: dict[Source, list[pl.DataFrame]] = defaultdict(list)
+        max_gaps: dict[Source, int | None] = {}
+        for validator, table in zip(self.validators, tables, strict=True):
+            split = validator.split(table)
+            self.reject(split.rejected)
+            for source, frame in split.valid.items():
+                parts[source].append(frame)
+                max_gaps[source] = validator.max_gap
+        readings = {}
+        for source, frames in parts.items():
+            fresh = frames[0] if len(frames) == 1 else self._merged(source, frames)
+            past = self._past.get(source, fresh.clear())
+            # A sensor's first few readings are taken in anew until their spacing is known.
+            settled = past.height if past.height >= SETTLED else 0
+            readings[source] = Readings(pl.concat([past, fresh], rechunk=True), settled, max_gaps[source])
+            self._past[source] = readings[source].recent(self._memory)
+        self.store = replace(self.store, readings=readings)
+        self.now = now
+
+    def _merged(self, source: Source, frames: list[pl.DataFrame]) -> pl.DataFrame:
+        """One series from tables that may overlap in time."""
+        merged = pl.concat(frames).sort("time", maintain_order=True)
+        is_first = pl.col("time").is_first_distinct()
+        repeats = merged.filter(~is_first).select(
+            row=pl.col("key") % ROWS,
+            time="time",
+            signal=pl.lit(source.label),
+            value=pl.col("value").cast(pl.String),
+            reason=pl.lit("duplicate time"),
+        )
+        self.reject([repeats])
+        return merged.filter(is_first)

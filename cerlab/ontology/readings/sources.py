@@ -1,0 +1,108 @@
+"""Which series of readings each column or tag of a mapping stands for."""
+
+from collections import abc
+from typing import NamedTuple
+
+import polars as pl
+
+from cerlab.core.errors import DataError, did_you_mean, warn
+from cerlab.ontology.owl.terms import UNNAMED_BARRIER
+from cerlab.ontology.readings.mapping import Mapping, Signal
+from cerlab.ontology.readings.site import Site
+
+
+class Source(NamedTuple):
+    """One series of readings. `label` tells apart two that measure the same at one barrier."""
+
+    property: str
+    barrier: str
+    sensor: str | None
+    label: str
+
+
+class Sources:
+    """The sources of one mapping.
+
+    Attributes:
+        signals: The source of each column, or of each tag known so far.
+        by_barrier: Whether a column names the barrier of each row.
+        unknown_names: The tags and barriers in the rows that the ontology lacks.
+    """
+
+    def __init__(self, mapping: Mapping, table: pl.DataFrame, site: Site) -> None:
+        self._mapping, self._site = mapping, site
+        self.unknown_names: set[str] = set()
+        self.by_barrier = mapping.barrier in table.columns
+        self._barrier = None if self.by_barrier else self._named_barrier(mapping.barrier, table.columns)
+        if not isinstance(mapping.signals, abc.Mapping | None):
+            raise DataError('signals must be a dict, as in {"Flow_total": "flow"}.')
+        self.signals = {str(name): self._resolve(name, signal) for name, signal in (mapping.signals or {}).items()}
+        if mapping.signals is None and mapping.tag is None:
+            self.signals = self._named_by_columns(table)
+
+    def find(self, name: str, barrier: object) -> Source | str:
+        """The source of a column or tag at a row's barrier, or else the reason why there is none."""
+        if name not in self.signals and self._mapping.signals is None:
+            if self._site.is_signal(name):
+                self.signals[name] = self._resolve(name, name)
+            else:
+                self.unknown_names.add(f"signal {name!r}")
+        if name not in self.signals:
+            return "unknown signal"
+        if not self.by_barrier:
+            return self.signals[name]
+        iri = self._site.individual(barrier)
+        if iri is None:
+            self.unknown_names.add(f"barrier {barrier!r}")
+            return f"unknown barrier {barrier!r}"
+        return self.signals[name]._replace(barrier=iri)
+
+    def possible(self) -> list[Source]:
+        """Every source that rows could ever give."""
+        site = self._site
+        sources = list(self.signals.values())
+        if self._mapping.tag and self._mapping.signals is None:
+            sources = [self._resolve(iri, iri) for iri in sorted(site.signals) if iri in site.names.iris]
+        if not self.by_barrier:
+            return sources
+        return [source._replace(barrier=iri) for source in sources for iri in site.individuals]
+
+    def _named_by_columns(self, table: pl.DataFrame) -> dict[str, Source]:
+        others = [name for name in table.columns if name not in (self._mapping.time, self._mapping.barrier)]
+        signals = {name: self._resolve(name, name) for name in others if self._site.is_signal(name)}
+        if not signals:
+            raise DataError('No column is named after a sensor or property; pass signals={"column": "property"}.')
+        unmapped = [name for name in others if name not in signals and table[name].dtype.is_numeric()]
+        if unmapped:
+            warn(f"Columns that name no sensor or property are left out: {', '.join(unmapped)}. Pass signals=.")
+        return signals
+
+    def _named_barrier(self, name: str | None, columns: abc.Sequence[str] = ()) -> str | None:
+        if name is None:
+            return None
+        iri = self._site.individual(name)
+        if iri is None:
+            expected = "column, and no individual" if columns else "individual"
+            hint = did_you_mean(str(name), [*columns, *map(self._site.names.short, self._site.individuals)])
+            raise DataError(f"The barrier {name!r} is no {expected} of the ontology.{hint}")
+        return iri
+
+    def _resolve(self, name: str, given: Signal | str) -> Source:
+        site = self._site
+        signal = given if isinstance(given, Signal) else Signal(given)
+        observed = site.names.resolve(signal.property, "property or sensor")
+        sensor = site.names.resolve(signal.sensor, "sensor") if signal.sensor else None
+        if observed in site.observes:  # It names a sensor.
+            sensor, observed = observed, site.observes[observed]
+        if not site.is_signal(observed):
+            raise DataError(
+                f"Column {name!r} needs an observable property or a sensor; {signal.property!r} is neither."
+            )
+        if sensor and site.observes.get(sensor, observed) != observed:
+            raise DataError(f"The sensor {signal.sensor!r} does not observe {signal.property!r}.")
+        unit = site.units.get(observed, signal.unit)
+        if signal.unit is not None and signal.unit != unit:
+            raise DataError(f"{name!r} is in {signal.unit}, and the ontology's limits are in {unit}; convert it first.")
+        host = site.hosts.get(sensor) if sensor else None
+        barrier = self._named_barrier(signal.barrier) or self._barrier or host or UNNAMED_BARRIER
+        return Source(observed, barrier, sensor, sensor or str(name))

@@ -1,0 +1,172 @@
+"""The rows of one mapping as valid readings of each source, and rejected ones with their reasons."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from math import inf
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from cerlab.core.columns import ANYTHING, Frame, check
+from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.time import to_micros
+from cerlab.ontology.readings.mapping import Mapping
+from cerlab.ontology.readings.site import Site
+from cerlab.ontology.readings.sources import Source, Sources
+from cerlab.ontology.readings.timescale import Timescale
+from cerlab.ontology.sparql.relations import ROWS
+
+Records: TypeAlias = dict[str, Any] | list[dict[str, Any]]
+Rows: TypeAlias = Frame | Records
+
+# What `Validator.stamp` adds to the rows: their times in microseconds, and their numbers.
+TIME, ROW = "|time", "|row"
+
+
+class Split(NamedTuple):
+    """The readings (key, time, value) of each source in time order, and frames of the rejected ones."""
+
+    valid: dict[Source, pl.DataFrame]
+    rejected: list[pl.DataFrame]
+
+
+class Validator:
+    """Reads the rows of one mapping. `signal_numbers` is shared by the mappings whose observations must differ."""
+
+    def __init__(self, mapping: Mapping, site: Site, signal_numbers: dict[object, int]) -> None:
+        self.mapping, self._site, self._signal_numbers = mapping, site, signal_numbers
+        self._rows_seen = 0
+        table = check(mapping.table, "The mapping's table", **{mapping.time: ANYTHING})
+        self.max_gap = None if mapping.max_gap is None else to_micros(mapping.max_gap, "max_gap")
+        if self.max_gap is not None and self.max_gap <= 0:
+            raise DataError("max_gap must be longer than zero.")
+        self.sources = Sources(mapping, table, site)
+        self._value_columns = [mapping.value] if mapping.tag else list(self.sources.signals)
+        self._key_columns = [mapping.tag] if mapping.tag else []
+        if self.sources.by_barrier:
+            self._key_columns.append(str(mapping.barrier))
+        self._columns = dict.fromkeys([mapping.time, *self._key_columns, *self._value_columns], ANYTHING)
+        self.table = check(table, "The mapping's table", **self._columns)
+        times = table[mapping.time]
+        self.scale = Timescale.of(times, mapping.time_unit)
+        if times.count() and not self.scale.encode(times).count():
+            if mapping.time_unit is not None:
+                raise DataError(f"Column {mapping.time!r} holds no number that can be a time in this time_unit.")
+            raise DataError(
+                f"Column {mapping.time!r} must hold timestamps, dates, durations, or numbers with a time_unit; "
+                "cerlab.read_table reads most forms of text."
+            )
+
+    @property
+    def has_one_row_per_time(self) -> bool:
+        """Whether a row holds all the readings of its time, as in a wide table with no column of barriers."""
+        return not self._key_columns
+
+    def stamp(self, rows: Rows, scale: Timescale) -> pl.DataFrame:
+        """The mapped columns of the rows, with `TIME` in place of their own column of times, and with `ROW`."""
+        frame = self._tabulate(rows) if isinstance(rows, dict | list) else rows
+        frame = check(frame, "The table of readings", **self._columns)
+        schema = frame.schema
+        for name in self._value_columns:
+            if schema[name].is_nested() or schema[name].is_object():
+                raise DataError(f"Readings must be numbers, not {schema[name]}.")
+        times = scale.encode(frame[self.mapping.time]).alias(TIME)
+        numbers = pl.int_range(self._rows_seen, self._rows_seen + frame.height, eager=True).alias(ROW)
+        self._rows_seen += frame.height
+        mapped = dict.fromkeys([*self._key_columns, *self._value_columns])
+        return pl.DataFrame([*(frame[name] for name in mapped), times, numbers])
+
+    def split(self, stamped: pl.DataFrame, *, refusal: str | None = None) -> Split:
+        """Sorts the readings into valid and rejected ones. With a `refusal`, all are rejected for that reason."""
+        split = Split({}, [])
+        for name, found, cells in self._series(stamped):
+            if isinstance(found, Source):
+                valid, invalid = _validate(cells, *self._site.range_of(found.property), refusal)
+                if found in split.valid:
+                    raise DataError(f"Two signals are the same sensor, {self._site.names.short(found.label)}.")
+                number = self._signal_numbers.setdefault((self, name), len(self._signal_numbers))
+                keys = valid["row"] + number * ROWS
+                split.valid[found] = pl.DataFrame({"key": keys, "time": valid["time"], "value": valid["value"]})
+            else:
+                _, invalid = _validate(cells, -inf, inf, refusal=found)
+            if invalid.height:
+                split.rejected.append(invalid.select("row", "time", signal=pl.lit(name), value="cell", reason="reason"))
+        return split
+
+    def _series(self, stamped: pl.DataFrame) -> Iterator[tuple[str, Source | str, pl.DataFrame]]:
+        """Each signal at each barrier: its name, its source or why it has none, and its cells in time order."""
+        mapping = self.mapping
+        rows = stamped if stamped[TIME].is_sorted() else stamped.sort(TIME, maintain_order=True)
+        parts = rows.partition_by(self._key_columns, as_dict=True) if self._key_columns else {(): rows}
+        for key, part in parts.items():
+            labels: dict[str | None, object] = dict(zip(self._key_columns, key, strict=True))
+            for column in self._value_columns:
+                name = str(labels[mapping.tag]) if mapping.tag else column
+                cells = pl.DataFrame({"row": part[ROW], "time": part[TIME], "cell": part[column]})
+                yield name, self.sources.find(name, labels.get(mapping.barrier)), cells
+
+    def _tabulate(self, rows: Records) -> pl.DataFrame:
+        """One record, a list of them or a dict of columns, as text: a live feed may send anything in any field."""
+        if isinstance(rows, dict) and isinstance(rows.get(self.mapping.time), list):
+            height = len(rows[self.mapping.time])
+            if not all(isinstance(column, list) and len(column) == height for column in rows.values()):
+                raise DataError("The columns must be lists of one length.")
+            rows = [dict(zip(rows, cells, strict=True)) for cells in zip(*rows.values(), strict=True)]
+        records = [rows] if isinstance(rows, dict) else rows
+        if not all(isinstance(record, dict) for record in records):
+            raise DataError("push takes a frame, one row as a dict, or a list of such rows.")
+        unknown = {name for record in records for name in record} - set(self.table.columns)
+        if unknown:
+            name = min(unknown, key=str)
+            raise DataError(f"The mapping's table has no column {name!r}.{did_you_mean(str(name), self._columns)}")
+        columns = {name: [_as_text(record.get(name)) for record in records] for name in self._columns}
+        return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
+
+
+def _validate(cells: pl.DataFrame, low: float, high: float, refusal: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The filled cells that are valid, with their `value`, and the others, with their `reason`."""
+    cells = _with_values(cells)
+    numbers = cells["value"].to_numpy()
+    times = cells["time"].fill_null(0).to_numpy()
+    is_good = np.isfinite(numbers) & (numbers >= low) & (numbers <= high) & cells["time"].is_not_null().to_numpy()
+    repeats_a_time = np.diff(times[is_good]) == 0
+    is_good[np.flatnonzero(is_good)[1:][repeats_a_time]] = False
+    if refusal:
+        is_good[:] = False
+    if is_good.all():
+        return cells, cells.clear()
+    value = pl.col("value")
+    reason = (
+        pl.when(pl.col("time").is_null())
+        .then(pl.lit("no valid time"))
+        .when(refusal is not None)
+        .then(pl.lit(refusal, pl.String))
+        .when(value.is_null() | ~value.is_finite())
+        .then(pl.lit("not a number"))
+        .when(~value.is_between(low, high))
+        .then(pl.lit(f"outside the physical range {low:g} to {high:g}"))
+        .otherwise(pl.lit("duplicate time"))
+    )
+    invalid = cells[np.flatnonzero(~is_good)].with_columns(pl.col("cell").cast(pl.String), reason=reason)
+    return cells.filter(is_good), invalid
+
+
+def _with_values(cells: pl.DataFrame) -> pl.DataFrame:
+    """The filled cells, with a `value` that is null where the cell is no number."""
+    cell, dtype = pl.col("cell"), cells["cell"].dtype
+    if dtype == pl.Float32:  # By way of text, so that 6.1 stays 6.1 when it is compared with a limit.
+        cells = cells.with_columns(cell.cast(pl.String))
+    elif not dtype.is_numeric() and dtype not in (pl.Boolean, pl.Null):
+        cells = cells.with_columns(cell.cast(pl.String).str.strip_chars().replace("", None))
+    if cells["cell"].has_nulls():
+        cells = cells.drop_nulls("cell")
+    return cells.hstack([cells["cell"].cast(pl.Float64, strict=False).alias("value")])
+
+
+def _as_text(cell: object) -> str | None:
+    if cell is None:
+        return None
+    if isinstance(cell, timedelta):
+        return f"{to_micros(cell)}us"
+    return str(int(cell) if isinstance(cell, bool) else cell)
