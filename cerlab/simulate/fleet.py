@@ -6,13 +6,13 @@ before the trackers add noise, so they owe nothing to the code that recognizes e
 
 import sys
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from cerlab.core.compiled import kernel
 from cerlab.core.errors import DataError
+from cerlab.core.files import FilePath, to_path
 from cerlab.simulate.region import DAWN, TOWN_SPACING, Array, Region, depth_in_snow, lay_out, to_degrees, write_weather
 
 STEP = 5  # seconds between fixes
@@ -33,9 +33,9 @@ class SimulatedFleet:
     planted: pl.DataFrame
     region: Region
 
-    def write(self, folder: str | Path) -> None:
-        """Write the tables as CSV files and the weather as `weather.grib2`."""
-        folder = Path(folder)
+    def write(self, folder: FilePath) -> None:
+        """Writes the tables as CSV files, and the weather as `weather.grib2`, into `folder`."""
+        folder = to_path(folder, "folder")
         folder.mkdir(parents=True, exist_ok=True)
         tables = {"gps": self.fixes.rename({"fuel": "fuel_l"})}
         tables |= {name: getattr(self, name) for name in ("stations", "vehicles", "roads", "planted")}
@@ -46,7 +46,16 @@ class SimulatedFleet:
 
 
 def simulate(vehicles: int = 8, fixes: int = 2000, *, seed: int = 7) -> SimulatedFleet:
-    """Vans and trucks that each report `fixes` times, 5 s apart while the tracker is on."""
+    """A simulated fleet of vans and trucks, with the episodes that their drivers acted out.
+
+    Args:
+        vehicles: How many there are. Every fourth is a truck.
+        fixes: How often each reports, 5 s apart while its tracker is on.
+        seed: The same seed gives the same fleet.
+
+    Returns:
+        The frames `fixes`, `stations`, `vehicles` and `roads` for `fleet.recognize`, and the truth in `planted`.
+    """
     if vehicles < 1 or fixes < 1:
         raise DataError(f"A fleet needs at least one vehicle and one fix; got {vehicles} and {fixes}.")
     rng = np.random.default_rng(seed)
@@ -144,13 +153,18 @@ def _drive(
             position = line[index] + (line[index + 1] - line[index]) * part
             fast, braking = speed > limit, along > scare and speed > cruise - 2
             if fast and was_fast:
-                sharp = BEND if -200 < along - bend < 0 else 0
-                danger = danger or BRAKING * braking or sharp or SNOW * (depth_in_snow(position, clock) > 0)
-                chance = chance or STATION * (abs(along - station) < 300 and fuel < tank / 2)
-            danger, chance, was_fast = danger * fast, chance * (fuel < tank / 2), fast
+                if not danger:
+                    danger = _danger(braking, along - bend, position, clock)
+                if abs(along - station) < 300:
+                    chance = STATION
+            if not fast:
+                danger = 0
+            if fuel >= tank / 2:
+                chance = 0
+            was_fast = fast
             times[fix], positions[fix], speeds[fix], levels[fix] = clock, position, speed, fuel
             courses[fix] = np.angle(line[min(index + 2, len(line) - 1)] - line[max(index - 1, 0)])
-            causes[fix, 0], causes[fix, 1], causes[fix, 2] = SPEEDING * fast, danger, chance
+            causes[fix, 0], causes[fix, 1], causes[fix, 2] = SPEEDING if fast else 0, danger, chance
             fix, clock = fix + 1, clock + STEP
 
             wanted = cruise + 1.2 * np.sin(along / 700 + road)
@@ -180,6 +194,16 @@ def _drive(
             along, speed = along + (speed + change / 2) * STEP, speed + change
             fuel = max(fuel - tank * speed * STEP / 550_000, 0.0)
     return times, positions, speeds, courses, levels, causes
+
+
+@kernel
+def _danger(braking: bool, past_bend_m: float, position: complex, seconds: float) -> int:
+    """The cause that makes speeding dangerous here, or 0."""
+    if braking:
+        return BRAKING
+    if -200 < past_bend_m < 0:
+        return BEND
+    return SNOW if depth_in_snow(position, seconds) > 0 else 0
 
 
 @kernel

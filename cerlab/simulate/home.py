@@ -2,11 +2,12 @@
 
 import random
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+
+from cerlab.core.files import FilePath, to_path
 
 # Each activity's importance, and its stages as (object, weight, usual seconds in hand).
 # fmt: off
@@ -47,14 +48,23 @@ class Home(NamedTuple):
     reads: pl.DataFrame
     truth: pl.DataFrame
 
-    def write(self, folder: str | Path) -> None:
-        Path(folder).mkdir(parents=True, exist_ok=True)
+    def write(self, folder: FilePath) -> None:
+        """Writes the four tables as CSV files into `folder`."""
+        folder = to_path(folder, "folder")
+        folder.mkdir(parents=True, exist_ok=True)
         for name, table in zip(self._fields, self, strict=True):
-            table.write_csv(Path(folder) / f"{name}.csv", datetime_format="%Y-%m-%dT%H:%M:%S%.3f%:z")
+            table.write_csv(folder / f"{name}.csv", datetime_format="%Y-%m-%dT%H:%M:%S%.3f%:z")
 
 
 def morning(seed: int = 0) -> Home:
-    """Two residents' morning. Readers repeat tags, miss objects, and pick up nearby and foreign tags weakly."""
+    """Two residents' morning. Readers repeat tags, miss objects, and pick up nearby and foreign tags weakly.
+
+    Args:
+        seed: The same seed gives the same morning.
+
+    Returns:
+        The simulated frames `stages` (the catalog), `tags`, `reads` and `truth`.
+    """
     draw = random.Random(seed)
     stages = [
         (event, importance, position, primitive, weight, seconds)
@@ -89,7 +99,16 @@ def morning(seed: int = 0) -> Home:
 
 
 def catalog_stages(events: int = 100_000, *, primitives: int = 2000, seed: int = 0) -> pl.DataFrame:
-    """Events of 2 to 8 distinct primitives drawn by Zipf's law, with random weights that total 1."""
+    """A simulated catalog: events of 2 to 8 distinct primitives drawn by Zipf's law, with weights that total 1.
+
+    Args:
+        events: How many events there are.
+        primitives: How many primitives they draw from.
+        seed: The same seed gives the same catalog.
+
+    Returns:
+        `event`, `importance`, `primitive`, `weight` and `position`, for `topk.Catalog.build`.
+    """
     rng = np.random.default_rng(seed)
     drawn = pl.DataFrame({"primitive": _zipf(rng, primitives, (events, 20))})
     distinct = pl.col("primitive").arr.to_list().list.unique(maintain_order=True)
@@ -109,7 +128,18 @@ def catalog_stages(events: int = 100_000, *, primitives: int = 2000, seed: int =
 
 
 def stream(stages: pl.DataFrame, seconds: int, *, rate: float = 1.4, entities: int = 10, seed: int = 0) -> pl.DataFrame:
-    """`rate` reads a second in all, timed 1 to `seconds`: entities act out random events, with 20% stray reads."""
+    """Simulated reads of entities that act out random events. One read in five is a stray.
+
+    Args:
+        stages: The events to act out, as `catalog_stages` gives them.
+        seconds: The length of the stream. Its times are the integers from 1 to this.
+        rate: The reads in a second, of all entities together.
+        entities: How many entities there are.
+        seed: The same seed gives the same reads.
+
+    Returns:
+        `time`, `entity`, `primitive` and `confidence`, for `topk.rank`.
+    """
     draw = random.Random(seed)
     events = stages.group_by("event", maintain_order=True).agg("primitive")["primitive"]
     ahead: list[list[object]] = [[] for _ in range(entities)]

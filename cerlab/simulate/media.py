@@ -15,7 +15,15 @@ _BRANDS = ("Brand A", "Brand B", "Brand C")
 
 
 def junction(seed: int = 3, minutes: int = 5) -> dict[str, pl.DataFrame]:
-    """`lights` and `plates`. The camera reads a plate up to three times as it crosses; `planted` tells who jumped."""
+    """A simulated junction, whose camera reads a plate up to three times as it crosses.
+
+    Args:
+        seed: The same seed gives the same tracks.
+        minutes: How many cycles of the lights to give, each a minute long.
+
+    Returns:
+        The tracks `lights` and `plates`, and in `planted` the light at which each plate crossed.
+    """
     random = Random(seed)
     lights, crossings, clock = [], [], 0
     for cycle in range(minutes):
@@ -43,7 +51,14 @@ def junction(seed: int = 3, minutes: int = 5) -> dict[str, pl.DataFrame]:
 
 
 def broadcast(seed: int = 3) -> dict[str, pl.DataFrame]:
-    """`captions` that name a place, `logos`, and the names heard in `speech`. Some are never spoken."""
+    """A simulated news broadcast, in which some of the names that are shown are never spoken.
+
+    Args:
+        seed: The same seed gives the same tracks.
+
+    Returns:
+        The tracks `captions`, `logos` and `speech`, each with `start`, `end` and `text`.
+    """
     random = Random(seed)
     captions, logos, speech = [], [], []
     for story, place in enumerate(_PLACES):
@@ -55,7 +70,7 @@ def broadcast(seed: int = 3) -> dict[str, pl.DataFrame]:
             brand, shown = _BRANDS[story // 2 % 3], start + 17
             logos.append((shown, shown + 9, brand))
             if story != 4:
-                heard = shown + (4, 13)[story == 2]
+                heard = shown + (13 if story == 2 else 4)
                 speech.append((heard, heard + 0.9, brand))
     tracks = {"captions": captions, "logos": logos, "speech": speech}
     return {name: _track(rows, ["start", "end", "text"], _EVENING) for name, rows in tracks.items()}

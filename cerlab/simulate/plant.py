@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cerlab.core.columns import Frame, to_frame
+from cerlab.core.columns import ANYTHING, Column, Frame, Times, check
+from cerlab.core.intervals import covering
 
 RECORDS, STEP, START = 79_306, timedelta(seconds=30), datetime(2024, 3, 1, tzinfo=UTC)
 # Each sensor's noise as a share of its reading, and the decimals that it reports.
@@ -67,7 +68,12 @@ class Plant(NamedTuple):
 
 
 def simulate(records: int = RECORDS, seed: int = 0) -> Plant:
-    """The first `records` rows of the script; the seed varies noise, timing and strength."""
+    """A simulated plant's readings, and what was planted in them.
+
+    Args:
+        records: How many rows to give, 30 s apart. The default covers the whole script of 27 days.
+        seed: Varies noise, timing and strength.
+    """
     random, per_day = np.random.default_rng(seed), timedelta(days=1) / STEP
     days = np.arange(records) / per_day
     daily = np.sin(2 * np.pi * (days - 0.33)) + 0.35 * np.sin(4 * np.pi * (days - 0.25))
@@ -116,11 +122,23 @@ def score(episodes: Frame, planted: Frame) -> pl.DataFrame:
     """For each kind of planted event, how many were found and how soon, and how many episodes match none.
 
     An episode finds an event of its kind and barrier if it is detected between that event's start and end.
+
+    Args:
+        episodes: `kind`, `barrier` and `detected`, as `Ontology.episodes` gives them.
+        planted: `kind`, `barrier`, `start`, `end` and `is_event`, as in the `planted` of `simulate`.
+
+    Returns:
+        A row for each `kind`: the counts `planted`, `episodes` and `found`, the shares `precision` and `recall`, and
+        the `median_delay` from an event's start to its detection.
     """
-    events = to_frame(planted, "planted", ["kind", "barrier", "start", "end", "is_event"]).filter("is_event")
-    found = to_frame(episodes, "episodes", ["kind", "barrier", "detected"]).select("kind", "barrier", "detected")
-    hits = events.join(found, on=["kind", "barrier"]).filter(pl.col("detected").is_between("start", "end"))
-    firsts = hits.group_by("kind", "barrier", "start").agg(delay=(pl.col("detected") - pl.col("start")).min())
+    keys = {"kind": ANYTHING, "barrier": ANYTHING}
+    events = check(planted, "planted", **keys, start=Times(), end=Times(), is_event=Column(nullable=True))
+    events = events.filter("is_event")
+    found = check(episodes, "episodes", **keys, detected=Times(nullable=True)).select(*keys, time="detected")
+    found = found.drop_nulls("time")
+    hits = found.with_columns(event=covering(found, events, list(keys), ends=True)).drop_nulls("event")
+    hits = hits.with_columns(delay=pl.col("time") - events["start"].gather(hits["event"]))
+    firsts = hits.group_by("kind", "event").agg(pl.col("delay").min())
     table = (
         events.group_by("kind").len("planted")
         .join(found.group_by("kind").len("episodes"), on="kind", how="left")
