@@ -25,6 +25,7 @@ SLOW_TESTS = [
     "tests/fleet/test_real_drives.py",
     "tests/weather/test_real_files.py::test_every_field",
 ]
+FAST_SEEDS = 5  # Of a test that is repeated for many seeds, --fast runs the first few.
 SERVERS = {"two_workers", "postgres_server"}
 
 
@@ -45,4 +46,5 @@ def is_slow(item):
     # The `url` fixture asks for PostgreSQL only once it runs, so its parameter tells.
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
     uses_server = SERVERS.intersection(item.fixturenames) or parameters.get("url") == "postgres"
-    return uses_server or any(fnmatchcase(item.nodeid, f"{start}*") for start in SLOW_TESTS)
+    is_repeat = isinstance(parameters.get("seed"), int) and parameters["seed"] >= FAST_SEEDS
+    return uses_server or is_repeat or any(fnmatchcase(item.nodeid, f"{start}*") for start in SLOW_TESTS)
