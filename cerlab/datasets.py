@@ -13,6 +13,7 @@ from typing import Any
 import polars as pl
 
 from cerlab.core.errors import CerlabError, DataError, did_you_mean
+from cerlab.core.files import read_text, to_path
 from cerlab.workspace import ROOT
 
 LIST = ROOT / "datasets" / "public.toml"
@@ -33,19 +34,40 @@ def available() -> pl.DataFrame:
 
 
 def credit(name: str) -> str:
-    """The line to put under a figure made from the data set."""
+    """The line to put under a figure made from a data set, with its makers and its license.
+
+    Args:
+        name: A `name` that `available()` lists.
+    """
     entry = _entry(name)
     return f"Data: {entry['credit']}. License: {entry['license']}."
 
 
 def fetch(name: str) -> Path | list[Path]:
-    """The data set's file, or its files, downloaded once and checked. Every reader takes either."""
+    """Downloads a data set, unless it is on disk, and checks it against its published checksum.
+
+    Args:
+        name: A `name` that `available()` lists.
+
+    Returns:
+        The path of its file, or a list if it has several. Every reader takes either.
+
+    Raises:
+        UnavailableError: It cannot be downloaded, or the copy on disk is not the published one.
+    """
     paths = [_fetch_file(name, **file) for file in _entry(name)["files"]]
     return paths[0] if len(paths) == 1 else paths
 
 
 def local(relative: str) -> Path:
-    """A file or folder that the user has put in the data folder, for data that cerlab may not fetch."""
+    """The path of data that cerlab may not fetch, and that you have put in the data folder yourself.
+
+    Args:
+        relative: The file's or folder's path within the folder that `CERLAB_DATA` names.
+
+    Raises:
+        UnavailableError: It is not there.
+    """
     if not (folder() / relative).exists():
         raise UnavailableError(f"{relative} is not in the data folder. Set CERLAB_DATA to the folder that holds it.")
     return folder() / relative
@@ -55,11 +77,11 @@ def folder() -> Path:
     """Where the files are kept."""
     import pooch
 
-    return Path(os.environ.get("CERLAB_DATA") or pooch.os_cache("cerlab")).expanduser()
+    return to_path(os.environ.get("CERLAB_DATA") or pooch.os_cache("cerlab"))
 
 
 def _entries() -> dict[str, dict[str, Any]]:
-    return tomllib.loads(LIST.read_text(encoding="utf-8"))
+    return tomllib.loads(read_text(LIST))
 
 
 def _entry(name: str) -> dict[str, Any]:

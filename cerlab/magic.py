@@ -9,6 +9,8 @@ from cerlab.core.errors import CerlabError, DataError
 
 
 def register(shell: Any) -> None:
+    """Adds `%%rules` to an IPython `shell`."""
+
     def rules(line: str, cell: str) -> Rules:
         """Read the cell as rules: %%rules [NAME] [predicates=DICT]
 

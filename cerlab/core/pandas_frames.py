@@ -53,7 +53,9 @@ def _categories(column: "pd.Series") -> pl.Series:
 
 def _objects(column: "pd.Series") -> pl.Series:
     """Text, dates, lists and whatever else pandas keeps as Python objects."""
-    cells = np.where(column.isna(), None, column.to_numpy(object)).tolist()
+    objects = column.to_numpy(object, copy=True)
+    objects[column.isna().to_numpy()] = None
+    cells = objects.tolist()
     types = set(map(type, cells)) - {type(None)}
     if not types:
         return pl.Series(cells, dtype=pl.String)

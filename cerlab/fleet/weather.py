@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,10 +10,10 @@ import xarray as xr
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-from cerlab.core.columns import Frame, to_frame
+from cerlab.core.columns import Frame, Numbers, Times, check, to_frame
 from cerlab.core.compiled import kernel
 from cerlab.core.errors import DataError
-from cerlab.core.time import Duration, to_micros
+from cerlab.core.time import Clock, Duration, to_micros
 from cerlab.fleet.weather_grid import Indices, nearest_points
 from cerlab.fleet.weather_roles import FROZEN, PRECIPITATION, TEMPERATURE, Source, sources
 from cerlab.readers.weather.fields import Floats, Grid, with_positions
@@ -23,16 +24,26 @@ Micros = NDArray[np.int64]
 def add_weather(fixes: Frame, weather: xr.Dataset, *, within: Duration = "3h") -> pl.DataFrame:
     """The fixes, in their order, with the `temperature_c` and `frozen_precipitation` nearest in place and time.
 
-    Both are null off the grid, and where no field is valid `within` that long of the fix. Times without a zone are UTC.
-    `weather` comes from `read_weather`, or is any dataset with latitudes, longitudes and times.
+    Args:
+        fixes: A frame with `time` as timestamps or dates, and `lat` and `lon` in degrees. Times without a zone are UTC.
+        weather: What `read_weather` gives, or any xarray dataset with latitudes, longitudes and times.
+        within: How far in time a field may be from a fix, as a timedelta or text such as "90m".
+
+    Returns:
+        The fixes with `temperature_c` in degrees Celsius and `frozen_precipitation` as a Boolean. Both are null off the
+        grid, and where no field is valid within that time.
     """
-    frame = to_frame(fixes, "fixes", ["time", "lat", "lon"])
+    degrees = Numbers(nullable=True, finite=False)
+    frame = to_frame(fixes, "fixes")
+    positions = check(frame, "fixes", time=Times(nullable=True), lat=degrees, lon=degrees)
     if isinstance(weather, xr.DataArray) and weather.name is not None:
         weather = weather.to_dataset()
     if not isinstance(weather, xr.Dataset):
         raise DataError(f"weather must be an xarray Dataset, as read_weather gives, not {type(weather).__name__}.")
-    weather, lookup = with_positions(weather), _Lookup(frame, to_micros(within, "within"))
-    thermometers, kinds = sources(weather, TEMPERATURE), [sources(weather, role) for role in FROZEN]
+    weather = with_positions(weather)
+    lookup = _Lookup(positions, to_micros(within, "within"))
+    thermometers = sources(weather, TEMPERATURE)
+    kinds = [sources(weather, role) for role in FROZEN]
     if not thermometers and not any(kinds):
         raise DataError(
             "The weather has neither a temperature near the ground (such as t2m) nor a kind of frozen precipitation "
@@ -42,13 +53,23 @@ def add_weather(fixes: Frame, weather: xr.Dataset, *, within: Duration = "3h") -
     temperature = lookup.first_known(thermometers)
     # fmax is "or" over ones and zeros, and NaN only where no kind is known.
     frozen = reduce(np.fmax, (lookup.first_known(kind) for kind in kinds if kind), np.full(len(frame), np.nan))
-    if (open_question := np.isnan(frozen) & ~np.isnan(temperature)).any():
+    open_question = np.isnan(frozen) & ~np.isnan(temperature)
+    if open_question.any():
         falling = lookup.first_known(sources(weather, PRECIPITATION), open_question)
-        frozen = np.where(open_question, falling * (temperature < 0.001), frozen)
+        is_thawing = (temperature >= 0.001) & ~np.isnan(falling)
+        frozen = np.where(open_question, np.where(is_thawing, 0, falling), frozen)
     return frame.with_columns(
         temperature_c=pl.Series(temperature, nan_to_null=True),
         frozen_precipitation=pl.Series(frozen, nan_to_null=True) > 0,
     )
+
+
+class _Job(NamedTuple):
+    """One field to read: its position among the source's times, the rows of its fixes, and their grid points."""
+
+    slot: int
+    rows: Indices
+    cells: Indices
 
 
 class _Lookup:
@@ -57,14 +78,15 @@ class _Lookup:
     def __init__(self, fixes: pl.DataFrame, within: int) -> None:
         if within < 0:
             raise DataError("within cannot be negative.")
-        if len(fixes) and not isinstance(fixes.schema["time"], pl.Datetime):
-            raise DataError(f"Weather needs fixes whose time is a timestamp, not {fixes.schema['time']}.")
-        for name in ("lat", "lon"):
-            if len(fixes) and not (fixes.schema[name].is_numeric() or fixes.schema[name] == pl.Null):
-                raise DataError(f"The fixes' {name} must be degrees as numbers, not {fixes.schema[name]}.")
-        time = fixes["time"].dt.epoch("us") if len(fixes) else pl.Series(dtype=pl.Int64)
-        self._time = time.fill_null(-(2**62)).to_numpy()
-        self._lat, self._lon = (fixes[name].cast(pl.Float64).to_numpy() for name in ("lat", "lon"))
+        times = fixes["time"]
+        if not times.count():
+            micros = pl.repeat(None, len(times), dtype=pl.Int64, eager=True)
+        elif Clock.of(times, "fixes: time").kind == "timestamp":
+            micros = times.dt.epoch("us")
+        else:
+            raise DataError(f"Weather needs fixes whose time is a timestamp, not {times.dtype}.")
+        self._time = micros.fill_null(-(2**62)).to_numpy()
+        self._lat, self._lon = fixes["lat"].to_numpy(), fixes["lon"].to_numpy()
         self._within = min(within, 2**61)
         self._points: list[tuple[Grid, Indices]] = []
         self._groups: dict[tuple[int, bytes], list[tuple[Indices, Indices]]] = {}
@@ -79,29 +101,34 @@ class _Lookup:
     def _fill(self, values: Floats, source: Source, wanted: NDArray[np.bool_]) -> None:
         points, slots = self._points_on(source.grid), np.arange(len(source.times))
 
-        def read(slot: int, rows: Indices, cells: Indices) -> bool:
-            if (field := source.field(slot)) is not None:
-                values[rows] = source.meaning(field[cells])
+        def read(job: _Job) -> bool:
+            field = source.field(job.slot)
+            if field is not None:
+                values[job.rows] = source.meaning(field[job.cells])
             return field is not None
 
         # A variable is blank at the times that only other variables have. Those fixes go on to the next nearest time.
         while len(slots) and wanted.any():
             groups = self._by_time(points, source.times[slots], wanted)
-            jobs = [(slot, *group) for slot, group in zip(slots, groups, strict=True) if len(group[0])]
+            jobs = [
+                _Job(slot, rows, cells) for slot, (rows, cells) in zip(slots.tolist(), groups, strict=True) if len(rows)
+            ]
             with ThreadPoolExecutor(min(pl.thread_pool_size(), 8)) as pool:
-                done = pool.map(lambda job: read(*job), jobs)
+                done = pool.map(read, jobs)
                 bar = tqdm(done, f"Looking up {source.name}", len(jobs), unit="field", delay=2, leave=False)
                 blank = [job for job, has_values in zip(jobs, bar, strict=True) if not has_values]
-            slots, wanted = np.setdiff1d(slots, [job[0] for job in blank]).astype(int), np.zeros_like(wanted)
-            for _, rows, _ in blank:
-                wanted[rows] = True
+            slots = np.setdiff1d(slots, [job.slot for job in blank]).astype(int)
+            wanted = np.zeros_like(wanted)
+            for job in blank:
+                wanted[job.rows] = True
 
     def _points_on(self, grid: Grid) -> Indices:
         for known, points in self._points:
             if known.matches(grid):
                 return points
-        self._points.append((grid, nearest_points(grid, self._lat, self._lon)))
-        return self._points[-1][1]
+        points = nearest_points(grid, self._lat, self._lon)
+        self._points.append((grid, points))
+        return points
 
     def _by_time(self, points: Indices, times: Micros, wanted: NDArray[np.bool_]) -> list[tuple[Indices, Indices]]:
         """For each time, the rows of the wanted fixes that are nearest to it, and their grid points."""

@@ -48,9 +48,17 @@ _SCALES = {"k": (273.15, 1), "c": (0, 1), "f": (32, 5 / 9)}
 _COLDEST_C, _HOTTEST_C = -110, 90
 
 
+class _Rank(NamedTuple):
+    """The lowest is the best. `name` is a position among the role's names."""
+
+    name: int
+    is_ground: bool
+    is_statistic: bool
+
+
 def sources(weather: xr.Dataset, role: Role) -> list["Source"]:
     """The variables that answer the role's question, best first: by name, then air before ground, now before a mean."""
-    ranked: dict[tuple[int, bool, bool], list[xr.DataArray]] = {}
+    ranked: dict[_Rank, list[xr.DataArray]] = {}
     for name in weather.data_vars:
         attrs = weather.variables[name].attrs
         known_as = (name, attrs.get("GRIB_cfVarName"), attrs.get("source_name"), attrs.get("standard_name"))
@@ -58,14 +66,15 @@ def sources(weather: xr.Dataset, role: Role) -> list["Source"]:
         statistic, is_ground = attrs.get("GRIB_stepType", "instant"), attrs.get("GRIB_typeOfLevel") == "surface"
         is_extreme = statistic in ("min", "max") or re.search("m(in|ax)imum", str(attrs.get("cell_methods")))
         if ranks and not is_extreme and not is_aloft(weather[name]):
-            ranked.setdefault((min(ranks), is_ground, statistic != "instant"), []).append(weather[name])
-    if ranked and len(rivals := ranked[min(ranked)]) > 1:
+            ranked.setdefault(_Rank(min(ranks), is_ground, statistic != "instant"), []).append(weather[name])
+    rivals = ranked[min(ranked)] if ranked else []
+    if len(rivals) > 1:
         names = [rival.name for rival in rivals]
         raise DataError(
             f"The weather gives the {role.what} more than once: {', '.join(map(str, names))}. "
             f"Keep one, as in weather.drop_vars({names[1:]})."
         )
-    found = [Source(variables[0], role, role.names[rank[0]]) for rank, variables in sorted(ranked.items())]
+    found = [Source(variables[0], role, role.names[rank.name]) for rank, variables in sorted(ranked.items())]
     # The ground is warmer or colder than the air, so one column never mixes thermometers.
     return found[:1] if role is TEMPERATURE else found
 
@@ -101,14 +110,16 @@ class Source:
         """The flattened field at `times[position]`, or None if it is blank."""
         for slot in self._choices[position]:
             values = self._decode(slot)
-            if np.isnan(lowest := np.fmin.reduce(values)):
+            lowest = np.fmin.reduce(values)
+            if np.isnan(lowest):
                 continue
             if self._role is TEMPERATURE:
                 self._check_temperatures(lowest, np.fmax.reduce(values))
             # A total since the start of a run says nothing about now: take away what had fallen by the field before.
-            earlier = (choice[0] for choice in reversed(self._choices[:position]))
-            if not np.isnat(slot.since) and (before := next((e for e in earlier if e.since == slot.since), None)):
-                return values - self._decode(before)
+            if not np.isnat(slot.since):
+                for before, *_ in reversed(self._choices[:position]):
+                    if before.since == slot.since:
+                        return values - self._decode(before)
             return values
         return None
 

@@ -1,11 +1,12 @@
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
+import pandas as pd
 import polars as pl
 import pytest
 
 from cerlab.core.errors import CerlabWarning, DataError
-from cerlab.readers import read_table
+from cerlab.readers import read_gps, read_table
 
 LOCAL = datetime(2024, 3, 15, 14, 5)
 INSTANT = LOCAL.replace(tzinfo=UTC)
@@ -166,3 +167,40 @@ def test_one_day_with_a_two_digit_year(saved):
 
 def test_a_duration_is_no_clock(saved):
     assert times(saved, "2024-03-15;00:05:00", header="date;duration") == [datetime(2024, 3, 15)]
+
+
+def test_decimal_numbers_stay_decimal_times(saved):
+    assert times(saved, "0.04", "1", "12.5") == [0.04, 1.0, 12.5]
+    assert times(saved, "0,5;a", "1,25;b", header="time;who") == [0.5, 1.25]
+    assert times(saved, "45366.5", time_unit="tick") == [45366.5]
+    narrow = pl.DataFrame({"time": [100.1]}, {"time": pl.Float32})
+    assert read_table(narrow)["time"].to_list() == [100.1]
+    with pytest.warns(CerlabWarning, match="no readable time"):
+        assert read_table(pl.DataFrame({"time": [0.5, 1.5, 2.5, float("inf"), float("nan")]})).height == 3
+
+
+@pytest.mark.parametrize(
+    ("header", "cell"), [("date", "15.03"), ("time", "08.30"), ("time", "081530.25"), ("time", "20240315.5")]
+)
+def test_decimals_that_may_be_dates_or_clock_times_need_a_hint(saved, header, cell):
+    with pytest.raises(DataError, match="time_unit='tick'"):
+        times(saved, cell, header=header)
+
+
+@pytest.mark.parametrize(("start", "end"), [(1, 2.5), (0.5, 2)])
+def test_one_decimal_edge_makes_both_decimal(saved, start, end):
+    table = read_table(saved(f"start,end,who\n{start},{end},a\n"))
+    assert table.select("time", "start", "end").rows() == [(start, start, end)]
+    assert table.select("time", "start", "end").dtypes == [pl.Float64] * 3
+
+
+def test_durations_stay_durations_unless_they_have_an_origin():
+    start, end = [timedelta(seconds=-1.5), timedelta(days=2)], [timedelta(seconds=4), None]
+    track = pl.DataFrame({"start": start, "end": end, "who": "a"}).cast({"start": pl.Duration("ms")})
+    table = read_table(track)
+    assert (table["time"].to_list(), table["start"].to_list(), table["end"].to_list()) == (start, start, end)
+    dated = read_table(track, origin=LOCAL)
+    assert dated.select("start", "end").rows() == [(LOCAL + start[0], LOCAL + end[0]), (LOCAL + start[1], None)]
+    assert read_table(pd.DataFrame({"level": [1, 2]}, index=start))["time"].to_list() == start
+    with pytest.raises(DataError, match="origin="):
+        read_gps(pl.DataFrame({"time": start, "lat": 50.5, "lon": 7.5}))

@@ -118,7 +118,7 @@ def test_missing_values_and_no_rows():
     [
         ({"fixes": fixes((51, 5)).drop("lon")}, "no column 'lon'"),
         ({"fixes": fixes((51, 5)).with_columns(time=5)}, "timestamp"),
-        ({"fixes": fixes((51, 5)).with_columns(lat=pl.lit("51N"))}, "lat must be degrees"),
+        ({"fixes": fixes((51, 5)).with_columns(lat=pl.lit("51N"))}, "lat must be a number"),
         ({"weather": "gfs.grib2"}, "read_weather"),
         ({"weather": dataset(t2m=(1, "C")).drop_vars("time")}, "no coordinate with dates"),
         ({"weather": dataset(t2m=(1, "C")).drop_vars("lat")}, "no grid"),

@@ -30,7 +30,8 @@ def identifiers(sheet: Sheet, name: str) -> pl.Series:
     column = sheet.frame[name]
     column = column.fill_nan(None) if column.dtype.is_float() else column
     distinct = as_text(column.unique()).drop_nulls()
-    if len(rounded := distinct.filter(distinct.str.contains(r"^\d[.,]\d+E\+\d+$"))):
+    rounded = distinct.filter(distinct.str.contains(r"^\d[.,]\d+E\+\d+$"))
+    if len(rounded):
         raise sheet.error(f"a spreadsheet has rounded the ids in {name!r}, such as {rounded[0]}. Export them as text.")
     if distinct.str.contains(_FLOAT_ID).all():
         return text_of(column).str.replace(r"\.0+$", "")
@@ -63,7 +64,8 @@ def set_aside_total(sheet: Sheet) -> None:
         for name in filter(lambda name: holds_numbers(sheet, name), sheet.columns):
             values = text_of(sheet.frame[name]).str.replace(",", ".").cast(pl.Float64, strict=False)
             if values[-1] and math.isclose(values[-1], values[:-1].sum(), rel_tol=1e-6):
-                return sheet.set_aside(sheet.frame[ROW] == sheet.frame[ROW][-1], "the sum of the rows above")
+                sheet.set_aside(sheet.frame[ROW] == sheet.frame[ROW][-1], "the sum of the rows above")
+                return
 
 
 def type_columns(sheet: Sheet, done: list[str], measurements: bool = True) -> None:
@@ -75,11 +77,14 @@ def type_columns(sheet: Sheet, done: list[str], measurements: bool = True) -> No
         if name in as_written:
             typed.append(as_text(column))
         elif name not in done and column.dtype == pl.String:
-            typed.append(_typed(sheet, name, text := text_of(column), measurements))
-            gaps += typed[-1].null_count() - text.null_count()
+            text = text_of(column)
+            values = _typed(sheet, name, text, measurements)
+            typed.append(values)
+            gaps += values.null_count() - text.null_count()
         elif name not in done and column.dtype.is_numeric():
             typed.append(_without_missing(sheet, column))
-        if name not in done and (unit := bracketed(name)):
+        unit = bracketed(name)
+        if unit and name not in done:
             sheet.units.setdefault(name, unit)
     sheet.frame = sheet.frame.with_columns(typed)
     if gaps:
@@ -123,7 +128,8 @@ def _parse(sheet: Sheet, name: str, text: pl.Series) -> tuple[pl.Series, pl.Seri
     text = text.set(_is_missing(sheet, text), None) if len(text) else text
     if text.cast(pl.Float64, strict=False).null_count() > text.null_count():
         text = _plain(sheet, name, text)
-    if (mark := _decimal_mark(sheet, name, text)) == ",":
+    mark = _decimal_mark(sheet, name, text)
+    if mark == ",":
         sheet.decisions["decimal mark"] = "comma"
     digits = text.str.replace_all("," if mark == "." else ".", "", literal=True).str.replace(",", ".", literal=True)
     readable = text.str.contains(_STYLES[mark]).fill_null(False)
@@ -147,12 +153,15 @@ def _votes(text: pl.Series) -> str | None:
     """The decimal mark of most cells that can be read in one way only."""
     point, comma = (text.str.contains(style) for style in _STYLES.values())
     points, commas = (point & ~comma).sum(), (comma & ~point).sum()
-    return None if not points and not commas else "." if points >= commas else ","
+    if not points and not commas:
+        return None
+    return "." if points >= commas else ","
 
 
 def _decimal_mark(sheet: Sheet, name: str, text: pl.Series) -> str:
     """The column's own evidence comes first, as some loggers mix both marks; then the hint; then the other columns."""
-    if mark := _votes(text.head(1000)) or _votes(text) or sheet.hints.decimal:
+    mark = _votes(text.head(1000)) or _votes(text) or sheet.hints.decimal
+    if mark:
         sheet.marks.add(mark)
         return mark
     doubtful = text.str.contains(r"^[+-]?\d{1,3}[.,]\d{3}$")

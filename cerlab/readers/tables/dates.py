@@ -25,7 +25,8 @@ class DayOrderError(DataError):
 def parse_dates(sheet: Sheet, text: pl.Series) -> tuple[pl.Series, pl.Series | None]:
     """Clock readings (null where unreadable), and their offsets from UTC in minutes if any cell has one."""
     written = sheet.hints.time_format
-    for form in [written] if written else _ISO if text.head(100).str.contains(r"^\d{4}-").any() else []:
+    iso_forms = _ISO if text.head(100).str.contains(r"^\d{4}-").any() else []
+    for form in [written] if written else iso_forms:
         if written or text.head(100).str.to_datetime(form, strict=False).count() == text.head(100).count():
             times = text.str.to_datetime(form, strict=False, time_unit="us", cache=False)
             if written or times.count() == text.count():
@@ -36,7 +37,9 @@ def parse_dates(sheet: Sheet, text: pl.Series) -> tuple[pl.Series, pl.Series | N
     parts = text.str.replace(r" ::$|:(Z|[+-].*|)$", "$1").str.extract_groups(STAMP).struct.unnest()
     number = {name: pl.col(name).cast(pl.Int32, strict=False) for name in ("h", "m", "s", "oh", "om")}
     half = pl.col("half").str.head(1).str.to_lowercase()
-    hour = pl.when(half.is_null()).then(number["h"]).otherwise(number["h"] % 12 + 12 * (half == "p")).fill_null(0)
+    hour_of_half = number["h"] % 12
+    hour = pl.when(half.is_null()).then(number["h"]).when(half == "p").then(hour_of_half + 12).otherwise(hour_of_half)
+    hour = hour.fill_null(0)
     minute, second = number["m"].fill_null(0), number["s"].fill_null(0)
     micros = pl.col("f").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
     clock = pl.duration(hours=hour, minutes=minute, seconds=second, microseconds=micros)
@@ -70,9 +73,10 @@ def _dates(sheet: Sheet, parts: pl.DataFrame, text: pl.Series) -> pl.Series:
                 f"the dates disagree: {sheet.example(text, only_dmy)} has the day first, "
                 f"{sheet.example(text, only_mdy)} the month. Correct them, or give day_first= to set the others aside."
             )
+        differ = undecided & (dmy != mdy)
         if only_dmy.any() or only_mdy.any():
             day_first = sheet.day_first = only_dmy.any()
-        elif (differ := undecided & (dmy != mdy)).any():
+        elif differ.any():
             raise DayOrderError(
                 f"{sheet.name}: no date tells whether the day or the month comes first, as in "
                 f"{sheet.example(text, differ)}. Give day_first=True or day_first=False."

@@ -114,7 +114,8 @@ def _read_regular(
                 return None
         if any(column.count() for column in frame[:, len(names) :]):
             return None
-        sheet.marks |= {"."} if pl.Float64 in schema.values() else set()
+        if pl.Float64 in schema.values():
+            sheet.marks.add(".")
         frame = frame[:, : len(names)]
         frame.columns = names
         return frame.with_row_index(ROW, skip + 1)
@@ -125,6 +126,9 @@ def _is_plain_decimal(sheet: Sheet, name: str, at: int, body: Rows) -> bool:
     """Whether the column can be parsed while it is read, as nothing depends on how its cells are written."""
     cells = [row[at] for row in body if at < len(row) and row[at]]
     as_text = [*sheet.hints.text, *(sheet.hints.columns.get(role) or "" for role in ("vehicle", "tag", "reader"))]
+    is_time = name == sheet.hints.time or rank(name, "time")
+    if is_time and (sheet.hints.time_format or any(re.match(r"0\d", cell) for cell in cells)):
+        return False  # 08.30 may be a clock time.
     return (
         not (is_id(name) or rank(name, "vehicle") or name.casefold() in map(str.casefold, as_text))
         and all(re.fullmatch(r"-?[0-9]+(?:\.[0-9]+)?", cell) for cell in cells)
@@ -137,23 +141,26 @@ def _read_irregular(sheet: Sheet, data: bytes, separator: str, names: list[str],
     lines = itertools.chain(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="\n"), ["", "end"])
     rows = enumerate(itertools.islice(_split(lines, separator), skip, None), skip + 1)
     schema = {ROW: pl.UInt32} | dict.fromkeys(names, pl.String)
-    parts, long, short, last = [pl.DataFrame(schema=schema)], {}, [], (0, ["end"])
+    parts, long, short = [pl.DataFrame(schema=schema)], {}, []
+    last_number, last_row = 0, ["end"]
     while batch := list(itertools.islice(rows, 50_000)):
-        kept, last = [], batch[-1]
+        kept = []
+        last_number, last_row = batch[-1]
         for number, row in batch:
             if len(row) > len(names) and extent(row) > len(names):
                 long[number] = " | ".join(row)
             elif any(row) and not row[0].startswith("```"):
                 if filled(row) > 1 and len(row) < len(names):
                     short.append(number)
-                kept.append([number, *row[: len(names)], *[None] * (len(names) - len(row))])
+                padding = [None] * (len(names) - len(row))
+                kept.append([number, *row[: len(names)], *padding])
         parts.append(pl.DataFrame(kept, schema=schema, orient="row"))
-    if last[1] != ["end"]:
-        raise csv.Error(f"row {last[0]}")
+    if last_row != ["end"]:
+        raise csv.Error(f"row {last_number}")
     sheet.record(list(long), list(long.values()), "more cells than the table has columns")
     if short:
         sheet.say(f"{len(short):,} row(s) have too few cells and were filled from the left (first in row {short[0]}).")
     frame = pl.concat(parts, rechunk=True)
     return pl.DataFrame(
-        column.replace("", None) if column.name != ROW else column for column in frame.filter(frame[ROW] != last[0])
+        column.replace("", None) if column.name != ROW else column for column in frame.filter(frame[ROW] != last_number)
     )

@@ -1,94 +1,101 @@
 """From what the user names to sheets of cells. A file's content tells its format, never its extension."""
 
-import glob
-import os
 import re
 import zipfile
 from pathlib import Path
 
 import polars as pl
 
-from cerlab.core.errors import DataError, LimitError, did_you_mean
+from cerlab.core.errors import LimitError, did_you_mean
+from cerlab.core.files import FileKind, find_files, read_head
 from cerlab.readers.tables.delimited import HEAD, read_delimited
+from cerlab.readers.tables.hints import Hints
 from cerlab.readers.tables.layout import column_names, find_layout, without_blank_rows
 from cerlab.readers.tables.records import read_gpx, read_json, read_nmea
-from cerlab.readers.tables.sheet import MAX_CELLS, MAX_COLUMNS, ROW, Hints, Sheet
+from cerlab.readers.tables.sheet import MAX_CELLS, MAX_COLUMNS, ROW, Sheet
 
 MAX_BYTES = 3_000_000_000  # of one load
 MAX_PARSED_BYTES = 200_000_000  # of a JSON, GPX or NMEA file, which takes many times its size in memory
 MAX_WORKBOOK_CELLS = 30_000_000
 MAX_WORKBOOK_BYTES = 1_000_000_000
 
-_OTHER_KINDS = {
-    rb"GRIB|CDF[\x01\x02\x05]|\x89HDF": "a weather file, which read_weather reads",
-    rb"\x1f\x8b|BZh\d1|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd": "compressed; unpack it first",
-    rb"%PDF|\x89PNG|\xff\xd8\xff|GIF8": "a picture or a PDF",
-    rb"version https://git-lfs": "a Git LFS pointer; fetch the file that it stands for",
+_WEATHER = "a weather file, which read_weather reads"
+_NO_TABLES = {
+    FileKind.GRIB: _WEATHER,
+    FileKind.CLASSIC_NETCDF: _WEATHER,
+    FileKind.HDF5: _WEATHER,
+    FileKind.COMPRESSED: "compressed; unpack it first",
+    FileKind.PICTURE: "a picture or a PDF",
+    FileKind.LFS_POINTER: "a Git LFS pointer; fetch the file that it stands for",
 }
 
 
 def paths_of(source: object) -> list[Path]:
-    """The files that a path, a pattern or a list of them names, each once."""
-    paths: dict[Path, Path] = {}
-    for item in source if isinstance(source, list | tuple) else [source]:
-        if not isinstance(item, str | os.PathLike):
-            raise DataError(f"Expected a path, a pattern, a list of them or a frame, not {type(item).__name__}.")
-        path = Path(item).expanduser()
-        matches = [path] if path.is_file() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        if path.is_dir():
-            raise DataError(f"{item} is a folder. Name its files with a pattern, such as '{path / '*.csv'}'.")
-        if not any(match.is_file() for match in matches):
-            beside = [file.name for file in path.parent.glob("*")]
-            raise DataError(f"There is no file {item}.{did_you_mean(path.name, beside).partition(' Known')[0]}")
-        paths |= {match.resolve(): match for match in matches if match.is_file()}
-    if not paths:
-        raise DataError("The list of files is empty.")
-    name = f"{next(iter(paths.values()))}{' and the other files' if len(paths) > 1 else ''}"
+    """The files that a path, a pattern or a list of them names, if they are few enough bytes for one load."""
+    paths = find_files(source)
+    name = f"{paths[0]} and the other files" if len(paths) > 1 else str(paths[0])
     Sheet(name, "", Hints()).limit(sum(path.stat().st_size for path in paths), MAX_BYTES, "bytes in one load")
-    return list(paths.values())
+    return paths
 
 
 def read_file(sheet: Sheet, path: Path, places: bool) -> None:
     """Fill the sheet with the file's cells. Of a GPX file, `places` takes the waypoints."""
-    with path.open("rb") as file:
-        head = file.read(HEAD)
-    for magic, kind in _OTHER_KINDS.items():
-        if re.match(magic, head):
-            raise sheet.error(f"this is no table: it is {kind}.")
-    if head.startswith(b"PAR1"):
-        return _read_parquet(sheet, path)
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _read_workbook(sheet, path)
-    if (
-        not sheet.hints.encoding
-        and not head.startswith((b"\xff\xfe", b"\xfe\xff"))
-        and len(re.findall(rb"[\0-\x08\x0e-\x19]", head[:4096])) > len(head[:4096]) / 50
-    ):
-        raise sheet.error("this is neither text nor a known kind of table. If it is text, give encoding=.")
-    start = head[: 1 << 14].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    if not start:
-        raise sheet.error("the file is empty.")
-    if re.match(rb'(?:(?:```|//|#).*\s+)*(?:\{\s*["}]|\[\s*[{\[\]]|[{\[]\s*$)', start):
-        kind = "JSON"
-    elif re.match(rb"<[?!a-zA-Z]", start):
-        kind = "GPX"
-        if b"<gpx" not in start:
-            raise sheet.error("this is XML or a web page; of such files only GPX is read.")
+    head = read_head(path, HEAD)
+    kind = FileKind.of(head)
+    if kind in _NO_TABLES:
+        raise sheet.error(f"this is no table: it is {_NO_TABLES[kind]}.")
+    if kind is FileKind.PARQUET:
+        _read_parquet(sheet, path)
+    elif kind in (FileKind.ZIP, FileKind.OLD_WORKBOOK):
+        _read_workbook(sheet, path)
     else:
-        kind = "NMEA" if re.search(rb"\$[GB][A-Z](?:RMC|GGA|GSV|GSA),", start) else "text table"
-    sheet.decisions["format"] = kind
-    if kind != "text table":
-        sheet.limit(path.stat().st_size, MAX_PARSED_BYTES, f"bytes of {kind}")
+        _read_text(sheet, path, head, places)
+
+
+def _read_text(sheet: Sheet, path: Path, head: bytes, places: bool) -> None:
+    if not sheet.hints.encoding and _is_binary(head[:4096]):
+        raise sheet.error("this is neither text nor a known kind of table. If it is text, give encoding=.")
+    form = sheet.decisions["format"] = _text_format(sheet, head)
+    if form != "text table":
+        sheet.limit(path.stat().st_size, MAX_PARSED_BYTES, f"bytes of {form}")
     elif len(head) == HEAD and not re.search(rb"[\r\n]", head):
         raise LimitError(f"{sheet.name}: its first line is past the limit of {HEAD:,} bytes.")
     data = _as_utf8(sheet, path.read_bytes())
-    if kind == "GPX":
-        return read_gpx(sheet, data.decode(), places)
-    if b"\r" in data and data.count(b"\r") > data.count(b"\r\n"):
-        data = re.sub(rb"\r*\n|\r", b"\n", data)
-    if kind == "text table":
-        return read_delimited(sheet, data)
-    return (read_json if kind == "JSON" else read_nmea)(sheet, data.decode())
+    if form == "GPX":
+        read_gpx(sheet, data.decode(), places)
+    elif form == "JSON":
+        read_json(sheet, _with_line_feeds(data).decode())
+    elif form == "NMEA":
+        read_nmea(sheet, _with_line_feeds(data).decode())
+    else:
+        read_delimited(sheet, _with_line_feeds(data))
+
+
+def _is_binary(head: bytes) -> bool:
+    is_utf16 = head.startswith((b"\xff\xfe", b"\xfe\xff"))
+    control_characters = re.findall(rb"[\0-\x08\x0e-\x19]", head)
+    return not is_utf16 and len(control_characters) > len(head) / 50
+
+
+def _text_format(sheet: Sheet, head: bytes) -> str:
+    # Without its zero bytes, the UTF-16 of these formats' first characters is ASCII.
+    start = head[:16_384].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if not start:
+        raise sheet.error("the file is empty.")
+    if re.match(rb'(?:(?:```|//|#).*\s+)*(?:\{\s*["}]|\[\s*[{\[\]]|[{\[]\s*$)', start):
+        return "JSON"
+    if re.match(rb"<[?!a-zA-Z]", start):
+        if b"<gpx" not in start:
+            raise sheet.error("this is XML or a web page; of such files only GPX is read.")
+        return "GPX"
+    if re.search(rb"\$[GB][A-Z](?:RMC|GGA|GSV|GSA),", start):
+        return "NMEA"
+    return "text table"
+
+
+def _with_line_feeds(data: bytes) -> bytes:
+    has_bare_returns = b"\r" in data and data.count(b"\r") > data.count(b"\r\n")
+    return re.sub(rb"\r*\n|\r", b"\n", data) if has_bare_returns else data
 
 
 def _as_utf8(sheet: Sheet, data: bytes) -> bytes:
@@ -136,7 +143,8 @@ def _read_workbook(sheet: Sheet, path: Path) -> None:
         exact = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise sheet.error(f"this is no workbook, or it is truncated ({str(error).splitlines()[0]}).") from None
-    if others := [other for other, page in pages.items() if other != name and page.height]:
+    others = [other for other, page in pages.items() if other != name and page.height]
+    if others:
         sheet.say(f"read the longest sheet, {name!r}, and not {', '.join(map(repr, others))}. Choose with sheet=.")
     sheet.decisions["format"] = f"workbook, sheet {name!r}"
     rows = [[(cell or "").strip() for cell in row] for row in pages[name].head(300).rows()]

@@ -24,6 +24,8 @@ def to_fixes(sheet: Sheet) -> None:
     if vehicle:
         sheet.put("vehicle", identifiers(sheet, vehicle), vehicle)
     read_time(sheet, by="vehicle" if vehicle else None, strict_clock=True)
+    if sheet.frame["time"].dtype == pl.Duration:
+        raise sheet.error("the times are durations. Give the moment that they count from, as origin='2024-03-01'.")
     if not sheet.frame["time"].dtype.is_temporal():
         raise sheet.error("the times are plain numbers. Give their unit, such as time_unit='s', and if known origin=.")
     read_position(sheet)
@@ -45,9 +47,7 @@ def to_fixes(sheet: Sheet) -> None:
             sheet.record_cells(heading, unknown, "an angle")
             values = values.set(unknown, None) % 360
         sheet.put("heading_deg", values, heading)
-    if fuel := find(
-        sheet, "fuel", lambda name: holds_numbers(sheet, name) and "/" not in (stated_unit(sheet, name) or "")
-    ):
+    if fuel := find(sheet, "fuel", lambda name: _is_level(sheet, name)):
         _read_fuel(sheet, fuel)
     made = [name for name in COLUMNS if name in sheet.decisions or name in ("lat", "lon")]
     # What is left under one of our names is empty or something else, such as "diesel" under fuel.
@@ -96,14 +96,19 @@ def _is_angle(sheet: Sheet, name: str) -> bool:
     return "direction" not in words(name) or sheet.frame[name].n_unique() > 3
 
 
+def _is_level(sheet: Sheet, name: str) -> bool:
+    """A unit such as l/h tells of consumption."""
+    return holds_numbers(sheet, name) and "/" not in (stated_unit(sheet, name) or "")
+
+
 def _check_repeats(sheet: Sheet, repeated: pl.Series) -> None:
     """Repeats are dropped, so most of them being elsewhere means that something is wrong with the times or ids."""
     if repeated.any():
         moved = repeated & ((sheet.frame["lat"].diff() != 0) | (sheet.frame["lon"].diff() != 0))
         if moved.sum() > max(2, 0.4 * len(moved)):
-            cause = "The times seem to have lost their seconds, as when a spreadsheet saves them. " * bool(
-                (sheet.frame["time"].dt.second() == 0).all()
-            )
+            cause = ""
+            if (sheet.frame["time"].dt.second() == 0).all():
+                cause = "The times seem to have lost their seconds, as when a spreadsheet saves them. "
             raise sheet.error(
                 f"{moved.sum():,} of {len(moved):,} rows put a vehicle in a second place at one time, such as "
                 f"{sheet.example(sheet.frame['time'], moved)}. {cause}"
@@ -131,7 +136,8 @@ def _check_one_vehicle(sheet: Sheet) -> None:
         return int((steps["km"] > kmh * steps["hours"]).sum())
 
     many, column = max(2, fixes.height / 5), None
-    if (fast := jumps("vehicle", 250)) > many:
+    fast = jumps("vehicle", 250)
+    if fast > many:
         flat = [name for name in sheet.columns if name not in COLUMNS and not fixes[name].dtype.is_nested()]
         labels = [name for name in flat if not fixes[name].has_nulls() and 3 * fixes[name].n_unique() <= fixes.height]
         column = next((name for name in labels if 20 * jumps(name, 250) < fast), None)
@@ -146,7 +152,8 @@ def _read_speed(sheet: Sheet, name: str) -> None:
     values = numbers(sheet, name)
     if len(values) and not values.count():
         raise sheet.error(f"{name!r} holds no speeds in one unit. Give speed= for another column, or speed=False.")
-    if (negative := values < 0).any():
+    negative = values < 0
+    if negative.any():
         sheet.say(f"{negative.sum():,} negative speed(s) read as unknown, such as {sheet.example(values, negative)}.")
         values = values.set(negative.fill_null(False), None)
     ratio, evidence = _ratio(sheet.frame.head(_SAMPLE), values.head(_SAMPLE))
@@ -204,9 +211,11 @@ def _read_fuel(sheet: Sheet, name: str) -> None:
                 f"{name!r} states no unit and is read as {reading}. Give fuel_unit= ({', '.join(_FUEL)}) to settle it."
             )
     if unit in ("%", "share") and not sheet.hints.tank_size:
-        sheet.put(role := "fuel_share", values * _FUEL[unit], name)
+        role = "fuel_share"
+        sheet.put(role, values * _FUEL[unit], name)
     else:
         tank = sheet.hints.tank_size if unit in ("%", "share") else None
-        sheet.put(role := "fuel", values * (_FUEL[unit] * (tank or 1)), name)
+        role = "fuel"
+        sheet.put(role, values * (_FUEL[unit] * (tank or 1)), name)
         sheet.units["fuel"] = "l"
     sheet.decisions[role] += f" in {'US gallons' if unit == 'gal' else unit}"

@@ -14,9 +14,10 @@ from cerlab.core.columns import to_frame
 from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.readers.tables.dates import DayOrderError
 from cerlab.readers.tables.files import paths_of, read_file
+from cerlab.readers.tables.hints import Hints
 from cerlab.readers.tables.names import unit_named
 from cerlab.readers.tables.report import remember
-from cerlab.readers.tables.sheet import ROW, Hints, Sheet, unused
+from cerlab.readers.tables.sheet import ROW, Sheet, unused
 
 Meaning = Callable[[Sheet], None]
 LONG_LOAD_BYTES = 20_000_000
@@ -25,10 +26,7 @@ LONG_LOAD_BYTES = 20_000_000
 def load_sheets(source: object, hints: Hints, meaning: Meaning, places: bool = False) -> list[Sheet]:
     """One sheet for each file. Each is judged alone, as files with one header can differ in their units."""
     if isinstance(source, pl.LazyFrame) or hasattr(source, "columns"):
-        if type(getattr(source, "index", None)).__name__ == "DatetimeIndex":  # pandas keeps times there, unnamed.
-            table: Any = source
-            source = table.rename_axis(unused(table.index.name or "index", list(table.columns)))
-        sheet = Sheet("the frame", "vehicle", hints, to_frame(source, "the frame").with_row_index(ROW, 1), typed=True)
+        sheet = Sheet("the frame", "vehicle", hints, _to_table(source).with_row_index(ROW, 1), typed=True)
         sheet.decisions["format"] = "frame"
         return [_guarded(sheet, meaning)]
     paths = paths_of(source)
@@ -58,6 +56,15 @@ def load_sheets(source: object, hints: Hints, meaning: Meaning, places: bool = F
             sheets[path] = load(path, replace(hints, day_first=next(iter(shown))))
             sheets[path].decisions["dates"] += ", like the other files"
     return [sheets[path] for path in paths]
+
+
+def _to_table(frame: Any) -> pl.DataFrame:
+    """pandas keeps times in its index, often unnamed. With a name, that becomes a column."""
+    index = getattr(frame, "index", None)
+    usual_name = {"DatetimeIndex": "index", "TimedeltaIndex": "time"}.get(type(index).__name__)
+    if usual_name:
+        frame = frame.rename_axis(unused(frame.index.name or usual_name, list(frame.columns)))
+    return to_frame(frame, "the frame")
 
 
 def _guarded(sheet: Sheet, step: Meaning) -> Sheet:
@@ -96,18 +103,22 @@ def _check_alike(sheets: list[Sheet]) -> None:
     seen: dict[str, dict[str, str]] = defaultdict(dict)
     for sheet in sheets:
         if "time" in sheet.decisions:
-            dtype = sheet.frame["time"].dtype
-            kind = "plain numbers" if not isinstance(dtype, pl.Datetime) else "a zone" if dtype.time_zone else "no zone"
+            kind = _kind_of_time(sheet.frame["time"].dtype)
             seen["times"][f"intervals with {kind}" if "start" in sheet.decisions else kind] = sheet.name
         for name in sheet.units.keys() & sheet.columns:
-            seen[f"columns {name.casefold()!r}"][unit_named(sheet.units[name]) or sheet.units[name].lower()] = (
-                sheet.name
-            )
+            unit = unit_named(sheet.units[name]) or sheet.units[name].lower()
+            seen[f"columns {name.casefold()!r}"][unit] = sheet.name
     for what, kinds in seen.items():
         if len(kinds) > 1:
             found = ", but ".join(f"{name} has {kind}" for kind, name in kinds.items())
             fix = "Give zone=, time_unit= or time=." if what == "times" else "Read them apart, and convert one."
             raise DataError(f"The files' {what} cannot be joined: {found}. {fix}")
+
+
+def _kind_of_time(dtype: pl.DataType) -> str:
+    if isinstance(dtype, pl.Datetime):
+        return "a zone" if dtype.time_zone else "no zone"
+    return "durations" if dtype == pl.Duration else "plain numbers"
 
 
 def finished(frame: pl.DataFrame, sheets: list[Sheet]) -> pl.DataFrame:
@@ -116,7 +127,8 @@ def finished(frame: pl.DataFrame, sheets: list[Sheet]) -> pl.DataFrame:
         if sheet.frame.is_empty():
             sheet.say("there are no rows to read.")
     frame = frame.drop(ROW)
-    if notes := remember(frame, sheets).notes:
+    notes = remember(frame, sheets).notes
+    if notes:
         more = [f"... and {len(notes) - 8} more; see cerlab.load_report(frame)."] if len(notes) > 8 else []
         warnings.warn("\n".join([*notes[:8], *more]), CerlabWarning, stacklevel=3)
     return frame

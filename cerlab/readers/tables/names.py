@@ -117,7 +117,8 @@ def find(sheet: Sheet, role: str, suits: Callable[[str], bool] = lambda _: True)
     if hint is not None:
         return named(sheet, hint) if hint else None
     taken = {name.casefold() for name in sheet.hints.columns.values() if name}
-    ranks = {name: fit for name in sheet.columns if name.casefold() not in taken and (fit := rank(name, role))}
+    fits = {name: rank(name, role) for name in sheet.columns if name.casefold() not in taken}
+    ranks = {name: fit for name, fit in fits.items() if fit}
     return next(filter(suits, sorted(ranks, key=ranks.__getitem__)), None)
 
 

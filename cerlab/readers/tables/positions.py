@@ -83,7 +83,8 @@ def _without_header(sheet: Sheet) -> tuple[str, str]:
         size = text.cast(pl.Float64, strict=False).abs()
         if 2 * (size <= 180).sum() > len(size):
             decimals[name] = text.str.extract(r"\.(\d*[1-9])").str.len_chars().fill_null(0).sort()[len(text) * 3 // 4]
-            beyond_the_poles |= {name} if 2 * (size > 90).sum() > len(size) else set()
+            if 2 * (size > 90).sum() > len(size):
+                beyond_the_poles.add(name)
     pairs = {pair: min(decimals.get(name, 0) for name in pair) for pair in pairwise(sheet.columns)}
     found = [pair for pair, count in pairs.items() if count and count >= min(4, max(pairs.values()))]
     if len(found) != 1:

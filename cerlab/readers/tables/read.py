@@ -1,41 +1,62 @@
-"""Users' files to frames.
-
-Each reader takes a path, a pattern, a list of them or a frame, and the hints that docs/reading.md lists.
-It warns of what it assumed or left out, and `load_report(frame)` shows everything that it decided.
-"""
+"""The four readers of tables."""
 
 from typing import Any
 
 import polars as pl
 
+from cerlab.core.columns import Frame
+from cerlab.core.files import Files
 from cerlab.readers.tables import gps
 from cerlab.readers.tables.cells import holds_numbers, identifiers, numbers, set_aside_total, type_columns
+from cerlab.readers.tables.hints import Hints, with_shared_hints
 from cerlab.readers.tables.load import finished, joined, load_sheets
 from cerlab.readers.tables.names import find, lacks
 from cerlab.readers.tables.positions import read_position
-from cerlab.readers.tables.report import LoadReport, load_report
-from cerlab.readers.tables.sheet import ROW, Hints, Sheet
+from cerlab.readers.tables.sheet import ROW, Sheet
 from cerlab.readers.tables.times import read_moment, read_time
-
-__all__ = ["LoadReport", "load_report", "read_gps", "read_places", "read_rfid", "read_table"]
 
 _RFID = ["tag", "reader", "antenna", "rssi"]
 
 
-def read_table(path: object, **hints: Any) -> pl.DataFrame:
-    """Any timed table: `time`, then the other columns under their own names, in the file's row order.
+@with_shared_hints
+def read_table(path: Files | Frame, **hints: Any) -> pl.DataFrame:
+    """Reads any table of timed records: CSV or other text, a workbook, Parquet, JSON or JSON Lines.
 
-    A table of intervals, whose times are called `start` and `end`, keeps those names and its order of columns.
-    With `time=False`, a table that has no times.
+    Args:
+        path: A file, a pattern such as "logs/*.csv", a list of them, or a Polars or pandas frame.
+        **hints: Keywords that settle what the file leaves open, as listed below. An ordinary file needs none.
+
+    Returns:
+        `time`, then the other columns under their own names, in the file's row order. Dates become timestamps; plain
+        numbers and a frame's durations stay what they are. A table of intervals, whose times are called `start` and
+        `end`, keeps those names and its order of columns. `load_report` tells what was decided.
     """
     sheets = load_sheets(path, Hints.check(hints, []), _to_table)
     return finished(joined(sheets, ["time"] if "time" in sheets[0].decisions else []), sheets)
 
 
-def read_gps(path: object, **hints: Any) -> pl.DataFrame:
-    """GPS fixes, sorted: `vehicle`, `time`, `lat`, `lon`; `speed_kmh`, `heading_deg` and `fuel` if known; the rest.
+@with_shared_hints
+def read_gps(path: Files | Frame, **hints: Any) -> pl.DataFrame:
+    """Reads GPS fixes from a table, or from GPX, NMEA or GeoJSON.
 
-    `fuel` is in liters. A level given as part of the tank is `fuel_share`, from 0 to 1, unless `tank_size=` is given.
+    Args:
+        path: A file, a pattern such as "trips/*.gpx", a list of them, or a Polars or pandas frame.
+        **hints: Keywords that settle what the file leaves open, as listed below. An ordinary file needs none.
+
+    Returns:
+        `vehicle`, `time`, and `lat` and `lon` in degrees; if known `speed_kmh`, `heading_deg`, and `fuel` in liters or
+        `fuel_share` from 0 to 1; then the file's other columns. The rows are sorted by vehicle and time.
+
+    Hints for fixes, where False in place of a column says that there is none:
+        vehicle: The column of vehicles' ids. Without one, each file is a vehicle.
+        lat: The column of latitudes.
+        lon: The column of longitudes.
+        speed: The column of speeds.
+        speed_unit: Their unit: "km/h", "mph", "m/s" or "knots".
+        heading: The column of headings, in degrees from north.
+        fuel: The column of fuel levels.
+        fuel_unit: Their unit: "l", "gal", "%" or "share".
+        tank_size: The tank's liters, which turn a share into `fuel`.
     """
     particular = ["vehicle", "lat", "lon", "speed", "heading", "fuel", "speed_unit", "fuel_unit", "tank_size"]
     sheets = load_sheets(path, Hints.check(hints, particular), gps.to_fixes)
@@ -48,14 +69,43 @@ def read_gps(path: object, **hints: Any) -> pl.DataFrame:
     return finished(fixes, sheets)
 
 
-def read_places(path: object, **hints: Any) -> pl.DataFrame:
-    """Places such as fuel stations: `lat`, `lon` and the file's other columns, in the file's row order."""
+@with_shared_hints
+def read_places(path: Files | Frame, **hints: Any) -> pl.DataFrame:
+    """Reads places, such as fuel stations, from a table, from GeoJSON or from the waypoints of GPX.
+
+    Args:
+        path: A file, a pattern such as "stations/*.csv", a list of them, or a Polars or pandas frame.
+        **hints: Keywords that settle what the file leaves open, as listed below. An ordinary file needs none.
+
+    Returns:
+        `lat` and `lon` in degrees, then the file's other columns, in the file's row order.
+
+    Hints for places:
+        lat: The column of latitudes.
+        lon: The column of longitudes.
+    """
     sheets = load_sheets(path, Hints.check(hints, ["lat", "lon"]), _to_places, places=True)
     return finished(joined(sheets, ["lat", "lon"]), sheets)
 
 
-def read_rfid(path: object, **hints: Any) -> pl.DataFrame:
-    """A reader's log or EPCIS events, sorted: `time`, `tag`; `reader`, `antenna` and `rssi` if known; the rest."""
+@with_shared_hints
+def read_rfid(path: Files | Frame, **hints: Any) -> pl.DataFrame:
+    """Reads an RFID reader's log, or EPCIS events in JSON.
+
+    Args:
+        path: A file, a pattern such as "reads/*.csv", a list of them, or a Polars or pandas frame.
+        **hints: Keywords that settle what the file leaves open, as listed below. An ordinary file needs none.
+
+    Returns:
+        `time` and `tag`; if known `reader`, `antenna` and `rssi`; then the file's other columns. The rows are sorted
+        by time.
+
+    Hints for reads, where False in place of a column says that there is none:
+        tag: The column of tags' ids.
+        reader: The column of readers' ids.
+        antenna: The column of antennas.
+        rssi: The column of signal strengths.
+    """
     sheets = load_sheets(path, Hints.check(hints, _RFID), _to_reads)
     return finished(joined(sheets, ["time", *_RFID]).sort("time", maintain_order=True), sheets)
 
@@ -63,10 +113,13 @@ def read_rfid(path: object, **hints: Any) -> pl.DataFrame:
 def _to_table(sheet: Sheet) -> None:
     if sheet.hints.time is False:
         set_aside_total(sheet)
-        return type_columns(sheet, [])
+        type_columns(sheet, [])
+        return
     sources = read_time(sheet)
     read_moment(sheet, "peak")
-    if read_moment(sheet, "end") and not sheet.hints.time and [name.lower() for name in sources] == ["start"]:
+    has_end = read_moment(sheet, "end")
+    has_start = not sheet.hints.time and [name.lower() for name in sources] == ["start"]
+    if has_start and has_end:
         sheet.frame.insert_column(sheet.frame.columns.index("time"), sheet.frame["time"].alias("start"))
         sheet.decisions["start"] = sheet.decisions["time"]
     type_columns(sheet, [name for name in ("time", "start", "peak", "end") if name in sheet.decisions])
@@ -81,7 +134,8 @@ def _to_places(sheet: Sheet) -> None:
 
 
 def _to_reads(sheet: Sheet) -> None:
-    if not (tag := find(sheet, "tag")):
+    tag = find(sheet, "tag")
+    if not tag:
         raise lacks(sheet, "tag", "tag=")
     # Logs written by Python programs wrap the tag as b'...'.
     sheet.put("tag", identifiers(sheet, tag).str.replace(r"^b'(.*)'$", "$1"), tag)

@@ -104,10 +104,12 @@ def _has(record: Record, role: str) -> bool:
 
 def _unwrapped(sheet: Sheet, document: Record) -> list[Record]:
     """The document's longest table, if possible of times or places. Others of its kind join it, their keys as `id`."""
-    tables = {key: rows for key, value in document.items() if _is_table(value) and (rows := _records(sheet, value))}
+    tables = {key: _records(sheet, value) for key, value in document.items() if _is_table(value)}
+    tables = {key: rows for key, rows in tables.items() if rows}
     longest = max(tables.values(), key=lambda rows: (_has(rows[0], "time") or _has(rows[0], "lat"), len(rows)))
     alike = [key for key, rows in tables.items() if 2 * len(rows[0].keys() & longest[0]) > len(longest[0])]
-    if others := [key for key in tables if key not in (*alike, "schema")]:
+    others = [key for key in tables if key not in (*alike, "schema")]
+    if others:
         sheet.say(f"read the list {alike[0]!r}, and not {', '.join(map(repr, others))}.")
     shared = _owner({key: value for key, value in document.items() if key not in tables})
     return [shared | ({"id": key} if len(alike) > 1 else {}) | row for key in alike for row in tables[key]]
@@ -133,7 +135,8 @@ def _rows(sheet: Sheet, record: Record) -> list[Record]:
         points = [point for part in points for point in part]
     rest = dict(_flat(rest))
     for key in ("coordTimes", "coordinateProperties.times", "times", "timestamps", "time"):
-        if isinstance(times := rest.get(key), list):
+        times = rest.get(key)
+        if isinstance(times, list):
             times = [time for part in times for time in (part if isinstance(part, list) else [part])]
             if len(times) == len(points):
                 del rest[key]

@@ -17,8 +17,12 @@ _REPORTS: dict[int, "LoadReport"] = {}
 class LoadReport:
     """The decisions behind a loaded frame.
 
-    `decisions` has `file`, `about` and `decision`; `set_aside` has `file`, `row`, `reason` and `text` for each row
-    or cell that was left out; `units` maps columns to the units that the files state; `notes` were said at load time.
+    Attributes:
+        rows: How many rows were read.
+        decisions: `file`, `about` and `decision`, for each thing that was decided.
+        units: The unit of each column for which the files state one.
+        set_aside: `file`, `row`, `reason` and `text`, for each row or cell that was left out.
+        notes: What the reader warned of.
     """
 
     rows: int
@@ -42,7 +46,14 @@ class LoadReport:
 
 
 def load_report(frame: pl.DataFrame) -> LoadReport:
-    """What the reader that returned `frame` decided: columns, units, zone, and the rows set aside and why."""
+    """What a reader decided: columns, units, zone, and the rows set aside and why.
+
+    Args:
+        frame: The very frame that the reader returned, not a copy or a part of it.
+
+    Returns:
+        A `LoadReport`, which prints as a summary and has the details in `decisions` and `set_aside`.
+    """
     if id(frame) not in _REPORTS:
         raise DataError("load_report needs the very frame that a reader returned, before any filter or copy.")
     return _REPORTS[id(frame)]

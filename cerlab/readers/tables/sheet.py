@@ -1,96 +1,15 @@
 """One file on its way to a frame: its cells, the user's hints, and what has been decided so far."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
-from datetime import datetime
-from typing import Any, Literal
-from zoneinfo import ZoneInfo
+from dataclasses import dataclass, field
 
 import polars as pl
 
-from cerlab.core.errors import DataError, LimitError, did_you_mean
+from cerlab.core.errors import DataError, LimitError, counted
+from cerlab.readers.tables.hints import Hints
 
 ROW = "\0row"  # Each row's number in its file, under a name that no file uses.
 MAX_COLUMNS, MAX_CELLS = 5_000, 500_000_000
-ROLES = ("vehicle", "lat", "lon", "speed", "heading", "fuel", "tag", "reader", "antenna", "rssi")
-MICROS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "min": 6e7, "h": 3.6e9, "d": 8.64e10, "excel": 8.64e10}
-_SHARED = ("time", "time_format", "time_unit", "origin", "day_first", "zone", "decimal", "missing", "text")
-_LAYOUT = ("separator", "header", "names", "encoding", "sheet", "allow_truncated")
-
-Column = str | Literal[False] | None  # A column's name, False for "there is none", None for "find it".
-
-
-@dataclass
-class Hints:
-    """The keywords that settle what a file leaves open; docs/reading.md explains each."""
-
-    separator: str | None = None
-    header: int | None = None
-    names: list[str] | tuple[str, ...] | None = None
-    encoding: str | None = None
-    sheet: str | None = None
-    allow_truncated: bool = False
-    decimal: str | None = None
-    missing: list[Any] | tuple[Any, ...] = ()
-    text: list[str] | tuple[str, ...] = ()
-    time: str | list[str] | tuple[str, ...] | Literal[False] | None = None
-    time_format: str | None = None
-    time_unit: str | None = None
-    origin: str | datetime | None = None
-    day_first: bool | None = None
-    zone: str | None = None
-    speed_unit: str | None = None
-    fuel_unit: str | None = None
-    tank_size: float | None = None
-    columns: dict[str, Column] = field(default_factory=dict)
-
-    @classmethod
-    def check(cls, given: dict[str, Any], particular: Sequence[str]) -> "Hints":
-        """Hints from a reader's keywords, of which `particular` are known to that reader alone."""
-        known = [*_SHARED, *_LAYOUT, *particular]
-        given = {name: value for name, value in given.items() if value is not None}
-        for name, value in given.items():
-            if name not in known:
-                raise DataError(f"There is no hint {name!r}.{did_you_mean(name, known)}")
-            if name in ("missing", "text") and not isinstance(value, list | tuple):
-                value = given[name] = [value]
-            if name in _VALID and not _VALID[name][1](value):
-                raise DataError(f"{name}= takes {_VALID[name][0]}, not {value!r}.")
-            if name not in _VALID and not isinstance(value, str) and not (name in ROLES and value is False):
-                raise DataError(f"{name}= takes text, not {value!r}.")
-        plain = {item.name: given[item.name] for item in fields(cls) if item.name in given}
-        return cls(**plain, columns={role: given[role] for role in ROLES if role in given})
-
-
-def _is_zone(name: Any) -> bool:
-    try:
-        return bool(ZoneInfo(name))
-    except (KeyError, ValueError, TypeError, OSError):
-        return False
-
-
-def _are_names(names: Any) -> bool:
-    return isinstance(names, list | tuple) and bool(names) and all(isinstance(name, str) for name in names)
-
-
-_VALID: dict[str, tuple[str, Any]] = {
-    "separator": ("one ASCII character", lambda value: isinstance(value, str) and len(value.encode()) == 1),
-    "header": ("a row number, or False", lambda value: isinstance(value, int) and value >= 0),
-    "names": ("a list of names", _are_names),
-    "decimal": ("'.' or ','", lambda value: value in (".", ",")),
-    "missing": ("a list", lambda value: True),
-    "text": ("a list of names", lambda value: not value or _are_names(value)),
-    "time": (
-        "a column, two columns, or False",
-        lambda value: value is False or _are_names([value]) or _are_names(value),
-    ),
-    "time_unit": (f"one of {', '.join(MICROS)}, tick", lambda value: value in (*MICROS, "tick")),
-    "origin": ("a date such as '2024-03-01'", lambda value: hasattr(value, "isoformat") or isinstance(value, str)),
-    "day_first": ("True or False", lambda value: isinstance(value, bool)),
-    "allow_truncated": ("True or False", lambda value: isinstance(value, bool)),
-    "zone": ("the name of a zone, such as 'Europe/Berlin' or 'UTC'", _is_zone),
-    "tank_size": ("liters", lambda value: isinstance(value, int | float) and value > 0),
-}
 
 
 @dataclass
@@ -157,8 +76,7 @@ class Sheet:
         if len(rows):
             aside = pl.DataFrame({"row": rows, "text": text}, schema={"row": pl.Int64, "text": pl.String})
             self.asides.append(aside.select(file=pl.lit(self.name), row="row", reason=pl.lit(reason), text="text"))
-            count = f"{len(rows):,} {what}{'s' * (len(rows) > 1)}"
-            self.say(f"{count} set aside: {reason} (first in row {aside['row'].min()!s}).")
+            self.say(f"{counted(len(rows), what)} set aside: {reason} (first in row {aside['row'].min()!s}).")
 
     def record_cells(self, name: str, where: pl.Series, kind: str) -> None:
         """Keep the cells of a column that could not be read as `kind`."""

@@ -9,8 +9,9 @@ import polars as pl
 
 from cerlab.readers.tables.cells import MISSING, holds_numbers, numbers, text_of
 from cerlab.readers.tables.dates import CLOCK, DATE, STAMP, ZONE, parse_dates
+from cerlab.readers.tables.hints import MICROS
 from cerlab.readers.tables.names import find, is_id, lacks, named, rank
-from cerlab.readers.tables.sheet import MICROS, Sheet, as_text
+from cerlab.readers.tables.sheet import Sheet, as_text
 from cerlab.readers.tables.zones import check_clock, with_zone
 
 _EPOCHS = (631_152_000 * 10**6, 4_102_444_800 * 10**6)  # 1990 to 2100 in microseconds: narrow enough to tell the unit
@@ -18,8 +19,11 @@ _COMPACT = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[T _]?[0-2]\d[0-5]\d(?:\d\
 _COMPACT_CLOCK = r"^([01]\d|2[0-3])([0-5]\d)([0-5]\d)$"
 _CALENDAR = {"year": range(1000, 2200), "month": range(1, 13), "day": range(1, 32)}
 _CALENDAR |= {"hour": range(25), "minute": range(60), "second": range(61)}
+_CLOCK_FORMS = {0: "", 1: " {}:00", 2: " {}:{}", 3: " {}:{}:{}"}  # By how many columns give the clock.
 _DAY_ZERO = r"^(?:1899-12-3\d|1900-01-00|190[04]-01-01)[ T]"  # A workbook's date for a bare clock time.
 _MIDNIGHT = r"[ T]00:00(?::00[.0]*)?$"
+_DECIMALS = "decimal numbers, kept as they are"
+_DAY_NUMBERS = (25_000, 80_000)  # A spreadsheet's days from 1968 to 2119.
 _LENGTHS = "(?i)dur|dauer|elaps|run|idle"
 _PATTERNS = {"date": DATE + "$", "stamp": STAMP, "clock": rf"(?i)^{CLOCK.replace('[:.]', ':')}{ZONE}"}
 
@@ -30,9 +34,11 @@ def read_time(sheet: Sheet, by: str | None = None, strict_clock: bool = False) -
     `by` names the column that tells one clock from another. With `strict_clock`, a clock change needs a zone.
     """
     hint = sheet.hints.time
-    if not hint:
+    if hint:
+        sources = [named(sheet, name) for name in ([hint] if isinstance(hint, str) else hint)]
+    else:
         _join_calendar(sheet)
-    sources = [named(sheet, name) for name in ([hint] if isinstance(hint, str) else hint)] if hint else _find(sheet)
+        sources = _find(sheet)
     times = _convert(sheet, sources, by)
     if 2 * times.null_count() > len(times):
         example = sheet.example(sheet.frame[sources[0]], times.is_null())
@@ -56,16 +62,23 @@ def read_moment(sheet: Sheet, role: str) -> bool:
         column, kind = sheet.frame[name], _kind(sheet, name)
         # A plain number is a time only beside starts that were plain numbers too.
         counted = role == "end" and "time unit" in sheet.decisions and (sheet.hints.time_unit or name.lower() == role)
-        if kind in ("stamp", "date") or (kind == "epoch" and role == "end") or (kind == "number" and counted):
+        is_offset = column.dtype == pl.Duration and "time unit" in sheet.decisions
+        is_count = (kind == "epoch" and role == "end") or (kind == "number" and counted)
+        if kind in ("stamp", "date") or is_count or is_offset:
             times = _convert(sheet, [name], None)
         elif name.lower() == role == "end" and column.null_count() == len(column):
             times = pl.repeat(None, len(starts), dtype=starts.dtype, eager=True)
         else:
             continue
+        if {times.dtype, starts.dtype} == {pl.Int64(), pl.Float64()}:
+            times, starts = times.cast(pl.Float64), starts.cast(pl.Float64)
+            sheet.frame = sheet.frame.with_columns(starts)
+            sheet.decisions["time unit"] = _DECIMALS
         if times.dtype == starts.dtype:
             sheet.record_cells(name, times.is_null() & text_of(column).is_not_null(), "a time")
             sheet.put(role, times, name)
-            if (early := times < starts).any():
+            early = times < starts
+            if early.any():
                 sheet.say(f"{early.sum()} row(s) {role} before they start, such as {sheet.example(times, early)}.")
             return True
     return False
@@ -86,7 +99,9 @@ def _kind(sheet: Sheet, name: str) -> str | None:
     if sample.str.contains(_COMPACT).all() and (rank(name, "time") or not sheet.has_header):
         return "date" if (sample.str.len_chars() == 8).all() else "stamp"
     values = sample.str.replace(",", ".").cast(pl.Float64, strict=False)
-    return "epoch" if _epoch_unit(values) else "number" if holds_numbers(sheet, name) else None
+    if _epoch_unit(values):
+        return "epoch"
+    return "number" if holds_numbers(sheet, name) else None
 
 
 def _join_calendar(sheet: Sheet) -> None:
@@ -107,7 +122,7 @@ def _join_calendar(sheet: Sheet) -> None:
     clock = [] if "clock" in kinds.values() else clock
     if not timed and not sheet.hints.time_format and (len(day) == 3 or (day and kinds[day[0]] == "date" and clock)):
         cells = [text_of(sheet.frame[part]).str.replace(r"\.0+$", "").str.zfill(2) for part in [*day, *clock]]
-        form = "-".join(["{}"] * len(day)) + ["", " {}:00", " {}:{}", " {}:{}:{}"][len(clock)]
+        form = "-".join("{}" for _ in day) + _CLOCK_FORMS[len(clock)]
         sheet.put("date", pl.select(pl.format(form, *cells)).to_series(), *day, *clock)
 
 
@@ -146,7 +161,8 @@ def _find(sheet: Sheet) -> list[str]:
                 f"{best!r} holds dates, but {by_name[0]!r} holds no clock times that can be read. "
                 f"Give time={best!r} for the dates alone, or time=[{best!r}, {by_name[0]!r}] and time_format=."
             )
-    if rivals := [name for name in dated if name != best and ranks[name] == ranks[best] and not rank(name, "end")]:
+    rivals = [name for name in dated if name != best and ranks[name] == ranks[best] and not rank(name, "end")]
+    if rivals:
         sheet.say(f"took {best!r} as the time, not {rivals[0]!r}. Choose with time=.")
     return [best]
 
@@ -162,6 +178,8 @@ def _convert(sheet: Sheet, sources: list[str], by: str | None) -> pl.Series:
         times, offsets = parse_dates(sheet, text)
     elif isinstance(column.dtype, pl.Datetime | pl.Date):
         times = column.cast(pl.Datetime("us", getattr(column.dtype, "time_zone", None)))
+    elif column.dtype == pl.Duration:
+        times = _from_durations(sheet, column)
     elif kind in ("epoch", "number"):
         times = _from_numbers(sheet, name)
     elif kind == "clock":
@@ -169,7 +187,7 @@ def _convert(sheet: Sheet, sources: list[str], by: str | None) -> pl.Series:
     else:
         times, offsets = parse_dates(sheet, as_text(column))
     header = " ".join(f"{source} {sheet.units.get(source, '')}" for source in sources)
-    return with_zone(sheet, times, offsets, header, by) if times.dtype.is_temporal() else times
+    return with_zone(sheet, times, offsets, header, by) if times.dtype == pl.Datetime else times
 
 
 def _epoch_unit(values: pl.Series) -> str | None:
@@ -184,7 +202,7 @@ def _are_day_numbers(values: pl.Series) -> bool:
     seconds, thousandths = values * 86_400, values * 1000
     whole_seconds = ((seconds - seconds.round()).abs() < 0.001).all()
     long_fractions = ((thousandths - thousandths.round()).abs() > 0.001).any()
-    return long_fractions and whole_seconds and values.is_between(25_000, 80_000).all()
+    return long_fractions and whole_seconds and values.is_between(*_DAY_NUMBERS).all()
 
 
 def _origin(sheet: Sheet, default: datetime) -> datetime:
@@ -205,14 +223,7 @@ def _from_numbers(sheet: Sheet, name: str) -> pl.Series:
     if unit == "excel" and not hints.time_unit:
         sheet.say(f"{name!r} is read as a spreadsheet's day numbers. Give time_unit= to settle it.")
     if unit == "tick":
-        day_numbers = not hints.time_unit and "dat" in name.lower() and values.is_between(25_000, 80_000).all()
-        if values.count() and (day_numbers or hints.origin or (values != values.round()).any()):
-            raise sheet.error(
-                f"{name!r} holds numbers that are no dates, such as {sheet.example(column, values.is_not_null())}. "
-                "Give time_unit='excel' for a spreadsheet's day numbers, or another time_unit= with its origin=."
-            )
-        sheet.decisions["time unit"] = "whole numbers, kept as they are"
-        return values.cast(pl.Int64, strict=False)
+        return _kept_as_numbers(sheet, name, values)
     micros = (values // 1000 if unit == "ns" else (values * MICROS[unit]).round()).cast(pl.Int64, strict=False)
     if unit == "excel":  # Its day numbers are good to a millisecond at best.
         micros = (micros + 500) // 1000 * 1000
@@ -222,7 +233,51 @@ def _from_numbers(sheet: Sheet, name: str) -> pl.Series:
     origin = _origin(sheet, datetime(1899, 12, 30) if unit == "excel" else datetime(1970, 1, 1, tzinfo=UTC))
     sheet.decisions["time unit"] = f"{'days' if unit == 'excel' else unit} since {origin}"
     since = pl.when(micros.is_between(low, high)).then(micros.cast(pl.Duration("us")))
+    return _after(origin, since)
+
+
+def _after(origin: datetime, since: pl.Expr | pl.Series) -> pl.Series:
     return pl.select(pl.lit(origin.astimezone(UTC) if origin.tzinfo else origin) + since).to_series()
+
+
+def _from_durations(sheet: Sheet, column: pl.Series) -> pl.Series:
+    durations = column.cast(pl.Duration("us"))
+    if not sheet.hints.origin:
+        sheet.decisions["time unit"] = "durations, kept as they are"
+        return durations
+    origin = _origin(sheet, datetime.min)
+    sheet.decisions["time unit"] = f"durations since {origin}"
+    return _after(origin, durations)
+
+
+def _kept_as_numbers(sheet: Sheet, name: str, values: pl.Series) -> pl.Series:
+    """Integer or decimal times, unless the numbers may stand for dates."""
+    column, is_whole = sheet.frame[name], (values == values.round()).all()
+    is_in_doubt = not sheet.hints.time_unit and _may_be_dates(column, values, is_whole)
+    if values.count() and (is_in_doubt or sheet.hints.origin):
+        raise sheet.error(
+            f"{name!r} holds numbers that are no dates, such as {sheet.example(column, values.is_not_null())}. "
+            "Give time_unit='excel' for a spreadsheet's day numbers, another time_unit= with its origin=, "
+            "time_format= for dates or clock times, or time_unit='tick' alone to keep the numbers."
+        )
+    if is_whole:
+        sheet.decisions["time unit"] = "whole numbers, kept as they are"
+        return values.cast(pl.Int64, strict=False)
+    sheet.decisions["time unit"] = _DECIMALS
+    if column.dtype == pl.Float32:  # By way of text, a 32-bit 100.1 stays 100.1.
+        values = values.cast(pl.Float32).cast(pl.String).cast(pl.Float64)
+    return values.set(values.is_infinite(), None)
+
+
+def _may_be_dates(column: pl.Series, values: pl.Series, is_whole: bool) -> bool:
+    """Whether the numbers could be a spreadsheet's days, or dates and clock times such as 15.03 and 081530.25."""
+    is_called_date = "dat" in column.name.lower()
+    are_days = values.is_between(*_DAY_NUMBERS).all()
+    if is_whole:
+        return is_called_date and are_days
+    has_leading_zeros = column.dtype == pl.String and column.str.contains(r"^\s*0\d").any()
+    is_compact_date = as_text(column.head(200)).str.contains(r"^(?:19|20)\d{6}(?:\d{6})?[.,]").any()
+    return is_called_date or are_days or has_leading_zeros or is_compact_date
 
 
 def _refuse_rounded(sheet: Sheet, name: str, micros: pl.Series) -> None:

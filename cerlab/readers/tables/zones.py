@@ -14,13 +14,15 @@ def with_zone(sheet: Sheet, times: pl.Series, offsets: pl.Series | None, header:
     """The cells' `offsets` (minutes) come first, then the header's, then `zone=`. With none, times stay as written."""
     zone = sheet.hints.zone
     if not getattr(times.dtype, "time_zone", None):
-        if offsets is None and (stated := re.search(r"(?i)(?:utc|gmt)(?![a-z]) ?(?:([+-])(\d\d?):?(\d\d)?)?", header)):
+        stated = re.search(r"(?i)(?:utc|gmt)(?![a-z]) ?(?:([+-])(\d\d?):?(\d\d)?)?", header)
+        if offsets is None and stated:
             sign, hours, minutes = stated.groups("0")
             offsets = pl.Series([(int(hours) * 60 + int(minutes)) * (-1 if sign == "-" else 1)])
         if offsets is None:
             return _localize(sheet, times, by) if zone else times
         instants = (times - offsets.cast(pl.Int64) * timedelta(minutes=1)).dt.replace_time_zone("UTC")
-        if (bare := instants.is_null() & times.is_not_null()).any():
+        bare = instants.is_null() & times.is_not_null()
+        if bare.any():
             if not zone:
                 raise sheet.error(f"only some times have an offset; {sheet.example(times, bare)} has none. Give zone=.")
             instants = instants.fill_null(_localize(sheet, times.set(~bare, None), by).dt.convert_time_zone("UTC"))
@@ -33,7 +35,8 @@ def _localize(sheet: Sheet, times: pl.Series, by: str | None) -> pl.Series:
     zone = sheet.hints.zone
     early = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
     late = times.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null")
-    if (skipped := early.is_null() & times.is_not_null()).any():
+    skipped = early.is_null() & times.is_not_null()
+    if skipped.any():
         sheet.say(f"{skipped.sum()} time(s) do not exist in {zone}, such as {sheet.example(times, skipped)}.")
     if not (early != late).any():
         return early
@@ -45,7 +48,8 @@ def _localize(sheet: Sheet, times: pl.Series, by: str | None) -> pl.Series:
     back = ((step < _NO_TIME) | ((step == _NO_TIME) & (pl.len() == 2))).fill_null(False)
     rows = rows.with_columns(second=(back.cum_sum() > 0).over("by", "run"), steps=back.sum().over("by", "run"))
     rows = rows.reverse() if newest_first else rows
-    if (unsure := rows["twice"] & (rows["steps"] != 1)).any():
+    unsure = rows["twice"] & (rows["steps"] != 1)
+    if unsure.any():
         sheet.say(
             f"{unsure.sum()} time(s) lie in the hour that occurs twice, and the order of the rows does not tell "
             f"in which pass, such as {sheet.example(times, unsure)}. The first pass was taken."

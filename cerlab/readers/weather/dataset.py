@@ -1,7 +1,5 @@
 """Weather files to one lazy dataset."""
 
-import glob
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -15,13 +13,10 @@ from xarray.backends import BackendArray
 from xarray.core import indexing
 
 from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.files import FileKind, FilePath, find_files, read_head
 from cerlab.readers.weather import grib, netcdf
 from cerlab.readers.weather.fields import NO_TIME, Field, Floats, Grid, Quantity
 
-FilePath = str | os.PathLike[str]
-
-_ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"BZh")
-_NETCDF = (b"CDF\x01", b"CDF\x02", b"CDF\x05", b"\x89HDF")
 _NAMED_FOR_HEIGHT = re.compile(r"([a-z]+)(?:2|10|100|200)m?")
 
 
@@ -37,6 +32,9 @@ def read_weather(
         source: A file, a folder, a pattern, or a list of them.
         fields: The variables to keep, such as "t2m" or "u_80m". All by default.
         units: The true unit of variables that the files label wrongly, as in `{"t2m": "C"}`.
+
+    Returns:
+        A dataset over `time` and the files' grid, for `add_weather` or `recognize`. A field is decoded when it is used.
     """
     paths, scanner = _paths(source), grib.Scanner()
     by_quantity: dict[Quantity, list[Field]] = defaultdict(list)
@@ -52,36 +50,26 @@ def read_weather(
 
 
 def _paths(source: FilePath | Iterable[FilePath]) -> list[str]:
-    paths: list[Path] = []
-    for entry in source if isinstance(source, Iterable) and not isinstance(source, str | bytes) else [source]:
-        if not isinstance(entry, str | os.PathLike):
-            raise DataError(f"Weather is read from the paths of files, not from {type(entry).__name__}.")
-        path = Path(entry).expanduser()
-        pattern = str(Path(glob.escape(str(path)), "*") if path.is_dir() else path)
-        matches = map(Path, sorted(glob.glob(pattern, recursive=True)))  # noqa: PTH207
-        # Downloads and cfgrib both leave index files beside the data.
-        found = [path] if path.is_file() else [file for file in matches if file.is_file() and file.suffix != ".idx"]
-        if not found:
-            raise DataError(f"No weather file is found at {entry}.")
-        paths += found
-    if not paths:
-        raise DataError("The list of weather files is empty.")
-    return list(dict.fromkeys(str(path.absolute()) for path in paths))
+    if isinstance(source, Iterable) and not isinstance(source, str | bytes):
+        source = list(source)
+    # Downloads and cfgrib both leave index files beside the data.
+    files = find_files(source, kind="weather file", in_folder="*", wanted=lambda file: file.suffix != ".idx")
+    return [str(file.absolute()) for file in files]
 
 
 def _fields(path: str, scanner: grib.Scanner) -> list[Field]:
-    try:
-        with Path(path).open("rb") as file:
-            head = file.read(4096)
-    except OSError as error:
-        raise DataError(f"{path} cannot be read: {error.strerror}.") from error
-    if not head:
+    head = read_head(Path(path))
+    kind = FileKind.of(head)
+    if kind is FileKind.EMPTY:
         raise DataError(f"{path} is empty.")
-    if head.startswith(_ARCHIVES):
+    if kind in (FileKind.ZIP, FileKind.COMPRESSED):
         raise DataError(f"{path} is a compressed archive. Unpack it, and read the GRIB or NetCDF files in it.")
-    if not head.startswith(_NETCDF) and b"GRIB" not in head:
+    if kind in (FileKind.CLASSIC_NETCDF, FileKind.HDF5):
+        fields = list(netcdf.fields(path))
+    elif b"GRIB" in head:  # A bulletin's heading may come before the first message.
+        fields = list(scanner.fields(path))
+    else:
         raise DataError(f"{path} is neither GRIB nor NetCDF.")
-    fields = list(netcdf.fields(path) if head.startswith(_NETCDF) else scanner.fields(path))
     if not fields:
         raise DataError(f"{path} holds no field with latitudes, longitudes and times in the ordinary calendar.")
     return fields
@@ -89,7 +77,8 @@ def _fields(path: str, scanner: grib.Scanner) -> list[Field]:
 
 def _family(name: str) -> str:
     """The name without its height: u for u10, and t for t2m."""
-    return match[1] if (match := _NAMED_FOR_HEIGHT.fullmatch(name)) else name
+    match = _NAMED_FOR_HEIGHT.fullmatch(name)
+    return match[1] if match else name
 
 
 def _names(quantities: Iterable[Quantity]) -> dict[Quantity, str]:
@@ -101,13 +90,14 @@ def _names(quantities: Iterable[Quantity]) -> dict[Quantity, str]:
     for family, relatives in families.items():
         for quantity in relatives:
             rivals = [other for other in relatives if quantity.name in (family, other.name)]
-            twins = [other for other in rivals if other[:2] == quantity[:2]]
-            parts = (
-                quantity.name,
-                any(other.level != quantity.level for other in rivals) and quantity.level,
-                quantity.statistic != "instant" and len({twin.statistic for twin in twins}) > 1 and quantity.statistic,
-                len({twin.member for twin in twins}) > 1 and quantity.member,
-            )
+            twins = [other for other in rivals if (other.name, other.level) == (quantity.name, quantity.level)]
+            parts = [quantity.name]
+            if any(other.level != quantity.level for other in rivals):
+                parts.append(quantity.level)
+            if quantity.statistic != "instant" and len({twin.statistic for twin in twins}) > 1:
+                parts.append(quantity.statistic)
+            if len({twin.member for twin in twins}) > 1:
+                parts.append(quantity.member)
             names[quantity] = "_".join(part for part in parts if part)
     return names
 
@@ -160,7 +150,12 @@ def _merit(field: Field) -> tuple[bool, np.datetime64, np.datetime64]:
 
 
 def _add_grid(coordinates: dict[str, Any], grid: Grid, suffix: str) -> tuple[str, ...]:
-    names = ("latitude", "longitude") if grid.has_axes else ("y", "x") if grid.lat.ndim == 2 else ("values",)
+    if grid.has_axes:
+        names = ["latitude", "longitude"]
+    elif grid.lat.ndim == 2:
+        names = ["y", "x"]
+    else:
+        names = ["values"]
     dims = tuple(name + suffix for name in names)
     coordinates["latitude" + suffix] = (dims[:1] if grid.has_axes else dims, grid.lat, {"units": "degrees_north"})
     coordinates["longitude" + suffix] = (dims[1:] if grid.has_axes else dims, grid.lon, {"units": "degrees_east"})

@@ -149,7 +149,8 @@ class Scanner:
         codes = [_get(handle, key, 0) for key in _PARAMETER_KEYS[_get(handle, "edition", 0)]]
         name = "_".join(map(str, ["parameter", *codes])) if name == "unknown" else name
         quantity = Quantity(name, _level(handle, kind), statistic, f"member{_get(handle, 'number', 0)}")
-        if (key := (quantity, *codes)) not in self._attrs:
+        key = (quantity, *codes)
+        if key not in self._attrs:
             self._attrs[key] = {
                 "long_name": _get(handle, "name", ""),
                 "units": _get(handle, "units", ""),
@@ -159,7 +160,8 @@ class Scanner:
                 "GRIB_level": _get(handle, "level", 0.0),
                 "GRIB_stepType": statistic,
             }
-        if (digest := _get(handle, "md5GridSection", "")) not in self._grids:
+        digest = _get(handle, "md5GridSection", "")
+        if digest not in self._grids:
             self._grids[digest] = _grid(handle, path)
         return quantity, self._attrs[key], self._grids[digest]
 
