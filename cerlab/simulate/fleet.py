@@ -24,7 +24,16 @@ SILENCE = 300  # seconds after which a silent tracker's episodes count as over
 
 @dataclass(frozen=True)
 class SimulatedFleet:
-    """What `fleet.recognize` takes, and in `planted` what it should find: fluent, vehicle, start, end, cause."""
+    """A simulated fleet.
+
+    Attributes:
+        fixes: `vehicle`, `time`, `lat`, `lon`, `speed_kmh`, `heading_deg` and `fuel` in liters.
+        stations: `name`, `lat` and `lon`.
+        vehicles: Each truck's `vehicle`, `speedLimit` in km/h and `tankSize` in liters.
+        roads: `road`, `lat` and `lon`, for the points along each road.
+        planted: What `fleet.recognize` should find: `fluent`, `vehicle`, `start`, `end` and `cause`.
+        region: The towns and roads, from which `write` makes the weather.
+    """
 
     fixes: pl.DataFrame
     stations: pl.DataFrame

@@ -41,7 +41,14 @@ INTERRUPTED = "make tea", "asthma attack"
 
 
 class Home(NamedTuple):
-    """The catalog's stages, which object bears which tag, the readers' raw log, and what really happened."""
+    """A simulated home.
+
+    Attributes:
+        stages: The catalog: `event`, `importance`, `position`, `primitive`, `weight` and `duration` in seconds.
+        tags: Each `tag`, and the `primitive` that bears it.
+        reads: The readers' raw log: `time`, `reader`, `tag` and `confidence`.
+        truth: What really happened: `entity`, `event`, `start` and `end`.
+    """
 
     stages: pl.DataFrame
     tags: pl.DataFrame
