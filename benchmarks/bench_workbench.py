@@ -23,14 +23,14 @@ fixes, context = world.fixes, {"stations": world.stations, "vehicles": world.veh
 EXPLORE = "result = fleet.recognize(fixes, **context)\nbench = views.explore(result)\nbench"
 # The revision is set once both canvases are drawn; the frame after that has them on screen.
 STOPWATCH = """() => {
-    const stage = document.querySelector(".cerlab-stage");
+    const linked = document.querySelector(".cerlab-linked");
     window.lap = new Promise((stop) => {
         let began;
         addEventListener("keydown", (event) => (began = event.timeStamp), { capture: true, once: true });
         new MutationObserver((_, observer) => {
             observer.disconnect();
             requestAnimationFrame(() => setTimeout(() => stop(performance.now() - began)));
-        }).observe(stage, { attributeFilter: ["data-revision"] });
+        }).observe(linked, { attributeFilter: ["data-revision"] });
     });
 }"""
 PRESSES = 9
@@ -56,7 +56,7 @@ def main():
     with browser.jupyterlab() as lab:
         for setup, target in [(SAMPLE, 150), (LARGE, 1000)]:
             page = lab.open([setup, EXPLORE])
-            page.wait_for_selector(".cerlab-stage[data-revision]")
+            page.wait_for_selector(".cerlab-linked[data-revision]")
             page.wait_for_timeout(5000)
             fixes, episodes = browser.evaluate(page, "[result.fixes.height, result.intervals.height]")
             for parameter in ("speedLimit", "hardBraking", "stationRadius"):

@@ -1,12 +1,16 @@
 """Timelines, maps and the live workbench."""
 
 from cerlab.views import style
-from cerlab.views.display import live, show
-from cerlab.views.export import report, save
+from cerlab.views.comparing import compare
+from cerlab.views.controls import live
+from cerlab.views.display import show
+from cerlab.views.export import save
 from cerlab.views.lanes import timeline
 from cerlab.views.maps import route_map
 from cerlab.views.replaying import player, query_times
-from cerlab.views.tuning import compare, score, sweep, sweep_chart
+from cerlab.views.reporting import report
+from cerlab.views.scoring import score
+from cerlab.views.sweeping import sweep, sweep_chart
 from cerlab.views.workbench import explore
 
 __all__ = [

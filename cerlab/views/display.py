@@ -4,6 +4,7 @@ import functools
 import html
 import json
 import re
+import struct
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -21,10 +22,12 @@ from cerlab.views import style
 from cerlab.views.style import Spec
 
 _SHARPNESS = 1.5
+_CHART_KEYS = {"mark", "layer", "spec", "concat", "hconcat", "vconcat"}  # Every Vega-Lite spec has one of these.
+_PNG_HEAD, _PNG_TAIL = 33, 12  # The bytes of the signature with the header chunk, and of the closing chunk.
 
 
 def asset(name: str) -> str:
-    """The text of one of our scripts or style sheets."""
+    """The text of our script or style sheet of that `name`."""
     return (Path(__file__).parent / name).read_text(encoding="utf-8")
 
 
@@ -36,13 +39,13 @@ def vega_script() -> str:
 
 
 def to_spec(chart: Any) -> Spec:
-    """The Vega-Lite spec of a chart, in our style wherever it sets none of its own."""
-    zooms = getattr(chart, "zooms", False)
+    """The Vega-Lite spec of a `chart`, in our style wherever it sets none of its own."""
+    zooms = isinstance(chart, Figure) and chart.zooms
     if isinstance(chart, alt.TopLevelMixin):
         with alt.data_transformers.enable("default", max_rows=None):
             chart = chart.to_dict(validate=False)
-    if not isinstance(chart, dict):
-        raise DataError(f"Expected an Altair chart, not {type(chart).__name__}.")
+    if not isinstance(chart, dict) or not _CHART_KEYS & set(chart):
+        raise DataError(f"Expected an Altair chart, as views.timeline makes, not {type(chart).__name__}.")
     if zooms and "params" not in chart:
         chart = with_zoom(chart)
     own = chart.get("config", {})
@@ -51,12 +54,14 @@ def to_spec(chart: Any) -> Spec:
 
 
 def with_zoom(spec: Spec) -> Spec:
-    """A layered spec whose x axis follows the wheel and drags."""
+    """A layered `spec` with an x axis that follows the wheel and drags."""
     zoom = {"name": "zoom", "select": {"type": "interval", "encodings": ["x"]}, "bind": "scales"}
-    return spec | {"layer": [spec["layer"][0] | {"params": [zoom]}, *spec["layer"][1:]]}
+    first, *others = spec["layer"]
+    return spec | {"layer": [first | {"params": [zoom]}, *others]}
 
 
 def to_svg(chart: Any) -> str:
+    """A `chart`, or its spec, as the text of an SVG file."""
     try:
         return vl_convert.vegalite_to_svg(to_spec(chart))
     except ValueError as error:
@@ -64,37 +69,43 @@ def to_svg(chart: Any) -> str:
 
 
 def svg_size(svg: str) -> tuple[float, float]:
+    """The width and height of an `svg`, in pixels."""
     wide, high = re.findall(r'viewBox="0 0 ([\d.]+) ([\d.]+)"', svg[:1000])[0]
     return float(wide), float(high)
 
 
 def picture(svg: str) -> Image:
+    """An `svg` as a PNG for a notebook."""
     png = _repacked(vl_convert.svg_to_png(svg, scale=_SHARPNESS))
-    return Image(png, width=round(int.from_bytes(png[16:20]) / _SHARPNESS))
+    pixels_across = int.from_bytes(png[16:20])
+    return Image(png, width=round(pixels_across / _SHARPNESS))
 
 
 def _repacked(png: bytes) -> bytes:
     """The same PNG in half the bytes: the converter compresses for speed, and these are stored in notebooks."""
     at, pixels = 8, b""
     while at < len(png):
-        size = int.from_bytes(png[at : at + 4])
-        pixels += png[at + 8 : at + 8 + size] if png[at + 4 : at + 8] == b"IDAT" else b""
-        at += size + 12
-    chunk = b"IDAT" + zlib.compress(zlib.decompress(pixels))
-    return png[:33] + (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) + png[-12:]
+        size, kind = struct.unpack_from(">I4s", png, at)
+        if kind == b"IDAT":
+            pixels += png[at + 8 : at + 8 + size]
+        at += size + 12  # The size, the kind and a checksum take four bytes each.
+    packed = zlib.compress(zlib.decompress(pixels))
+    chunk = len(packed).to_bytes(4) + b"IDAT" + packed + zlib.crc32(b"IDAT" + packed).to_bytes(4)
+    return png[:_PNG_HEAD] + chunk + png[-_PNG_TAIL:]
 
 
 def as_png(chart: Any) -> Image:
+    """A `chart` as a PNG for a notebook."""
     return picture(to_svg(chart))
 
 
 def script_json(value: object) -> str:
-    """JSON that cannot end the script element it stands in."""
+    """A `value` as JSON that cannot end the script element it stands in."""
     return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def as_text(text: object, kind: str = "") -> str:
-    """HTML that shows the text as typed."""
+    """HTML that shows the `text` as typed. `kind` is a class of our style sheet."""
     return f'<div class="cerlab-text mathjax_ignore {kind}">{html.escape(str(text))}</div>' if text else ""
 
 
@@ -109,6 +120,7 @@ class ChartWidget(anywidget.AnyWidget):
         super().__init__(spec="" if chart is None else json.dumps(to_spec(chart)))
 
     def draw(self, chart: Any) -> None:
+        """Shows this `chart` in place of the last."""
         self.spec = json.dumps(to_spec(chart))
 
 
@@ -127,18 +139,20 @@ class Live(ipywidgets.VBox):  # type: ignore[misc]
         self._handles.append(display(still, display_id=True))
 
     def on_rest(self, _: object, message: dict[str, Any], __: object) -> None:
-        """Drawing the picture would slow a slider, so the browser says when the controls have come to rest."""
+        """Drawing the picture would slow a slider, so the browser sends a `message` once the controls rest."""
         if message["kind"] == "rest":
             self.refresh_picture()
 
     def refresh_picture(self) -> None:
-        if handles := [handle for handle in self._handles if handle]:
+        """Draws the picture anew wherever the view is displayed."""
+        handles = [handle for handle in self._handles if handle]
+        if handles:
             still = self._draw_picture()
             for handle in handles:
                 handle.update(still)
 
     def attempt(self, update: Callable[[], object], message: ipywidgets.HTML) -> None:
-        """Run an update for a control. Jupyter would swallow its error, so show it in place."""
+        """Runs an `update` for a control. Jupyter would swallow its error, so that is shown in the `message`."""
         self.add_class("cerlab-busy")
         trouble = ""
         try:
@@ -151,13 +165,20 @@ class Live(ipywidgets.VBox):  # type: ignore[misc]
         self.settle(message, trouble)
 
     def settle(self, message: ipywidgets.HTML, trouble: str = "") -> None:
-        """Say what is wrong and mark the views stale, or clear both."""
+        """Puts the `trouble` in the `message` and marks the views stale, or with no trouble clears both."""
         message.value = as_text(trouble, "cerlab-error")
-        (self.add_class if trouble else self.remove_class)("cerlab-stale")
+        if trouble:
+            self.add_class("cerlab-stale")
+        else:
+            self.remove_class("cerlab-stale")
 
 
 def show(chart: Any) -> None:
-    """Display an Altair chart with no network, and so that the saved notebook shows it too."""
+    """Displays a chart with no network, and so that the saved notebook shows it too.
+
+    Args:
+        chart: Any Altair chart, or a Vega-Lite spec as a dict.
+    """
     spec = to_spec(chart)
     display(Live([ChartWidget(spec)], lambda: as_png(spec)))
 
@@ -165,65 +186,10 @@ def show(chart: Any) -> None:
 class Figure(alt.LayerChart):
     """An Altair chart that draws in a notebook with no network."""
 
+    zooms = False  # Whether its x axis follows the wheel and drags.
+
     def _ipython_display_(self) -> None:
         show(self)
 
     def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Any:
         return {"image/png": as_png(self).data, "text/plain": "<chart>"}
-
-
-def slider(label: str, low: float, high: float, step: float, value: float) -> Any:
-    whole = all(number % 1 == 0 for number in (low, high, step, value))
-    decimals = max(len(f"{number:.9f}".rstrip("0").partition(".")[2]) for number in (step, value))
-    kind = ipywidgets.IntSlider if whole else functools.partial(ipywidgets.FloatSlider, readout_format=f".{decimals}f")
-    return kind(value=value, min=min(low, value), max=max(high, value), step=step, description=label, tooltip=label)
-
-
-def panel(controls: Sequence[Any]) -> Any:
-    """Controls in as many columns as fit."""
-    return ipywidgets.Box(list(controls)).add_class("cerlab-controls")
-
-
-class LiveChart(Live):
-    """What `live` returns: `.controls` by name, their current `.values`, and the `.chart` on screen."""
-
-    def __init__(self, draw: Callable[..., Any], controls: dict[str, Any]) -> None:
-        self._draw, self.controls = draw, controls
-        self.chart = draw(**self.values)
-        self._view, self.message = ChartWidget(self.chart), ipywidgets.HTML()
-        super().__init__([panel(list(controls.values())), self.message, self._view], lambda: as_png(self.chart))
-        self._view.on_msg(self.on_rest)
-        for control in controls.values():
-            control.observe(lambda _: self.attempt(self._redraw, self.message), "value")
-
-    @property
-    def values(self) -> dict[str, Any]:
-        return {name: control.value for name, control in self.controls.items()}
-
-    def _redraw(self) -> None:
-        chart = self._draw(**self.values)
-        self._view.draw(chart)
-        self.chart = chart
-
-
-def live(draw: Callable[..., Any], /, **controls: Any) -> LiveChart:
-    """Controls over a function that returns an Altair chart.
-
-    Each keyword is an argument of `draw`: `(low, high, step)` or `(low, high, step, initial)` makes a slider, a list
-    makes a menu, a Boolean makes a checkbox, and an ipywidgets control is used as it is.
-    """
-    return LiveChart(draw, {name: _control(name, given) for name, given in controls.items()})
-
-
-def _control(name: str, given: Any) -> Any:
-    label = name.replace("_", " ").capitalize() if len(name) > 1 else name
-    match given:
-        case ipywidgets.ValueWidget():
-            return given
-        case bool():
-            return ipywidgets.Checkbox(given, description=label)
-        case list([_, *_]):
-            return ipywidgets.Dropdown(options=[(str(choice), choice) for choice in given], description=label)
-        case (int() | float() as low, int() | float() as high, int() | float() as step, *rest) if low < high:
-            return slider(label, low, high, step, rest[0] if rest else low)
-    raise DataError(f"{name}= needs (low, high, step), (low, high, step, initial) or a list of choices; got {given!r}.")

@@ -1,12 +1,9 @@
 """The map."""
 
-import base64
-import functools
 import html
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from importlib import resources
 from typing import Any
 
 import anywidget
@@ -14,34 +11,33 @@ import folium
 import traitlets
 from IPython.display import display
 
+from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
-from cerlab.views import style
+from cerlab.core.results import BaseResult
+from cerlab.core.time import Time
+from cerlab.views import leaflet, style
+from cerlab.views.arguments import as_names
 from cerlab.views.display import Live, asset, picture, script_json
-from cerlab.views.episodes import as_names
+from cerlab.views.gathering import gather
 from cerlab.views.print_map import map_svg
-from cerlab.views.scene import Box, Routes, Scene, legend, project, unproject
+from cerlab.views.routes import Routes
+from cerlab.views.scene import Box, Scene, legend, project, unproject
 from cerlab.views.style import Spec
 from cerlab.views.tiles import provider
-from cerlab.views.tuning import against
 
 Bounds = Sequence[Sequence[float]]
 
 
-@functools.cache
-def leaflet(name: str) -> str:
-    """A file of Leaflet, from its wheel: text as it is, an image as a data URL."""
-    content = (resources.files("js_lib_leaflet") / "static/js_lib_leaflet" / name).read_bytes()
-    if name.endswith(".png"):
-        return "data:image/png;base64," + base64.b64encode(content).decode()
-    text = content.decode().partition("//# sourceMappingURL")[0]
-    return text.replace("images/layers.png", leaflet("images/layers.png")) if name.endswith(".css") else text
-
-
 def for_browser(scene: Scene, below: Scene | None = None, picked: int = -1) -> Spec:
-    """The scene as `map.js` takes it, with the legend of both it and the scene below."""
+    """A `scene` as `map.js` takes it, with the id that is `picked` and a legend that includes the scene `below`."""
     groups = legend([*(below.layers if below else []), *scene.layers])
-    looks = [[{k: v for k, v in layer.items() if not isinstance(v, list)} for layer in group] for group in groups]
+    looks = [[_look(layer) for layer in group] for group in groups]
     return {"layers": scene.layers, "box": scene.box, "notes": scene.notes, "legend": looks, "picked": picked}
+
+
+def _look(layer: Spec) -> Spec:
+    """A layer without its paths, tips and ids."""
+    return {key: value for key, value in layer.items() if not isinstance(value, list)}
 
 
 class _Page(folium.Figure):
@@ -55,9 +51,9 @@ class _Page(folium.Figure):
     def render(self, **kwargs: Any) -> str:
         figure, name = self.figure, self.figure.get_name()
         icons = {"iconUrl": "marker-icon", "iconRetinaUrl": "marker-icon-2x", "shadowUrl": "marker-shadow"}
-        icon_urls = json.dumps({key: leaflet(f"images/{file}.png") for key, file in icons.items()})
+        icon_urls = json.dumps({key: leaflet.image(file) for key, file in icons.items()})
         head = (
-            f"<head><style>{leaflet('leaflet.css')}{asset('views.css')}</style><script>{leaflet('leaflet.js')}\n"
+            f"<head><style>{leaflet.style_sheet()}{asset('views.css')}</style><script>{leaflet.script()}\n"
             f"L.Marker.prototype.options.icon = L.icon({{...L.Icon.Default.prototype.options, ...{icon_urls}}});\n"
             # All that folium's popups need of jQuery.
             "window.$ = (html) => document.createRange().createContextualFragment(html).children;</script>"
@@ -73,7 +69,8 @@ class _Page(folium.Figure):
             // A page that is loaded out of sight has no size to fit yet.
             new ResizeObserver((_, observer) => innerWidth && (fit(), observer.disconnect())).observe(key);
         </script></html>"""
-        return super().render(**kwargs).replace("<head>", head, 1).rpartition("</html>")[0] + tail
+        page, _, _ = super().render(**kwargs).rpartition("</html>")
+        return page.replace("<head>", head, 1) + tail
 
 
 class _Frame(anywidget.AnyWidget):
@@ -86,7 +83,10 @@ class _Frame(anywidget.AnyWidget):
 
 
 class RouteMap(folium.Map):
-    """A folium map that needs no network. What is added to it with folium shows in the browser but not in print."""
+    """A folium map that needs no network. What is added to it with folium shows in the browser but not in print.
+
+    It draws the `overlay` of episodes on the `ground`. `tiles`, `bounds`, `hide` and `credit` are as for `route_map`.
+    """
 
     glyphicons_css = ""
 
@@ -100,8 +100,9 @@ class RouteMap(folium.Map):
         credit: str = "",
     ) -> None:
         self.ground, self.overlay, self.source = ground, overlay, provider(tiles)
-        self.view, self.hidden, self.credit = None if bounds is None else _box(bounds), as_names(hide), credit
-        center = unproject((ground.box[0] + ground.box[2]) / 2, (ground.box[1] + ground.box[3]) / 2)
+        self.view = None if bounds is None else _box(bounds)
+        self.hidden, self.credit = as_names(hide), credit
+        center = unproject(*ground.box.center)
         super().__init__(center, tiles=None, control_scale=True, prefer_canvas=True, zoom_snap=0.25)
         self.default_js, self.default_css = [], []
         if self.source:
@@ -109,7 +110,7 @@ class RouteMap(folium.Map):
         _Page(self)
 
     def to_svg(self, width: float = style.WIDTH) -> str:
-        """The printed map."""
+        """The printed map as the text of an SVG file, `width` pixels wide."""
         scene = self.ground + self.overlay
         shown = replace(scene, layers=[layer for layer in scene.layers if layer["label"] not in self.hidden])
         return map_svg(shown, width, self.view, self.source, self.credit)
@@ -119,28 +120,33 @@ class RouteMap(folium.Map):
 
 
 def route_map(
-    result: Any,
+    result: BaseResult,
     *,
     entities: Iterable[object] | None = None,
     fluents: Iterable[str] | None = None,
-    between: Sequence[Any] | None = None,
-    baseline: Any = None,
+    between: Sequence[Time] | None = None,
+    baseline: BaseResult | Frame | None = None,
     bounds: Bounds | None = None,
     hide: Iterable[str] = (),
     tiles: Any = None,
     credit: str = "",
 ) -> RouteMap:
-    """Episodes along the vehicles' routes, with the events that began them, stations and ice: a folium map.
+    """Draws episodes along the vehicles' routes, with the events that began them, stations and ice.
 
-    Arguments:
+    Args:
+        result: From `fleet.recognize`, since a map needs positions.
         entities, fluents, between, baseline: As in `timeline`.
-        bounds: What to show, as ((south, west), (north, east)). By default all the routes.
+        bounds: What to show, as ((south, west), (north, east)) in degrees. By default all the routes.
         hide: Entries of the legend to leave out, such as "station".
         tiles: A background: "OpenStreetMap", another xyzservices provider, or a URL with {z}/{x}/{y}. Its server
             learns which area you look at, so there is none by default.
         credit: The source of the data, printed with the map.
+
+    Returns:
+        A folium map.
     """
-    routes, episodes = Routes(result), against(result, baseline).only(entities, fluents, between)
+    routes = Routes(result)
+    episodes = gather(result, baseline=baseline).only(entities, fluents, between)
     return RouteMap(routes.ground(episodes, entities), routes.overlay(episodes, result), tiles, bounds, hide, credit)
 
 
@@ -149,7 +155,7 @@ def _box(bounds: Bounds) -> Box:
         (south, west), (north, east) = bounds
         (left, right), (top, bottom) = project([north, south], [west, east if east > west else east + 360])
         if top < bottom:
-            return float(left), float(top), float(right), float(bottom)
+            return Box(float(left), float(top), float(right), float(bottom))
     except (TypeError, ValueError):
         pass
     raise DataError(f"bounds= needs ((south, west), (north, east)) in degrees; got {bounds!r}.")

@@ -7,10 +7,14 @@ import altair as alt
 import polars as pl
 
 from cerlab import topk
-from cerlab.core.columns import Frame, to_frame
+from cerlab.core.columns import ANYTHING, Frame, Times, check
 from cerlab.core.errors import DataError, LimitError
+from cerlab.core.intervals import merge
+from cerlab.core.time import DECIMAL_PLACES
 from cerlab.views import style
-from cerlab.views.display import Figure, LiveChart, live
+from cerlab.views.axis import TimeAxis, in_one_type
+from cerlab.views.controls import LiveChart, live
+from cerlab.views.display import Figure
 
 MAX_LANES, MAX_BARS = 40, 20_000
 _SHADES = {
@@ -31,22 +35,26 @@ _LANE = pl.format("{}: {}", "entity", "event")
 
 
 def over_time(ranks: Frame, truth: Frame | None = None) -> Figure:
-    """A lane for each entity and event, shaded by rank. `truth` has `entity`, `event`, `start` and `end`."""
-    ranks = to_frame(ranks, "ranks", ["time", "rank", "entity", "event", "score"])
-    axis = style.TimeAxis.of(ranks["time"])
+    """Draws a lane for each entity and event, shaded by its rank over time.
+
+    Args:
+        ranks: What `topk.rank` returned: `time`, `rank`, `entity`, `event` and `score`.
+        truth: What really happened, drawn behind the ranks: `entity`, `event`, `start` and `end`.
+
+    Returns:
+        An Altair chart of the 40 lanes that are most often ranked.
+    """
+    ranks = _checked(ranks)
+    if truth is not None:
+        truth = check(truth, "truth", entity=ANYTHING, event=ANYTHING, start=Times(), end=Times(nullable=True))
+        ranks, truth = in_one_type({"ranks": ranks, "truth": truth}, "time", "start", "end")
+    axis = TimeAxis.of(ranks["time"])
     shade = pl.when(pl.col("rank") <= 3).then(pl.format("rank {}", "rank")).otherwise(pl.lit("lower"))
     cells = ranks.select("score", lane=_LANE, shade=shade, at=axis.position("time"), since=axis.text("time"))
-    # A ranking stands until the next one, and equal neighbors make one bar.
-    step = cells["at"].unique().sort().diff().min() or 1
-    apart = (pl.col("at").diff() > pl.lit(step) * 1.5).fill_null(True)
-    bars = (
-        cells.sort("at")
-        .group_by("lane", "shade", run=apart.cum_sum().over("lane", "shade"), maintain_order=True)
-        .agg(pl.col("at", "since").first(), until=pl.col("at").last() + step, score=pl.col("score").max().round(4))
-    )
+    bars = _standing(cells)
     spans = bars.clear()
     if truth is not None:
-        spans = to_frame(truth, "truth", ["entity", "event", "start", "end"]).select(
+        spans = truth.select(
             lane=_LANE,
             shade=pl.lit("true activity"),
             at=axis.position("start"),
@@ -77,12 +85,41 @@ def over_time(ranks: Frame, truth: Frame | None = None) -> Figure:
     return Figure(layer=layers, width=style.WIDTH, height=19 * max(1, len(lanes)), title=title)
 
 
+def _checked(ranks: Frame) -> pl.DataFrame:
+    return check(ranks, "ranks", time=Times(), rank=ANYTHING, entity=ANYTHING, event=ANYTHING, score=ANYTHING)
+
+
+def _standing(cells: pl.DataFrame) -> pl.DataFrame:
+    """A ranking stands until the next one, and equal neighbors make one bar."""
+    moments = cells["at"].unique().sort()
+    step = moments.diff().min() or 1
+    # Counted in steps, each ranking is an interval of length one.
+    number = ((pl.col("at") - pl.min("at")) / step).round().cast(pl.Int64)
+    steps = cells.with_columns(start=number, end=number + 1)
+    bars = merge(
+        steps,
+        ["lane", "shade"],
+        at=pl.first("at"),
+        since=pl.first("since"),
+        until=pl.last("at") + step,
+        score=pl.max("score").round(4),
+    )
+    return bars.drop("start", "end").sort("at", maintain_order=True)
+
+
 def evidence(ranks: Frame) -> Figure:
-    """The last ranking of a run with `explain=True`: what each read gave, and the stages still to come."""
-    ranks = to_frame(ranks, "ranks", ["time", "rank", "entity", "event", "score"])
+    """Draws the last ranking: what each read gave to each score, and the stages still to come.
+
+    Args:
+        ranks: What `topk.rank` returned with `explain=True`. Filter it on `time` to draw an earlier ranking.
+
+    Returns:
+        An Altair chart.
+    """
+    ranks = _checked(ranks)
     if "evidence" not in ranks.columns:
         raise DataError("These ranks hold no evidence. Rank with explain=True.")
-    axis = style.TimeAxis.of(ranks["time"])
+    axis = TimeAxis.of(ranks["time"])
     answers = ranks.filter(pl.col("time") == pl.col("time").max()).head(MAX_LANES).with_columns(lane=_LANE)
     parts = answers.select("lane", "evidence").explode("evidence").unnest("evidence")
     parts = parts.with_columns(time=axis.text("time"))
@@ -108,22 +145,34 @@ def evidence(ranks: Frame) -> Figure:
     return Figure(layer=layers, width=400, height=24 * max(1, len(answers)), title=title)
 
 
-def explore(stages: Frame, reads: Frame, truth: Frame | None = None, *, step: int = 5, **options: Any) -> LiveChart:
-    """`over_time` with sliders for k, the window, and the power to which importance is raised (0 ignores it).
+def explore(stages: Frame, reads: Frame, truth: Frame | None = None, *, step: float = 5, **options: Any) -> LiveChart:
+    """Draws `over_time` with sliders for k, the window, and the power to which importance is raised (0 ignores it).
 
-    `step` is in seconds, or in the units of a numeric time. `options` go to `topk.rank`.
+    Args:
+        stages: The catalog's table, as for `topk.Catalog.build`.
+        reads: As for `topk.rank`.
+        truth: As for `over_time`.
+        step: The time between rankings, in seconds or in the unit of numeric times.
+        options: Further keywords of `topk.rank`, such as `ordered=True` and `durations=True`.
+
+    Returns:
+        A widget, as from `views.live`.
     """
-    table, reads = to_frame(stages, "stages", ["importance"]), to_frame(reads, "reads", ["time"])
+    table = check(stages, "stages", importance=ANYTHING)
+    reads = check(reads, "reads", time=Times(nullable=True))
+    if not isinstance(step, int | float) or step <= 0:
+        raise DataError(f"step must be a positive number of seconds; got {step!r}.")
 
     @lru_cache(maxsize=4)
     def catalog(power: float) -> topk.Catalog:
         return topk.Catalog.build(table.with_columns(pl.col("importance") ** power))
 
-    def draw(k: int, window_s: int, importance: float) -> Figure:
-        lengths: dict[str, Any] = {"window": window_s, "step": step}
+    def draw(k: int, window_s: float, importance: float) -> Figure:
+        lengths: dict[str, Any] = {"window": round(window_s, DECIMAL_PLACES), "step": step}
         if reads["time"].dtype.is_temporal():
             lengths = {name: f"{seconds}s" for name, seconds in lengths.items()}
-        return over_time(topk.rank(catalog(importance), reads, k=k, **{"per_entity": True} | lengths | options), truth)
+        settings = {"per_entity": True} | lengths | options
+        return over_time(topk.rank(catalog(importance), reads, k=k, **settings), truth)
 
     view = live(draw, k=(1, 8, 1, 3), window_s=(step, 60 * step, step, 18 * step), importance=(0, 3, 0.25, 1))
     view.controls["window_s"].description = "Window (s)"
@@ -131,8 +180,16 @@ def explore(stages: Frame, reads: Frame, truth: Frame | None = None, *, step: in
 
 
 def costs(study: Frame, measure: str = "rows") -> Any:
-    """The result of `topk.study.sweep`, one panel for each setting. `measure` is "rows", "queries" or "ms"."""
-    table = to_frame(study, "study", ["setting", "value", "method", measure])
+    """Draws what each method of ranking costs, with a panel for each setting that was varied.
+
+    Args:
+        study: What `topk.study.sweep` returned.
+        measure: The cost in a minute of reads: "rows", "queries" or "ms".
+
+    Returns:
+        An Altair chart.
+    """
+    table = check(study, "study", **dict.fromkeys(["setting", "value", "method", measure], ANYTHING))
     methods = table["method"].unique(maintain_order=True).to_list()
     legend = alt.Legend(title=None, orient="top", columns=3, labelLimit=260)
     title = f"{'CPU ms' if measure == 'ms' else measure.capitalize()} a minute"

@@ -6,20 +6,31 @@ import os
 import urllib.request
 from http.client import HTTPException
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import xyzservices
 
 from cerlab import datasets
 from cerlab.core.errors import DataError, warn
+from cerlab.core.files import replacing
 from cerlab.views.scene import WORLD, Box
 
 _AGENT = "cerlab/0.1 (map figures from a Jupyter notebook)"
 _TYPES = {b"\x89PN": "image/png", b"\xff\xd8\xff": "image/jpeg"}
 
 
+class Tile(NamedTuple):
+    """A square picture, placed in Web Mercator units."""
+
+    left: float
+    top: float
+    size: float
+    media_type: str
+    image: bytes
+
+
 def provider(tiles: Any) -> Any:
-    """The `xyzservices.TileProvider` for a name such as "OpenStreetMap", a URL with {z}/{x}/{y}, or a provider."""
+    """The `xyzservices.TileProvider` for `tiles`, which is as for `route_map`."""
     if tiles is None or isinstance(tiles, xyzservices.TileProvider):
         found = tiles
     elif all(part in str(tiles) for part in ("://", "{x}", "{y}", "{z}")):
@@ -37,19 +48,19 @@ def provider(tiles: Any) -> Any:
     return found
 
 
-def cover(source: Any, box: Box, width: float) -> list[tuple[float, float, float, str, bytes]]:
-    """The (x, y, size, media type, image) of each tile under a box drawn so wide; if any fails, a warning and none."""
-    zoom = round(math.log2(WORLD / 256 * width / (box[2] - box[0])) + 0.5)
+def cover(source: Any, box: Box, width: float) -> list[Tile]:
+    """The tiles of a `source` under a `box` that is drawn `width` pixels wide. If any fails, a warning and none."""
+    zoom = round(math.log2(WORLD / 256 * width / box.width) + 0.5)
     zoom = min(max(zoom, 0), source.get("max_zoom", 18))
     size, count = WORLD / 2**zoom, 2**zoom
-    columns = range(int(box[0] // size), int(box[2] // size) + 1)
-    rows = range(max(0, int(box[1] // size)), min(count, int(box[3] // size) + 1))
+    columns = range(int(box.left // size), int(box.right // size) + 1)
+    rows = range(max(0, int(box.top // size)), min(count, int(box.bottom // size) + 1))
     try:
         images = {(x, y): _tile(source.build_url(x=x % count, y=y, z=zoom)) for x in columns for y in rows}
-    except (OSError, HTTPException) as error:
+    except (OSError, HTTPException, DataError) as error:
         warn(f"The map is drawn without its background, since the tiles ({source.name}) could not be had: {error}")
         return []
-    return [(x * size, y * size, size, _TYPES[image[:3]], image) for (x, y), image in images.items()]
+    return [Tile(x * size, y * size, size, _TYPES[image[:3]], image) for (x, y), image in images.items()]
 
 
 def _tile(url: str) -> bytes:
@@ -62,7 +73,6 @@ def _tile(url: str) -> bytes:
         if image[:3] not in _TYPES:
             raise OSError("the server sent something other than a PNG or JPEG image.")
         path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}")
-        partial.write_bytes(image)
-        partial.replace(path)
+        with replacing(path, durable=False) as draft:
+            draft.write_bytes(image)
     return path.read_bytes()

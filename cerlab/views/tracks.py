@@ -1,53 +1,64 @@
 """A timeline of tracks in which matched records are joined."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import altair as alt
 import polars as pl
 
-from cerlab.core.columns import Frame, to_frame
+from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean
-from cerlab.esp.track import fields, time_columns
+from cerlab.core.intervals import Timed
+from cerlab.core.results import BaseResult
+from cerlab.core.time import Time
 from cerlab.views import style
-from cerlab.views.episodes import gather
+from cerlab.views.arguments import frame_of
+from cerlab.views.axis import TimeAxis
+from cerlab.views.gathering import gather
 from cerlab.views.lanes import Timeline, as_chart, timeline_spec
 
 MAX_LINKS, MAX_LABELS = 2000, 200
 
 
 def matches(
-    inputs: Mapping[str, Frame],
-    output: Frame,
+    inputs: Mapping[str, BaseResult | Frame],
+    output: BaseResult | Frame,
     *,
     name: str = "Output",
     label: str | None = None,
     colors: Mapping[str, str] | None = None,
-    between: Sequence[Any] | None = None,
+    between: Sequence[Time] | None = None,
     title: str | None = None,
     width: int = style.WIDTH,
 ) -> Timeline:
-    """An operator's inputs and output, a row each. Lines join partners; dots lead from an output record to its source.
+    """Draws an operator's inputs and output, a row each.
 
-    Arguments:
+    Lines join partners, and dots lead from an output record to its source.
+
+    Args:
         inputs: The tracks by name, in the order that the operator took them.
+        output: The track that it gave.
         name: The name of the output's row.
         label: A column to write beside the records that have it; a group takes it from its first such member.
         colors: The colors of some rows, by name.
-        between: Draw only this stretch, given as two times.
+        between: Draw only this stretch, given as two times, as in `timeline`.
+        title: The chart's heading.
+        width: The plot's width in pixels.
+
+    Returns:
+        An Altair chart.
     """
     if not isinstance(inputs, Mapping) or not inputs or name in inputs:
         raise DataError(f"Give the inputs as a dict from name to track, none of them called {name!r}.")
-    tracks = {str(row): to_frame(track, str(row)) for row, track in [*inputs.items(), (name, output)]}
-    episodes = gather(tracks).only(None, None, between)
+    tracks = {str(row): frame_of(track, str(row)) for row, track in [*inputs.items(), (name, output)]}
+    episodes = gather(tracks).only(between=between)
     low, high = episodes.domain
     room = (high - low) / 20 if label and between is None and len(episodes.table) else 0  # For the last label.
     episodes = replace(episodes, domain=(low, high + room), colors=episodes.colors | dict(colors or {}))
     axis, notes = episodes.axis, []
     chart = as_chart(timeline_spec(episodes, width) | {"height": 50 * len(tracks)})
     place: style.Spec = {
-        "x": {"field": "x", "type": "temporal" if axis.dated else "quantitative"},
+        "x": {"field": "x", "type": axis.field_type},
         "y": {"field": "row", "type": "nominal"},
     }
 
@@ -72,27 +83,45 @@ def matches(
     return chart
 
 
-def _starts(track: pl.DataFrame, axis: style.TimeAxis) -> pl.Series:
-    column = track[time_columns(track.columns)["start"]]
-    return column.cast(axis.dtype).to_frame("x").select(axis.position("x")).to_series()
+def _starts(track: pl.DataFrame, axis: TimeAxis) -> pl.Series:
+    starts = track[Timed.of(track, "A track").start].cast(axis.clock.dtype)
+    return starts.to_frame("x").select(axis.position("x")).to_series()
 
 
-def _labels(tracks: Mapping[str, pl.DataFrame], label: str, axis: style.TimeAxis) -> pl.DataFrame:
+def _columns(track: pl.DataFrame) -> Iterator[tuple[str, pl.Series]]:
+    """Every column of plain values with its dotted path: a record's own, and then those of each member in turn."""
+    for column in track:
+        if not column.dtype.is_nested():
+            yield column.name, column
+    for column in track:
+        if column.dtype == pl.Struct:
+            for path, inner in _columns(column.struct.unnest()):
+                yield f"{column.name}.{path}", inner
+
+
+def _labels(tracks: Mapping[str, pl.DataFrame], label: str, axis: TimeAxis) -> pl.DataFrame:
     texts, known = [], set()
     for row, track in tracks.items():
-        paths = fields(track.schema)
-        known |= paths.keys() - {label}
-        if path := min((path for path in paths if f".{path}".endswith(f".{label}")), key=len, default=None):
-            text = track.select(paths[path]).to_series()
-            if not text.dtype.is_nested():
-                texts.append(pl.select(x=_starts(track, axis), text=text.cast(pl.String), row=pl.lit(row)))
+        columns = dict(_columns(track))
+        known |= {path.rpartition(".")[-1] for path in columns}
+        fitting = [column for path, column in columns.items() if f".{path}".endswith(f".{label}")]
+        if fitting:
+            texts.append(
+                pl.DataFrame({"x": _starts(track, axis), "text": _text(fitting[0])}).with_columns(row=pl.lit(row))
+            )
     if not texts:
         raise DataError(f"label= needs a column of plain values, not {label!r}.{did_you_mean(label, known)}")
     # Above and below in turn, which keeps neighbors apart.
-    return pl.concat(texts).drop_nulls().sort("x").with_columns(dy=pl.int_range(pl.len()).over("row") % 2 * 26 - 12)
+    is_above = pl.int_range(pl.len()).over("row") % 2 == 0
+    return pl.concat(texts).drop_nulls().sort("x").with_columns(dy=pl.when(is_above).then(-12).otherwise(14))
 
 
-def _links(tracks: Mapping[str, pl.DataFrame], axis: style.TimeAxis) -> pl.DataFrame:
+def _text(column: pl.Series) -> pl.Series:
+    return column.dt.to_string("polars") if column.dtype == pl.Duration else column.cast(pl.String)
+
+
+def _links(tracks: Mapping[str, pl.DataFrame], axis: TimeAxis) -> pl.DataFrame:
+    """The lines between records: `x`, `row`, `x2`, `row2`, and whether they join a `partner`."""
     *inputs, name = tracks
     output = tracks[name]
 

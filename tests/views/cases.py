@@ -2,13 +2,16 @@
 
 import re
 import warnings
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from xml.etree import ElementTree
 
 import polars as pl
 
 import cerlab
 from cerlab import fleet
+from cerlab.core.explanation import Explanation
+from cerlab.core.parameters import Parameter
+from cerlab.core.results import BaseResult
 
 NOON = datetime(2025, 1, 15, 12, tzinfo=UTC)
 NAMES = [
@@ -33,6 +36,52 @@ def oven(*degrees, **params):
     """One oven, read at 0, 10, 20 and so on."""
     readings = pl.DataFrame({"unit": "oven", "celsius": degrees, "time": range(0, 10 * len(degrees), 10)})
     return cerlab.recognize(cerlab.Rules(HOT), {"reading": readings}, params=params)
+
+
+# For each kind of time: the time that a whole number stands for, and the length that it stands for.
+KINDS = {
+    "integer": (lambda n: n, lambda n: n),
+    "decimal": (lambda n: n / 100, lambda n: n / 100),
+    "timestamp": (lambda n: NOON + timedelta(seconds=n), lambda n: f"{n}s"),
+    "naive": (lambda n: NOON.replace(tzinfo=None) + timedelta(seconds=n), lambda n: f"{n}s"),
+    "date": (lambda n: date(2025, 1, 1) + timedelta(days=n), lambda n: f"{n}d"),
+    "duration": (lambda n: timedelta(minutes=n), lambda n: f"{n}m"),
+}
+
+
+class Spells(BaseResult):
+    """The least that a result can be: no rules, no inputs. It keeps the spells whose height is over a limit."""
+
+    SPELLS = pl.DataFrame({"room": ["a", "a", "b"], "start": [0, 20, 5], "end": [10, 30, None], "height": [1, 3, 2]})
+
+    def __init__(self, limit=0):
+        self.fluents, self.notes, self.start, self.end = ["loud"], [], 0, 40
+        self.params, self.parameters = {"limit": limit}, {"limit": Parameter("limit", 0, 0, 5, 1, "dB", "Limit")}
+
+    def __getitem__(self, name):
+        kept = self.SPELLS.filter(pl.col("height") > self.params["limit"])
+        return kept.select(
+            "room", value=pl.lit("true"), start="start", end="end", duration=pl.col("end") - pl.col("start")
+        )
+
+    @property
+    def intervals(self):
+        return self["loud"].select(
+            pl.lit("loud").alias("fluent"), pl.concat_list("room").alias("args"), "value", "start", "end"
+        )
+
+    @property
+    def events(self):
+        return pl.DataFrame(schema={"event": pl.String, "args": pl.List(pl.String), "time": pl.Int64})
+
+    def rerun(self, params=None):
+        return Spells(**self.params | dict(params or {}))
+
+    def why(self, fluent, *args, at, value="true"):
+        return Explanation(f"It is loud at {at}.")
+
+    def why_not(self, fluent, *args, at, value="true"):
+        return Explanation(f"It is quiet at {at}.")
 
 
 def drives(names=("van",), speeds=(80, 85, 95, 100, 95, 85, 80), lon=10.0, start=NOON - timedelta(seconds=20)):

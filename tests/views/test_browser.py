@@ -18,17 +18,17 @@ from cerlab import views
 from tests.views.cases import NAMES, drives
 result = drives(NAMES, speeds=(80, 85, 95, 100, 91, 85, 80))
 """
-STAGE = "document.querySelector('.cerlab-stage')"
+LINKED = "document.querySelector('.cerlab-linked')"
 # Where on the page the middle of an entity's first bar is, and where the middle of its line on the map.
 BAR = f"""(row) => {{
-    const {{ view }} = {STAGE}.cerlab.timeline;
+    const {{ view }} = {LINKED}.cerlab.timeline;
     const bar = view.data("bars").find((bar) => bar.row === row);
     const [box, [left, top]] = [view.container().querySelector("canvas").getBoundingClientRect(), view.origin()];
     const [x, y] = [view.scale("x")((+bar.x + +bar.x2) / 2), view.scale("y")(row) + view.scale("y").bandwidth() / 2];
     return [box.x + left + view.padding().left + x, box.y + top + view.padding().top + y + bar.lane];
 }}"""
 LINE = f"""(name) => {{
-    const {{ map, overlay }} = {STAGE}.cerlab.scene;
+    const {{ map, overlay }} = {LINKED}.cerlab.scene;
     const layer = overlay.layers.find((layer) => layer.label === "highSpeed");
     const path = layer.paths[layer.tips.findIndex((tip) => tip.includes(name))];
     const point = map.latLngToContainerPoint(map.unproject(path.slice(2, 4), 18));
@@ -41,7 +41,7 @@ PIXELS = """(canvases, [r, g, b]) => canvases.reduce((count, canvas) => {
         count += Math.hypot(data[i] - r, data[i + 1] - g, data[i + 2] - b) < 30 && data[i + 3] > 200;
     return count;
 }, 0)"""
-ZOOMS = f"[{STAGE}.cerlab.timeline.zoom, {STAGE}.cerlab.scene.map.getBounds().toBBoxString()]"
+ZOOMS = f"[{LINKED}.cerlab.timeline.zoom, {LINKED}.cerlab.scene.map.getBounds().toBBoxString()]"
 
 
 def amber(scope, selector="canvas"):
@@ -50,9 +50,9 @@ def amber(scope, selector="canvas"):
 
 
 def redrawn(page, action):
-    before = page.locator(".cerlab-stage").get_attribute("data-revision")
+    before = page.locator(".cerlab-linked").get_attribute("data-revision")
     action()
-    page.wait_for_function(f"{STAGE}.dataset.revision !== '{before}'")
+    page.wait_for_function(f"{LINKED}.dataset.revision !== '{before}'")
 
 
 def slide(page, key):
@@ -75,7 +75,7 @@ def lab():
 def opened(lab):
     cells = [SETUP, "bench = views.explore(result)\nbench", "views.timeline(result)", "views.route_map(result)"]
     page = lab.open(cells, zone="Asia/Tokyo", height=2400)
-    page.wait_for_selector(".cerlab-stage[data-revision]")
+    page.wait_for_selector(".cerlab-linked[data-revision]")
     return page
 
 
@@ -98,19 +98,19 @@ def test_everything_draws(page):
 def test_a_click_in_either_view_selects_in_both_and_names_stay_text(page, name):
     views_and_tips = [(BAR, "#vg-tooltip-element"), (LINE, ".cerlab-tip")]
     for locate, tooltip in views_and_tips:
-        redrawn(page, lambda: browser.evaluate(page, "bench.stage.select(None)"))
+        redrawn(page, lambda: browser.evaluate(page, "bench.linked.select(None)"))
         place = page.evaluate(locate, name)
         assert f"highSpeed({name})\nfrom 2025-01-15 12:00:00 UTC" in hover(page, place, tooltip)
         redrawn(page, lambda place=place: page.mouse.click(*place))
         assert browser.evaluate(page, "bench.selected['args']") == [name]
-        [bar] = page.evaluate(f"{STAGE}.cerlab.timeline.view.data('bars').filter((bar) => bar.picked)")
-        assert (bar["row"], bar["id"]) == (name, page.evaluate(f"{STAGE}.cerlab.scene.overlay.picked"))
+        [bar] = page.evaluate(f"{LINKED}.cerlab.timeline.view.data('bars').filter((bar) => bar.picked)")
+        assert (bar["row"], bar["id"]) == (name, page.evaluate(f"{LINKED}.cerlab.scene.overlay.picked"))
         assert name.partition("'")[0] in page.locator(".cerlab-why b").inner_text()
         assert "95" in page.locator(".cerlab-why").inner_text() and page.locator(".cerlab-signals canvas").is_visible()
 
 
 def test_a_slider_changes_both_views_and_both_keep_their_zoom(page):
-    redrawn(page, lambda: browser.evaluate(page, "bench.stage.select(None)"))
+    redrawn(page, lambda: browser.evaluate(page, "bench.linked.select(None)"))
     whole = page.evaluate(ZOOMS)
     for locate in (BAR, LINE):
         page.mouse.move(*page.evaluate(locate, NAMES[1]))
@@ -125,7 +125,7 @@ def test_a_slider_changes_both_views_and_both_keep_their_zoom(page):
     assert page.evaluate(ZOOMS) == zoomed
     redrawn(page, page.get_by_role("button", name="Pin baseline").click)  # which builds the chart anew
     assert page.evaluate(ZOOMS) == zoomed
-    assert page.evaluate(f"{STAGE}.cerlab.timeline.view.scale('x').domain().map(Number)") == pytest.approx(
+    assert page.evaluate(f"{LINKED}.cerlab.timeline.view.scale('x').domain().map(Number)") == pytest.approx(
         zoomed[0], abs=1
     )
     assert browser.evaluate(page, "bench.settings['zoom'] and bench.settings['bounds']")
@@ -148,7 +148,7 @@ def test_the_player_plays_while_the_kernel_answers_and_stops_when_paused(lab, ti
     tiles = tile_server.tiles("ok").url
     setup = SETUP + "result = drives(speeds=[95] * 600)"
     page = lab.open([setup, f"player = views.player(result, window='2m', step='1m', tiles={tiles!r})\nplayer"])
-    page.wait_for_selector(".cerlab-stage[data-revision]")
+    page.wait_for_selector(".cerlab-linked[data-revision]")
     page.wait_for_selector(".leaflet-tile-loaded", state="attached")
     before, start = amber(page, ".cerlab-map canvas"), browser.evaluate(page, "player.stream.now")
     button = page.locator(".widget-play button").first

@@ -8,7 +8,7 @@ import pytest
 
 import cerlab
 from cerlab import fleet, views
-from cerlab.views import scene
+from cerlab.views import routes, scene
 from tests.needs import real_data
 from tests.views.cases import NOON, bars, drives, layer, oven, texts
 
@@ -76,7 +76,7 @@ def test_every_view_accepts_an_empty_result(speeds, tmp_path):
     assert "No episodes." in texts(views.save(views.timeline(result), tmp_path / "a.svg"))
     assert "highSpeed" in texts(views.save(views.route_map(result), tmp_path / "b.svg"))
     bench = views.explore(result, baseline=result, folder=tmp_path)
-    assert bench.stage.picture().data.startswith(b"\x89PNG")
+    assert bench.linked.picture().data.startswith(b"\x89PNG")
     assert all(
         path.stat().st_size for suffix in (".html", ".csv", ".parquet", ".geojson") for path in bench.export(suffix)
     )
@@ -108,7 +108,7 @@ def test_the_real_envirocar_file_gives_a_timeline_and_a_map(tmp_path):
     result = fleet.recognize(fixes, stations=fleet.read_places(real_data("stations/Tankstellen.csv")))
     figure, count = views.route_map(result), result["highSpeed"].height
     assert 0 < count == len(bars(views.timeline(result))) == len(set(layer(figure, "highSpeed")["ids"]))
-    assert 0 < len(layer(figure, "station")["paths"]) <= scene.MAX_STATIONS
+    assert 0 < len(layer(figure, "station")["paths"]) <= routes.MAX_STATIONS
     assert views.save(figure, tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
 
 

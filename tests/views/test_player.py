@@ -15,7 +15,7 @@ def test_a_replay_with_late_events_ends_at_the_batch_result(sample):
     player = views.player(sample, window="1h", step="20m", delayed=0.4, queries=100)
     assert player.stream.finished and player.monitor.late_count == 0
     assert player.monitor.result.intervals.equals(sample.intervals)
-    assert player.stage.episodes.table.height == sample.intervals.height
+    assert player.linked.episodes.table.height == sample.intervals.height
     assert player.corrections.height > 0
 
 
@@ -32,15 +32,15 @@ def test_corrections_of_every_kind_are_drawn():
     player, drawn = views.player(oven(*DAY).rerun(rules=spells), window=100, step=20, delayed=0.7), set()
     while not player.stream.finished:
         player.advance()
-        drawn |= {bar["change"] for bar in json.loads(player.stage.frame)["timeline"]["datasets"]["bars"]}
+        drawn |= {bar["change"] for bar in json.loads(player.linked.frame)["timeline"]["datasets"]["bars"]}
     assert drawn == {None, "added", "changed", "withdrawn"}
 
 
 def test_every_episode_of_a_replay_can_be_clicked():
     player = views.player(oven(*DAY), window=100, step=20, queries=20)
-    for episode in player.stage.episodes.table.to_dicts():
-        player.stage.select(episode)
-        assert "hot(oven)" in json.loads(player.stage.frame)["why"]
+    for episode in player.linked.episodes.table.to_dicts():
+        player.linked.select(episode)
+        assert "hot(oven)" in json.loads(player.linked.frame)["why"]
 
 
 def test_sliders_start_again_and_a_step_longer_than_the_window_is_refused_in_place():

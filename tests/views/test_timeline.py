@@ -107,10 +107,14 @@ def test_many_intervals_are_thinned_and_no_global_setting_changes(entities, note
     [
         ([1], {}, "must be a Polars or pandas frame"),
         (pl.DataFrame({"when": [1]}), {}, "needs a column 'start' or 'time'"),
-        (pl.DataFrame({"time": ["noon"]}), {}, "timestamps or numbers"),
-        (pl.DataFrame({"start": [1], "end": [NOON]}), {}, "cannot share an axis"),
+        (pl.DataFrame({"time": ["noon"]}), {}, "must hold numbers, timestamps, dates or durations"),
+        (pl.DataFrame({"start": [1], "end": [NOON]}), {}, "timestamps in UTC, but the rest has integer times"),
         (pl.DataFrame({"time": [1], "vehicle": [1]}), {"row": "vehicel"}, "Did you mean 'vehicle'"),
-        ({"a": pl.DataFrame({"time": [1]}), "b": pl.DataFrame({"time": [NOON]})}, {}, "cannot share an axis"),
+        (
+            {"a": pl.DataFrame({"time": [1]}), "b": pl.DataFrame({"time": [NOON]})},
+            {},
+            "timestamps in UTC, but the rest has integer times",
+        ),
         (pl.DataFrame({"time": [NOON]}), {"between": (1, 2)}, "two timestamps"),
         (pl.DataFrame({"time": [1]}), {"between": (2, 1)}, "the earlier first"),
         ({"hot": pl.DataFrame({"time": [1]})}, {"fluents": "hots"}, "Did you mean 'hot'"),
@@ -129,3 +133,16 @@ def test_live_redraws_and_shows_errors_in_place():
     assert "ZeroDivisionError" in view.message.value and drawn(view.chart, "x") == [(4,)]
     view.controls["n"].value = 1
     assert view.message.value == ""
+
+
+def test_offsets_may_be_negative_fractional_or_longer_than_a_day(tmp_path):
+    frame = pl.DataFrame({"time": [timedelta(seconds=-1.5), timedelta(seconds=1), timedelta(hours=30)]})
+    assert drawn(views.timeline(frame), "tip") == [("at -0:00:01.500",), ("at 0:00:01",), ("at 30:00:00",)]
+    shown = texts(views.save(views.timeline(frame, between=("-2s", "2s")), tmp_path / "a.svg"))
+    assert {"-0:00:01", "0:00:00", "0:00:01"} <= set(shown)
+    assert "0:00:01.800" in texts(views.save(views.timeline(frame, between=("1s", "2s")), tmp_path / "a.svg"))
+
+
+def test_a_decimal_end_beside_an_integer_start_is_not_cut_and_nan_is_open():
+    chart = views.timeline(pl.DataFrame({"start": [1, 5], "end": [2.5, float("nan")]}))
+    assert drawn(chart, "tip") == [("from 1.0\nto 2.5\nlasting 1.5",), ("from 5.0, still open",)]

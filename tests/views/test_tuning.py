@@ -71,7 +71,7 @@ def test_labels_of_another_entity_do_not_match():
 def test_the_sample_scores_against_its_planted_episodes(sample):
     planted = pl.read_csv(ROOT / "datasets/fleet/planted.csv", try_parse_dates=True)
     assert views.score(sample, planted, fluent="reFuelOpportunity")["recall"].item() > 0.7
-    with pytest.raises(cerlab.CerlabError, match="with no zone"):
+    with pytest.raises(cerlab.CerlabError, match="without a zone"):
         views.score(sample, planted.with_columns(pl.col("start", "end").dt.replace_time_zone(None)))
 
 

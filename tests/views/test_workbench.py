@@ -12,7 +12,7 @@ DAY = (20, 35, 20, 35, 50, 20, 50, 20)
 
 
 def frame(bench):
-    return json.loads(bench.stage.frame)
+    return json.loads(bench.linked.frame)
 
 
 def press(widget, label):
@@ -95,8 +95,8 @@ def test_the_code_reproduces_what_is_on_screen(sample, pinned):
     bench.edit(sample.rules.text.replace("Speed > Limit", "Speed > Limit + 5") + '% """ \\n "')
     bench.set(speedLimit=70)
     bench.filter(entities=["van-01", "van-02"], fluents=["highSpeed", "dangerousDriving"])
-    low, high = bench.stage.episodes.domain
-    bench.stage.viewport = {"zoom": [low, (low + high) / 2], "bounds": [[48.5, 15], [48.7, 15.3]], "hide": ["station"]}
+    low, high = bench.linked.episodes.domain
+    bench.linked.viewport = {"zoom": [low, (low + high) / 2], "bounds": [[48.5, 15], [48.7, 15.3]], "hide": ["station"]}
     exec(bench.code, names := {"result": sample})
     assert names["tuned"].intervals.equals(bench.result.intervals)
     assert names["timeline"].to_dict() == bench.timeline().to_dict() and bars(names["timeline"])

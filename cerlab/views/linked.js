@@ -1,6 +1,6 @@
 // The linked timeline and map. Python sends what to draw; the browser reports clicks and what is in view.
-function renderStage({ model, el }) {
-  el.classList.add("cerlab-figure", "cerlab-stage");
+function renderLinkedViews({ model, el }) {
+  el.classList.add("cerlab-figure", "cerlab-linked");
   const left = element("div", "cerlab-left", el);
   const plot = element("div", "cerlab-chart cerlab-timeline", left);
   const signals = new Chart(element("div", "cerlab-chart cerlab-signals", left));
@@ -87,4 +87,4 @@ function renderStage({ model, el }) {
   };
 }
 
-export default { render: renderStage };
+export default { render: renderLinkedViews };

@@ -1,0 +1,199 @@
+"""Which episodes of two results or frames are about the same thing at the same time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+
+from cerlab.core.columns import ANYTHING, Times, check
+from cerlab.core.errors import DataError, counted
+from cerlab.core.intervals import Timed, clock_of, overlaps
+from cerlab.core.results import BaseResult
+from cerlab.core.time import Clock, Span
+from cerlab.views.arguments import frame_of, is_text
+from cerlab.views.axis import in_one_type
+
+UNNAMED = "episode"  # The fluent of frames that name none.
+_NEVER_ARGUMENTS = {"fluent", "time", "start", "peak", "end", "duration"}
+_SEPARATOR = "\0"
+
+
+@dataclass(frozen=True)
+class Side:
+    """One side of a comparison. Its `frame` has `start` and `end`, and `name` is what errors call it."""
+
+    name: str
+    frame: pl.DataFrame
+    result: BaseResult | None = None
+
+    @staticmethod
+    def of(given: object, name: str) -> "Side":
+        """The side for the result or frame that was `given` as `name`. A record with no `end` is an instant."""
+        if isinstance(given, BaseResult):
+            return Side(name, given.intervals, given)
+        timed = Timed.of(frame_of(given, name), name)
+        frame = check(timed.frame, name, **{timed.start: Times()}).rename({timed.start: "start"})
+        if timed.end is None:
+            frame = frame.with_columns(end="start")
+        side = Side(name, frame)
+        if side.is_from_ontology and not side.names_fluents:
+            return side.named(pl.col("kind"))
+        return side.named(pl.col("fluent")) if side.names_fluents else side
+
+    @property
+    def names_fluents(self) -> bool:
+        """Whether each row says what its fluent is."""
+        return "fluent" in self.frame.columns
+
+    @property
+    def has_args(self) -> bool:
+        """Whether the arguments are in one list, as in a result's `intervals`."""
+        return "args" in self.frame.columns
+
+    @property
+    def is_from_ontology(self) -> bool:
+        """Whether it has the columns of `Ontology.episodes`."""
+        return {"kind", "barrier"} <= set(self.frame.columns)
+
+    @property
+    def fluents(self) -> list[str]:
+        """The fluents that its rows name, in order."""
+        return self.frame["fluent"].unique(maintain_order=True).to_list()
+
+    @property
+    def own_arguments(self) -> list[str] | None:
+        """The argument columns, if the frame is laid out as `result[name]` is."""
+        columns = self.frame.columns
+        at = columns.index("value") if "value" in columns else len(columns)
+        if columns[at : at + 4] != ["value", "start", "end", "duration"]:
+            return None
+        return [column for column in columns[:at] if column != "fluent"]
+
+    @property
+    def identifiers(self) -> list[str]:
+        """The columns that could be arguments: those of text or whole numbers."""
+        fitting = [column for column, dtype in self.frame.schema.items() if is_text(dtype) or dtype.is_integer()]
+        return [column for column in fitting if column not in _NEVER_ARGUMENTS]
+
+    def named(self, fluent: pl.Expr) -> "Side":
+        """This side with a `fluent` for each row."""
+        return replace(self, frame=self.frame.with_columns(fluent=fluent.cast(pl.String)))
+
+    def only(self, fluent: str) -> "Side":
+        """The rows of one `fluent`. If the frame names no fluents, all its rows are of that one."""
+        if not self.names_fluents:
+            return self.named(pl.lit(fluent))
+        return replace(self, frame=self.frame.filter(fluent=fluent))
+
+
+def with_fluents(one: Side, other: Side, fluent: str | None) -> tuple[Side, Side]:
+    """`one` side and the `other`, each with a column of fluents, and cut to the `fluent` if one is given."""
+    if other.is_from_ontology and not one.names_fluents and "kind" in one.frame.columns:
+        one = one.named(pl.col("kind"))
+    if one.is_from_ontology and not other.names_fluents and "kind" in other.frame.columns:
+        other = other.named(pl.col("kind"))
+    if fluent is None and one.names_fluents and other.names_fluents:
+        return one, other
+    if fluent is None:
+        named, unnamed = (one, other) if one.names_fluents else (other, one)
+        candidates = []
+        if named.names_fluents:
+            candidates = named.result.fluents if named.result is not None else named.fluents
+        if len(candidates) > 1:
+            raise DataError(
+                f"{unnamed.name} has no column 'fluent'. Add it, or pass fluent= one of {', '.join(candidates)}."
+            )
+        fluent = candidates[0] if candidates else UNNAMED
+    return one.only(fluent), other.only(fluent)
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Two frames with times of one type, and the pairs of their rows that overlap.
+
+    `pairs` has `row`, `start` and `end` of one of `these`, and `other`, `other_start` and `other_end` of one of the
+    `others`. Its times are ticks of the `clock`, and it is sorted by `row` and then by `other_start`.
+    """
+
+    these: pl.DataFrame
+    others: pl.DataFrame
+    clock: Clock
+    pairs: pl.DataFrame
+
+
+def pair(one: Side, other: Side, by: Sequence[str] | None, tolerance: Span = 0) -> Pairing:
+    """Pairs the rows of `one` side and the `other` with equal fluent, arguments and value, within a `tolerance`.
+
+    `by` names the argument columns, or is None to have them found.
+    """
+    these, others = in_one_type({one.name: one.frame, other.name: other.frame}, "start", "end")
+    clock = clock_of(these, others)
+    spans = _spans(these, _key(one, other, by), clock)
+    other_spans = _spans(others, _key(other, one, by), clock)
+    slack = math.ceil(clock.length(tolerance, "tolerance"))
+    pairs = overlaps(spans, other_spans, ["key"], slack=slack)
+    own_times = spans.select("start", "end")[pairs["row"]]
+    other_times = other_spans.select(other_start="start", other_end="end")[pairs["other"]]
+    return Pairing(these, others, clock, pairs.hstack(own_times).hstack(other_times))
+
+
+def _spans(frame: pl.DataFrame, key: pl.Expr, clock: Clock) -> pl.DataFrame:
+    ticks = [clock.encode(frame[edge], edge) for edge in ("start", "end")]
+    return frame.with_columns(*ticks, key=key).select("key", "start", "end")
+
+
+def _key(side: Side, other: Side, by: Sequence[str] | None) -> pl.Expr:
+    """Text that is equal on both sides for the same fluent, value and arguments."""
+    has_values = any(each.has_args or each.own_arguments is not None for each in (side, other))
+    value = pl.col("value").cast(pl.String) if has_values and "value" in side.frame.columns else pl.lit("true")
+    return pl.concat_str("fluent", value, _arguments(side, other, by), separator=_SEPARATOR, ignore_nulls=True)
+
+
+def _arguments(side: Side, other: Side, by: Sequence[str] | None) -> pl.Expr:
+    names_the_others_columns = by is None or (len(by) > 0 and not other.has_args)
+    if side.has_args and names_the_others_columns:
+        return pl.col("args").cast(pl.List(pl.String)).list.join(_SEPARATOR)
+    if by is not None:
+        return _joined(side, by)
+    if not other.has_args:
+        return _joined(side, _common_arguments(side, other))
+    arguments = pl.lit("")
+    for fluent in side.fluents:
+        own = _joined(side, _columns_for_args(side, other, fluent))
+        arguments = pl.when(pl.col("fluent") == fluent).then(own).otherwise(arguments)
+    return arguments
+
+
+def _joined(side: Side, columns: Sequence[str]) -> pl.Expr:
+    check(side.frame, side.name, **dict.fromkeys(columns, ANYTHING))
+    if not columns:
+        return pl.lit("")
+    texts = [pl.col(column).cast(pl.String).fill_null("") for column in columns]
+    return pl.concat_str(texts, separator=_SEPARATOR)
+
+
+def _common_arguments(side: Side, other: Side) -> list[str]:
+    """The argument columns of two frames that have no `args`, in an order that does not depend on which is which."""
+    if side.own_arguments is not None or other.own_arguments is not None:
+        return sorted({*(side.own_arguments or []), *(other.own_arguments or [])})
+    common = set(side.identifiers) & set(other.identifiers)
+    if side.is_from_ontology or other.is_from_ontology:
+        common &= {"barrier"}
+    return sorted(common)
+
+
+def _columns_for_args(side: Side, other: Side, fluent: str) -> list[str]:
+    """The columns of one side that hold what the other has in `args`."""
+    if other.result is not None and fluent in other.result.fluents:
+        columns = other.result[fluent].columns
+        return columns[: columns.index("value")]
+    arities = other.frame.filter(fluent=fluent)["args"].list.len()
+    if arities.is_empty() or arities[0] == 0:
+        return []
+    candidates = [column for column in side.identifiers if column != "value"]
+    leading = side.frame.columns[: side.frame.columns.index("start")]
+    for columns in (side.own_arguments or [], candidates, [column for column in candidates if column in leading]):
+        if len(columns) == arities[0]:
+            return columns
+    raise DataError(f"{fluent} has {counted(arities[0], 'argument')}. Name the columns of {side.name} for that in by=.")

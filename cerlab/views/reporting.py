@@ -1,0 +1,127 @@
+"""Reports and charts as HTML pages that need nothing else."""
+
+import base64
+import html
+import json
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from cerlab.core.errors import DataError
+from cerlab.core.files import FilePath, to_path
+from cerlab.core.results import BaseResult
+from cerlab.core.spreadsheet import plain, to_csv
+from cerlab.core.time import DECIMAL_PLACES
+from cerlab.fleet import FleetResult
+from cerlab.views.arguments import require_result, rules_of
+from cerlab.views.display import asset, to_spec, to_svg, vega_script
+from cerlab.views.lanes import timeline
+from cerlab.views.maps import RouteMap, route_map
+from cerlab.views.tables import episode_table
+from cerlab.views.writing import write
+
+_REPORT_ROWS = 500
+
+
+def report(
+    result: BaseResult, path: FilePath, *, title: str = "Recognized episodes", figures: Sequence[Any] | None = None
+) -> Path:
+    """Writes one HTML file that needs nothing else: a result's figures, parameters, episodes and any rules.
+
+    Args:
+        result: Any result.
+        path: The file. It is replaced if it exists.
+        title: The page's heading.
+        figures: A list of charts and maps to show in place of the whole timeline and map.
+
+    Returns:
+        The path that was written.
+    """
+    result = require_result(result, "report", "shows a run's parameters and notes")
+    path = to_path(path)
+    if not isinstance(figures, list | tuple | None):
+        raise DataError(f"figures= needs a list of charts and maps, not {type(figures).__name__}.")
+    table = episode_table(result)
+    counts = ", ".join(f"{(table['fluent'] == name).sum():,} of {name}" for name in result.fluents)
+    body = [f"<h1>{html.escape(title)}</h1><p>Episodes: {html.escape(counts or 'none')}.</p>"]
+    body += [f'<p class="cerlab-note">{html.escape(note)}</p>' for note in result.notes]
+    for figure in figures or _whole_figures(result):
+        body.append(_map_html(figure) if isinstance(figure, RouteMap) else _chart_html(figure))
+    body += [_parameters_html(result), _episodes_html(table)]
+    rules = rules_of(result)
+    if rules is not None:
+        body.append(f"<h2>Rules</h2><pre>{html.escape(rules.text)}</pre>")
+    return write(path, _page(title, "\n".join(body)))
+
+
+def chart_page(chart: Any) -> str:
+    """A page with one `chart`."""
+    return _page("Chart", _chart_html(chart))
+
+
+def _whole_figures(result: BaseResult) -> list[Any]:
+    figures: list[Any] = [timeline(result, width=780)]
+    if isinstance(result, FleetResult):
+        figures.append(route_map(result))
+    return figures
+
+
+def _parameters_html(result: BaseResult) -> str:
+    known = result.parameters
+    rows = [(name, known[name].label, f"{value:g}", known[name].unit) for name, value in result.params.items()]
+    return "<h2>Parameters</h2>" + _table_html(["name", "meaning", "value", "unit"], rows)
+
+
+def _episodes_html(table: pl.DataFrame) -> str:
+    decimals, times = pl.selectors.float(), pl.selectors.by_name("start", "end", "duration", require_all=False)
+    rounded = [(decimals - times).round(4), (decimals & times).round(DECIMAL_PLACES)]
+    shown = plain(table.head(_REPORT_ROWS).with_columns(rounded))
+    return (
+        f"<h2>Episodes</h2><p>Showing {shown.height:,} of {table.height:,}.\n"
+        f'<a download="episodes.csv" href="{_data_url("text/csv", to_csv(table))}">Download all as CSV</a></p>\n'
+        + _table_html(shown.columns, shown.rows())
+    )
+
+
+def _page(title: str, body: str) -> str:
+    draw = "for (const el of document.querySelectorAll('[data-spec]')) new Chart(el).draw(JSON.parse(el.dataset.spec));"
+    return (
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{html.escape(title)}</title>'
+        f'<style>{asset("views.css")}</style><body class="cerlab-report">{body}'
+        f'<script type="module">{vega_script()}\n{draw}</script></body></html>'
+    )
+
+
+def _data_url(kind: str, text: str) -> str:
+    return f"data:{kind};base64,{base64.b64encode(text.encode()).decode()}"
+
+
+def _chart_html(chart: Any) -> str:
+    """A picture, which the live chart replaces wherever scripts run."""
+    spec = to_spec(chart)
+    picture = _data_url("image/svg+xml", to_svg(spec))
+    text = html.escape(json.dumps(spec))
+    return f'<figure class="cerlab-chart" data-spec="{text}"><img alt="Chart" src="{picture}"></figure>'
+
+
+def _map_html(figure: RouteMap) -> str:
+    """The printed map, and the live one without tiles, which would have to be fetched."""
+    live = RouteMap(figure.ground, figure.overlay, hide=figure.hidden, credit=figure.credit).get_root().render()
+    return (
+        f'<figure><img alt="Map" src="{_data_url("image/svg+xml", figure.to_svg(850))}"></figure>'
+        "<details><summary>Pan and zoom this map</summary>"
+        f'<iframe class="cerlab-figure" title="Map" sandbox="allow-scripts" srcdoc="{html.escape(live)}">'
+        "</iframe></details>"
+    )
+
+
+def _table_html(header: list[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [_row_html("th", header), *(_row_html("td", row) for row in rows)]
+    return f'<div class="cerlab-table"><table>{"".join(lines)}</table></div>'
+
+
+def _row_html(tag: str, cells: Sequence[object]) -> str:
+    texts = ["" if cell is None else html.escape(str(cell)) for cell in cells]
+    return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts)

@@ -1,0 +1,294 @@
+"""The workbench, which keeps the controls, the state and the linked views in step."""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import ipywidgets
+import numpy as np
+import polars as pl
+
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError
+from cerlab.core.files import FilePath, to_path
+from cerlab.core.results import BaseResult
+from cerlab.core.time import Duration, Time
+from cerlab.fleet import FleetResult
+from cerlab.views.arguments import require_result, rules_of
+from cerlab.views.comparing import compare
+from cerlab.views.display import Live, as_text
+from cerlab.views.export import TABLES, save
+from cerlab.views.gathering import gather
+from cerlab.views.lanes import Timeline, steady_rows
+from cerlab.views.linked import LinkedViews
+from cerlab.views.maps import RouteMap
+from cerlab.views.reporting import report
+from cerlab.views.routes import Routes
+from cerlab.views.workbench.pages import FilterPage, ParameterPage, button, export_page
+from cerlab.views.workbench.state import Filters, State
+from cerlab.views.workbench.texts import as_python, summary
+
+
+class Workbench(Live):
+    """What `explore` returns. It shows a `state` in the `linked` views, and exports to a `folder`.
+
+    `result` is the one on screen, `baseline` the pinned one, and `controls` has the slider of each parameter.
+    """
+
+    def __init__(self, state: State, linked: LinkedViews, folder: Path) -> None:
+        self._state, self.linked, self._folder = state, linked, folder
+        self._routes = Routes(state.result) if isinstance(state.result, FleetResult) else None
+        self._vehicles = self._routes.vehicles if self._routes else []
+        self._rows: Sequence[str] = self._vehicles
+        self.message, self.summary, self._code = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
+        self.editor = ipywidgets.Textarea(self._rule_text, rows=14).add_class("cerlab-editor")
+        self.editor.observe(lambda _: self.settle(self.message), "value")
+        self._parameter_page = ParameterPage(self._on_slide, self._try)
+        self._filter_page = FilterPage(self._on_filter, self._try)
+        self._pin = button("Pin baseline", self._toggle_pin, self._try)
+        self._show_controls()
+        bar = ipywidgets.HBox([self.summary, self._pin]).add_class("cerlab-bar")
+        super().__init__([self._tabs(), self.message, bar, linked], linked.picture)
+        linked.on_msg(self.on_rest)
+        linked.observe(lambda _: self._show_code(), "viewport")
+        self._draw(with_ground=True)
+
+    def _tabs(self) -> Any:
+        pages = {"Parameters": self._parameter_page.box}
+        if self._state.editable_rules is not None:
+            apply = button("Apply rules", lambda: self.edit(self.editor.value), self._try)
+            pages["Rules"] = ipywidgets.VBox([self.editor, apply])
+        pages["Filter"] = self._filter_page.box
+        pages["Export"] = export_page(self.export, self._try, has_map=self._routes is not None)
+        pages["Code"] = self._code
+        return ipywidgets.Tab(list(pages.values()), titles=list(pages))
+
+    @property
+    def result(self) -> BaseResult:
+        """The result on screen."""
+        return self._state.result
+
+    @property
+    def baseline(self) -> BaseResult | Frame | None:
+        """The result that is pinned, if any."""
+        return self._state.baseline
+
+    @property
+    def controls(self) -> dict[str, Any]:
+        """The slider of each parameter."""
+        return self._parameter_page.sliders
+
+    @property
+    def params(self) -> dict[str, Any]:
+        """The parameters of the result on screen."""
+        return dict(self.result.params)
+
+    @property
+    def selected(self) -> dict[str, Any] | None:
+        """The selected episode: its `fluent`, `args`, `value`, `start` and `end`."""
+        return self.linked.selected
+
+    @property
+    def changes(self) -> pl.DataFrame:
+        """The episodes gained, lost or changed since the baseline was pinned, as `compare` gives them."""
+        if self.baseline is None:
+            raise DataError("No baseline is pinned. Press 'Pin baseline', or call .pin().")
+        return compare(self.baseline, self.result).filter(pl.col("change") != "same")
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The parameters, the rule text (or None), the filters, and where the views are zoomed to."""
+        run = {"params": self.params, "rules": self._rule_text or None}
+        return run | asdict(self._state.filters) | {"zoom": self.linked.zoom} | self._map_view
+
+    @property
+    def code(self) -> str:
+        """Python that makes the figures on screen from the `result` that was explored."""
+        map_options = self._map_view | {"credit": self.linked.credit or None} if self._routes else None
+        return as_python(self._state, self.linked.zoom, map_options)
+
+    @property
+    def _rule_text(self) -> str:
+        rules = rules_of(self.result)
+        return "" if rules is None else rules.text
+
+    @property
+    def _map_view(self) -> dict[str, Any]:
+        viewport = self.linked.viewport
+        bounds = np.round(viewport["bounds"], 5).tolist() if viewport.get("bounds") else None
+        return {"bounds": bounds, "hide": viewport.get("hide") or None}
+
+    def set(self, **params: float | Duration) -> None:
+        """Moves sliders from Python: `bench.set(speedLimit=100)`.
+
+        Args:
+            params: A new value for some parameters, each in its own unit.
+        """
+        self._state.set_params(params)
+        self._show_new_result()
+
+    def edit(self, rules: str) -> None:
+        """Applies other rules. A slider keeps its place unless they give its parameter a new value.
+
+        Args:
+            rules: Their whole text.
+        """
+        self._state.set_rules(rules)
+        self.editor.value = self._rule_text
+        self._show_new_result()
+
+    def pin(self) -> None:
+        """Keeps the result on screen as the baseline that later ones are compared with."""
+        self._state.baseline = self.result
+        self._draw()
+
+    def unpin(self) -> None:
+        """Forgets the baseline."""
+        self._state.baseline = None
+        self._draw()
+
+    def filter(self, **filters: Any) -> None:
+        """Changes some filters, and keeps the others.
+
+        Args:
+            filters: Any of `entities`, `fluents` and `between`, as in `timeline`. None shows all.
+        """
+        self._on_filter(filters)
+        self._filter_page.show(self.result, self._state.filters, self._vehicles)
+
+    def select(self, fluent: str, *args: object, at: Time, value: str = "true") -> None:
+        """Selects and explains an episode, as a click would.
+
+        Args:
+            fluent: Its name.
+            args: Its arguments, as in `select("highSpeed", "van-02", at=time)`.
+            at: A time that it covers, of the same kind as the data's.
+            value: The fluent's value.
+        """
+        self.linked.episodes.axis.locate(at, "at")  # A time of the wrong kind must not become the selection.
+        names = [str(arg) for arg in args]
+        self.linked.select({"fluent": fluent, "args": names, "value": value, "start": at, "end": at})
+        if self.selected is None:
+            raise DataError(f"No episode of {fluent}({', '.join(names)}) is shown at {at}.")
+
+    def timeline(self) -> Timeline:
+        """The timeline as it is on screen: an Altair chart."""
+        return self.linked.timeline()
+
+    def route_map(self) -> RouteMap:
+        """The map as it is on screen: a folium map."""
+        if not self._routes:
+            raise DataError("This result has no positions, so there is no map.")
+        return self.linked.route_map()
+
+    def export(self, suffix: str = ".pdf", *, width: str | None = None) -> list[Path]:
+        """Writes numbered files to the workbench's folder. No earlier export is overwritten.
+
+        Args:
+            suffix: ".pdf", ".png" or ".svg" for the figures on screen, ".html" for a report with them, or ".csv",
+                ".parquet" or ".geojson" for all episodes.
+            width: The figures' printed width, such as "170mm".
+
+        Returns:
+            The paths that were written.
+        """
+        suffix = f".{suffix.lstrip('.')}"
+        if suffix in TABLES:
+            [path] = _free_paths(self._folder, ["episodes"], suffix)
+            return [save(self.result, path)]
+        figures: dict[str, Any] = {"timeline": self.timeline()}
+        if self._routes:
+            figures["map"] = self.route_map()
+        if suffix == ".html":
+            [path] = _free_paths(self._folder, ["report"], suffix)
+            return [report(self.result, path, figures=list(figures.values()))]
+        paths = _free_paths(self._folder, list(figures), suffix)
+        return [save(figure, path, width=width) for figure, path in zip(figures.values(), paths, strict=True)]
+
+    def settle(self, message: ipywidgets.HTML, trouble: str = "") -> None:
+        """Puts the `trouble` in the `message`. With none, edits that are not yet applied make the views stale."""
+        if not trouble and self.editor.value != self._rule_text:
+            trouble = "The views do not follow the edited rules until you press 'Apply rules'."
+        super().settle(message, trouble)
+
+    def _try(self, action: Callable[[], object]) -> None:
+        self.attempt(action, self.message)
+
+    def _toggle_pin(self) -> None:
+        if self.baseline is None:
+            self.pin()
+        else:
+            self.unpin()
+
+    def _on_slide(self, params: dict[str, float]) -> None:
+        self._state.set_params(params)
+        self._draw()
+
+    def _on_filter(self, changes: dict[str, Any]) -> None:
+        self._state.set_filters(changes)
+        self._draw(with_ground=True)
+
+    def _show_new_result(self) -> None:
+        self._show_controls()
+        self._try(self._draw)
+        self.refresh_picture()
+
+    def _show_controls(self) -> None:
+        self._parameter_page.show(self.result)
+        self._filter_page.show(self.result, self._state.filters, self._vehicles)
+
+    def _draw(self, with_ground: bool = False) -> None:
+        """Only the filters change what lies under the map's episodes, so that is not sent each time."""
+        state = self._state
+        everything = steady_rows(gather(state.result, baseline=state.baseline), self._rows)
+        self._rows = everything.rows or self._rows
+        episodes = state.filters.apply(everything)
+        with self.linked.hold_sync():
+            if self._routes and with_ground:
+                self.linked.lay(self._routes, episodes, state.filters.entities)
+            self.linked.draw(state.result, episodes)
+        self._pin.description = "Pin baseline" if state.baseline is None else "Unpin baseline"
+        self.summary.value = summary(state, episodes)
+        self._show_code()
+
+    def _show_code(self) -> None:
+        self._code.value = as_text("Click the code to select it.", "cerlab-note") + as_text(self.code, "cerlab-code")
+
+
+def _free_paths(folder: Path, names: Sequence[str], suffix: str) -> list[Path]:
+    """A path for each name, with the lowest number that is free for all of them."""
+    numbered = ([folder / f"{name}-{number}{suffix}" for name in names] for number in itertools.count(1))
+    return next(paths for paths in numbered if not any(path.exists() for path in paths))
+
+
+def explore(
+    result: BaseResult,
+    *,
+    entities: Iterable[object] | None = None,
+    fluents: Iterable[str] | None = None,
+    between: Sequence[Time] | None = None,
+    baseline: BaseResult | Frame | None = None,
+    labels: Frame | None = None,
+    tiles: Any = None,
+    credit: str = "",
+    folder: FilePath = "exports",
+) -> Workbench:
+    """Opens the workbench: a slider for each parameter, the rule text, a timeline and a map, all linked.
+
+    Args:
+        result: Any result. One with rules gets an editor for them, and one with positions gets the map.
+        entities, fluents, between: The filters to begin with, as in `timeline`.
+        baseline: A result, or its `intervals`, to compare with from the start.
+        labels: Labeled intervals, as in `score`; their F1 is shown as the sliders move.
+        tiles, credit: As in `route_map`.
+        folder: Where the Export button writes.
+
+    Returns:
+        A widget, whose `result` is the one on screen and whose `code` makes the same figures again.
+    """
+    result = require_result(result, "explore", "recognizes again as its sliders move")
+    filters = Filters().changed({"entities": entities, "fluents": fluents, "between": between})
+    state = State(original=result, result=result, filters=filters, baseline=baseline, labels=labels)
+    return Workbench(state, LinkedViews(tiles, credit), to_path(folder, "folder"))

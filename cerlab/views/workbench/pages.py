@@ -1,0 +1,138 @@
+"""The workbench's pages of controls. Each tells the workbench what the user did, and knows nothing else of it."""
+
+import math
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import ipywidgets
+import numpy as np
+
+from cerlab.core.errors import CerlabWarning
+from cerlab.core.results import BaseResult
+from cerlab.views.arguments import in_natural_order, rules_of
+from cerlab.views.controls import panel, slider
+from cerlab.views.display import as_text
+from cerlab.views.episodes import Episodes
+from cerlab.views.gathering import of_result
+from cerlab.views.workbench.state import Filters
+
+Attempt: TypeAlias = Callable[[Callable[[], object]], None]  # Runs an action, and shows its error in place.
+
+_FORMATS = {
+    "Figures as PDF": ".pdf",
+    "Figures as PNG": ".png",
+    "Figures as SVG": ".svg",
+    "Report as HTML": ".html",
+    "Episodes as CSV": ".csv",
+    "Episodes as Parquet": ".parquet",
+    "Episodes as GeoJSON": ".geojson",
+}
+_NOTCHES = 241  # The positions of the slider for times.
+_DAY_MS = 86_400_000
+
+
+def button(label: str, action: Callable[[], object], attempt: Attempt) -> Any:
+    """A button with a `label`, whose click makes an `attempt` at an `action`."""
+    made = ipywidgets.Button(description=label)
+    made.on_click(lambda _: attempt(action))
+    return made
+
+
+class ParameterPage:
+    """A slider for each parameter. Moving one makes an `attempt` to call `on_slide` with the values of all."""
+
+    def __init__(self, on_slide: Callable[[dict[str, float]], None], attempt: Attempt) -> None:
+        self.box = panel([])
+        self.sliders: dict[str, Any] = {}
+        self._on_slide, self._attempt = on_slide, attempt
+
+    def show(self, result: BaseResult) -> None:
+        """Makes the sliders anew for a `result`."""
+        for old in self.sliders.values():
+            old.close()
+        self.sliders = {}
+        for name, parameter in result.parameters.items():
+            value = result.params[name]
+            if math.isfinite(value):
+                label = parameter.label or name
+                if parameter.unit:
+                    label += f" ({parameter.unit})"
+                self.sliders[name] = slider(label, parameter.low, parameter.high, parameter.step, value)
+                self.sliders[name].observe(lambda _: self._attempt(self._report), "value")
+        hint = "A fact such as threshold(limit, 10). in the rules gets a slider here."
+        if rules_of(result) is None:
+            hint = "This result has no parameters."
+        self.box.children = list(self.sliders.values()) or [ipywidgets.HTML(as_text(hint, "cerlab-note"))]
+
+    def _report(self) -> None:
+        self._on_slide({name: round(control.value, 12) for name, control in self.sliders.items()})
+
+
+class FilterPage:
+    """Lists of entities and fluents, and a slider for times. Each makes an `attempt` to call `on_change`."""
+
+    def __init__(self, on_change: Callable[[dict[str, Any]], None], attempt: Attempt) -> None:
+        self.box = panel([])
+        self._on_change, self._attempt = on_change, attempt
+
+    def show(self, result: BaseResult, filters: Filters, vehicles: Sequence[str]) -> None:
+        """Makes the controls anew for a `result` and its `vehicles`, if any, set to these `filters`."""
+        episodes = of_result(result)
+        entities = vehicles or in_natural_order(episodes.table["args"].explode().drop_nulls().unique())
+        self.box.children = [
+            self._list("entities", entities, filters.entities),
+            self._list("fluents", result.fluents, filters.fluents),
+            self._time_slider(episodes, filters),
+        ]
+
+    def _report(self, name: str, value: object) -> None:
+        self._attempt(partial(self._on_change, {name: value}))
+
+    def _list(self, name: str, options: Sequence[str], chosen: list[str] | None) -> Any:
+        control = ipywidgets.SelectMultiple(
+            options=options,
+            value=[one for one in chosen or [] if one in options],
+            description=f"{name.capitalize()} (none for all)",
+            rows=4,
+        )
+        control.observe(lambda change: self._report(name, list(change.new) or None), "value")
+        return control
+
+    def _time_slider(self, episodes: Episodes, filters: Filters) -> Any:
+        axis = episodes.axis
+        times = list(dict.fromkeys(axis.time(at) for at in np.linspace(*episodes.domain, _NOTCHES)))
+        options = [(f" {label} ", time) for label, time in zip(_labels(times, episodes), times, strict=True)]
+        control = ipywidgets.SelectionRangeSlider(options=options, index=(0, len(times) - 1), description=axis.title)
+        whole = control.value
+        notches = np.array(axis.positions(times))
+        shown = episodes.only(between=filters.between).domain
+        control.index = [int(np.abs(notches - edge).argmin()) for edge in shown]
+        control.observe(lambda change: self._report("between", None if change.new == whole else change.new), "value")
+        return control.add_class("cerlab-wide")
+
+
+def _labels(times: list[Any], episodes: Episodes) -> list[str]:
+    if episodes.axis.clock.kind != "timestamp":
+        return episodes.axis.texts(times)
+    form = "%d %b %H:%M" if episodes.span < 300 * _DAY_MS else "%d %b %Y"
+    return [time.strftime(form) for time in times]
+
+
+def export_page(export: Callable[..., list[Path]], attempt: Attempt, has_map: bool) -> Any:
+    """A menu of formats, with a button that makes an `attempt` to `export`. GeoJSON is offered if it `has_map`."""
+    formats = {name: suffix for name, suffix in _FORMATS.items() if has_map or suffix != ".geojson"}
+    kind = ipywidgets.Dropdown(options=formats, description="What")
+    width = ipywidgets.Text("170mm", description="Printed width")
+    outcome = ipywidgets.HTML()
+
+    def write() -> None:
+        with warnings.catch_warnings(record=True) as warned:  # Jupyter shows none that a button causes
+            warnings.simplefilter("always", CerlabWarning)
+            paths = export(kind.value, width=width.value)
+        lines = [f"Saved {' and '.join(map(str, paths))}.", *(str(one.message) for one in warned)]
+        outcome.value = as_text("\n".join(lines), "cerlab-note")
+
+    return ipywidgets.VBox([panel([kind, width, button("Export", write, attempt)]), outcome])

@@ -1,0 +1,79 @@
+"""What a workbench shows, apart from any widget."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from cerlab.calculus import Result, Rules
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.parameters import Params
+from cerlab.core.results import BaseResult
+from cerlab.core.time import Time
+from cerlab.views.arguments import as_names
+from cerlab.views.episodes import Episodes
+from cerlab.views.gathering import of_result
+
+
+@dataclass(frozen=True)
+class Filters:
+    """The filters of `timeline`. None shows all."""
+
+    entities: list[str] | None = None
+    fluents: list[str] | None = None
+    between: Sequence[Time] | None = None
+
+    def changed(self, changes: dict[str, Any]) -> "Filters":
+        """These filters with some `changes`, by name, as a user gave them."""
+        known = [field.name for field in fields(self)]
+        settled = dict(changes)
+        for name, value in changes.items():
+            if name not in known:
+                raise DataError(f"There is no filter {name!r}.{did_you_mean(name, known)}")
+            if name != "between" and value is not None:
+                settled[name] = as_names(value)
+        return replace(self, **settled)
+
+    def apply(self, episodes: Episodes) -> Episodes:
+        """Those of the `episodes` that pass."""
+        return episodes.only(self.entities, self.fluents, self.between)
+
+
+@dataclass
+class State:
+    """The `original` result, the `result` on screen, and what it is filtered by and judged against."""
+
+    original: BaseResult
+    result: BaseResult
+    filters: Filters
+    baseline: BaseResult | Frame | None
+    labels: Frame | None
+
+    @property
+    def editable_rules(self) -> Rules | None:
+        """The rules of the result on screen, if it can be run again with others."""
+        return self.result.rules if isinstance(self.result, Result) else None
+
+    def set_params(self, params: Params) -> None:
+        """Recognizes again with some `params` changed."""
+        self.result = self.result.rerun(params)
+
+    def set_rules(self, text: str) -> None:
+        """Recognizes again with the rules in a `text`. A parameter keeps its value unless its default has changed."""
+        result = self.result
+        if not isinstance(result, Result):
+            raise DataError("Only the result of cerlab.recognize or fleet.recognize has rules that can be edited.")
+        rules = Rules(text, predicates=result.rules.predicates)
+        params = {}
+        for name, parameter in rules.parameters.items():
+            is_untouched = name in result.parameters and result.parameters[name].default == parameter.default
+            params[name] = result.params[name] if is_untouched else parameter.default
+        self.result = result.rerun(params=params, rules=rules)
+        if not set(self.filters.fluents or []) <= set(self.result.fluents):
+            self.filters = replace(self.filters, fluents=None)
+
+    def set_filters(self, changes: dict[str, Any]) -> None:
+        """Makes some `changes` to the filters. If one is refused, none is made."""
+        filters = self.filters.changed(changes)
+        filters.apply(of_result(self.result))
+        self.filters = filters

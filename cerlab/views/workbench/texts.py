@@ -1,0 +1,71 @@
+"""A workbench's state in words, and as the Python that reproduces it."""
+
+from dataclasses import asdict
+from datetime import date, timedelta
+from typing import Any
+
+import polars as pl
+
+from cerlab.core.results import BaseResult
+from cerlab.views.arguments import rules_of
+from cerlab.views.display import as_text
+from cerlab.views.episodes import Episodes
+from cerlab.views.scoring import score
+from cerlab.views.workbench.state import State
+
+
+def summary(state: State, episodes: Episodes) -> str:
+    """HTML that counts the `episodes` on screen by fluent, with the changes, scores and notes of the `state`."""
+    counts = episodes.table.group_by("fluent", "change").agg(count=pl.len())
+    f1 = {} if state.labels is None else dict(score(state.result, state.labels).select("fluent", "f1").rows())
+    by_fluent: dict[str, dict[str | None, int]] = {}
+    for fluent, change, count in counts.iter_rows():
+        by_fluent.setdefault(fluent, {})[change] = count
+    parts = []
+    for fluent in state.filters.fluents or state.result.fluents:
+        by_change = by_fluent.get(fluent, {})
+        present = sum(by_change.values()) - by_change.get("lost", 0)
+        remarks = [f"{by_change[change]:,} {change}" for change in episodes.changes if change in by_change]
+        if fluent in f1:
+            remarks.append(f"F1 {f1[fluent]:.2f}")
+        parts.append(f"{present:,} {fluent} ({', '.join(remarks)})" if remarks else f"{present:,} {fluent}")
+    return as_text("  ·  ".join(parts)) + as_text("\n".join(state.result.notes), "cerlab-note")
+
+
+def as_python(state: State, zoom: tuple[Any, Any] | None, map_options: dict[str, Any] | None) -> str:
+    """Python that makes the figures of a `state`: the timeline at a `zoom`, and a map if there are `map_options`."""
+    lines = ["from cerlab import views", ""]
+    if isinstance(state.baseline, BaseResult):
+        lines.append(f"baseline = {_rerun(state.original, state.baseline)}")
+    lines.append(f"tuned = {_rerun(state.original, state.result)}")
+    filters = asdict(state.filters)
+    calls = {"timeline": filters | {"between": zoom or state.filters.between}}
+    if map_options is not None:
+        calls["route_map"] = filters | map_options
+    for view, options in calls.items():
+        arguments = ["tuned", *(f"{name}={_literal(value)}" for name, value in options.items() if value is not None)]
+        if state.baseline is not None:
+            arguments.append("baseline=baseline")
+        lines.append(f"{view} = views.{view}({', '.join(arguments)})")
+    return "\n".join(lines)
+
+
+def _rerun(original: BaseResult, result: BaseResult) -> str:
+    """The call that makes a result from the original one."""
+    rules, original_rules = rules_of(result), rules_of(original)
+    if rules is not None and original_rules is not None and rules.text != original_rules.text:
+        return f"result.rerun(params={dict(result.params)!r}, rules={_literal(rules.text)})"
+    params = {name: value for name, value in result.params.items() if value != original.params.get(name)}
+    return f"result.rerun(params={params!r})"
+
+
+def _literal(value: Any) -> str:
+    """Python for a setting: times as text, and the rule text on its own lines."""
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, str) and "\n" in value:
+        return '"""' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\r", "\\r") + '"""'
+    if isinstance(value, timedelta):
+        seconds = f"{value.total_seconds():f}".rstrip("0").rstrip(".")
+        return repr(f"{seconds}s")
+    return repr(value.isoformat() if isinstance(value, date) else value)
