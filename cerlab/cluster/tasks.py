@@ -30,9 +30,14 @@ def _distributed() -> ModuleType:
 
 @contextmanager
 def local(workers: int | None = None, *, memory: str = "auto") -> Iterator["Client"]:
-    """A client of `workers` processes on this machine (one a core by default), each with one thread and `memory`.
+    """A cluster on this machine, for a `with` block. It listens on the loopback address only and has no dashboard.
 
-    It listens on the loopback address only and has no dashboard.
+    Args:
+        workers: How many processes to start, each with one thread. By default there is one for each core.
+        memory: The most that each may use, such as "2GB". By default they share the machine's memory evenly.
+
+    Returns:
+        A context manager that gives a `dask.distributed.Client`, and stops the workers at its end.
     """
     if workers is not None and not (isinstance(workers, int) and workers > 0):
         raise DataError(f"workers must be a whole number, 1 or more; got {workers!r}.")
@@ -65,7 +70,18 @@ def threads(client: "Client") -> list[str]:
 def map_shared(
     client: "Client", function: Callable[[Shared, Item], Answer], shared: Shared, items: Iterable[Item], label: str
 ) -> list[Answer]:
-    """`function(shared, item)` for each item, in order, with a progress bar. `shared` goes to each worker once."""
+    """Calls a function for each of some items on a cluster, with a progress bar.
+
+    Args:
+        client: From `cluster.local()`, or any `dask.distributed.Client`.
+        function: Called as `function(shared, item)`.
+        shared: What all the calls need. It goes to each worker once.
+        items: One for each call.
+        label: What the progress bar and errors call this work.
+
+    Returns:
+        What the calls returned, in the order of the items.
+    """
     dask, turns = _distributed(), threads(client)
     with warnings.catch_warnings():
         # Scattered data is lost with the worker that holds it. As a task, the scheduler can make it again.

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from cerlab.core.columns import Frame, to_frame
+from cerlab.core.columns import ANYTHING, Frame, check
 from cerlab.core.errors import DataError
 from cerlab.fleet.events import EVENTS, derive
-from cerlab.fleet.fixes import Tracks, liters
+from cerlab.fleet.fixes import Tracks, clock_of, liters
 from cerlab.fleet.motion import add_motion
 from cerlab.fleet.vehicles import check_vehicles, own_facts, own_value
 from cerlab.geo.places import PlaceIndex
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Enrichment:
+    """`other_facts` are the user's. `fuel_is_share` tells the unit of a column `fuel`, once fixes have shown it."""
+
     stations: pl.DataFrame | None
     weather: "xr.Dataset | None"
     vehicles: pl.DataFrame
@@ -37,36 +39,50 @@ class Enrichment:
         roads: Frame | None,
         facts: Mapping[str, Frame] | None,
     ) -> "Enrichment":
-        """From the user's arguments, checked."""
+        """From the user's `stations`, `weather`, `vehicles`, `roads` and `facts`, checked."""
         if not isinstance(facts, Mapping | None):
             raise DataError(f"facts is a mapping from predicates to frames, not {type(facts).__name__}.")
-        stations = None if stations is None else to_frame(stations, "stations", ["lat", "lon"])
         if stations is not None:
+            stations = check(stations, "stations")
             coordinates(stations, "stations")
-        roads = None if roads is None else to_frame(roads, "roads", ["road", "lat", "lon"])
+        if roads is not None:
+            roads = check(roads, "roads", road=ANYTHING, lat=ANYTHING, lon=ANYTHING)
         return cls(stations, weather, check_vehicles(vehicles), roads, facts or {})
 
     def index(self, params: Mapping[str, float]) -> PlaceIndex | None:
+        """The stations, if there are any, indexed for the radius among the `params`."""
         return None if self.stations is None else PlaceIndex(self.stations, params["stationRadius"])
 
     def enrich(self, tracks: Tracks, index: PlaceIndex | None) -> Tracks:
-        """The tracks with their motion, weather and places."""
+        """The `tracks` with their motion, their weather and their nearest place in the `index`."""
         return add_motion(replace(tracks, fixes=self.surround(tracks.fixes, index)))
 
     def surround(self, fixes: pl.DataFrame, index: PlaceIndex | None) -> pl.DataFrame:
-        """The fixes with what depends on no other fix: the weather and the nearest station."""
+        """The `fixes` with what depends on no other fix: the weather, and the nearest station in the `index`."""
         if self.weather is not None:
-            from cerlab.fleet.weather import add_weather
+            from cerlab.fleet.weather import add_weather  # It brings in xarray, which is slow to import.
 
+            _check_for_weather(fixes)
             fixes = add_weather(fixes, self.weather)
         return fixes if index is None else fixes.with_columns(index.nearest(fixes))
 
     def events(
         self, enriched: Tracks, params: Mapping[str, float], names: Iterable[str] = EVENTS
     ) -> dict[str, pl.DataFrame]:
+        """The events with these `names`, from `enriched` tracks and the thresholds among the `params`."""
         fixes = enriched.fixes.with_columns(enriched.keys)
         tank = own_value(self.vehicles, "tankSize", params["tankSize"], enriched.keys.dtype)
         return derive(fixes, liters(fixes, tank, self.fuel_is_share), params, names)
 
     def facts(self, ids: pl.DataType) -> dict[str, Frame]:
+        """All facts for the rules, where the vehicles have `ids` of that type."""
         return {**own_facts(self.vehicles, ids), **self.other_facts}
+
+
+def _check_for_weather(fixes: pl.DataFrame) -> None:
+    clock = clock_of(fixes)
+    if len(fixes) and clock.kind != "timestamp":
+        raise DataError(
+            f"Weather needs fixes whose time is a timestamp, but these have {clock}, which do not say what day it is. "
+            "Add them to the time that they count from, or leave out weather=."
+        )

@@ -1,14 +1,11 @@
 """What the fixes say about each episode."""
 
-from datetime import timedelta
-
 import numpy as np
 import polars as pl
 
 from cerlab.core.compiled import kernel
-from cerlab.core.errors import DataError
-from cerlab.core.time import to_timedelta
-from cerlab.fleet.fixes import Tracks
+from cerlab.core.time import LATEST, Clock
+from cerlab.fleet.fixes import MICROS, Tracks, micros
 from cerlab.geo.sphere import Array
 
 
@@ -18,13 +15,13 @@ def measured(episodes: pl.DataFrame, tracks: Tracks, limit: pl.Expr) -> pl.DataF
     The measures of an open episode run to the last fix. They are null if the fixes do not reach back to its start.
     """
     fixes = tracks.fixes
-    # With integer time an episode starts one tick after the fix that began it.
-    shift = int(fixes["time"].dtype.is_integer())
-    start, end = ((episodes[name].to_physical() - shift).fill_null(2**62).to_numpy() for name in ("start", "end"))
+    # With integer time an episode starts one second after the fix that began it.
+    shift = MICROS if episodes["start"].dtype.is_integer() else 0
+    start, end = ((_in_micros(episodes[edge]) - shift).fill_null(LATEST).to_numpy() for edge in ("start", "end"))
     vehicle = episodes["vehicle"].replace_strict(
         tracks.names, np.arange(len(tracks.names)), default=-1, return_dtype=pl.Int64
     )
-    columns = (fixes[name].to_physical().to_numpy() for name in ("time", "step_m", "speed_kmh"))
+    columns = (column.to_numpy() for column in fixes.select(micros(fixes), "step_m", "speed_kmh"))
     first, meters, top = _measure(vehicle.to_numpy(), start, end, tracks.firsts, *columns)
     row = pl.Series(first).replace(-1, None)
     return episodes.select(
@@ -37,25 +34,10 @@ def measured(episodes: pl.DataFrame, tracks: Tracks, limit: pl.Expr) -> pl.DataF
     )
 
 
-def tidied(episodes: pl.DataFrame, bridge: object, at_least: object) -> pl.DataFrame:
-    """Episodes joined across gaps of up to `bridge`, then kept if they last `at_least` that long or are open."""
-    keys = episodes.columns[: episodes.columns.index("start")]
-    start, end = pl.col("start"), pl.col("end")
-    if bridge is not None:
-        fresh = (start - end.shift().over(keys) > _length(bridge, episodes, "bridge")).fill_null(True)
-        runs = episodes.sort(*keys, "start").group_by(fresh.cum_sum().alias("run number"), maintain_order=True)
-        episodes = runs.agg(pl.col(*keys, "start").first(), end.last()).select(*keys, start, end, duration=end - start)
-    if at_least is not None:
-        episodes = episodes.filter(end.is_null() | (end - start >= _length(at_least, episodes, "at_least")))
-    return episodes
-
-
-def _length(length: object, episodes: pl.DataFrame, name: str) -> int | timedelta:
-    if not episodes["start"].dtype.is_integer():
-        return to_timedelta(length, name)
-    if not isinstance(length, int):
-        raise DataError(f"{name} must be an integer, like the times of the fixes; got {length!r}.")
-    return length
+def _in_micros(times: pl.Series) -> pl.Series:
+    if times.dtype.is_numeric():
+        return Clock(pl.Float64()).encode(times, times.name)
+    return times.dt.cast_time_unit("us").to_physical()
 
 
 @kernel

@@ -6,6 +6,7 @@ import polars as pl
 
 from cerlab.calculus import Rules
 from cerlab.core.errors import DataError
+from cerlab.fleet.fixes import MICROS, clock_of, ticks
 from cerlab.fleet.motion import REST_KMH
 
 # Each event, and the parameter that it depends on.
@@ -26,14 +27,17 @@ LONGEST_SILENCE = 10 * 366 * 86_400
 
 def wanted(rules: Rules) -> list[str]:
     """The events to derive: `position` only for rules that read it, and none that the rules define themselves."""
-    skipped = {*rules.output_events, *rules.fluents} | {"position"} - set(rules.input_events)
+    skipped = {*rules.output_events, *rules.fluents}
+    if "position" not in rules.input_events:
+        skipped.add("position")
     return [name for name in EVENTS if name not in skipped]
 
 
 def check_params(params: Mapping[str, float]) -> None:
-    """Refuse values that mean nothing."""
+    """Refuses `params` that mean nothing."""
     for name in filter(None, EVENTS.values()):
-        if not params[name] > 0 and (name, params[name]) != ("stationRadius", 0):
+        is_allowed = params[name] >= 0 if name == "stationRadius" else params[name] > 0
+        if not is_allowed:
             raise DataError(f"{name} must be more than 0; got {params[name]:g}.")
     if params["maxSilence"] > LONGEST_SILENCE:
         raise DataError(f"maxSilence is in seconds and can be ten years at most; got {params['maxSilence']:g}.")
@@ -51,11 +55,10 @@ def derive(
         for name, dtype in (("place_m", pl.Float64), ("frozen_precipitation", pl.Boolean))
         if name not in fixes.columns
     )
-    seconds = params["maxSilence"]
-    silence = (
-        max(int(seconds), 1) if fixes["time"].dtype.is_integer() else pl.duration(microseconds=round(seconds * 1e6))
-    )
-    answered = (pl.col("vehicle") == pl.col("vehicle").shift(-1)) & (time.shift(-1) <= time + silence)
+    clock, seconds = clock_of(fixes), params["maxSilence"]
+    silence = max(int(seconds), 1) if clock.kind == "integer" else round(seconds * MICROS)
+    given_up = ticks(clock) + silence
+    answered = (pl.col("vehicle") == pl.col("vehicle").shift(-1)) & (ticks(clock).shift(-1) <= given_up)
 
     def begins(hard: pl.Expr) -> pl.Expr:
         # A track's last fix has no acceleration, so a maneuver never runs on from one vehicle to the next.
@@ -76,7 +79,7 @@ def derive(
     columns = {
         "moving": (time, "vehicle", speed),
         "fuelLevel": (time, "vehicle", liters.alias("liters")),
-        "signalLost": (time + silence, "vehicle"),
+        "signalLost": (clock.decode(given_up), "vehicle"),
         "position": (time, "vehicle", "lat", "lon"),
     }
     return {

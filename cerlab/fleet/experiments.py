@@ -21,14 +21,15 @@ import numpy as np
 import polars as pl
 from tqdm.auto import tqdm
 
-from cerlab import fleet
 from cerlab.calculus import replay
 from cerlab.core.errors import DataError, unheard
 from cerlab.core.threads import single_threaded_children
 from cerlab.core.time import Duration, to_timedelta
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.fixes import Tracks, check_fixes
+from cerlab.fleet.result import recognize
 from cerlab.geo.places import PlaceIndex
+from cerlab.readers.weather.dataset import read_weather
 from cerlab.simulate.fleet import SimulatedFleet, simulate
 from cerlab.simulate.region import DAWN, write_weather
 
@@ -48,8 +49,13 @@ def enrichment(
 ) -> pl.DataFrame:
     """The time to give about that many fixes their motion, weather and nearest station within each distance.
 
-    There is a station for every 29 fixes. Columns: `cores`, `distance_m`, `fixes`, `near_station`, `seconds` and
-    `fixes_per_second`.
+    Args:
+        fixes: About how many to simulate, 5,000 or more. There is a station for every 29 of them.
+        distances_m: The distances to try, in meters.
+        cores: The numbers of cores to try. By default 1, 2, 4 and 8, as far as the machine has them.
+
+    Returns:
+        `cores`, `distance_m`, `fixes`, `near_station`, `seconds` and `fixes_per_second`.
     """
     simulated = _fleet(fixes)
     with tempfile.TemporaryDirectory() as folder:
@@ -64,7 +70,13 @@ def recognition(
 ) -> pl.DataFrame:
     """The time to run the fleet rules over the events of about that many fixes, in windows that do not overlap.
 
-    Columns: `cores`, `window_hours`, `events`, `windows`, `seconds`, `ms_per_window` and `events_per_second`.
+    Args:
+        fixes: About how many to simulate, 5,000 or more.
+        windows: The lengths of window to try, as durations such as "30m".
+        cores: The numbers of cores to try. By default 1, 2, 4 and 8, as far as the machine has them.
+
+    Returns:
+        `cores`, `window_hours`, `events`, `windows`, `seconds`, `ms_per_window` and `events_per_second`.
     """
     simulated, hours = _fleet(fixes), [to_timedelta(window, "window") / timedelta(hours=1) for window in windows]
     first, last = simulated.fixes.select(first=pl.min("time"), last=pl.max("time")).row(0)
@@ -86,7 +98,7 @@ def _per_second(count: str) -> pl.Expr:
 
 
 def _enrichment(stations: pl.DataFrame, weather: Path, fixes: pl.DataFrame) -> Work:
-    context = Enrichment.of(stations, fleet.read_weather(weather), None, None, None)
+    context = Enrichment.of(stations, read_weather(weather), None, None, None)
 
     def work(distance: float) -> tuple[int, int]:
         enriched = context.enrich(Tracks.of(check_fixes(fixes)), PlaceIndex(stations, distance)).fixes
@@ -99,7 +111,7 @@ def _recognition(
     stations: pl.DataFrame, vehicles: pl.DataFrame, weather: Path, bounds: dict[str, Any], fixes: pl.DataFrame
 ) -> Work:
     with unheard():  # A share may hold none of the vehicles that have limits of their own.
-        batch = fleet.recognize(fixes, stations=stations, weather=fleet.read_weather(weather), vehicles=vehicles)
+        batch = recognize(fixes, stations=stations, weather=read_weather(weather), vehicles=vehicles)
     events = sum(len(frame) for frame in batch.inputs.values())
 
     def work(hours: float) -> tuple[int, int]:
@@ -145,7 +157,10 @@ def _measure(
         shares = [fixes.filter(pl.col("vehicle").rle_id() % count == share) for share in range(count)]
         with single_threaded_children(), ProcessPoolExecutor(count, context, _join, (context.Barrier(count),)) as pool:
             timings = np.array(list(pool.map(partial(_time, prepare, settings), shares)))
-        totals, seconds = timings[:, :, 0, :2].sum(0).astype(int), timings[..., 2].max(0).min(1)
+        # The axes are process, setting and run.
+        counted, elapsed = timings[..., :2], timings[..., 2]
+        totals = counted[:, :, 0].sum(axis=0).astype(int)
+        seconds = elapsed.max(axis=0).min(axis=1)
         rows += [
             (count, setting, *total.tolist(), best)
             for setting, total, best in zip(settings, totals, seconds, strict=True)

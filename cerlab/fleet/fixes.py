@@ -5,65 +5,90 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from cerlab.core.columns import Frame, to_frame
+from cerlab.core.columns import ANYTHING, Frame, Identifiers, Numbers, check
 from cerlab.core.errors import DataError
-from cerlab.geo.sphere import Array, coordinates, numbers
+from cerlab.core.time import Clock
+from cerlab.geo.sphere import LATITUDES, LONGITUDES, Array
 
 REQUIRED = ("vehicle", "time", "lat", "lon")
 # A fuel column's name gives its unit: what it reads when the tank is full, or None for liters.
 FULL_TANK = {"fuel_l": None, "fuel_share": 1, "fuel_percent": 100, "fuel": None}
+MICROS = 10**6  # in a second
+
+_READINGS = ("speed_kmh", "heading_deg", *FULL_TANK)
+_READING = Numbers(optional=True, nullable=True, finite=False)
+_MOST_SECONDS = 10**11  # Larger numbers are most likely milliseconds since 1970.
+
+
+@dataclass(frozen=True, kw_only=True)
+class VehicleIds(Identifiers):
+    """Text or whole numbers. Integers keep their type, so that results can be joined with the user's frames."""
+
+    def read(self, column: pl.Series, table: str) -> pl.Series:
+        return column if column.dtype.is_integer() else super().read(column, table)
 
 
 def check_fixes(frame: Frame) -> pl.DataFrame:
-    """The fixes with `speed_kmh`, `heading_deg` and all measures as floats, null where they say nothing."""
-    fixes = to_frame(frame, "fixes")
+    """The `frame` with `speed_kmh`, `heading_deg` and all measures as floats, null where they say nothing.
+
+    Times become integer or decimal seconds, or timestamps or durations in microseconds.
+    """
+    fixes = check(frame, "fixes")
     try:
-        to_frame(fixes, "fixes", REQUIRED)
+        check(fixes, "fixes", **dict.fromkeys(REQUIRED, ANYTHING))
     except DataError as error:
         raise DataError(f"{error} fleet.read_gps(frame) recognizes other usual names.") from None
-    vehicle, time = fixes["vehicle"], fixes["time"]
-    if isinstance(time.dtype, pl.Datetime):
-        time = time.dt.cast_time_unit("us")
-    elif time.dtype.is_integer():
-        if not time.is_between(-(10**11), 10**11).all():
-            raise DataError(
-                "Integer times must be whole seconds, but these are too large. fleet.read_gps(frame) reads epochs."
-            )
-        time = time.cast(pl.Int64)
-    elif time.null_count() == len(time):
-        time = time.cast(pl.Null).cast(pl.Datetime("us", "UTC"))
-    else:
-        raise DataError(
-            f"The time of fixes must be timestamps or whole seconds, not {time.dtype}. "
-            "fleet.read_gps(frame) reads other forms."
-        )
-    if vehicle.dtype.is_nested() or vehicle.dtype in (pl.Object, pl.Binary):
-        raise DataError(f"The vehicle of fixes must be text or whole numbers, not {vehicle.dtype}.")
-    if vehicle.dtype.is_float() and (vehicle.fill_nan(None) % 1 == 0).all():  # pandas, once an id is missing
-        vehicle = vehicle.cast(pl.Int64, strict=False)
-    coordinates(fixes, "fixes")
     if fixes.schema.get("frozen_precipitation", pl.Boolean) not in (pl.Boolean, pl.Null):
         raise DataError("The column frozen_precipitation of fixes must be Boolean, as add_weather makes it.")
-    if "place_m" in fixes.columns:
-        fixes = fixes.with_columns(numbers(fixes, "place_m", "fixes"))
+    measures = dict.fromkeys((*_READINGS, "place_m"), _READING)
+    fixes = check(fixes, "fixes", vehicle=VehicleIds(nullable=True), lat=LATITUDES, lon=LONGITUDES, **measures)
     absent = [name for name in ("speed_kmh", "heading_deg") if name not in fixes.columns]
-    fixes = fixes.with_columns(
-        vehicle if vehicle.dtype.is_integer() else vehicle.cast(pl.String),
-        time,
-        *(pl.lit(None).alias(name) for name in absent),
+    return fixes.with_columns(
+        _times(fixes["time"]),
+        *(_known(fixes[name]) for name in _READINGS if name in fixes.columns),
+        *(pl.lit(None, pl.Float64).alias(name) for name in absent),
     )
-    for name in ("lat", "lon", "speed_kmh", "heading_deg", *(name for name in FULL_TANK if name in fixes.columns)):
-        values = numbers(fixes, name, "fixes")
-        # Trackers write -1 for a speed or level that they do not know.
-        known = values.is_finite() & (values >= 0 if name == "speed_kmh" or name in FULL_TANK else True)
-        fixes = fixes.with_columns(values if known.all() else pl.when(known).then(values).alias(name))
-        if (full := FULL_TANK.get(name)) and (fixes[name] > 1.1 * full).any():
-            raise DataError(f"{name} must run from 0 to {full}, but reaches {fixes[name].max()!s}.")
-    return fixes
+
+
+def _times(time: pl.Series) -> pl.Series:
+    if isinstance(time.dtype, pl.Datetime | pl.Duration):
+        return time.dt.cast_time_unit("us")
+    if time.dtype == pl.Date:
+        return time.cast(pl.Datetime("us"))
+    if time.dtype.is_numeric():
+        return _seconds(time)
+    if time.null_count() == len(time):
+        return time.cast(pl.Null).cast(pl.Datetime("us", "UTC"))
+    raise DataError(
+        f"The time of fixes must be timestamps, dates, durations or seconds, not {time.dtype}. "
+        "fleet.read_gps(frame) reads other forms."
+    )
+
+
+def _seconds(time: pl.Series) -> pl.Series:
+    clock = Clock.of(time, "The time of fixes")
+    extremes = pl.Series([time.min(), time.max()]).cast(pl.Float64).fill_nan(None)
+    if (extremes.abs() > _MOST_SECONDS).any():
+        rule = "Integer times must be whole seconds" if clock.kind == "integer" else "Decimal times must be seconds"
+        raise DataError(f"{rule}, but these are too large. fleet.read_gps(frame) reads epochs.")
+    return clock.decode(clock.encode(time, "The time of fixes"))
+
+
+def _known(readings: pl.Series) -> pl.Series:
+    """The readings with null for those that say nothing."""
+    is_known = readings.is_finite()
+    if readings.name != "heading_deg":  # Trackers write -1 for a speed or level that they do not know.
+        is_known &= readings >= 0
+    if not is_known.all():
+        readings = pl.select(pl.when(is_known).then(readings)).to_series()
+    full = FULL_TANK.get(readings.name)
+    if full and (readings > 1.1 * full).any():
+        raise DataError(f"{readings.name} must run from 0 to {full}, but reaches {readings.max()!s}.")
+    return readings
 
 
 def fuel_is_share(fixes: pl.DataFrame) -> bool | None:
-    """Whether the column `fuel` is a share of the tank, as it is if it never exceeds 1; None if it has no values."""
+    """Whether the `fixes`' `fuel` is a share of the tank, as it is if it never exceeds 1; None without values."""
     return bool((fixes["fuel"] <= 1).all()) if "fuel" in fixes.columns and fixes["fuel"].count() else None
 
 
@@ -76,9 +101,21 @@ def liters(fixes: pl.DataFrame, tank: pl.Expr, share: bool | None) -> pl.Expr:
     return pl.coalesce(levels) if levels else pl.lit(None, pl.Float64)
 
 
+def clock_of(fixes: pl.DataFrame) -> Clock:
+    """The clock of checked `fixes`."""
+    return Clock(fixes["time"].dtype)
+
+
+def ticks(clock: Clock, column: str = "time") -> pl.Expr:
+    """A `column` of times on the `clock` of checked fixes: seconds for integers, and otherwise microseconds."""
+    time = pl.col(column)
+    return (time * MICROS).round().cast(pl.Int64) if clock.kind == "decimal" else time.to_physical()
+
+
 def micros(fixes: pl.DataFrame) -> pl.Expr:
-    """The time of the fixes in microseconds, from timestamps or whole seconds."""
-    return pl.col("time") * 10**6 if fixes["time"].dtype.is_integer() else pl.col("time").to_physical()
+    """The time of checked `fixes` in microseconds."""
+    clock = clock_of(fixes)
+    return ticks(clock) * MICROS if clock.kind == "integer" else ticks(clock)
 
 
 @dataclass(frozen=True)
@@ -94,19 +131,28 @@ class Tracks:
 
     @classmethod
     def of(cls, checked: pl.DataFrame) -> "Tracks":
+        """The tracks in fixes that `check_fixes` has `checked`."""
         fixes = checked.drop_nulls(REQUIRED) if any(checked[name].has_nulls() for name in REQUIRED) else checked
-        incomplete, vehicle, time = len(checked) - len(fixes), fixes["vehicle"], fixes["time"].to_physical().to_numpy()
+        incomplete = len(checked) - len(fixes)
+        vehicle, time = fixes["vehicle"], fixes["time"].to_physical().to_numpy()
         runs = vehicle.ne_missing(vehicle.shift()).arg_true()
         names = vehicle[runs].unique().sort()
         codes = vehicle[runs].replace_strict(names, np.arange(len(names)), return_dtype=pl.Int32).cast(pl.Int32)
         code = np.repeat(codes.to_numpy(), np.diff(runs.to_numpy(), append=len(fixes)))
         repeated = 0
-        if not ((code[1:] > code[:-1]) | ((code[1:] == code[:-1]) & (time[1:] > time[:-1]))).all():
+        if not _is_in_order(code, time):
             order = _order(fixes, code, time)
-            fixes, code, repeated = fixes[order], code[order], len(fixes) - len(order)
+            repeated = len(fixes) - len(order)
+            fixes, code = fixes[order], code[order]
         firsts = np.searchsorted(code, np.arange(len(names) + 1, dtype=np.int32))
         keys = (names if names.dtype.is_integer() else names.cast(pl.Enum(names))).gather(code)
         return cls(fixes.rechunk(), names, keys, firsts, incomplete, repeated)
+
+
+def _is_in_order(code: Array, time: Array) -> bool:
+    """Whether each row is of a later vehicle than the one before, or of the same vehicle and a later time."""
+    next_vehicle, same_vehicle = code[1:] > code[:-1], code[1:] == code[:-1]
+    return bool((next_vehicle | (same_vehicle & (time[1:] > time[:-1]))).all())
 
 
 def _order(fixes: pl.DataFrame, code: Array, time: Array) -> Array:
@@ -116,7 +162,7 @@ def _order(fixes: pl.DataFrame, code: Array, time: Array) -> Array:
     repeats = np.r_[False, (np.diff(code[order]) == 0) & (np.diff(time[order]) == 0)]
     if repeats.any():
         tied = repeats | np.roll(repeats, -1)
-        values = [name for name in fixes.columns if name in ("lat", "lon", "speed_kmh", "heading_deg", *FULL_TANK)]
+        values = [name for name in fixes.columns if name in ("lat", "lon", *_READINGS)]
         rivals = keys[order[tied]].hstack(fixes.select(sorted(values))[order[tied]])
         fullest_first = pl.arg_sort_by(
             "code", "time", pl.sum_horizontal(pl.all().is_null()), *sorted(values), nulls_last=True

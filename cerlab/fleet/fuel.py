@@ -10,15 +10,28 @@ SLOSH = 0.1  # a rise of less than this share of a vehicle's highest reading is 
 
 
 def refuelings(fixes: Frame, *, at_least: float | None = None) -> pl.DataFrame:
-    """Each run of rising fuel levels that adds `at_least` that much: `vehicle`, `start`, `end`, `amount`.
+    """Each run of rising fuel levels that adds enough to be a refueling.
 
-    By default that is a tenth of the vehicle's highest level.
+    Args:
+        fixes: As for `fleet.recognize`, with a fuel level.
+        at_least: The least that a refueling adds, in the unit of the fuel column. By default it is a tenth of the
+            vehicle's highest level.
+
+    Returns:
+        `vehicle`, `start`, `end`, and the `amount` in the unit of the fuel column.
     """
     return _refuelings(_levels(fixes), at_least)
 
 
 def fuel_spent(fixes: Frame, *, at_least: float | None = None) -> pl.DataFrame:
-    """For each vehicle, what it `refueled` and what it `spent`: its first level plus that, less its last level."""
+    """The fuel that each vehicle took on and used, in the unit of the fuel column.
+
+    Args:
+        fixes, at_least: As for `fleet.refuelings`.
+
+    Returns:
+        `vehicle`, what it `refueled`, and what it `spent`: its first level plus the refuelings, less its last level.
+    """
     levels, level = _levels(fixes), pl.col("level")
     added = _refuelings(levels, at_least).group_by("vehicle").agg(refueled=pl.col("amount").sum())
     fallen = levels.group_by("vehicle", maintain_order=True).agg(spent=level.first() - level.last())
@@ -29,7 +42,8 @@ def fuel_spent(fixes: Frame, *, at_least: float | None = None) -> pl.DataFrame:
 
 def _levels(frame: Frame) -> pl.DataFrame:
     fixes = Tracks.of(check_fixes(frame)).fixes
-    if not (names := [name for name in FULL_TANK if name in fixes.columns]):
+    names = [name for name in FULL_TANK if name in fixes.columns]
+    if not names:
         raise DataError(f"fixes has no fuel level: none of the columns {', '.join(FULL_TANK)}.")
     return fixes.select("vehicle", "time", level=names[0]).drop_nulls()
 

@@ -1,63 +1,53 @@
 """Fleet recognition on fixes as they arrive."""
 
-import json
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from numbers import Integral
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Self
 
 import polars as pl
 
 from cerlab import calculus
-from cerlab.calculus.columns.timing import Timing
+from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.language.program import Predicate
-from cerlab.calculus.online.monitor import MAX_LATE_ROWS
+from cerlab.calculus.online import snapshot
+from cerlab.calculus.online.checkpoint import read, reading
+from cerlab.calculus.online.state import State
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
 from cerlab.core.feeds import Sink
+from cerlab.core.files import FilePath, to_path
+from cerlab.core.notes import Count, Note
 from cerlab.core.parameters import Params
-from cerlab.core.time import Clock, Duration, Span, Time, to_micros, to_timedelta
+from cerlab.core.time import LATEST, Clock, Duration, Span, Time, to_timedelta
+from cerlab.fleet import checkpoint
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import wanted
-from cerlab.fleet.fixes import FULL_TANK, REQUIRED, Tracks, check_fixes, fuel_is_share, micros
-from cerlab.fleet.motion import REACH, add_motion
-from cerlab.fleet.repair import Frames, applied, memory, repairs
+from cerlab.fleet.fixes import MICROS, check_fixes, clock_of
+from cerlab.fleet.motion import REACH
+from cerlab.fleet.renumbering import renumber_state, vehicle_positions
 from cerlab.fleet.result import FleetResult
 from cerlab.fleet.rules import RuleSource, load_rules, settle
+from cerlab.fleet.stage import FixStage, usable
 from cerlab.fleet.tail import Bookmark, read_appended
 
 if TYPE_CHECKING:
     import xarray as xr
 
-VERSION = 1
-_KEPT = (*REQUIRED, "speed_kmh", "heading_deg", *FULL_TANK, "place", "place_m", "temperature_c", "frozen_precipitation")
-_NO_FIXES = check_fixes(pl.DataFrame(schema=REQUIRED))
 
-
-@dataclass
-class _Books:
-    """What a checkpoint holds besides frames."""
-
-    window: int  # microseconds
-    whole_seconds: bool
-    params: dict[str, float]
-    has_weather: bool
-    fuel_is_share: bool | None = None
-    started: bool = False  # whether fixes have shown their types of vehicle and time
-    incomplete: int = 0
-    late: int = 0
-    bookmarks: dict[str, Bookmark | None] = field(default_factory=dict)
-    version: int = VERSION
-
-
-class Monitor:
-    """A `cerlab.Monitor` that takes GPS fixes. The other arguments are those of `fleet.recognize`.
+class Monitor(calculus.Monitor):
+    """A `cerlab.Monitor` that takes GPS fixes.
 
     A fix counts if it is within `window` of the next query, or after the last one.
+
+    Args:
+        rules, stations, weather, vehicles, params, roads, facts, start: As for `fleet.recognize`.
+        window: How late a fix may come: a duration such as "30m", or seconds if the times are numbers.
+        sink: Receives finished episodes. It is a function that takes a frame, or the path of a JSON Lines file. With
+            one, old fixes are forgotten too, so that memory stays bounded.
+        event_sink, incremental: As for `cerlab.Monitor`.
     """
 
     def __init__(
@@ -77,225 +67,245 @@ class Monitor:
         incremental: bool = True,
     ) -> None:
         enrichment = Enrichment.of(stations, weather, vehicles, roads, facts)
-        rules, whole_seconds = load_rules(rules, enrichment.other_facts), isinstance(window, Integral)
-        length = int(window) * 10**6 if whole_seconds else to_micros(window, "window")  # type: ignore[arg-type]
-        if length <= 0:
-            raise DataError(f"window must be positive; got {window!r}.")
-        books = _Books(length, whole_seconds, dict(settle(rules, params)), weather is not None)
-        # A fix can change the events of the fixes before it, so the rules' window reaches further back.
-        longer = length // 10**6 + REACH if whole_seconds else timedelta(seconds=REACH, microseconds=length)
-        facts = enrichment.facts(pl.String())
-        engine = calculus.Monitor(
+        rules = load_rules(rules, enrichment.other_facts)
+        settled = settle(rules, params)
+        length, longer = _windows(window)
+        super().__init__(
             rules,
             window=longer,
-            facts=facts,
+            facts=enrichment.facts(pl.String()),
             params=params,
             start=start,
             sink=sink,
             event_sink=event_sink,
             incremental=incremental,
         )
-        self._begin(engine, enrichment, books, forgets=sink is not None)
-
-    def _begin(self, engine: calculus.Monitor, enrichment: Enrichment, books: _Books, forgets: bool) -> None:
-        self._engine, self._enrichment, self._books, self._forgets = engine, enrichment, books, forgets
-        self._index = enrichment.index(books.params)
-        self._past = self._recent = self.late = _NO_FIXES
-        self._orders: list[pl.DataFrame] = []
-        self._unreported: list[pl.DataFrame] = []
-        self.extra: dict[str, pl.DataFrame] = {}
+        self._stage = FixStage(enrichment, enrichment.index(settled), settled, wanted(rules), length, sink is not None)
+        self._bookmarks: dict[str, Bookmark | None] = {}
+        # Format version 1 could hold the changes of a query that had failed halfway.
+        self._unreported: pl.DataFrame | None = None
 
     @property
-    def rules(self) -> calculus.Rules:
-        return self._engine.rules
-
-    @property
-    def now(self) -> int | datetime | None:
-        """The last query time."""
-        return self._engine.now
+    def late(self) -> pl.DataFrame:
+        """The fixes that came too late or, with a sink, the latest of them."""
+        return self._stage.late
 
     @property
     def late_count(self) -> int:
-        """How many fixes came too late. `late` has them, or with a sink the latest of them."""
-        return self._books.late
-
-    def push(self, fixes: Frame) -> None:
-        """Adds fixes, to count from the next query on. A bad batch is refused whole."""
-        self._order(fixes, withdrawn=False)
-
-    def retract(self, fixes: Frame) -> None:
-        """Withdraws the fixes with these vehicles and times."""
-        self._order(fixes, withdrawn=True)
-
-    def _order(self, frame: Frame, withdrawn: bool) -> None:
-        books, given = self._books, check_fixes(frame)
-        fixes = given.select(name for name in given.columns if name in _KEPT).drop_nulls(REQUIRED)
-        if len(fixes):
-            fixes = self._enrichment.surround(self._conformed(fixes), self._index)
-            share = fuel_is_share(fixes)
-            if books.fuel_is_share and share is False:
-                raise DataError("fuel was a share of the tank so far, but now exceeds 1. Name liters fuel_l.")
-            if not books.started:
-                self._past = self._recent = self.late = fixes.clear()
-            books.started, books.fuel_is_share = True, share if books.fuel_is_share is None else books.fuel_is_share
-            self._orders.append(fixes.with_columns(withdrawn=withdrawn))
-        books.incomplete += len(given) - len(fixes)
-
-    def _conformed(self, fixes: pl.DataFrame) -> pl.DataFrame:
-        """The batch with the types of vehicle and time that the monitor has, unless those are of another kind."""
-        clock = Clock.of(fixes["time"], "The time of fixes")
-        Timing(clock).encode(fixes["time"], "This batch")
-        if clock.is_numeric != self._books.whole_seconds:
-            advice = "an integer" if clock.is_numeric else "a duration such as '1h'"
-            raise DataError(f"This batch has {clock}, so the monitor's window must be {advice}.")
-        if not self._books.started:
-            if self.now is not None:
-                Clock.of(pl.Series([self.now]), "The query time").shared_with(clock, "This batch")
-            return fixes
-        known = self._recent.select("vehicle", "time").schema
-        Clock.of(self._recent["time"], "").shared_with(clock, "This batch")
-        if known["vehicle"].is_integer() and fixes["vehicle"].cast(known["vehicle"], strict=False).has_nulls():
-            raise DataError(f"This batch has vehicles that are not {known['vehicle']}, as those before were.")
-        return fixes.cast(known)
-
-    def advance(self, query_time: Time) -> pl.DataFrame:
-        """Moves the clock on, and gives the episodes that were added, changed or withdrawn, to be applied in order."""
-        if not self._books.started:
-            return self._engine.advance(query_time)
-        now, last_query, horizon = self._micros(query_time), self.now, -(2**62)
-        if last_query is not None:
-            if now < self._micros(last_query):
-                raise DataError(f"The query time {query_time} lies before the last one, {last_query}.")
-            horizon = min(now - self._books.window, self._micros(last_query))
-        if self._orders:
-            self._take_in(horizon)
-        if last_query is not None and now - self._books.window > horizon:
-            # After a step this long the engine takes nothing from before the last query, so repairs go first.
-            self._unreported.append(self._engine.advance(last_query))
-        changes = pl.concat([*self._unreported, self._engine.advance(query_time)])
-        needed = micros(self._recent) >= now - self._books.window - memory(self._books.params["maxSilence"])
-        if not self._forgets:
-            self._past = pl.concat([self._past, self._recent.filter(~needed)], how="diagonal_relaxed", rechunk=False)
-        self._recent, self._unreported = self._recent.filter(needed).rechunk(), []
-        return changes
-
-    def _micros(self, moment: Time) -> int:
-        clock = Clock.of(self._recent["time"], "")
-        return clock.instant(moment, "The query time") * 10**6 // clock.per_unit
-
-    def _take_in(self, horizon: int) -> None:
-        orders = pl.concat(self._orders, how="diagonal_relaxed")
-        timely = micros(orders) > horizon
-        orders, late = orders.filter(timely), orders.filter(~timely).drop("withdrawn")
-        added, removed = repairs(self._recent, orders, self._books.params["maxSilence"], self._derive)
-        self._engine.push(added)
-        self._engine.retract(removed)
-        self._recent, self._orders = applied(self._recent, orders), []
-        if len(late):
-            self._books.late += len(late)
-            late = pl.concat([self.late, late], how="diagonal_relaxed")
-            self.late = late.tail(MAX_LATE_ROWS).rechunk() if self._forgets else late
-
-    def _derive(self, tracks: Tracks) -> Frames:
-        # The rules get vehicles as text, because their facts were fixed before any batch had shown its type.
-        enrichment = replace(self._enrichment, fuel_is_share=self._books.fuel_is_share)
-        events = enrichment.events(tracks, self._books.params, wanted(self.rules))
-        return {name: frame.cast({"vehicle": pl.String}) for name, frame in events.items()}
+        """How many fixes came too late."""
+        return self._stage.late_count
 
     @property
     def result(self) -> FleetResult:
         """The history that has not gone to a sink, up to the last query, with the fixes that are still held."""
-        fixes = pl.concat([self._past, self._recent], how="diagonal_relaxed")
-        if len(fixes) and self.now is not None:
-            fixes = fixes.filter(micros(fixes) <= self._micros(self.now))
-        tracks = replace(add_motion(Tracks.of(fixes)), incomplete=self._books.incomplete)
-        enrichment = replace(self._enrichment, fuel_is_share=self._books.fuel_is_share)
-        result = FleetResult(self._engine.result, tracks, enrichment, whole=False)
+        state, stage = self._state, self._stage
+        tracks = stage.tracks(None if state.now is None else _micros(state, state.now))
+        result = FleetResult(super().result, tracks, stage.enrichment, whole=False)
         if self.late_count:
-            result.notes.append(
-                f"Fixes that came too late for the window, in the monitor's .late: {self.late_count:,}."
-            )
+            what = "Fixes that came too late for the window, in the monitor's .late: "
+            result.notes.append(Note("late fixes", what, Count(self.late_count), "."))
         return result
 
-    def follow(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        every: Duration = "1s",
-        clock: Callable[[], Time] | None = None,
-        **hints: Any,
-    ) -> Iterator[pl.DataFrame]:
-        """Reads what is appended to a CSV file `every` so often, advances, and yields the changes, without end.
+    def push(self, fixes: Frame) -> None:  # type: ignore[override]
+        """Adds fixes, to count from the next query on. A bad batch is refused whole.
 
-        The query time is `clock()`, or else that of the newest fix. `hints` go to `read_gps`.
+        Args:
+            fixes: As for `fleet.recognize`, in any order. The first batch settles the types of vehicle and time.
         """
-        pause, file = to_timedelta(every, "every").total_seconds(), Path(path).expanduser().absolute()
+        self._order_fixes(fixes, withdrawn=False)
+
+    def retract(self, fixes: Frame) -> None:  # type: ignore[override]
+        """Withdraws fixes from the next query on.
+
+        Args:
+            fixes: As for `push`. Every fix with the vehicle and time of one of these is withdrawn.
+        """
+        self._order_fixes(fixes, withdrawn=True)
+
+    def _order_fixes(self, frame: Frame, withdrawn: bool) -> None:
+        state, stage = self._draft(), self._stage
+        given = check_fixes(frame)
+        fixes = usable(given)
+        if len(fixes):
+            stage = stage.ordered(_on_the_clock(state, fixes), withdrawn=withdrawn)
+        if stage.ids != self._stage.ids:
+            state = _with_numbered_vehicles(state, stage)
+        self._state, self._stage = state, replace(stage, incomplete=stage.incomplete + len(given) - len(fixes))
+
+    def advance(self, query_time: Time) -> pl.DataFrame:
+        """Moves the clock on and answers a query. `signalLost` fires with no fix. If it fails, nothing has changed.
+
+        Args:
+            query_time: A time of the fixes' kind, no earlier than the last one.
+
+        Returns:
+            The episodes that were "added", "changed" or "withdrawn", to be applied in order: `id`, `change` and the
+            columns of `intervals`.
+        """
+        state = self._draft()
+        now = state.query_time(query_time)
+        window_start = _micros(state, now) - self._stage.window
+        times, horizon = [now], -LATEST
+        if state.now is not None:
+            horizon = min(window_start, _micros(state, state.now))
+            if self._stage.started and window_start > horizon:
+                # After a step this long the rules take nothing from before the last query, so repairs go first.
+                times = [state.now, now]
+        stage = self._take_in(state, horizon).moved_on(_micros(state, now))
+        return self._adopt(stage, self._query(state, times))
+
+    def close(self) -> pl.DataFrame:
+        """Ends the feed once every vehicle's signal is lost, and sends all remaining history to the sinks.
+
+        If no fix was late, the history is then that of `fleet.recognize`. If this fails, nothing has changed.
+
+        Returns:
+            The last changes, as `advance` gives them.
+        """
+        if self._state.closed:
+            return self._no_changes()
+        state = self._draft()
+        horizon = -LATEST if state.now is None else _micros(state, state.now) - self._stage.window
+        stage = self._take_in(state, horizon)
+        return self._adopt(stage, self._close(state))
+
+    def _take_in(self, state: State, horizon: int) -> FixStage:
+        """Orders on a draft what the waiting fixes change, and gives the stage that goes with it."""
+        stage, repairs = self._stage.taken_in(horizon)
+        state.orders = list(state.orders)  # The monitor's own list must not grow.
+        if self._stage.orders:
+            state.order(repairs.added, retracts=False)
+            state.order(repairs.removed, retracts=True)
+        return stage
+
+    def _adopt(self, stage: FixStage, changes: pl.DataFrame) -> pl.DataFrame:
+        """Ends a query that has succeeded."""
+        if self._unreported is not None:
+            changes = pl.concat([self._unreported, changes])
+        self._stage, self._unreported = stage, None
+        return changes
+
+    def follow(
+        self, path: FilePath, *, every: Duration = "1s", clock: Callable[[], Time] | None = None, **hints: Any
+    ) -> Iterator[pl.DataFrame]:
+        """Reads what is appended to a CSV file, pushes it and advances, again and again.
+
+        Args:
+            path: The file. A line counts once it is ended.
+            every: The pause between readings, such as "1s".
+            clock: A function that gives the query time. By default that is the time of the newest fix.
+            hints: The options of `fleet.read_gps`, for what a few rows cannot show, such as `speed_unit`.
+
+        Returns:
+            An endless iterator over the changes of each query, as `advance` gives them.
+        """
+        pause, file = to_timedelta(every, "every").total_seconds(), to_path(path).absolute()
         while True:
-            fixes, bookmark = read_appended(file, self._books.bookmarks.get(str(file)), hints)
+            fixes, bookmark = read_appended(file, self._bookmarks.get(str(file)), hints)
             if fixes is not None:
                 self.push(fixes)
-            self._books.bookmarks[str(file)] = bookmark
+            self._bookmarks[str(file)] = bookmark
             now = clock() if clock else self._newest()
-            if now is None:
-                yield pl.DataFrame(schema={"id": pl.Int64, "change": pl.String}).hstack(self._engine.result.intervals)
-            else:
-                yield self.advance(now)
+            yield self._no_changes() if now is None else self.advance(now)
             time.sleep(max(pause, 0))
 
     def _newest(self) -> Time | None:
-        """One fix dated in the future must not move the clock there, which would make all others late."""
-        times = pl.concat([frame["time"] for frame in (self._recent, *self._orders)])
-        zoned = getattr(times.dtype, "time_zone", None)
-        present = datetime.now(UTC) + (timedelta(minutes=1) if zoned else timedelta(hours=14))
-        times = times.filter(times.dt.epoch("us") <= present.timestamp() * 1e6).sort().tail(1)
-        moments = [moment for moment in (*times, self.now) if moment is not None]
-        return max(moments, key=lambda moment: self._micros(moment) if self._books.started else 0, default=None)
+        """The time of the newest fix, or of the last query if that is later."""
+        times, state = _not_in_the_future(self._stage.times()), self._state
+        if times.is_empty():
+            return self.now
+        newest = int(state.timing.encode(times, "The time of fixes").max())
+        return state.timing.time(newest if state.now is None else max(newest, state.now))
 
-    def save(self, path: str | os.PathLike[str], extra: Mapping[str, Frame] | None = None) -> None:
-        """Writes a checkpoint atomically, with the place reached in followed files. `extra` comes back in `.extra`."""
-        enrichment = self._enrichment
-        frames = {
-            "books": pl.DataFrame({"json": [json.dumps(asdict(self._books))]}),
-            "past": self._past,
-            "recent": self._recent,
-            "late": self.late,
-            "orders": pl.concat(self._orders, how="diagonal_relaxed") if self._orders else None,
-            "unreported": pl.concat(self._unreported) if self._unreported else None,
-            "stations": enrichment.stations,
-            "vehicles": enrichment.vehicles,
-            "roads": enrichment.roads,
-        }
-        own = {f"fleet {name}": frame for name, frame in frames.items() if frame is not None}
-        self._engine.save(path, {**(extra or {}), **own})
+    def _snapshot(self) -> snapshot.Snapshot:
+        saved = super()._snapshot()
+        checkpoint.store(saved, self._stage, self._bookmarks, self._unreported)
+        return saved
 
     @classmethod
     def load(
         cls,
-        path: str | os.PathLike[str],
+        path: FilePath,
         *,
         weather: "xr.Dataset | None" = None,
         sink: Sink[pl.DataFrame] | None = None,
         event_sink: Sink[pl.DataFrame] | None = None,
         predicates: Mapping[str, Predicate] | None = None,
-    ) -> "Monitor":
-        """The monitor as it was saved. Give the weather, sinks and Python predicates again: they are not saved."""
-        engine = calculus.Monitor.load(path, sink=sink, event_sink=event_sink, predicates=predicates)
-        own = {name[6:]: engine.extra.pop(name) for name in list(engine.extra) if name.startswith("fleet ")}
-        stored = json.loads(own["books"].item()) if "books" in own else {}
-        if stored.get("version") != VERSION:
-            raise DataError(f"{path} is not a fleet monitor's checkpoint of format version {VERSION}.")
-        if stored["has_weather"] and weather is None:
-            raise DataError(
-                f"The monitor in {path} had weather, which a checkpoint does not hold. Give weather= again."
-            )
-        monitor, books = cls.__new__(cls), _Books(**stored | {"has_weather": weather is not None})
-        enrichment = Enrichment(own.get("stations"), weather, own["vehicles"], own.get("roads"), {})
-        monitor._begin(engine, enrichment, books, forgets=sink is not None)
-        monitor._past, monitor._recent, monitor.late, monitor.extra = (
-            own["past"],
-            own["recent"],
-            own["late"],
-            engine.extra,
-        )
-        monitor._orders, monitor._unreported = ([own[name]] if name in own else [] for name in ("orders", "unreported"))
+    ) -> Self:
+        """The monitor as it was saved, by this release or an earlier one, with the place reached in followed files.
+
+        Args:
+            path: The checkpoint.
+            weather: A checkpoint holds no weather, so give it again if the monitor had some.
+            sink, event_sink: The sinks, likewise. A file goes on from where it had got to.
+            predicates: The rules' Python predicates, likewise.
+
+        Returns:
+            A monitor that goes on where the saved one was.
+        """
+        saved, rules = read(path, predicates or {})
+        if saved.stage != checkpoint.NAME:
+            raise DataError(f"{path} is not a fleet monitor's checkpoint. Use cerlab.Monitor.load.")
+        with reading(path):
+            if saved.about["stage"]["has_weather"] and weather is None:
+                raise DataError(
+                    f"The monitor in {path} had weather, which a checkpoint does not hold. Give weather= again."
+                )
+            checkpoint.migrate(saved, rules)
+            stage = checkpoint.stored_stage(saved, rules, weather, forgets=sink is not None)
+            bookmarks = checkpoint.stored_bookmarks(saved)
+        monitor = cls._resumed(path, saved, rules, sink, event_sink)
+        monitor._stage, monitor._bookmarks = stage, bookmarks
+        monitor._unreported = saved.playing("stage").get("unreported")
+        if stage.started:  # Format version 1 told the rules of the fixes' clock only at the next query.
+            monitor._state.see_records(clock_of(stage.recent))
         return monitor
+
+
+def _windows(window: Span) -> tuple[int, Span]:
+    """The fixes' window in microseconds, and the rules' window.
+
+    A fix can change the events of the fixes before it, so the rules' window reaches further back.
+    """
+    if isinstance(window, Real):
+        return Clock(pl.Float64()).positive_length(window, "window"), window + REACH
+    length = Clock(pl.Duration("us")).positive_length(window, "window")
+    return length, timedelta(seconds=REACH, microseconds=length)
+
+
+def _micros(state: State, inside: int) -> int:
+    """A time of the rule engine in microseconds. Numbers are seconds."""
+    return inside * MICROS // state.timing.per_unit
+
+
+def _on_the_clock(state: State, fixes: pl.DataFrame) -> pl.DataFrame:
+    """The batch with the monitor's type of time. The state, which is a draft, learns that from the first batch."""
+    times = fixes["time"]
+    earlier = state.clock_of_numbers if clock_of(fixes).is_numeric else None
+    state.see_records(Clock.shared({"This batch": times}, earlier) or clock_of(fixes))
+    state.timing.encode(times, "This batch")  # Refuses times that are out of range.
+    return fixes.with_columns(times.cast(state.timing.clock.dtype))
+
+
+def _with_numbered_vehicles(state: State, stage: FixStage) -> State:
+    """The state with the facts of the table of vehicles, once the first batch has shown that these are numbers."""
+    background = state.background
+    facts = stage.enrichment.facts(stage.ids)
+    if state.now is None:
+        return replace(state, background=Background(background.rules, facts, background.params, background.symbols))
+    # Earlier queries may have derived initial values from the table.
+    saved = snapshot.take(state)
+    renumber_state(saved, vehicle_positions(background.rules), stage.ids)
+    own = {name: frame for name, frame in facts.items() if name not in stage.enrichment.other_facts}
+    saved.frames |= {snapshot.Label("facts", name): frame for name, frame in own.items()}
+    return snapshot.restore(saved, background.rules)
+
+
+def _not_in_the_future(times: pl.Series) -> pl.Series:
+    """One fix dated in the future must not move the clock there, which would make all others late."""
+    clock = Clock(times.dtype)
+    if clock.kind != "timestamp":
+        return times
+    # Without a zone, the time may be that of the zone furthest ahead.
+    present = datetime.now(UTC) + (timedelta(minutes=1) if clock.zone else timedelta(hours=14))
+    return times.filter(times.dt.epoch("us") <= present.timestamp() * MICROS)

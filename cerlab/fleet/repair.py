@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import polars as pl
 
-from cerlab.fleet.fixes import Tracks, micros
+from cerlab.fleet.fixes import MICROS, Tracks, micros
 from cerlab.fleet.motion import NEARBY, REACH, REST_SPAN, add_motion
 
 Frames = dict[str, pl.DataFrame]
@@ -28,19 +28,19 @@ def repairs(
     """
     time = micros(fixes)
     earliest = orders.group_by("vehicle").agg(earliest=time.min())
-    near = (
-        fixes.join(earliest, on="vehicle").filter(time >= pl.col("earliest") - memory(silence)).sort("vehicle", "time")
-    )
+    near = fixes.join(earliest, on="vehicle").filter(time >= pl.col("earliest") - memory(silence))
+    next_time = time.clip(upper_bound="earliest").shift(-1).fill_null(pl.col("earliest"))
     # A long step hides what lies behind it no less than one of REST_SPAN does.
-    step = (time.clip(upper_bound="earliest").shift(-1).fill_null(pl.col("earliest")) - time).clip(0, REST_SPAN * 10**6)
-    near = near.filter(step.cum_sum(reverse=True).over("vehicle") <= 2 * NEARBY * 10**6).drop("earliest")
+    step = (next_time - time).clip(0, REST_SPAN * MICROS)
+    is_in_reach = step.cum_sum(reverse=True).over("vehicle") <= 2 * NEARBY * MICROS
+    near = near.sort("vehicle", "time").filter(is_in_reach).drop("earliest")
     old, new = (derive(add_motion(Tracks.of(side))) for side in (near, applied(near, orders)))
     return _without(new, old), _without(old, new)
 
 
 def memory(silence: float) -> int:
     """How many microseconds of earlier fixes a repair may need."""
-    return round(max(2 * REACH, silence) * 10**6)
+    return round(max(2 * REACH, silence) * MICROS)
 
 
 def _without(these: Frames, those: Frames) -> Frames:

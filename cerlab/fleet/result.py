@@ -14,7 +14,7 @@ from cerlab.core.parameters import Params
 from cerlab.core.time import Span, Time
 from cerlab.fleet import notes
 from cerlab.fleet.enrichment import Enrichment
-from cerlab.fleet.episodes import measured, tidied
+from cerlab.fleet.episodes import measured
 from cerlab.fleet.events import EVENTS, wanted
 from cerlab.fleet.fixes import Tracks, check_fixes, fuel_is_share
 from cerlab.fleet.rules import RuleSource, load_rules, settle
@@ -37,10 +37,23 @@ def recognize(
     start: Time | None = None,
     end: Time | None = None,
 ) -> "FleetResult":
-    """The episodes in GPS fixes, by the shipped rules or else by `rules`.
+    """Finds speeding, dangerous driving and chances to refuel in GPS fixes, or what rules of your own describe.
 
-    `vehicles` has `vehicle` and any of `speedLimit`, `tankSize` and `lowFuelShare`, which win over `params`.
-    `roads` (`road`, `lat`, `lon`) is only drawn on maps. `facts`, `start` and `end` go to the rule engine.
+    Args:
+        fixes: A Polars or pandas frame with `vehicle`, `time`, `lat` and `lon`, in any order, as `read_gps` gives.
+            Times are timestamps, dates, durations, or integer or decimal seconds. It may also have `speed_kmh`,
+            `heading_deg`, and a fuel level as `fuel_l`, `fuel_share` or `fuel_percent`.
+        stations: Gas stations, with `lat` and `lon`, as `read_places` gives.
+        weather: From `read_weather`, for ice on the road. The times of the fixes must then be timestamps.
+        vehicles: `vehicle` and any of `speedLimit` (km/h), `tankSize` (liters) and `lowFuelShare` (0 to 1). A value
+            here wins over the parameter.
+        rules: `Rules`, their text or their path. By default those of the file `fleet.RULES`.
+        params: Values for the rules' thresholds, such as {"speedLimit": 80}.
+        roads: `road`, `lat` and `lon`, which are only drawn on maps.
+        facts, start, end: As for `cerlab.recognize`.
+
+    Returns:
+        A `FleetResult`, in which `result[name]` is a frame of that fluent's episodes with their measures.
     """
     enrichment = Enrichment.of(stations, weather, vehicles, roads, facts)
     rules = load_rules(rules, enrichment.other_facts)
@@ -74,10 +87,18 @@ def recognize_with(
 
 
 class FleetResult(Result):
-    """A `Result` that keeps its enriched `fixes`, `stations` and `roads`, and measures each episode along the fixes."""
+    """A `Result` that keeps the fixes, and measures each episode along them.
+
+    `result[fluent]` has `vehicle`, `value`, `start`, `end`, `duration`, `distance_km`, `top_speed_kmh`, `limit_kmh`,
+    and where the episode began as `lat`, `lon` and `place`.
+
+    Attributes:
+        fixes: The fixes, sorted by vehicle and time, with their motion, weather and nearest station.
+        stations, roads: As they were given, or None.
+    """
 
     def __init__(self, result: Result, tracks: Tracks, enrichment: Enrichment, *, whole: bool = True) -> None:
-        """`whole` says that the result still has all its input events, as a monitor's has not."""
+        """The `result` is of these `tracks` and `enrichment`. It is `whole` unless a monitor has dropped its events."""
         super().__init__(result.run)
         self._tracks, self._enrichment, self._whole = tracks, enrichment, whole
         self._settled = settle(self.rules, self.params)
@@ -90,11 +111,24 @@ class FleetResult(Result):
         return self.episodes(name) if name in self.fluents else super().__getitem__(name)
 
     def episodes(self, fluent: str, *, bridge: Span | None = None, at_least: Span | None = None) -> pl.DataFrame:
-        """`result[fluent]`, with gaps of up to `bridge` closed, and then only episodes that last `at_least` so long."""
-        episodes = super().__getitem__(fluent)
-        if fluent not in self.fluents:
-            raise DataError(f"{fluent} is an event, so it has no episodes. Write result[{fluent!r}].")
-        episodes, ids = tidied(episodes, bridge, at_least), self._tracks.names.dtype
+        """A fluent's episodes, with short gaps closed and then short episodes dropped.
+
+        Args:
+            fluent: Its name.
+            bridge: Episodes with the same arguments and value that are at most this far apart become one.
+            at_least: Episodes that are shorter than this are left out. An open one is always kept.
+                Both are durations such as "30s", or seconds where the times are numbers.
+
+        Returns:
+            The columns of `result[fluent]`, measured over the joined episodes.
+        """
+        return self._measured(super().episodes(fluent, bridge=bridge, at_least=at_least))
+
+    def _plain_episodes(self, fluent: str) -> pl.DataFrame:
+        return super().__getitem__(fluent)
+
+    def _measured(self, episodes: pl.DataFrame) -> pl.DataFrame:
+        ids = self._tracks.names.dtype
         if "vehicle" not in episodes.columns:
             return episodes
         limit = pl.lit(None, pl.Float64)
@@ -109,7 +143,13 @@ class FleetResult(Result):
     ) -> "FleetResult":
         """The result with other parameters or rules. Only the events and fluents that this affects are derived again.
 
-        `events` replaces or adds input events by name.
+        Args:
+            params: Values for some parameters. The others stay as they are.
+            rules: Other `Rules`, their text or their path.
+            events: Frames that replace input events, or add to them, by name.
+
+        Returns:
+            A new result. This one is unchanged.
         """
         if not self._whole:
             raise DataError("A monitor's result cannot be run again. Pass its .fixes to fleet.recognize.")
@@ -118,7 +158,8 @@ class FleetResult(Result):
         params = self._overrides(rules, params)
         settled = settle(rules, params)
         changed = {name for name, value in self._settled.items() if settled.get(name) != value}
-        if "stationRadius" in changed and (index := enrichment.index(settled)):
+        index = enrichment.index(settled) if "stationRadius" in changed else None
+        if index is not None:
             tracks = replace(tracks, fixes=tracks.fixes.with_columns(index.nearest(tracks.fixes)))
         stale = [name for name in wanted(rules) if EVENTS[name] in changed or name not in self.inputs]
         unwanted = set(EVENTS) - set(wanted(rules))

@@ -10,17 +10,19 @@ from typing import TypeAlias
 from cerlab.calculus import Rules
 from cerlab.calculus.language.program import Predicate
 from cerlab.core.errors import DataError
+from cerlab.core.files import FilePath
 from cerlab.core.parameters import Params
 from cerlab.fleet.events import EVENTS, check_params
 
 RULES = Path(__file__).with_name("fleet.prolog")
-RuleSource: TypeAlias = Rules | str | os.PathLike[str]
+RuleSource: TypeAlias = Rules | FilePath
 
 _HELPERS = ("lowFuel", "lowFuelShare", "tankSize", "speedLimit")  # each may use those after it
 
 
 @cache
 def shipped() -> Rules:
+    """The rules in the file `RULES`."""
     return Rules.read(RULES)
 
 
@@ -32,13 +34,7 @@ def load_rules(
         return shipped()
     if not isinstance(source, Rules | str | os.PathLike):
         raise DataError(f"rules must be Rules, their text or a path, not {type(source).__name__}.")
-    is_text = isinstance(source, str) and (
-        ":-" in source or "\n" in source or source.rstrip().endswith(").") or not source
-    )
-    if isinstance(source, Rules):
-        rules = source
-    else:
-        rules = Rules(str(source), predicates=predicates) if is_text else Rules.read(source, predicates=predicates)
+    rules = _read(source, predicates)
     defined = {name for name, _ in [*rules.program.definitions, *rules.program.dynamic]} | set(facts)
     used = {goal.name for node in rules.nodes for goal in node.lookups}
     added = ""
@@ -50,6 +46,19 @@ def load_rules(
         if name not in rules.parameters and (name in deciding or f"threshold({name}," in added):
             added += _lines(rf"threshold\w*\({name},")
     return Rules.of([*rules.sources, (RULES.name, added)], rules.predicates) if added else rules
+
+
+def _read(source: RuleSource, predicates: Mapping[str, Predicate] | None) -> Rules:
+    if isinstance(source, Rules):
+        return source
+    if isinstance(source, str) and _is_text(source):
+        return Rules(source, predicates=predicates)
+    return Rules.read(source, predicates=predicates)
+
+
+def _is_text(source: str) -> bool:
+    """Whether this is the text of rules, and no path."""
+    return not source or ":-" in source or "\n" in source or source.rstrip().endswith(").")
 
 
 def settle(rules: Rules, params: Params | None) -> Mapping[str, float]:

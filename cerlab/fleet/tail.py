@@ -4,15 +4,19 @@ import os
 import tempfile
 from hashlib import sha256
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 
 from cerlab.core.errors import DataError
 from cerlab.readers import read_gps
 
-# How many bytes were read, and a digest of the last of them, which shows whether the file was replaced.
-Bookmark: TypeAlias = tuple[int, str]
+
+class Bookmark(NamedTuple):
+    """How many bytes were read, and a digest of the last of them, which shows whether the file was replaced."""
+
+    offset: int
+    digest: str
 
 
 def read_appended(
@@ -25,14 +29,15 @@ def read_appended(
     try:
         with path.open("rb") as file:
             header = b"".join(file.read(2**16).splitlines(keepends=True)[: hints["header"]])
-            offset = bookmark[0] if bookmark and bookmark[1] == _digest(file, bookmark[0]) else len(header)
+            is_same_file = bookmark is not None and bookmark.digest == _digest(file, bookmark.offset)
+            offset = bookmark.offset if bookmark and is_same_file else len(header)
             file.seek(offset)
             lines = file.read()
             lines = lines[: max(lines.rfind(b"\n"), lines.rfind(b"\r")) + 1]  # the last may be half written
             if not lines.strip():
                 return None, bookmark
             offset += len(lines)
-            bookmark = offset, _digest(file, offset)
+            bookmark = Bookmark(offset, _digest(file, offset))
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}.") from None
     with tempfile.TemporaryDirectory() as folder:

@@ -5,9 +5,9 @@ import re
 
 import polars as pl
 
-from cerlab.core.columns import Frame, to_frame
+from cerlab.core.columns import Frame, Numbers, check
 from cerlab.core.errors import DataError, nearest
-from cerlab.geo.sphere import numbers
+from cerlab.fleet.fixes import VehicleIds
 
 # For each parameter, the predicate that the rules read and the usual column names, as letters in lower case.
 OWN = {
@@ -18,46 +18,60 @@ OWN = {
 
 
 def check_vehicles(frame: Frame | None) -> pl.DataFrame:
-    """One row per vehicle: `vehicle` and a column for each parameter in `OWN`, null where the parameter applies."""
-    table = pl.DataFrame(schema={"vehicle": pl.String}) if frame is None else to_frame(frame, "vehicles")
-    columns: dict[str, pl.Series] = {}
-    for column in table.columns:
-        letters = re.sub("[^a-z]", "", column.lower())
-        name = next((name for name, (_, usual) in OWN.items() if re.fullmatch(usual, letters)), None)
-        if letters in ("vehicle", "vehicleid") and "vehicle" not in table.columns:
-            table = table.rename({column: "vehicle"})
-        elif name in columns:
-            raise DataError(f"vehicles has two columns for {name}.")
-        elif name:
-            columns[name] = numbers(table, column, "vehicles").fill_nan(None).alias(name)
-            most = 1 if name == "lowFuelShare" else math.inf
-            if len(wrong := columns[name].filter(~columns[name].is_between(0, most))):
-                raise DataError(f"{column} in vehicles must be from 0 to {most}; got {wrong[0]:g}.")
-        elif meant := nearest(letters, OWN):
-            raise DataError(
-                f"vehicles has a column {column!r}. Rename it {meant!r} (km/h, liters, 0 to 1), or drop it."
-            )
-    vehicle = to_frame(table, "vehicles", ["vehicle"])["vehicle"]
-    if frame is not None and not columns:
+    """One row per vehicle of the `frame`: `vehicle` as text, and each parameter in `OWN`, null where none is given."""
+    if frame is None:
+        return pl.DataFrame(schema={"vehicle": pl.String} | dict.fromkeys(OWN, pl.Float64))
+    table = _with_vehicle_column(check(frame, "vehicles"))
+    labels = _own_columns(table.columns)
+    ranges = {
+        label: Numbers(low=0, high=1 if name == "lowFuelShare" else math.inf, nullable=True, finite=False)
+        for name, label in labels.items()
+    }
+    table = check(table, "vehicles", vehicle=VehicleIds(nullable=True), **ranges)
+    if not labels:
         raise DataError(f"vehicles needs one of the columns {', '.join(OWN)}; it has {', '.join(table.columns)}.")
-    if vehicle.dtype.is_float() and (vehicle % 1 == 0).all():
-        vehicle = vehicle.cast(pl.Int64, strict=False)
-    table = pl.DataFrame(vehicle.cast(pl.String))
-    table = table.with_columns(columns.get(name, pl.lit(None, pl.Float64).alias(name)) for name in OWN)
-    table = table.drop_nulls("vehicle").unique(maintain_order=True)
-    if len(twice := table.filter(pl.col("vehicle").is_duplicated())):
+    values = {name: pl.col(labels[name]) if name in labels else pl.lit(None, pl.Float64) for name in OWN}
+    table = table.select(pl.col("vehicle").cast(pl.String), **values).drop_nulls("vehicle").unique(maintain_order=True)
+    twice = table.filter(pl.col("vehicle").is_duplicated())
+    if len(twice):
         raise DataError(f"vehicles gives different values for the vehicle {twice['vehicle'][0]!r}.")
     return table
 
 
+def _letters(label: str) -> str:
+    return re.sub("[^a-z]", "", label.lower())
+
+
+def _with_vehicle_column(table: pl.DataFrame) -> pl.DataFrame:
+    spellings = [label for label in table.columns if _letters(label) in ("vehicle", "vehicleid")]
+    if "vehicle" in table.columns or not spellings:
+        return table
+    return table.rename({spellings[0]: "vehicle"})
+
+
+def _own_columns(labels: list[str]) -> dict[str, str]:
+    """The label of the column that gives each parameter."""
+    found: dict[str, str] = {}
+    for label in labels:
+        name = next((name for name, (_, usual) in OWN.items() if re.fullmatch(usual, _letters(label))), None)
+        meant = nearest(_letters(label), OWN)
+        if name in found:
+            raise DataError(f"vehicles has two columns for {name}.")
+        if name:
+            found[name] = label
+        elif meant:
+            raise DataError(f"vehicles has a column {label!r}. Rename it {meant!r} (km/h, liters, 0 to 1), or drop it.")
+    return found
+
+
 def own_facts(vehicles: pl.DataFrame, ids: pl.DataType) -> dict[str, pl.DataFrame]:
-    """The table as facts for the rules, with vehicles of the type that the fixes have."""
+    """The table of `vehicles` as facts for the rules, with `ids` of the type that the fixes have."""
     typed = vehicles.with_columns(pl.col("vehicle").cast(ids, strict=False))
     return {predicate: typed.select("vehicle", name).drop_nulls() for name, (predicate, _) in OWN.items()}
 
 
 def own_value(vehicles: pl.DataFrame, name: str, default: float, ids: pl.DataType) -> pl.Expr:
-    """The parameter for the vehicle of each row."""
+    """For the vehicle of each row, with `ids` of that type: its parameter `name` in `vehicles`, or the `default`."""
     given = own_facts(vehicles, ids)[OWN[name][0]]
     if given.is_empty():
         return pl.lit(default, pl.Float64)

@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 import polars as pl
 
-from cerlab.core.columns import Frame, to_frame
+from cerlab.core.columns import Frame, check
 from cerlab.core.compiled import kernel
 from cerlab.core.errors import DataError
 from cerlab.core.threads import in_parallel
@@ -16,21 +16,27 @@ CROWDED = 60  # places in a cell, from which a search over a shorter distance fi
 
 
 def add_places(fixes: Frame, places: Frame, *, within_m: float) -> pl.DataFrame:
-    """The fixes, in their order, with the row number of the nearest `place` and its great-circle distance `place_m`.
+    """The fixes with the nearest of some places, such as gas stations.
 
-    Both are null where no place is within `within_m` meters. Of equally near places the first counts.
+    Args:
+        fixes, places: Polars or pandas frames with `lat` and `lon` in degrees. A row without them is near nothing.
+        within_m: How far away a place may be, in meters.
+
+    Returns:
+        The fixes in their order, with the row number of the nearest `place` and its great-circle distance `place_m`.
+        Both are null where no place is near enough. Of equally near places the first counts.
     """
-    fixes = to_frame(fixes, "fixes", ["lat", "lon"])
+    fixes = check(fixes, "fixes")
     return fixes.with_columns(PlaceIndex(places, within_m).nearest(fixes))
 
 
 class PlaceIndex:
-    """Places, sorted into cells for one distance."""
+    """The `places`, sorted into cells for a search over `within_m` meters."""
 
     def __init__(self, places: Frame, within_m: float) -> None:
         if not isinstance(within_m, Real) or not float(within_m) >= 0:
             raise DataError(f"The distance to a place must be a number of meters, 0 or more; got {within_m!r}.")
-        lat, lon = coordinates(to_frame(places, "places", ["lat", "lon"]), "places")
+        lat, lon = coordinates(check(places, "places"), "places")
         reach = min(float(within_m), math.pi * EARTH_RADIUS)
         self._grids: list[tuple[float, Array, Array]] = []
         while True:
@@ -41,7 +47,7 @@ class PlaceIndex:
             reach /= 4
 
     def nearest(self, fixes: pl.DataFrame) -> list[pl.Series]:
-        """The columns `place` and `place_m`."""
+        """The columns `place` and `place_m` for the `fixes`."""
         lat, lon = coordinates(fixes, "fixes")
         place, meters = np.full(len(lat), -1, np.int32), np.empty(len(lat))
 

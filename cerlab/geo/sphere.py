@@ -6,19 +6,21 @@ from typing import Any, TypeAlias
 import polars as pl
 from numpy.typing import NDArray
 
+from cerlab.core.columns import Numbers, check
 from cerlab.core.compiled import kernel
-from cerlab.core.errors import DataError
 
 Array: TypeAlias = NDArray[Any]
 Vector: TypeAlias = tuple[float, float, float]
 
 EARTH_RADIUS = 6_371_008.8
 CHUNK = 2**18  # rows that a thread takes at a time
+LATITUDES = Numbers(low=-90, high=90, nullable=True)
+LONGITUDES = Numbers(low=-180, high=360, nullable=True)
 
 
 @kernel
 def point(lat: float, lon: float) -> Vector:
-    """Meters from the center of the Earth."""
+    """The point at `lat` and `lon` degrees, in meters from the center of the Earth."""
     lat, lon = math.radians(lat), math.radians(lon)
     ring = EARTH_RADIUS * math.cos(lat)
     return ring * math.cos(lon), ring * math.sin(lon), EARTH_RADIUS * math.sin(lat)
@@ -30,19 +32,7 @@ def arc(chord: float) -> float:
     return 2 * EARTH_RADIUS * math.asin(min(chord / (2 * EARTH_RADIUS), 1.0))
 
 
-def numbers(frame: pl.DataFrame, column: str, name: str) -> pl.Series:
-    """A column as floats."""
-    values = frame[column]
-    if not values.dtype.is_numeric() and values.null_count() < len(values):
-        raise DataError(f"The column {column!r} of {name} must hold numbers, not {values.dtype}.")
-    return values.cast(pl.Float64)
-
-
 def coordinates(frame: pl.DataFrame, name: str) -> tuple[Array, Array]:
-    """Latitudes and longitudes, checked for their range; NaN where they are missing."""
-    lat, lon = numbers(frame, "lat", name), numbers(frame, "lon", name)
-    for values, low, high in (lat, -90, 90), (lon, -180, 360):
-        for extreme in values.min(), values.max():
-            if isinstance(extreme, float) and (extreme < low or extreme > high):
-                raise DataError(f"{name} has {values.name} = {extreme:g}; it must be in degrees, {low} to {high}.")
-    return lat.to_numpy(), lon.to_numpy()
+    """The `frame`'s `lat` and `lon`, checked for their range; NaN where they are missing. Errors call it `name`."""
+    checked = check(frame, name, lat=LATITUDES, lon=LONGITUDES)
+    return checked["lat"].to_numpy(), checked["lon"].to_numpy()

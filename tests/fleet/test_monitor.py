@@ -141,7 +141,7 @@ LATER = drive([120, 120], vehicle="b", fuel=0.5)
     ("batch", "message"),
     [
         (LATER.drop("lon"), "no column 'lon'"),
-        (LATER.with_columns(lat=pl.Series([50, 500])), "lat = 500"),
+        (LATER.with_columns(lat=pl.Series([50, 500])), "lat must be from -90 to 90.*500"),
         (LATER.with_columns(pl.col("time").dt.replace_time_zone(None)), "without a zone"),
         (LATER.with_columns(pl.col("time").dt.replace(year=9999)), "out of range"),
         (LATER.with_columns(time=pl.Series([1, 2])), "window must be an integer"),

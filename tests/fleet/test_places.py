@@ -68,9 +68,9 @@ def test_missing_positions_match_nothing():
         (points((1, 1)), -1, "0 or more"),
         (points((1, 1)), float("nan"), "0 or more"),
         (points((1, 1)), "300m", "number of meters"),
-        (points((120, 1)), 300, "lat = 120"),
+        (points((120, 1)), 300, "lat must be from -90 to 90.*120"),
         (points((1, 1)).rename({"lat": "y"}), 300, "no column 'lat'"),
-        (points((1, 1)).cast(pl.String), 300, "must hold numbers"),
+        (pl.DataFrame({"lat": ["north"], "lon": [1.0]}), 300, "lat must be a number.*'north'"),
     ],
 )
 def test_bad_input_is_named(places, within_m, message):

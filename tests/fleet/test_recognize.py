@@ -202,10 +202,10 @@ TWO = drive([50, 50])
     [
         ({"fixes": TWO.rename({"lat": "latitude"})}, "no column 'lat'.*read_gps"),
         ({"fixes": "trips.csv"}, "must be a Polars or pandas frame"),
-        ({"fixes": TWO.cast({"time": pl.String})}, "timestamps or whole seconds"),
+        ({"fixes": TWO.cast({"time": pl.String})}, "timestamps, dates, durations or seconds"),
         ({"fixes": TWO.with_columns(time=1736942400000)}, "whole seconds"),
-        ({"fixes": TWO.with_columns(lat=-58321307)}, "lat = .*degrees"),
-        ({"fixes": TWO.with_columns(speed_kmh=pl.lit("fast"))}, "'speed_kmh'.*numbers"),
+        ({"fixes": TWO.with_columns(lat=-58321307)}, "lat must be from -90 to 90"),
+        ({"fixes": TWO.with_columns(speed_kmh=pl.lit("fast"))}, "speed_kmh must be a number"),
         ({"fixes": TWO.with_columns(fuel_share=40)}, "fuel_share must run from 0 to 1"),
         ({"stations": TWO.drop("lon")}, "stations has no column 'lon'"),
         ({"weather": "gfs.grib2"}, "read_weather"),

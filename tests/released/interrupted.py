@@ -6,6 +6,7 @@ The stored files rest on the rules and records below, so add new ones and leave 
 
 import sys
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 
 import polars as pl
@@ -37,9 +38,12 @@ class Records:
         stamp = pl.lit(NOON) + pl.duration(seconds="time")
         return {name: frame.with_columns(time=stamp) if self.stamped else frame for name, frame in frames.items()}
 
+    @property
+    def window(self):
+        return "10s" if self.stamped else 10
+
     def halfway(self):
-        window = "10s" if self.stamped else 10
-        monitor = cerlab.Monitor(cerlab.Rules(self.rules), window=window, start=self.time(0), **self.options)
+        monitor = cerlab.Monitor(cerlab.Rules(self.rules), window=self.window, start=self.time(0), **self.options)
         for now in self.before:
             monitor.push(self.events(now - 5, now + 2) if now == 5 else self.events(now - 3, now + 2))
             monitor.advance(self.time(now))
@@ -53,6 +57,25 @@ class Records:
     def batch(self):
         bounds = {"start": self.time(0), "end": self.time(self.after[-1])}
         return cerlab.recognize(cerlab.Rules(self.rules), self.events(0, 100), **bounds, **self.options)
+
+
+@dataclass
+class Offsets(Records):
+    """The same at decimal seconds or, as `durations`, at offsets. Each time is a quarter of a second later."""
+
+    durations: bool = False
+
+    def time(self, seconds):
+        return timedelta(seconds=seconds + 0.25) if self.durations else seconds + 0.25
+
+    @property
+    def window(self):
+        return "10s" if self.durations else 10
+
+    def events(self, low, high):
+        seconds = pl.col("time") + 0.25
+        time = pl.duration(milliseconds=(1000 * seconds).cast(pl.Int64)) if self.durations else seconds
+        return {name: frame.with_columns(time=time) for name, frame in super().events(low, high).items()}
 
 
 @dataclass
@@ -97,6 +120,44 @@ class Drives:
         return fleet.recognize(self.fixes(-1, 150), **self.options)
 
 
+@dataclass
+class WatchedDrives(Drives):
+    """Numbered vehicles under rules that have them in many places. Those `watched` are flagged `below` a fuel level."""
+
+    watched: tuple = (7,)
+    below: int = 60
+
+    @property
+    def options(self):
+        facts = {"watched": pl.DataFrame({"vehicle": self.watched}), "depot": pl.DataFrame({"name": ["7"]})}
+        return super().options | {"rules": WATCHED, "facts": facts, "params": {"below": self.below}}
+
+
+@dataclass
+class DecimalDrives(Drives):
+    """The same half a second after whole seconds."""
+
+    def time(self, minutes):
+        return 60 * minutes + 0.5
+
+    def fixes(self, low, high):
+        return Drives(self.ids, whole_seconds=True).fixes(low, high).with_columns(pl.col("time") + 0.5)
+
+
+WATCHED = """
+threshold(below, 60).
+initiatedAt(fast(V)=true, T) :- happensAt(moving(V, S), T), speedLimit(V, Limit), S > Limit.
+terminatedAt(fast(V)=true, T) :- happensAt(moving(V, S), T), speedLimit(V, Limit), S =< Limit.
+terminatedAt(fast(V)=true, T) :- happensAt(signalLost(V), T).
+initiatedAt(flagged(V)=true, T) :- happensAt(fuelLevel(V, L), T), watched(V), threshold(below, Most), L < Most.
+initially(state(_)=fresh).
+initiatedAt(state(V)=iced, T) :- happensAt(iceOnRoad(V), T).
+fi(state(V)=iced, state(V)=thawed, 900).
+initiatedAt(report(D, V)=about(V), T) :- happensAt(iceOnRoad(V), T), depot(D).
+terminatedAt(report(D, V)=about(V), T) :- happensAt(signalLost(V), T), depot(D).
+holdsFor(long(V)=true, I) :- holdsFor(fast(V)=true, Fast), intDurGreater(Fast, 8000, I).
+happensAt(sped(D, V), T) :- happensAt(start(fast(V)=true), T), depot(D).
+"""
 TWO_HEADS = """
 initiatedAt(f(a,X)=true, T) :- happensAt(up(X), T).
 terminatedAt(f(a,X)=true, T) :- happensAt(down(X), T).
@@ -158,6 +219,14 @@ FEEDS = {
     ),
     "fleet": Drives(("van", "007")),
     "fleet-numbered": Drives((7, 12), whole_seconds=True),
+    # Version 1 never matched the number 7 in a fact, so this flags it only after the checkpoint.
+    "fleet-watched": WatchedDrives((7, 12), whole_seconds=True, below=19),
+    # The file of version 1 was written with watched=("7",), which is how users got around that.
+    "fleet-watched-throughout": WatchedDrives((7, 12), whole_seconds=True),
+    # These begin with version 2.
+    "deadlines-decimals": Offsets(DEADLINES, JOBS),
+    "deadlines-durations": Offsets(DEADLINES, JOBS, durations=True),
+    "fleet-decimals": DecimalDrives((7, 12), whole_seconds=True),
 }
 
 if __name__ == "__main__":

@@ -37,9 +37,11 @@ def read(path: FilePath, predicates: Mapping[str, Predicate]) -> tuple[Snapshot,
         about = json.loads(archive.read("state.json"))
         if about.pop("format") != FORMAT:
             raise ValueError("it is of another format")
-        if (version := about.pop("version")) > VERSION:
+        version = about.pop("version")
+        if version > VERSION:
             raise DataError(f"{path} has format version {version}; this cerlab reads up to {VERSION}. Upgrade.")
-        if missing := set(about["predicates"]) - set(predicates):
+        missing = set(about["predicates"]) - set(predicates)
+        if missing:
             raise DataError(f"The rules in {path} use Python predicates. Give {sorted(missing)} in predicates=.")
         rules = Rules.of([tuple(source) for source in about["rules"]], predicates)
         if version == 1:

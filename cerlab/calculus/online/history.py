@@ -23,11 +23,13 @@ class Sinks:
         events: Sink[pl.DataFrame] | None = None,
         saved: tuple[Any, Any] = (None, None),
     ) -> None:
-        self.intervals, self.events = _receiver(intervals, saved[0]), _receiver(events, saved[1])
+        intervals_position, events_position = saved
+        self.intervals, self.events = _receiver(intervals, intervals_position), _receiver(events, events_position)
 
     def positions(self) -> list[tuple[str, int | None] | None]:
         """For each sink that is a file, its name and how far it has got."""
-        return [(s.path.name, s.length) if isinstance(s, FileSink) else None for s in (self.intervals, self.events)]
+        sinks = self.intervals, self.events
+        return [(sink.path.name, sink.length) if isinstance(sink, FileSink) else None for sink in sinks]
 
     def send(self, intervals: pl.DataFrame | None, events: pl.DataFrame | None) -> None:
         """If this fails, the same rows can be sent again and a file still gets each once."""
@@ -48,9 +50,10 @@ def _receiver(sink: Sink[pl.DataFrame] | None, saved: tuple[str, int] | None) ->
     if sink is None or callable(sink):
         return sink
     file = FileSink[pl.DataFrame](sink, pl.DataFrame.write_ndjson, length=0)
-    if saved and saved[0] == file.path.name and file.path.exists():
-        file.length = saved[1]
-        if file.size < file.length:
+    saved_name, saved_length = saved or (None, 0)
+    if saved_name == file.path.name and file.path.exists():
+        file.length = saved_length
+        if file.size < saved_length:
             raise DataError(f"The sink {sink} is shorter than when the checkpoint was saved. Restore or replace it.")
     elif file.size:
         raise DataError(f"The sink {sink} already holds something. Name a new file, or resume with Monitor.load.")

@@ -4,6 +4,7 @@ Version 1 keeps all tables in one array of cells, and names each after a node of
 "simple f/2" and "simple f/2'". The order that those marks record is ignored here, since rows are routed anew.
 """
 
+import json
 import re
 import zipfile
 from typing import Any
@@ -73,19 +74,27 @@ def from_version_1(old: dict[str, Any], archive: zipfile.ZipFile, rules: Rules) 
     }
     frames = {Label("facts", name): frame(number) for name, number in old["facts"].items()}
     frames |= {Label("columns", name): frame(number) for name, (number, _) in old["forms"].items()}
-    frames |= {Label("extra", name): frame(number) for number, name in enumerate(old["extra"], old["frames"])}
+    extra = {name: frame(number) for number, name in enumerate(old["extra"], old["frames"])}
+    if "fleet books" in extra:  # A fleet's monitor kept its own state among the user's frames.
+        about["stage"] = {"name": "fleet", **json.loads(extra.pop("fleet books").item())}
+        own = [name for name in extra if name.startswith("fleet ")]
+        frames |= {Label("stage", name.removeprefix("fleet ")): extra.pop(name) for name in own}
+    frames |= {Label("extra", name): rows for name, rows in extra.items()}
     return writer.snapshot(about, frames)
 
 
 def _parsed(node: str) -> tuple[str, str, int]:
-    if not (parts := _NODE.fullmatch(node)):
+    """The kind, name and arity in the name of a table."""
+    parts = _NODE.fullmatch(node)
+    if not parts:
         raise ValueError(f"it has a table {node!r}")
     return parts[1], parts[2], int(parts[3])
 
 
 def _inferred_domains(nodes: list[str], rules: Rules) -> dict[str, str]:
     """Today's name for each inferred domain. Version 1 numbered them as the rules' text first needs them."""
-    numbers = {node: int(number[1]) for node in nodes if (number := re.fullmatch(r"domain sort (\d+)/1", node))}
+    matches = [re.fullmatch(r"domain sort (?P<number>\d+)/1", node) for node in nodes]
+    numbers = {match.string: int(match["number"]) for match in matches if match}
     if not numbers:
         return {}
     inferred = [node for node in rules.nodes if node.kind == "domain" and node.name.startswith(SORT)]

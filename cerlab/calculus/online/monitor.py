@@ -1,7 +1,8 @@
 """Recognition over a sliding window, on records that come late, out of order, or are withdrawn."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from typing import Self
 
 import polars as pl
@@ -10,20 +11,19 @@ from cerlab.calculus.columns.cells import Symbols
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
-from cerlab.calculus.evaluate import output, records
-from cerlab.calculus.evaluate.background import Background, kind_of
-from cerlab.calculus.evaluate.events import Events, Input, as_events
+from cerlab.calculus.evaluate import output
+from cerlab.calculus.evaluate.background import Background
+from cerlab.calculus.evaluate.events import Input
 from cerlab.calculus.language.program import Predicate
 from cerlab.calculus.online import checkpoint, snapshot
 from cerlab.calculus.online.changes import with_ids
 from cerlab.calculus.online.history import Sinks
-from cerlab.calculus.online.intake import Order
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.state import State
 from cerlab.calculus.online.window import WindowRun
 from cerlab.calculus.result import Result
 from cerlab.core.columns import Frame, check
-from cerlab.core.errors import DataError, nearest, warn
+from cerlab.core.errors import DataError, warn
 from cerlab.core.feeds import Sink, refuse_if_closed
 from cerlab.core.files import FilePath
 from cerlab.core.parameters import Params
@@ -38,7 +38,8 @@ class Monitor:
 
     Args:
         rules: From `Rules(text)` or `Rules.read(path)`.
-        window: How late a record may come: a duration such as "2h", or a number if the times are numbers.
+        window: How late a record may come: a duration such as "2h", or a number if the times are numbers. With a
+            decimal window, such as 10.0, the times are decimals even if some batches hold integers.
         facts, params, start, tick: As for `recognize`.
         sink: Receives finished episodes, so that memory stays bounded. It is a function that takes a frame, or the path
             of a JSON Lines file. Without one, they stay in `result`.
@@ -61,7 +62,8 @@ class Monitor:
     ) -> None:
         state = State.fresh(Background(rules, facts, params, Symbols()), window, start, tick, incremental)
         self._begin(state, Sinks(sink, event_sink))
-        if plan := self._retention.keeps_events:
+        plan = self._retention.keeps_events
+        if plan:
             warn(
                 f"{plan.clause.place}: an entity that is first seen late changes the past of {plan.name}, so this "
                 "monitor keeps every event, and its memory grows. List the entities as facts to bound it."
@@ -98,6 +100,9 @@ class Monitor:
     @property
     def result(self) -> Result:
         """The history that has not gone to a sink, up to the last query."""
+        return self._rules_result()
+
+    def _rules_result(self) -> Result:
         return Result(self._state.as_run())
 
     def push(self, events: Mapping[str, Frame]) -> None:
@@ -117,16 +122,14 @@ class Monitor:
         self._order(events, retracts=True)
 
     def _order(self, frames: Mapping[str, Frame], retracts: bool) -> None:
-        refuse_if_closed(self._state.closed, "monitor")
-        state = copy(self._state)
-        events = as_events(frames, state.background.symbols, state.clock_of_numbers)
-        inputs = {name: given for name, given in events.inputs.items() if given.table.size}
-        if inputs and events.clock:
-            state.see_records(events.clock)
-        forms = {name: _form(state, name, given) for name, given in inputs.items()}
-        state.named, state.forms = state.named | set(events.names), state.forms | forms
-        state.orders += [Order(name, forms[name].holding(given.records), retracts) for name, given in inputs.items()]
+        state = self._draft()
+        state.order(frames, retracts)
         self._state = state
+
+    def _draft(self) -> State:
+        """A copy of the state to work on, which becomes the monitor's own only if nothing fails."""
+        refuse_if_closed(self._state.closed, "monitor")
+        return copy(self._state)
 
     def advance(self, query_time: Time) -> pl.DataFrame:
         """Moves the clock on and answers a query. Deadlines fire with no event. If it fails, nothing has changed.
@@ -137,68 +140,80 @@ class Monitor:
         Returns:
             The episodes that were "added", "changed" or "withdrawn": `id`, `change` and the columns of `intervals`.
         """
-        refuse_if_closed(self._state.closed, "monitor")
-        state = copy(self._state)
-        now = state.query_time(query_time)
-        if state.now is not None and now < state.now:
-            raise DataError(f"The query time {query_time} lies before the last one, {self.now}.")
-        return self._query(state, now)
+        state = self._draft()
+        return self._query(state, [state.query_time(query_time)])
 
     def close(self) -> pl.DataFrame:
         """Ends the feed with a query at its last record, and sends all remaining history to the sinks.
 
+        A record still counts if it is within the window of the last `advance`. If this fails, nothing has changed.
+
         Returns:
             The last changes, as `advance` gives them. An episode that is still open has a null `end`.
         """
-        state = copy(self._state)
-        now = state.last_time
-        if state.closed or now is None:
-            self._state.closed = True
-            return pl.DataFrame(schema={"id": pl.Int64, "change": pl.String}).hstack(self.result.intervals.clear())
-        state.closed = True
-        return self._query(state, now)
+        return self._no_changes() if self._state.closed else self._close(self._draft())
 
-    def _query(self, state: State, now: int) -> pl.DataFrame:
-        """`state` is a copy, which becomes the monitor's own only if nothing fails."""
-        window = state.evaluate(self._retention, now)
-        state.reported, changes, finished = state.reported.updated(window)
-        for node, table in self._state.carried.tables.items():
-            if node.kind == "event":
-                finished[node] = table.where(window.final(node, table))
+    def _close(self, state: State) -> pl.DataFrame:
+        state.closed = True
+        last = state.last_time()
+        if last is None:
+            self._state = state
+            return self._no_changes()
+        # The user did not choose this step, so it must not make any record late.
+        if state.now is not None and last > state.now and state.has_orders_up_to(state.now):
+            return self._query(state, [state.now, last])
+        return self._query(state, [last])
+
+    def _no_changes(self) -> pl.DataFrame:
+        return pl.DataFrame(schema={"id": pl.Int64, "change": pl.String}).hstack(self._rules_result().intervals.clear())
+
+    def _query(self, state: State, times: Sequence[int]) -> pl.DataFrame:
+        """Answers a query at each time on a draft, and adopts that once the sinks have their rows."""
+        changes: list[pl.DataFrame] = []
+        finished: list[tuple[Node, Table]] = []
+        for now in times:
+            before = state.carried.tables
+            window = state.evaluate(self._retention, now)
+            state.reported, changed, intervals = state.reported.updated(window)
+            changes.append(changed)
+            finished += intervals.items()
+            finished += [(node, table.where(window.final(node, table))) for node, table in _events(before)]
         if state.closed:
-            finished = self._with_the_rest(state, finished)
+            finished += self._taken_for_sinks(state)
         self._file(state, window, finished)
         self._state = state
         if len(state.background.symbols.terms) > 2 * self._compacted + MIN_SYMBOLS_TO_COMPACT:
             self._state = snapshot.restore(snapshot.take(state), self.rules)
             self._compacted = len(self._state.background.symbols.terms)
-        return changes
+        return changes[0] if len(changes) == 1 else pl.concat(changes)
 
-    def _with_the_rest(self, state: State, finished: Mapping[Node, Table]) -> dict[Node, Table]:
-        """What is finished, and what the window still holds for a sink, which then leaves the state."""
-        rest = dict(state.reported.live) if self._sinks.intervals else {}
+    def _taken_for_sinks(self, state: State) -> list[tuple[Node, Table]]:
+        """What the window still holds for a sink at the end of the feed. It leaves the state."""
+        rest: list[tuple[Node, Table]] = []
+        if self._sinks.intervals:
+            rest += state.reported.live.items()
+            state.reported = replace(state.reported, live={})
         if self._sinks.events:
-            rest |= {node: table for node, table in state.carried.tables.items() if node.kind == "event"}
-        everything = dict(finished)
-        for node, table in rest.items():
-            everything[node] = Table.stack([finished.get(node, Table.empty(0)), table], table.width)
-            state.carried.tables[node] = Table.empty(node.width)
-        return everything
+            rest += _events(state.carried.tables)
+        emptied = {node: Table.empty(node.width) for node, _ in rest}
+        state.carried = replace(state.carried, tables=state.carried.tables | emptied)
+        return rest
 
-    def _file(self, state: State, window: WindowRun, finished: Mapping[Node, Table]) -> None:
+    def _file(self, state: State, window: WindowRun, finished: Sequence[tuple[Node, Table]]) -> None:
         """Sends finished history to the sinks, or keeps it."""
         sinks = self._sinks
-        events = [(node, table) for node, table in finished.items() if table.size and node.kind == "event"]
-        intervals = [(node, table) for node, table in finished.items() if table.size and node.kind != "event"]
+        events = [(node, table) for node, table in finished if table.size and node.kind == "event"]
+        intervals = [(node, table) for node, table in finished if table.size and node.kind != "event"]
         sinks.send(
             with_ids(window, intervals) if intervals and sinks.intervals else None,
             output.events(window, events) if events and sinks.events else None,
         )
         if sinks.intervals:
             state.late = _latest(state.late)
-        else:
-            state.history += [(node, Table(table.columns[: node.width])) for node, table in intervals]
-            state.history += [] if sinks.events else events
+            return
+        state.history += [(node, Table(table.columns[: node.width])) for node, table in intervals]
+        if not sinks.events:
+            state.history += events
 
     def save(self, path: FilePath, extra: Mapping[str, Frame] | None = None) -> None:
         """Writes a checkpoint, from which `load` resumes. The file is replaced atomically.
@@ -231,8 +246,14 @@ class Monitor:
             path: The checkpoint.
             sink, event_sink: A checkpoint holds no sinks, so give them again. A file goes on from where it had got to.
             predicates: The rules' Python predicates, likewise.
+
+        Returns:
+            A monitor that goes on where the saved one was.
         """
-        return cls._resumed(path, *checkpoint.read(path, predicates or {}), sink, event_sink)
+        saved, rules = checkpoint.read(path, predicates or {})
+        if saved.stage is not None:
+            raise DataError(f"{path} is a {saved.stage} monitor's checkpoint. Use {saved.stage}.Monitor.load.")
+        return cls._resumed(path, saved, rules, sink, event_sink)
 
     @classmethod
     def _resumed(
@@ -251,41 +272,16 @@ class Monitor:
         return monitor
 
 
-def _form(state: State, name: str, given: Input) -> Input:
-    """An empty input with the columns of that name, once they are known to fit the rules and earlier batches."""
-    known, background = state.forms.get(name), state.background
-    if known and (known.schema, known.lasting) == (given.schema, given.lasting):
-        return known
-    if known and not _is_alike(known, given):
-        raise DataError(f"The columns of {name!r} are {given.schema}, but earlier they were {known.schema}.")
-    doubts: list[str] = [*background.check(Events.of({name: given}, background.symbols, state.timing.clock))]
-    for node, goal in background.rules.mentions.items():
-        if node.name == name:
-            records.read(node, given, goal.place, state.timing, background.symbols)
-    read = {node.name for node in background.rules.mentions}
-    if name not in read and not known and (meant := nearest(name, read - state.named)):
-        doubts.append(f"No rule reads {name!r}. Did you mean {meant!r}?")
-    for doubt in doubts:
-        warn(doubt)
-    return given.holding(Table.empty(given.records.width))
-
-
-def _is_alike(known: Input, given: Input) -> bool:
-    """Whether a batch has text and numbers in the same columns as those before."""
-    before, now = known.schema, given.schema
-    is_shuffled = list(now) != list(before) and set(now) == set(before)
-    if is_shuffled or len(now) != len(before) or known.lasting != given.lasting:
-        return False
-    is_mixed = pl.Null in (*now.values(), *before.values())
-    texts = [[kind_of(dtype) == "text" for dtype in schema.values()] for schema in (before, now)]
-    return is_mixed or texts[0] == texts[1]
+def _events(tables: Mapping[Node, Table]) -> list[tuple[Node, Table]]:
+    """The tables of derived events."""
+    return [(node, table) for node, table in tables.items() if node.kind == "event"]
 
 
 def _latest(late: list[tuple[str, Input]]) -> list[tuple[str, Input]]:
     """The last batches of late records, as far as they fit the limit. The very last is always kept."""
-    total = sum(given.table.size for _, given in late)
-    dropped = 0
+    sizes = [given.table.size for _, given in late]
+    total, dropped = sum(sizes), 0
     while total > MAX_LATE_ROWS and dropped < len(late) - 1:
-        total -= late[dropped][1].table.size
+        total -= sizes[dropped]
         dropped += 1
     return late[dropped:] if dropped else late

@@ -68,7 +68,8 @@ def _queries(state: State, retention: Retention, events: Events, times: list[int
     queues = {name: deliveries(given.arrivals, times) for name, given in events.inputs.items()}
     for now in times:
         for name, queue in queues.items():
-            if len(rows := next(queue)):
+            rows = next(queue)
+            if len(rows):
                 arrived = _rows(events.inputs[name], rows)
                 state.forms.setdefault(name, arrived.holding(Table.empty(arrived.table.width)))
                 state.orders.append(Order(name, arrived, retracts=False))

@@ -6,7 +6,7 @@ and routes each row to the table whose rules can give it.
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -61,6 +61,11 @@ class Snapshot:
     about: dict[str, Any]
     frames: dict[Label, pl.DataFrame] = field(default_factory=dict)
 
+    @property
+    def stage(self) -> str | None:
+        """The name of the stage that stood before the monitor, such as "fleet". Its frames have the role "stage"."""
+        return str(self.about["stage"]["name"]) if "stage" in self.about else None
+
     def playing(self, role: str) -> dict[str, pl.DataFrame]:
         """The frames of one role, by name."""
         return {label.name: frame for label, frame in self.frames.items() if label.role == role}
@@ -82,14 +87,21 @@ class Writer:
         self._tables[label].append(Table([*table.columns, *further]))
 
     def add_records(self, role: str, name: str, table: Table, lasting: bool, **constants: int) -> None:
+        """Adds the input records of a name."""
         self.add(Label(role, name), table, ["end", "start"] if lasting else ["time"], **constants)
 
     def add_derived(self, label: Label, table: Table) -> None:
-        times = ["time"] if label.role == "timers" else ["start", "end"]
-        tail = ["value", *times] if label.space == "fluent" else ["time"]
+        """Adds a table of what the rules derive. Reported intervals are followed by their ids."""
+        if label.space != "fluent":
+            tail = ["time"]
+        elif label.role == "timers":
+            tail = ["value", "time"]
+        else:
+            tail = ["value", "start", "end"]
         self.add(label, table, [*tail, "id"] if label.role == "reported" else tail)
 
     def snapshot(self, about: dict[str, Any], frames: dict[Label, pl.DataFrame]) -> Snapshot:
+        """The tables that were added, along with these other frames."""
         used: set[int] = set()
         for label, headings in self._headings.items():
             table = Table.stack(self._tables[label], len(headings))
@@ -125,7 +137,7 @@ def take(state: State) -> Snapshot:
     for name, table in state.store.waiting.items():
         writer.add_records("waiting", name, table, forms[name].lasting)
     derived = {
-        "current": [item for item in carried.tables.items() if item[0].kind != "input event"],
+        "current": [(node, table) for node, table in carried.tables.items() if node.kind != "input event"],
         "ungrounded": carried.ungrounded.items(),
         "timers": carried.armed.items(),
         "reported": state.reported.live.items(),
@@ -158,7 +170,8 @@ def restore(snapshot: Snapshot, rules: Rules) -> State:
     forms = {}
     for name, frame in snapshot.playing("columns").items():
         lasting = name in about["lasting"]
-        forms[name] = Input(dict(frame.schema), Table.empty(frame.width + 1 + lasting), lasting)
+        time_columns = 2 if lasting else 1
+        forms[name] = Input(dict(frame.schema), Table.empty(frame.width + time_columns), lasting)
 
     def given(name: str, frame: pl.DataFrame) -> Input:
         return forms[name].holding(reader.table(frame.drop("batch", "retracts", strict=False)).by_time())
@@ -214,10 +227,11 @@ class _Reader:
 
     def batches(self, role: str) -> list[tuple[str, pl.DataFrame]]:
         """The name and rows of each batch, in the order in which they came."""
-        parts = [
-            (name, rows) for name, frame in self._snapshot.playing(role).items() for rows in frame.partition_by("batch")
-        ]
-        return sorted(parts, key=lambda part: part[1]["batch"][0])
+        numbered = {}
+        for name, frame in self._snapshot.playing(role).items():
+            for (batch,), rows in frame.partition_by("batch", as_dict=True).items():
+                numbered[batch] = name, rows
+        return [numbered[batch] for batch in sorted(numbered)]
 
     def table(self, frame: pl.DataFrame) -> Table:
         return Table(map(self._cells, frame.get_columns()))
@@ -259,6 +273,14 @@ class _Reader:
         for plan in node.playing(*PRODUCING) if table.size else ():
             fits[numbered.match(plan.product, table.columns[: len(plan.product)])[origin]] = True
         return fits
+
+
+def with_values_changed(column: pl.Series, change: Callable[[Term], Term]) -> pl.Series:
+    """A snapshot's column of values, with `change` applied to each. A column of plain numbers stays as it is."""
+    if column.dtype != pl.String:
+        return column
+    changed = {text: json.dumps(_to_json(change(from_json(json.loads(text))))) for text in column.unique()}
+    return column.replace(changed) if changed else column
 
 
 def _to_json(term: Term) -> object:

@@ -1,23 +1,27 @@
 """All that a monitor knows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from numbers import Integral, Real
 
+import numpy as np
 import polars as pl
 
-from cerlab.calculus.columns.algebra import PAST, in_order
+from cerlab.calculus.columns.algebra import OPEN, PAST, in_order
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.batch import bounds, within
-from cerlab.calculus.evaluate.events import Events, Input
+from cerlab.calculus.evaluate.events import Events, Input, as_events
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.online.changes import Reported
+from cerlab.calculus.online.forms import form_of
 from cerlab.calculus.online.intake import Order, Store, take_in
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.window import Carried, WindowRun
+from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
 from cerlab.core.notes import Count, Note
 from cerlab.core.time import Clock, Span, Time, moment
@@ -57,11 +61,12 @@ class State:
         background: Background, window: Span, start: Time | None, tick: Span | None, incremental: bool
     ) -> "State":
         """The window only shows whether times are numbers. The first records, start or query time show the rest."""
-        lengths = [window] if tick is None else [window, tick]
         if not isinstance(window, Real):
             clock = Clock(pl.Datetime("us"))
+        elif isinstance(window, Integral) and isinstance(tick, Integral | None):
+            clock = Clock()
         else:
-            clock = Clock() if all(isinstance(length, Integral) for length in lengths) else Clock(pl.Float64())
+            clock = Clock(pl.Float64())
         timing = Timing.of(clock, tick)
         state = State(background, timing.span(window, "window"), timing, incremental)
         if start is not None:
@@ -75,6 +80,19 @@ class State:
         clock = self.timing.clock
         is_settled = self.timed or self.now is not None or clock.kind == "decimal"
         return clock if clock.is_numeric and is_settled else None
+
+    def order(self, frames: Mapping[str, Frame], retracts: bool) -> None:
+        """Checks a batch and queues it for the next query. The list of orders grows in place, as the last step."""
+        events = as_events(frames, self.background.symbols, self.clock_of_numbers)
+        inputs = {name: given for name, given in events.inputs.items() if given.table.size}
+        if inputs and events.clock:
+            self.see_records(events.clock)
+        forms = {
+            name: form_of(name, given, self.forms.get(name), self.named, self.background, self.timing)
+            for name, given in inputs.items()
+        }
+        self.named, self.forms = self.named | set(events.names), self.forms | forms
+        self.orders += [Order(name, forms[name].holding(given.records), retracts) for name, given in inputs.items()]
 
     def see_records(self, clock: Clock) -> None:
         """Takes on the kind, zone and unit of the first records. Later ones must be comparable with those."""
@@ -96,7 +114,10 @@ class State:
         """A query time inside the engine. Until there are records, it shows the kind of time."""
         if not self.timed and self.asked_start is None and self.now is None:
             self._see_time(time, "The query time")
-        return self.timing.instant(time, "The query time")
+        now = self.timing.instant(time, "The query time")
+        if self.now is not None and now < self.now:
+            raise DataError(f"The query time {time} lies before the last one, {self.timing.time(self.now)}.")
+        return now
 
     def _check_window(self, clock: Clock, what: str) -> None:
         if clock.is_numeric != self.timing.clock.is_numeric:
@@ -115,13 +136,16 @@ class State:
         self.window *= timing.per_unit // self.timing.per_unit
         self.timing = timing
 
-    @property
     def last_time(self) -> int | None:
-        """The latest of the last query time and the times of all records that have come."""
-        waiting = [self.forms[name].holding(table) for name, table in self.store.waiting.items()]
-        pushed = [order.given for order in self.orders if not order.retracts]
-        times = [given.extent[1] for given in (*self.store.current.values(), *waiting, *pushed) if given.table.size]
+        """The latest of the last query time and the times of all records that have come and are not withdrawn."""
+        everything = take_in(self.store, self.orders, PAST, OPEN, dict.fromkeys(self.forms, PAST)).store.current
+        extents = [given.extent for given in everything.values() if given.table.size]
+        times = [last for _, last in extents]
         return max(times if self.now is None else [*times, self.now], default=None)
+
+    def has_orders_up_to(self, time: int) -> bool:
+        """Whether some record that is yet to be taken in or withdrawn is of that time or earlier."""
+        return any((order.given.table.time <= time).any() for order in self.orders)
 
     def evaluate(self, retention: Retention, now: int) -> WindowRun:
         """Takes in the orders and answers a query. Fields are replaced, never changed, so a copy is unharmed."""
@@ -165,7 +189,8 @@ class State:
         orders = []
         for order in self.orders:
             counting = within(order.given, self.timing, self.start)
-            self.ignored += 0 if order.retracts else order.given.table.size - counting.table.size
+            if not order.retracts:
+                self.ignored += order.given.table.size - counting.table.size
             orders.append(replace(order, given=counting))
         return orders
 
@@ -190,12 +215,18 @@ class State:
             parts[node].append(table)
         for node, tables in parts.items():
             table = Table.stack(tables, node.width)
-            run.tables[node] = in_order(table) if node.space == "fluent" else table.by_time() if tables[1:] else table
+            if node.space == "fluent":
+                table = in_order(table)
+            elif len(tables) > 1:
+                table = table.by_time()
+            run.tables[node] = table
         return run
 
 
 def _as_json(time: Time) -> float | str:
     """A time that a user gave, in a form that reads back as the same time."""
+    if isinstance(time, np.timedelta64):  # NumPy counts it among the integers.
+        time = moment(time, "start").item()
     if isinstance(time, Real):
         return int(time) if isinstance(time, Integral) else float(time)
     if isinstance(time, timedelta):
