@@ -32,6 +32,7 @@ from cerlab.fleet.result import FleetResult
 from cerlab.fleet.rules import RuleSource, load_rules, settle
 from cerlab.fleet.stage import FixStage, usable
 from cerlab.fleet.tail import Bookmark, read_appended
+from cerlab.fleet.vehicles import own_facts
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -106,7 +107,7 @@ class Monitor(calculus.Monitor):
             result.notes.append(Note("late fixes", what, Count(self.late_count), "."))
         return result
 
-    def push(self, fixes: Frame) -> None:  # type: ignore[override]
+    def push(self, fixes: Frame) -> None:
         """Adds fixes, to count from the next query on. A bad batch is refused whole.
 
         Args:
@@ -114,7 +115,7 @@ class Monitor(calculus.Monitor):
         """
         self._order_fixes(fixes, withdrawn=False)
 
-    def retract(self, fixes: Frame) -> None:  # type: ignore[override]
+    def retract(self, fixes: Frame) -> None:
         """Withdraws fixes from the next query on.
 
         Args:
@@ -290,14 +291,15 @@ def _on_the_clock(state: State, fixes: pl.DataFrame) -> pl.DataFrame:
 def _with_numbered_vehicles(state: State, stage: FixStage) -> State:
     """The state with the facts of the table of vehicles, once the first batch has shown that these are numbers."""
     background = state.background
-    facts = stage.enrichment.facts(stage.ids)
     if state.now is None:
+        facts = stage.enrichment.facts(stage.ids)
         return replace(state, background=Background(background.rules, facts, background.params, background.symbols))
     # Earlier queries may have derived initial values from the table.
     saved = snapshot.take(state)
     renumber_state(saved, vehicle_positions(background.rules), stage.ids)
-    own = {name: frame for name, frame in facts.items() if name not in stage.enrichment.other_facts}
-    saved.frames |= {snapshot.Label("facts", name): frame for name, frame in own.items()}
+    for name, frame in own_facts(stage.enrichment.vehicles, stage.ids).items():
+        if name not in stage.enrichment.other_facts:
+            saved.frames[snapshot.Label("facts", name)] = frame
     return snapshot.restore(saved, background.rules)
 
 
