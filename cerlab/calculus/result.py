@@ -123,17 +123,17 @@ class Result(BaseResult):
     def _columns(self, node: Node) -> dict[str, pl.DataType | None]:
         """Names and types for a node's arguments and value: those of the input columns that feed them."""
         given, types = self.run.background.columns(self.run.events), self.rules.argument_types
-        width = node.arity + (node.space == "fluent")
+        width = node.arity + 1 if node.space == "fluent" else node.arity
         positions = [Position(node.space, node.name, width, at) for at in range(width)]
         sources = [next((column for at, column in given.items() if at in types[each]), None) for each in positions]
-        names = [source and source[0] for source in sources[: node.arity]]
+        names = [source and source.label for source in sources[: node.arity]]
         reserved = {"value", "start", "end", "duration"} if node.space == "fluent" else {"time"}
         labels: list[str] = []
         for position, name in zip(positions, names, strict=False):
             if name is None or names.count(name) > 1:
                 name = output.label(types.variable_names.get(position), position.column)
             labels.append(f"{name}_{position.column + 1}" if name in reserved or name in labels else name)
-        return {label: source and source[1] for label, source in zip([*labels, "value"], sources, strict=False)}
+        return {label: source and source.dtype for label, source in zip([*labels, "value"], sources, strict=False)}
 
     def rerun(
         self, params: Params | None = None, rules: Rules | str | None = None, events: Mapping[str, Frame] | None = None

@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 import cerlab
-from cerlab.calculus.evaluate import solver
+from cerlab.calculus.compile.conditions.timed import HoldsAt
 from cerlab.calculus.online import monitor, snapshot
 from tests.calculus.support import ON, brief, stream
 
@@ -186,8 +186,8 @@ def test_with_a_sink_state_does_not_grow_though_one_entity_stays_open(monkeypatc
 def test_old_events_are_solved_again_only_where_a_fluent_changed(monkeypatch):
     watch = watching(ON + "initiatedAt(f(X)=true, T) :- happensAt(ping(X), T), holdsAt(on(X)=true, T).", 200)
     step(watch, ", ".join(f"{time} ping {unit}" for time in range(1, 101) for unit in "ab"), 100)
-    solved, holds_at = [], solver.Solver.holds_at
-    monkeypatch.setattr(solver.Solver, "holds_at", lambda *call: solved.append(call[2].size) or holds_at(*call))
+    solved, holds_at = [], HoldsAt.solve
+    monkeypatch.setattr(HoldsAt, "solve", lambda *call: solved.append(call[1].size) or holds_at(*call))
     step(watch, "50 up a, 53 down a, 101 ping b", 101)
     assert brief(watch.result, "f") == "f(a) 52-"
     assert solved == [5]

@@ -222,7 +222,9 @@ def test_a_push_leaves_old_alerts_alone_and_packs_rejected_rows(tmp_path, monkey
     watch = ontology.watch("SELECT ?o { ?o a :Acid }", Mapping(rows))
     assert len(watch.push(rows.head(1000))) == 500
     copied = []
-    monkeypatch.setattr("cerlab.ontology.alerts.log.replace", lambda old, **new: copied.append(old) or replace(old, **new))
+    monkeypatch.setattr(
+        "cerlab.ontology.alerts.log.replace", lambda old, **new: copied.append(old) or replace(old, **new)
+    )
     assert len(watch.push(rows.tail(1))) == 1 and len(copied) < 10
     for _ in range(110):
         watch.push(rows.head(1))

@@ -17,6 +17,7 @@ PAST = -OPEN
 # Truth tables: bit (in_left + 2 * in_right) says whether such a point is in the result.
 UNION, INTERSECTION, DIFFERENCE = 0b1110, 0b1000, 0b0010
 RELATIONS = ("before", "meets", "overlaps", "starts", "during", "finishes", "equal")
+_BEFORE = RELATIONS.index("before")
 MODES = {
     "source": 0b1010,
     "target": 0b1100,
@@ -62,17 +63,15 @@ class IntervalLists:
         return owners, self.start[found], self.end[found]
 
     def combine(self, other: "IntervalLists", truth: int) -> "IntervalLists":
-        (left, a, b), (right, c, d) = self.flat(), other.flat()
-        return IntervalLists.gathered(len(self.low), *_combine(left, a, b, right, c, d, truth))
+        return IntervalLists.gathered(len(self.low), *_combine(*self.flat(), *other.flat(), truth))
 
     def related(self, targets: "IntervalLists", relation: str, shift: int) -> tuple["IntervalLists", "IntervalLists"]:
         """The sources and the targets that are in some pair with that Allen relation."""
-        (left, a, b), (right, c, d) = self.flat(), targets.flat()
-        source, target = _related(left, a, b, right, c, d, RELATIONS.index(relation), shift)
-        size = len(self.low)
+        sources_flat, targets_flat = self.flat(), targets.flat()
+        is_source, is_target = _related(*sources_flat, *targets_flat, RELATIONS.index(relation), shift)
         return (
-            IntervalLists.gathered(size, left[source], a[source], b[source]),
-            IntervalLists.gathered(size, right[target], c[target], d[target]),
+            IntervalLists.gathered(len(self.low), *(column[is_source] for column in sources_flat)),
+            IntervalLists.gathered(len(self.low), *(column[is_target] for column in targets_flat)),
         )
 
 
@@ -83,14 +82,14 @@ def in_order(intervals: Table) -> Table:
 def coalesce(intervals: Table) -> Table:
     """An interval table in which those of one pair that touch or overlap are joined."""
     table = in_order(intervals)
-    first, end = _coalesce(changes(table.columns[:-2], table.size), table[-2], table[-1])
-    return Table([*(column[first] for column in table.columns[:-1]), end], table.order)
+    first, end = _coalesce(changes(table.pair, table.size), table.start, table.end)
+    return Table([*(column[first] for column in table.pair), table.start[first], end], table.order)
 
 
 def clip(intervals: Table, after: Cells | int = PAST, until: Cells | int = OPEN) -> Table:
     """The parts of the intervals within (after, until]."""
-    start, end = np.maximum(intervals[-2], after), np.minimum(intervals[-1], until)
-    return Table([*intervals.columns[:-2], start, end], intervals.order).where(start < end)
+    start, end = np.maximum(intervals.start, after), np.minimum(intervals.end, until)
+    return Table([*intervals.pair, start, end], intervals.order).where(start < end)
 
 
 @kernel
@@ -108,20 +107,30 @@ def _coalesce(new_pair: Mask, start: Cells, end: Cells) -> tuple[Cells, Cells]:
 
 @kernel
 def _combine(
-    left: Cells, a: Cells, b: Cells, right: Cells, c: Cells, d: Cells, truth: int
+    left_rows: Cells,
+    left_start: Cells,
+    left_end: Cells,
+    right_rows: Cells,
+    right_start: Cells,
+    right_end: Cells,
+    truth: int,
 ) -> tuple[Cells, Cells, Cells]:
     """Sweeps the boundaries of both sides; boundary 2n opens interval n and 2n + 1 closes it."""
-    most = len(a) + len(c)
+    most = len(left_start) + len(right_start)
     owners, start, end = np.empty(most, np.int64), np.empty(most, np.int64), np.empty(most, np.int64)
     i = j = count = 0
     inside = False
-    while i < 2 * len(a) or j < 2 * len(c):
-        ours = (left[i // 2], b[i // 2] if i % 2 else a[i // 2]) if i < 2 * len(a) else (OPEN, OPEN)
-        theirs = (right[j // 2], d[j // 2] if j % 2 else c[j // 2]) if j < 2 * len(c) else (OPEN, OPEN)
+    while i < 2 * len(left_start) or j < 2 * len(right_start):
+        ours = theirs = (OPEN, OPEN)
+        if i < 2 * len(left_start):
+            ours = (left_rows[i // 2], left_end[i // 2] if i % 2 else left_start[i // 2])
+        if j < 2 * len(right_start):
+            theirs = (right_rows[j // 2], right_end[j // 2] if j % 2 else right_start[j // 2])
         owner, time = ours if ours <= theirs else theirs
         i += ours <= theirs
         j += theirs <= ours
-        if inside != bool(truth >> (i % 2 + 2 * (j % 2)) & 1):
+        in_left, in_right = i % 2, j % 2
+        if inside != bool(truth >> (in_left + 2 * in_right) & 1):
             inside = not inside
             if inside:
                 owners[count], start[count] = owner, time
@@ -133,37 +142,46 @@ def _combine(
 
 @kernel
 def _related(
-    left: Cells, a: Cells, b: Cells, right: Cells, c: Cells, d: Cells, relation: int, shift: int
+    rows: Cells,
+    start: Cells,
+    end: Cells,
+    target_rows: Cells,
+    target_start: Cells,
+    target_end: Cells,
+    relation: int,
+    shift: int,
 ) -> tuple[Mask, Mask]:
     """`shift` takes an end to the last point that is shown: a tick for integers, nothing for timestamps."""
-    source, target = np.zeros(len(a), np.bool_), np.zeros(len(c), np.bool_)
+    is_source, is_target = np.zeros(len(start), np.bool_), np.zeros(len(target_start), np.bool_)
     first = stop = 0
-    for i in range(len(a)):
-        last = b[i] - shift
-        if i == 0 or left[i] != left[i - 1]:
+    for i in range(len(start)):
+        last = end[i] - shift
+        if i == 0 or rows[i] != rows[i - 1]:
             first = stop
-            while first < len(c) and right[first] < left[i]:
+            while first < len(target_start) and target_rows[first] < rows[i]:
                 first += 1
             stop = first
-            while stop < len(c) and right[stop] == left[i]:
-                target[stop] = relation == 0 and last < c[stop]  # The first source is before the most.
+            while stop < len(target_start) and target_rows[stop] == rows[i]:
+                is_target[stop] = (
+                    relation == _BEFORE and last < target_start[stop]
+                )  # The first source is before the most.
                 stop += 1
-        if relation == 0:
-            source[i] = first < stop and last < c[stop - 1]
+        if relation == _BEFORE:
+            is_source[i] = first < stop and last < target_start[stop - 1]
             continue
-        while first < stop and d[first] <= a[i]:
+        while first < stop and target_end[first] <= start[i]:
             first += 1
         j = first
-        while j < stop and c[j] <= last:
-            holds = (
-                a[i] < c[j] and last == c[j],
-                a[i] < c[j] and last > c[j] and b[i] < d[j],
-                a[i] == c[j] and b[i] < d[j],
-                a[i] > c[j] and b[i] < d[j],
-                a[i] > c[j] and b[i] == d[j],
-                a[i] == c[j] and b[i] == d[j],
+        while j < stop and target_start[j] <= last:
+            holds = (  # For each of the other relations, in their order.
+                start[i] < target_start[j] and last == target_start[j],
+                start[i] < target_start[j] and last > target_start[j] and end[i] < target_end[j],
+                start[i] == target_start[j] and end[i] < target_end[j],
+                start[i] > target_start[j] and end[i] < target_end[j],
+                start[i] > target_start[j] and end[i] == target_end[j],
+                start[i] == target_start[j] and end[i] == target_end[j],
             )
             if holds[relation - 1]:
-                source[i] = target[j] = True
+                is_source[i] = is_target[j] = True
             j += 1
-    return source, target
+    return is_source, is_target

@@ -1,13 +1,15 @@
 """Bindings of variables, a column each."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
+from cerlab.calculus.columns import arithmetic
 from cerlab.calculus.columns.algebra import IntervalLists
-from cerlab.calculus.columns.cells import Cells, Mask, Symbols, filled
-from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.language.terms import Compound, Term, Var, is_ground, signature, variables
+from cerlab.calculus.columns.cells import NOTHING, Cells, Mask, Symbols, filled
+from cerlab.calculus.columns.tables import Table, pairs
+from cerlab.calculus.language.terms import Compound, Signature, Term, Var, is_ground, signature, variables
 
 TIME = Var("time")
 
@@ -20,6 +22,11 @@ class Rows:
     def __init__(self, size: int, symbols: Symbols) -> None:
         self.size, self.symbols = size, symbols
         self._columns: dict[Var, tuple[Cells | IntervalLists, tuple[Cells, ...]]] = {}
+
+    @staticmethod
+    def of_events(events: Table, patterns: Sequence[Term], symbols: Symbols) -> "Rows":
+        """The rows of an event table that fit the patterns, with their times."""
+        return Rows(events.size, symbols).match([*patterns, TIME], events.columns)
 
     def __contains__(self, var: Var) -> bool:
         return var in self._columns
@@ -37,12 +44,15 @@ class Rows:
     def is_cells(self, var: Var) -> bool:
         return var in self._columns and not isinstance(self._columns[var][0], IntervalLists)
 
-    def spans(self, term: Term) -> IntervalLists:
+    def lists(self, term: Term) -> IntervalLists:
         """The interval lists in a variable, or those of []."""
         return self[term] if isinstance(term, Var) else IntervalLists.none(self.size)  # type: ignore[return-value]
 
     def knows(self, term: Term) -> bool:
         return term in self._columns if isinstance(term, Var) else all(var in self for var in variables(term))
+
+    def known_columns(self, patterns: Sequence[Term]) -> list[int]:
+        return [column for column, pattern in enumerate(patterns) if self.knows(pattern)]
 
     def cells(self, term: Term) -> Cells:
         """The values of a term whose variables are bound."""
@@ -51,6 +61,12 @@ class Rows:
         if isinstance(term, Compound) and not term.ground:
             return self.symbols.build(term.name, [self.cells(arg) for arg in term.args])
         return filled(self.size, self.symbols.cell(term))
+
+    def number(self, expression: Term) -> Cells:
+        """The values of some arithmetic: a column, or one cell for all rows."""
+        if isinstance(expression, Compound):
+            return arithmetic.apply(expression.name, *map(self.number, expression.args))
+        return self[expression] if isinstance(expression, Var) else np.array([self.symbols.cell(expression)])
 
     def table(self, terms: Sequence[Term]) -> Table:
         return Table(map(self.cells, terms), size=self.size) if self.size else Table.empty(len(terms))
@@ -63,29 +79,50 @@ class Rows:
     def where(self, mask: Mask) -> "Rows":
         return self if mask.all() else self.take(np.flatnonzero(mask))
 
+    def none(self) -> "Rows":
+        return self.take(NOTHING)
+
     def binding(self, columns: Mapping[Var, Cells | IntervalLists], chosen: tuple[Cells, ...] = ()) -> "Rows":
         rows = Rows(self.size, self.symbols)
         rows._columns = self._columns | {var: (column, chosen) for var, column in columns.items()}
         return rows
+
+    def numbered(self) -> tuple["Rows", Var]:
+        """These rows with a new variable that holds the number of each, by which later rows know their origin."""
+        origin = Var()
+        return self.binding({origin: np.arange(self.size)}), origin
 
     def match(self, patterns: Iterable[Term], columns: Iterable[Cells], chosen: tuple[Cells, ...] = ()) -> "Rows":
         """The rows in which each column fits its pattern, with the patterns' variables bound."""
         bindings: dict[Var, Cells] = {}
         tests: list[tuple[Term, Var]] = []
         for pattern, column in zip(patterns, columns, strict=True):
-            if not isinstance(pattern, Var) or pattern in self or pattern in bindings:
-                tests.append((pattern, pattern := Var()))
-            bindings[pattern] = column
+            if isinstance(pattern, Var) and pattern not in self and pattern not in bindings:
+                bindings[pattern] = column
+            else:
+                held = Var()
+                bindings[held] = column
+                tests.append((pattern, held))
         rows = self.binding(bindings, chosen)
         for pattern, held in tests:
             if isinstance(pattern, Compound) and not pattern.ground:
                 fitting, parts = self.symbols.open(rows[held], *signature(pattern))
                 rows = rows.take(fitting).match(pattern.args, parts)
             else:
-                rows = rows.where(
-                    rows[held] == (rows[pattern] if isinstance(pattern, Var) else self.symbols.cell(pattern))
-                )
+                wanted = rows[pattern] if isinstance(pattern, Var) else self.symbols.cell(pattern)
+                rows = rows.where(rows[held] == wanted)
         return rows
+
+    def join(self, table: Table, patterns: Sequence[Term]) -> "Rows":
+        """Each of these rows with each row of a table that fits the patterns."""
+        table, patterns = self.opened(table, patterns)
+        return self.join_on(table, patterns, self.known_columns(patterns))
+
+    def join_on(self, table: Table, patterns: Sequence[Term], keys: Sequence[int]) -> "Rows":
+        """The same, searching by some columns whose patterns are known, and testing the others."""
+        table = table.sorted_by(keys)
+        owners, found = pairs(*table.seek([self.cells(patterns[key]) for key in keys], self.size))
+        return self.joined(owners, table, found, patterns, keys)
 
     def joined(
         self, owners: Cells | None, table: Table, found: Cells, patterns: Sequence[Term], keys: Sequence[int]
@@ -99,14 +136,11 @@ class Rows:
         """The table with nested terms spread over columns, as far as the patterns reach into them."""
         for at, pattern in enumerate(patterns):
             if isinstance(pattern, Compound) and not is_ground(pattern):
-                key = signature(pattern)
-
-                def spread(at: int = at, key: tuple[str, int] = key) -> Table:
-                    fitting, parts = self.symbols.open(table[at], *key)
-                    rest = table.rows(fitting).columns
-                    return Table([*rest[:at], *parts, *rest[at + 1 :]])
-
-                return self.opened(
-                    table.derived((at, key), spread), [*patterns[:at], *pattern.args, *patterns[at + 1 :]]
-                )
+                spread = table.derived((at, signature(pattern)), partial(self._spread, table, at, signature(pattern)))
+                return self.opened(spread, [*patterns[:at], *pattern.args, *patterns[at + 1 :]])
         return table, tuple(patterns)
+
+    def _spread(self, table: Table, at: int, shape: Signature) -> Table:
+        fitting, parts = self.symbols.open(table[at], *shape)
+        columns = table.rows(fitting).columns
+        return Table([*columns[:at], *parts, *columns[at + 1 :]])

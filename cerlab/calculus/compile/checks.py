@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from cerlab.calculus.compile.planner import SORT, Planner
-from cerlab.calculus.compile.plans import PRODUCING, Goal, Node
+from cerlab.calculus.compile.conditions.facts import Fact, InDomain, Seen
+from cerlab.calculus.compile.planner import Planner
+from cerlab.calculus.compile.plans import PRODUCING, Lookup, Node
 from cerlab.calculus.language.advice import misspelt, suggest
 from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.program import BUILT_IN, DECLARATIONS, Program, is_pair
@@ -18,6 +19,7 @@ from cerlab.calculus.language.terms import (
     occurrences,
     overlap,
     show,
+    show_subject,
     signature,
 )
 from cerlab.core.errors import counted, did_you_mean
@@ -30,25 +32,25 @@ def check(planner: Planner, nodes: list[Node], parameters: Mapping[str, Paramete
     arities: dict[tuple[str, str], int] = {}
     for node in nodes:
         for goal in node.lookups:
-            if goal.op == "fact":
+            if isinstance(goal, Fact):
                 _check_fact(goal, planner, parameters)
-            elif goal.op != "seen":
+            elif not isinstance(goal, Seen):
                 notes += _check_reference(goal, planner, arities)
         if node.kind == "simple":
             notes += _check_definition(node, nodes, planner)
     return list(dict.fromkeys([*notes, *_stray_groundings(planner)]))
 
 
-def _check_fact(goal: Goal, planner: Planner, parameters: Mapping[str, Parameter]) -> None:
+def _check_fact(goal: Fact, planner: Planner, parameters: Mapping[str, Parameter]) -> None:
     program = planner.program
     known = {*program.definitions, *program.dynamic, *program.domains}
-    if goal.signature == THRESHOLD and isinstance(name := goal.args[0], str):
+    if isinstance(name := goal.parameter, str):
         given = {arguments(clause.head)[0] for clause in program.definitions.get(THRESHOLD, [])}
         if name not in given and THRESHOLD not in program.helpers and THRESHOLD not in program.dynamic:
             raise goal.place.error(
                 f"Nothing sets this parameter. Add threshold({name}, 1).{did_you_mean(name, parameters)}"
             )
-    if goal.signature in known or goal.name.startswith(SORT):
+    if goal.signature in known or isinstance(goal, InDomain):
         return
     _check_arity(goal.signature, goal.place, known)
     if meant := misspelt(goal.name, [*(name for name, _ in known), *program.predicates]):
@@ -72,11 +74,11 @@ def _check_arity(used: Signature, place: Place, known: Iterable[Signature]) -> N
             raise place.error(f"{name} has {counted(used[1], 'argument')} here, but {arity} elsewhere. {advice}")
 
 
-def _check_reference(goal: Goal, planner: Planner, arities: dict[tuple[str, str], int]) -> Iterator[Note]:
+def _check_reference(goal: Lookup, planner: Planner, arities: dict[tuple[str, str], int]) -> Iterator[Note]:
     defined = [key for space, key in planner.defined if space == goal.space]
     if goal.signature in defined:
         if not goal.sources:
-            subject = _subject(goal.name, goal.args, goal.space)
+            subject = show_subject(goal.name, goal.args, goal.space)
             hint = _other_value(goal.name, goal.args, planner)
             yield goal.place.note("never brought about", f"no rule brings about {subject}.{hint}")
         return
@@ -101,7 +103,7 @@ def _check_definition(node: Node, nodes: list[Node], planner: Planner) -> Iterat
             if node.signature not in begun:
                 _check_arity(node.signature, plan.clause.place, begun)
             hint = _other_value(node.name, plan.head, planner) if produced else suggest(node.name, dict(begun))
-            pair = _subject(node.name, plan.head, "fluent")
+            pair = show_subject(node.name, plan.head, "fluent")
             yield plan.clause.place.note("no effect", f"no rule initiates {pair}, so this does nothing.{hint}")
     for other in nodes:
         if other.kind == "static" and other.signature == node.signature:
@@ -112,16 +114,14 @@ def _check_definition(node: Node, nodes: list[Node], planner: Planner) -> Iterat
                     )
 
 
-def _subject(name: str, patterns: tuple[Term, ...], space: str) -> str:
-    return (
-        f"{show(make(name, patterns[:-1]))}={show(patterns[-1])}" if space == "fluent" else show(make(name, patterns))
-    )
-
-
 def _other_value(name: str, patterns: tuple[Term, ...], planner: Planner) -> str:
     """A hint at the value, or the last argument, that rules do give."""
-    given = [plan.product[-1] for plan in planner.plans if plan.name == name and plan.role in PRODUCING and plan.head]
-    return suggest(show(patterns[-1]), [each for each in given if isinstance(each, str)]) if patterns else ""
+    if not patterns:
+        return ""
+    *_, wanted = patterns
+    producing = [plan for plan in planner.plans if plan.name == name and plan.role in PRODUCING and plan.head]
+    given = [last for *_, last in (plan.product for plan in producing) if isinstance(last, str)]
+    return suggest(show(wanted), given)
 
 
 def _unused_helpers(planner: Planner) -> Iterator[Note]:
@@ -165,5 +165,5 @@ def _stray_groundings(planner: Planner) -> Iterator[Note]:
         else:
             hint = "" if name in read else suggest(name, [other for other, n in bare if n == len(patterns) - 1])
         if hint:
-            pair = _subject(name, patterns, "fluent")
+            pair = show_subject(name, patterns, "fluent")
             yield clause.place.note("never brought about", f"no rule brings about {pair}.{hint}")

@@ -5,12 +5,25 @@ from collections.abc import Container, Iterable, Iterator
 from html import escape
 from itertools import accumulate, pairwise
 from statistics import fmean
-from typing import TypeAlias
+from typing import NamedTuple
 
 from cerlab.calculus.compile.plans import Node, Stratum
 
-# A name and a column. In its own column a name has a box; in later ones, a lane that keeps its arrows off other boxes.
-Slot: TypeAlias = tuple[str, int]
+
+class Slot(NamedTuple):
+    """In its own column a name has a box; in later ones, a lane that keeps its arrows off other boxes."""
+
+    name: str
+    column: int
+
+
+class Spot(NamedTuple):
+    """Where a slot is drawn, in pixels."""
+
+    left: float
+    middle: float
+    width: float
+
 
 _LOOKS = {
     "input event": ("input", "#f1f1f1"),
@@ -55,17 +68,21 @@ class Diagram:
     def __str__(self) -> str:
         links = sorted({link for edge in self.edges for link in pairwise(self._route(*edge))})
         columns = self._ordered(links)
-        widths = [20 + _LETTER * max(len(slot[0]) * self._is_box(slot) for slot in column) for column in columns]
+        widths = [
+            20 + _LETTER * max(len(slot.name) if self._is_box(slot) else 0 for slot in column) for column in columns
+        ]
         lefts = list(accumulate((width + _GAP for width in widths), initial=10.0))
         middles = self._middles(columns)
         height = 2 * max(middles.values(), default=0) + _ROW
         places = {
-            slot: (lefts[at], middles[slot] + height / 2 + 5, widths[at])
+            slot: Spot(lefts[at], middles[slot] + height / 2 + 5, widths[at])
             for at, column in enumerate(columns)
             for slot in column
         }
         parts = [_link(places[one], places[other], self._is_box(other)) for one, other in links]
-        parts += [_box(slot[0], self.kinds[slot[0]], *place) for slot, place in places.items() if self._is_box(slot)]
+        parts += [
+            _box(slot.name, self.kinds[slot.name], *place) for slot, place in places.items() if self._is_box(slot)
+        ]
         legend = dict(look for kind, look in _LOOKS.items() if kind in self.kinds.values())
         width = max(lefts[-1] - 25, 110 * len(legend))
         return (
@@ -76,20 +93,21 @@ class Diagram:
         )
 
     def _is_box(self, slot: Slot) -> bool:
-        return self._column[slot[0]] == slot[1]
+        return self._column[slot.name] == slot.column
 
     def _route(self, source: str, reader: str) -> list[Slot]:
         first, last = self._column[source], self._column[reader]
-        return [(source, first), *((source, column) for column in range(first + 1, last)), (reader, last)]
+        return [Slot(source, first), *(Slot(source, column) for column in range(first + 1, last)), Slot(reader, last)]
 
     def _ordered(self, links: list[tuple[Slot, Slot]]) -> list[list[Slot]]:
         """The slots by column. Sweeps to and fro put each by the middle of its neighbors, which undoes crossings."""
         by_number, neighbors = defaultdict(list), defaultdict(list)
-        for slot in dict.fromkeys([*self._column.items(), *(other for _, other in links)]):
-            by_number[slot[1]].append(slot)
-        for one, other in (link for link in links if link[0][1] < link[1][1]):
-            neighbors[one, True].append(other)
-            neighbors[other, False].append(one)
+        for slot in dict.fromkeys([*map(Slot._make, self._column.items()), *(other for _, other in links)]):
+            by_number[slot.column].append(slot)
+        for one, other in links:
+            if one.column < other.column:
+                neighbors[one, True].append(other)
+                neighbors[other, False].append(one)
         columns = [by_number[number] for number in sorted(by_number)]
         middles = self._middles(columns)
         for backward in (False, True) * 3:
@@ -115,12 +133,12 @@ def _box(label: str, kind: str, left: float, middle: float, width: float) -> str
     )
 
 
-def _link(source: tuple[float, float, float], target: tuple[float, float, float], arrives: bool) -> str:
-    x0, y0, x1, y1, bend = source[0] + source[2], source[1], target[0], target[1], -_GAP / 2
+def _link(source: Spot, target: Spot, arrives: bool) -> str:
+    x0, y0, x1, y1, bend = source.left + source.width, source.middle, target.left, target.middle, -_GAP / 2
     if x1 < x0:  # Within a cycle, arrows leave and enter on the right.
-        x1, y0, y1, bend = target[0] + target[2], y0 - 9, y1 + 9, _GAP / 2
+        x1, y0, y1, bend = target.left + target.width, y0 - 9, y1 + 9, _GAP / 2
     curve = f"M{x0:.0f},{y0:.0f} C{x0 + abs(bend):.0f},{y0:.0f} {x1 + bend:.0f},{y1:.0f} {x1:.0f},{y1:.0f}"
-    ending = '" marker-end="url(#tip)"' if arrives else f' h{target[2]:.0f}"'
+    ending = '" marker-end="url(#tip)"' if arrives else f' h{target.width:.0f}"'
     return f'<path d="{curve}{ending} fill="none" stroke="#777"/>'
 
 

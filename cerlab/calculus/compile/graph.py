@@ -1,11 +1,14 @@
 """Plans grouped into nodes, and nodes into the order in which they can be computed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 
+from cerlab.calculus.compile.conditions.nested import Not
+from cerlab.calculus.compile.conditions.timed import Trigger
+from cerlab.calculus.compile.goal import walk
 from cerlab.calculus.compile.planner import Planner
-from cerlab.calculus.compile.plans import LOOKUPS, PRODUCING, TRIGGERS, Goal, Kind, Node, Plan, Stratum, walk
+from cerlab.calculus.compile.plans import PRODUCING, Kind, Lookup, Node, Plan, Stratum, lookups, reads_any
 from cerlab.calculus.language.terms import Signature, overlap
 
 _KINDS: dict[str, Kind] = {"happens": "event", "holdsFor": "static", "feeds": "domain"}
@@ -20,29 +23,30 @@ def connect(planner: Planner) -> list[Node]:
         if not met:
             met = [Node(kind, *plan.signature, grounding=planner.grounding.get((plan.space, plan.signature)))]
             peers += met
-        for node in met[1:]:
-            met[0].plans += node.plans
+        home, *others = met
+        for node in others:
+            home.plans += node.plans
             peers.remove(node)
-        met[0].plans.append(plan)
+        home.plans.append(plan)
 
     for node in [node for peers in named.values() for node in peers]:
-        for goal in [*node.lookups, *(goal for plan in node.plans for goal in plan.support)]:
-            space = goal.data if goal.op == "seen" else goal.space
-            key = (goal.name, len(goal.args) - (space == "fluent"))
-            if space != "fact" and (space, key) not in planner.defined and not named[space, key]:
-                named[space, key].append(Node("input event" if space == "event" else "input fluent", *key))
-            goal.sources = tuple(source for source in named[space, key] if _may_give(source, goal))
+        for goal in [*node.lookups, *(goal for plan in node.plans for goal in lookups(plan.support))]:
+            key = goal.space, goal.signature
+            if goal.space != "fact" and key not in planner.defined and not named[key]:
+                named[key].append(Node("input event" if goal.space == "event" else "input fluent", *goal.signature))
+            goal.sources = tuple(source for source in named[key] if _may_give(source, goal))
     return [node for peers in named.values() for node in peers]
 
 
 def _same_table(plan: Plan, other: Plan) -> bool:
-    """All values of a simple fluent share a table, since each can end the others."""
-    count = len(plan.head) if plan.role in _KINDS else -1
-    return plan.role == "feeds" or overlap(plan.head[:count], other.head[:count])
+    if plan.role in ("happens", "holdsFor"):
+        return overlap(plan.head, other.head)
+    # All values of a simple fluent share a table, since each can end the others.
+    return plan.role == "feeds" or overlap(plan.arguments, other.arguments)
 
 
-def _may_give(node: Node, goal: Goal) -> bool:
-    return not node.is_output or any(plan.role in PRODUCING and overlap(plan.product, goal.args) for plan in node.plans)
+def _may_give(node: Node, goal: Lookup) -> bool:
+    return not node.is_output or any(overlap(plan.product, goal.args) for plan in node.playing(*PRODUCING))
 
 
 def strata(nodes: list[Node]) -> list[Stratum]:
@@ -54,12 +58,13 @@ def strata(nodes: list[Node]) -> list[Stratum]:
     # Kosaraju's algorithm: sources finish first, so a search back from them finds one cycle at a time.
     finished = _depth_first(nodes, readers.__getitem__, set())
     seen: set[Node] = set()
-    groups = [_depth_first([node], lambda node: node.sources, seen) for node in reversed(finished)]
-    return [
-        _cycle(group) if group[1:] or group[0] in group[0].sources else Stratum((*group,), False)
-        for group in groups
-        if group
-    ]
+    ordered = []
+    for node in reversed(finished):
+        if node not in seen:
+            group = _depth_first([node], lambda each: each.sources, seen)
+            is_cycle = len(group) > 1 or node in node.sources
+            ordered.append(_cycle(group) if is_cycle else Stratum((node,), cyclic=False))
+    return ordered
 
 
 def waves(ordered: Iterable[Stratum]) -> list[list[Stratum]]:
@@ -73,19 +78,26 @@ def waves(ordered: Iterable[Stratum]) -> list[list[Stratum]]:
     return [groups[depth] for depth in sorted(groups)]
 
 
-def upstream(nodes: Iterable[Node], *, through_domains: bool = True) -> list[Node]:
-    """The nodes and all that they depend on."""
-    return _depth_first(nodes, lambda node: node.sources if through_domains or node.kind != "domain" else [], set())
+def upstream(nodes: Iterable[Node]) -> list[Node]:
+    """The nodes and all that they depend on, other than through a domain."""
+    return _depth_first(nodes, lambda node: [] if node.kind == "domain" else node.sources, set())
 
 
 def _depth_first(roots: Iterable[Node], onward: Callable[[Node], list[Node]], seen: set[Node]) -> list[Node]:
-    finished, path = [], [(None, iter(roots))]  # type: ignore[var-annotated]
-    while path:
-        if (node := next((node for node in path[-1][1] if node not in seen), None)) is not None:
+    """The nodes that are newly reached, each after all that it leads to. A long chain would overflow recursion."""
+    finished: list[Node] = []
+    path: list[Node] = []
+    pending: list[Iterator[Node]] = [iter(roots)]
+    while pending:
+        node = next((node for node in pending[-1] if node not in seen), None)
+        if node is not None:
             seen.add(node)
-            path.append((node, iter(onward(node))))  # type: ignore[arg-type]
-        elif (done := path.pop()[0]) is not None:
-            finished.append(done)
+            path.append(node)
+            pending.append(iter(onward(node)))
+        else:
+            pending.pop()
+            if path:
+                finished.append(path.pop())
     return finished
 
 
@@ -100,21 +112,23 @@ def _cycle(group: list[Node]) -> Stratum:
                 "Let the rules in the cycle test simple fluents with holdsAt."
             )
         for goal in walk(goal for plan in node.plans for goal in plan.goals):
-            nested = [inner for branch in goal.branches for inner in walk(branch) if inner.op in LOOKUPS]
-            if goal.op in ("aggregate", "first") and any(inner in inside[node] for inner in nested):
+            if not isinstance(goal, Not) and any(reads_any(branch, members) for branch in goal.branches):
                 raise goal.place.error(
                     f"A fluent of the cycle ({names}) cannot be counted, or tested after a fact that -> chooses. "
                     "Test it with a plain holdsAt, or with \\+."
                 )
-    instant = {
-        node: {source: goal for goal in goals if goal.op in TRIGGERS for source in goal.sources if source in members}
-        for node, goals in inside.items()
-    }
+    # For each node, the members whose events it reads at the same time-point, and where it does.
+    instant: dict[Node, dict[Node, Lookup]] = {node: {} for node in group}
+    for node, goals in inside.items():
+        for goal in goals:
+            if isinstance(goal, Trigger):
+                instant[node] |= {source: goal for source in goal.sources if source in members}
     try:
-        return Stratum(tuple(TopologicalSorter(instant).static_order()), True)
+        return Stratum(tuple(TopologicalSorter(instant).static_order()), cyclic=True)
     except CycleError as error:
         loop = error.args[1]
-        raise instant[loop[1]][loop[0]].place.error(
+        cause, effect = loop[:2]
+        raise instant[effect][cause].place.error(
             f"This cycle has no meaning: {' -> '.join(node.name for node in loop)} would cause itself at one "
             "time-point. Test one of its fluents with holdsAt, which reads the state before that point."
         ) from None

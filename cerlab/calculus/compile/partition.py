@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 
-from cerlab.calculus.compile.plans import Goal, Node, Plan, walk
+from cerlab.calculus.compile.plans import Lookup, Node, Plan, lookups
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.language.terms import RuleError, Term, Var
 
 
 def partition_keys(rules: Rules) -> dict[str, int]:
-    """For each input and output, the position of the entity among its arguments.
+    """For each input and output of the `rules`, the position of the entity among its arguments.
 
     Raises `RuleError`, with the reason, if some rule relates different entities.
     """
@@ -26,7 +26,7 @@ def entity_positions(nodes: Collection[Node]) -> dict[Node, int]:
     ties: dict[Node, list[list[_Mention]]] = defaultdict(list)
     for node in nodes:
         for plan in [*node.plans, *(node.grounding or [])]:
-            reads = [(source, goal.args, goal) for goal in walk(plan.goals) for source in goal.sources]
+            reads = [(source, goal.args, goal) for goal in lookups(plan.goals) for source in goal.sources]
             # What no input affects, such as an initial value, is the same in every part.
             if reads:
                 mentions: list[_Mention] = [(node, plan.head, plan), *reads]
@@ -39,7 +39,7 @@ def entity_positions(nodes: Collection[Node]) -> dict[Node, int]:
     return positions
 
 
-_Mention = tuple[Node, tuple[Term, ...], Plan | Goal]
+_Mention = tuple[Node, tuple[Term, ...], Plan | Lookup]
 
 
 def _first_that_works(node: Node, ties: dict[Node, list[list[_Mention]]]) -> dict[Node, int]:
@@ -71,6 +71,6 @@ def _places(entity: Term, patterns: Iterable[Term]) -> list[int]:
     return [at for at, pattern in enumerate(patterns) if pattern is entity and isinstance(entity, Var)]
 
 
-def _refusal(where: Plan | Goal, reason: str) -> RuleError:
-    place = where.place if isinstance(where, Goal) else where.clause.place
+def _refusal(where: Plan | Lookup, reason: str) -> RuleError:
+    place = where.place if isinstance(where, Lookup) else where.clause.place
     return place.error(f"The rules cannot be split by entity: {reason}.")

@@ -1,76 +1,77 @@
-"""What rules compile to: goals, a plan for each way a rule can succeed, and a node for each table."""
+"""What rules compile to: a plan for each way a rule can succeed, a node for each table, and the lookups between."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Literal, Protocol, TypeAlias
 
-from cerlab.calculus.language.terms import Clause, Place, Signature, Term, Var, resolve, variables
+from cerlab.calculus.columns.cells import Cells, Mask
+from cerlab.calculus.columns.tables import Table
+from cerlab.calculus.compile.goal import Body, Goal, LookBack, walk
+from cerlab.calculus.language.terms import Clause, Signature, Term, Var, variables
 
-TRIGGERS = frozenset({"event", "start", "end"})
-TIMED = TRIGGERS | {"holdsAt"}
-ON_FLUENTS = frozenset({"start", "end", "holdsAt", "holdsFor", "pair"})
-LOOKUPS = TIMED | ON_FLUENTS | {"fact", "seen"}
-ALGEBRA = frozenset({"union", "intersect", "minus", "complement", "allen", "filter"})
-WHOLE = frozenset({"allen", "filter"})  # These look at intervals as wholes, not point by point.
-
-Body: TypeAlias = tuple["Goal", ...]
-
-
-@dataclass(eq=False)
-class Goal:
-    """One condition, with all helper predicates unfolded.
-
-    A lookup reads the table of `name` with a pattern for each column: the arguments and, for a fluent, the value.
-    "pair" asks whether a pair ever holds, and "seen" whether an input ever had such a record.
-    A goal with `branches` succeeds by the alternatives in them, and its `args` are the variables it shares with them.
-    """
-
-    op: str
-    name: str = ""
-    args: tuple[Term, ...] = ()
-    result: Term | None = None
-    time: Term | None = None
-    branches: tuple[Body, ...] = ()
-    data: Any = None
-    place: Place = field(default_factory=Place)
-    sources: tuple["Node", ...] = ()
-
-    @property
-    def signature(self) -> Signature:
-        return self.name, len(self.args) - (self.op in ON_FLUENTS)
-
-    @property
-    def space(self) -> str:
-        """Events, fluents and facts each have names of their own."""
-        return "fluent" if self.op in ON_FLUENTS else "event" if self.op == "event" else "fact"
-
-    @property
-    def variables(self) -> list[Var]:
-        return variables(*self.args, *([] if self.result is None else [self.result]))
-
-    def resolved(self, bindings: Mapping[Var, Term]) -> "Goal":
-        return replace(
-            self,
-            args=tuple(resolve(arg, bindings) for arg in self.args),
-            result=None if self.result is None else resolve(self.result, bindings),
-            time=None if self.time is None else resolve(self.time, bindings),
-            branches=tuple(tuple(goal.resolved(bindings) for goal in branch) for branch in self.branches),
-        )
-
-
-def walk(goals: Iterable[Goal]) -> Iterator[Goal]:
-    """The goals, and all goals within them."""
-    for goal in goals:
-        yield goal
-        for branch in goal.branches:
-            yield from walk(branch)
-
-
+Space: TypeAlias = Literal["event", "fluent", "fact"]  # Each has names of its own.
+Kind: TypeAlias = Literal["simple", "static", "event", "domain", "input event", "input fluent"]
 Role: TypeAlias = Literal[
     "initiates", "terminates", "initially", "deadline", "postpones", "happens", "holdsFor", "grounding", "feeds"
 ]
 PRODUCING: tuple[Role, ...] = ("initiates", "initially", "deadline", "happens", "holdsFor")
+TIMED_ROLES: tuple[Role, ...] = ("initiates", "terminates", "happens")
+
+
+def arity_of(space: str, patterns: Collection[object]) -> int:
+    """A fluent has a pattern for its value after those for its arguments."""
+    return len(patterns) - 1 if space == "fluent" else len(patterns)
+
+
+class Tables(Protocol):
+    """What a lookup makes its table from."""
+
+    start: int
+    records: dict["Node", Table]
+    tables: dict["Node", Table]
+
+    @property
+    def facts(self) -> Mapping[Signature, Table]: ...
+
+    def merged(self, nodes: Collection["Node"]) -> Table:
+        """The tables of nodes of one name, as one."""
+
+    def covers(self, times: Cells) -> Mask:
+        """Whether the run is to evaluate each of these times."""
+
+
+@dataclass(eq=False)
+class Lookup(Goal):
+    """A goal that reads the tables of `name`, with a pattern for each argument and, for a fluent, for the value."""
+
+    _: KW_ONLY
+    sources: tuple["Node", ...] = ()
+
+    @property
+    @abstractmethod
+    def space(self) -> Space: ...
+
+    @property
+    def signature(self) -> Signature:
+        return self.name, arity_of(self.space, self.args)
+
+    def needs(self, bound: set[Var], awaited: set[Var]) -> list[Var]:
+        return []
+
+    @abstractmethod
+    def table(self, run: Tables) -> Table:
+        """What it searches. Lookups of one kind with the same sources share this."""
+
+
+def lookups(goals: Iterable[Goal]) -> Iterator[Lookup]:
+    """The lookups among the goals and within them."""
+    return (goal for goal in walk(goals) if isinstance(goal, Lookup))
+
+
+def reads_any(goals: Iterable[Goal], nodes: Collection["Node"]) -> bool:
+    return any(source in nodes for lookup in lookups(goals) for source in lookup.sources)
 
 
 @dataclass(eq=False)
@@ -90,31 +91,46 @@ class Plan:
     support: Body = ()
 
     @property
-    def space(self) -> str:
-        return {"happens": "event", "feeds": "fact"}.get(self.role, "fluent")
+    def space(self) -> Space:
+        if self.role == "happens":
+            return "event"
+        return "fact" if self.role == "feeds" else "fluent"
 
     @property
     def signature(self) -> Signature:
-        return self.name, len(self.head) - (self.space == "fluent")
+        return self.name, arity_of(self.space, self.head)
+
+    @property
+    def arguments(self) -> tuple[Term, ...]:
+        """The head without a fluent's value."""
+        return self.head[: arity_of(self.space, self.head)]
+
+    @property
+    def value(self) -> Term:
+        """Of a fluent."""
+        return self.head[-1]
 
     @property
     def product(self) -> tuple[Term, ...]:
         """The pattern of what the plan brings about."""
-        return (*self.head[:-1], self.results[0]) if self.role == "deadline" else self.head
+        return (*self.arguments, self.results[0]) if self.role == "deadline" else self.head
+
+    @property
+    def trigger(self) -> Lookup:
+        """In a plan that has a time, the event at whose times it is tried. That is always its first goal."""
+        assert isinstance(self.goals[0], Lookup)
+        return self.goals[0]
 
     @property
     def watched(self) -> list[Term]:
         """The interval lists of a holdsFor plan that a monitor must see: its result, and operands taken as wholes."""
-        return [self.results[0], *(arg for goal in self.goals if goal.op in WHOLE for arg in goal.args)]
+        return [self.results[0], *(arg for goal in self.goals if goal.looks_back > LookBack.NOW for arg in goal.args)]
 
     @cached_property
     def outputs(self) -> list[Var]:
         """The head's variables that the body binds. In a termination the others match anything."""
-        bound = {var for goal in self.goals if goal.op != "not" for var in goal.variables}
+        bound = {var for goal in self.goals for var in goal.binds}
         return [var for var in variables(*self.head) if var in bound]
-
-
-Kind: TypeAlias = Literal["simple", "static", "event", "domain", "input event", "input fluent"]
 
 
 @dataclass(eq=False)
@@ -135,30 +151,32 @@ class Node:
         return self.name, self.arity
 
     @property
-    def space(self) -> str:
-        return "event" if "event" in self.kind else "fact" if self.kind == "domain" else "fluent"
+    def space(self) -> Space:
+        if self.kind in ("event", "input event"):
+            return "event"
+        return "fact" if self.kind == "domain" else "fluent"
 
     @property
     def width(self) -> int:
-        """A domain's last column is the time at which each member was first seen."""
+        """A fluent has a value, a start and an end. An event has a time, and so has a domain's member."""
         return self.arity + (3 if self.space == "fluent" else 1)
 
     @property
     def is_input(self) -> bool:
-        return self.kind.startswith("input")
+        return self.kind in ("input event", "input fluent")
 
     @property
     def is_output(self) -> bool:
         return self.kind in ("simple", "static", "event")
 
     @cached_property
-    def lookups(self) -> list[Goal]:
+    def lookups(self) -> list[Lookup]:
         plans = [*self.plans, *(self.grounding or [])]
-        return [goal for plan in plans for goal in walk(plan.goals) if goal.op in LOOKUPS]
+        return [lookup for plan in plans for lookup in lookups(plan.goals)]
 
     @cached_property
     def sources(self) -> list["Node"]:
-        return list(dict.fromkeys(source for goal in self.lookups for source in goal.sources))
+        return list(dict.fromkeys(source for lookup in self.lookups for source in lookup.sources))
 
     def playing(self, *roles: Role) -> list[Plan]:
         return [plan for plan in self.plans if plan.role in roles]
@@ -173,4 +191,5 @@ class Stratum:
 
     @property
     def sequential(self) -> bool:
+        """Whether it must be swept in time order."""
         return self.cyclic or bool(self.nodes[0].playing("deadline"))

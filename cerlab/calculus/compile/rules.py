@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from cerlab.calculus.compile import checks, graph
+from cerlab.calculus.compile.conditions.facts import Seen
 from cerlab.calculus.compile.diagram import Diagram
 from cerlab.calculus.compile.planner import Planner
-from cerlab.calculus.compile.plans import Goal, Node
+from cerlab.calculus.compile.plans import Lookup, Node
 from cerlab.calculus.language import parameters
 from cerlab.calculus.language.parser import parse
 from cerlab.calculus.language.program import Predicate, Program
@@ -23,10 +24,16 @@ MAX_CHARACTERS = 5_000_000
 
 
 class Rules:
-    """Rules in RTEC's syntax.
+    """Rules in RTEC's syntax, checked and planned. A mistake raises a `RuleError` that says where it is.
 
-    `predicates` adds predicates written in Python. Each takes a Polars expression per argument and returns a
-    Boolean one; used with one argument more, it binds that to whatever it returns.
+    Args:
+        text: The rules, facts and `threshold` parameters. For files, use `Rules.read`.
+        predicates: Predicates written in Python, by name. Each takes a Polars expression per argument and returns a
+            Boolean one; used with one argument more, it binds that to whatever it returns.
+
+    Attributes:
+        parameters: The default, range, unit and label of each `threshold`.
+        notes: What is allowed but probably not meant. Each is also given as a warning.
     """
 
     def __init__(self, text: str, *, predicates: Mapping[str, Predicate] | None = None) -> None:
@@ -40,7 +47,12 @@ class Rules:
 
     @classmethod
     def read(cls, *paths: FilePath, predicates: Mapping[str, Predicate] | None = None) -> "Rules":
-        """Rules from files, and from the .prolog and .pl files under folders."""
+        """Rules from UTF-8 files.
+
+        Args:
+            paths: Files, or folders that stand for all .prolog and .pl files under them.
+            predicates: Python predicates, as for `Rules`.
+        """
         if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
             raise DataError("Rules.read takes one or more paths, as in Rules.read('rules.prolog', 'facts.prolog').")
         if any(":-" in str(path) for path in paths):
@@ -53,7 +65,7 @@ class Rules:
 
     @classmethod
     def of(cls, sources: Sequence[tuple[str, str]], predicates: Mapping[str, Predicate]) -> "Rules":
-        """Rules from (file name, text) pairs, without warnings."""
+        """Rules from `sources`, which are (file name, text) pairs, and Python `predicates`. It gives no warnings."""
         rules = cls.__new__(cls)
         rules._plan(sources, predicates)
         return rules
@@ -84,6 +96,7 @@ class Rules:
 
     @property
     def text(self) -> str:
+        """The text of all its files."""
         return "\n".join(text for _, text in self.sources)
 
     @property
@@ -93,10 +106,12 @@ class Rules:
 
     @property
     def output_events(self) -> list[str]:
+        """The names of the events that the rules derive."""
         return self._names("event")
 
     @property
     def input_events(self) -> list[str]:
+        """The names of the events that the rules read from the data."""
         return self._names("input event")
 
     def _names(self, *kinds: str) -> list[str]:
@@ -106,26 +121,32 @@ class Rules:
         return not node.is_input or node in self.mentions
 
     @cached_property
-    def mentions(self) -> dict[Node, Goal]:
+    def mentions(self) -> dict[Node, Lookup]:
         """Where the rules first read each input. One that only fills a domain is not among them."""
-        goals = [goal for node in self.nodes for goal in node.lookups if goal.op != "seen"]
+        goals = [goal for node in self.nodes for goal in node.lookups if not isinstance(goal, Seen)]
         return {source: goal for goal in reversed(goals) for source in goal.sources if source.is_input}
 
     def outputs(self, name: str) -> list[Node]:
-        """The nodes of an output fluent or event."""
+        """The nodes of the output fluent or event of that `name`."""
         return [node for node in self.nodes if node.name == name and node.is_output]
 
     def needs(self, name: str) -> set[str]:
-        """The inputs that an output depends on."""
-        return {node.name for node in graph.upstream(self.outputs(name), through_domains=False) if node.is_input}
+        """The names of the inputs that the output of that `name` depends on."""
+        return {node.name for node in graph.upstream(self.outputs(name)) if node.is_input}
 
     def triggers(self, fluent: str) -> set[str]:
-        """The input events that the initiating rules of a fluent ask for."""
+        """The input events that the initiating rules of a `fluent` ask for."""
         goals = [goal for node in self.outputs(fluent) for plan in node.playing("initiates") for goal in plan.goals]
-        return {source.name for goal in goals for source in goal.sources if source.kind == "input event"}
+        return {
+            source.name
+            for goal in goals
+            if isinstance(goal, Lookup)
+            for source in goal.sources
+            if source.kind == "input event"
+        }
 
     def settle(self, params: Params | None) -> dict[str, float]:
-        """The value of every parameter, given those to override."""
+        """The value of every parameter, given the `params` to override."""
         if not isinstance(params, Mapping | None):
             raise DataError(f"params must be a mapping from names to numbers, not {type(params).__name__}.")
         settled = {name: parameter.default for name, parameter in self.parameters.items()}
@@ -137,7 +158,7 @@ class Rules:
         return settled
 
     def graph(self) -> Diagram:
-        """A drawing of what depends on what."""
+        """A drawing of what depends on what, which a notebook displays. `str` of it gives the SVG."""
         return Diagram(self.strata, self.mentions)
 
 

@@ -1,15 +1,17 @@
 """Rule bodies to alternatives of primitive goals. Prolog's search is done here, once, and never on the data."""
 
-import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
-import polars as pl
-
-from cerlab.calculus.columns import algebra, arithmetic
-from cerlab.calculus.compile.plans import Body, Goal
-from cerlab.calculus.language.advice import FORMS, REFUSED, misspelt, suggest
-from cerlab.calculus.language.program import Program, is_pair
+from cerlab.calculus.compile.conditions.comparisons import Identical, Unifies
+from cerlab.calculus.compile.conditions.facts import Fact, Member
+from cerlab.calculus.compile.conditions.intervals import Filter, GivesIntervals, IsEmpty
+from cerlab.calculus.compile.conditions.nested import Aggregate, First, Not
+from cerlab.calculus.compile.conditions.python import Python
+from cerlab.calculus.compile.conditions.timed import Timed
+from cerlab.calculus.compile.goal import FORMS, READERS, Body, Goal
+from cerlab.calculus.language.advice import REFUSED, misspelt, suggest
+from cerlab.calculus.language.program import FOUND, Program, is_pair, split_at_cut
 from cerlab.calculus.language.terms import (
     Bindings,
     Compound,
@@ -27,21 +29,29 @@ from cerlab.calculus.language.terms import (
     unify,
     variables,
 )
-from cerlab.core.errors import counted, did_you_mean
+from cerlab.core.errors import counted
 
 MAX_ALTERNATIVES = 2_000
+MAX_GOALS = 500
 MAX_STEPS = 20_000
 MAX_CALL_DEPTH = 40
+MAX_LISTED = 100_000  # Numbers that between/3 may enumerate.
 
-_FOUND = "found by findall"
 _AGGREGATES = {"length": "count", "sum_list": "sum", "sumlist": "sum", "max_list": "max", "min_list": "min"}
+_NO_ITEMS = ("[]", 0)
+_OTHER_FORMS = {
+    "findall": "findall(X, Goal, L)",
+    "intDurGreater": "intDurGreater(All, Length, Kept)",
+    "intDurLess": "intDurLess(All, Length, Kept)",
+}
 
 
 @dataclass(frozen=True)
-class State:
-    """A body unfolded so far.
+class Branch:
+    """One alternative of a body, as far as it has been unfolded.
 
     `bound` variables get their values from data; `outer` ones belong to the head, so no negation owns them.
+    `intervals` are the variables that hold lists of intervals.
     """
 
     outer: tuple[Term, ...] = ()
@@ -50,9 +60,9 @@ class State:
     bound: frozenset[Var] = frozenset()
     intervals: frozenset[Var] = frozenset()
 
-    def then(self, goal: Goal) -> "State":
-        binds = goal.variables + variables(goal.time) if goal.time is not None else goal.variables
-        return replace(self, goals=(*self.goals, goal), bound=self.bound | (set() if goal.op == "not" else set(binds)))
+    def then(self, goal: Goal) -> "Branch":
+        times = variables(goal.time) if isinstance(goal, Timed) else []
+        return replace(self, goals=(*self.goals, goal), bound=self.bound | {*goal.binds, *times})
 
     def value(self, term: Term) -> Term:
         return resolve(term, self.bindings)
@@ -63,64 +73,75 @@ class State:
 
 
 class Unfolder:
-    """Unfolds the body of one clause. Each method takes a state to those in which its goal has succeeded."""
+    """Unfolds the body of one clause. Each method takes a branch to those in which its goal has succeeded."""
 
     def __init__(self, program: Program, place: Place, used: set[Signature]) -> None:
         self.program, self.place, self.used = program, place, used
         self.calls: list[Signature] = []
         self.steps = 0
 
-    def solve(self, body: Term, states: Iterable[State]) -> list[State]:
-        states = list(states)
+    def solve(self, body: Term, branches: Iterable[Branch]) -> list[Branch]:
+        branches = list(branches)
         for term in conjuncts(body):
-            states = self._few(after for state in states for after in self._goal(state.value(term), state))
-        return states
+            branches = self._few(after for branch in branches for after in self._goal(branch.value(term), branch))
+        return branches
 
-    def _few(self, states: Iterable[State]) -> list[State]:
+    def _few(self, branches: Iterable[Branch]) -> list[Branch]:
         kept = []
-        for state in states:
-            kept.append(state)
+        for branch in branches:
+            kept.append(branch)
             if len(kept) > MAX_ALTERNATIVES:
                 raise self.place.error(f"This rule has over {MAX_ALTERNATIVES:,} alternatives. Put them in facts.")
         return kept
 
-    def _goal(self, term: Term, state: State) -> list[State]:
+    def _goal(self, term: Term, branch: Branch) -> list[Branch]:
         self.steps += 1
-        if self.steps > MAX_STEPS or len(state.goals) > 500:
+        if self.steps > MAX_STEPS or len(branch.goals) > MAX_GOALS:
             raise self.place.error("This rule is too large once its helpers are unfolded. Split it into fluents.")
-        name, arity = key = signature(term)
+        key, args = signature(term), arguments(term)
+        name, arity = key
         place = term.place if isinstance(term, Compound) and term.place.line else self.place
         if not name:
             raise place.error(f"{show(term)} is not a condition. Write a comparison or a predicate.")
         if key in self.program.definitions or key in self.program.dynamic:
-            return self._call(term, state, place)
+            return self._call(term, branch, place)
         if name in self.program.predicates:
-            return self._python(name, arguments(term), state, place)
-        if name in (",", ";") and arity > 1:
-            return self.solve(term, [state]) if name == "," else self._choice(arguments(term), state, place)
-        if key in BUILT_INS:
-            return BUILT_INS[key](self, state, place, name, *arguments(term))
-        if name in FORMS:
-            raise place.error(f"{name} has {counted(arity, 'argument')} here. Write {FORMS[name]}.")
-        if (advice := REFUSED.get(f"{name}/{arity}")) or not name[0].isalpha():
-            raise place.error(f"{name} cannot be a condition. {advice or 'Compare it with something.'}")
-        # What is left may come as facts with the data, but those hold no intervals and no F=V.
-        is_no_fact = state.intervals & set(variables(term)) or any(map(is_pair, arguments(term)))
-        helpers = [other for other, _ in self.program.helpers]
-        if misspelt(name, FORMS) or (is_no_fact and name not in helpers):
-            raise place.error(f"There is no predicate {name}.{suggest(name, [*FORMS, *helpers])}")
-        return self._call(term, state, place)
+            return [branch.then(Python.of(self.program.predicates[name], name, args, place))]
+        if name == "," and arity > 1:
+            return self.solve(term, [branch])
+        if name == ";" and arity > 1:
+            return self._choice(args, branch, place)
+        if key in CONTROL:
+            return CONTROL[key](self, branch, place, name, *args)
+        if key in READERS:
+            goal = READERS[key](name, args, place)
+            return self._giving(branch, goal) if isinstance(goal, GivesIntervals) else [branch.then(goal)]
+        self._check_may_be_fact(term, branch, place)
+        return self._call(term, branch, place)
 
-    def _call(self, term: Term, state: State, place: Place) -> list[State]:
+    def _check_may_be_fact(self, term: Term, branch: Branch, place: Place) -> None:
+        """An unknown predicate may come as facts with the data, but those hold no intervals and no F=V."""
+        (name, arity), forms = signature(term), FORMS | _OTHER_FORMS
+        if name in forms:
+            raise place.error(f"{name} has {counted(arity, 'argument')} here. Write {forms[name]}.")
+        advice = REFUSED.get(f"{name}/{arity}")
+        if advice or not name[0].isalpha():
+            raise place.error(f"{name} cannot be a condition. {advice or 'Compare it with something.'}")
+        is_no_fact = branch.intervals & set(variables(term)) or any(map(is_pair, arguments(term)))
+        helpers = [other for other, _ in self.program.helpers]
+        if misspelt(name, forms) or (is_no_fact and name not in helpers):
+            raise place.error(f"There is no predicate {name}.{suggest(name, [*forms, *helpers])}")
+
+    def _call(self, term: Term, branch: Branch, place: Place) -> list[Branch]:
         key = signature(term)
+        name = key[0]
         self.used.add(key)
         if key in self.calls or len(self.calls) > MAX_CALL_DEPTH:
             raise place.error(
-                f"{key[0]} calls itself, or helpers nest over {MAX_CALL_DEPTH} deep. Give its answers as facts."
+                f"{name} calls itself, or helpers nest over {MAX_CALL_DEPTH} deep. Give its answers as facts."
             )
-        lookup = Goal("fact", key[0], arguments(term), place=place)
-        found = [state.then(lookup)] if self.program.has_table(key) else []
-        untried = [state]
+        found = [branch.then(Fact(name, arguments(term), place=place))] if self.program.has_table(key) else []
+        untried = [branch]
         self.calls.append(key)
         for clause in self.program.helpers.get(key, []):
             head, body = renamed(clause.head, clause.body)
@@ -129,248 +150,213 @@ class Unfolder:
             if rest is None:
                 found += self.solve(entry, untried)
             else:
-                found += self.solve(rest, [taken for each in untried for taken in self._commit(entry, each, place)])
-                untried = [passed for each in untried for passed in self._fails(entry, each, place)]
+                taken, untried = self._if_then(entry, rest, untried, place)
+                found += taken
         self.calls.pop()
         return found
 
-    def _choice(self, options: Iterable[Term], state: State, place: Place) -> list[State]:
-        found, untried = [], [state]
+    def _choice(self, options: Iterable[Term], branch: Branch, place: Place) -> list[Branch]:
+        found, untried = [], [branch]
         for option in options:
             if signature(option) == ("->", 2):
                 test, then = arguments(option)
-                found += self.solve(then, [taken for each in untried for taken in self._commit(test, each, place)])
-                untried = [passed for each in untried for passed in self._fails(test, each, place)]
+                taken, untried = self._if_then(test, then, untried, place)
+                found += taken
             else:
                 found += self.solve(option, untried)
         return found
 
-    def _commit(self, test: Term, state: State, place: Place) -> list[State]:
+    def _if_then(
+        self, test: Term, then: Term, branches: list[Branch], place: Place
+    ) -> tuple[list[Branch], list[Branch]]:
+        """The branches in which the test passes, continued, and those in which it fails."""
+        passing = [after for branch in branches for after in self._commit(test, branch, place)]
+        continued = self.solve(then, passing)
+        return continued, [after for branch in branches for after in self._fails(test, branch, place)]
+
+    def _commit(self, test: Term, branch: Branch, place: Place) -> list[Branch]:
         """The first solution of a test, where solutions have an order: that of clauses, facts and lists."""
-        ways, found = self.solve(test, [state]), []
-        shared, branches = self._branches(test, state) if len(ways) > 1 else ((), ())
+        ways, found = self.solve(test, [branch]), []
+        shared, bodies = self._alternatives(test, branch) if len(ways) > 1 else ((), ())
         for number, way in enumerate(ways):
-            own = way.goals[len(state.goals) :]
-            bound = set(state.bound)
-            for position, goal in enumerate(own):
-                if goal.op in ("fact", "member") and any(var.name != "_" for var in set(goal.variables) - bound):
-                    binds = variables(*(var for inner in own[position:] for var in inner.variables))
-                    first = Goal("first", args=tuple(binds), branches=(own[position:],), place=place)
-                    way = replace(way, goals=(*state.goals, *own[:position], first))
-                    break
-                bound |= set(goal.variables)
-            if all(branches[:number]):
-                earlier = Goal("not", args=shared, branches=branches[:number], place=place)
-                found.append(way.then(earlier) if number else way)
+            way, earlier = _first_only(way, branch, place), bodies[:number]
+            if number == 0:
+                found.append(way)
+            elif all(earlier):  # An empty body always succeeds, and so leaves nothing to the later ones.
+                found.append(way.then(Not(args=shared, branches=earlier, place=place)))
         return found
 
-    def _branches(self, goal: Term, state: State, keep: Iterable[Var] = ()) -> tuple[tuple[Var, ...], tuple[Body, ...]]:
+    def _alternatives(
+        self, goal: Term, branch: Branch, keep: Iterable[Var] = ()
+    ) -> tuple[tuple[Var, ...], tuple[Body, ...]]:
         """The variables that a nested goal shares with the body around it, and its alternatives."""
-        frozen = state.bound | set(keep)
-        goal = state.value(goal)
+        frozen = branch.bound | set(keep)
+        goal = branch.value(goal)
         (own,) = renamed(goal, keep=frozen)
-        ways = self.solve(own, [State(bound=frozen, intervals=state.intervals)])
+        ways = self.solve(own, [Branch(bound=frozen, intervals=branch.intervals)])
         return tuple(var for var in variables(goal) if var in frozen), tuple(way.body for way in ways)
 
-    def _fails(self, goal: Term, state: State, place: Place, keep: Iterable[Var] = ()) -> list[State]:
-        shared, branches = self._branches(goal, state, keep)
-        if not all(branches):
+    def _fails(self, goal: Term, branch: Branch, place: Place, keep: Iterable[Var] = ()) -> list[Branch]:
+        shared, bodies = self._alternatives(goal, branch, keep)
+        if not bodies:
+            return [branch]
+        if not all(bodies):
             return []
-        if [[inner.op for inner in branch] for branch in branches] == [["not"]]:
-            twice = branches[0][0].branches
-            if len(twice) == 1 and all(set(inner.variables) <= set(shared) for inner in twice[0]):
-                return [replace(state, goals=state.goals + twice[0])]
-        return [state.then(Goal("not", args=shared, branches=branches, place=place)) if branches else state]
+        match bodies:
+            # A double negation that binds nothing is the plain condition.
+            case [[Not(branches=[twice])]] if all(set(inner.variables) <= set(shared) for inner in twice):
+                return [replace(branch, goals=branch.goals + twice)]
+        return [branch.then(Not(args=shared, branches=bodies, place=place))]
 
-    def _python(self, name: str, args: tuple[Term, ...], state: State, place: Place) -> list[State]:
-        function = self.program.predicates[name]
-        try:
-            listed = inspect.signature(function).parameters.values()
-            takes = sum(each.default is each.empty and each.kind <= each.POSITIONAL_OR_KEYWORD for each in listed)
-            takes = len(args) if any(each.kind == each.VAR_POSITIONAL for each in listed) else takes
-            trial = function(*(pl.col(str(at)) for at in range(takes)))
-        except Exception as error:
-            raise place.error(f"The Python predicate {name} fails on Polars expressions: {error}") from error
-        if not isinstance(trial, pl.Expr):
-            raise place.error(f"The Python predicate {name} must return a Polars expression, not {trial!r}.")
-        if len(args) not in (takes, takes + 1):
-            raise place.error(
-                f"{name} takes {counted(takes, 'argument')}, and one more for its value; here it has {len(args)}."
-            )
-        return [state.then(Goal("python", name, args[:takes], args[takes] if args[takes:] else None, place=place))]
+    def _giving(self, branch: Branch, goal: GivesIntervals) -> list[Branch]:
+        """The branch after a goal whose result is a list of intervals."""
+        for operand in goal.operands:
+            if operand not in branch.intervals and signature(operand) != _NO_ITEMS:
+                raise goal.place.error(f"{show(operand)} is not a list of intervals yet. Get it from holdsFor first.")
+        written = goal.result
+        assert written is not None
+        fresh = Var(written.name if isinstance(written, Var) else "_")
+        branch = replace(branch.then(replace(goal, result=fresh)), intervals=branch.intervals | {fresh})
+        return self.equal(branch, goal.place, "=", fresh, written)
 
-    def negation(self, state: State, place: Place, name: str, goal: Term) -> list[State]:
-        return self._fails(goal, state, place, keep=variables(*map(state.value, state.outer)))
+    def negation(self, branch: Branch, place: Place, name: str, goal: Term) -> list[Branch]:
+        return self._fails(goal, branch, place, keep=variables(*map(branch.value, branch.outer)))
 
-    def rewritten(self, state: State, place: Place, name: str, *args: Term) -> list[State]:
-        def term(name: str, *args: Term) -> Term:
-            return Compound(name, args, place)
+    def implication(self, branch: Branch, place: Place, name: str, test: Term, then: Term = "true") -> list[Branch]:
+        return self._if_then(test, then, [branch], place)[0]
 
-        if name in ("->", "once"):
-            return self._choice([term("->", *args, *["true"] * (name == "once"))], state, place)
-        if name == "forall":
-            return self._goal(term("\\+", term(",", args[0], term("\\+", args[1]))), state)
-        return self._goal(term("\\+", term(name[1:], *args)), state)
+    def forall(self, branch: Branch, place: Place, name: str, goal: Term, test: Term) -> list[Branch]:
+        exception = Compound(",", [goal, Compound("\\+", [test], place)], place)
+        return self.negation(branch, place, name, exception)
 
-    def truth(self, state: State, place: Place, name: str, *args: Term) -> list[State]:
-        return [] if name in ("fail", "false") else [state]
+    def differs(self, branch: Branch, place: Place, name: str, left: Term, right: Term) -> list[Branch]:
+        return self.negation(branch, place, name, Compound(name.removeprefix("\\"), [left, right], place))
 
-    def equal(self, state: State, place: Place, name: str, left: Term, right: Term) -> list[State]:
+    def truth(self, branch: Branch, place: Place, name: str, *args: Term) -> list[Branch]:
+        return [] if name in ("fail", "false") else [branch]
+
+    def equal(self, branch: Branch, place: Place, name: str, left: Term, right: Term) -> list[Branch]:
         for found, other in ((left, right), (right, left)):
-            if signature(found)[0] == _FOUND and not isinstance(other, Var):
-                if signature(other) == ("[]", 0):
-                    return self.aggregate(state, place, "length", found, 0)
-                if show(other) == "[|](_,_)":
-                    return self._fails(Compound("=", [found, Compound("[]", [])], place), state, place)
-                raise place.error("The list from findall is not built. Write member(X, L), length(L, N) or L = [].")
-        if name == "==" and not (is_ground(left) and is_ground(right)) and not {left, right} & state.intervals:
-            return [replace(state, goals=(*state.goals, Goal("==", "==", (left, right), place=place)))]
-        bindings = dict(state.bindings)
-        tests = unify([left], [right], bindings, state.bound)
+            if signature(found)[0] == FOUND and not isinstance(other, Var):
+                return self._found_equals(branch, place, found, other)
+        if name == "==" and not (is_ground(left) and is_ground(right)) and not {left, right} & branch.intervals:
+            return [branch.then(Identical(name, (left, right), place=place))]
+        bindings = dict(branch.bindings)
+        tests = unify([left], [right], bindings, branch.bound)
         if tests is None:
             return []
-        state = replace(state, bindings=bindings)
+        branch = replace(branch, bindings=bindings)
         for var, pattern in tests:
-            goal = Goal("=", "=", (var, state.value(pattern)), place=place)
-            if var in state.intervals:
-                goal = Goal("empty", args=(var,), place=place)
-                if signature(pattern) == ("[|]", 2):
-                    goal = Goal("not", args=(var,), branches=((goal,),), place=place)
-                elif signature(pattern) != ("[]", 0):
-                    raise place.error("A list of intervals can only be compared with []. Filter it with findall.")
-            state = state.then(goal)
-        return [state]
+            if var in branch.intervals:
+                branch = branch.then(_emptiness(var, pattern, place))
+            else:
+                branch = branch.then(Unifies("=", (var, branch.value(pattern)), place=place))
+        return [branch]
 
-    def test(self, state: State, place: Place, name: str, *args: Term) -> list[State]:
-        if name == "is":
-            return [state.then(Goal("is", name, args[1:], args[0], place=place))]
-        op = "compare" if name in arithmetic.COMPARISONS else "order" if name in arithmetic.ORDERINGS else "type"
-        return [replace(state, goals=(*state.goals, Goal(op, name, args, place=place)))]
+    def _found_equals(self, branch: Branch, place: Place, found: Term, other: Term) -> list[Branch]:
+        if signature(other) == _NO_ITEMS:
+            return self.aggregate(branch, place, "length", found, 0)
+        if show(other) == "[|](_,_)":
+            return self._fails(Compound("=", [found, Compound("[]", [])], place), branch, place)
+        raise place.error("The list from findall is not built. Write member(X, L), length(L, N) or L = [].")
 
-    def query_time(self, state: State, place: Place, name: str, result: Term) -> list[State]:
-        return [state.then(Goal("queryTime", name, result=result, place=place))]
-
-    def member(self, state: State, place: Place, name: str, item: Term, items: Term) -> list[State]:
-        if signature(items)[0] == _FOUND:
-            template, goal = renamed(*arguments(items), keep=state.bound)
-            return self.solve(Compound(",", [goal, Compound("=", [item, template], place)]), [state])
+    def member(self, branch: Branch, place: Place, name: str, item: Term, items: Term) -> list[Branch]:
+        if signature(items)[0] == FOUND:
+            template, goal = renamed(*arguments(items), keep=branch.bound)
+            return self.solve(Compound(",", [goal, Compound("=", [item, template], place)]), [branch])
         if signature(items)[0] != "[]":
             raise place.error(
                 "member needs a written list, as in member(X, [a, b]). "
                 "Intervals are read by findall((S,E), (member((S,E), I), Test), Kept)."
             )
         if is_ground(items) and isinstance(item, Var):
-            return [state.then(Goal("member", name, (item,), data=arguments(items), place=place))]
-        return [after for each in arguments(items) for after in self.equal(state, place, "=", item, each)]
+            return [branch.then(Member(name, (item,), items=arguments(items), place=place))]
+        return [after for each in arguments(items) for after in self.equal(branch, place, "=", item, each)]
 
-    def between(self, state: State, place: Place, name: str, low: Term, high: Term, item: Term) -> list[State]:
-        if item not in state.bound and isinstance(low, int) and isinstance(high, int) and high - low < 100_000:
-            return self.member(state, place, name, item, Compound("[]", range(low, high + 1)))
-        return self.solve(Compound(",", [Compound("=<", pair, place) for pair in ((low, item), (item, high))]), [state])
+    def between(self, branch: Branch, place: Place, name: str, low: Term, high: Term, item: Term) -> list[Branch]:
+        if item not in branch.bound and isinstance(low, int) and isinstance(high, int) and high - low < MAX_LISTED:
+            return self.member(branch, place, name, item, Compound("[]", range(low, high + 1)))
+        bounds = [Compound("=<", [low, item], place), Compound("=<", [item, high], place)]
+        return self.solve(Compound(",", bounds), [branch])
 
-    def happens(self, state: State, place: Place, name: str, event: Term, time: Term) -> list[State]:
-        if signature(event) in (("start", 1), ("end", 1)) and is_pair(arguments(event)[0]):
-            return self.holds(state, place, signature(event)[0], arguments(event)[0], time)
-        if signature(event) in (("start", 1), ("end", 1)) and arguments(fluent := arguments(event)[0]):
-            raise place.error(f"A fluent needs a value. Write {signature(event)[0]}({show(fluent, quoted=True)}=true).")
-        if is_pair(event) or not signature(event)[0]:
-            raise place.error("happensAt needs an event, as in moving(V, S), start(f(X)=true) or end(f(X)=true).")
-        return [state.then(Goal("event", signature(event)[0], arguments(event), time=time, place=place))]
-
-    def holds(self, state: State, place: Place, name: str, pair: Term, last: Term) -> list[State]:
-        goal = Goal(name, *fluent_pattern(pair, place), place=place)
-        return self._giving(state, goal, last) if name == "holdsFor" else [state.then(replace(goal, time=last))]
-
-    def _giving(self, state: State, goal: Goal, result: Term) -> list[State]:
-        """The state after a goal whose result is a list of intervals."""
-        for operand in goal.args if goal.op != "holdsFor" else ():
-            if operand not in state.intervals and signature(operand) != ("[]", 0):
-                raise goal.place.error(f"{show(operand)} is not a list of intervals yet. Get it from holdsFor first.")
-        fresh = Var(result.name if isinstance(result, Var) else "_")
-        state = replace(state.then(replace(goal, result=fresh)), intervals=state.intervals | {fresh})
-        return self.equal(state, goal.place, "=", fresh, result)
-
-    def algebra(self, state: State, place: Place, name: str, *args: Term) -> list[State]:
-        *first, listed, result = args
-        if signature(listed)[0] == _FOUND:
-            raise place.error("Every solution of a holdsFor rule counts, so for a union write holdsFor(f(_)=true, I).")
-        if signature(listed)[0] != "[]":
-            raise place.error(f"{name} needs a written list of interval lists. Write {FORMS[name]}.")
-        op = "minus" if first else name.removesuffix("_all")
-        return self._giving(state, Goal(op, name, (*first, *arguments(listed)), place=place), result)
-
-    def allen(self, state: State, place: Place, name: str, *args: Term) -> list[State]:
-        relation, source, target, mode, result = args if name == "allen" else (name, *args)
-        mode = {"lhs": "source", "rhs": "target"}.get(show(mode), mode)
-        for word, known in ((relation, algebra.RELATIONS), (mode, algebra.MODES)):
-            if not isinstance(word, str) or word not in known:
-                raise place.error(f"allen has no relation or mode {show(word)}.{did_you_mean(show(word), known)}")
-        return self._giving(state, Goal("allen", str(relation), (source, target), data=mode, place=place), result)
-
-    def findall(self, state: State, place: Place, name: str, template: Term, goal: Term, result: Term) -> list[State]:
-        template, goal = renamed(template, goal, keep=state.bound)
+    def findall(
+        self, branch: Branch, place: Place, name: str, template: Term, goal: Term, result: Term
+    ) -> list[Branch]:
+        template, goal = renamed(template, goal, keep=branch.bound)
         first, *tests = conjuncts(goal)
-        if signature(first) == ("member", 2) and signature(arguments(first)[1]) == ("[]", 0):
-            return self.equal(state, place, "=", result, arguments(first)[1])
-        if signature(first) == ("member", 2) and arguments(first)[1] in state.intervals:
-            edges = arguments(arguments(first)[0])
-            if signature(template) != (",", 2) or arguments(template) != edges or len(variables(*edges)) != 2:
-                raise place.error("Intervals are kept whole: write findall((S,E), (member((S,E), I), Test), Kept).")
-            _, branches = self._branches(Compound(",", ["true", *tests]), state, keep=variables(*edges))
-            kept = Goal("filter", name, arguments(first)[1:], branches=branches, data=edges, place=place)
-            return self._giving(state, kept, result)
-        return self.equal(state, place, "=", result, Compound(_FOUND, [template, goal]))
+        if signature(first) == ("member", 2):
+            item, listed = arguments(first)
+            if signature(listed) == _NO_ITEMS:
+                return self.equal(branch, place, "=", result, listed)
+            if listed in branch.intervals:
+                edges = variables(item)
+                if signature(template) != (",", 2) or arguments(template) != arguments(item) or len(edges) != 2:
+                    raise place.error("Intervals are kept whole: write findall((S,E), (member((S,E), I), Test), Kept).")
+                _, bodies = self._alternatives(Compound(",", ["true", *tests]), branch, keep=edges)
+                kept = Filter(name, (listed,), result, branches=bodies, edges=(edges[0], edges[1]), place=place)
+                return self._giving(branch, kept)
+        return self.equal(branch, place, "=", result, Compound(FOUND, [template, goal]))
 
-    def aggregate(self, state: State, place: Place, name: str, *args: Term) -> list[State]:
-        if name == "aggregate_all" and signature(args[0]) in (("count", 0), ("sum", 1), ("max", 1), ("min", 1)):
-            how, template, goal = signature(args[0])[0], (*arguments(args[0]), 1)[0], args[1]
-        elif name == "length" and signature(args[0])[0] == "[]":
-            return self.equal(state, place, "=", args[1], len(arguments(args[0])))
-        elif name in _AGGREGATES and signature(args[0])[0] == _FOUND:
-            how, (template, goal) = _AGGREGATES[name], arguments(args[0])
-        else:
+    def aggregate(self, branch: Branch, place: Place, name: str, subject: Term, result: Term) -> list[Branch]:
+        """`length(L, N)`, `sum_list(L, N)` and the like, where L comes from findall."""
+        if name == "length" and signature(subject)[0] == "[]":
+            return self.equal(branch, place, "=", result, len(arguments(subject)))
+        if signature(subject)[0] != FOUND:
             raise place.error(f"{name} only sums up solutions. Write findall(X, Goal, L), length(L, N).")
+        template, goal = arguments(subject)
+        return self._total(branch, place, _AGGREGATES[name], template, goal, result)
+
+    def aggregate_all(
+        self, branch: Branch, place: Place, name: str, how: Term, goal: Term, result: Term
+    ) -> list[Branch]:
+        if how == "count":
+            return self._total(branch, place, "count", 1, goal, result)
+        if signature(how) not in (("sum", 1), ("max", 1), ("min", 1)):
+            raise place.error(f"{name} only sums up solutions. Write findall(X, Goal, L), length(L, N).")
+        return self._total(branch, place, signature(how)[0], arguments(how)[0], goal, result)
+
+    def _total(self, branch: Branch, place: Place, how: str, template: Term, goal: Term, result: Term) -> list[Branch]:
         item = Var()
         giving = goal if how == "count" else Compound(",", [goal, Compound("is", [item, template], place)])
-        shared, branches = self._branches(giving, state, keep=[item])
+        shared, bodies = self._alternatives(giving, branch, keep=[item])
         shared = tuple(var for var in shared if var is not item)
-        return [state.then(Goal("aggregate", how, shared, args[-1], branches=branches, data=item, place=place))]
+        return [branch.then(Aggregate(how, shared, result, branches=bodies, item=item, place=place))]
 
 
-def split_at_cut(body: Term) -> tuple[Term, Term | None]:
-    """The goals before a cut, and those after it if there is one."""
-    goals = conjuncts(body)
-    if "!" not in goals:
-        return body, None
-    cut = goals.index("!")
-    return Compound(",", ["true", *goals[:cut]]), Compound(",", ["true", *(g for g in goals[cut:] if g != "!")])
+def _first_only(way: Branch, before: Branch, place: Place) -> Branch:
+    """The way, keeping only the first solution from its first new goal that has several."""
+    own, bound = way.goals[len(before.goals) :], set(before.bound)
+    for position, goal in enumerate(own):
+        if goal.enumerates and any(var.name != "_" for var in set(goal.variables) - bound):
+            chosen = own[position:]
+            binds = variables(*(var for inner in chosen for var in inner.variables))
+            first = First(args=tuple(binds), branches=(chosen,), place=place)
+            return replace(way, goals=(*before.goals, *own[:position], first))
+        bound |= set(goal.variables)
+    return way
 
 
-def fluent_pattern(pair: Term, place: Place) -> tuple[str, tuple[Term, ...]]:
-    """The name of the fluent in F=V, and the patterns of its arguments and value."""
-    if not is_pair(pair):
-        raise place.error(f"A fluent needs a value. Write {show(pair, quoted=True)}=true.")
-    fluent, value = arguments(pair)
-    if not signature(fluent)[0]:
-        raise place.error("Name the fluent, as in highSpeed(V)=true; it begins with a small letter.")
-    return signature(fluent)[0], (*arguments(fluent), value)
+def _emptiness(listed: Var, pattern: Term, place: Place) -> Goal:
+    """A list of intervals matched with [] or with [_|_]."""
+    is_empty = IsEmpty(args=(listed,), place=place)
+    if signature(pattern) == ("[|]", 2):
+        return Not(args=(listed,), branches=((is_empty,),), place=place)
+    if signature(pattern) != _NO_ITEMS:
+        raise place.error("A list of intervals can only be compared with []. Filter it with findall.")
+    return is_empty
 
 
-BUILT_INS: dict[Signature, Callable[..., list[State]]] = {
+# Prolog's control and list predicates, which unfolding works out itself. Other conditions are in `READERS`.
+CONTROL: dict[Signature, Callable[..., list[Branch]]] = {
     ("\\+", 1): Unfolder.negation,
-    **dict.fromkeys([("->", 2), ("once", 1), ("forall", 2), ("\\=", 2), ("\\==", 2)], Unfolder.rewritten),
+    ("forall", 2): Unfolder.forall,
+    ("between", 3): Unfolder.between,
+    ("findall", 3): Unfolder.findall,
+    ("aggregate_all", 3): Unfolder.aggregate_all,
+    **dict.fromkeys([("->", 2), ("once", 1)], Unfolder.implication),
     **dict.fromkeys([("true", 0), ("fail", 0), ("false", 0), ("nonvar", 1)], Unfolder.truth),
     **dict.fromkeys([("=", 2), ("==", 2)], Unfolder.equal),
-    **{(name, 2): Unfolder.test for name in ("is", *arithmetic.COMPARISONS, *arithmetic.ORDERINGS)},
-    **{(name, 1): Unfolder.test for name in ("number", "integer", "float", "atom")},
-    ("queryTime", 1): Unfolder.query_time,
+    **dict.fromkeys([("\\=", 2), ("\\==", 2)], Unfolder.differs),
     **dict.fromkeys([("member", 2), ("memberchk", 2)], Unfolder.member),
-    ("between", 3): Unfolder.between,
-    ("happensAt", 2): Unfolder.happens,
-    **dict.fromkeys([("holdsAt", 2), ("holdsFor", 2)], Unfolder.holds),
-    **{(name, 2): Unfolder.algebra for name in ("union_all", "intersect_all", "complement_all")},
-    ("relative_complement_all", 3): Unfolder.algebra,
-    **dict.fromkeys([("allen", 5), *((name, 4) for name in algebra.RELATIONS)], Unfolder.allen),
-    ("findall", 3): Unfolder.findall,
-    **dict.fromkeys([*((name, 2) for name in _AGGREGATES), ("aggregate_all", 3)], Unfolder.aggregate),
+    **dict.fromkeys([(name, 2) for name in _AGGREGATES], Unfolder.aggregate),
 }

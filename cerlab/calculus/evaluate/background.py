@@ -2,15 +2,17 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from copy import copy
-from typing import TypeAlias
+from typing import NamedTuple
 
 import polars as pl
 
 from cerlab.calculus.columns.cells import Symbols
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.argument_types import Position, leaves
-from cerlab.calculus.compile.planner import SORT
-from cerlab.calculus.compile.plans import LOOKUPS, Goal, walk
+from cerlab.calculus.compile.conditions.comparisons import Arithmetic, HasType, Unifies
+from cerlab.calculus.compile.conditions.facts import Fact, InDomain
+from cerlab.calculus.compile.goal import Goal, walk
+from cerlab.calculus.compile.plans import Lookup
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import Events
 from cerlab.calculus.evaluate.frames import facts_of
@@ -23,7 +25,12 @@ from cerlab.core.errors import DataError, counted
 from cerlab.core.notes import Note
 from cerlab.core.parameters import Params
 
-Column: TypeAlias = tuple[str, pl.DataType]
+
+class Column(NamedTuple):
+    """A column of one of the user's frames."""
+
+    label: str
+    dtype: pl.DataType
 
 
 class Background:
@@ -62,14 +69,14 @@ class Background:
     def _check_facts(self) -> None:
         program, given = self.rules.program, self._given()
         known = {*program.definitions, *program.dynamic, *program.domains, *given}
-        for goal in (goal for node in self.rules.nodes for goal in node.lookups if goal.op == "fact"):
+        for goal in (goal for node in self.rules.nodes for goal in node.lookups if isinstance(goal, Fact)):
             frame = self.frames.get(goal.name)
             if frame is not None and not any(key in given for key in self._uses(goal.name)):
                 raise goal.place.error(
                     f"{goal.name} has {counted(len(goal.args), 'argument')} here, but its frame has "
                     f"{counted(frame.width, 'column')}: {', '.join(frame.columns)}."
                 )
-            if goal.signature not in known and not goal.name.startswith(SORT):
+            if goal.signature not in known and not isinstance(goal, InDomain):
                 hint = suggest(goal.name, [*dict(known), *program.predicates])
                 raise goal.place.error(
                     f"There is no predicate {goal.name}/{len(goal.args)}. Define it, or give it in facts=.{hint}"
@@ -89,9 +96,12 @@ class Background:
         for node, goal in self.rules.mentions.items():
             if given := events.inputs.get(node.name):
                 for at, label in enumerate(columns_read(node, given, goal.place)):
-                    found[Position(node.space, node.name, len(goal.args), at)] = label, given.schema[label]
+                    found[Position(node.space, node.name, len(goal.args), at)] = Column(label, given.schema[label])
         for name, frame in self.frames.items():
-            found |= {Position("fact", name, frame.width, at): column for at, column in enumerate(frame.schema.items())}
+            found |= {
+                Position("fact", name, frame.width, at): Column(*column)
+                for at, column in enumerate(frame.schema.items())
+            }
         return found
 
     def check(self, events: Events) -> list[Note]:
@@ -104,31 +114,36 @@ class Background:
         sizes = {name: given.table.size for name, given in events.inputs.items()}
         sizes |= {name: len(frame) for name, frame in self.frames.items()}
         columns = {position: column for position, column in self.columns(events).items() if sizes[position.name]}
-        columns = {position: column for position, column in columns.items() if _has_one_kind(column[1])}
+        columns = {position: column for position, column in columns.items() if _has_one_kind(column.dtype)}
         plans = [plan for node in self.rules.nodes for plan in node.plans]
         notes = [note for plan in plans for note in _check_comparisons(list(walk(plan.goals)), columns)]
         return list(dict.fromkeys([*notes, *self._mismatches(columns)]))
 
     def _mismatches(self, columns: Mapping[Position, Column]) -> Iterator[Note]:
         """Text never equals a number, nor 2 the decimal 2.0, so such a match would fail without a sign."""
-        for sort in self.rules.argument_types:
-            kinds = {kind_of(columns[at][1]): f"column {columns[at][0]!r} of {at.name}" for at in sort if at in columns}
+        for linked in self.rules.argument_types:
+            kinds = {
+                kind_of(columns[at].dtype): f"column {columns[at].label!r} of {at.name}"
+                for at in linked
+                if at in columns
+            }
             if len(kinds) > 1:
                 (one, here), (other, there), *_ = kinds.items()
                 yield Note(
                     "never equal",
                     f"The rules match {here} ({one}) with {there} ({other}), which are never equal. Cast one.",
                 )
-            for at in sort if len(kinds) == 1 else []:
+            elif kinds:
                 ((kind, here),) = kinds.items()
-                for term, place in self._constants(at):
-                    yield from _unequal(term, place, here, kind)
+                for at in linked:
+                    for term, place in self._constants(at):
+                        yield from _unequal(term, place, here, kind)
 
     def _constants(self, at: Position) -> list[tuple[Term, Place]]:
         """What rules write at a position, unless its column is only part of what may stand there."""
         facts = self.rules.program.facts.get((at.name, at.width), []) if at.space == "fact" and not at.inside else []
         written = [(arguments(clause.head)[at.column], clause.place) for clause in facts[:1]]
-        if (at.space, (at.name, at.width - (at.space == "fluent"))) not in self.rules.defined:
+        if (at.space, at.signature) not in self.rules.defined:
             written += [(term, plan.clause.place) for term, plan in self.rules.argument_types.constants.get(at, [])]
         return written
 
@@ -154,7 +169,9 @@ _KINDS = {int: "integers", float: "decimals"}
 
 
 def kind_of(dtype: pl.DataType) -> str:
-    return "integers" if dtype.is_integer() else "decimals" if dtype.is_numeric() or dtype.is_temporal() else "text"
+    if dtype.is_integer():
+        return "integers"
+    return "decimals" if dtype.is_numeric() or dtype.is_temporal() else "text"
 
 
 def _unequal(constant: Term, place: Place, column: str, kind: str) -> Iterator[Note]:
@@ -168,21 +185,22 @@ def _unequal(constant: Term, place: Place, column: str, kind: str) -> Iterator[N
 
 def _check_comparisons(goals: list[Goal], columns: Mapping[Position, Column]) -> Iterator[Note]:
     """Refuses arithmetic on a column of text, and notes an equality across kinds, unless the rule tests the kind."""
-    tested = {goal.args[0] for goal in goals if goal.op == "type"}
+    tested = {goal.args[0] for goal in goals if isinstance(goal, HasType)}
     sources = {
-        term: (f"column {columns[at][0]!r} of {at.name}", kind_of(columns[at][1]))
+        term: (f"column {columns[at].label!r} of {at.name}", kind_of(columns[at].dtype))
         for goal in goals
-        if goal.op in LOOKUPS
+        if isinstance(goal, Lookup)
         for at, term in leaves(goal.space, goal.name, goal.args)
         if at in columns and term not in tested
     }
     for goal in goals:
         for var in (var for var in variables(*goal.args) if var in sources):
-            if goal.op in ("is", "compare") and sources[var][1] == "text":
+            column, kind = sources[var]
+            if isinstance(goal, Arithmetic) and kind == "text":
                 raise goal.place.error(
-                    f"{var} is used as a number, but {sources[var][0]} holds text. "
+                    f"{var} is used as a number, but {column} holds text. "
                     "Compare text with = or \\=, or cast the column to a number."
                 )
-            if goal.op in ("=", "==") and var in goal.args:
+            if isinstance(goal, Unifies) and var in goal.args:
                 for constant in filter(is_ground, goal.args):
-                    yield from _unequal(constant, goal.place, *sources[var])
+                    yield from _unequal(constant, goal.place, column, kind)

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from cerlab.calculus.columns.algebra import OPEN
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
+from cerlab.calculus.compile.conditions.facts import Fact
 from cerlab.calculus.compile.plans import Stratum
 from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.background import Background
+from cerlab.calculus.evaluate.evaluation import Evaluation
 from cerlab.calculus.evaluate.events import Events, Input
-from cerlab.calculus.evaluate.run import Run
-from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.terms import Place, Var
 from cerlab.core.errors import DataError
 from cerlab.core.notes import Count, Note
 from cerlab.core.time import Clock, Span, Time, moment
 
 
-class Batch(Run):
+class Batch(Evaluation):
     """A run over given bounds or, without them, over every record. Tables that `earlier` has right are reused."""
 
     def __init__(
@@ -60,7 +60,7 @@ class Batch(Run):
             self.admitted[name] = inside
             self.ignored += given.table.size - inside.table.size
             if self.timing.step > 1:
-                moved += int((inside.table[-1] % self.timing.step != 0).sum())
+                moved += int((inside.table.time % self.timing.step != 0).sum())
         if self.ignored:
             span = f"after {self.timing.time(self.start)} and up to {self.timing.time(self.end)}"
             self.notes.append(
@@ -74,7 +74,7 @@ class Batch(Run):
         """Takes a stratum's tables from the earlier run if nothing that it reads differs."""
         changed = {name for name, value in self.background.params.items() if value != earlier.background.params[name]}
         for node in stratum.nodes:
-            asked = [goal.args[0] for goal in node.lookups if goal.op == "fact" and goal.signature == THRESHOLD]
+            asked = [goal.parameter for goal in node.lookups if isinstance(goal, Fact)]
             sources = [source for source in node.sources if source not in stratum.nodes]
             if (
                 any(changed and (isinstance(name, Var) or name in changed) for name in asked)
@@ -108,10 +108,13 @@ def bounds(events: Events, timing: Timing, start: Time | None, end: Time | None)
     first_time = min(firsts, default=None) if start is None else timing.instant(start, "start")
     last_time = max(lasts, default=None) if end is None else timing.instant(end, "end")
     if first_time is None or last_time is None:
-        return (None, None) if first_time is last_time else (last_time or first_time or 0,) * 2
+        only = last_time if first_time is None else first_time
+        return only, only
     if last_time < first_time and start is not None and end is not None:
         raise DataError(f"end ({end}) lies before start ({start}).")
-    return (min(first_time, last_time), last_time) if start is None else (first_time, max(first_time, last_time))
+    if start is None:
+        return min(first_time, last_time), last_time
+    return first_time, max(first_time, last_time)
 
 
 def within(given: Input, timing: Timing, start: int, end: int = OPEN) -> Input:
@@ -120,6 +123,6 @@ def within(given: Input, timing: Timing, start: int, end: int = OPEN) -> Input:
         return given
     table = given.records
     if not given.lasting:
-        return given.holding(table.where((table[-1] > start) & (table[-1] <= end)))
-    table = table.where((table[-2] > start + timing.shift) & (table[-1] <= end))
-    return given.holding(Table([*table.columns[:-1], table[-1].clip(start + timing.shift)], table.order))
+        return given.holding(table.where((table.time > start) & (table.time <= end)))
+    table = table.where((table.until > start + timing.shift) & (table.time <= end))
+    return given.holding(Table([*table.subject, table.time.clip(start + timing.shift)], table.order))

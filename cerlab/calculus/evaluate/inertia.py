@@ -10,7 +10,6 @@ from cerlab.calculus.columns.cells import Cells, Mask, Symbols
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import Table, changes
 from cerlab.calculus.compile.plans import Plan
-from cerlab.calculus.language.terms import Var
 from cerlab.core.compiled import kernel
 
 
@@ -18,16 +17,15 @@ def inertia(initiations: Table, terminations: Iterable[tuple[Plan, Table]], symb
     """Maximal intervals from (arguments..., value, time) and from the outputs of each terminating plan."""
     arity = initiations.width - 2
     table = initiations.sorted_by([*range(arity), arity + 1])
-    *pair, time = table.columns
-    new_fluent = changes(pair[:-1], table.size)
-    ends = _next_rival(new_fluent, pair[-1], time)
-    origin = Var()
-    numbered = Rows(table.size, symbols).binding({origin: np.arange(table.size)})
+    *fluent, value, time = table.columns
+    new_fluent = changes(fluent, table.size)
+    ends = _next_rival(new_fluent, value, time)
+    numbered, origin = Rows(table.size, symbols).numbered()
     for plan, points in terminations:
-        if points.size and (rows := numbered.match(plan.head, pair)).size:
+        if points.size and (rows := numbered.match(plan.head, table.subject)).size:
             points = points.sorted_by(range(points.width))
             low, high = points.seek([rows[var] for var in plan.outputs], rows.size)
-            _shorten(ends, rows[origin], time, points[-1], low, high)
+            _shorten(ends, rows[origin], time, points.time, low, high)
     first = _first_of_each(new_fluent, time, ends)
     return in_order(Table([*(column[first] for column in table.columns), ends[first]]))
 

@@ -34,15 +34,18 @@ def read(node: Node, given: Input | None, place: Place, timing: Timing, symbols:
         return Table.empty(node.width)
     table, labels = given.records, list(given.schema)
     chosen = [labels.index(label) for label in columns_read(node, given, place)]
-    columns, time = [table[at] for at in chosen], on_ticks(table[-1], timing)
+    columns, time = [table[at] for at in chosen], on_ticks(table.time, timing)
     if node.space == "event":
-        if len(chosen) == table.width - 1 and time is table[-1]:
+        if len(chosen) == table.width - 1 and time is table.time:
             return table
         return Table([*columns, time], event_order(len(chosen) + 1) if chosen[:1] == [0] else ()).by_time()
     if len(chosen) == node.arity:
         columns.append(filled(table.size, symbols.cell("true")))
     if given.lasting:
-        start, end = time - timing.shift, np.where(table[-2] < OPEN, on_ticks(table[-2], timing) - timing.shift, OPEN)
+        start, end = (
+            time - timing.shift,
+            np.where(table.until < OPEN, on_ticks(table.until, timing) - timing.shift, OPEN),
+        )
     elif timing.point_length:
         start = time - timing.step
         end = start + timing.point_length

@@ -20,6 +20,11 @@ from cerlab.core.errors import DataError, SourceError
 from cerlab.core.files import Files, find_files, read_text
 from cerlab.core.time import Clock
 
+# The fields of a record before its arguments.
+_EVENT = ("name", "arrival", "time")
+_POINT = ("name", "arrival", "time", "value")
+_INTERVAL = ("name", "arrival", "from", "to", "value")
+
 
 def read_rtec(path: Files, rules: Rules) -> Events:
     """Events from stream files in RTEC's format: name|arrival|time|argument|...
@@ -63,38 +68,50 @@ def _refuse(lines: pl.DataFrame, faulty: pl.Series, problem: str) -> None:
 
 
 def _input(lines: pl.DataFrame, node: Node | None, rules: Rules, symbols: Symbols) -> Input:
+    """The records of one name. If the rules do not know it, its first line tells how many arguments it has."""
     name, widths = lines["name"][0], lines["fields"].list.len()
-    width: int = widths[0]
     is_fluent = node is not None and node.space == "fluent"
-    arity = node.arity if node else width - 3
-    lasting = is_fluent and width == arity + 5
-    form = f"{name}|arrival|{'from|to' if lasting else 'time'}{'|value' * is_fluent}{'|argument' * arity}"
-    _refuse(lines, widths != form.count("|") + 1, f"The {'rules ask' if node else 'first such line asks'} for {form}.")
+    arity = node.arity if node else widths[0] - len(_EVENT)
+    lasting = is_fluent and widths[0] == len(_INTERVAL) + arity
+    layout: tuple[str, ...] = _EVENT
+    if is_fluent:
+        layout = _INTERVAL if lasting else _POINT
+    form = "|".join([name, *layout[1:], *["argument"] * arity])
+    _refuse(lines, widths != len(layout) + arity, f"The {'rules ask' if node else 'first such line asks'} for {form}.")
 
-    def field(at: int) -> pl.Series:
-        return lines["fields"].list.get(at)
-
-    times = []
-    for at in (1, 3, 2) if lasting else (1, 2):
-        column = field(at).cast(pl.Int64, strict=False)
-        unended = (field(at) == "inf") & (at == 3)
-        _refuse(lines, column.is_null() & ~unended, f"Field {at + 1} is a time, so it must be an integer.")
-        times.append(Timing().encode(column, repr(name)))
+    order = ("arrival", "to", "from") if lasting else ("arrival", "time")
+    times = {heading: _times(lines, layout.index(heading), may_be_open=heading == "to") for heading in order}
     if lasting:
-        _refuse(lines, pl.Series(times[1] < times[2]), "This interval ends before it starts.")
+        _refuse(lines, pl.Series(times["to"] < times["from"]), "This interval ends before it starts.")
+    fields = {text: len(layout) + at for at, text in enumerate(_labels(name, arity, is_fluent, rules))}
+    if is_fluent:
+        fields["value"] = layout.index("value")
+    columns = {text: _cells(lines["fields"].list.get(at), symbols) for text, at in fields.items()}
+    schema = {text: dtype for text, (_, dtype) in columns.items()}
+    table = Table([*(cells for cells, _ in columns.values()), *times.values()])
+    return Input(schema, table.by_time(), lasting, has_arrival=True)
+
+
+def _times(lines: pl.DataFrame, at: int, *, may_be_open: bool) -> Cells:
+    texts = lines["fields"].list.get(at)
+    column = texts.cast(pl.Int64, strict=False)
+    is_wrong = column.is_null() & (texts != "inf") if may_be_open else column.is_null()
+    _refuse(lines, is_wrong, f"Field {at + 1} is a time, so it must be an integer.")
+    return Timing().encode(column, repr(lines["name"][0]))
+
+
+def _labels(name: str, arity: int, is_fluent: bool, rules: Rules) -> list[str]:
+    """Column names for the arguments, from the variables that the rules write there."""
     labels: list[str] = []
     for at in range(arity):
-        position = Position("fluent" if is_fluent else "event", name, arity + is_fluent, at)
+        position = Position("fluent", name, arity + 1, at) if is_fluent else Position("event", name, arity, at)
         text = label(rules.argument_types.variable_names.get(position), at)
         labels.append(label(None, at) if text in (*labels, "time", "arrival", "start", "end", "value") else text)
-    columns = [_cells(field(at), symbols) for at in [*range(width - arity, width), *[width - arity - 1] * is_fluent]]
-    # A column of both text and numbers has no one type, and neither has one of integers and decimals.
-    schema = {text: dtype for text, (_, dtype) in zip([*labels, "value"], columns, strict=False)}
-    return Input(schema, Table([*(cells for cells, _ in columns), *times]).by_time(), lasting, has_arrival=True)
+    return labels
 
 
 def _cells(texts: pl.Series, symbols: Symbols) -> tuple[Cells, pl.DataType]:
-    """Each field as the number it spells, or else as text."""
+    """Each field as the number it spells, or else as text, and the column's type: Null if it holds several."""
     numeric = texts.str.contains(f"^{NUMBER}$") & ~texts.str.contains(r"^[+-]?0\d")
     whole = numeric & ~texts.str.contains(r"[.eE]")
     long = whole & (texts.str.len_bytes() > 18)

@@ -12,9 +12,12 @@ from cerlab.calculus.columns.algebra import OPEN, PAST
 from cerlab.calculus.columns.cells import Cells, Mask
 from cerlab.core.compiled import kernel
 
-MARK, INITIATE, TERMINATE, CLEAR = range(4)
+TRUE, HOLDS, STARTS, ENDS = range(4)
+ATOMS_PER_PAIR = 3
+TIME, LEVEL, ACTION, TARGET, CONDITIONS = range(5)  # The columns of rules.
+FLUENT, DELAY, NEXT_PAIR, POSTPONABLE, HELD_SINCE, SET_AT = range(6)  # The columns of pairs.
+MARK, INITIATE, TERMINATE, CLEAR = range(4)  # Actions: on an atom, on a pair, on a pair, and on a fluent.
 NONE, CONFLICT = -1, -2
-ATOM_OFFSETS = {"holdsAt": 1, "start": 2, "end": 3}
 MAX_DEADLINES = 20_000_000
 
 
@@ -24,23 +27,22 @@ def sweep(
 ) -> tuple[Cells, Cells, Mask, bool]:
     """Intervals (pair, start, end), the (pair, time) at which deadlines were set, which rules fired, and success.
 
-    `rules` has rows (time, level, action, target, conditions...) in time and level order.
-    `pairs` has rows (fluent, delay, next pair, postponable, holds since, deadline set at).
-    `levels` tells at which level of a time-point each fluent takes its new value.
+    `rules` are in time and level order. `levels` tells at which level of a time-point each fluent takes its new value.
     """
     # An atom is true at the times in (since, until].
     since, until = np.full(atom_count, OPEN), np.full(atom_count, OPEN)
-    since[0] = PAST
+    since[TRUE] = PAST
     current, proposed = np.full(len(levels), NONE), np.full(len(levels), NONE)
     due, cleared, touched_at = np.full(len(levels), OPEN), np.full(len(levels), PAST), np.full(len(levels), PAST)
     initiated, terminated = np.full(len(pairs), PAST), np.full(len(pairs), PAST)
     fired, touched = np.zeros(len(rules), np.bool_), np.empty(len(levels), np.int64)
-    timers = [(OPEN, 0, 0)]
-    intervals, armed = [0][:0], [0][:0]
+    timers = [(OPEN, 0, 0)]  # A heap of (time, level, fluent).
+    intervals, armed = [0][:0], [0][:0]  # Empty lists whose type Numba can tell.
     for pair in range(len(pairs)):
-        fluent, delay, _, _, held_since, set_at = pairs[pair]
-        if held_since != OPEN:
-            current[fluent], since[3 * pair + 1] = pair, held_since
+        fluent, delay, set_at = pairs[pair, FLUENT], pairs[pair, DELAY], pairs[pair, SET_AT]
+        if pairs[pair, HELD_SINCE] != OPEN:
+            current[fluent] = pair
+            since[ATOMS_PER_PAIR * pair + HOLDS] = pairs[pair, HELD_SINCE]
             if set_at != OPEN and delay:
                 due[fluent] = set_at + delay
                 heapq.heappush(timers, (due[fluent], levels[fluent], fluent))
@@ -48,36 +50,39 @@ def sweep(
 
     row = deadlines = 0
     while deadlines <= MAX_DEADLINES:
-        time, level = timers[0][:2]
-        if row < len(rules) and (rules[row, 0], rules[row, 1]) < (time, level):
-            time, level = rules[row, 0], rules[row, 1]
+        time, level, _ = timers[0]
+        if row < len(rules) and (rules[row, TIME], rules[row, LEVEL]) < (time, level):
+            time, level = rules[row, TIME], rules[row, LEVEL]
         if time > last_time:
             break
+
+        # Gather what the rules and deadlines of this time and level do.
         count = 0
         while True:
-            if row < len(rules) and rules[row, 0] == time and rules[row, 1] == level:
-                action, target = rules[row, 2], rules[row, 3]
-                holds = True
-                for column in range(4, rules.shape[1]):
+            if row < len(rules) and rules[row, TIME] == time and rules[row, LEVEL] == level:
+                action, target = rules[row, ACTION], rules[row, TARGET]
+                applies = True
+                for column in range(CONDITIONS, rules.shape[1]):
                     condition = rules[row, column]
                     atom = condition if condition >= 0 else ~condition
-                    holds &= (since[atom] < time <= until[atom]) == (condition >= 0)
-                fired[row] = holds
+                    applies &= (since[atom] < time <= until[atom]) == (condition >= 0)
+                fired[row] = applies
                 row += 1
-            elif timers[0][0] == time and timers[0][1] == level:
-                fluent = heapq.heappop(timers)[2]
+            elif timers[0][:2] == (time, level):
+                _, _, fluent = heapq.heappop(timers)
                 held = current[fluent]
-                holds = due[fluent] == time and not (pairs[held, 3] and initiated[held] == time)
-                action, target = (INITIATE, pairs[held, 2]) if pairs[held, 2] >= 0 else (CLEAR, fluent)
-                deadlines += holds
+                is_postponed = pairs[held, POSTPONABLE] and initiated[held] == time
+                applies = due[fluent] == time and not is_postponed
+                action, target = (INITIATE, pairs[held, NEXT_PAIR]) if pairs[held, NEXT_PAIR] >= 0 else (CLEAR, fluent)
+                deadlines += applies
             else:
                 break
-            if not holds:
+            if not applies:
                 continue
             if action == MARK:
                 since[target], until[target] = time - 1, time
                 continue
-            fluent = target if action == CLEAR else pairs[target, 0]
+            fluent = target if action == CLEAR else pairs[target, FLUENT]
             if touched_at[fluent] != time:
                 touched_at[fluent], touched[count] = time, fluent
                 count += 1
@@ -89,6 +94,7 @@ def sweep(
             else:
                 cleared[fluent] = time
 
+        # Give each fluent that they touched its new value.
         for fluent in touched[:count]:
             old = current[fluent]
             new = old if proposed[fluent] == NONE else proposed[fluent]
@@ -97,18 +103,22 @@ def sweep(
             if new != old:
                 current[fluent], due[fluent] = new, OPEN
                 if old >= 0:
-                    intervals.extend((old, since[3 * old + 1], time))
-                    until[3 * old + 1], since[3 * old + 3], until[3 * old + 3] = time, time - 1, time
+                    atoms = ATOMS_PER_PAIR * old
+                    intervals.extend((old, since[atoms + HOLDS], time))
+                    until[atoms + HOLDS] = time
+                    since[atoms + ENDS], until[atoms + ENDS] = time - 1, time
                 if new >= 0:
-                    since[3 * new + 1], until[3 * new + 1] = time, OPEN
-                    since[3 * new + 2], until[3 * new + 2] = time - 1, time
-            if new >= 0 and new == proposed[fluent] and pairs[new, 1] and (due[fluent] == OPEN or pairs[new, 3]):
-                due[fluent] = time + pairs[new, 1]
+                    atoms = ATOMS_PER_PAIR * new
+                    since[atoms + HOLDS], until[atoms + HOLDS] = time, OPEN
+                    since[atoms + STARTS], until[atoms + STARTS] = time - 1, time
+            has_deadline = new >= 0 and new == proposed[fluent] and pairs[new, DELAY] > 0
+            if has_deadline and (due[fluent] == OPEN or pairs[new, POSTPONABLE]):
+                due[fluent] = time + pairs[new, DELAY]
                 heapq.heappush(timers, (due[fluent], level, fluent))
                 armed.extend((new, time))
             proposed[fluent] = NONE
 
     for held in current:
         if held >= 0:
-            intervals.extend((held, since[3 * held + 1], OPEN))
+            intervals.extend((held, since[ATOMS_PER_PAIR * held + HOLDS], OPEN))
     return np.array(intervals).reshape(-1, 3), np.array(armed).reshape(-1, 2), fired, deadlines <= MAX_DEADLINES

@@ -9,8 +9,10 @@ import numpy as np
 from cerlab.calculus.columns.cells import filled
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.compile.plans import Body, Goal, Node, Plan
+from cerlab.calculus.compile.goal import Body, Goal
+from cerlab.calculus.compile.plans import Lookup, Node, Plan
 from cerlab.calculus.evaluate.run import Run
+from cerlab.calculus.evaluate.solver import Solver
 
 Instance: TypeAlias = tuple[int, ...]  # The cells of an event's arguments, or of a fluent's arguments and value.
 
@@ -28,6 +30,11 @@ class Attempt:
     def time(self) -> int:
         return int(self.row[TIME][0])
 
+    @property
+    def progress(self) -> tuple[bool, int]:
+        """Greater for an attempt that succeeds, and then for one that gets further."""
+        return self.failed is None, len(self.passed)
+
     def instance(self, goal: Goal) -> Instance | None:
         """What a lookup reads, if the row binds all of it."""
         return tuple(int(self.row.cells(arg)[0]) for arg in goal.args) if all(map(self.row.knows, goal.args)) else None
@@ -35,8 +42,10 @@ class Attempt:
 
 def furthest(run: Run, plan: Plan, goals: Body, rows: Rows, skip: int = 0) -> Attempt:
     """The first of the rows that get furthest through the goals."""
+    solver = Solver(run)
     for at, goal in enumerate(goals[skip:], skip):
-        if not (passing := run.solver.solve([goal], rows)).size:
+        passing = solver.solve([goal], rows)
+        if not passing.size:
             return Attempt(plan, nth(rows, 0), goals[:at], goal)
         rows = passing
     return Attempt(plan, nth(rows, 0), goals)
@@ -45,7 +54,7 @@ def furthest(run: Run, plan: Plan, goals: Body, rows: Rows, skip: int = 0) -> At
 def best(run: Run, plan: Plan, branches: Iterable[Body], row: Rows) -> Attempt | None:
     """The alternative that succeeds, or else that gets furthest."""
     attempts = (furthest(run, plan, branch, row) for branch in branches)
-    return max(attempts, key=lambda attempt: (attempt.failed is None, len(attempt.passed)), default=None)
+    return max(attempts, key=lambda attempt: attempt.progress, default=None)
 
 
 def given(run: Run, plan: Plan, instance: Instance) -> Rows:
@@ -61,13 +70,13 @@ def solutions(run: Run, plans: Iterable[Plan], instance: Instance, time: int, mo
     """Up to `most` solutions of each plan that succeeds for the instance at a time."""
     for plan in plans:
         rows = given(run, plan, instance)
-        rows = run.solver.solve(plan.goals, rows.binding({TIME: filled(rows.size, time)}))
+        rows = Solver(run).solve(plan.goals, rows.binding({TIME: filled(rows.size, time)}))
         yield from (Attempt(plan, nth(rows, at), plan.goals) for at in range(min(rows.size, most)))
 
 
-def records(run: Run, goal: Goal, known: Rows, keys: Iterable[object]) -> Rows:
+def records(run: Run, goal: Lookup, known: Rows, keys: Iterable[object]) -> Rows:
     """All the events that a trigger reads, as far as they agree with a row on the variables in `keys`."""
-    rows = run.solver.scan(run.source(goal), goal.args)
+    rows = Rows.of_events(run.source(goal), goal.args, run.symbols)
     for var in set(goal.variables).intersection(keys, known):
         rows = rows.where(rows[var] == known[var][0])
     return rows
@@ -75,8 +84,11 @@ def records(run: Run, goal: Goal, known: Rows, keys: Iterable[object]) -> Rows:
 
 def own(run: Run, nodes: Sequence[Node], instance: Instance) -> Table:
     """The intervals or events whose leading columns are the instance."""
-    table = run.merged(nodes)
-    for column, cell in enumerate(instance):
+    return starting_with(run.merged(nodes), instance)
+
+
+def starting_with(table: Table, cells: Instance) -> Table:
+    for column, cell in enumerate(cells):
         table = table.where(table[column] == cell)
     return table
 

@@ -28,8 +28,9 @@ def explain(run: Run, name: str, args: Sequence[object], value: object, at: Time
     instance = tuple(_cell(each, column, run.symbols) for each, column in zip(given, columns, strict=False))
     time, inquiry = run.timing.instant(at, "at"), WhyNot(run)
     found = inquiry.occurrence(nodes, instance, time)
-    found = found or (inquiry.occurrence(nodes, instance, time, edges=True) if edges else None)
-    told = inquiry.account(nodes, instance, *found) if found else inquiry.miss(nodes, instance, time)
+    if found is None and edges:
+        found = inquiry.occurrence(nodes, instance, time, edges=True)
+    told = inquiry.account(nodes, instance, found) if found else inquiry.miss(nodes, instance, time)
     told.signals = list(inquiry.signals.values())
     return told
 
@@ -49,7 +50,10 @@ def _cell(given: object, column: Cells, symbols: Symbols) -> int:
     known = symbols.texts(np.arange(len(symbols.terms)) + FIRST_SYMBOL).index_of(text)
     readings = [] if known is None else [FIRST_SYMBOL + known]
     if re.fullmatch(NUMBER, text):
-        readings.insert(len(readings) if isinstance(given, str) else 0, symbols.cell(spelt := number(text)))
+        spelt = number(text)
+        # What was given as text is first tried as text.
+        readings = [*readings, symbols.cell(spelt)] if isinstance(given, str) else [symbols.cell(spelt), *readings]
         if isinstance(spelt, int) and abs(spelt) < 2**53:
             readings.append(symbols.cell(float(spelt)))
-    return next((cell for cell in readings if cell in column), readings[0] if readings else symbols.cell(text))
+    present = [cell for cell in readings if cell in column]
+    return (present or readings or [symbols.cell(text)])[0]

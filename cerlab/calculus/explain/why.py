@@ -2,30 +2,56 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from cerlab.calculus.columns.algebra import OPEN
+from cerlab.calculus.columns.algebra import OPEN, PAST
 from cerlab.calculus.columns.rows import TIME
-from cerlab.calculus.compile.plans import ALGEBRA, TIMED, Goal, Node
+from cerlab.calculus.compile.conditions.comparisons import Compare
+from cerlab.calculus.compile.conditions.intervals import Algebra, Filter, HoldsFor
+from cerlab.calculus.compile.conditions.nested import First
+from cerlab.calculus.compile.conditions.timed import Happens, OnFluent, Timed
+from cerlab.calculus.compile.goal import Goal
+from cerlab.calculus.compile.plans import Node
+from cerlab.calculus.evaluate.instances import Instances
 from cerlab.calculus.evaluate.run import Run
-from cerlab.calculus.explain.attempts import Attempt, Instance, best, given, leads_to, nth, own, records, solutions
+from cerlab.calculus.evaluate.solver import Solver
+from cerlab.calculus.explain.attempts import (
+    Attempt,
+    Instance,
+    best,
+    given,
+    leads_to,
+    nth,
+    own,
+    records,
+    solutions,
+    starting_with,
+)
 from cerlab.calculus.explain.wording import Wording, rule
 from cerlab.calculus.language.terms import Var, is_ground, variables
 from cerlab.core.explanation import Explanation, Signal
 
 MAX_DEPTH = 30
 MAX_SUBJECTS = 200
+_MOST_SHOWN = 3  # Of one rule's solutions, or of the intervals that a filter judged.
+_MOST_RIVALS = 20
 
-Interval = tuple[int, int]
+
+class Interval(NamedTuple):
+    """From an initiation to a termination, in the engine's times. An event's two times are the same."""
+
+    start: int
+    end: int
 
 
 class Why:
-    """Builds one explanation. Times are the engine's: an interval runs from its initiation to its termination."""
+    """Builds one explanation."""
 
     def __init__(self, run: Run) -> None:
-        self.run, self.words = run, Wording(run)
+        self.run, self.words, self.instances = run, Wording(run), Instances(run)
         self.signals: dict[object, Signal] = {}
         self._inputs: list[str] = []
         self._path: list[object] = []
@@ -36,10 +62,15 @@ class Why:
         table, timing = own(self.run, nodes, instance), self.run.timing
         time = timing.rounded(np.array([at]))[0]
         if nodes[0].space == "event":
-            return next(((found, found) for found in table[-1][timing.rounded(table[-1]) == time].tolist()), None)
-        start, end = (timing.rounded(table[edge] + (0 if edges else timing.shift)) for edge in (-2, -1))
-        rows = np.flatnonzero((start <= time) & (time < end + edges))
-        return (int(table[-2][rows[-1]]), int(table[-1][rows[-1]])) if len(rows) else None
+            times = table.time[timing.rounded(table.time) == time].tolist()
+            return Interval(times[0], times[0]) if times else None
+        if edges:
+            fits = (timing.rounded(table.start) <= time) & (time <= timing.rounded(table.end))
+        else:
+            fits = (timing.rounded(table.start + timing.shift) <= time) & (
+                time < timing.rounded(table.end + timing.shift)
+            )
+        return Interval(int(table.start[fits].max()), int(table.end[fits].max())) if fits.any() else None
 
     @contextmanager
     def _entering(self, node: Node, instance: Instance, question: object) -> Iterator[str]:
@@ -55,28 +86,36 @@ class Why:
             yield ""
             self._path.pop()
 
-    def account(self, nodes: Sequence[Node], instance: Instance, start: int, end: int, part: str = "") -> Explanation:
-        """Why an interval is as it is, or why an event happened. `part` may ask for its "start" or "end" alone."""
-        first, before = nodes[0], len(self._inputs)
+    def account(
+        self, nodes: Sequence[Node], instance: Instance, interval: Interval, edge: Literal["start", "end"] | None = None
+    ) -> Explanation:
+        """Why an interval is as it is, or why an event happened. `edge` asks for its start or its end alone."""
+        first, (start, end), inputs_before = nodes[0], interval, len(self._inputs)
         told = Explanation(self.words.occurrence(first, instance, start, end, headline=not self._path))
         if first.is_input:
             self._inputs.append(first.name)
             return Explanation(f"{told.text}, as given in the input")
-        with self._entering(first, instance, (start, part)) as excuse:
-            told.text += excuse
-            for node in () if excuse else nodes:
+        with self._entering(first, instance, (start, edge)) as excuse:
+            if excuse:
+                return Explanation(told.text + excuse)
+            for node in nodes:
                 if node.kind == "static":
-                    edge = {"start": (start, start), "end": (end, end)}.get(part, (start, end))
-                    told.reasons += self._operands(node, instance, (start, end), edge)
-                    told.began_by = list(dict.fromkeys(self._inputs[before:]))
-                elif start in own(self.run, [node], instance)[-1 if node.kind == "event" else -2]:
-                    told.reasons += self._causes(node, instance, start, "began") if part != "end" else []
-                    told.began_by = list(dict.fromkeys(self._inputs[before:]))
-                    if node.kind == "simple" and part in ("", "end"):
-                        told.reasons += self._ending(node, instance, end, "ended")
-        if not told.reasons and not excuse:
-            told.reasons = [Explanation("what it was made from is no longer in the monitor")]
+                    around = {None: interval, "start": Interval(start, start), "end": Interval(end, end)}[edge]
+                    told.reasons += self._operands(node, instance, interval, around)
+                elif not self._begins(node, instance, start):
+                    continue
+                elif edge != "end":
+                    told.reasons += self._causes(node, instance, start, "began")
+                told.began_by = list(dict.fromkeys(self._inputs[inputs_before:]))
+                if node.kind == "simple" and edge != "start":
+                    told.reasons += self._ending(node, instance, end, "ended")
+        told.reasons = told.reasons or [Explanation("what it was made from is no longer in the monitor")]
         return told
+
+    def _begins(self, node: Node, instance: Instance, time: int) -> bool:
+        """Whether this node, of those of its name, has the event or the start of an interval at a time."""
+        table = own(self.run, [node], instance)
+        return time in (table.time if node.kind == "event" else table.start)
 
     def _causes(self, node: Node, instance: Instance, time: int, verb: str) -> list[Explanation]:
         """What initiated a pair, or caused an event, at a time."""
@@ -90,28 +129,27 @@ class Why:
         return found + self._deadline(node, instance, time, lead)
 
     def _forgotten(self, time: int) -> bool:
-        return self.run.floor > self.run.start and time <= self.run.floor
+        return self.run.has_forgotten and time <= self.run.floor
 
     def _deadline(self, node: Node, instance: Instance, time: int, lead: str) -> list[Explanation]:
         """The deadline that initiated a pair at a time, if one did."""
         armed = self.run.armed.get(node)
         if armed is None or not armed.size:
             return []
-        for column, cell in enumerate(instance[:-1]):
-            armed = armed.where(armed[column] == cell)
-        armed = armed.where(armed[-1] < time)
-        armed = armed.where(armed[-1] == armed[-1].max(initial=-OPEN))
-        delays, values = self.run.deadlines(node, armed)
-        if not ((armed[-1] + abs(delays) == time) & ((values == instance[-1]) | (delays < 0))).any():
+        fluent, value = instance[: node.arity], instance[node.arity]
+        armed = starting_with(armed, fluent)
+        armed = armed.where(armed.time < time)
+        armed = armed.where(armed.time == armed.time.max(initial=PAST))
+        delays, values = self.instances.deadlines(node, armed)
+        if not ((armed.time + abs(delays) == time) & ((values == value) | (delays < 0))).any():
             return []
-        earlier, since = (*instance[:-1], int(armed[-2][0])), int(armed[-1][0])
-        plans = [plan for plan in node.playing("deadline") if self.run.matching([plan], armed).any()]
+        earlier, since = (*fluent, int(armed[node.arity][0])), int(armed.time[0])
+        plans = [plan for plan in node.playing("deadline") if self.instances.matching([plan], armed).any()]
         plan = next((plan for plan in plans if leads_to(self.run, plan, instance)), plans[0])
-        told = Explanation(f"{lead} by {rule(plan)}: {self.words.lasted(node, earlier, time - since)}")
+        text = f"{lead} by {rule(plan)}: {self.words.lasted(node, earlier, time - since)}"
         with self._entering(node, earlier, (since, "deadline")) as excuse:
-            told.text, told.rule = told.text + excuse, plan.clause.text
-            told.reasons = [] if excuse else self._causes(node, earlier, since, "initiated")
-        return [told]
+            reasons = [] if excuse else self._causes(node, earlier, since, "initiated")
+            return [Explanation(text + excuse, reasons, plan.clause.text)]
 
     def _ending(self, node: Node, instance: Instance, time: int, verb: str) -> list[Explanation]:
         """What broke a pair at a time."""
@@ -121,24 +159,32 @@ class Why:
         if self._forgotten(time):
             return [Explanation(f"{lead} before the monitor's window, whose records are forgotten")]
         found = self._by_rules(lead, solutions(self.run, node.playing("terminates"), instance, time))
-        rivals = set()
-        for attempt in solutions(self.run, node.playing("initiates"), instance[:-1], time, most=20):
-            heads = attempt.row.table([*attempt.plan.head, TIME])
-            rivals |= set(heads[-2][self.run.counting(node, attempt.plan, heads)].tolist())
-        for plan in node.playing("deadline"):
-            head = given(self.run, plan, instance)
-            if not head.size and is_ground(plan.head[-1]):  # The deadline of another value may fall due as well.
-                head = given(self.run, plan, instance[:-1])
-            rivals |= set(self.run.solver.solve(plan.goals, head).table(plan.results[:1])[0].tolist())
-        for value in sorted(rivals - {instance[-1]}):
-            rival = (*instance[:-1], value)
+        for value in self._rival_values(node, instance, time):
+            rival = (*instance[: node.arity], value)
             if causes := self._causes(node, rival, time, "initiated"):
                 found.append(Explanation(f"{lead} by a change of value, to {self.words.instance(node, rival)}", causes))
         return found
 
+    def _rival_values(self, node: Node, instance: Instance, time: int) -> list[int]:
+        """The other values of a pair's fluent that a rule or a deadline may have initiated at a time."""
+        fluent, values = instance[: node.arity], set()
+        for attempt in solutions(self.run, node.playing("initiates"), fluent, time, most=_MOST_RIVALS):
+            heads = attempt.row.table([*attempt.plan.head, TIME])
+            values |= set(heads[node.arity][self.instances.effective(node, attempt.plan, heads)].tolist())
+        for plan in node.playing("deadline"):
+            head = given(self.run, plan, instance)
+            if not head.size and is_ground(plan.value):  # The deadline of another value may fall due as well.
+                head = given(self.run, plan, fluent)
+            new_values, _ = Solver(self.run).solve(plan.goals, head).table(plan.results).columns
+            values |= set(new_values.tolist())
+        return sorted(values - {instance[node.arity]})
+
     def _by_rules(self, lead: str, attempts: Iterator[Attempt]) -> list[Explanation]:
-        by_clause = {attempt.plan.clause: attempt for attempt in reversed(list(attempts))}
-        return [self._by_rule(lead, attempt) for attempt in reversed(by_clause.values())]
+        """The first of the attempts of each rule."""
+        by_clause: dict[object, Attempt] = {}
+        for attempt in attempts:
+            by_clause.setdefault(attempt.plan.clause, attempt)
+        return [self._by_rule(lead, attempt) for attempt in by_clause.values()]
 
     def _by_rule(self, lead: str, attempt: Attempt) -> Explanation:
         return Explanation(f"{lead} by {rule(attempt.plan)}", self._conditions(attempt), attempt.plan.clause.text)
@@ -149,34 +195,39 @@ class Why:
 
     def _condition(self, goal: Goal, attempt: Attempt) -> list[Explanation]:
         """A goal that succeeded, with the reasons for the fluents and events that it read."""
-        if goal.op == "first":
+        if isinstance(goal, First):
             return [told for inner in goal.branches[0] for told in self._condition(inner, attempt)]
-        if goal.op == "compare":
-            self._signal(goal, attempt)
-        if goal.op not in TIMED or (instance := attempt.instance(goal)) is None:
-            return [Explanation(text)] if (text := self.words.condition(goal, attempt, passed=True)) else []
-        time = attempt.time
-        if goal.sources[0].kind == "input event":
-            self._inputs.append(goal.name)
-            return [Explanation(self.words.record(goal, attempt.row))]
-        if goal.op == "event":
-            return [self.account(goal.sources, instance, time, time)]
-        *_, starts, ends = own(self.run, goal.sources, instance).columns
-        fits = {"start": starts == time, "end": ends == time}.get(goal.op, (starts < time) & (time <= ends))
-        part = "end" if goal.op == "end" else "start"
-        return [self.account(goal.sources, instance, int(starts[fits][0]), int(ends[fits][0]), part)]
+        if isinstance(goal, Timed) and (instance := attempt.instance(goal)) is not None:
+            return [self._read(goal, instance, attempt)]
+        self._note_signal(goal, attempt)
+        text = self.words.condition(goal, attempt, passed=True)
+        return [Explanation(text)] if text else []
 
-    def _signal(self, goal: Goal, attempt: Attempt) -> None:
-        """Notes the series of an input number that a goal compares with something else."""
-        run, plan = self.run, attempt.plan
-        inputs = [source for source in plan.goals if source.op == "event" and source.sources[:1]]
-        for compared, other in (goal.args, goal.args[::-1]):
+    def _read(self, goal: Timed, instance: Instance, attempt: Attempt) -> Explanation:
+        """The input row, derived event or interval that a lookup found."""
+        if isinstance(goal, OnFluent):
+            intervals = own(self.run, goal.sources, instance)
+            found = intervals.where(goal.fitting(intervals, attempt.time))
+            return self.account(goal.sources, instance, Interval(int(found.start[0]), int(found.end[0])), goal.edge)
+        if goal.sources[0].is_input:
+            self._inputs.append(goal.name)
+            return Explanation(self.words.record(goal, attempt))
+        return self.account(goal.sources, instance, Interval(attempt.time, attempt.time))
+
+    def _note_signal(self, goal: Goal, attempt: Attempt) -> None:
+        """If the goal compares an input's number with something else, keeps the series of that number."""
+        if not isinstance(goal, Compare):
+            return
+        run, plan, (left, right) = self.run, attempt.plan, goal.args
+        inputs = [each for each in plan.goals if isinstance(each, Happens) and any(s.is_input for s in each.sources)]
+        for compared, other in ((left, right), (right, left)):
             for source in inputs:
-                if source.sources[0].is_input and isinstance(compared, Var) and compared in source.args:
-                    threshold = run.symbols.term(int(run.solver.number(other, attempt.row)[0]))
+                if isinstance(compared, Var) and compared in source.args:
+                    threshold = run.symbols.term(int(attempt.row.number(other)[0]))
                     assert isinstance(threshold, int | float)
-                    label = self.words.name(compared, plan)
-                    if (key := (source.name, label, threshold)) not in self.signals:
+                    label = self.words.about(plan, attempt.row).name(compared)
+                    key = source.name, label, threshold
+                    if key not in self.signals:
                         rows = records(run, source, attempt.row, set(variables(*plan.head)) - {compared})
                         series = {"time": run.timing.decode(rows[TIME]), "value": run.symbols.decode(rows[compared])}
                         self.signals[key] = Signal(label, pl.DataFrame(series).sort("time"), threshold)
@@ -184,66 +235,70 @@ class Why:
     def _operands(self, node: Node, instance: Instance, interval: Interval, around: Interval) -> list[Explanation]:
         """The holdsFor rules that give part of an interval, and the intervals that they made it from."""
         found: dict[object, Explanation] = {}
+        widened = Interval(around.start - 1, min(around.end + 1, OPEN))
         for plan in node.plans:
-            rows = self.run.solver.solve(plan.goals, given(self.run, plan, instance))
+            rows = Solver(self.run).solve(plan.goals, given(self.run, plan, instance))
             if rows.size and plan.clause not in found:
-                owners, starts, ends = rows.spans(plan.results[0]).flat()
-                giving = (starts < interval[1]) & (ends > interval[0]) & (starts <= around[1]) & (ends >= around[0])
-                for owner in np.unique(owners[giving])[:3].tolist():
-                    attempt = Attempt(plan, nth(rows, owner), plan.goals)
+                owners, starts, ends = rows.lists(plan.results[0]).flat()
+                overlaps = (starts < interval.end) & (ends > interval.start)
+                touches = (starts <= around.end) & (ends >= around.start)
+                for owner in np.unique(owners[overlaps & touches])[:_MOST_SHOWN].tolist():
                     told = found.setdefault(plan.clause, Explanation(f"by {rule(plan)}", [], plan.clause.text))
-                    told.reasons += self._steps(attempt, (around[0] - 1, min(around[1], OPEN - 1) + 1))
+                    told.reasons += self._steps(Attempt(plan, nth(rows, owner), plan.goals), widened)
         return list(found.values())
 
     def _steps(self, attempt: Attempt, around: Interval, missing: bool = False) -> list[Explanation]:
         """What each goal of a holdsFor rule gave within some time."""
         reasons = []
         for goal in attempt.passed:
-            if goal.op in ALGEBRA:
-                made = Explanation(self.words.algebra(goal, _meeting(attempt, goal.result, around)))
-                for interval in _meeting(attempt, goal.args[0], around)[:3] if goal.op == "filter" else []:
-                    made.reasons += self._filtering(goal, attempt, interval)
-                reasons.append(made)
-            elif goal.op == "holdsFor":
+            if isinstance(goal, Algebra):
+                verdicts = self._filtering(goal, attempt, around) if isinstance(goal, Filter) else []
+                reasons.append(Explanation(self.words.algebra(goal, _meeting(attempt, goal.result, around)), verdicts))
+            elif isinstance(goal, HoldsFor):
                 told = self._operand(goal, attempt, around, missing)
                 reasons += [Explanation(f"{goal.result}: {each.text}", each.reasons) for each in told]
             else:
                 reasons += self._condition(goal, attempt)
         return reasons
 
-    def _operand(self, goal: Goal, attempt: Attempt, around: Interval, missing: bool) -> list[Explanation]:
-        instance = attempt.instance(goal)
-        if instance is None or not goal.sources:
-            return [Explanation(f"{self.words.goal(goal, attempt.row)} does not hold then")]
-        *_, starts, ends = own(self.run, goal.sources, instance).columns
-        near = np.flatnonzero((starts < around[1]) & (ends > around[0])).tolist()
-        if not near:
-            return [Explanation(f"{self.words.goal(goal, attempt.row)} does not hold then")]
-        shown = near if len(near) < 6 else near[:2] + near[-2:]
-        told = [self.account(goal.sources, instance, int(starts[at]), int(ends[at])) for at in shown]
-        if len(near) > len(shown):
-            told.insert(2, Explanation(f"and {len(near) - len(shown):,} more intervals"))
-        return told
+    def _operand(self, goal: HoldsFor, attempt: Attempt, around: Interval, missing: bool) -> list[Explanation]:
+        instance, near = attempt.instance(goal), []
+        if instance is not None and goal.sources:
+            table = own(self.run, goal.sources, instance)
+            table = table.where((table.start < around.end) & (table.end > around.start))
+            near = list(map(Interval, table.start.tolist(), table.end.tolist()))
+        if instance is None or not near:
+            pair = self.words.about(attempt.plan, attempt.row).subject(goal.name, goal.args, "fluent")
+            return [Explanation(f"{pair} does not hold then")]
+        if len(near) <= 5:
+            return [self.account(goal.sources, instance, interval) for interval in near]
+        first, second, *middle, last_but_one, last = near
+        told = [self.account(goal.sources, instance, interval) for interval in (first, second, last_but_one, last)]
+        return [*told[:2], Explanation(f"and {len(middle):,} more intervals"), *told[2:]]
 
-    def _filtering(self, goal: Goal, attempt: Attempt, interval: Interval) -> list[Explanation]:
-        """The comparisons by which a filter kept or dropped an interval."""
-        timing = self.run.timing
-        edges = [timing.numbers(np.array([edge + timing.shift])) for edge in interval]
-        tried = best(
-            self.run, attempt.plan, goal.branches, attempt.row.binding(dict(zip(goal.data, edges, strict=True)))
-        )
-        if tried is None:
-            return []
-        tests = [(test, True) for test in tried.passed if test.op == "compare"]
-        tests += [(tried.failed, False)] if tried.failed else []
-        verdicts = ", and ".join(self.words.condition(test, tried, passed=passed) for test, passed in tests)
-        return [Explanation(f"{self.words.span(*interval)}: {verdicts}")] if verdicts else []
+    def _filtering(self, goal: Filter, attempt: Attempt, around: Interval) -> list[Explanation]:
+        """The comparisons by which a filter kept or dropped its first intervals within some time."""
+        timing, told = self.run.timing, []
+        for interval in _meeting(attempt, goal.args[0], around)[:_MOST_SHOWN]:
+            shown = [timing.numbers(np.array([edge + timing.shift])) for edge in interval]
+            row = attempt.row.binding(dict(zip(goal.edges, shown, strict=True)))
+            tried = best(self.run, attempt.plan, goal.branches, row)
+            if tried is None:
+                continue
+            verdicts = [
+                self.words.condition(test, tried, passed=True) for test in tried.passed if isinstance(test, Compare)
+            ]
+            if tried.failed:
+                verdicts.append(self.words.condition(tried.failed, tried, passed=False))
+            if any(verdicts):
+                told.append(Explanation(f"{self.words.span(*interval)}: {', and '.join(verdicts)}"))
+        return told
 
 
 def _meeting(attempt: Attempt, operand: object, around: Interval) -> list[Interval]:
     """The intervals in a list that share some time with `around`."""
     if not isinstance(operand, Var):
         return []
-    _, starts, ends = attempt.row.spans(operand).flat()
-    near = (starts < around[1]) & (ends > around[0])
-    return list(zip(starts[near].tolist(), ends[near].tolist(), strict=True))
+    _, starts, ends = attempt.row.lists(operand).flat()
+    near = (starts < around.end) & (ends > around.start)
+    return list(map(Interval, starts[near].tolist(), ends[near].tolist()))

@@ -1,25 +1,22 @@
-"""The sentences of explanations."""
+"""The sentences of explanations. Each kind of condition words itself, with the help of `RowWords`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 
 from cerlab.calculus.columns.algebra import OPEN
 from cerlab.calculus.columns.arithmetic import ELAPSED
-from cerlab.calculus.columns.rows import TIME, Rows
+from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.compile.argument_types import leaves
-from cerlab.calculus.compile.planner import SORT
-from cerlab.calculus.compile.plans import LOOKUPS, Goal, Node, Plan, walk
+from cerlab.calculus.compile.conditions.intervals import Algebra
+from cerlab.calculus.compile.conditions.timed import Change
+from cerlab.calculus.compile.goal import Body, Goal
+from cerlab.calculus.compile.plans import Lookup, Node, Plan, lookups
 from cerlab.calculus.evaluate.output import label
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.explain.attempts import Attempt, Instance, as_table, furthest
-from cerlab.calculus.language.parameters import THRESHOLD
-from cerlab.calculus.language.terms import Compound, Term, Var, make, resolve, show, variables
+from cerlab.calculus.language.terms import Compound, Term, Var, resolve, show, show_subject, variables
 
-_RELATIONS = {
-    **{">": "above", "<": "below", ">=": "at least", "=<": "at most", "=\\=": "different from"},
-    **{"@<": "before", "@>": "after", "@=<": "at or before", "@>=": "at or after"},
-}
-_TOTALS = {"count": "number", "sum": "sum", "max": "maximum", "min": "minimum"}
+_LISTED_INTERVALS, _LISTED_BRANCHES = 3, 5
 
 
 def rule(plan: Plan) -> str:
@@ -29,21 +26,28 @@ def rule(plan: Plan) -> str:
 
 
 class Wording:
-    """Words for the terms, times and goals of a run. A timestamp on the headline's day goes without its date."""
+    """Words for the times and instances of a run. A timestamp on the headline's day goes without its date."""
 
     def __init__(self, run: Run) -> None:
         self.run = run
         self.columns = run.background.columns(run.events)
         self._day: str | None = None
 
+    def about(self, plan: Plan, row: Rows) -> "RowWords":
+        return RowWords(self, plan, row)
+
+    def condition(self, goal: Goal, attempt: Attempt, *, passed: bool) -> str:
+        """How a goal fared in an attempt; empty if its success says nothing to a reader."""
+        return goal.worded(self.about(attempt.plan, attempt.row), passed)
+
     def time(self, inside: int, full: bool = False) -> str:
         time = self.run.timing.time(inside)
         if not isinstance(time, datetime):
             return str(time)
-        clock = f"{time:%H:%M:%S}" + f".{time.microsecond:06}".rstrip("0").rstrip(".")
+        of_day = f"{time:%H:%M:%S}" + f".{time.microsecond:06}".rstrip("0").rstrip(".")
         day = f"{time:%Y-%m-%d} {{}} {time:%Z}".rstrip()
         self._day = self._day or day
-        return day.format(clock) if full or day != self._day else clock
+        return day.format(of_day) if full or day != self._day else of_day
 
     def span(self, start: int, end: int, full: bool = False) -> str:
         shift = self.run.timing.shift
@@ -54,7 +58,7 @@ class Wording:
         return f"only the records after {self.time(self.run.start)} and up to {self.time(self.run.end)} were read"
 
     def instance(self, node: Node, cells: Instance) -> str:
-        return _subject(node.name, [self.run.symbols.term(cell) for cell in cells], node.space)
+        return show_subject(node.name, [self.run.symbols.term(cell) for cell in cells], node.space)
 
     def occurrence(self, node: Node, cells: Instance, start: int, end: int, *, headline: bool) -> str:
         if node.space == "event":
@@ -70,129 +74,95 @@ class Wording:
 
     def pending(self, plan: Plan, cells: Instance) -> str:
         row = Rows(1, self.run.symbols).match(plan.product, as_table(cells).columns)
-        earlier = _subject(plan.name, [self._filled(term, row) for term in plan.head], "fluent")
+        earlier = self.about(plan, row).subject(plan.name, plan.head, "fluent")
         return f"{rule(plan)} needs {earlier} to last through its delay"
 
     def awaited(self, plan: Plan, head: Rows, first: int | None) -> str:
         """A rule whose triggering event has not happened yet, or never does."""
-        trigger = plan.goals[0]
-        edge = "" if trigger.op == "event" else f"the {trigger.op} of "
+        trigger = plan.trigger
+        edge = f"the {trigger.edge} of " if isinstance(trigger, Change) else ""
+        event = self.about(plan, head).subject(trigger.name, trigger.args, trigger.space)
         when = "is not in the records" if first is None else f"first comes at {self.time(first)}"
-        return f"{rule(plan)} needs {edge}{self.goal(trigger, head)}, which {when}"
+        return f"{rule(plan)} needs {edge}{event}, which {when}"
 
-    def goal(self, goal: Goal, row: Rows) -> str:
-        return _subject(goal.name, [self._filled(arg, row) for arg in goal.args], goal.space)
+    def record(self, goal: Lookup, attempt: Attempt) -> str:
+        """The input row that an attempt read."""
+        words = self.about(attempt.plan, attempt.row)
+        labels = [column.label for at, column in self.columns.items() if (at.space, at.name) == ("event", goal.name)]
+        fields = ", ".join(f"{name}={words.text(arg)}" for name, arg in zip(labels, goal.args, strict=True))
+        return f"input {goal.name}{f'({fields})' if fields else ''} at {self.time(attempt.time)}"
 
-    def name(self, var: Var, plan: Plan) -> str:
-        """What to call a variable: the name of its input column, if it has one."""
-        for goal in walk(plan.goals):
-            if goal.op in LOOKUPS and goal.op != "fact":
+    def algebra(self, goal: Algebra, intervals: Sequence[tuple[int, int]]) -> str:
+        if not intervals:
+            return f"{goal.result}: {goal.call} does not hold then"
+        listed = ", ".join(self.span(*interval) for interval in intervals[:_LISTED_INTERVALS])
+        return f"{goal.result}: {goal.call} holds {listed}{', ...' if len(intervals) > _LISTED_INTERVALS else ''}"
+
+
+class RowWords:
+    """Words for terms with the values of one row. It gives goals all that `goal.Words` promises."""
+
+    def __init__(self, wording: Wording, plan: Plan, row: Rows) -> None:
+        self._wording, self._run, self._plan, self._row = wording, wording.run, plan, row
+
+    def knows(self, term: Term) -> bool:
+        return self._row.knows(term)
+
+    def text(self, term: Term) -> str:
+        return show(self._filled(term))
+
+    def subject(self, name: str, args: Iterable[Term], space: str = "fact") -> str:
+        return show_subject(name, [self._filled(arg) for arg in args], space)
+
+    def formula(self, expression: Term) -> str:
+        return show(_as_written(self._filled(expression)))
+
+    def quantity(self, expression: Term, *, named: bool = True) -> str:
+        value = show(self._value(int(self._row.number(expression)[0]))).removesuffix(".0")
+        if isinstance(expression, Var) and named:
+            return f"{self.name(expression)} {value}"
+        if not isinstance(expression, Compound):
+            return value
+        if expression.name == ELAPSED:
+            return f"duration {value}" if self._run.timing.clock.is_numeric else f"duration {value} s"
+        return f"{self.formula(expression)} = {value}"
+
+    def name(self, var: Var) -> str:
+        columns = self._wording.columns
+        for goal in lookups(self._plan.goals):
+            if goal.space != "fact":
                 for position, term in leaves(goal.space, goal.name, goal.args):
-                    if term is var and position in self.columns:
-                        return self.columns[position][0]
+                    if term is var and position in columns:
+                        return columns[position].label
         return label(var.name.lstrip("_") or "value", 0)
 
-    def record(self, goal: Goal, row: Rows) -> str:
-        labels = [self.columns[at][0] for at in self.columns if (at.space, at.name) == ("event", goal.name)]
-        fields = ", ".join(f"{name}={self._text(arg, row)}" for name, arg in zip(labels, goal.args, strict=True))
-        return f"input {goal.name}{f'({fields})' if fields else ''} at {self.time(int(row[TIME][0]))}"
+    def unit(self, parameter: str) -> str:
+        parameters = self._run.rules.parameters
+        return parameters[parameter].unit if parameter in parameters else ""
 
-    def algebra(self, goal: Goal, intervals: Sequence[tuple[int, int]]) -> str:
-        operands = ", ".join(map(show, goal.args))
-        calls = {"filter": f"{operands}, once filtered,", "allen": f"{goal.name}({operands}, {goal.data})"}
-        listed = ", ".join(self.span(*interval) for interval in intervals[:3]) + (", ..." if intervals[3:] else "")
-        outcome = f"holds {listed}" if listed else "does not hold then"
-        return f"{goal.result}: {calls.get(goal.op, f'{goal.name}({operands})')} {outcome}"
-
-    def condition(self, goal: Goal, attempt: Attempt, *, passed: bool) -> str:
-        """How a goal fared in an attempt; empty if its success says nothing to a reader."""
-        row, was, did = attempt.row, "was" if passed else "was not", "held" if passed else "did not hold"
-        relation = _RELATIONS.get(goal.name, "equal to")
-        match goal.op:
-            case "compare":
-                left, right = goal.args
-                return f"{self._quantity(left, attempt)} {was} {relation} {self._quantity(right, attempt, named=False)}"
-            case "fact" | "pair" if goal.op == "pair" or goal.name.startswith(SORT):
-                subject = self.goal(goal, row) if goal.op == "pair" else self._text(goal.args[0], row)
-                return "" if passed else f"{subject} is nowhere in the data"
-            case "fact" if goal.signature == THRESHOLD and passed:
-                name, value = (self._text(arg, row) for arg in goal.args)
-                parameter = self.run.rules.parameters.get(name)
-                return f"parameter {name} is {value} {parameter.unit if parameter else ''}".rstrip()
-            case "fact":
-                return f"{'' if passed else 'there is no '}fact {self.goal(goal, row)}"
-            case "holdsAt" | "holdsFor" | "python" | "type":
-                return f"{self.goal(goal, row)} {did}"
-            case "event" | "start" | "end":
-                verb = "happen" if goal.op == "event" else goal.op
-                return f"{self.goal(goal, row)} did {'' if passed else 'not '}{verb} then"
-            case "not" | "first":
-                return self._obstacles(goal, attempt)
-            case "is" | "aggregate":
-                return self._computation(goal, attempt, passed)
-            case "order" | "=" | "==":
-                one, other = (self._text(arg, row) for arg in goal.args)
-                return "" if passed and one == other else f"{one} {was} {relation} {other}"
-            case "member":
-                listed = ", ".join(map(show, goal.data[:10])) + (", ..." if goal.data[10:] else "")
-                return f"{self._text(goal.args[0], row)} {was} one of {listed or 'none'}"
-            case "empty":
-                return f"{goal.args[0]} {was} empty"
-        return "" if passed else "the time did not match"
-
-    def _obstacles(self, goal: Goal, attempt: Attempt) -> str:
-        """What stopped each alternative of a nested goal or, where one succeeded, what it found."""
+    def obstacles(self, branches: Iterable[Body]) -> str:
         parts = []
-        for branch in goal.branches[:5]:
-            inner = furthest(self.run, attempt.plan, branch, attempt.row)
-            last = [(inner.failed, False)] if inner.failed else [(each, True) for each in inner.passed[-1:]]
-            parts += [self.condition(each, inner, passed=passed) for each, passed in last]
+        for branch in list(branches)[:_LISTED_BRANCHES]:
+            inner = furthest(self._run, self._plan, branch, self._row)
+            if inner.failed:
+                parts.append(self._wording.condition(inner.failed, inner, passed=False))
+            elif inner.passed:
+                parts.append(self._wording.condition(inner.passed[-1], inner, passed=True))
         return ", and ".join(dict.fromkeys(filter(None, parts)))
 
-    def _computation(self, goal: Goal, attempt: Attempt, passed: bool) -> str:
-        assert goal.result is not None
-        result = self._text(goal.result, attempt.row).removesuffix(".0")
-        if goal.op == "aggregate":
-            read = next((inner for branch in goal.branches for inner in walk(branch) if inner.op in LOOKUPS), None)
-            over = f" {'of' if goal.name == 'count' else 'over'} {self.goal(read, attempt.row)}" if read else ""
-            outcome = f"was {'' if passed else 'not '}{result}" if attempt.row.knows(goal.result) else "had no value"
-            return f"the {_TOTALS[goal.name]}{over} {outcome}"
-        formula = self._formula(goal.args[0], attempt.row)
-        if not passed or not isinstance(goal.result, Var):
-            return f"{formula} {'was' if passed else 'was not'} {result}"
-        return f"{self.name(goal.result, attempt.plan)} was {f'{formula} = ' if formula != result else ''}{result}"
-
-    def _quantity(self, term: Term, attempt: Attempt, named: bool = True) -> str:
-        """A side of a comparison: "speed 88", "88", or "60*0.5 = 30"."""
-        value = show(self._value(int(self.run.solver.number(term, attempt.row)[0]))).removesuffix(".0")
-        if isinstance(term, Compound):
-            unit = "" if self.run.timing.clock.is_numeric else " s"
-            return (
-                f"duration {value}{unit}" if term.name == ELAPSED else f"{self._formula(term, attempt.row)} = {value}"
-            )
-        return f"{self.name(term, attempt.plan)} {value}" if named and isinstance(term, Var) else value
-
-    def _formula(self, term: Term, row: Rows) -> str:
-        def plain(part: Term) -> Term:
-            if isinstance(part, Compound):
-                return Compound("-" if part.name == ELAPSED else part.name, map(plain, part.args))
-            return int(part) if isinstance(part, float) and part.is_integer() and abs(part) < 1e15 else part
-
-        return show(plain(self._filled(term, row)))
-
-    def _text(self, term: Term, row: Rows) -> str:
-        return show(self._filled(term, row))
-
-    def _filled(self, term: Term, row: Rows) -> Term:
+    def _filled(self, term: Term) -> Term:
+        row = self._row
         values = {var: self._value(int(row[var][0])) if row.is_cells(var) else Var() for var in variables(term)}
         return resolve(term, values)
 
     def _value(self, cell: int) -> Term:
-        term = self.run.symbols.term(cell)
+        term = self._run.symbols.term(cell)
         return float(f"{term:.15g}") if isinstance(term, float) else term
 
 
-def _subject(name: str, terms: Sequence[Term], space: str) -> str:
-    if space == "fluent":
-        return f"{show(make(name, terms[:-1]))}={show(terms[-1])}"
-    return show(make(name, terms))
+def _as_written(expression: Term) -> Term:
+    """Arithmetic with plain minus signs, and with no .0 on whole numbers."""
+    if isinstance(expression, Compound):
+        return Compound("-" if expression.name == ELAPSED else expression.name, map(_as_written, expression.args))
+    is_whole = isinstance(expression, float) and expression.is_integer() and abs(expression) < 1e15
+    return int(expression) if is_whole and isinstance(expression, float) else expression

@@ -5,22 +5,6 @@ from difflib import SequenceMatcher
 
 from cerlab.core.errors import nearest
 
-# How to write each condition that the language reserves.
-FORMS = {
-    "happensAt": "happensAt(Event, T)",
-    "holdsAt": "holdsAt(F=V, T)",
-    "holdsFor": "holdsFor(F=V, I)",
-    "union_all": "union_all([I1, I2], I)",
-    "intersect_all": "intersect_all([I1, I2], I)",
-    "complement_all": "complement_all([I1, I2], I)",
-    "relative_complement_all": "relative_complement_all(I1, [I2, I3], I)",
-    "allen": "allen(Relation, Source, Target, Mode, I)",
-    "intDurGreater": "intDurGreater(All, Length, Kept)",
-    "intDurLess": "intDurLess(All, Length, Kept)",
-    "findall": "findall(X, Goal, L)",
-    "queryTime": "queryTime(Q)",
-}
-
 # Prolog's predicates that have no reading here, and what to write.
 _INSTEAD = {
     "assert/1 asserta/1 assertz/1 retract/1 retractall/1 abolish/1 call/1 call/2 call/3 catch/3 consult/1 shell/1 "

@@ -41,7 +41,8 @@ def parse(text: str, source: str = "") -> list[Clause]:
     try:
         for token in reading.lexer_thread.lex(reading.parser_state):
             reading.feed_token(token)
-            last, length = token, 0 if token.type == "END" else length + 1
+            last = token
+            length = 0 if token.type == "END" else length + 1
             if token.type in ("FUNCTOR", "LIST", "LPAR"):
                 brackets.append(token)
             elif token.type in ("RPAR", "RSQB"):
@@ -98,18 +99,24 @@ class _Builder:
         return Place(self.source, token.line or 0, token.column or 0, self.text)
 
     def clause(self, head: Term, *rest: Any) -> Clause:
-        assert self.first is not None
-        text = self.text[self.first.start_pos : rest[-1].end_pos]
-        return Clause(head, rest[1] if len(rest) > 1 else "true", self.place(self.first), text)
+        *neck_and_body, full_stop = rest
+        _, body = neck_and_body or (None, "true")
+        return self._ending_at(full_stop, head, body)
 
     def directive(self, neck: Token, *rest: Any) -> Clause:
         self.place(neck)
-        return self.clause(DIRECTIVE, neck, Compound(str(rest[0]), [rest[1]]) if len(rest) > 2 else rest[0], rest[-1])
+        *declaration, body, full_stop = rest
+        return self._ending_at(full_stop, DIRECTIVE, Compound(str(*declaration), [body]) if declaration else body)
+
+    def _ending_at(self, full_stop: Token, head: Term, body: Term) -> Clause:
+        assert self.first is not None
+        return Clause(head, body, self.place(self.first), self.text[self.first.start_pos : full_stop.end_pos])
 
     def infix(self, *parts: Any) -> Term:
         if len(parts) == 1:
             return parts[0]  # type: ignore[no-any-return]
-        return Compound(str(parts[1]), parts[::2], self.place(parts[1]))
+        operands, operator = parts[::2], parts[1]
+        return Compound(str(operator), operands, self.place(operator))
 
     conjunction = disjunction = infix
 
@@ -175,9 +182,10 @@ def _diagnosis(
     elif token is not None and token.type == "COMPARE":
         advice = "Write two comparisons, with a comma between them."
     elif brackets:
-        advice = f"A comma or a closing {']' if brackets[-1] == '[' else ')'} is missing before it."
-        if brackets[-1].line != fault.line:
-            advice += f" The {brackets[-1]} on line {brackets[-1].line} is still open."
+        innermost = brackets[-1]
+        advice = f"A comma or a closing {']' if innermost == '[' else ')'} is missing before it."
+        if innermost.line != fault.line:
+            advice += f" The {innermost} on line {innermost.line} is still open."
     elif after[:1] in (")", "]"):
         advice = "This bracket was never opened."
     elif ended or "\n" in text[previous_end:position]:

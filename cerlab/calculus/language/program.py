@@ -9,7 +9,18 @@ import polars as pl
 
 from cerlab.calculus.language.advice import misspelt
 from cerlab.calculus.language.parser import DIRECTIVE, parse
-from cerlab.calculus.language.terms import Clause, Compound, Signature, Term, arguments, conjuncts, is_ground, signature
+from cerlab.calculus.language.terms import (
+    Clause,
+    Compound,
+    Place,
+    Signature,
+    Term,
+    arguments,
+    conjuncts,
+    is_ground,
+    show,
+    signature,
+)
 from cerlab.core.errors import counted
 
 Predicate: TypeAlias = Callable[..., pl.Expr]
@@ -43,6 +54,7 @@ intDurLess(All, Most, Kept) :-
     findall((S,E), (member((S,E), All), E \\== inf, E - S < Most), Kept).
 """
 BUILT_IN = "built in"
+FOUND = "found by findall"  # The name of the term that stands for a list which is never built.
 
 
 class Program:
@@ -67,7 +79,8 @@ class Program:
         for key, group in self.definitions.items():
             in_order = key == ("grounding", 1) or any("!" in conjuncts(clause.body) for clause in group)
             for clause in group:
-                (self.helpers if in_order or not _is_row(clause) else self.facts).setdefault(key, []).append(clause)
+                home = self.facts if _is_row(clause) and not in_order else self.helpers
+                home.setdefault(key, []).append(clause)
 
     def has_table(self, key: Signature) -> bool:
         """Whether a predicate has rows, or may be given some."""
@@ -120,12 +133,33 @@ class Program:
                     raise clause.place.error(
                         f"Rules cannot open files. Pass {str(item)!r}, or its folder, to Rules.read with the others."
                     )
-        elif name != "style_check" and (name, *map(signature, items[:1])) != ("use_module", ("library", 1)):
+        elif name != "style_check" and not _loads_library(clause.body):
             raise clause.place.error("Rules cannot run code. Remove this directive.")
 
 
 def is_pair(term: Term) -> bool:
     return signature(term) == ("=", 2)
+
+
+def fluent_pattern(pair: Term, place: Place) -> tuple[str, tuple[Term, ...]]:
+    """The name of the fluent in F=V, and the patterns of its arguments and value."""
+    if not is_pair(pair):
+        raise place.error(f"A fluent needs a value. Write {show(pair, quoted=True)}=true.")
+    fluent, value = arguments(pair)
+    name, _ = signature(fluent)
+    if not name:
+        raise place.error("Name the fluent, as in highSpeed(V)=true; it begins with a small letter.")
+    return name, (*arguments(fluent), value)
+
+
+def split_at_cut(body: Term) -> tuple[Term, Term | None]:
+    """The goals before a cut, and those after it if there is one."""
+    goals = conjuncts(body)
+    if "!" not in goals:
+        return body, None
+    cut = goals.index("!")
+    after = [goal for goal in goals[cut:] if goal != "!"]
+    return Compound(",", ["true", *goals[:cut]]), Compound(",", ["true", *after])
 
 
 def _names(terms: Iterable[Term]) -> Iterator[str]:
@@ -136,6 +170,12 @@ def _names(terms: Iterable[Term]) -> Iterator[str]:
 
 def _listed(term: Term) -> list[Any]:
     return list(arguments(term)) if signature(term)[0] == "[]" else conjuncts(term)
+
+
+def _loads_library(directive: Term) -> bool:
+    return signature(directive)[0] == "use_module" and any(
+        signature(arg) == ("library", 1) for arg in arguments(directive)[:1]
+    )
 
 
 def _is_row(clause: Clause) -> bool:

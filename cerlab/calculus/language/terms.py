@@ -1,7 +1,7 @@
 """The terms that rules are made of, and where in a file each was written."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -199,3 +199,11 @@ def show(term: Term, *, quoted: bool = False, within: int = 999) -> str:
         return f"({text})" if priority > within else text
     inside = ",".join(show(arg, quoted=quoted) for arg in term.args)
     return f"[{inside}]" if term.name == "[]" else f"{show(term.name, quoted=quoted)}({inside})"
+
+
+def show_subject(name: str, terms: Sequence[Term], space: str) -> str:
+    """An event or a fact with these arguments or, for a fluent, F=V with the last term as its value."""
+    if space != "fluent":
+        return show(make(name, terms))
+    *args, value = terms
+    return f"{show(make(name, args))}={show(value)}"

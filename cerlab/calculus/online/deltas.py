@@ -8,13 +8,12 @@ from cerlab.calculus.columns.tables import Table, changes
 from cerlab.core.compiled import kernel
 
 
-def successors(old: Table, new: Table, pair_width: int) -> tuple[Cells, Cells]:
+def successors(old: Table, new: Table) -> tuple[Cells, Cells]:
     """The rows of two interval tables that are one episode: the first of a pair to overlap each other."""
-    start, end = pair_width, pair_width + 1
-    low, high = old.seek(new.columns[:pair_width], new.size)
-    first = searches.first_at_least(old[end], low, high, new[start] + 1)
+    low, high = old.seek(new.pair, new.size)
+    first = searches.first_at_least(old.end, low, high, new.start + 1)
     rows = np.flatnonzero(first < high)
-    rows = rows[old[start][first[rows]] < new[end][rows]]
+    rows = rows[old.start[first[rows]] < new.end[rows]]
     rows = rows[changes([first[rows]], len(rows))]
     return first[rows], rows
 
@@ -28,16 +27,15 @@ def others(size: int, rows: Cells) -> Cells:
 
 def changed_parts(old: Table, new: Table) -> Table:
     """Intervals that cover every point at which a pair's state, start or end differs."""
-    was, now = successors(old, new, new.width - 2)
+    was, now = successors(old, new)
     parts = [old.rows(others(old.size, was)), new.rows(others(new.size, now))]
-    for edge in (-2, -1):
-        before, after = old[edge][was], new[edge][now]
+    for before, after in ((old.start[was], new.start[now]), (old.end[was], new.end[now])):
         moved = np.flatnonzero(before != after)
         before, after = before[moved], after[moved]
-        pair = [column[now[moved]] for column in new.columns[:-2]]
+        pair = [column[now[moved]] for column in new.pair]
         parts.append(Table([*pair, np.minimum(before, after), np.maximum(before, after)]))
     found = Table.stack(parts, new.width)
-    return Table([*found.columns[:-2], found[-2] - 1, found[-1]])
+    return Table([*found.pair, found.start - 1, found.end])
 
 
 def without(table: Table, rows: Table) -> Table:
@@ -49,8 +47,8 @@ def spliced(old: Table, new: Table, after: int) -> Table:
     if not old.size:
         return new
     if old.width == 1:
-        return Table.stack([old.where(old[0] > after), new], 1).by_time()
-    pieces = _pieces(old[0], old[-1], after, new[0], new[-1])
+        return Table.stack([old.where(old.time > after), new], 1).by_time()
+    pieces = _pieces(old[0], old.time, after, new[0], new.time)
     return Table((_joined(*columns, pieces) for columns in zip(old.columns, new.columns, strict=True)), old.order)
 
 

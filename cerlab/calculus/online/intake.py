@@ -43,32 +43,40 @@ def take_in(store: Store, orders: Iterable[Order], horizon: int, now: int, expir
     for name, own in by_name.items():
         form = own[-1].given if own else store.current[name]
         width = form.records.width
-        table = store.current[name].table if name in store.current else Table.empty(width)
+        held = store.current[name].table if name in store.current else Table.empty(width)
         added, removed = [store.waiting.get(name, Table.empty(width))], []
         for order in own:
-            records = order.given.records
-            if not (timely := records[-1] > horizon).all():
-                intake.late.append((name, form.holding(records.where(~timely))))
-                # Of an interval that began too early, the part in the window still counts.
-                records = records.where(records[-2] > horizon if form.lasting else timely)
+            records, late = _split_at(horizon, order.given)
+            if late.size:
+                intake.late.append((name, form.holding(late)))
             if order.retracts:
-                added, table = [deltas.without(part, records) for part in added], deltas.without(table, records)
-                removed.append(records.where(records[-1] <= now))
+                added, held = [deltas.without(part, records) for part in added], deltas.without(held, records)
+                removed.append(records.where(records.time <= now))
             else:
                 added.append(records)
         new = Table.stack(added, width).by_time()
-        intake.store.waiting[name] = new.where(future := new[-1] > now)
-        new = new.where(~future)
-        intake.store.current[name] = form.holding(table)
-        intake.edits[name] = form.holding(new), form.holding(Table.stack(removed, width).by_time())
+        is_due = new.time <= now
+        intake.store.waiting[name] = new.where(~is_due)
+        intake.store.current[name] = form.holding(held)
+        intake.edits[name] = form.holding(new.where(is_due)), form.holding(Table.stack(removed, width).by_time())
 
     def merged(name: str) -> Input:
-        old, new = intake.store.current[name], intake.edits[name][0].table
+        old, (new, _) = intake.store.current[name], intake.edits[name]
         if old.lasting:
-            return old.holding(Table.stack([old.table.where(old.table[-2] > expiry[name]), new], new.width).by_time())
-        return old.holding(deltas.spliced(old.table, new, expiry[name]).by_time())
+            lasting = old.table.where(old.table.until > expiry[name])
+            return old.holding(Table.stack([lasting, new.table], new.table.width).by_time())
+        return old.holding(deltas.spliced(old.table, new.table, expiry[name]).by_time())
 
     sizes = {name: given.table.size for name, given in intake.store.current.items()}
     names = sorted(sizes, key=sizes.__getitem__, reverse=True)
     intake.store.current |= zip(names, in_parallel(merged, names, worthwhile=sum(sizes.values()) > MANY), strict=True)
     return intake
+
+
+def _split_at(horizon: int, given: Input) -> tuple[Table, Table]:
+    """The records that count, and those that are late. An interval that began too early is both, if it lasts on."""
+    records = given.records
+    is_timely = records.time > horizon
+    if is_timely.all():
+        return records, Table.empty(records.width)
+    return records.where(records.until > horizon if given.lasting else is_timely), records.where(~is_timely)

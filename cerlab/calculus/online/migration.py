@@ -15,7 +15,7 @@ import polars as pl
 from cerlab.calculus.columns.cells import Symbols
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.planner import SORT
-from cerlab.calculus.compile.plans import Node
+from cerlab.calculus.compile.plans import Node, lookups
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.language.terms import variables
 from cerlab.calculus.online.snapshot import Label, Snapshot, Writer, from_json
@@ -109,7 +109,7 @@ def _first_need(domain: Node, rules: Rules) -> tuple[int, int, int]:
         (clauses.index(plan.clause), alternative, variables(*plan.head).index(goal.variables[0]))
         for node in rules.nodes
         for alternative, plan in enumerate(node.plans)
-        for goal in plan.goals
+        for goal in lookups(plan.goals)
         if domain in goal.sources
     ]
     return min(needs, default=(clauses.index(domain.plans[0].clause), 0, 0))

@@ -4,9 +4,13 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 
+from cerlab.calculus.compile.conditions.comparisons import Compare, QueryTime, Unifies
+from cerlab.calculus.compile.conditions.intervals import Allen, Filter, GivesIntervals, HoldsFor, IsEmpty
+from cerlab.calculus.compile.conditions.nested import Not
+from cerlab.calculus.compile.goal import Body, Goal, LookBack, walk
 from cerlab.calculus.compile.graph import waves
 from cerlab.calculus.compile.partition import entity_positions
-from cerlab.calculus.compile.plans import ALGEBRA, WHOLE, Goal, Node, Plan, walk
+from cerlab.calculus.compile.plans import Node, Plan
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.language.terms import RuleError, Term, Var, variables
 from cerlab.calculus.online.new_entities import NewEntities
@@ -15,7 +19,9 @@ from cerlab.calculus.online.new_entities import NewEntities
 class Retention:
     """`revising` nodes look at whole intervals, so their past can change. They and their sources are `retained`.
 
-    With `keeps_intervals` those never let go of an interval; with `keeps_events` nothing is forgotten at all.
+    With `keeps_intervals` those never let go of an interval. `keeps_events` is a plan for whose sake nothing at all is
+    forgotten. `positions` tells which argument of a retained node is its entity, if each entity can be treated apart,
+    and `entities` gives the entity's term at each goal.
     """
 
     def __init__(self, rules: Rules) -> None:
@@ -26,94 +32,101 @@ class Retention:
         self.revising: list[Node] = []
         for stratum in rules.strata:
             for node in stratum.nodes:
-                self._examine(node)
+                if node.kind == "static":
+                    self._examine_interval_rules(node)
+                else:
+                    self._check_needs_no_past(node)
         self.retained = {*self.revising, *(source for node in self.revising for source in node.sources)}
-        self.positions: dict[Node, int] = {}
-        with suppress(RuleError):  # Then all entities wait for the slowest.
-            self.positions = entity_positions(self.revising)
-        if not set(self.revising) <= set(self.positions):
-            self.positions = {}
-        self.entities = {
-            goal: plan.head[self.positions[node]]
-            for node in self.revising
-            for plan in node.plans
-            for goal in walk(plan.goals)
-            if self.positions
-        }
-        # An Allen relation sees intervals that touch, and so does a goal whose operand may yet be joined up.
-        self.touching = {
-            goal
-            for node in self.revising
-            for plan in node.plans
-            for number, goal in enumerate(goal for goal in walk(plan.goals) if goal.op in WHOLE)
-            if goal.op == "allen" or number or not set(self.revising).isdisjoint(node.sources)
-        }
+        self.positions = self._entity_positions()
+        self.entities: dict[Goal, Term] = {}
+        self.touching: set[Goal] = set()
+        for node in self.revising:
+            for plan in node.plans:
+                if self.positions:
+                    self.entities |= dict.fromkeys(walk(plan.goals), plan.head[self.positions[node]])
+                self.touching |= self._seeing_touches(node, plan)
 
-    def _examine(self, node: Node) -> None:
-        goals = [goal for plan in node.plans for goal in walk(plan.goals)]
-        revised = [goal for goal in goals if not set(self.revising).isdisjoint(goal.sources)]
-        if node.kind != "static":
-            for goal in revised:
-                raise goal.place.error(
-                    f"{goal.name} rests on the length or the relations of whole intervals, so its past can change "
+    def _reads_revised(self, node: Node) -> bool:
+        return any(source in self.revising for source in node.sources)
+
+    def _check_needs_no_past(self, node: Node) -> None:
+        for lookup in node.lookups:
+            if any(source in self.revising for source in lookup.sources):
+                raise lookup.place.error(
+                    f"{lookup.name} rests on the length or the relations of whole intervals, so its past can change "
                     f"after the events that {node.name} would need have left the window. Define {node.name} with "
                     "holdsFor, or replace the duration filter by a deadline, fi(F=V, F=W, Delay)."
                 )
-            for goal in goals:
-                if goal.op == "queryTime":
-                    raise goal.place.error("With queryTime here, each query would need all earlier events again.")
-            return
-        far_reaching = any(map(_needs_all_history, node.plans))
-        if far_reaching or revised or any(goal.op in WHOLE for goal in goals):
+        for goal in walk(goal for plan in node.plans for goal in plan.goals):
+            if isinstance(goal, QueryTime) or goal.looks_back > LookBack.NOW:
+                raise goal.place.error(f"With {goal.name} here, each query would need all earlier events again.")
+
+    def _examine_interval_rules(self, node: Node) -> None:
+        needs_all = any(map(_needs_all_history, node.plans))
+        looks_back = any(goal.looks_back > LookBack.NOW for plan in node.plans for goal in walk(plan.goals))
+        if needs_all or looks_back or self._reads_revised(node):
             self.revising.append(node)
-            self.keeps_intervals |= far_reaching or node in self.gates
+            self.keeps_intervals |= needs_all or node in self.gates
+
+    def _entity_positions(self) -> dict[Node, int]:
+        """Empty if the rules relate different entities. Then all entities wait for the slowest."""
+        with suppress(RuleError):
+            positions = entity_positions(self.revising)
+            if set(self.revising) <= set(positions):
+                return positions
+        return {}
+
+    def _seeing_touches(self, node: Node, plan: Plan) -> set[Goal]:
+        """An Allen relation sees intervals that touch, and so does a goal whose operand may yet be joined up."""
+        goals = [goal for goal in walk(plan.goals) if goal.looks_back > LookBack.NOW]
+        if goals and not isinstance(goals[0], Allen) and not self._reads_revised(node):
+            return set(goals[1:])
+        return set(goals)
 
 
 def _needs_all_history(plan: Plan) -> bool:
     """Whether an interval, however old, can bear on the plan's answer now."""
-    now = {goal.result for goal in walk(plan.goals) if goal.op == "queryTime"}
-    subtracts = any(goal.op in ("minus", "complement", *WHOLE) for goal in plan.goals)
-    within = _containers(plan)
+    query_times = {goal.result for goal in walk(plan.goals) if isinstance(goal, QueryTime)}
+    subtracts = any(isinstance(goal, GivesIntervals) and goal.subtracts for goal in plan.goals)
     bound: set[Var] = set()
     for goal in plan.goals:
-        inner = list(walk([goal]))[1:]
-        if goal.op == "not" and [each.op for each in inner] == ["empty"]:
-            # A guard changes nothing if the answer is empty anyway wherever the guarded list is.
-            if not all(inner[0].args[0] in within.get(term, ()) for term in plan.watched):
-                return True
-        elif goal.op == "filter":
-            if any(_reads(now, walk(branch)) and not _only_if_open(branch, goal.data[1]) for branch in goal.branches):
-                return True
-        elif goal.op == "holdsFor" and not set(variables(*goal.args)) <= bound:
-            if subtracts or not goal.data:
-                return True
-        elif goal.op == "empty" or (goal.op, goal.name) == ("allen", "before") or _reads(now, walk([goal])):
-            return True
-        if any(each.op in ("holdsFor", *ALGEBRA) or (each.op == "empty" and len(inner) > 1) for each in inner):
+        match goal:
+            case Not(branches=[[IsEmpty(args=[guarded])]]):
+                needs_all = not _is_harmless_guard(plan, guarded)
+            case Filter(edges=[_, end]):
+                timed = [branch for branch in goal.branches if _reads(query_times, walk(branch))]
+                needs_all = _nests_intervals(goal) or not all(_only_if_open(branch, end) for branch in timed)
+            case HoldsFor() if not set(variables(*goal.args)) <= bound:  # It lists the pairs that ever held.
+                needs_all = subtracts or not goal.optional
+            case _:
+                is_far_reaching = isinstance(goal, IsEmpty) or goal.looks_back == LookBack.EVERYTHING
+                needs_all = is_far_reaching or _nests_intervals(goal) or _reads(query_times, walk([goal]))
+        if needs_all:
             return True
         bound |= set(goal.variables)
-    return bool(now & set(variables(*plan.head)))
+    return bool(query_times & set(variables(*plan.head)))
+
+
+def _nests_intervals(goal: Goal) -> bool:
+    return any(isinstance(inner, GivesIntervals | IsEmpty) for branch in goal.branches for inner in walk(branch))
 
 
 def _reads(wanted: set[Term | None], goals: Iterable[Goal]) -> bool:
     return any(var in wanted for goal in goals for var in variables(*goal.args))
 
 
-def _only_if_open(branch: tuple[Goal, ...], end: Var) -> bool:
-    return any(goal.name in ("=", "==", "=:=") and set(goal.args) == {end, math.inf} for goal in branch)
+def _only_if_open(branch: Body, end: Var) -> bool:
+    equalities = [
+        goal for goal in branch if isinstance(goal, Unifies) or (isinstance(goal, Compare) and goal.name == "=:=")
+    ]
+    return any(set(goal.args) == {end, math.inf} for goal in equalities)
 
 
-def _containers(plan: Plan) -> dict[Term, set[Term]]:
-    """For each interval list, those that it surely lies within."""
-    within: dict[Term, set[Term]] = {}
+def _is_harmless_guard(plan: Plan, guarded: Term) -> bool:
+    """A test that a list is not empty changes nothing if the answer is empty anyway wherever that list is."""
+    within: dict[Term | None, set[Term]] = {}  # For each interval list, those that it surely lies within.
     for goal in plan.goals:
-        if goal.result is not None and goal.op in ("holdsFor", *ALGEBRA):
-            operands = [within.get(arg, set()) for arg in goal.args] or [set()]
-            around = {
-                "intersect": set().union(*operands),
-                "union": operands[0].intersection(*operands),
-                "minus": operands[0],
-                "filter": operands[0],
-            }
-            within[goal.result] = {goal.result} | around.get(goal.op, set())
-    return within
+        if isinstance(goal, GivesIntervals) and goal.result is not None:
+            operands = [within.get(operand, set()) for operand in goal.operands]
+            within[goal.result] = {goal.result} | goal.lies_within(operands)
+    return all(guarded in within.get(term, ()) for term in plan.watched)

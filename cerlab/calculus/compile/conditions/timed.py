@@ -1,0 +1,150 @@
+"""Conditions at the time of a rule: happensAt and holdsAt."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+
+from cerlab.calculus.columns import searches
+from cerlab.calculus.columns.algebra import in_order
+from cerlab.calculus.columns.cells import Cells, Mask
+from cerlab.calculus.columns.rows import TIME, Rows
+from cerlab.calculus.columns.tables import Table, all_pairs
+from cerlab.calculus.compile.goal import Goal, Solving, Words, reads
+from cerlab.calculus.compile.plans import Lookup, Space, Tables
+from cerlab.calculus.language.program import fluent_pattern, is_pair
+from cerlab.calculus.language.terms import Place, Term, Var, arguments, resolve, show, signature
+
+
+@dataclass(eq=False)
+class Timed(Lookup):
+    """A lookup at one time-point."""
+
+    _: KW_ONLY
+    time: Term
+
+    def resolved(self, bindings: Mapping[Var, Term]) -> Self:
+        return replace(super().resolved(bindings), time=resolve(self.time, bindings))
+
+
+class Trigger(Timed):
+    """A lookup of events, which can give a rule its times."""
+
+    verb: ClassVar[str]
+
+    def solve(self, rows: Rows, solver: Solving) -> Rows:
+        table, patterns = rows.opened(*solver.source(self))
+        keys = rows.known_columns(patterns)
+        if keys[:1] == [0] and isinstance(patterns[0], Var):
+            keys = [0]  # The table's own order, by first argument and time, leaves few rows to test.
+        return rows.join_on(table, (*patterns, TIME), [*keys, len(patterns)])
+
+    def worded(self, words: Words, passed: bool) -> str:
+        return f"{words.subject(self.name, self.args, self.space)} did {'' if passed else 'not '}{self.verb} then"
+
+
+class Happens(Trigger):
+    """`happensAt(Event, T)`."""
+
+    verb = "happen"
+
+    @property
+    def space(self) -> Space:
+        return "event"
+
+    def table(self, run: Tables) -> Table:
+        return run.merged(self.sources) if self.sources else Table.empty(len(self.args) + 1)
+
+
+class OnFluent(Timed):
+    """A lookup in a fluent's intervals. `edge` is the one of an interval that explains why it succeeds."""
+
+    edge: ClassVar[Literal["start", "end"]] = "start"
+
+    @property
+    def space(self) -> Space:
+        return "fluent"
+
+    def table(self, run: Tables) -> Table:
+        return run.merged(self.sources) if self.sources else Table.empty(len(self.args) + 2)
+
+    def fitting(self, intervals: Table, time: int) -> Mask:
+        """Whether it succeeds at a time by each of these intervals."""
+        return (intervals.start < time) & (time <= intervals.end)
+
+
+class Change(Trigger, OnFluent):
+    """The beginning or the end of an interval, as an event."""
+
+    def _times(self, intervals: Table) -> Cells:
+        return intervals.start if self.edge == "start" else intervals.end
+
+    def table(self, run: Tables) -> Table:
+        intervals = super().table(run)
+        times = self._times(intervals)
+        return Table([*intervals.pair, times]).where(run.covers(times)).by_time()
+
+    def fitting(self, intervals: Table, time: int) -> Mask:
+        return np.equal(self._times(intervals), time)
+
+
+class Starts(Change):
+    """`happensAt(start(F=V), T)`."""
+
+    verb = edge = "start"
+
+
+class Ends(Change):
+    """`happensAt(end(F=V), T)`."""
+
+    verb = edge = "end"
+
+
+class HoldsAt(OnFluent):
+    """`holdsAt(F=V, T)`."""
+
+    def solve(self, rows: Rows, solver: Solving) -> Rows:
+        table, patterns = rows.opened(*solver.source(self))
+        if not table.size:
+            return rows.none()
+        keys = rows.known_columns(patterns)
+        probes = [rows.cells(patterns[key]) for key in keys]
+        if len(keys) == len(patterns):
+            table = in_order(table)
+            low, high = table.seek(probes, rows.size)
+            found = searches.first_at_least(table.end, low, high, rows[TIME])
+            return rows.where((found < high) & (table.start.take(found, mode="clip") < rows[TIME]))
+        # Intervals of different pairs overlap, so here each interval looks for its rows.
+        asking = Table([*probes, rows[TIME], np.arange(rows.size)]).sorted_by(range(len(keys) + 1))
+        *_, times, askers = asking.columns
+        low, high = asking.seek([table[key] for key in keys], table.size)
+        first, stop = (searches.first_at_least(times, low, high, edge + 1) for edge in (table.start, table.end))
+        found, asked = all_pairs(first, stop)
+        owners, found = Table([askers[asked], found]).sorted_by([0]).columns
+        return rows.joined(owners, table, found, patterns, keys)
+
+    def worded(self, words: Words, passed: bool) -> str:
+        return f"{words.subject(self.name, self.args, 'fluent')} {'held' if passed else 'did not hold'}"
+
+
+@reads("happensAt", arity=2, form="happensAt(Event, T)")
+def _happens_at(_: str, args: tuple[Term, ...], place: Place) -> Goal:
+    event, time = args
+    name, arity = signature(event)
+    if name in ("start", "end") and arity == 1:
+        (changed,) = arguments(event)
+        if is_pair(changed):
+            change = Starts if name == "start" else Ends
+            return change(*fluent_pattern(changed, place), time=time, place=place)
+        if arguments(changed):
+            raise place.error(f"A fluent needs a value. Write {name}({show(changed, quoted=True)}=true).")
+    if is_pair(event) or not name:
+        raise place.error("happensAt needs an event, as in moving(V, S), start(f(X)=true) or end(f(X)=true).")
+    return Happens(name, arguments(event), time=time, place=place)
+
+
+@reads("holdsAt", arity=2, form="holdsAt(F=V, T)")
+def _holds_at(_: str, args: tuple[Term, ...], place: Place) -> Goal:
+    pair, time = args
+    return HoldsAt(*fluent_pattern(pair, place), time=time, place=place)
