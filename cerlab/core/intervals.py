@@ -3,7 +3,7 @@
 An interval runs from `start` up to but not including `end`, and a null `end` is still open.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -19,6 +19,12 @@ Ints: TypeAlias = NDArray[np.int64]
 Side: TypeAlias = Literal["left", "right"]
 
 _OPEN = 2**63 - 1
+
+
+def time_columns(names: Collection[str]) -> dict[str, str]:
+    """For "start", and for "peak" and "end" if they are there, the column that holds it, among these names."""
+    start = "start" if "start" in names else "time"
+    return {"start": start} | {moment: moment for moment in ("peak", "end") if moment in names}
 
 
 @dataclass(frozen=True)
@@ -39,8 +45,8 @@ class Timed:
             table = table.drop("time")
         if "start" not in columns and "time" not in columns:
             raise DataError(f"{name} needs a column 'start' or 'time'.{did_you_mean('time', columns)}")
-        start = "start" if "start" in columns else "time"
-        return Timed(table, start, "peak" if "peak" in columns else None, "end" if "end" in columns else None)
+        times = time_columns(columns)
+        return Timed(table, times["start"], times.get("peak"), times.get("end"))
 
     @property
     def columns(self) -> list[str]:

@@ -59,3 +59,8 @@ def test_only_a_time_that_repeats_the_start_is_dropped():
     frame = pl.DataFrame({"time": [1], "start": [1], "end": [2]})
     assert intervals.Timed.of(frame, "x").frame.columns == ["start", "end"]
     assert intervals.Timed.of(frame.with_columns(time=0), "x").frame.columns == ["time", "start", "end"]
+
+
+def test_time_columns_are_found_by_name_alone():
+    assert intervals.time_columns(["id", "time"]) == {"start": "time"}
+    assert intervals.time_columns(["end", "time", "start"]) == {"start": "start", "end": "end"}
