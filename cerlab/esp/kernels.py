@@ -1,9 +1,26 @@
 """The loops over records."""
 
+from typing import TypeAlias
+
 import numpy as np
+from numpy.typing import NDArray
 
 from cerlab.core.compiled import kernel
-from cerlab.esp.clock import Ints, Mask
+from cerlab.core.intervals import Ints
+
+Mask: TypeAlias = NDArray[np.bool_]
+
+
+def stable_order(ticks: Ints) -> Ints:
+    """A stable argsort, several times faster than NumPy's: it sorts numbers that carry their row in the low bits."""
+    spread = (ticks - ticks.min(initial=np.iinfo(np.int64).max)).view(np.uint64)
+    row_bits = len(ticks).bit_length()
+    lost_bits = max(0, int(spread.max(initial=0)).bit_length() + row_bits - 64)
+    packed = ((spread >> lost_bits) << row_bits) | np.arange(len(ticks), dtype=np.uint64)
+    packed.sort()
+    order: Ints = (packed & (2**row_bits - 1)).view(np.int64)
+    # Ticks that differ only in the lost bits are neighbors now, which leaves NumPy little to do.
+    return order[np.argsort(ticks[order], kind="stable")] if lost_bits else order
 
 
 @kernel
@@ -37,20 +54,23 @@ def locate(values: Ints, offsets: Ints, keys: Ints, lows: Ints, highs: Ints) -> 
         if low > offsets[key] and values[low - 1] >= lows[probe]:
             low, high = offsets[key], low
         for side in range(2):
-            target, step = highs[probe] + 1 if side else lows[probe], 1
+            target = lows[probe] if side == 0 else highs[probe] + 1
+            step = 1
             if low + 4 <= high:
                 # Most moves are short, and counting them spares the processor a branch that it cannot predict.
                 ahead = 0
                 for near in range(4):
                     ahead += values[low + near] < target
-                low, high = low + ahead, high if ahead == 4 else low + ahead
+                low += ahead
+                high = high if ahead == 4 else low
             while low < high:
                 middle = min(low + step - 1, (low + high) >> 1)
                 if values[middle] < target:
                     low, step = middle + 1, step * 2
                 else:
                     high = middle
-            ranges[side, probe], high = low, offsets[key + 1]
+            ranges[side, probe] = low
+            high = offsets[key + 1]
         cursors[key] = ranges[0, probe]
     return ranges[0], ranges[1]
 
@@ -80,8 +100,9 @@ def scan(probes: Ints, first: Ints, stop: Ints, tree: Ints, bounds: Ints, cap: i
             size = 1 << level if len(tree) else position - first[index]
             if inside:
                 taken = min(size, cap - counts[index])
-                for back in range(1, taken + 1 if len(found) else 0):
-                    found[len(found) - total - back] = position - back
+                if len(found):
+                    for back in range(1, taken + 1):
+                        found[len(found) - total - back] = position - back
                 counts[index] += taken
                 total += taken
             position -= size

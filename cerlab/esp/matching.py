@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from cerlab.core.errors import LimitError
+from cerlab.core.errors import DataError, LimitError
+from cerlab.core.intervals import Ints
 from cerlab.esp import kernels
-from cerlab.esp.clock import Ints, Mask
-from cerlab.esp.limits import Term, Window
+from cerlab.esp.kernels import Mask
+from cerlab.esp.limits import Term, TimeLimits, start_of
 from cerlab.esp.predicates import Predicate
 from cerlab.esp.search import Index, Search, batches, box_for
 from cerlab.esp.track import Track
@@ -16,30 +17,38 @@ from cerlab.esp.track import Track
 MAX_ROWS = 50_000_000
 
 
+def row_limit(max_rows: object) -> int:
+    """A user's `max_rows=`, checked."""
+    if not isinstance(max_rows, int | float) or not 0 <= max_rows <= 10**15:
+        raise DataError(f"max_rows= must be a number from 0 to 10**15; got {max_rows!r}.")
+    return int(max_rows)
+
+
 class Matcher:
-    """The groups of one record per track that share a key, fit a window and pass a predicate."""
+    """The groups of one record per track that share a key, meet the time limits and pass a predicate."""
 
     def __init__(
-        self, tracks: Sequence[Track], keys: Sequence[Ints], window: Window, test: Predicate | None, max_rows: int
+        self, tracks: Sequence[Track], keys: Sequence[Ints], limits: TimeLimits, test: Predicate | None, max_rows: int
     ) -> None:
-        self.tracks, self.keys, self.window, self.test, self.max_rows = tracks, keys, window, test, max_rows
-        self.indexes = [Index(track, keys[n], window.eligible(n, track)) for n, track in enumerate(tracks)]
+        self.tracks, self.keys, self.limits, self.test, self.max_rows = tracks, keys, limits, test, max_rows
+        self.indexes = [Index(track, keys[n], limits.eligible(n, track)) for n, track in enumerate(tracks)]
         self.max_tested = int(max(max_rows, MAX_ROWS) * (test.allowance if test else 10))
         self.tested = self.produced = 0
 
     def groups(self) -> list[Ints]:
         """For each track, its row in every group, in order of the groups."""
         inputs = len(self.tracks)
-        if self.window.possible and inputs > 2:
+        if self.limits.possible and inputs > 2:
             self._drop_dead_ends()
-        parts = list(self._extend([self.indexes[0].rows], 1)) if self.window.possible else []
+        parts = list(self._extend([self.indexes[0].rows], 1)) if self.limits.possible else []
         if len(parts) == 1:
             return parts[0]
         return [np.concatenate([np.empty(0, np.int64), *(part[n] for part in parts)]) for n in range(inputs)]
 
     def partners(self, *, latest: bool) -> Ints:
         """For each record of the first of two tracks, the row of a partner, or of the latest one; else -1."""
-        found, rows = np.full(len(self.tracks[0]), -1), self.indexes[0].rows
+        found = np.full(len(self.tracks[0]), -1)
+        rows = self.indexes[0].rows
         if not len(rows):
             return found
         search = self._search(1, {0: rows}, "start" if latest else None)
@@ -82,11 +91,13 @@ class Matcher:
         return keep
 
     def _times(self, rows: dict[int, Ints]) -> dict[Term, Ints]:
-        return {(moment, n): self.tracks[n].times[moment][rows[n]] for moment, n in self.window.terms if n in rows}
+        """The ticks of each term that is known, given the rows of some inputs."""
+        known = [term for term in self.limits.terms if term.input in rows]
+        return {term: self.tracks[term.input].times[term.moment][rows[term.input]] for term in known}
 
     def _search(self, number: int, rows: dict[int, Ints], axis: str | None = None) -> Search:
         first = next(iter(rows))
-        box = box_for(self.window, number, self._times(rows))
+        box = box_for(self.limits, number, self._times(rows))
         return Search(self.indexes[number], self.keys[first][rows[first]], box, axis)
 
     def _drop_dead_ends(self) -> None:
@@ -103,19 +114,21 @@ class Matcher:
         known, keys = self._times(dict(enumerate(rows))), self.keys[0][rows[0]]
         latest: dict[Term, Ints] = {}
         for number in reversed(range(len(rows), len(self.tracks))):
-            box = box_for(self.window, number, known)
+            box = box_for(self.limits, number, known)
             for term, start in latest.items():
-                if (slack := self.window.slack[("start", number), term]) < math.inf:
-                    np.minimum(box["start"][1], start + int(slack), out=box["start"][1])
+                slack = self.limits.slack[start_of(number), term]
+                if slack < math.inf:
+                    np.minimum(box["start"].high, start + int(slack), out=box["start"].high)
             search = Search(self.indexes[number], keys, box, "start" if number > len(rows) else None)
             if number > len(rows) and len(search.order):
                 # A group with no candidate here is lost anyway, so the stray bound that it gets does no harm.
-                latest["start", number] = self.tracks[number].times["start"][search.order[search.stop - 1]]
+                latest[start_of(number)] = self.tracks[number].times["start"][search.order[search.stop - 1]]
         return search
 
     def _extend(self, rows: list[Ints], scale: float) -> Iterator[list[Ints]]:
         """Complete partial groups, a batch at a time. They are about one in `scale` of all that there are."""
-        search, last = self._next_records(rows), len(rows) + 1 == len(self.tracks)
+        search = self._next_records(rows)
+        last = len(rows) + 1 == len(self.tracks)
         budget = self.max_rows if last and self.test is None else self.max_tested
         counts = search.count(search.probes, budget=budget)
         size, exact = search.size(counts, budget)
@@ -128,7 +141,8 @@ class Matcher:
             self._spend(size)
         for batch in batches(counts):
             probes, partners = search.pairs(search.probes[batch], counts[batch])
-            longer, share = [*(column[probes] for column in rows), partners], scale * size / len(probes)
+            longer = [*(column[probes] for column in rows), partners]
+            share = scale * size / len(probes)
             if last and self.test is not None:
                 passed = self.test(self.tracks, longer)
                 self._produce(int(passed.sum()), share, exact)

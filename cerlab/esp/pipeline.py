@@ -1,7 +1,6 @@
 """Tasks run together, on whole tables or on a stream."""
 
-from collections.abc import Mapping
-from os import PathLike
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -9,16 +8,21 @@ import polars as pl
 
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean
-from cerlab.core.time import Duration, to_micros
+from cerlab.core.files import FilePath, read_text, to_path
+from cerlab.core.time import Duration, Span
 from cerlab.esp import taskfile
-from cerlab.esp.clock import Clock, Span
 from cerlab.esp.stream import Stream
 from cerlab.esp.task import Plan, Task
+from cerlab.esp.timebase import Timebase
 from cerlab.esp.track import to_tracks
 
 
 class Pipeline:
-    """Named tasks that read given tracks and each other's output: the text of a task file, or a dict of `Task`s."""
+    """Named tasks that read given tracks and each other's output.
+
+    Args:
+        tasks: A dict from name to `Task`, in any order, or the text of a task file. For a path, use `Pipeline.read`.
+    """
 
     def __init__(self, tasks: str | Mapping[str, Task]) -> None:
         if isinstance(tasks, str) and "[" in tasks:
@@ -28,13 +32,20 @@ class Pipeline:
         self._plan = Plan(tasks)
 
     @classmethod
-    def read(cls, path: str | PathLike[str], *, scripts: str | PathLike[str] | None = None) -> Self:
-        """The pipeline in a `.cfg` file. Its Lua scripts are in the folder `scripts`, by default beside it."""
-        file = Path(path).expanduser()
-        return cls(taskfile.parse(taskfile.read_text(file), str(path), Path(scripts or file.parent)))
+    def read(cls, path: FilePath, *, scripts: FilePath | None = None) -> Self:
+        """The pipeline in a task file.
+
+        Args:
+            path: A `.cfg` file in UTF-8.
+            scripts: The folder of its Lua scripts. By default they lie beside the file.
+        """
+        file = to_path(path, "path")
+        folder = file.parent if scripts is None else to_path(scripts, "scripts")
+        return cls(taskfile.parse(read_text(file), str(path), folder))
 
     @property
     def tasks(self) -> dict[str, Task]:
+        """The tasks by name, each after those that it reads."""
         return dict(self._plan.tasks)
 
     @property
@@ -46,34 +57,44 @@ class Pipeline:
         return "\n".join(f"{name} = {task!r}" for name, task in self.tasks.items())
 
     def run(self, tracks: Mapping[str, Frame], *, unit: Duration | None = None) -> dict[str, pl.DataFrame]:
-        """Each task's output. `unit`, such as "s" or "40ms", is the length of one step if times are integers."""
-        plan, clock = self._plan, _clock(unit)
+        """Runs every task on whole tracks.
+
+        Args:
+            tracks: A frame for each of `sources`, by name, with `start` (or `time`) and maybe `peak` and `end`.
+            unit: Where times are numbers, how long 1 is, such as "s" or "40ms". Durations with a unit need it.
+
+        Returns:
+            For each task, the frame that its operator gives.
+        """
+        plan, timebase = self._plan, Timebase.with_unit(unit)
         frames = plan.bind(tracks)
-        for name, inputs in plan.inputs.items():
-            for number, track in enumerate(inputs):
-                if track not in frames and track not in plan.tasks:
-                    known = did_you_mean(track, [*frames, *(f"{task}.Output" for task in plan.tasks)])
-                    problem = f"unknown track {track!r}: no task makes it, and it was not given.{known}"
-                    raise plan.tasks[name].origin.error(name, problem, number)
+        self._refuse_unknown_inputs(frames)
         outputs = {}
-        for name, engine in plan.engines().items():
+        for name, operator in plan.operators().items():
             with plan.tasks[name].origin.blamed(name):
-                inputs = plan.inputs[name]
-                frames[name] = outputs[name] = engine.apply(to_tracks([frames[n] for n in inputs], inputs, clock)).frame
+                names = plan.inputs[name]
+                inputs = to_tracks([frames[track] for track in names], names, timebase)
+                frames[name] = outputs[name] = operator.apply(inputs).frame
         return outputs
 
+    def _refuse_unknown_inputs(self, given: Collection[str]) -> None:
+        plan = self._plan
+        for name, inputs in plan.inputs.items():
+            for number, track in enumerate(inputs):
+                if track not in given and track not in plan.tasks:
+                    known = did_you_mean(track, [*given, *(f"{task}.Output" for task in plan.tasks)])
+                    problem = f"unknown track {track!r}: no task makes it, and it was not given.{known}"
+                    raise plan.tasks[name].origin.error(name, problem, number)
+
     def stream(self, *, lateness: Span | None = None, unit: Duration | None = None) -> Stream:
-        """A new run that takes its tracks in chunks.
+        """Starts a run that takes its tracks in chunks.
 
-        With `lateness`, each track's watermark trails its latest start by that much. Without, only `advance` moves it.
+        Args:
+            lateness: How far each track's watermark trails its latest start: a duration such as "5s", or a number
+                where times are numbers. By default only `advance` moves the watermarks.
+            unit: Where times are numbers, how long 1 is, such as "s" or "40ms". Durations with a unit need it.
+
+        Returns:
+            A `Stream`, to which records are pushed.
         """
-        return Stream(self._plan, _clock(unit), lateness)
-
-
-def _clock(unit: Duration | None) -> Clock:
-    if unit is None:
-        return Clock()
-    micros = to_micros(f"1{unit}" if isinstance(unit, str) and unit.isalpha() else unit, "unit=")
-    if micros <= 0:
-        raise DataError(f"unit= must be a microsecond or more; got {unit!r}.")
-    return Clock(unit=micros)
+        return Stream(self._plan, Timebase.with_unit(unit), lateness)

@@ -6,14 +6,18 @@ from typing import TypeAlias
 import polars as pl
 
 from cerlab.core.errors import DataError
-from cerlab.esp.clock import Ints, Mask
+from cerlab.core.intervals import Ints
+from cerlab.esp.fields import explained
+from cerlab.esp.kernels import Mask
 from cerlab.esp.lua import Lua, Script
-from cerlab.esp.track import Track, explained
+from cerlab.esp.track import Track
 
 Where: TypeAlias = pl.Expr | Lua | None
 
 
 class Expression:
+    """A Polars expression over the columns of one record, or over the structs `record0`, `record1`... of a group."""
+
     allowance = 10.0  # Candidates that it may test for each row of the output limit.
 
     def __init__(self, expression: pl.Expr) -> None:
@@ -23,7 +27,8 @@ class Expression:
         """Whether each group passes. With `dropping`, pairs that hold an earlier pass's second row may be skipped."""
         records = {f"record{n}": track.frame[rows[n]].to_struct() for n, track in enumerate(tracks)}
         if len(tracks) == 1:
-            frame, columns = tracks[0].frame[rows[0]], ", ".join(tracks[0].frame.columns)
+            frame = tracks[0].frame[rows[0]]
+            columns = ", ".join(frame.columns)
             frame = frame if "record0" in frame.columns else frame.with_columns(**records)
         else:
             frame = pl.DataFrame(records)
@@ -49,8 +54,9 @@ Predicate: TypeAlias = Expression | Script
 
 
 def to_predicate(where: object) -> Predicate | None:
+    """The test that a user's `where=` stands for. A script is started here."""
     if isinstance(where, Lua):
-        return where.start()
+        return Script(where)
     if isinstance(where, pl.Expr):
         return Expression(where)
     if where is not None:

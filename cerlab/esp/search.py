@@ -2,36 +2,60 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from cerlab.core.intervals import Ints
 from cerlab.esp import kernels
-from cerlab.esp.clock import Ints, stable_order
-from cerlab.esp.limits import Term, Window
+from cerlab.esp.limits import Term, TimeLimits
 from cerlab.esp.track import Track
-
-Box: TypeAlias = dict[str, tuple[Ints, Ints]]  # The least and greatest value of each moment, for each probe.
 
 UNLIMITED = 2**63 - 2
 _BATCH = 250_000
 _NOTHING = np.empty(0, np.int64)
 
 
-def box_for(window: Window, number: int, known: Mapping[Term, Ints]) -> Box:
+class Bounds(NamedTuple):
+    """For each probe, the least and the greatest time that a partner may have."""
+
+    low: Ints
+    high: Ints
+
+
+class Sorted(NamedTuple):
+    """Rows in order of key and then of one moment, their ticks of that moment, and where each key's run begins."""
+
+    rows: Ints
+    ticks: Ints
+    offsets: Ints
+
+
+Box: TypeAlias = dict[str, Bounds]  # By moment.
+
+
+def box_for(limits: TimeLimits, number: int, known: Mapping[Term, Ints]) -> Box:
     """The bounds that the known times of each probe put on a record of input `number`."""
     size = len(next(iter(known.values())))
 
     def tightest(bounds: list[Ints], pick: np.ufunc, otherwise: int) -> Ints:
-        for bound in bounds[1:]:
-            pick(bounds[0], bound, out=bounds[0])
-        return bounds[0] if bounds else np.full(size, otherwise)
+        if not bounds:
+            return np.full(size, otherwise)
+        best, *others = bounds
+        for bound in others:
+            pick(best, bound, out=best)
+        return best
 
     box = {}
-    for term in sorted(term for term in window.terms if term[1] == number):
-        lows = [at - int(slack) for other, at in known.items() if (slack := window.slack[other, term]) < math.inf]
-        highs = [at + int(slack) for other, at in known.items() if (slack := window.slack[term, other]) < math.inf]
-        box[term[0]] = tightest(lows, np.maximum, -UNLIMITED), tightest(highs, np.minimum, UNLIMITED)
+    for term in sorted(term for term in limits.terms if term.input == number):
+        lows, highs = [], []
+        for other, ticks in known.items():
+            before, after = limits.slack[other, term], limits.slack[term, other]
+            if before < math.inf:
+                lows.append(ticks - int(before))
+            if after < math.inf:
+                highs.append(ticks + int(after))
+        box[term.moment] = Bounds(tightest(lows, np.maximum, -UNLIMITED), tightest(highs, np.minimum, UNLIMITED))
     return box
 
 
@@ -40,23 +64,23 @@ class Index:
 
     def __init__(self, track: Track, keys: Ints, rows: Ints) -> None:
         self.track, self.keys, self.rows = track, keys, rows
-        self._orders: dict[str, tuple[Ints, Ints, Ints]] = {}
+        self._orders: dict[str, Sorted] = {}
         self._trees: dict[tuple[str, ...], Ints] = {}
 
-    def along(self, axis: str) -> tuple[Ints, Ints, Ints]:
-        """The rows in order of key and then of the moment `axis`, their values, and where each key's run begins."""
+    def along(self, axis: str) -> Sorted:
+        """The rows in order of key and then of the moment `axis`."""
         if axis not in self._orders:
             ticks, rows = self.track.times[axis], self.rows
             if axis != "start":
-                rows = rows[stable_order(ticks[rows])]
+                rows = rows[kernels.stable_order(ticks[rows])]
             order, offsets = kernels.group_by_key(rows, self.keys, self.keys.max(initial=0) + 1)
-            self._orders[axis] = order, ticks[order], offsets
+            self._orders[axis] = Sorted(order, ticks[order], offsets)
         return self._orders[axis]
 
     def tree(self, axis: str, *moments: str) -> Ints:
         """The extremes of the other moments over aligned blocks of that order, as `kernels.scan` takes them."""
         if (axis, *moments) not in self._trees:
-            order = self.along(axis)[0]
+            order = self.along(axis).rows
             leaves = 1 << len(order).bit_length()
             tree = np.zeros((len(moments), 2, 2 * leaves), np.int64)
             for (least, most), moment in zip(tree, moments, strict=True):
@@ -75,11 +99,11 @@ class Search:
     def __init__(self, index: Index, keys: Ints, box: Box, axis: str | None = None) -> None:
         ranges = {}
         for moment in [axis] if axis else reversed(box):
-            _, values, offsets = index.along(moment)
-            ranges[moment] = kernels.locate(values, offsets, keys, *box[moment])
-        self.axis = min(ranges, key=lambda moment: len(ranges) > 1 and (ranges[moment][1] - ranges[moment][0]).sum())
+            ordered = index.along(moment)
+            ranges[moment] = kernels.locate(ordered.ticks, ordered.offsets, keys, *box[moment])
+        self.axis = _most_selective(ranges)
         self.first, self.stop = ranges[self.axis]
-        self.order = index.along(self.axis)[0]
+        self.order = index.along(self.axis).rows
         others = [moment for moment in box if moment != self.axis]
         self._tree = index.tree(self.axis, *others)
         self._bounds = np.array([box[moment] for moment in others], np.int64).reshape(len(others), 2, len(keys))
@@ -109,6 +133,14 @@ class Search:
 
     def _ranges(self, probes: Ints) -> tuple[Ints, Ints]:
         return (self.first, self.stop) if probes is self.probes else (self.first[probes], self.stop[probes])
+
+
+def _most_selective(ranges: Mapping[str, tuple[Ints, Ints]]) -> str:
+    """The moment whose ranges hold the fewest candidates."""
+    if len(ranges) == 1:
+        return next(iter(ranges))
+    sizes = {moment: (stop - first).sum() for moment, (first, stop) in ranges.items()}
+    return min(sizes, key=lambda moment: sizes[moment])
 
 
 def batches(counts: Ints) -> Iterator[slice]:

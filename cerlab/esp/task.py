@@ -1,79 +1,65 @@
 """Tasks: operators with named inputs, and the order in which they can run."""
 
 import graphlib
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 
-from cerlab.core.errors import DataError, LimitError, SourceError
-from cerlab.esp.engines import Engine
-from cerlab.esp.operators import OPERATORS, to_engine
-
-
-@dataclass(frozen=True)
-class Origin:
-    """Where a task was written: its file, and the number and text of the line for "task", "script" and each input."""
-
-    source: str = ""
-    lines: Mapping[str | int, tuple[int, str]] = field(default_factory=dict)
-
-    def error(self, task: str, problem: str, part: str | int = "task") -> SourceError:
-        number, text = self.lines.get(part, self.lines.get("task", (0, "")))
-        return SourceError(f"Task {task!r}: {problem}", self.source, number, excerpt=text)
-
-    @contextmanager
-    def blamed(self, task: str, part: str | int = "task") -> Iterator[None]:
-        """Name the task and its line in every error."""
-        try:
-            yield
-        except SourceError as error:
-            raise self.error(task, str(error), "script") from None
-        except DataError as error:
-            raise self.error(task, str(error), part) from None
-        except LimitError as error:
-            raise LimitError(str(self.error(task, str(error), part))) from None
+from cerlab.core.errors import DataError
+from cerlab.esp.operators.base import Operator
+from cerlab.esp.operators.registry import OPERATORS, Function
+from cerlab.esp.origin import Origin
 
 
 class Task:
-    """An operator with named inputs and its options: `Task(esp.and_then, "Red", "Plates", within="2s")`."""
+    """One step of a `Pipeline`, as in `Task(esp.and_then, "Red", "Plates", within="2s")`.
 
-    def __init__(self, operator: Callable[..., object], *inputs: str, **options: object) -> None:
-        if operator not in OPERATORS or not all(isinstance(name, str) for name in inputs):
+    Args:
+        operator: One of the operator functions, such as `esp.filter` or `esp.and_then`.
+        *inputs: The names of the tracks that it reads: other tasks of the pipeline, or tracks that the caller gives.
+        **options: The keyword arguments of that function, such as `within` and `by`.
+    """
+
+    def __init__(self, operator: Function, *inputs: str, **options: object) -> None:
+        is_operator = any(operator is function for function in OPERATORS)
+        if not is_operator or not all(isinstance(name, str) for name in inputs):
             raise DataError("A task takes an operator and names of tracks, as in Task(esp.and_, 'A', 'B').")
-        self.kind, self.inputs, self.options, self.origin = operator.__name__, inputs, options, Origin()
+        self.operator = OPERATORS[operator]
+        self.inputs = inputs
+        self.options = options
+        self.origin = Origin()
 
     def __repr__(self) -> str:
         options = [f"{name}={value!r}" for name, value in self.options.items()]
-        return f"{self.kind}({', '.join([*self.inputs, *options])})"
+        return f"{self.operator.name}({', '.join([*self.inputs, *options])})"
 
 
 class Plan:
     """Checked tasks, each after those that it reads. Names ignore case; `Name` and `Name.Output` are one track."""
 
     def __init__(self, tasks: Mapping[str, Task]) -> None:
-        spellings = {f"{name}{suffix}".lower(): name for suffix in (".Output", "") for name in tasks}
         if len({name.lower() for name in tasks}) < len(tasks):
             raise DataError("Two tasks have names that differ only in case.")
+        spellings = {f"{name}{suffix}".lower(): name for suffix in (".Output", "") for name in tasks}
         self.inputs = {
             name: [spellings.setdefault(track.lower(), track) for track in task.inputs] for name, task in tasks.items()
         }
         try:
             order = list(graphlib.TopologicalSorter(self.inputs).static_order())
         except graphlib.CycleError as error:
-            cycle = error.args[1]
+            _, cycle = error.args
+            producer, reader, *_ = cycle
             problem = f"the tasks form a cycle: {' -> '.join(cycle)}."
-            raise tasks[cycle[1]].origin.error(cycle[1], problem, self.inputs[cycle[1]].index(cycle[0])) from None
+            raise tasks[reader].origin.error(reader, problem, self.inputs[reader].index(producer)) from None
         self.tasks = {name: tasks[name] for name in order if name in tasks}
         self.sources = [name for name in order if name not in tasks]
-        self.engines()
+        self.operators()  # Bad options are refused now, not at the first run.
 
-    def engines(self) -> dict[str, Engine]:
-        """New engines, so that no run sees what a script remembered from another."""
-        engines = {}
+    def operators(self) -> dict[str, Operator]:
+        """New operators, so that no run sees what a script remembered from another."""
+        operators = {}
         for name, task in self.tasks.items():
             with task.origin.blamed(name, "time"):
-                engines[name] = to_engine(task.kind, len(task.inputs), task.options)
-        return engines
+                operators[name] = task.operator.build(len(task.inputs), task.options)
+        return operators
 
     def bind(self, tracks: object) -> dict[str, object]:
         """The caller's frames under the names that the tasks use."""

@@ -1,37 +1,37 @@
 """A track: a frame in order of start, with its times as ticks."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from cerlab.core.columns import to_frame
-from cerlab.core.errors import DataError, did_you_mean
-from cerlab.core.intervals import Timed
+from cerlab.core.errors import DataError
+from cerlab.core.intervals import Ints, Timed, time_columns
 from cerlab.core.threads import in_parallel
-from cerlab.esp.clock import OPEN, Clock, Ints, Mask, stable_order
+from cerlab.esp.fields import explained
+from cerlab.esp.kernels import Mask, stable_order
+from cerlab.esp.timebase import OPEN, Timebase
 
-By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
 MOMENTS = ("start", "peak", "end")
 
 
 @dataclass(frozen=True)
 class Track:
+    """Records in order of start. `times` has the ticks of all three moments, whichever of them the frame states."""
+
     name: str
     frame: pl.DataFrame
     times: Mapping[str, Ints]
-    clock: Clock
+    timebase: Timebase
 
-    @classmethod
-    def of(cls, frame: pl.DataFrame, name: str, clock: Clock) -> "Track":
-        """Check the times and sort by start, keeping the order of ties."""
+    @staticmethod
+    def of(frame: pl.DataFrame, name: str, timebase: Timebase) -> "Track":
+        """Checks the times and sorts by start, keeping the order of ties."""
         if not frame.width:
-            frame = pl.DataFrame(schema={"start": clock.dtype or pl.Null()})
-        columns = time_columns(frame.columns)
-        times = {moment: clock.read(frame[column], name) for moment, column in columns.items()}
+            frame = pl.DataFrame(schema={"start": timebase.dtype})
+        times = {moment: timebase.encode(frame[column], name) for moment, column in time_columns(frame.columns).items()}
         start = times["start"]
         end = times.get("end", start)
         peak = np.where(times["peak"] == OPEN, start, times["peak"]) if "peak" in times else start
@@ -43,138 +43,92 @@ class Track:
             if rows.any():
                 raise DataError(f"In {name}, row {rows.argmax()} (counting from 0) {fault}.")
         if (start[1:] < start[:-1]).any():
-            return cls.of(frame[stable_order(start)], name, clock)
-        return cls(name, frame, {"start": start, "peak": peak, "end": end}, clock)
+            return Track.of(frame[stable_order(start)], name, timebase)
+        return Track(name, frame, {"start": start, "peak": peak, "end": end}, timebase)
 
     def __len__(self) -> int:
         return self.frame.height
 
     def only(self, keep: Mask) -> "Track":
-        return Track.of(self.frame.filter(keep), self.name, self.clock)
+        """The records for which `keep` is true."""
+        times = {moment: ticks[keep] for moment, ticks in self.times.items()}
+        return Track(self.name, self.frame.filter(keep), times, self.timebase)
 
 
-def time_columns(columns: Sequence[str]) -> dict[str, str]:
-    """The column that holds each moment that a track states."""
-    return {"start": "start" if "start" in columns else "time"} | {name: name for name in MOMENTS if name in columns}
-
-
-def checked(frame: object, name: str, clock: Clock) -> tuple[pl.DataFrame, Clock]:
-    """The user's frame, and the clock that takes in its times."""
-    frame = to_frame(frame, name)
-    if not frame.width:
-        return frame, clock
-    frame = Timed.of(frame, name).frame
-    columns = time_columns(frame.columns).values()
-    if not set(columns) <= set(frame.columns):
-        raise DataError(f"{name} needs a column 'start' or 'time'.{did_you_mean('start', frame.columns)}")
-    for column in frame.select(pl.selectors.object()).columns:
-        raise DataError(f"The column {column!r} of {name} holds Python objects. Drop it, or give it a Polars type.")
-    frame = frame.with_columns(frame[column].fill_nan(None) for column in columns if frame[column].dtype.is_float())
-    return frame, clock.including({f"{column!r} of {name}": frame[column] for column in columns})
-
-
-def to_tracks(frames: Sequence[object], names: Sequence[str], clock: Clock) -> list[Track]:
-    """The frames as tracks on one clock."""
-    accepted = []
-    for frame, name in zip(frames, names, strict=True):
-        frame, clock = checked(frame, name, clock)
-        accepted.append(frame)
+def to_tracks(frames: Sequence[object], names: Sequence[str], timebase: Timebase) -> list[Track]:
+    """The user's frames as tracks on one clock."""
+    accepted, shared = accept(frames, names, timebase)
     # Sorting is most of the cost of an unsorted track.
-    return in_parallel(lambda at: Track.of(accepted[at], names[at], clock), range(len(names)))
+    return in_parallel(lambda number: Track.of(accepted[number], names[number], shared), range(len(names)))
 
 
-def stack(frames: Sequence[pl.DataFrame], clock: Clock, names: Sequence[str] = ()) -> pl.DataFrame:
-    """The records of all frames in turn, under the union of their columns; with `names`, each names its source."""
-    layouts = [time_columns(frame.columns) for frame in frames]
-    target = {moment: moment for layout in layouts for moment in layout}
-    if {layout["start"] for frame, layout in zip(frames, layouts, strict=True) if frame.shape != (0, 1)} == {"time"}:
-        target["start"] = "time"
-    label = "track"
-    while any(label in frame.columns for frame in frames):
-        label += "_"
-    types = {frame[name].dtype for frame, layout in zip(frames, layouts, strict=True) for name in layout.values()}
-    dtype = types.pop() if len(types) == 1 else clock.dtype or pl.Null()
-    nested: dict[str, bool] = {}
-    for name, own in (column for frame in frames for column in frame.schema.items() if column[1] != pl.Null):
-        if nested.setdefault(name, own.is_nested()) != own.is_nested():
-            raise DataError(f"The column {name!r} is nested in one track and plain in another. Rename one of them.")
-    aligned = []
+def accept(frames: Sequence[object], names: Sequence[str], timebase: Timebase) -> tuple[list[pl.DataFrame], Timebase]:
+    """The user's frames in Polars, and the timebase that takes in all their times."""
+    accepted = []
+    times: dict[str, pl.Series] = {}
+    for given, name in zip(frames, names, strict=True):
+        frame = to_frame(given, name)
+        if frame.width:
+            timed = Timed.of(frame, name)
+            frame = _cleaned(timed, name)
+            times |= {f"The column {column!r} of {name}": frame[column] for column in timed.columns}
+        accepted.append(frame)
+    return accepted, timebase.including(times)
+
+
+def _cleaned(timed: Timed, name: str) -> pl.DataFrame:
+    frame = timed.frame
+    for column, dtype in frame.schema.items():
+        if dtype == pl.Object:
+            raise DataError(f"The column {column!r} of {name} holds Python objects. Drop it, or give it a Polars type.")
+    floats = [frame[column].fill_nan(None) for column in timed.columns if frame[column].dtype.is_float()]
+    return frame.with_columns(floats) if floats else frame
+
+
+def stack(frames: Sequence[pl.DataFrame], timebase: Timebase, names: Sequence[str] = ()) -> pl.DataFrame:
+    """The records of all frames in turn, under the union of their columns. With `names`, each names its source."""
+    _refuse_mixed_nesting(frames)
+    targets = _stacked_time_columns(frames)
+    types = {frame[column].dtype for frame in frames for column in time_columns(frame.columns).values()}
+    dtype = types.pop() if len(types) == 1 else timebase.dtype
     with explained("The columns of the tracks do not fit in one table"):
-        for number, (frame, layout) in enumerate(zip(frames, layouts, strict=True)):
-            # An absent end is the start; left null, it would read as still open.
-            times = {name: pl.col(layout.get(moment, layout["start"])).cast(dtype) for moment, name in target.items()}
-            frame = frame.with_columns(**times).drop({layout["start"]} - {target["start"]})
-            aligned.append(frame.with_columns(pl.lit(names[number]).alias(label)) if names else frame)
+        aligned = [_aligned(frame, targets, dtype) for frame in frames]
+        if names:
+            label = "track"
+            while any(label in frame.columns for frame in frames):
+                label += "_"
+            aligned = [
+                frame.with_columns(pl.lit(name).alias(label)) for frame, name in zip(aligned, names, strict=True)
+            ]
         return pl.concat(aligned, how="diagonal_relaxed")
 
 
-def field(path: str) -> pl.Expr:
-    """A column inside groups, by its dotted path: `field("record1.plate")`."""
-    column, *inner = path.split(".")
-    expression = pl.col(column)
-    for name in inner:
-        expression = expression.struct.field(name)
-    return expression
+def _refuse_mixed_nesting(frames: Sequence[pl.DataFrame]) -> None:
+    is_nested: dict[str, bool] = {}
+    for frame in frames:
+        for name, dtype in frame.schema.items():
+            if dtype != pl.Null and is_nested.setdefault(name, dtype.is_nested()) != dtype.is_nested():
+                raise DataError(f"The column {name!r} is nested in one track and plain in another. Rename one of them.")
 
 
-def fields(schema: Mapping[str, object], parent: pl.Expr | None = None) -> dict[str, pl.Expr]:
-    """Every column by its dotted path. A group's `record0` also lends it the names that it lacks."""
-    own = {name: pl.col(name) if parent is None else parent.struct.field(name) for name in schema}
-    inner: dict[str, pl.Expr] = {}
-    for name, dtype in schema.items():
-        if isinstance(dtype, pl.Struct):
-            nested = fields(dtype.to_schema(), own[name])
-            inner |= {f"{name}.{path}": expression for path, expression in nested.items()}
-            if name == "record0":
-                inner = nested | inner
-    return inner | own
+def _stacked_time_columns(frames: Sequence[pl.DataFrame]) -> dict[str, str]:
+    """The column for each moment that any frame states. The start is called `time` if all call it so."""
+    targets = {moment: moment for frame in frames for moment in time_columns(frame.columns)}
+    # An empty frame of one column stands in for a track whose columns are not known yet.
+    starts = {time_columns(frame.columns)["start"] for frame in frames if frame.shape != (0, 1)}
+    if starts == {"time"}:
+        targets["start"] = "time"
+    return targets
 
 
-def select(track: Track, columns: By) -> pl.DataFrame:
-    """The named columns, paths or expressions, under their numbers."""
-    known = fields(track.frame.schema)
-    chosen = []
-    for column in columns if isinstance(columns, list | tuple) else [columns]:
-        if not isinstance(column, pl.Expr) and str(column) not in known:
-            raise DataError(f"{track.name} has no column {column!r}.{did_you_mean(str(column), known)}")
-        chosen.append(column if isinstance(column, pl.Expr) else known[str(column)])
-    with explained(f"by= fails on {track.name}"):
-        return pl.DataFrame({str(n): track.frame.with_columns(key=key)["key"] for n, key in enumerate(chosen)})
-
-
-def key_codes(tracks: Sequence[Track], by: By, *, nulls_equal: bool = False) -> list[Ints]:
-    """For each record a small number that stands for its key; -1 if the key is null and so equals no other."""
-    if by is None or (isinstance(by, list | tuple) and not by) or not any(map(len, tracks)):
-        return [np.zeros(len(track), np.int64) for track in tracks]
-    keys = [
-        select(track, by).cast({pl.selectors.by_dtype(pl.Categorical) | pl.selectors.enum(): pl.String})
-        for track in tracks
-        if len(track)
-    ]
-    for name in keys[0].columns:
-        types = {frame[name].dtype for frame in keys if frame[name].null_count() < frame.height}
-        if len({dtype == pl.String for dtype in types}) > 1:
-            raise DataError(f"The key {by!r} is text in one track and not in another. Cast one of them.")
-    with explained(f"The key {by!r} cannot be compared"):
-        codes = _numbered(pl.concat(keys, how="vertical_relaxed"), nulls_equal)
-    flat = codes.cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
-    return np.split(flat, np.cumsum([len(track) for track in tracks[:-1]], dtype=np.int64))
-
-
-def _numbered(keys: pl.DataFrame, nulls_equal: bool) -> pl.Series:
-    first = keys.to_series()
-    if keys.width == 1 and first.dtype.is_integer() and first.is_between(0, len(first) - 1).all(ignore_nulls=False):
-        return first
-    known = keys.unique().with_row_index("code")
-    return keys.join(known, on=keys.columns, how="left", nulls_equal=nulls_equal, maintain_order="left")["code"]
-
-
-@contextmanager
-def explained(what: str) -> Iterator[None]:
-    """Report a failure of Polars on the user's columns or expressions as the user's."""
-    try:
-        yield
-    except pl.exceptions.PolarsError as error:
-        problem = str(error).strip().splitlines()[0]
-        missing = isinstance(error, pl.exceptions.StructFieldNotFoundError)
-        raise DataError(f"{what}: {f'there is no field {problem!r}' if missing else problem}") from error
+def _aligned(frame: pl.DataFrame, targets: Mapping[str, str], dtype: pl.DataType) -> pl.DataFrame:
+    own = time_columns(frame.columns)
+    times = {}
+    for moment, target in targets.items():
+        source = own.get(moment, own["start"])  # An absent end is the start; left null, it would read as still open.
+        column = pl.col(source)
+        if dtype == pl.Float64 and frame[source].dtype == pl.Float32:
+            column = column.cast(pl.String)  # By way of text, a 32-bit 100.1 stays 100.1.
+        times[target] = column.cast(dtype)
+    frame = frame.with_columns(**times)
+    return frame if own["start"] == targets["start"] else frame.drop(own["start"])

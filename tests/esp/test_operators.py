@@ -150,8 +150,8 @@ NUMBERS = pl.DataFrame({"time": [1], "id": [1]})
         ([A, B], {"within": "soon"}, "a number and a unit"),
         ([A, B], {"within": "-2s"}, "negative"),
         ([NUMBERS, NUMBERS], {"within": "2s"}, "integers of no known unit"),
-        ([A, NUMBERS], {}, "Cannot compare integer times"),
-        ([A, B.with_columns(pl.col("start", "end").dt.replace_time_zone(None))], {}, "no zone"),
+        ([A, NUMBERS], {}, "input1 has integer times, but the rest has timestamps"),
+        ([A, B.with_columns(pl.col("start", "end").dt.replace_time_zone(None))], {}, "without a zone"),
         ([A, B], {"within": "1s", "when": "start1 = start0"}, "not both"),
         ([A, B], {"within": ("2s", "1s")}, "contradict"),
         ([A, B], {"when": "start1 >= start0"}, "upper time limit"),
@@ -170,7 +170,7 @@ NUMBERS = pl.DataFrame({"time": [1], "id": [1]})
         ([A, [1]], {}, "must be a Polars or pandas frame"),
         ([A, B.drop("start")], {}, "needs a column 'start' or 'time'"),
         ([A, B.cast({"start": str})], {}, "not String"),
-        ([NUMBERS, pl.DataFrame({"time": [1.5]})], {}, "pl.duration"),
+        ([NUMBERS, pl.DataFrame({"time": [1.5]})], {"within": "2s"}, "decimals of no known unit"),
         ([NUMBERS, pl.DataFrame({"time": [1, None]})], {}, "row 1 .* has no start"),
         ([A, track(b=(3, 2))], {}, "ends before it starts"),
         ([A, B.with_columns(peak=at(0))], {}, "peak outside"),
@@ -182,7 +182,7 @@ def test_mistakes_are_named(tracks, options, message):
 
 
 def test_times_and_limits_that_would_overflow_are_refused():
-    with pytest.raises(LimitError, match="2\\*\\*62"):
+    with pytest.raises(LimitError, match="out of range"):
         esp.and_(NUMBERS, pl.DataFrame({"time": pl.Series([2**64 - 1], dtype=pl.UInt64)}))
     with pytest.raises(LimitError, match="2\\*\\*60"):
         esp.and_(NUMBERS, NUMBERS, within=2**63)
