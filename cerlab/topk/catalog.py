@@ -16,7 +16,12 @@ CACHE_ROWS = 500_000
 
 
 class Catalog:
-    """Event definitions and their inverted lists, in a database. Get one from `build` or `open`."""
+    """Event definitions and their inverted lists, in a database. Get one from `build` or `open`.
+
+    Args:
+        database: The database that holds it.
+        cache: How many rows to keep in memory from window to window.
+    """
 
     def __init__(self, database: Database, cache: int) -> None:
         with database.transaction() as connection:
@@ -24,7 +29,7 @@ class Catalog:
                 raise DatabaseError(f"{database.name} holds no catalog. Catalog.build makes one.")
         self.index = Index(database, cache)
         with self.index.session(Stats()):
-            pass
+            pass  # The first session loads the primitives and the bands.
 
     @classmethod
     def build(
@@ -37,11 +42,21 @@ class Catalog:
         cache: int = CACHE_ROWS,
         timeout: float = 5,
     ) -> Self:
-        """Write a catalog, replacing any earlier one there in one transaction. With no `url` it lives in memory.
+        """Writes a catalog, replacing any earlier one there in one transaction.
 
-        `stages` has `event`, `importance`, `position`, `primitive`, `weight` and maybe an expected `duration`.
-        `bands` and `stage_count` say how the lists are split, and `cache` how many rows are kept between windows:
-        they change the cost of a ranking, never the ranking.
+        `bands`, `stage_count` and `cache` change the cost of a ranking, never the ranking.
+
+        Args:
+            stages: A row for each stage: `event`, `importance` (above 0, up to 1), `position`, `primitive`, `weight`
+                (an event's total at most 1), and maybe an expected `duration`, such as "30s" or a number of seconds.
+            url: A `Path`, "sqlite:///FILE" or "postgresql://USER:PASSWORD@HOST/NAME". By default it lives in memory.
+            bands: Into how many bands of total weight the lists are split.
+            stage_count: Whether the lists are also split by the number of stages.
+            cache: How many rows to keep in memory from window to window.
+            timeout: How many seconds to wait for a lock or a server.
+
+        Returns:
+            The open catalog, for `rank` or a `Ranker`.
         """
         database = _connect(url, cache, timeout)
         database.replace(lay_out(stages, min(whole(bands, "bands"), 2**20), stage_count))
@@ -49,7 +64,16 @@ class Catalog:
 
     @classmethod
     def open(cls, url: Location, *, cache: int = CACHE_ROWS, timeout: float = 5) -> Self:
-        """A catalog that was built earlier. `timeout` is how many seconds to wait for a lock."""
+        """A catalog that was built earlier.
+
+        Args:
+            url: A `Path`, "sqlite:///FILE" or "postgresql://USER:PASSWORD@HOST/NAME".
+            cache: How many rows to keep in memory from window to window.
+            timeout: How many seconds to wait for a lock or a server.
+
+        Returns:
+            The open catalog, for `rank` or a `Ranker`.
+        """
         return cls(_connect(url, cache, timeout), cache)
 
     @property
@@ -58,7 +82,11 @@ class Catalog:
         return self.index.stats
 
     def stages(self) -> pl.DataFrame:
-        """The definitions as `build` takes them. This reads the whole catalog."""
+        """The definitions as `build` takes them. This reads the whole catalog.
+
+        Returns:
+            `event`, `importance`, `position`, `primitive`, `weight`, and `duration`, which is null if none is expected.
+        """
         query = (
             sa.select(
                 *COMPLEX.c["name", "importance"], STAGE.c.position, PRIMITIVE.c.name, *STAGE.c["weight", "micros"]
@@ -75,12 +103,12 @@ class Catalog:
             rows, ["event", "importance", "position", "primitive", "weight", "duration"], orient="row"
         )
         return stages.with_columns(
-            pl.col("event").cast(pl.Int64 if self.index.numbered else pl.String),
+            pl.col("event").cast(self.index.event_type),
             pl.col("duration").replace(0, None).cast(pl.Duration("us")),
         )
 
     def close(self) -> None:
-        """Release the connection. A catalog in memory is gone after this."""
+        """Releases the connection. A catalog in memory is gone after this."""
         self.index.database.close()
 
     def __enter__(self) -> Self:

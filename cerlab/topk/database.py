@@ -11,6 +11,7 @@ import polars as pl
 import sqlalchemy as sa
 
 from cerlab.core.errors import CerlabError
+from cerlab.core.files import to_path
 
 Location: TypeAlias = str | Path | sa.URL | None
 
@@ -41,7 +42,7 @@ CAP = _table("cap", "band n", band=_INT, n=_INT, cap=_LONG, mean_stages=sa.Doubl
 def parse_url(location: Location) -> sa.URL:
     """The URL of a supported database. Text that does not parse is never echoed: it may hold a password."""
     if location is None or isinstance(location, Path):
-        return sa.URL.create("sqlite", database=str(location) if location else None)
+        return sa.URL.create("sqlite", database=str(to_path(location)) if location else None)
     try:
         url = sa.make_url(location)
     except (sa.exc.ArgumentError, ValueError):
@@ -76,6 +77,7 @@ class Database:
         weakref.finalize(self, self._engine.dispose)
 
     def close(self) -> None:
+        """Releases the connections."""
         self._engine.dispose()
 
     @contextmanager
@@ -98,13 +100,15 @@ class Database:
             self.check_version(connection.scalar(sa.select(META.c.version)))
             return True
         # A server's database is shared with other programs; a file is not.
-        if others := sorted(tables if self._sqlite else tables & set(SCHEMA.tables)):
+        others = sorted(tables if self._sqlite else tables & set(SCHEMA.tables))
+        if others:
             raise DatabaseError(
                 f"{self.name} is not a cerlab catalog: it has the tables {', '.join(others[:5])}. Use another database."
             )
         return False
 
     def check_version(self, version: object) -> None:
+        """Refuses a catalog of any schema version but this one."""
         if version != VERSION:
             raise DatabaseError(
                 f"{self.name} has schema version {version}, and this cerlab knows version {VERSION}. "

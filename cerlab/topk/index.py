@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import polars as pl
 import sqlalchemy as sa
 
 from cerlab.topk.columns import SCALE
@@ -33,7 +34,16 @@ _DEFINITIONS = (
 
 @dataclass
 class Stats:
-    """What one run cost, and the reads that it could not use in full."""
+    """What one run cost, and the reads that it could not use in full.
+
+    Attributes:
+        rows: The rows fetched from the database.
+        queries: The queries sent to it.
+        windows: The windows that had any read in them.
+        reads: The reads taken in.
+        late: The reads that came after their step was ranked.
+        unknown: For each primitive that the catalog lacks, the number of its reads.
+    """
 
     rows: int = 0
     queries: int = 0
@@ -44,33 +54,45 @@ class Stats:
 
 
 class Stage(NamedTuple):
+    """A stage of an event: `value` is importance x weight, scaled, and `micros` the expected time in use, or 0."""
+
     position: int
     primitive: str
-    v: int
+    value: int
     micros: int
 
 
 class Definition(NamedTuple):
+    """An event and its stages, in order of position."""
+
     name: str
     stages: list[Stage]
 
 
 class Group(NamedTuple):
-    """The events of one stage count within a band."""
+    """The events of one stage count within a band. `cap` is the best score that any of them can have."""
 
     cap: float
     mean_stages: float
 
 
+class Band(NamedTuple):
+    """The events of about the same total weight: the best score of any, and their groups by stage count."""
+
+    cap: float
+    number: int
+    groups: dict[int, Group]
+
+
 @dataclass(slots=True)
 class InvertedList:
-    """The events of one group that use one primitive, by falling v. `prefix` is what has been fetched of it."""
+    """The events of one group that use one primitive, by falling value. `prefix` is what has been fetched."""
 
-    p: int
-    n: int
+    primitive: int
+    stage_count: int
     band: int
     length: int
-    top_v: float
+    top_value: float
     prefix: list[tuple[int, float]] = field(default_factory=list)
 
 
@@ -82,7 +104,7 @@ class Index:
         self.stats = Stats()
         self.build = ""
         self.cached_rows = 0
-        # A key is (p, band) for those lists, or c for a definition; the least recently used comes first.
+        # A key is (primitive, band) for lists, or an event for its definition; the least recently used comes first.
         self._cache: OrderedDict[Hashable, Any] = OrderedDict()
         self._sizes: Counter[Hashable] = Counter()
 
@@ -99,15 +121,19 @@ class Index:
 
     def _load(self, meta: sa.Row[Any]) -> None:
         self.trim(0)
-        self.names: dict[int, str] = {p: name for p, name in self.fetch(sa.select(PRIMITIVE))}  # noqa: C416
-        self.primitives = {name: p for p, name in self.names.items()}
-        bands: dict[int, dict[int, Group]] = {}
-        for band, n, cap, mean_stages in self.fetch(sa.select(CAP).order_by(CAP.c.cap.desc())):
-            bands.setdefault(band, {})[n] = Group(cap / SCALE, mean_stages)
-        self.bands = [(max(groups.values()).cap, band, groups) for band, groups in bands.items()]
-        self.build, self.events, self.stages, self.numbered = meta.build, meta.events, meta.stages, bool(meta.numbered)
+        self.names: dict[int, str] = {row.p: row.name for row in self.fetch(sa.select(PRIMITIVE))}
+        self.primitives = {name: number for number, name in self.names.items()}
+        bands: dict[int, Band] = {}
+        for row in self.fetch(sa.select(CAP).order_by(CAP.c.cap.desc())):
+            band = bands.setdefault(row.band, Band(row.cap / SCALE, row.band, {}))  # Its highest cap comes first.
+            band.groups[row.n] = Group(row.cap / SCALE, row.mean_stages)
+        self.bands = list(bands.values())
+        self.events, self.stages = meta.events, meta.stages
+        self.event_type: pl.DataType = pl.Int64() if meta.numbered else pl.String()
+        self.build = meta.build
 
     def fetch(self, query: sa.Executable, **values: object) -> Sequence[Any]:
+        """The rows of a query with those `values` for its parameters, within a session."""
         rows = self._connection.execute(query, values).all()
         self.stats.queries += 1
         self.stats.rows += len(rows)
@@ -119,38 +145,42 @@ class Index:
 
     def lists(self, primitives: Collection[int], band: int) -> list[list[InvertedList]]:
         """For each primitive, its lists in this band."""
-        if missing := [p for p in primitives if (p, band) not in self._cache]:
-            found: dict[int, list[InvertedList]] = {p: [] for p in missing}
-            for p, n, length, top_v in self._fetch_keys(_DIRECTORY, missing, band=band):
-                found[p].append(InvertedList(p, n, band, length, top_v / SCALE))
-            for p, lists in found.items():
-                self._cache[p, band] = lists
-                self._charge((p, band), max(1, len(lists)))
-        return [self._use((p, band)) for p in primitives]
+        missing = [primitive for primitive in primitives if (primitive, band) not in self._cache]
+        if missing:
+            found: dict[int, list[InvertedList]] = {primitive: [] for primitive in missing}
+            for primitive, stage_count, length, top_value in self._fetch_keys(_DIRECTORY, missing, band=band):
+                found[primitive].append(InvertedList(primitive, stage_count, band, length, top_value / SCALE))
+            for primitive, lists in found.items():
+                self._cache[primitive, band] = lists
+                self._charge((primitive, band), max(1, len(lists)))
+        return [self._use((primitive, band)) for primitive in primitives]
 
     def read(self, source: InvertedList, start: int, depth: int) -> list[tuple[int, float]]:
-        """Sorted access: the next (event, v) entries of a list."""
+        """Sorted access: the next (event, value) entries of a list."""
         have, stop = len(source.prefix), min(start + depth, source.length)
         if have < stop:
-            rows = self.fetch(_RANGE, p=source.p, n=source.n, band=source.band, start=have, stop=stop)
-            source.prefix += [(c, v / SCALE) for c, v in rows]
-            self._charge((source.p, source.band), len(rows))
+            rows = self.fetch(_RANGE, p=source.primitive, n=source.stage_count, band=source.band, start=have, stop=stop)
+            source.prefix += [(event, value / SCALE) for event, value in rows]
+            self._charge((source.primitive, source.band), len(rows))
         return source.prefix[start:stop]
 
     def definitions(self, events: Collection[int]) -> list[Definition]:
         """Random access: the stages of each event."""
         found: dict[int, Definition] = {}
-        missing = [c for c in events if c not in self._cache]
-        for c, name, position, p, v, micros in self._fetch_keys(_DEFINITIONS, missing):
-            found.setdefault(c, Definition(name, [])).stages.append(Stage(position, self.names[p], v, micros))
-        for c, definition in found.items():
-            self._cache[c] = definition
-            self._charge(c, len(definition.stages))
-        return [self._use(c) for c in events]
+        missing = [event for event in events if event not in self._cache]
+        for event, name, position, primitive, value, micros in self._fetch_keys(_DEFINITIONS, missing):
+            stage = Stage(position, self.names[primitive], value, micros)
+            found.setdefault(event, Definition(name, [])).stages.append(stage)
+        for event, definition in found.items():
+            self._cache[event] = definition
+            self._charge(event, len(definition.stages))
+        return [self._use(event) for event in events]
 
     def trim(self, budget: int) -> None:
+        """Forgets what was least recently used, until at most `budget` rows are kept."""
         while self.cached_rows > budget:
-            self.cached_rows -= self._sizes.pop(self._cache.popitem(last=False)[0])
+            key, _ = self._cache.popitem(last=False)
+            self.cached_rows -= self._sizes.pop(key)
 
     def _use(self, key: Hashable) -> Any:
         self._cache.move_to_end(key)

@@ -5,9 +5,9 @@ import uuid
 import polars as pl
 import sqlalchemy as sa
 
-from cerlab.core.columns import Frame, to_frame
+from cerlab.core.columns import Frame, Numbers, check, refuse
 from cerlab.core.errors import DataError
-from cerlab.topk import columns
+from cerlab.topk.columns import SHARES, Lengths, Names, scaled
 from cerlab.topk.database import CAP, COMPLEX, LIST, META, POSTING, PRIMITIVE, STAGE, VERSION
 
 
@@ -48,32 +48,45 @@ def lay_out(stages: Frame, bands: int, stage_count: bool) -> dict[sa.Table, pl.D
 
 
 def _checked(stages: Frame) -> pl.DataFrame:
-    given = to_frame(stages, "stages", ["event", "importance", "position", "primitive", "weight"])
+    given = check(
+        stages,
+        "stages",
+        event=Names(),
+        importance=SHARES,
+        position=Numbers(),
+        primitive=Names(as_text=True),
+        weight=SHARES,
+        duration=Lengths(optional=True, nullable=True),
+    )
     if given.is_empty():
         raise DataError("stages has no rows: a catalog needs at least one event.")
-    position = columns.numbers(given["position"], "stages", "a whole number", lambda x: (x % 1 == 0) & (x.abs() < 1e15))
-    importance, weight = columns.shares(given["importance"], "stages"), columns.shares(given["weight"], "stages")
-    stage = pl.DataFrame(
-        {
-            "event": columns.names(given["event"], "stages"),
-            "primitive": columns.names(given["primitive"], "stages").cast(pl.String),
-            "position": position.cast(pl.Int64),
-            "importance": importance,
-            "weight": weight,
-            "v": columns.scaled(importance * weight),
-            "micros": columns.micros(given["duration"], "stages") if "duration" in given.columns else 0,
-        }
+    position = given["position"]
+    refuse(position, (position % 1 != 0) | (position.abs() >= 1e15), "stages", "a whole number")
+    stage = given.select(
+        "event",
+        "primitive",
+        "importance",
+        "weight",
+        position=position.cast(pl.Int64),
+        v=scaled(given["importance"] * given["weight"]),
+        micros=pl.col("duration") if "duration" in given.columns else 0,
     )
+    _check_events(stage)
+    return stage
+
+
+def _check_events(stage: pl.DataFrame) -> None:
     events = stage.group_by("event", maintain_order=True).agg(
         total=pl.col("weight").sum().round(6),
         mixed=pl.col("importance").min() != pl.col("importance").max(),
         repeats=pl.col("position").n_unique() < pl.len(),
     )
-    for wrong, problem in [
+    for is_wrong, problem in [
         (pl.col("repeats"), "has two stages at one position. Number its stages 1, 2, 3..."),
         (pl.col("mixed"), "has more than one importance. Give all its stages the same."),
         (pl.col("total") > 1, "has weights that total {total}. They may total at most 1."),
     ]:
-        for event in events.filter(wrong).head(1).iter_rows(named=True):
-            raise DataError(f"stages: the event {event['event']!r} {problem.format(total=event['total'])}")
-    return stage
+        wrong = events.filter(is_wrong)
+        if len(wrong):
+            first = wrong.row(0, named=True)
+            raise DataError(f"stages: the event {first['event']!r} {problem.format(total=first['total'])}")

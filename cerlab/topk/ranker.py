@@ -1,34 +1,42 @@
 """Continuous ranking, in batch or read by read."""
 
-from collections.abc import Mapping
+from collections import deque
 from contextlib import nullcontext
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import NamedTuple
 
 import polars as pl
 
-from cerlab.core.columns import Frame, to_frame
+from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, LimitError, nearest, warn
-from cerlab.core.time import Duration
-from cerlab.topk import columns
+from cerlab.core.feeds import refuse_if_closed
+from cerlab.core.time import Clock, Span, Time, moment
 from cerlab.topk.catalog import Catalog
-from cerlab.topk.columns import SCALE, Clock
+from cerlab.topk.columns import whole
 from cerlab.topk.index import Stats
-from cerlab.topk.scoring import POINTS, Scoring
+from cerlab.topk.reads import Read, Reads, checked, clock_for, to_reads
+from cerlab.topk.scoring import Scoring
 from cerlab.topk.search import Answer, Search
-from cerlab.topk.window import Sighting, Window
-
-Length: TypeAlias = Duration | float
+from cerlab.topk.tables import Row, Tables, reads_frame
+from cerlab.topk.window import Entity, Evidence, Sighting, Window
 
 MAX_WINDOWS = 5_000_000
-_NO_READS = pl.DataFrame(schema=["time", "entity", "primitive"])
-_EVIDENCE = {
-    "position": pl.Int64,
-    "primitive": pl.String,
-    "time": pl.Int64,
-    "confidence": pl.Float64,
-    "contribution": pl.Float64,
-}
+LATE_ROWS = 10_000
+
+
+class Grid(NamedTuple):
+    """The kind of time of a run, the ticks in a step, and the steps in a window."""
+
+    clock: Clock
+    step: int
+    width: int
+
+
+class Ranking(NamedTuple):
+    """The answers of one window, and their rows."""
+
+    answers: list[Answer]
+    rows: list[Row]
 
 
 def rank(
@@ -36,37 +44,64 @@ def rank(
     reads: Frame,
     *,
     k: int,
-    window: Length,
-    step: Length,
+    window: Span,
+    step: Span,
     per_entity: bool = False,
     depth: int = 64,
     ordered: bool = False,
     durations: bool = False,
     explain: bool = False,
-    end: object = None,
+    end: Time | None = None,
 ) -> pl.DataFrame:
     """The k best (entity, event) pairs at each multiple T of `step`, from the reads in (T - window, T].
 
-    `reads` has `time`, `entity`, `primitive`, and maybe `confidence` and `duration`. The result has `time`, `rank`,
-    `entity`, `event` and `score`, up to the first T that covers the last read, or up to `end`.
-    `ordered` counts only stages read in stage order; `durations` discounts objects used for less than the expected
-    time; `explain` adds the columns `evidence` and `to_come`. Afterwards `catalog.stats` has the cost of the run.
+    Args:
+        catalog: The events, from `Catalog.build` or `Catalog.open`. Afterwards its `stats` has the cost of the run.
+        reads: A frame with `time`, `entity` and `primitive`, and maybe `confidence` (above 0, up to 1) and `duration`.
+        k: How many pairs to give for each window.
+        window: How long a read counts. It is a whole number of steps.
+        step: The time between rankings. Both are durations such as "5s", or numbers where the times are numbers.
+        per_entity: Whether to give k events for each entity, in place of k pairs in all.
+        depth: The rows in each fetch from a list. It changes the cost, never the ranking.
+        ordered: Whether only the stages that were read in stage order count.
+        durations: Whether an object that was used for less than its stage's expected `duration` counts only in part.
+        explain: Whether to add `evidence`, the read behind each stage, and `to_come`, the stages with no read yet.
+        end: The time up to which to rank. By default the last T is the first that covers the last read.
+
+    Returns:
+        `time`, `rank` (from 1), `entity`, `event` and `score`. Events that score zero are left out.
     """
     options = {"per_entity": per_entity, "ordered": ordered, "durations": durations, "explain": explain}
     ranker = Ranker(catalog, k=k, window=window, step=step, depth=depth, **options)
-    return ranker._feed(reads, until=end, finish=end is None)
+    return ranker._feed(checked(reads, durations), until=end, finish=end is None)
 
 
 class Ranker:
-    """`rank` for a live feed. Each call returns the rankings of the windows that it closes."""
+    """`rank` for a live feed. Each call returns the rankings of the windows that it closes, which are never revised.
+
+    Args:
+        catalog: The events, from `Catalog.build` or `Catalog.open`.
+        k: How many (entity, event) pairs to give for each window.
+        window: How long a read counts. It is a whole number of steps.
+        step: The time between rankings. Both are durations such as "5s", or numbers where the times are numbers.
+        per_entity: Whether to give k events for each entity, in place of k pairs in all.
+        depth: The rows in each fetch from a list. It changes the cost, never the ranking.
+        ordered: Whether only the stages that were read in stage order count.
+        durations: Whether an object that was used for less than its stage's expected `duration` counts only in part.
+        explain: Whether to add `evidence`, the read behind each stage, and `to_come`, the stages with no read yet.
+
+    Attributes:
+        stats: What the feed has cost so far, and its late and unknown reads.
+        closed: Whether `close` has ended the feed.
+    """
 
     def __init__(
         self,
         catalog: Catalog,
         *,
         k: int,
-        window: Length,
-        step: Length,
+        window: Span,
+        step: Span,
         per_entity: bool = False,
         depth: int = 64,
         ordered: bool = False,
@@ -76,145 +111,212 @@ class Ranker:
         if not isinstance(catalog, Catalog):
             raise DataError(f"catalog must come from Catalog.build or Catalog.open; got a {type(catalog).__name__}.")
         self.stats = catalog.index.stats = Stats()
-        self._index, self._scoring = catalog.index, Scoring(ordered, durations)
-        self._k, self._depth = columns.whole(k, "k"), columns.whole(depth, "depth")
-        self._lengths, self._per_entity, self._explain = (window, step), per_entity, explain
-        self._clock: Clock | None = None  # the first time seen settles the type of time, and so the step and window
-        self._step, self._window = 1, Window(1)
-        self._numbered = False  # whether entities are numbers or text
-        self._latest: list[int] = []  # the last basic window that has a read, if any
-        self._build = ""  # of the catalog that the standing answers come from
-        self._standing: dict[Any, tuple[list[Answer], list[tuple[Any, ...]]]] = {}
-        self._rows: list[tuple[Any, ...]] = []  # not yet returned; they outlast a call that fails half way
+        self.closed = False
+        self._index = catalog.index
+        self._k, self._depth = whole(k, "k"), whole(depth, "depth")
+        self._window_length, self._step_length = window, step
+        self._per_entity = per_entity
+        self._scoring = Scoring(ordered, durations)
+        self._tables = Tables(self._scoring, explain)
+        self._grid: Grid | None = None  # The first time that is seen settles it, and with it the window.
+        self._window = Window(1)
+        self._entity_type: pl.DataType = pl.String()
+        self._latest_slot: int | None = None  # The last basic window that has a read.
+        self._late: deque[Read] = deque(maxlen=LATE_ROWS)
+        self._standing: dict[Entity, Ranking] = {}  # By entity, or under None if all are ranked together.
+        self._build = ""  # That of the catalog from which the standing rankings come.
+        self._unreturned: list[Row] = []  # They outlast a call that fails half way.
 
-    def push(self, reads: Frame | Mapping[str, object] | list[Mapping[str, object]]) -> pl.DataFrame:
-        """Take a frame of reads, one read as a dict, or a list of such. A window closes when a later read arrives."""
-        records = [reads] if isinstance(reads, Mapping) else reads
-        if not isinstance(records, list):
-            return self._feed(records)
-        try:
-            frame = pl.DataFrame(records, infer_schema_length=None) if records else None
-        except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
-            raise DataError("push takes a frame, one read as a dict, or a list of such reads.") from error
-        return self._feed(frame)
+    @property
+    def late(self) -> pl.DataFrame:
+        """The last 10,000 reads that came after their step was ranked: `time`, `entity`, `primitive`, `confidence`.
 
-    def advance(self, time: object) -> pl.DataFrame:
-        """Close the windows that end at or before `time`, as when the readers are silent."""
+        Such a read still counts in the later windows that cover it.
+        """
+        return reads_frame(self._late, self._grid.clock if self._grid else Clock(), self._entity_type)
+
+    @property
+    def late_count(self) -> int:
+        """How many reads came late. `late` has the last of them."""
+        return self.stats.late
+
+    def push(self, reads: Reads) -> pl.DataFrame:
+        """Takes in reads, and closes the windows that end before the latest. A bad batch is refused whole.
+
+        Args:
+            reads: A frame with `time`, `entity` and `primitive`, and maybe `confidence` and `duration`; or one read as
+                a dict; or a list of such dicts.
+
+        Returns:
+            The rankings of those windows: `time`, `rank`, `entity`, `event` and `score`.
+        """
+        refuse_if_closed(self.closed, "ranker")
+        return self._feed(checked(reads, self._scoring.durations))
+
+    def advance(self, time: Time) -> pl.DataFrame:
+        """Closes the windows that end at or before a time, as when the readers are silent.
+
+        Args:
+            time: A time of the reads' own kind: a number, a datetime, a timedelta, or text like "2026-01-31 08:00".
+
+        Returns:
+            The rankings of those windows: `time`, `rank`, `entity`, `event` and `score`.
+        """
+        refuse_if_closed(self.closed, "ranker")
         return self._feed(None, until=time)
 
     def flush(self) -> pl.DataFrame:
-        """Close the windows up to the one with the last read."""
+        """Closes the windows up to the one with the last read. The feed goes on.
+
+        Returns:
+            The rankings of those windows: `time`, `rank`, `entity`, `event` and `score`.
+        """
         return self._feed(None, finish=True)
 
-    def _feed(self, reads: Frame | None, until: object = None, finish: bool = False) -> pl.DataFrame:
-        given = to_frame(_NO_READS if reads is None else reads, "reads", _NO_READS.columns)
-        end = pl.Series("the end", [] if until is None else [until])
-        times = given["time"] if len(given) or given["time"].dtype == pl.Datetime else end
-        if self._clock is None and times.dtype == pl.Null:
-            return self._frame([], Clock(pl.Int64()))
-        clock = self._clock or Clock(times.dtype)
-        span, step = clock.length(self._lengths[0], "window"), clock.length(self._lengths[1], "step")
-        if span % step:
-            raise DataError("window must be a whole number of steps; got window={}, step={}.".format(*self._lengths))
-        window = self._window if self._clock else Window(span // step)
-        checked = self._checked(given, clock, step) if len(given) else []
-        slots = sorted({*self._latest, *(read[0] for read in checked)})
-        last: Any = clock.ticks(end, "rank")[0] // step if len(end) else slots[-1] - (not finish) if slots else None
-        due = last is not None and (window.closed is None or last > window.closed)
-        if due:
-            _check_size(slots, last, window.width)
+    def close(self) -> pl.DataFrame:
+        """Ranks what `flush` would, and ends the feed. It takes no more reads then. The catalog stays open.
+
+        Returns:
+            The last rankings: `time`, `rank`, `entity`, `event` and `score`.
+        """
+        rankings = self.flush()
+        self.closed = True
+        return rankings
+
+    def _feed(self, given: pl.DataFrame | None, until: Time | None = None, finish: bool = False) -> pl.DataFrame:
+        """Adds checked reads, and ranks up to `until`, or else up to the last read's window: with it, if `finish`."""
+        grid = self._grid or self._first_grid(given, until)
+        if grid is None:
+            return self._no_rankings(given)
+        reads, entity_type = [], self._entity_type_with(given)
+        if given is not None and len(given):
+            reads = to_reads(given, grid.clock, grid.step, self._scoring.durations)
+        slots = {read.slot for read in reads}
+        if self._latest_slot is not None:
+            slots.add(self._latest_slot)
+        last = self._last_due(grid, slots, until, finish)
 
         # Nothing has changed so far, and the database is reached before anything does.
-        with self._index.session(self.stats) if due else nullcontext():
-            self._clock, self._step, self._window, self._latest = clock, step, window, slots[-1:]
-            if checked or not self._latest:
-                self._numbered = given["entity"].dtype.is_numeric()
-            strangers = self._add(checked)
-            if due:
-                self._close(last)
-        if strangers:
-            warn(self._about(strangers))
-        rows, self._rows = self._rows, []
-        return self._frame(rows, clock)
+        with nullcontext() if last is None else self._index.session(self.stats):
+            if self._grid is None:
+                self._grid, self._window = grid, Window(grid.width)
+            self._entity_type = entity_type
+            self._latest_slot = max(slots, default=None)
+            unknown = self._add(reads)
+            if last is not None:
+                self._rank_through(last, grid.step)
+        if unknown:
+            warn(self._about_unknown(unknown))
+        rows, self._unreturned = self._unreturned, []
+        return self._tables.rankings(rows, grid.clock, entity_type, self._index.event_type)
 
-    def _checked(self, reads: pl.DataFrame, clock: Clock, step: int) -> list[tuple[int, Any, str, int, int, int]]:
-        """Rows of basic window, entity, primitive, time, scaled confidence and microseconds in use."""
-        times, entities = clock.ticks(reads["time"], "reads"), columns.names(reads["entity"], "reads")
-        if self._latest and self._numbered != entities.dtype.is_integer():
-            raise DataError(f"reads: entity holds {entities.dtype}, unlike that of earlier reads.")
-        primitives = columns.names(reads["primitive"], "reads").cast(pl.String)
-        qs, micros = [SCALE] * len(reads), [0] * len(reads)
-        if "confidence" in reads.columns:
-            qs = columns.scaled(columns.shares(reads["confidence"], "reads")).to_list()
-        if self._scoring.durations:
-            held = to_frame(reads, "With durations=True, reads", ["duration"])["duration"]
-            columns.refuse(held, held.is_null(), "reads", "given")
-            micros = columns.micros(held, "reads").to_list()
-        ticks = times.to_list()
-        slots = [-(-tick // step) for tick in ticks]
-        return list(zip(slots, entities.to_list(), primitives.to_list(), ticks, qs, micros, strict=True))
+    def _first_grid(self, given: pl.DataFrame | None, until: Time | None) -> Grid | None:
+        """The grid of the first times that are seen, or None if there are none yet."""
+        if given is not None and (len(given) or given["time"].dtype.is_temporal()):
+            clock = clock_for(given["time"], "reads: time")
+        elif until is not None:
+            clock = clock_for(moment(until, "The time to rank up to"), "The time to rank up to")
+        else:
+            return None
+        window = clock.positive_length(self._window_length, "window")
+        step = clock.positive_length(self._step_length, "step")
+        if window % step:
+            raise DataError(
+                f"window must be a whole number of steps; got window={self._window_length}, step={self._step_length}."
+            )
+        return Grid(clock, step, window // step)
 
-    def _add(self, reads: list[tuple[int, Any, str, int, int, int]]) -> list[str]:
-        """Put reads in their basic windows. Returns the unknown primitives that were not met before."""
+    def _no_rankings(self, given: pl.DataFrame | None) -> pl.DataFrame:
+        """An empty result, whose types follow those of the empty reads."""
+        clock = Clock()
+        if given is not None and given["time"].dtype.is_numeric():
+            clock = clock_for(given["time"], "reads: time")
+        return self._tables.rankings([], clock, self._entity_type_with(given), self._index.event_type)
+
+    def _entity_type_with(self, given: pl.DataFrame | None) -> pl.DataType:
+        """Whether entities are numbers or text. The first read settles it."""
+        if given is None:
+            return self._entity_type
+        stated = given["entity"].dtype
+        if self._latest_slot is None:
+            return stated
+        if len(given) and stated != self._entity_type:
+            raise DataError(f"reads: entity holds {stated}, unlike that of earlier reads.")
+        return self._entity_type
+
+    def _last_due(self, grid: Grid, slots: set[int], until: Time | None, finish: bool) -> int | None:
+        """The last basic window to close now, if there is one. `slots` are those that have reads."""
+        if until is not None:
+            last = grid.clock.instant(until, "The time to rank up to") // grid.step
+        elif slots:
+            last = max(slots) if finish else max(slots) - 1
+        else:
+            return None
+        if self._window.closed is not None and last <= self._window.closed:
+            return None
+        _refuse_too_many_windows(slots, last, grid.width)
+        return last
+
+    def _add(self, reads: list[Read]) -> list[str]:
+        """Puts reads in their basic windows. Returns the unknown primitives that were not met before."""
         known, unknown, closed = self._index.primitives, self.stats.unknown, self._window.closed
-        strangers = []
+        newly_unknown = []
         self.stats.reads += len(reads)
-        for slot, entity, primitive, time, q, micros in reads:
+        for read in reads:
+            slot, time, entity, primitive, confidence, micros = read
             if primitive not in known:
-                strangers += [] if primitive in unknown else [primitive]
-                unknown[primitive] += 1  # the read is kept: a rebuild may yet give it a meaning
-            self.stats.late += closed is not None and slot <= closed
-            trail = ((time, q),) if self._scoring.ordered else ()
-            self._window.add(slot, entity, primitive, Sighting(q, time, micros, trail))
-        return strangers
+                if primitive not in unknown:
+                    newly_unknown.append(primitive)
+                unknown[primitive] += 1  # The read is kept: a rebuild may yet give it a meaning.
+            if closed is not None and slot <= closed:
+                self.stats.late += 1
+                self._late.append(read)
+            trail = ((time, confidence),) if self._scoring.ordered else ()
+            self._window.add(slot, entity, primitive, Sighting(confidence, time, micros, trail))
+        return newly_unknown
 
-    def _about(self, strangers: list[str]) -> str:
-        near = nearest(strangers[0], self._index.primitives)
+    def _about_unknown(self, primitives: list[str]) -> str:
+        count = sum(self.stats.unknown[name] for name in primitives)
+        shown = ", ".join(repr(name) for name in primitives[:5])
+        if len(primitives) > 5:
+            shown += "..."
+        meant = nearest(primitives[0], self._index.primitives)
+        advice = f" Is {primitives[0]!r} meant to be {meant!r}?" if meant else ""
         return (
-            f"Ignored {sum(self.stats.unknown[name] for name in strangers):,} read(s) of {len(strangers):,} "
-            f"primitive(s) not in the catalog: {', '.join(map(repr, strangers[:5]))}{'...' * (len(strangers) > 5)}. "
-            f"stats.unknown counts them.{f' Is {strangers[0]!r} meant to be {near!r}?' if near else ''}"
+            f"Ignored {count:,} read(s) of {len(primitives):,} primitive(s) not in the catalog: {shown}. "
+            f"stats.unknown counts them.{advice}"
         )
 
-    def _close(self, last: int) -> None:
+    def _rank_through(self, last: int, step: int) -> None:
         for slot, changed in self._window.slide(last):
             evidence = self._window.evidence
             if self._build != self._index.build:
                 self._build, self._standing = self._index.build, {}
                 changed.update(evidence)
             # A ranking whose evidence has not changed still stands.
-            for key in sorted(changed) if self._per_entity else [None] * bool(changed):
-                previous, _ = self._standing.pop(key, ([], []))
-                if scope := evidence if key is None else {key: evidence[key]} if key in evidence else {}:
-                    answers = Search(self._index, self._scoring, scope, self._k, self._depth).run(previous)
-                    self._standing[key] = answers, [self._row(*placed) for placed in enumerate(answers, 1)]
+            if self._per_entity:
+                for entity in sorted(changed):
+                    self._rank_again(entity, {entity: evidence[entity]} if entity in evidence else {})
+            elif changed:
+                self._rank_again(None, evidence)
             self._index.trim(self._index.budget)
-            self.stats.windows += bool(evidence)
+            if evidence:
+                self.stats.windows += 1
             for key in sorted(self._standing):
-                self._rows += [(slot * self._step, *row) for row in self._standing[key][1]]
+                self._unreturned += [(slot * step, *row) for row in self._standing[key].rows]
 
-    def _row(self, place: int, answer: Answer) -> tuple[Any, ...]:
-        row = (place, answer.entity, answer.definition.name, -answer.minus_points / POINTS)
-        if not self._explain:
-            return row
-        matches = self._scoring.matches(answer.definition, self._window.evidence[answer.entity])
-        parts = [(*stage[:2], time, q / SCALE, round(amount / SCALE**2, 12)) for stage, time, q, amount in matches]
-        evidence = [dict(zip(_EVIDENCE, part, strict=True)) for part in parts]
-        return (*row, evidence, self._scoring.to_come(answer.definition, matches))
-
-    def _frame(self, rows: list[tuple[Any, ...]], clock: Clock) -> pl.DataFrame:
-        entity = pl.Int64 if self._numbered else pl.String
-        schema: dict[str, Any] = {"time": pl.Int64, "rank": pl.Int64, "entity": entity, "event": pl.String}
-        schema["score"] = pl.Float64
-        typed = [clock.times(pl.col("time")), pl.col("event").cast(pl.Int64 if self._index.numbered else pl.String)]
-        if self._explain:
-            schema |= {"evidence": pl.List(pl.Struct(_EVIDENCE)), "to_come": pl.List(pl.String)}
-            typed.append(pl.col("evidence").list.eval(pl.element().struct.with_fields(clock.times(pl.field("time")))))
-        return pl.DataFrame(rows, schema, orient="row").with_columns(typed)
+    def _rank_again(self, key: Entity, evidence: dict[Entity, Evidence]) -> None:
+        previous = self._standing.pop(key, None)
+        if evidence:
+            search = Search(self._index, self._scoring, evidence, self._k, self._depth)
+            answers = search.run(previous.answers if previous else [])
+            rows = [self._tables.row(place, answer, evidence[answer.entity]) for place, answer in enumerate(answers, 1)]
+            self._standing[key] = Ranking(answers, rows)
 
 
-def _check_size(slots: list[int], last: int, width: int) -> None:
-    slots = [*(slot for slot in slots if slot < last), last]
-    windows = sum(min(later - earlier, width) for earlier, later in pairwise(slots))
+def _refuse_too_many_windows(slots: set[int], last: int, width: int) -> None:
+    """Silence is skipped, so each basic window with a read brings at most `width` windows to rank."""
+    edges = [*sorted(slot for slot in slots if slot < last), last]
+    windows = sum(min(later - earlier, width) for earlier, later in pairwise(edges))
     if windows > MAX_WINDOWS:
         raise LimitError(f"That is {windows:,} windows to rank, and the limit is {MAX_WINDOWS:,}. Use a longer step.")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from cerlab.topk.columns import SCALE
 from cerlab.topk.index import Definition, Stage
-from cerlab.topk.window import Evidence
+from cerlab.topk.window import Evidence, Sighting
 
 # Scores are rounded to 12 decimals, three fewer than their factors have, so that 1/3 + 1/3 + 1/3 ties with 1.
 POINTS = 10**12
@@ -17,7 +17,7 @@ class Match(NamedTuple):
 
     stage: Stage
     time: int
-    q: int
+    confidence: int
     amount: int
 
 
@@ -33,27 +33,42 @@ class Scoring:
         if self.ordered or self.durations:
             total = sum(match.amount for match in self.matches(definition, evidence))
         else:
-            total = sum(v * evidence[name].q for _, name, v, _ in definition.stages if name in evidence)
-        return total and max(1, (total + _PER_POINT // 2) // _PER_POINT)
+            total = sum(
+                stage.value * evidence[stage.primitive].confidence
+                for stage in definition.stages
+                if stage.primitive in evidence
+            )
+        if not total:
+            return 0
+        return max(1, (total + _PER_POINT // 2) // _PER_POINT)
 
     def matches(self, definition: Definition, evidence: Evidence) -> list[Match]:
+        """The stages that add to the score, in order, each with its read."""
         seen = [(stage, evidence[stage.primitive]) for stage in definition.stages if stage.primitive in evidence]
-        if not self.ordered:
-            matches = [self._match(stage, sighting.time, sighting.q, sighting.micros) for stage, sighting in seen]
-            return [match for match in matches if match.amount]
-        # chains[i] is the heaviest run through the stages so far that uses no read after times[i].
+        if self.ordered:
+            return self._heaviest_chain(seen)
+        matches = [self._match(stage, sighting.time, sighting.confidence, sighting.micros) for stage, sighting in seen]
+        return [match for match in matches if match.amount]
+
+    def _heaviest_chain(self, seen: list[tuple[Stage, Sighting]]) -> list[Match]:
+        """Of the sets of stages that were read in stage order, the one that adds most."""
         times = sorted({time for _, sighting in seen for time, _ in sighting.reads})
-        chains: list[tuple[int, list[Match]]] = [(0, [])] * len(times)
+        # For each time, the total and the matches of the heaviest chain of the stages so far that uses no later read.
+        totals = [0] * len(times)
+        chains: list[list[Match]] = [[] for _ in times]
         for stage, sighting in seen:
-            q_at, best = dict(sorted(sighting.reads)), chains[0]
-            for i, time in enumerate(times):
-                total, chain = chains[i]
-                if time in q_at:
-                    match = self._match(stage, time, q_at[time], sighting.micros)
+            confidence_at = dict(sorted(sighting.reads))  # Of the reads at one time, the surest comes last.
+            best_total, best_chain = totals[0], chains[0]
+            for place, time in enumerate(times):
+                total, chain = totals[place], chains[place]
+                if time in confidence_at:
+                    match = self._match(stage, time, confidence_at[time], sighting.micros)
                     if match.amount:
                         total, chain = total + match.amount, [*chain, match]
-                chains[i] = best = (total, chain) if total > best[0] else best
-        return chains[-1][1] if chains else []
+                if total > best_total:
+                    best_total, best_chain = total, chain
+                totals[place], chains[place] = best_total, best_chain
+        return chains[-1] if chains else []
 
     def to_come(self, definition: Definition, matches: list[Match]) -> list[str]:
         """The primitives of the stages not yet filled; in stage order, only those after the last filled one."""
@@ -61,6 +76,8 @@ class Scoring:
         first = definition.stages.index(matches[-1].stage) if self.ordered else 0
         return [stage.primitive for stage in definition.stages[first:] if stage.position not in filled]
 
-    def _match(self, stage: Stage, time: int, q: int, micros: int) -> Match:
-        cut_short = self.durations and micros < stage.micros
-        return Match(stage, time, q, stage.v * q * micros // stage.micros if cut_short else stage.v * q)
+    def _match(self, stage: Stage, time: int, confidence: int, micros: int) -> Match:
+        amount = stage.value * confidence
+        if self.durations and micros < stage.micros:
+            amount = amount * micros // stage.micros
+        return Match(stage, time, confidence, amount)

@@ -7,55 +7,69 @@ import bisect
 import heapq
 from collections.abc import Iterable
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from cerlab.topk.columns import SCALE
-from cerlab.topk.index import Definition, Group, Index, InvertedList
+from cerlab.topk.index import Band, Definition, Group, Index, InvertedList
 from cerlab.topk.scoring import POINTS, Scoring
-from cerlab.topk.window import Evidence
+from cerlab.topk.window import Entity, Evidence
 
 
 class Answer(NamedTuple):
     """Sorts best first: by falling score, then entity, then event."""
 
     minus_points: int
-    entity: Any
+    entity: Entity
     event: int
     definition: Definition
 
 
-class Cell:
-    """One entity's progress through its lists of one stage count and band."""
+class Unopened(NamedTuple):
+    """An entity's next band, by its place among the bands, and the entity's confidence in each primitive."""
 
-    def __init__(self, entity: Any, n: int, group: Group, lists: list[tuple[float, InvertedList]]) -> None:
-        self.entity, self.n, self.group, self.lists = entity, n, group, lists
-        self.clip = group.cap * max([q for q, _ in lists])
+    place: int
+    confidences: dict[int, float]
+
+
+class Cell:
+    """One entity's progress through its lists of one stage count and band, each with the confidence of its read."""
+
+    def __init__(self, entity: Entity, stage_count: int, group: Group, lists: list[tuple[float, InvertedList]]) -> None:
+        self.entity, self.stage_count, self.group, self.lists = entity, stage_count, group, lists
+        self.cap = group.cap * max([confidence for confidence, _ in lists])
         self.cursors = [0] * len(lists)
-        self.highs = [q * source.top_v for q, source in lists]  # the most that each list can still give
-        self.partial: dict[int, float] = {}
-        self.found: dict[int, int] = {}  # one bit for each list in which the event has turned up
+        self.highs = [confidence * source.top_value for confidence, source in lists]  # The most that each can give.
+        self.partial: dict[int, float] = {}  # For each event that was met, its sum so far.
+        self.found: dict[int, int] = {}  # For each such event, one bit for each list in which it has turned up.
 
     def unseen(self) -> float:
-        """The best score of an event not yet met: it lies in at most n lists."""
-        return min(self.clip, sum(sorted(self.highs)[-self.n :]))
+        """The best score of an event not yet met: it lies in no more lists than it has stages."""
+        return min(self.cap, sum(sorted(self.highs)[-self.stage_count :]))
 
     def read(self, index: Index, depth: int, floor: float, admit: bool) -> list[int]:
-        """Take a page of the most promising list. Returns the events whose partial sum has reached `floor`."""
-        j = self.highs.index(max(self.highs))
-        q, source = self.lists[j]
-        page = index.read(source, self.cursors[j], depth)
-        self.cursors[j] += len(page)
-        self.highs[j] = q * page[-1][1] if self.cursors[j] < source.length else 0.0
-        partial, found, bit, reached = self.partial, self.found, 1 << j, []
-        for event, v in page:
+        """Takes a page of the most promising list. Returns the events whose partial sum has reached `floor`.
+
+        Unless told to `admit` them, it passes over events that were not met before.
+        """
+        best = self.highs.index(max(self.highs))
+        confidence, source = self.lists[best]
+        page = index.read(source, self.cursors[best], depth)
+        self.cursors[best] += len(page)
+        _, last_value = page[-1]
+        self.highs[best] = confidence * last_value if self.cursors[best] < source.length else 0.0
+        partial, found = self.partial, self.found
+        bit = 1 << best
+        reached = []
+        for event, value in page:
             if event in partial:
-                total = partial[event] = partial[event] + q * v
+                total = partial[event] + confidence * value
                 found[event] |= bit
             elif admit:
-                total = partial[event] = q * v
+                total = confidence * value
                 found[event] = bit
             else:
                 continue
+            partial[event] = total
             if total >= floor:
                 reached.append(event)
         return sorted(reached, key=partial.__getitem__, reverse=True)
@@ -65,16 +79,18 @@ class Cell:
 
         Those passed over on the way are dropped for good, so all the calls together look at each about once.
         """
-        lists = sorted([(high, 1 << j) for j, high in enumerate(self.highs) if high], reverse=True)
+        lists = sorted([(high, 1 << number) for number, high in enumerate(self.highs) if high], reverse=True)
         partial, found = self.partial, self.found
-        need: dict[int, float] = {}
+        needed: dict[int, float] = {}  # The partial sum that is enough, by the lists in which an event was found.
         doubtful: dict[int, float] = {}
         while partial:
             event, total = partial.popitem()
             bits = found[event]
-            if bits not in need:
-                need[bits] = floor - sum([high for high, bit in lists if not bits & bit][: self.n - bits.bit_count()])
-            if total >= need[bits] and event not in probed:
+            if bits not in needed:
+                elsewhere = [high for high, bit in lists if not bits & bit]
+                stages_left = self.stage_count - bits.bit_count()
+                needed[bits] = floor - sum(elsewhere[:stages_left])
+            if total >= needed[bits] and event not in probed:
                 doubtful[event] = total
                 if len(doubtful) == enough:
                     break
@@ -85,11 +101,11 @@ class Cell:
 class Search:
     """The k best (entity, event) pairs of one window."""
 
-    def __init__(self, index: Index, scoring: Scoring, evidence: dict[Any, Evidence], k: int, depth: int) -> None:
+    def __init__(self, index: Index, scoring: Scoring, evidence: dict[Entity, Evidence], k: int, depth: int) -> None:
         self.index, self.scoring, self.evidence, self.k, self.depth = index, scoring, evidence, k, depth
         self.best: list[Answer] = []
         self._lowest = 0.0  # the lowest floor of any entity
-        self._probed: dict[Any, set[int]] = {entity: set() for entity in evidence}
+        self._probed: dict[Entity, set[int]] = {entity: set() for entity in evidence}
 
     def run(self, previous: Iterable[Answer]) -> list[Answer]:
         """`previous` are the last window's answers: most are still good, and they raise the threshold at once."""
@@ -100,21 +116,30 @@ class Search:
             self._settle(cell)
         return self.best
 
-    def _floor(self, entity: Any) -> float:
+    def _floor(self, entity: Entity) -> float:
         """The threshold: just under what rounds to the k-th best score, or just over if the entity would lose a tie."""
         loses_ties = len(self.best) == self.k and entity > self.best[-1].entity
-        return self._lowest + loses_ties / POINTS
+        return self._lowest + 1 / POINTS if loses_ties else self._lowest
 
     def _read_until_no_unseen_event_can_win(self) -> Iterable[Cell]:
-        # The matrix is a heap. An entity's next band waits in it under its cap, so low bands are never opened.
-        matrix: list[tuple[float, Any, int, Cell | tuple[dict[int, float], int]]] = []
+        # The matrix is a heap of (minus the bound, entity, arrival, item), so that the highest bound comes first.
+        matrix: list[tuple[float, Entity, int, Cell | Unopened]] = []
+        arrivals, bands, known = count(), self.index.bands, self.index.primitives
         started: dict[Cell, None] = {}
-        order, bands, known = count(), self.index.bands, self.index.primitives
+
+        def queue_band(entity: Entity, place: int, confidences: dict[int, float]) -> None:
+            """A band waits under its cap, so low bands are never opened."""
+            bound = bands[place].cap * max(confidences.values())
+            heapq.heappush(matrix, (-bound, entity, next(arrivals), Unopened(place, confidences)))
+
         for entity, evidence in self.evidence.items():
-            if qs := {known[name]: seen.q / SCALE for name, seen in evidence.items() if name in known}:
-                heapq.heappush(matrix, (-bands[0][0] * max(qs.values()), entity, next(order), (qs, 0)))
-        while matrix and -matrix[0][0] >= self._lowest:
+            confidences = {known[name]: seen.confidence / SCALE for name, seen in evidence.items() if name in known}
+            if confidences:
+                queue_band(entity, 0, confidences)
+        while matrix:
             minus_bound, entity, _, item = heapq.heappop(matrix)
+            if -minus_bound < self._lowest:
+                break
             if -minus_bound < self._floor(entity):
                 continue
             if isinstance(item, Cell):
@@ -122,27 +147,26 @@ class Search:
                 started[item] = None
                 cells = [item]
             else:
-                qs, level = item
-                cells = self._open(entity, qs, *bands[level][1:])
-                if level + 1 < len(bands):
-                    bound = bands[level + 1][0] * max(qs.values())
-                    heapq.heappush(matrix, (-bound, entity, next(order), (qs, level + 1)))
+                cells = self._open(entity, item.confidences, bands[item.place])
+                if item.place + 1 < len(bands):
+                    queue_band(entity, item.place + 1, item.confidences)
             for cell in cells:
-                if bound := cell.unseen():
-                    heapq.heappush(matrix, (-bound, entity, next(order), cell))
+                bound = cell.unseen()
+                if bound:
+                    heapq.heappush(matrix, (-bound, entity, next(arrivals), cell))
         return started
 
-    def _open(self, entity: Any, qs: dict[int, float], band: int, groups: dict[int, Group]) -> list[Cell]:
+    def _open(self, entity: Entity, confidences: dict[int, float], band: Band) -> list[Cell]:
         by_count: dict[int, list[tuple[float, InvertedList]]] = {}
-        for q, lists in zip(qs.values(), self.index.lists(qs, band), strict=True):
+        for confidence, lists in zip(confidences.values(), self.index.lists(confidences, band.number), strict=True):
             for source in lists:
-                by_count.setdefault(source.n, []).append((q, source))
-        return [Cell(entity, n, groups[n], lists) for n, lists in by_count.items()]
+                by_count.setdefault(source.stage_count, []).append((confidence, source))
+        return [Cell(entity, stage_count, band.groups[stage_count], lists) for stage_count, lists in by_count.items()]
 
     def _settle(self, cell: Cell) -> None:
         """Decide the events that were met: read on until it is cheaper to probe those still in doubt."""
         affordable = int(self.depth / cell.group.mean_stages)
-        while cell.clip >= self._floor(cell.entity) and any(cell.highs):
+        while cell.cap >= self._floor(cell.entity) and any(cell.highs):
             doubtful = cell.in_doubt(self._floor(cell.entity), self._probed[cell.entity], affordable + 1)
             if len(doubtful) <= affordable:
                 for event, definition in zip(doubtful, self.index.definitions(doubtful), strict=True):
@@ -155,9 +179,10 @@ class Search:
             if cell.partial[event] >= self._floor(cell.entity) and event not in self._probed[cell.entity]:
                 self._score(cell.entity, event, self.index.definitions([event])[0])
 
-    def _score(self, entity: Any, event: int, definition: Definition) -> None:
+    def _score(self, entity: Entity, event: int, definition: Definition) -> None:
         self._probed[entity].add(event)
-        if points := self.scoring.points(definition, self.evidence[entity]):
+        points = self.scoring.points(definition, self.evidence[entity])
+        if points:
             bisect.insort(self.best, Answer(-points, entity, event, definition))
             del self.best[self.k :]
             if len(self.best) == self.k:

@@ -4,7 +4,7 @@ import time
 import timeit
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 import sqlalchemy as sa
@@ -25,6 +25,18 @@ METHODS: dict[str, dict[str, Any]] = {
 }
 
 
+class Cost(NamedTuple):
+    """The rows fetched, the queries sent, and the CPU milliseconds."""
+
+    rows: float
+    queries: float
+    ms: float
+
+    def times(self, factor: float) -> "Cost":
+        """The cost of `factor` times the work."""
+        return Cost(self.rows * factor, self.queries * factor, self.ms * factor)
+
+
 def sweep(
     make_stages: Callable[[int], pl.DataFrame],
     make_reads: Callable[..., pl.DataFrame],
@@ -33,25 +45,35 @@ def sweep(
     seconds: int = 60,
     **values: Sequence[float],
 ) -> pl.DataFrame:
-    """`rows`, `queries` and `ms` for each minute of stream, by `setting`, `value` and `method`.
+    """Measures every method while one setting at a time is varied, and the others stay at `BASE`.
 
-    Each keyword of BASE may list values; the other settings stay at BASE meanwhile. `make_stages(events)` and
-    `make_reads(stages, seconds, rate=)` give the workload, as `catalog_stages` and `stream` of `simulate.home` do.
-    The first window fills, then `seconds` of stream are measured. The traditional method costs the same at every
-    read, so it is measured at one and multiplied.
+    The first window fills, and then the stream is measured. The traditional method costs the same at every read, so
+    it is measured at one and multiplied.
+
+    Args:
+        make_stages: Gives the stages of a catalog of so many events, as `simulate.home.catalog_stages` does.
+        make_reads: Called as `make_reads(stages, seconds, rate=)`, gives the reads, as `simulate.home.stream` does.
+        k: How many pairs each ranking has.
+        seconds: How many seconds of stream are measured.
+        **values: The values to try for any of `window` and `step` (seconds), `rate` (that of `make_reads`), `events`
+            (the size of the catalog) and `depth` (the rows in a fetch).
+
+    Returns:
+        `setting`, `value` and `method`, with the `rows`, `queries` and CPU `ms` for each minute of stream.
     """
-    for stranger in values.keys() - BASE.keys():
-        raise DataError(f"There is no setting {stranger!r}.{did_you_mean(stranger, BASE)}")
+    for setting in values:
+        if setting not in BASE:
+            raise DataError(f"There is no setting {setting!r}.{did_you_mean(setting, BASE)}")
     stages_of = cache(make_stages)
     catalog_of = cache(lambda events, method: Catalog.build(stages_of(events), **METHODS[method]))
 
     @cache
-    def measure(window: int, step: int, rate: float, events: int, depth: int) -> list[tuple[Any, ...]]:
+    def measure(window: int, step: int, rate: float, events: int, depth: int) -> dict[str, Cost]:
         reads = make_reads(stages_of(events), window + seconds, rate=rate)
         filling, measured = reads.filter(pl.col("time") <= window), reads.filter(pl.col("time") > window)
         stats = Stats()
         once = _cost(stats, partial(_check_every_definition, catalog_of(events, "stage count"), stats, filling, k))
-        costs = {TRADITIONAL: [cost * len(measured) for cost in once]}
+        costs = {TRADITIONAL: once.times(len(measured))}
         for method in METHODS:
             catalog = catalog_of(events, method)
             catalog.index.trim(0)
@@ -59,22 +81,22 @@ def sweep(
             ranker.advance(window - step)  # so that filling the window costs one ranking, not one for each step
             _feed(ranker, filling, window)
             costs[method] = _cost(ranker.stats, partial(_feed, ranker, measured, window + seconds))
-        return [(method, *(cost * 60 / seconds for cost in spent)) for method, spent in costs.items()]
+        return {method: cost.times(60 / seconds) for method, cost in costs.items()}
 
     rows = [
-        (setting, float(value), *cost)
+        (setting, float(value), method, *cost)
         for setting, tried in values.items()
         for value in tried
-        for cost in measure(**BASE | {setting: value})
+        for method, cost in measure(**BASE | {setting: value}).items()
     ]
     return pl.DataFrame(rows, ["setting", "value", "method", "rows", "queries", "ms"], orient="row")
 
 
-def _cost(stats: Stats, work: Callable[[], object]) -> list[float]:
-    """Rows, queries and CPU milliseconds. `timeit` holds off the garbage collector, whose pauses would swamp them."""
+def _cost(stats: Stats, work: Callable[[], object]) -> Cost:
+    """`timeit` holds off the garbage collector, whose pauses would swamp the milliseconds."""
     rows, queries = stats.rows, stats.queries
     seconds = timeit.timeit(work, timer=time.process_time, number=1)
-    return [stats.rows - rows, stats.queries - queries, 1000 * seconds]
+    return Cost(stats.rows - rows, stats.queries - queries, 1000 * seconds)
 
 
 def _feed(ranker: Ranker, reads: pl.DataFrame, until: int) -> None:

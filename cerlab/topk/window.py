@@ -8,19 +8,22 @@ from typing import Any, NamedTuple, TypeAlias
 class Sighting(NamedTuple):
     """The reads of one primitive: the highest confidence, when it was first reached, and the time in use."""
 
-    q: int
+    confidence: int
     time: int
     micros: int
-    reads: tuple[tuple[int, int], ...]  # every (time, q), kept only where stage order matters
+    reads: tuple[tuple[int, int], ...]  # every (time, confidence), kept only where stage order matters
 
 
-Evidence: TypeAlias = dict[str, Sighting]
+Entity: TypeAlias = Any  # Text or a whole number, and the same kind throughout a run.
+Evidence: TypeAlias = dict[str, Sighting]  # By primitive.
 
 
 def _note(evidence: Evidence, primitive: str, new: Sighting) -> None:
-    if old := evidence.get(primitive):
-        best = new if (new.q, old.time) > (old.q, new.time) else old
-        new = Sighting(best.q, best.time, old.micros + new.micros, old.reads + new.reads)
+    old = evidence.get(primitive)
+    if old:
+        is_better = new.confidence > old.confidence or (new.confidence == old.confidence and new.time < old.time)
+        best = new if is_better else old
+        new = Sighting(best.confidence, best.time, old.micros + new.micros, old.reads + new.reads)
     evidence[primitive] = new
 
 
@@ -30,13 +33,13 @@ class Window:
     def __init__(self, width: int) -> None:
         self.width = width
         self.closed: int | None = None
-        self.evidence: dict[Any, Evidence] = {}
-        self._basic: dict[int, dict[Any, Evidence]] = {}
+        self.evidence: dict[Entity, Evidence] = {}
+        self._basic: dict[int, dict[Entity, Evidence]] = {}
         self._waiting: list[int] = []  # a heap of the basic windows not yet closed
-        self._live: dict[Any, dict[int, Evidence]] = {}
-        self._changed: set[Any] = set()
+        self._live: dict[Entity, dict[int, Evidence]] = {}
+        self._changed: set[Entity] = set()
 
-    def add(self, slot: int, entity: Any, primitive: str, sighting: Sighting) -> None:
+    def add(self, slot: int, entity: Entity, primitive: str, sighting: Sighting) -> None:
         """Note a read. One for a closed basic window still counts in the windows to come that cover it."""
         if self.closed is None or slot > self.closed:
             if slot not in self._basic:
@@ -46,7 +49,7 @@ class Window:
             _note(self._basic.setdefault(slot, {}).setdefault(entity, {}), primitive, sighting)
             self._enter(slot, entity)
 
-    def slide(self, last: int) -> Iterator[tuple[int, set[Any]]]:
+    def slide(self, last: int) -> Iterator[tuple[int, set[Entity]]]:
         """Close basic windows up to `last`, skipping silence. Yields each with the entities whose evidence changed.
 
         One counts as closed only when the caller comes back for the next, so a failed search can be run again.
@@ -69,11 +72,11 @@ class Window:
             self.closed, self._changed = slot, set()
         self.closed = last
 
-    def _enter(self, slot: int, entity: Any) -> None:
+    def _enter(self, slot: int, entity: Entity) -> None:
         self._live.setdefault(entity, {})[slot] = self._basic[slot][entity]
         self._changed.add(entity)
 
-    def _merge(self, entity: Any) -> None:
+    def _merge(self, entity: Entity) -> None:
         merged = self.evidence[entity] = {}
         for table in self._live[entity].values():
             for primitive, sighting in table.items():

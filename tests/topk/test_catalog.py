@@ -180,7 +180,12 @@ def test_bad_urls_are_refused_without_being_echoed(text, message):
         *[
             (KITCHEN.with_columns(pl.lit(value).alias(column)), f"{column} must be above 0 and at most 1, but row 0")
             for column in ("weight", "importance")
-            for value in (0, -0.1, 1.5, float("nan"), float("inf"), None, "high")
+            for value in (0, -0.1, 1.5, float("inf"))
+        ],
+        *[
+            (KITCHEN.with_columns(pl.lit(value).alias(column)), f"{column} must be {rule}, but .*row 0")
+            for column in ("weight", "importance")
+            for value, rule in ((float("nan"), "given"), (None, "given"), ("high", "a number"))
         ],
         (KITCHEN.with_columns(weight=0.3), "'tea' has weights that total 1.2"),
         (KITCHEN.with_columns(importance="weight"), "'tea' has more than one importance"),

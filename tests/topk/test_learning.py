@@ -1,4 +1,4 @@
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
@@ -30,7 +30,7 @@ def test_softened_weights():
 @pytest.mark.parametrize(
     ("counts", "importance", "message"),
     [
-        (COUNTS.with_columns(count=-1), None, "count must be zero or more"),
+        (COUNTS.with_columns(count=-1), None, "count must be at least 0"),
         (COUNTS.with_columns(count=0), None, "nothing to learn"),
         (COUNTS, {"wsah": 0.5}, "Did you mean 'wash'"),
         (COUNTS, {"wash": 2}, "at most 1"),
@@ -53,6 +53,19 @@ def test_a_read_takes_the_latest_covering_activity_of_its_entity():
         ("tea", 2),
         ("cook", 10),
     ]
+
+
+def test_an_open_activity_covers_all_that_follows():
+    labeled = topk.label(
+        reads((0.5, "Ada", "cup"), (2.3, "Ada", "cup")), frame([("go", 0, 1), ("tea", 2, None)], SPANS)
+    )
+    assert labeled.select("event", "elapsed").rows() == [("go", 0.5), ("tea", 0.3)]
+
+
+def test_offsets_are_labeled():
+    second = timedelta(seconds=1)
+    labeled = topk.label(reads((3 * second, "Ada", "cup")), frame([("tea", second, 3 * second)], SPANS))
+    assert labeled.select("event", "elapsed").rows() == [("tea", 2 * second)]
 
 
 def test_stages_from_logs_come_in_the_order_of_use():

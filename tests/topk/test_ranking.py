@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from cerlab import topk
 from cerlab.core.errors import CerlabWarning, DataError, LimitError
+from cerlab.core.feeds import Feed
 from cerlab.topk.index import Index
 from tests.topk.builders import KITCHEN, TEA, reads, stages
 
@@ -69,6 +70,15 @@ def test_timestamps_keep_their_zone(kitchen, unit, zone):
 def test_decimal_times(kitchen):
     ranks = topk.rank(kitchen, TEA.with_columns(time=pl.Series([0.1, 0.2, 0.3])), k=1, window=0.3, step=0.1)
     assert ranks.select("time", "score").rows() == [(0.1, 0.1), (0.2, 0.25), (0.3, 0.3)]
+
+
+@pytest.mark.parametrize("unit", ["ms", "us", "ns"])
+def test_offsets(kitchen, unit):
+    given = TEA.with_columns(time=pl.duration(seconds="time", time_unit=unit))
+    ranks = topk.rank(kitchen, given, k=1, window="3s", step="1500ms", end="4.5s", explain=True)
+    expected = [(timedelta(seconds=seconds), score) for seconds, score in [(1.5, 0.1), (3, 0.3), (4.5, 0.2)]]
+    assert ranks.select("time", "score").rows() == expected
+    assert ranks["evidence"][0][0]["time"] == timedelta(seconds=1)
 
 
 def test_pandas_categories_and_narrow_floats_change_nothing(kitchen):
@@ -135,11 +145,31 @@ def test_a_late_read_counts_from_the_next_window_on(kitchen):
     assert ranker.stats.late == 2
 
 
+def test_the_last_late_reads_are_kept(kitchen, monkeypatch):
+    monkeypatch.setattr("cerlab.topk.ranker.LATE_ROWS", 2)
+    ranker = topk.Ranker(kitchen, **OPTIONS)
+    assert (ranker.late.columns, ranker.late_count) == (["time", "entity", "primitive", "confidence"], 0)
+    ranker.advance(5)
+    ranker.push(reads((1, "Ada", "cup", 1), (5, "Ben", "pan", 0.3), (6, "Ada", "cup", 1), (2, "Ada", "tap", 1)))
+    assert ranker.late.rows() == [(5, "Ben", "pan", 0.3), (2, "Ada", "tap", 1)]
+    assert ranker.late_count == ranker.stats.late == 3
+
+
+def test_closing_ranks_the_last_window_and_ends_the_feed(kitchen):
+    ranker = topk.Ranker(kitchen, **OPTIONS)
+    assert isinstance(ranker, Feed)
+    assert pl.concat([ranker.push(TEA), ranker.close()]).equals(topk.rank(kitchen, TEA, **OPTIONS))
+    assert ranker.close().is_empty()
+    for call in (lambda: ranker.push(TEA), lambda: ranker.advance(9)):
+        with pytest.raises(DataError, match="ranker is closed"):
+            call()
+
+
 def test_a_feed_loses_nothing_when_a_search_fails(kitchen, monkeypatch):
     ranker, read = topk.Ranker(kitchen, **OPTIONS), Index.read
 
     def fail_on_kettle(index, source, *rest):
-        if index.names[source.p] == "kettle":
+        if index.names[source.primitive] == "kettle":
             raise sa.exc.OperationalError("", None, OSError("connection lost"))
         return read(index, source, *rest)
 
@@ -152,10 +182,12 @@ def test_a_feed_loses_nothing_when_a_search_fails(kitchen, monkeypatch):
 @pytest.mark.parametrize(
     ("column", "message"),
     [
-        *[({"confidence": value}, "confidence must be above 0") for value in (0, -1, 1.01, float("nan"), None, "x")],
+        *[({"confidence": value}, "confidence must be above 0") for value in (0, -1, 1.01)],
+        *[({"confidence": value}, "confidence must be given") for value in (float("nan"), None)],
+        ({"confidence": "x"}, "confidence must be a number"),
         ({"time": None}, "time must be given"),
-        ({"time": "noon"}, "timestamps or numbers"),
-        ({"time": datetime(2026, 1, 1)}, "but the reads have whole numbers"),
+        ({"time": "noon"}, "must hold numbers, timestamps"),
+        ({"time": datetime(2026, 1, 1)}, "but the rest has integer times"),
         ({"entity": None}, "entity must be given"),
         ({"entity": 7}, "unlike that of earlier reads"),
         ({"primitive": 1.5}, "text or a whole number"),
@@ -175,11 +207,11 @@ def test_a_bad_read_is_refused_and_changes_nothing(kitchen, column, message):
         ({"k": 0}, "k must be a whole number"),
         ({"k": 2.5}, "k must be a whole number"),
         ({"depth": 0}, "depth must be"),
-        ({"step": 0}, "longer than zero"),
+        ({"step": 0}, "step must be positive"),
         ({"step": 3}, "whole number of steps"),
-        ({"window": "5m"}, "window must be such a number"),
+        ({"window": "5m"}, "window must be an integer"),
         ({"durations": True}, "no column 'duration'"),
-        ({"end": "noon"}, "timestamps or numbers"),
+        ({"end": "noon"}, "rank up to must be an integer"),
     ],
 )
 def test_bad_options(kitchen, option, message):

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import polars as pl
 import pytest
 
@@ -17,6 +19,18 @@ def test_repeats_become_a_use_every_so_often():
         (4, "all", "cup", 0.5, 2, 2),
         (20, "all", "cup", 0.5, 0, 1),
     ]
+
+
+@pytest.mark.parametrize("time", [lambda n: n / 10, lambda n: timedelta(milliseconds=100 * n)])
+def test_decimal_times_and_offsets(time):
+    uses = topk.object_uses(frame([(time(n), "01") for n in (1, 2, 3, 4, 20)], LOG), TAGS, within=time(3))
+    expected = [(time(3), time(2), 3), (time(4), time(1), 1), (time(20), time(0), 1)]
+    assert uses.select("time", "duration", "reads").rows() == expected
+
+
+def test_times_that_are_numbers_need_a_number_as_within():
+    with pytest.raises(DataError, match="within must be a number"):
+        topk.object_uses(frame([(0.5, "01")], LOG))
 
 
 def test_entities_stay_apart_and_foreign_tags_keep_their_name():
