@@ -3,34 +3,39 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import combinations, count, product
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from rdflib import OWL, RDF, RDFS, XSD, BNode, Graph, Literal, URIRef
 from rdflib.term import Node
 
 from cerlab.core.errors import LimitError
+from cerlab.ontology.owl.manchester import CONNECTIVES, FACETS, RESTRICTIONS, Manchester, facets_of
 from cerlab.ontology.owl.tbox import SELF, Definition, Generator, TBox
 from cerlab.ontology.owl.terms import NOTHING, RESULT, RESULT_TIME, THING, Atom, Concept, Facet, Names, Role, local_name
 
-FACETS = {XSD.minInclusive: ">=", XSD.minExclusive: ">", XSD.maxInclusive: "<=", XSD.maxExclusive: "<"}
 MAX_ALTERNATIVES = 256
-_RESTRICTIONS = {OWL.someValuesFrom: "some", OWL.allValuesFrom: "only", OWL.hasValue: "value", OWL.hasSelf: "Self"} | {
-    OWL[name + kind if name else kind[0].lower() + kind[1:]]: word
-    for name, word in (("min", "min"), ("max", "max"), ("", "exactly"))
-    for kind in ("Cardinality", "QualifiedCardinality")
-}
-_CONNECTIVES = {OWL.intersectionOf: " and ", OWL.unionOf: " or ", OWL.oneOf: ", "}
 _TRAITS = ("Symmetric", "Asymmetric", "Reflexive", "Irreflexive", "Transitive", "Functional", "InverseFunctional")
-_RELATIONS = [RDFS[name] for name in ("subClassOf", "subPropertyOf", "domain", "range")] + [
-    OWL[name]
-    for names in (
-        ("equivalentClass", "disjointWith", "equivalentProperty", "inverseOf", "propertyDisjointWith", "imports"),
-        ("propertyChainAxiom", "hasKey", "sameAs", "differentFrom", "disjointUnionOf"),
-    )
-    for name in names
-]
+_RELATIONS = (
+    RDFS.subClassOf,
+    RDFS.subPropertyOf,
+    RDFS.domain,
+    RDFS.range,
+    OWL.equivalentClass,
+    OWL.disjointWith,
+    OWL.equivalentProperty,
+    OWL.inverseOf,
+    OWL.propertyDisjointWith,
+    OWL.imports,
+    OWL.propertyChainAxiom,
+    OWL.hasKey,
+    OWL.sameAs,
+    OWL.differentFrom,
+    OWL.disjointUnionOf,
+)
 _GROUPS = (OWL.AllDisjointClasses, OWL.AllDisjointProperties, OWL.AllDifferent, OWL.NegativePropertyAssertion)
 _SWRL_RULE = URIRef("http://www.w3.org/2003/11/swrl#Imp")
+
+Step: TypeAlias = Callable[[], None]  # Takes in a part of an axiom, and may fail alone.
 
 
 class _Unsupported(Exception):
@@ -53,7 +58,10 @@ class AxiomReader:
         self.report: dict[str, tuple[str, str]] = {}
         self.limits: dict[str, Limit] = {}
         self.hidden_members: dict[str, Node] = {}
+        self._text = Manchester(graph, names).text
         self._numbers = count(1)
+        self._axiom = ""  # The one that is being read.
+        self._lost: list[str] = []  # Why parts of it cannot be used.
         self.tbox.data_properties = {RESULT, RESULT_TIME, *map(str, graph.subjects(RDF.type, OWL.DatatypeProperty))}
         for axiom, parts in sorted(self._axioms(), key=lambda pair: pair[0]):
             self._read(axiom, parts)
@@ -62,69 +70,49 @@ class AxiomReader:
                 self.tbox.definitions.remove(definition)
                 self.report[definition.axiom] = ("partly used", "a recursive definition finds no members")
 
-    def text(self, node: Node | None, nested: bool = True) -> str:
-        """A class expression in Manchester syntax, as Protege shows it."""
-        if not isinstance(node, BNode):
-            return self.names.short(node) if isinstance(node, URIRef) else str(node)
-        value, items = partial(self.graph.value, node), self.graph.items
-        if datatype := value(OWL.onDatatype):
-            facets = [f"{FACETS.get(p) or self.text(p)} {limit}" for _, p, limit in self._facets(node)]
-            return f"{self.text(datatype)}[{', '.join(facets)}]"
-        phrases = [
-            word.join(map(self.text, items(head)))
-            for p, word in _CONNECTIVES.items()
-            for head in self.graph.objects(node, p)
-        ]
-        phrases += [
-            f"{word} {self.text(x)}"
-            for p, word in ((OWL.complementOf, "not"), (OWL.inverseOf, "inverse"))
-            if (x := value(p))
-        ]
-        phrases += [
-            f"{self.text(value(OWL.onProperty))} {word} {self.text(filler)}"
-            for p, word in _RESTRICTIONS.items()
-            if (filler := value(p)) is not None
-        ]
-        phrase = phrases[0] if phrases else ", ".join(map(self.text, items(node))) or "anonymous"
-        return f"({phrase})" if nested else phrase
-
-    def _axioms(self) -> Iterator[tuple[str, list[Callable[[], None]]]]:
-        graph, text = self.graph, self.text
+    def _axioms(self) -> Iterator[tuple[str, list[Step]]]:
+        """The text of each axiom, and the steps that take it in."""
+        graph, text = self.graph, self._text
         for relation in _RELATIONS:
+            name = local_name(relation)
             for left, right in graph.subject_objects(relation):
                 if relation != OWL.inverseOf or isinstance(left, URIRef):
-                    shown = str(right) if relation == OWL.imports else text(right, False)
-                    yield f"{text(left)} {local_name(relation)} {shown}", self._parts(left, local_name(relation), right)
-        for connective in (*_CONNECTIVES, OWL.complementOf, OWL.onProperty):  # OWL 1 puts these on the class itself.
-            for named in list(graph.subjects(connective)):
-                if isinstance(named, URIRef):
-                    twin = BNode()
-                    for p in (*_CONNECTIVES, *_RESTRICTIONS, OWL.complementOf, OWL.onProperty):
-                        for filler in list(graph.objects(named, p)):
-                            graph.remove((named, p, filler)).add((twin, p, filler))
-                    graph.add((named, OWL.equivalentClass, twin))
-                    yield (
-                        f"{text(named)} equivalentClass {text(twin, False)}",
-                        self._parts(named, "equivalentClass", twin),
-                    )
+                    shown = str(right) if relation == OWL.imports else text(right, nested=False)
+                    yield f"{text(left)} {name} {shown}", self._parts(left, name, right)
+        for named, expression in self._detach_owl1_definitions():
+            axiom = f"{text(named)} equivalentClass {text(expression, nested=False)}"
+            yield axiom, self._parts(named, "equivalentClass", expression)
         for trait in _TRAITS:
             for node in graph.subjects(RDF.type, OWL[trait + "Property"]):
                 yield f"{text(node)} is {trait.lower()}", self._parts(node, trait, node)
         for group in (*_GROUPS, _SWRL_RULE):
+            name = "SWRL" if group == _SWRL_RULE else local_name(group)
             for node in graph.subjects(RDF.type, group):
                 members = graph.value(node, OWL.members) or graph.value(node, OWL.distinctMembers)
                 pairs = combinations(graph.items(members), 2) if members else [(node, node)]
-                relation_name = "SWRL" if group == _SWRL_RULE else local_name(group)
-                parts = [part for left, right in pairs for part in self._parts(left, relation_name, right)]
-                yield f"{relation_name} {text(members) if members else next(self._numbers)}", parts
+                parts = [part for left, right in pairs for part in self._parts(left, name, right)]
+                yield f"{name} {text(members) if members else next(self._numbers)}", parts
         for node, kind in graph.subject_objects(RDF.type):
             if isinstance(kind, BNode):
-                yield f"{text(node)} type {text(kind, False)}", [partial(self._assert, node, kind)]
+                yield f"{text(node)} type {text(kind, nested=False)}", [partial(self._assert, node, kind)]
 
-    def _parts(self, left: Node, relation: str, right: Node) -> list[Callable[[], None]]:
+    def _detach_owl1_definitions(self) -> Iterator[tuple[URIRef, BNode]]:
+        """OWL 1 puts a definition on the class itself. Each is moved to an equivalent class with no name."""
+        graph, markers = self.graph, (*CONNECTIVES, OWL.complementOf, OWL.onProperty)
+        for marker in markers:
+            for named in [node for node in graph.subjects(marker) if isinstance(node, URIRef)]:
+                expression = BNode()
+                for predicate in (*markers, *RESTRICTIONS):
+                    for filler in list(graph.objects(named, predicate)):
+                        graph.remove((named, predicate, filler))
+                        graph.add((expression, predicate, filler))
+                graph.add((named, OWL.equivalentClass, expression))
+                yield named, expression
+
+    def _parts(self, left: Node, relation: str, right: Node) -> list[Step]:
         """The steps that take in one axiom. Each may fail alone."""
         x, y, role = "?x", "?y", self._role
-        steps: list[Callable[[], None]]
+        steps: list[Step]
         match relation:
             case "subClassOf":
                 steps = [lambda: self._right(self._left(left, right), right)]
@@ -163,9 +151,8 @@ class AxiomReader:
                 steps = [partial(_refuse, f"{relation} is outside OWL 2 QL")]
         return steps
 
-    def _read(self, axiom: str, parts: list[Callable[[], None]]) -> None:
-        self._axiom = axiom
-        self._lost: list[str] = []
+    def _read(self, axiom: str, parts: list[Step]) -> None:
+        self._axiom, self._lost = axiom, []
         definitions, failed = len(self.tbox.definitions), 0
         for part in parts:
             try:
@@ -184,17 +171,14 @@ class AxiomReader:
     def _role(self, node: Node | None) -> Role:
         if isinstance(node, URIRef):
             return Role(str(node))
-        if isinstance(node, BNode) and (inverse := self.graph.value(node, OWL.inverseOf)):
+        inverse = self.graph.value(node, OWL.inverseOf) if isinstance(node, BNode) else None
+        if inverse:
             return self._role(inverse).inverted
-        raise _Unsupported(f"{self.text(node)} is not a property")
+        raise _Unsupported(f"{self._text(node)} is not a property")
 
     def _is_datatype(self, node: Node) -> bool:
         built_in = str(node).startswith(str(XSD)) or node in (RDFS.Literal, RDF.PlainLiteral, RDF.langString, OWL.real)
         return built_in or (node, RDF.type, RDFS.Datatype) in self.graph or (node, OWL.onDatatype, None) in self.graph
-
-    def _facets(self, node: Node) -> list[tuple[Node, Node, Node]]:
-        facets = self.graph.items(self.graph.value(node, OWL.withRestrictions) or RDF.nil)
-        return [(facet, p, limit) for facet in facets for p, limit in self.graph.predicate_objects(facet)]
 
     def _left(self, node: Node, named_after: Node | None = None) -> Concept:
         """A concept for the members of a class expression; outside OWL 2 QL, a hidden class with a definition."""
@@ -204,84 +188,115 @@ class AxiomReader:
             return str(node)
         if self.graph.value(node, OWL.someValuesFrom) in (OWL.Thing, RDFS.Literal):
             return self._role(self.graph.value(node, OWL.onProperty))
-        self._limits: list[Limit] = []
-        bodies, hidden = self._bodies(node, SELF), f"_:{next(self._numbers)}"
+        limits: list[Limit] = []
+        bodies = self._bodies(node, SELF, limits)
+        hidden = self._new_hidden_class()
         self.tbox.definitions += [Definition(hidden, body, self._axiom) for body in bodies]
         if isinstance(named_after, URIRef):
-            for limit in self._limits:
-                name = self.names.short(named_after) + ("." + local_name(str(limit[1]))[:3]) * (len(self._limits) > 1)
-                free = (f"{name}{number if number > 1 else ''}" for number in count(1))
-                self.limits[next(name for name in free if name not in self.limits)] = limit
+            self._name_limits(limits, self.names.short(named_after))
         return hidden
 
-    def _bodies(self, node: Node, term: str) -> list[tuple[Atom, ...]]:
-        """The ways for `term` to be a member of a class expression or data range."""
-        value = partial(self.graph.value, node)
+    def _new_hidden_class(self) -> str:
+        return f"_:{next(self._numbers)}"
+
+    def _name_limits(self, limits: list[Limit], class_name: str) -> None:
+        """A class's only limit has its name. Several are told apart by ".min" and ".max", and then by numbers."""
+        for limit in limits:
+            side = local_name(str(limit.comparison))[:3]
+            stem = class_name if len(limits) == 1 else f"{class_name}.{side}"
+            name, number = stem, 1
+            while name in self.limits:
+                number += 1
+                name = f"{stem}{number}"
+            self.limits[name] = limit
+
+    def _bodies(self, node: Node, term: str, limits: list[Limit]) -> list[tuple[Atom, ...]]:
+        """The ways for `term` to be a member of a class expression or data range. Its limits are added to `limits`."""
         if node in (OWL.Thing, RDFS.Literal) and term != SELF:
             return [()]
         if isinstance(node, URIRef):
             if (node, RDF.type, RDFS.Datatype) in self.graph and not str(node).startswith(str(XSD)):
                 raise _Unsupported("datatype definitions are not supported; write the limits where they are used")
-            return [(Atom(Facet("is", node) if self._is_datatype(node) else str(node), (term,)),)]
-        if value(OWL.onDatatype):
-            atoms = []
-            for facet, p, limit in self._facets(node):
-                if p not in FACETS or not isinstance(limit, Literal) or isinstance(limit.value, str | None):
-                    raise _Unsupported(
-                        f"the facet {self.text(p)} {limit} is not a minimum or maximum of numbers or times"
-                    )
-                self._limits.append(Limit(facet, p, limit))
-                atoms.append(Atom(Facet(FACETS[p], limit), (term,)))
-            return [tuple(atoms)]
-        if head := value(OWL.unionOf):
-            return [body for part in self.graph.items(head) for body in self._bodies(part, term)]
-        if head := value(OWL.intersectionOf):
+            concept = Facet("is", node) if self._is_datatype(node) else str(node)
+            return [(Atom(concept, (term,)),)]
+        said = dict(self.graph.predicate_objects(node))
+        if OWL.onDatatype in said:
+            own = self._limits_of(node)
+            limits += own
+            return [tuple(Atom(Facet(FACETS[limit.comparison], limit.literal), (term,)) for limit in own)]
+        if OWL.unionOf in said:
+            return [body for part in self.graph.items(said[OWL.unionOf]) for body in self._bodies(part, term, limits)]
+        if OWL.intersectionOf in said:
             bodies: list[tuple[Atom, ...]] = [()]
-            for part in self.graph.items(head):
-                bodies = [first + second for first, second in product(bodies, self._bodies(part, term))]
+            for part in self.graph.items(said[OWL.intersectionOf]):
+                bodies = [first + second for first, second in product(bodies, self._bodies(part, term, limits))]
                 if len(bodies) > MAX_ALTERNATIVES:
                     raise LimitError(f"{self._axiom[:80]}... has more than {MAX_ALTERNATIVES} alternatives.")
             return bodies
-        if isinstance(constant := value(OWL.hasValue), URIRef | Literal):
-            return [(self._role(value(OWL.onProperty)).between(term, constant),)]
-        if filler := value(OWL.someValuesFrom):
-            link = self._role(value(OWL.onProperty)).between(term, other := f"?{next(self._numbers)}")
-            return [(link, *body) for body in self._bodies(filler, other)]
-        raise _Unsupported(f"members of {self.text(node)} cannot be found: only and, or, some, value and limits can")
+        constant = said.get(OWL.hasValue)
+        if isinstance(constant, URIRef | Literal):
+            return [(self._role(said.get(OWL.onProperty)).between(term, constant),)]
+        if OWL.someValuesFrom in said:
+            role = self._role(said.get(OWL.onProperty))
+            other = f"?{next(self._numbers)}"
+            link = role.between(term, other)
+            return [(link, *body) for body in self._bodies(said[OWL.someValuesFrom], other, limits)]
+        raise _Unsupported(f"members of {self._text(node)} cannot be found: only and, or, some, value and limits can")
+
+    def _limits_of(self, datatype: Node) -> list[Limit]:
+        limits = []
+        for facet, comparison, limit in facets_of(self.graph, datatype):
+            if comparison not in FACETS or not isinstance(limit, Literal) or isinstance(limit.value, str | None):
+                raise _Unsupported(
+                    f"the facet {self._text(comparison)} {limit} is not a minimum or maximum of numbers or times"
+                )
+            limits.append(Limit(facet, comparison, limit))
+        return limits
 
     def _right(self, sub: Concept, node: Node) -> None:
         """Record that the members of `sub` belong to a class expression."""
-        value = partial(self.graph.value, node)
         if str(node) == NOTHING:
             self._forbid(Atom(sub, ("?x",)))
-        elif isinstance(node, URIRef):
-            if node != OWL.Thing:
-                self.tbox.include(sub, str(node), self._axiom)
-        elif head := value(OWL.intersectionOf):
-            for part in self.graph.items(head):
+        elif not isinstance(node, URIRef):
+            self._right_expression(sub, node)
+        elif node != OWL.Thing:
+            self.tbox.include(sub, str(node), self._axiom)
+
+    def _right_expression(self, sub: Concept, node: Node) -> None:
+        said = dict(self.graph.predicate_objects(node))
+        if OWL.intersectionOf in said:
+            for part in self.graph.items(said[OWL.intersectionOf]):
                 try:
                     self._right(sub, part)
                 except _Unsupported as reason:
                     self._lost.append(str(reason))
-        elif other := value(OWL.complementOf):
-            self._forbid(Atom(sub, ("?x",)), Atom(self._left(other), ("?x",)))
-        elif filler := value(OWL.someValuesFrom):
-            role, target = self._role(value(OWL.onProperty)), str(filler)
-            if self._is_datatype(filler):
-                if isinstance(filler, BNode):
-                    raise _Unsupported("limits select members, and are not inferred of them")
-                target = THING
-            elif isinstance(filler, BNode):
-                self._right(target := f"_:{next(self._numbers)}", filler)
+        elif OWL.complementOf in said:
+            self._forbid(Atom(sub, ("?x",)), Atom(self._left(said[OWL.complementOf]), ("?x",)))
+        elif OWL.someValuesFrom in said:
+            role = self._role(said.get(OWL.onProperty))
+            filler = self._filler_class(said[OWL.someValuesFrom])
             self.tbox.include(sub, role, self._axiom)
-            self.tbox.generators.append(Generator(sub, role, target, self._axiom))
-        elif value(OWL.unionOf):
+            self.tbox.generators.append(Generator(sub, role, filler, self._axiom))
+        elif OWL.unionOf in said:
             raise _Unsupported("a union as a superclass is outside OWL 2 QL")
         else:
-            raise _Unsupported(f"{self.text(node)} as a superclass is outside OWL 2 QL")
+            raise _Unsupported(f"{self._text(node)} as a superclass is outside OWL 2 QL")
+
+    def _filler_class(self, filler: Node) -> str:
+        """The class of the value that `some` implies."""
+        if self._is_datatype(filler):
+            if isinstance(filler, BNode):
+                raise _Unsupported("limits select members, and are not inferred of them")
+            return THING
+        if not isinstance(filler, BNode):
+            return str(filler)
+        hidden = self._new_hidden_class()
+        self._right(hidden, filler)
+        return hidden
 
     def _assert(self, individual: Node, kind: Node) -> None:
-        self._right(hidden := f"_:{next(self._numbers)}", kind)
+        hidden = self._new_hidden_class()
+        self._right(hidden, kind)
         self.hidden_members[hidden] = individual
 
     def _data_range(self, role: Role, datatype: Node) -> None:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from os import PathLike
 from pathlib import Path
 from xml.sax import SAXParseException
 
@@ -11,30 +10,40 @@ from rdflib.exceptions import ParserError
 from rdflib.plugins.parsers.notation3 import BadSyntax, RDFSink, SinkParser
 
 from cerlab.core.errors import DataError, SourceError
+from cerlab.core.files import FilePath, read_text, to_path
 from cerlab.ontology.owl.terms import PREFIXES, WW, local_name
 
 WASTEWATER = Path(__file__).parents[1] / "wastewater.ttl"
 
 
-def read_files(paths: Iterable[str | PathLike[str]]) -> tuple[Graph, dict[str, str]]:
+def read_files(paths: Iterable[FilePath]) -> tuple[Graph, dict[str, str]]:
     """The triples and prefixes of the files and of the imports that lie beside them. Resolved imports are removed."""
     graph, prefixes = Graph(), dict[str, str]()
-    waiting, done = [Path(path) for path in paths], set[Path]()
-    imports: dict[str, Path] = {}
+    waiting, done = [to_path(path) for path in paths], set[Path]()
+    imports: dict[str, Path] = {}  # Each with the folder of the file that asks for it.
     while waiting or imports:
         if not waiting:
-            iri, folder = imports.popitem()
-            found = [] if _is_loaded(URIRef(iri), graph) else _local_copies(iri, folder)[:1]
-            if found or _is_loaded(URIRef(iri), graph):
-                graph.remove((None, OWL.imports, URIRef(iri)))
-            waiting += found
-        elif (path := waiting.pop(0)).resolve() not in done:
+            waiting += _resolve_import(*imports.popitem(), graph)
+            continue
+        path = waiting.pop(0)
+        if path.resolve() not in done:
             done.add(path.resolve())
             part, declared = _parse(path)
             graph += part
             prefixes |= {prefix: str(iri) for prefix, iri in declared.items() if prefix not in prefixes}
             imports |= {str(iri): path.parent for iri in part.objects(None, OWL.imports)}
-    return graph, prefixes | {prefix: iri for prefix, iri in (PREFIXES | {"": WW}).items() if prefix not in prefixes}
+    for prefix, iri in (PREFIXES | {"": WW}).items():
+        prefixes.setdefault(prefix, iri)
+    return graph, prefixes
+
+
+def _resolve_import(iri: str, folder: Path, graph: Graph) -> list[Path]:
+    """The file that an import still needs, if any. An import that can be met is removed from the graph."""
+    is_loaded = _is_loaded(URIRef(iri), graph)
+    needed = [] if is_loaded else _local_copies(iri, folder)[:1]
+    if is_loaded or needed:
+        graph.remove((None, OWL.imports, URIRef(iri)))
+    return needed
 
 
 def _is_loaded(iri: URIRef, graph: Graph) -> bool:
@@ -53,13 +62,11 @@ def _parse(path: Path) -> tuple[Graph, dict[str, str]]:
     graph, base = Graph(bind_namespaces="none"), path.resolve().as_uri()
     try:
         content = path.read_bytes()
-        if re.match(rb"(\xef\xbb\xbf)?\s*<(\?xml|!DOCTYPE|!--|[\w:]+\s)", content):
-            return graph, _parse_xml(content, graph, base, path.name)
-        return graph, _parse_turtle(path.read_text(encoding="utf-8-sig"), graph, base, path.name)
     except OSError as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Ontologies are read from local files only.") from None
-    except UnicodeDecodeError:
-        raise DataError(f"{path.name} is not UTF-8 text; save it as UTF-8.") from None
+    if re.match(rb"(\xef\xbb\xbf)?\s*<(\?xml|!DOCTYPE|!--|[\w:]+\s)", content):
+        return graph, _parse_xml(content, graph, base, path.name)
+    return graph, _parse_turtle(read_text(path), graph, base, path.name)
 
 
 def _parse_xml(content: bytes, graph: Graph, base: str, name: str) -> dict[str, str]:
@@ -70,10 +77,9 @@ def _parse_xml(content: bytes, graph: Graph, base: str, name: str) -> dict[str, 
     except SAXParseException as error:
         raise SourceError(f"broken RDF/XML: {error.getMessage()}.", name, error.getLineNumber() or 0) from None
     except (ParserError, ValueError) as error:
-        place = re.search(r":(\d+):\d+: (.*)", str(error))
-        raise SourceError(
-            f"broken RDF/XML: {place[2] if place else error}", name, int(place[1]) if place else 0
-        ) from None
+        placed = re.search(r":(?P<line>\d+):\d+: (?P<problem>.*)", str(error))
+        problem, line = (placed["problem"], int(placed["line"])) if placed else (str(error), 0)
+        raise SourceError(f"broken RDF/XML: {problem}", name, line) from None
     return dict(graph.namespaces())
 
 

@@ -12,10 +12,11 @@ from math import prod
 from typing import NamedTuple, TypeAlias
 
 from cerlab.core.errors import LimitError
-from cerlab.ontology.owl.tbox import SELF, Chain, TBox
+from cerlab.ontology.owl.tbox import SELF, Chain, Generator, TBox
 from cerlab.ontology.owl.terms import THING, Atom, Concept, Role, Term, is_hidden, is_variable
 
 MAX_FOLDED, MAX_CANDIDATES, MAX_UNION = 2_000, 100_000, 5_000
+_MOST_COMPARED = 50  # A covered branch that is kept costs time, but changes no answer.
 
 
 class Branch(NamedTuple):
@@ -28,25 +29,44 @@ class Branch(NamedTuple):
 
 # The terms for which the second atom makes the first one true.
 Matcher: TypeAlias = Callable[[Atom, Atom], Iterable[tuple[Term, ...]]]
+# The definitions, by number, that were unfolded on the way to a branch, each with its term.
+_Unfolded: TypeAlias = frozenset[tuple[int, Term]]
+
+
+class _Goal(NamedTuple):
+    """Some terms of one branch, and the terms of another that they could stand for."""
+
+    terms: tuple[Term, ...]
+    options: list[tuple[Term, ...]]
+
+
+class _Candidate(NamedTuple):
+    """A branch of a union, its `_signature`, and the place of the folded branch that it spells out."""
+
+    branch: Branch
+    signature: int
+    order: int
 
 
 @lru_cache(maxsize=256)  # A standing query comes back with every push.
 def fold(query: Branch, tbox: TBox) -> list[Branch]:
     """A union with the query's certain answers, when each atom is read with everything below it in the hierarchy."""
-    queue = [(_simplify(query, tbox), frozenset[tuple[int, Term]]())]
-    seen = {queue[0][0][:2]}
+    first = _simplify(query, tbox)
+    queue: list[tuple[Branch, _Unfolded]] = [(first, frozenset())]
+    seen = {(first.head, first.atoms)}
     for branch, unfolded in queue:
         steps = [(step, unfolded) for step in (*_drop_unnamed(branch, tbox), *_drop_reflexive(branch, tbox))]
         for step, history in (*steps, *_unfold(branch, unfolded, tbox)):
-            if (step := _simplify(step, tbox))[:2] not in seen:
-                seen.add(step[:2])
-                queue.append((step, history))
+            simple = _simplify(step, tbox)
+            if (simple.head, simple.atoms) not in seen:
+                seen.add((simple.head, simple.atoms))
+                queue.append((simple, history))
         if len(queue) > MAX_FOLDED:
             raise LimitError(f"The rewriting has more than {MAX_FOLDED:,} branches; select more of the variables.")
     # A branch that another covers may still lead to a new one, so none is dropped until here.
     kept: list[Branch] = []
     for branch, _ in queue:
-        if not any(covers(other, branch, entailed(tbox)) for other in kept[:50]):
+        if not any(covers(other, branch, entailed(tbox)) for other in kept[:_MOST_COMPARED]):
             kept.append(branch)
     return kept
 
@@ -54,7 +74,8 @@ def fold(query: Branch, tbox: TBox) -> list[Branch]:
 def may_be_unnamed(variable: str, atoms: Iterable[Atom], tbox: TBox) -> bool:
     """A quick test that holds at least for the deepest unnamed individual of any match."""
     links = [role for atom in atoms if len(atom.terms) == 2 for role in atom.seen_from(variable)]
-    return any(tbox.reflexive or all(tbox.implies(g.role.inverted, link) for link in links) for g in tbox.generators)
+    back_links = [generator.role.inverted for generator in tbox.generators]
+    return any(tbox.reflexive or all(tbox.implies(back, link) for link in links) for back in back_links)
 
 
 def _drop_unnamed(branch: Branch, tbox: TBox) -> Iterator[Branch]:
@@ -68,20 +89,26 @@ def _drop_unnamed(branch: Branch, tbox: TBox) -> Iterator[Branch]:
             continue
         parent = parents[0] if parents else leaf
         for generator in tbox.generators:
-            back, axioms = generator.role.inverted, [generator.axiom]
-            known: list[Concept] = [back] if generator.filler == THING else [generator.filler, back]
-            for atom in own:
-                (wanted,) = atom.seen_from(leaf)
-                if isinstance(wanted, Role) and len(atom.terms) == 2:
-                    chains = [chain for role, chain in tbox.roles_below(wanted).items() if role == back]
-                else:
-                    chains = [tbox.below(wanted).get(said, ()) for said in known if tbox.implies(said, wanted)]
-                if not chains:
-                    break
-                axioms += chains[0]
-            else:
+            axioms = _why_generated(leaf, own, generator, tbox)
+            if axioms is not None:
                 atoms = [atom for atom in branch.atoms if atom not in own] + [Atom(generator.concept, (parent,))]
                 yield _merged(branch, atoms, dict.fromkeys(parents, parent), axioms)
+
+
+def _why_generated(leaf: Term, atoms: list[Atom], generator: Generator, tbox: TBox) -> list[str] | None:
+    """The axioms by which the generator's unnamed individual meets all the atoms on `leaf`; None if it does not."""
+    back, axioms = generator.role.inverted, [generator.axiom]
+    known: list[Concept] = [back] if generator.filler == THING else [generator.filler, back]
+    for atom in atoms:
+        (wanted,) = atom.seen_from(leaf)
+        if isinstance(wanted, Role) and len(atom.terms) == 2:
+            chains = [chain for role, chain in tbox.roles_below(wanted).items() if role == back]
+        else:
+            chains = [tbox.below(wanted).get(said, ()) for said in known if tbox.implies(said, wanted)]
+        if not chains:
+            return None
+        axioms += chains[0]
+    return axioms
 
 
 def _drop_reflexive(branch: Branch, tbox: TBox) -> Iterator[Branch]:
@@ -94,13 +121,14 @@ def _drop_reflexive(branch: Branch, tbox: TBox) -> Iterator[Branch]:
                 yield _merged(branch, atoms, {other: kept}, [*below[role], axiom])
 
 
-def _unfold(
-    branch: Branch, unfolded: frozenset[tuple[int, Term]], tbox: TBox
-) -> Iterator[tuple[Branch, frozenset[tuple[int, Term]]]]:
+def _unfold(branch: Branch, unfolded: _Unfolded, tbox: TBox) -> Iterator[tuple[Branch, _Unfolded]]:
     """Put the definition of a class in its place. Never doing so twice along one line of terms ends the search."""
     for atom in branch.atoms:
-        for definition in tbox.definitions_of(atom.predicate) if len(atom.terms) == 1 else ():
-            number, (term,) = tbox.definitions.index(definition), atom.terms
+        if len(atom.terms) != 1:
+            continue
+        (term,) = atom.terms
+        for definition in tbox.definitions_of(atom.predicate):
+            number = tbox.definitions.index(definition)
             if (number, term) in unfolded or f"/{number}?" in term:
                 continue
             stem = term if is_variable(term) else f"?{term}"
@@ -125,21 +153,36 @@ def _simplify(branch: Branch, tbox: TBox) -> Branch:
             if any(atom.terms in match(atom, other) for other in atoms if other != atom):
                 atoms.remove(atom)
         uses = Counter([*branch.head, *(term for atom in atoms for term in atom.terms)])
-        for index, atom in enumerate(atoms):
-            unused = [side for side, term in enumerate(atom.terms) if is_variable(term) and uses[term] == 1]
-            if unused and len(atom.terms) == 2:
-                atoms[index] = Atom(Role(str(atom.predicate), unused[-1] == 0), (atom.terms[1 - unused[-1]],))
-        atoms = sorted(set(atoms), key=repr)
+        unused = {term for term, count in uses.items() if count == 1 and is_variable(term)}
+        atoms = sorted({_without_unused(atom, unused) for atom in atoms}, key=repr)
         if atoms == before:
             return branch._replace(atoms=tuple(atoms))
 
 
+def _without_unused(atom: Atom, unused: set[Term]) -> Atom:
+    if len(atom.terms) == 2:
+        subject, value = atom.terms
+        if value in unused:
+            return Atom(Role(str(atom.predicate)), (subject,))
+        if subject in unused:
+            return Atom(Role(str(atom.predicate), inverse=True), (value,))
+    return atom
+
+
 def entailed(tbox: TBox) -> Matcher:
+    """Matches atoms by the hierarchies of classes and properties."""
+
     def match(wanted: Atom, known: Atom) -> list[tuple[Term, ...]]:
         if len(wanted.terms) == 1:
-            return [(t,) for t in known.terms if any(tbox.implies(s, wanted.predicate) for s in known.seen_from(t))]
-        below = tbox.roles_below(Role(str(wanted.predicate))) if len(known.terms) == 2 else {}
-        return [known.terms[::step] for step in (1, -1) if Role(str(known.predicate), step < 0) in below]
+            return [
+                (term,)
+                for term in known.terms
+                if any(tbox.implies(said, wanted.predicate) for said in known.seen_from(term))
+            ]
+        if len(known.terms) == 1:
+            return []
+        below, role = tbox.roles_below(Role(str(wanted.predicate))), Role(str(known.predicate))
+        return [own.between(*known.terms).terms for own in (role, role.inverted) if own in below]
 
     return match
 
@@ -150,48 +193,63 @@ def _identical(wanted: Atom, known: Atom) -> list[tuple[Term, ...]]:
 
 def covers(general: Branch, special: Branch, match: Matcher = _identical) -> bool:
     """Whether every answer of `special` is one of `general`: whether a homomorphism leads from it."""
-    choices = [(general.head, [special.head])]
+    goals = [_Goal(general.head, [special.head])]
     for atom in general.atoms:
-        choices.append((atom.terms, [terms for known in special.atoms for terms in match(atom, known)]))
-        if not choices[-1][1]:
+        options = [terms for known in special.atoms for terms in match(atom, known)]
+        if not options:
             return False
+        goals.append(_Goal(atom.terms, options))
+    return _can_meet(goals, {})
 
-    def extend(images: dict[Term, Term], left: list[tuple[tuple[Term, ...], list[tuple[Term, ...]]]]) -> bool:
-        if not left:
+
+def _can_meet(goals: list[_Goal], images: dict[Term, Term]) -> bool:
+    """Whether the variables' `images` can be extended to meet all goals. The most constrained is tried first."""
+    if not goals:
+        return True
+    chosen = min(goals, key=lambda goal: (images.keys().isdisjoint(goal.terms), len(goal.options)))
+    for option in chosen.options:
+        extended = _extended(images, chosen.terms, option)
+        if extended is not None and _can_meet([goal for goal in goals if goal is not chosen], extended):
             return True
-        terms, options = chosen = min(left, key=lambda choice: (images.keys().isdisjoint(choice[0]), len(choice[1])))
-        for option in options:
-            tried = dict(images)
-            fits = all(
-                (tried.setdefault(t, to) if is_variable(t) else t) == to for t, to in zip(terms, option, strict=True)
-            )
-            if fits and extend(tried, [choice for choice in left if choice is not chosen]):
-                return True
-        return False
+    return False
 
-    return extend({}, choices)
+
+def _extended(images: dict[Term, Term], terms: tuple[Term, ...], targets: tuple[Term, ...]) -> dict[Term, Term] | None:
+    """The images with each term sent to its target, or None if one is a constant or sent elsewhere."""
+    extended = dict(images)
+    for term, target in zip(terms, targets, strict=True):
+        image = extended.setdefault(term, target) if is_variable(term) else term
+        if image != target:
+            return None
+    return extended
 
 
 def minimal_union(folded: Sequence[Branch], tbox: TBox, asserted: Iterable[str] = ()) -> list[Branch]:
     """The smallest union that needs no reasoning at all. Of the hidden classes, only `asserted` have members."""
-    options = [[_spellings(a, f"?.{i}", tbox, set(asserted)) for i, a in enumerate(b.atoms)] for b in folded]
+    options = [
+        [_spellings(atom, f"?.{place}", tbox, set(asserted)) for place, atom in enumerate(branch.atoms)]
+        for branch in folded
+    ]
     too_large = LimitError("The union is too large to spell out. The query still runs, with hierarchies folded.")
     if sum(prod(map(len, atoms)) for atoms in options) > MAX_CANDIDATES:
         raise too_large
     bits: dict[object, int] = {}
-    kept: list[tuple[int, int, Branch]] = []
+    kept: list[_Candidate] = []
     # Short branches go first, as they tend to cover the long ones.
-    for order, branch in sorted(enumerate(folded), key=lambda item: len(item[1].atoms)):
+    for order in sorted(range(len(folded)), key=lambda order: len(folded[order].atoms)):
+        branch = folded[order]
         for choice in product(*options[order]):
             axioms = dict.fromkeys([*branch.axioms, *(axiom for _, chain in choice for axiom in chain)])
-            new = Branch(branch.head, tuple(dict.fromkeys(atom for atom, _ in choice)), tuple(axioms))
-            marks = _signature(new, bits)
-            if not any(own & marks == own and covers(old, new) for own, _, old in kept):
-                kept = [old for old in kept if not (old[0] & marks == marks and covers(new, old[2]))]
-                kept.append((marks, order, new))
-                if len(kept) > MAX_UNION:
-                    raise too_large
-    return [_core(branch) for _, _, branch in sorted(kept, key=lambda item: item[1])]
+            spelled = Branch(branch.head, tuple(dict.fromkeys(atom for atom, _ in choice)), tuple(axioms))
+            marks = _signature(spelled, bits)
+            # The signatures are compared in line, since this runs for every pair of branches.
+            if any(old.signature & marks == old.signature and covers(old.branch, spelled) for old in kept):
+                continue
+            kept = [old for old in kept if not (old.signature & marks == marks and covers(spelled, old.branch))]
+            kept.append(_Candidate(spelled, marks, order))
+            if len(kept) > MAX_UNION:
+                raise too_large
+    return [_core(candidate.branch) for candidate in sorted(kept, key=lambda candidate: candidate.order)]
 
 
 def _spellings(atom: Atom, fresh: str, tbox: TBox, asserted: set[str]) -> list[tuple[Atom, Chain]]:
@@ -215,6 +273,7 @@ def _signature(branch: Branch, bits: dict[object, int]) -> int:
 
 
 def _core(branch: Branch) -> Branch:
+    """The branch without the atoms that its answers do not depend on."""
     for atom in branch.atoms:
         shorter = branch._replace(atoms=tuple(other for other in branch.atoms if other != atom))
         if covers(branch, shorter):

@@ -19,8 +19,9 @@ OBSERVATION, EPISODE = SOSA + "Observation", WW + "Episode"
 OBSERVED, RESULT, RESULT_TIME = SOSA + "observedProperty", SOSA + "hasSimpleResult", SOSA + "resultTime"
 SENSOR, FEATURE = SOSA + "madeBySensor", SOSA + "hasFeatureOfInterest"
 # The column of an episode behind each of its properties.
-EPISODE_PROPERTIES = {WW + name: name for name in ("kind", "start", "detected", "end", "evidence")} | {
-    WW + "atBarrier": "barrier"
+EPISODE_PROPERTIES = {
+    **{WW + name: name for name in ("kind", "start", "detected", "end", "evidence")},
+    WW + "atBarrier": "barrier",
 }
 RULES = WW + "rules"
 UNNAMED_BARRIER = WW + "site"  # Where readings are made if nothing says otherwise.
@@ -84,7 +85,8 @@ class Atom(NamedTuple):
         """What the atom says of one of its terms."""
         if len(self.terms) == 1:
             return [self.predicate] if self.terms[0] == term else []
-        return [Role(str(self.predicate), bool(side)) for side, own in enumerate(self.terms) if own == term]
+        role = Role(str(self.predicate))
+        return [seen for seen, own in zip((role, role.inverted), self.terms, strict=True) if own == term]
 
 
 def local_name(iri: str) -> str:
@@ -122,8 +124,9 @@ class Names:
         return found[0] if found else None
 
     def resolve(self, name: object, what: str) -> str:
-        if iri := self.find(str(name)):
-            return iri
-        raise DataError(
-            f"The ontology has no {what} {name!r}.{did_you_mean(local_name(str(name)), self.by_local_name)}"
-        )
+        """As `find`, but an unknown name is an error, which calls it a `what`."""
+        iri = self.find(str(name))
+        if iri is None:
+            hint = did_you_mean(local_name(str(name)), self.by_local_name)
+            raise DataError(f"The ontology has no {what} {name!r}.{hint}")
+        return iri

@@ -17,27 +17,36 @@ from cerlab.ontology.sparql.syntax import BLANK, Basic, Bind, Call, Expression, 
 class Rewriting:
     """The minimal union of conjunctive queries that gives a query's certain answers; `len` counts them.
 
-    `sparql` is the query with each basic pattern replaced by its union, for any engine with no reasoning. `branches`
-    has each conjunctive query beside the axioms behind it. A union is a set, so SELECT is read as SELECT DISTINCT.
+    Make one with `Ontology.rewrite`. A union is a set, so SELECT is read as SELECT DISTINCT.
+
+    Args:
+        text, query: The query as it was written, and as it was parsed.
+        schema: The ontology's terms and axioms.
+
+    Attributes:
+        original: The query as it was written.
+        sparql: The query with each basic pattern replaced by its union, for any engine with no reasoning.
+        branches: Each conjunctive query as a `branch`, with the number of its `pattern` and the `axioms` behind it.
     """
 
     def __init__(self, text: str, query: Query, schema: Schema) -> None:
-        tbox, names, hidden_members = schema.tbox, schema.names, schema.hidden_members
-        self.original, self._names, self._members = text, names, hidden_members
-        self._query = query = query.as_set()
+        tbox, names = schema.tbox, schema.names
+        self.original, self._names, self._members = text, names, schema.hidden_members
+        self._query = query.as_set()
         self._fresh: dict[object, str] = {}
-        self._free_names = (name for number in count(1) if (name := f"?_{number}") not in text)
+        self._free_names = (f"?_{number}" for number in count(1) if f"?_{number}" not in text)
         self._unions: dict[int, list[tuple[str, list[str]]]] = {}
         for basic in (node for node in walk(query.where) if isinstance(node, Basic)):
-            head = query.answer_variables(basic)
-            branches = minimal_union(fold(Branch(head, basic.atoms), tbox), tbox, hidden_members)
+            head = self._query.answer_variables(basic)
+            branches = minimal_union(fold(Branch(head, basic.atoms), tbox), tbox, self._members)
             self._unions[id(basic)] = [(self._branch(own, head, id(basic)), list(own.axioms)) for own in branches]
         rows = [(number, *branch) for number, union in enumerate(self._unions.values(), 1) for branch in union]
         columns = {"pattern": pl.Int64(), "branch": pl.String(), "axioms": pl.List(pl.String)}
         self.branches = pl.DataFrame(rows, columns, orient="row")
         body = self._whole()
         used = set(re.findall(r"[ ^(]([\w.-]*):", body))
-        self.sparql = "".join(f"PREFIX {p}: <{iri}>\n" for p, iri in names.prefixes.items() if p in used) + body
+        declarations = [f"PREFIX {prefix}: <{iri}>\n" for prefix, iri in names.prefixes.items() if prefix in used]
+        self.sparql = "".join(declarations) + body
 
     def __len__(self) -> int:
         return self.branches.height
@@ -55,14 +64,15 @@ class Rewriting:
     def _whole(self) -> str:
         query = self._query
         columns = " ".join(map(self._column, query.select or ())) or "*"
-        lines = ["ASK" if query.select is None else f"SELECT {'DISTINCT ' * query.distinct}{columns}"]
-        lines[0] += f" WHERE {self._part(query.where)}"
+        modifier = "DISTINCT " if query.distinct else ""
+        form = "ASK" if query.select is None else f"SELECT {modifier}{columns}"
+        lines = [f"{form} WHERE {self._part(query.where)}"]
         clauses = {
             "GROUP BY": [self._column(key) for key in query.group],
             "HAVING": [f"({self._expression(condition)})" for condition in query.having],
             "ORDER BY": [f"{'DESC' if down else 'ASC'}({self._expression(key)})" for key, down in query.order],
-            "LIMIT": [str(query.limit)] * (query.limit is not None),
-            "OFFSET": [str(query.offset)] * bool(query.offset),
+            "LIMIT": [] if query.limit is None else [str(query.limit)],
+            "OFFSET": [str(query.offset)] if query.offset else [],
         }
         return "\n".join(lines + [f"{word} {' '.join(items)}" for word, items in clauses.items() if items])
 
@@ -76,7 +86,8 @@ class Rewriting:
         match part:
             case Group(parts, filters, optional):
                 lines = [*map(self._part, parts), *(f"FILTER({self._expression(test)})" for test in filters)]
-                return "OPTIONAL " * optional + "{\n" + indent("\n".join(lines), "  ") + "\n}"
+                block = "{\n" + indent("\n".join(lines), "  ") + "\n}"
+                return f"OPTIONAL {block}" if optional else block
             case Union(groups):
                 return " UNION ".join(map(self._part, groups))
             case Bind(expression, variable):
@@ -99,7 +110,9 @@ class Rewriting:
         for term in (term for atom in branch.atoms for term in atom.terms if is_variable(term) and term not in head):
             if term not in names:
                 key = (pattern, len(names))
-                names[term] = self._fresh[key] = self._fresh.get(key) or next(self._free_names)
+                if key not in self._fresh:
+                    self._fresh[key] = next(self._free_names)
+                names[term] = self._fresh[key]
         atoms = sorted(
             (atom.renamed(names) for atom in branch.atoms), key=lambda atom: isinstance(atom.predicate, Facet)
         )
@@ -111,17 +124,17 @@ class Rewriting:
         return " ".join([*map(self._atom, atoms), *binds])
 
     def _atom(self, atom: Atom) -> str:
-        predicate, (first, *rest) = atom.predicate, map(self._expression, atom.terms)
+        predicate = atom.predicate
+        first, *rest = map(self._expression, atom.terms)
         if isinstance(predicate, Facet):
             limit = self._expression(predicate.limit)
             if predicate.operator != "is":
                 return f"FILTER({first} {predicate.operator} {limit})"
-            return (
-                f"FILTER(isNumeric({first}))"
-                if predicate.limit == XSD.decimal
-                else f"FILTER(DATATYPE({first}) = {limit})"
-            )
-        if (member := self._members.get(str(predicate))) is not None:
+            if predicate.limit == XSD.decimal:
+                return f"FILTER(isNumeric({first}))"
+            return f"FILTER(DATATYPE({first}) = {limit})"
+        member = self._members.get(str(predicate))
+        if member is not None:
             name = self._names.prefixed(str(member))
             return f"VALUES {first} {{ {name} }}" if is_variable(atom.terms[0]) else f"FILTER({first} = {name})"
         name = self._names.prefixed(str(predicate))
@@ -141,4 +154,5 @@ class Rewriting:
             return f"({texts[0]} IN ({', '.join(texts[1:])}))"
         if len(texts) == 2:
             return f"({texts[0]} {expression.name} {texts[1]})"
-        return f"{expression.name}({'DISTINCT ' * expression.distinct}{texts[0] if texts else '*'})"
+        modifier = "DISTINCT " if expression.distinct else ""
+        return f"{expression.name}({modifier}{texts[0] if texts else '*'})"

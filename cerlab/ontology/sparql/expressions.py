@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from itertools import product
 
 import polars as pl
 from rdflib import XSD, Literal
@@ -42,38 +43,51 @@ def reads_the_clock(query: Query) -> bool:
 def evaluate(expression: Expression, relation: Relation, zone: str | None) -> Value:
     if not isinstance(expression, Call):
         return relation.value(expression) if is_variable(expression) else constant(expression, zone)
-    if (name := expression.name) in AGGREGATES:
+    if expression.name in AGGREGATES:
         return relation.value(aggregate_name(expression))
+    name = expression.name
     first, *others = (evaluate(argument, relation, zone) for argument in expression.arguments)
-    if name in ("=", "!=", "IN"):
-        for other in (other for other in others if len(first) == len(other) == 1 and first.keys() != other.keys()):
-            _refuse_mistyped(name, first, other)
     match name:
-        case "&&" | "||":
-            return {"boolean": (operator.and_ if name == "&&" else operator.or_)(truth(first), truth(others[0]))}
+        case "&&":
+            return {"boolean": truth(first) & truth(*others)}
+        case "||":
+            return {"boolean": truth(first) | truth(*others)}
         case "!":
             return {"boolean": ~truth(first)}
         case "BOUND":
             return {"boolean": is_bound(first)}
         case "=" | "IN":
-            return {"boolean": pl.any_horizontal(False, *(_equal(first, other) for other in others))}
+            return {"boolean": pl.any_horizontal(False, *(_equal(name, first, other) for other in others))}
         case "!=":
-            return {"boolean": ~_equal(first, others[0])}
+            return {"boolean": ~_equal(name, first, *others)}
         case "ABS":
             return {"number": first["number"].abs()} if "number" in first else {}
         case _ if name in _TIME_PARTS:
             return _time_part(name, first)
-    second = others[0]
-    if name in _ORDERINGS:
-        results = [("boolean", _ORDERINGS[name](first[k], second[k])) for k in _ORDERED if k in first and k in second]
-    else:
-        if name == "/" and "number" in second:
-            second = {"number": pl.when(second["number"] != 0).then(second["number"])}
-        pairs = [(left, right) for left in first for right in second if (name, left, right) in _RESULT_KINDS]
-        results = [(_RESULT_KINDS[name, a, b], _ARITHMETIC[name](first[a], second[b])) for a, b in pairs]
+        case _ if name in _ORDERINGS:
+            return _compared(name, first, *others)
+    return _calculated(name, first, *others)
+
+
+def _compared(sign: str, left: Value, right: Value) -> Value:
+    tests = [_ORDERINGS[sign](left[kind], right[kind]) for kind in _ORDERED if kind in left and kind in right]
+    if not tests:
+        _refuse_mistyped(sign, left, right)
+        return {}
+    return {"boolean": pl.coalesce(tests)}
+
+
+def _calculated(sign: str, left: Value, right: Value) -> Value:
+    if sign == "/" and "number" in right:
+        right = {"number": pl.when(right["number"] != 0).then(right["number"])}
+    results: dict[str, list[pl.Expr]] = {}
+    for left_kind, right_kind in product(left, right):
+        kind = _RESULT_KINDS.get((sign, left_kind, right_kind))
+        if kind:
+            results.setdefault(kind, []).append(_ARITHMETIC[sign](left[left_kind], right[right_kind]))
     if not results:
-        _refuse_mistyped(name, first, second)
-    return {kind: pl.coalesce(result for own, result in results if own == kind) for kind, _ in results}
+        _refuse_mistyped(sign, left, right)
+    return {kind: pl.coalesce(own) for kind, own in results.items()}
 
 
 def _time_part(name: str, value: Value) -> Value:
@@ -92,10 +106,15 @@ def _refuse_mistyped(name: str, first: Value, second: Value) -> None:
     for kind, example in ("time", '"2024-03-01T00:00:00"^^xsd:dateTime'), ("duration", '"PT5M"^^xsd:duration'):
         if first and second and kind in first | second:
             kinds = " and ".join("/".join(value) for value in (first, second))
-            raise DataError(f"{name} cannot combine {kinds}. Write a {kind} as {example}.")
+            raise DataError(
+                f"{name} cannot combine {kinds}. Write a {kind} as {example}. "
+                "The times of readings and episodes are of the same kind as those of the mapping's table."
+            )
 
 
-def _equal(left: Value, right: Value) -> pl.Expr:
+def _equal(name: str, left: Value, right: Value) -> pl.Expr:
+    if len(left) == len(right) == 1 and left.keys() != right.keys():
+        _refuse_mistyped(name, left, right)
     return pl.when(is_bound(left) & is_bound(right)).then(same_term(left, right))
 
 
@@ -119,19 +138,24 @@ def within(value: Value, facet: Facet, zone: str | None, *, relaxed: bool = Fals
     return value["tagged"].str.ends_with(f"\x1f{facet.limit}") if "tagged" in value else pl.lit(False)
 
 
+def _extreme(value: Value, *, is_least: bool) -> Value:
+    """Terms are ordered by kind first, so a kind gives the answer only if no kind before it has any value."""
+    extremes: Value = {}
+    none_before = pl.lit(True)
+    for kind in KINDS if is_least else reversed(KINDS):
+        if kind in value:
+            extremes[kind] = pl.when(none_before).then(value[kind].min() if is_least else value[kind].max())
+            none_before &= value[kind].count() == 0
+    return extremes
+
+
 def aggregate(call: Call, value: Value) -> Value:
     """An aggregate over columns; `value` is empty where its argument is never bound."""
     if call.name == "COUNT":
         counts = [(column.drop_nulls().n_unique() if call.distinct else column.count()) for column in value.values()]
         return {"number": sum(counts, pl.len() * 0).cast(pl.Int64)}
     if call.name in ("MIN", "MAX"):
-        kinds = [kind for kind in (KINDS if call.name == "MIN" else KINDS[::-1]) if kind in value]
-        return {
-            kind: pl.when(pl.all_horizontal(True, *(value[other].count() == 0 for other in kinds[:rank]))).then(
-                value[kind].min() if call.name == "MIN" else value[kind].max()
-            )
-            for rank, kind in enumerate(kinds)
-        }
+        return _extreme(value, is_least=call.name == "MIN")
     kind = "duration" if "duration" in value and "number" not in value else "number"
     if kind not in value:
         return {"number": pl.when(pl.len() == 0).then(pl.lit(0, pl.Int64))}

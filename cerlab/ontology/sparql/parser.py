@@ -8,7 +8,7 @@ from itertools import count
 from typing import Any, NoReturn
 from urllib.parse import urljoin
 
-from lark import Lark, Token, Tree, UnexpectedInput
+from lark import Lark, Token, Tree, UnexpectedInput, UnexpectedToken
 from lark.visitors import Interpreter
 from rdflib import OWL, RDF, RDFS, XSD, Literal, URIRef
 from rdflib.compat import decodeUnicodeEscape
@@ -16,19 +16,9 @@ from rdflib.compat import decodeUnicodeEscape
 from cerlab.core.errors import DataError, LimitError, SourceError, did_you_mean, nearest
 from cerlab.ontology.owl.terms import THING, Atom, Names, Role, Term, is_variable, local_name
 from cerlab.ontology.sparql import syntax
-from cerlab.ontology.sparql.syntax import (
-    AGGREGATES,
-    BLANK,
-    Basic,
-    Bind,
-    Call,
-    Group,
-    Part,
-    Query,
-    Values,
-    in_scope,
-    walk,
-)
+from cerlab.ontology.sparql.relations import EPISODE_IRI, OBSERVATION_IRI
+from cerlab.ontology.sparql.scopes import DIRECTIONS, faults
+from cerlab.ontology.sparql.syntax import AGGREGATES, BLANK, Basic, Bind, Call, Group, Part, Query, Values, in_scope
 
 FUNCTIONS = ("BOUND", "ABS", "YEAR", "MONTH", "DAY", "HOURS", "MINUTES")
 _REFUSED = {
@@ -43,7 +33,7 @@ _SCHEMA = {
 
 
 class QueryError(SourceError):
-    """A fault in a SPARQL query."""
+    """A fault in a SPARQL query. It prints with its line, and a caret under the spot."""
 
 
 @dataclass
@@ -73,25 +63,36 @@ def parse(text: str, names: Names, known: Known) -> Query:
     return query
 
 
+def _offset(place: Tree[Token] | Token | int) -> int:
+    if isinstance(place, Tree):
+        return place.meta.start_pos
+    if isinstance(place, Token):
+        return place.start_pos or 0
+    return place
+
+
 class _Builder(Interpreter[Token, Any]):
+    """Lark calls the method that is named after each rule of the grammar."""
+
     def __init__(self, text: str, names: Names, known: Known) -> None:
         self.text, self.names, self.known = text, names, known
         self.base_iri, self.numbers = "", count(1)
         self.atoms: list[Atom] = []
 
     def fail(self, problem: str, at: Tree[Token] | Token | int) -> NoReturn:
-        offset = at if isinstance(at, int) else at.meta.start_pos if isinstance(at, Tree) else at.start_pos or 0
+        offset = _offset(at)
         line, column = self.text.count("\n", 0, offset), offset - self.text.rfind("\n", 0, offset)
         raise QueryError(problem, "query", line + 1, column, self.text.split("\n")[line]) from None
 
     def explain(self, error: UnexpectedInput) -> NoReturn:
         at = error.pos_in_stream or 0
-        if getattr(error, "token", None) is not None and error.token.type == "$END":  # type: ignore[attr-defined]
+        if isinstance(error, UnexpectedToken) and error.token.type == "$END":
             self.fail("The query ends too early; is a bracket left open?", len(self.text.rstrip()))
         before = re.search(r"(\bNOT\s+)?\bEXISTS\s*$|\bNOT\s+$|(?<=[\w>)])\+\s*$", self.text[:at], re.IGNORECASE)
         at = before.start() if before else at
         for pattern, feature in _REFUSED.items():
-            if found := re.match(pattern, self.text[at:], re.IGNORECASE):
+            found = re.match(pattern, self.text[at:], re.IGNORECASE)
+            if found:
                 self.fail(f"{feature or found[0].upper()} is not supported.", at)
         self.fail(f"Unexpected {self.text[at:].split()[0][:40]!r}.", at)
 
@@ -102,47 +103,37 @@ class _Builder(Interpreter[Token, Any]):
         nodes = {str(child.data): (child, self.visit(child)) for child in tree.children if isinstance(child, Tree)}
         found = {name: value for name, (_, value) in nodes.items()}
         where = found["group"]
-        if values := found.get("values") or found.get("one_column"):
+        values = found.get("values") or found.get("one_column")
+        if values:
             where = Group((syntax.Union((where,)), values))
         query = Query(where, None, having=found["having"], limit=found.get("limit"), offset=found.get("offset", 0))
         query.group = [self.bound(key) for key in found["grouping"]]
         for key in found["ordering"]:
-            directed = isinstance(key, Call) and key.name in ("ASC", "DESC")
-            query.order.append((key.arguments[0], key.name == "DESC") if directed else (key, False))
+            if isinstance(key, Call) and key.name in DIRECTIONS:
+                query.order.append((key.arguments[0], key.name == "DESC"))
+            else:
+                query.order.append((key, False))
         if "select" in found:
             modifier, *columns = found["select"]
-            query.distinct, query.select = bool(modifier), [self.bound(c) for c in columns or in_scope(where)]
-        self.check(query, nodes["select" if "select" in nodes else "ask"][0])
+            query.distinct = bool(modifier)
+            query.select = [self.bound(column) for column in columns or in_scope(where)]
+        form, _ = nodes["select" if "select" in nodes else "ask"]
+        self.check(query, form)
         return query
 
     def bound(self, column: Any) -> Bind:
         if isinstance(column, Bind):
             return column
-        return Bind(column, column if is_variable(column) else f"{BLANK}{next(self.numbers)}")
+        return Bind(column, column if is_variable(column) else self.new_blank())
 
-    def check(self, query: Query, at: Tree[Token]) -> None:
-        bound = {*in_scope(query.where), *(key.variable for key in query.group)}
-        visible = {key.variable for key in query.group} if query.is_grouped else set(bound)
-        selected = [column.variable for column in query.select or ()]
-        computed = {column.variable for column in query.select or () if column.expression != column.variable}
-        if clash := computed & bound or {name for name in selected if selected.count(name) > 1}:
-            self.fail(f"{min(clash)} is already in use; give the column another name.", at)
-        filters = [condition for node in walk(query.where) if isinstance(node, Group) for condition in node.filters]
-        for expression in [*query.outputs, *filters, *(key.expression for key in query.group)]:
-            for name in set(syntax.variables(expression)) - bound - computed:
-                where = re.search(rf"[?$]{name[1:]}\b", self.text)
-                self.fail(f"{name} is never bound.{did_you_mean(name, bound)}", where.start() if where else at)
-        for expression in query.outputs:
-            for name in _outside_aggregates(expression) - visible - computed:
-                self.fail(f"{name} must be in GROUP BY or inside an aggregate.", at)
-        if any(
-            isinstance(node, Call) and node.name in ("ASC", "DESC") for root in query.outputs for node in walk(root)
-        ):
-            self.fail("ASC and DESC belong directly after ORDER BY.", at)
-        inner = [argument for call in query.aggregates for argument in call.arguments]
-        for node in (node for root in (query.where, *query.group, *inner) for node in walk(root)):
-            if isinstance(node, Call) and node.name in (*AGGREGATES, "ASC", "DESC"):
-                self.fail(f"{node.name} cannot be used inside a pattern, a grouping or an aggregate.", at)
+    def new_blank(self) -> str:
+        return f"{BLANK}{next(self.numbers)}"
+
+    def check(self, query: Query, form: Tree[Token]) -> None:
+        fault = next(faults(query), None)
+        if fault is not None:
+            mention = re.search(rf"[?$]{fault.variable[1:]}\b", self.text) if fault.variable else None
+            self.fail(fault.problem, mention.start() if mention else form)
 
     def base(self, tree: Tree[Token]) -> None:
         self.base_iri = str(tree.children[0])[1:-1]
@@ -209,26 +200,32 @@ class _Builder(Interpreter[Token, Any]):
         return Basic(tuple(self.atoms))
 
     def described(self, tree: Tree[Token]) -> str:
-        self.describe(subject := f"{BLANK}{next(self.numbers)}", tree.children[0])
+        subject = self.new_blank()
+        self.describe(subject, tree.children[0])
         return subject
 
     def describe(self, subject: Term, properties: Any) -> None:
-        for verb, *values in (child.children for child in properties.children) if properties else ():
+        if not properties:
+            return
+        for verb, *values in (child.children for child in properties.children):
             if verb.data == "variable":
                 self.fail("A variable predicate is not supported; name the property.", verb)
             for value in values:
-                here, steps = subject, self.path(verb)
-                for number, role in enumerate(steps, 1):
-                    if role.iri == str(RDF.type):
-                        if role.inverse or number < len(steps) or value.data != "iri":
-                            self.fail(
-                                "A variable class is not supported; ww:kind gives the class of an episode.", value
-                            )
-                        self.atoms.append(Atom(self.term(value, self.known.classes, "class"), (here,)))
-                    else:
-                        there = self.visit(value) if number == len(steps) else f"{BLANK}{next(self.numbers)}"
-                        self.atoms.append(role.between(here, there))
-                        here = there
+                self.follow(subject, self.path(verb), value)
+
+    def follow(self, subject: Term, steps: list[Role], value: Tree[Token]) -> None:
+        """Adds an atom for each step of a path, with blank nodes between them."""
+        here = subject
+        for number, role in enumerate(steps, 1):
+            is_last = number == len(steps)
+            if role.iri == str(RDF.type):
+                if role.inverse or not is_last or value.data != "iri":
+                    self.fail("A variable class is not supported; ww:kind gives the class of an episode.", value)
+                self.atoms.append(Atom(self.term(value, self.known.classes, "class"), (here,)))
+            else:
+                there = self.visit(value) if is_last else self.new_blank()
+                self.atoms.append(role.between(here, there))
+                here = there
 
     def path(self, tree: Any) -> list[Role]:
         roles = []
@@ -243,7 +240,8 @@ class _Builder(Interpreter[Token, Any]):
         return roles
 
     def expand(self, tree: Tree[Token]) -> str:
-        if (text := str(tree.children[0])).startswith("<"):
+        text = str(tree.children[0])
+        if text.startswith("<"):
             return self.absolute(text)
         prefix, _, local = text.partition(":")
         if prefix not in self.names.prefixes:
@@ -254,11 +252,7 @@ class _Builder(Interpreter[Token, Any]):
         iri = self.expand(tree)
         if what != "individual" and iri != THING and (iri in _SCHEMA or iri.startswith(str(OWL))):
             self.fail(f"A query about the schema ({tree.children[0]}) is not supported; see Ontology.tree().", tree)
-        if (
-            known is not None
-            and iri not in known
-            and not iri.startswith(("urn:cerlab:observation:", "urn:cerlab:episode:"))
-        ):
+        if known is not None and iri not in known and not iri.startswith((OBSERVATION_IRI, EPISODE_IRI)):
             by_name = {local_name(candidate): candidate for candidate in sorted(known)}
             match = nearest(local_name(iri), by_name)
             hint = f" Did you mean {self.names.prefixed(by_name[match])}?" if match else did_you_mean(iri, by_name)
@@ -272,7 +266,7 @@ class _Builder(Interpreter[Token, Any]):
         return "?" + str(tree.children[0])[1:]
 
     def blank(self, tree: Tree[Token]) -> str:
-        return f"{BLANK}b{str(tree.children[0])[2:]}" if tree.children else f"{BLANK}{next(self.numbers)}"
+        return f"{BLANK}b{str(tree.children[0])[2:]}" if tree.children else self.new_blank()
 
     def literal(self, tree: Tree[Token]) -> Literal:
         quoted, tag = tree.children
@@ -287,9 +281,9 @@ class _Builder(Interpreter[Token, Any]):
 
     def number(self, tree: Tree[Token]) -> Literal:
         text = "".join(map(str, tree.children))
-        return Literal(
-            text, datatype=XSD.double if "e" in text.lower() else XSD.decimal if "." in text else XSD.integer
-        )
+        if "e" in text.lower():
+            return Literal(text, datatype=XSD.double)
+        return Literal(text, datatype=XSD.decimal if "." in text else XSD.integer)
 
     signed = number
 
@@ -310,17 +304,12 @@ class _Builder(Interpreter[Token, Any]):
         return Call("!", (test,)) if negated else test
 
     def call(self, tree: Tree[Token]) -> Call:
-        word = name if ":" in (name := str(tree.children[0])) else name.upper()
-        if word not in (*FUNCTIONS, *AGGREGATES, "ASC", "DESC"):
+        name = str(tree.children[0])
+        word = name if ":" in name else name.upper()
+        if word not in (*FUNCTIONS, *AGGREGATES, *DIRECTIONS):
             self.fail(f"The function {word} is not supported. These are: {', '.join(FUNCTIONS + AGGREGATES)}.", tree)
         _, distinct, *arguments = self.visit_children(tree)
         star = bool(arguments) and isinstance(arguments[0], Token)
         if len(arguments) != 1 or (star and word != "COUNT") or (distinct and word not in AGGREGATES):
             self.fail(f"{word} takes one expression.", tree)
         return Call(word, () if star else tuple(arguments), bool(distinct))
-
-
-def _outside_aggregates(expression: syntax.Expression) -> set[str]:
-    if not isinstance(expression, Call):
-        return set(syntax.variables(expression))
-    return set() if expression.name in AGGREGATES else set().union(*map(_outside_aggregates, expression.arguments))

@@ -28,13 +28,15 @@ _NOTHING = "|"  # The column of a relation that has no variables.
 def encode(term: object, zone: str | None) -> tuple[str, object]:
     """The kind of an RDF term and its Python value. A time with no zone is read on the data's clock."""
     if not isinstance(term, Literal):
-        if found := re.fullmatch(rf"{OBSERVATION_IRI}(\d{{1,6}}):(\d{{1,12}})", str(term)):
-            return "observation", int(found[1]) * ROWS + int(found[2])
+        named = re.fullmatch(rf"{OBSERVATION_IRI}(?P<signal>\d{{1,6}}):(?P<row>\d{{1,12}})", str(term))
+        if named:
+            return "observation", int(named["signal"]) * ROWS + int(named["row"])
         kind = "episode" if str(term).startswith(EPISODE_IRI) else "iri"
         return kind, f"_:{term}" if isinstance(term, BNode) else str(term)
     if term.datatype == XSD.dateTimeStamp:  # rdflib leaves it as text.
         term = Literal(str(term), datatype=XSD.dateTime)
-    match value := None if term.ill_typed else term.value:
+    value = None if term.ill_typed else term.value
+    match value:
         case bool():
             return "boolean", value
         case int() | float() | Decimal():
@@ -45,7 +47,9 @@ def encode(term: object, zone: str | None) -> tuple[str, object]:
             moment = value if isinstance(value, datetime) else datetime.combine(value, time())
             if zone is None and moment.tzinfo:
                 raise DataError(f"{term} has a time zone and the readings have none; give both a zone, or neither.")
-            return "time", moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).astimezone(UTC) if zone else moment
+            if zone is None:
+                return "time", moment
+            return "time", moment.replace(tzinfo=moment.tzinfo or ZoneInfo(zone)).astimezone(UTC)
     if term.language or term.datatype not in (None, XSD.string):
         return "tagged", f"{term}\x1f{(term.language or '').lower() or term.datatype}"
     return "text", str(term)
@@ -67,7 +71,9 @@ def constant(term: object, zone: str | None) -> Value:
     kind, value = encode(term, zone)
     if kind == "time" and zone:
         return {kind: pl.lit(value).dt.convert_time_zone(zone)}
-    return {kind: pl.lit(value, pl.Int64 if type(value) is int else pl.Float64 if kind == "number" else None)}
+    if kind in ("number", "observation"):
+        return {kind: pl.lit(value, pl.Int64 if isinstance(value, int) else pl.Float64)}
+    return {kind: pl.lit(value)}
 
 
 def is_bound(value: Value) -> pl.Expr:
@@ -96,13 +102,14 @@ class Relation:
 
     @property
     def variables(self) -> set[str]:
-        return {column.rpartition("|")[0] for column in self.schema} - {""}
+        return {_variable_of(column) for column in self.schema} - {""}
 
     def columns(self, variables: Iterable[str]) -> list[str]:
-        return [column for variable in variables for kind in KINDS if (column := f"{variable}|{kind}") in self.schema]
+        possible = [f"{variable}|{kind}" for variable in variables for kind in KINDS]
+        return [column for column in possible if column in self.schema]
 
     def value(self, variable: str) -> Value:
-        return {column.rpartition("|")[2]: pl.col(column) for column in self.columns([variable])}
+        return {_kind_of(column): pl.col(column) for column in self.columns([variable])}
 
     def where(self, condition: pl.Expr) -> "Relation":
         return Relation(self.frame.filter(condition), self.certain)
@@ -114,11 +121,10 @@ class Relation:
     def project(self, variables: Iterable[str], *, distinct: bool = False) -> "Relation":
         kept = list(dict.fromkeys(variables))
         columns = self.columns(kept)
-        frame = (
-            self.frame.select(columns)
-            if columns
-            else self.frame.with_columns(pl.lit(True).alias(_NOTHING)).select(_NOTHING)
-        )
+        if columns:
+            frame = self.frame.select(columns)
+        else:
+            frame = self.frame.with_columns(pl.lit(True).alias(_NOTHING)).select(_NOTHING)
         return Relation(frame.unique() if distinct else frame, self.certain & set(kept))
 
     def join(self, other: "Relation") -> "Relation":
@@ -128,25 +134,29 @@ class Relation:
         shared = sorted(self.variables & other.variables)
         keys = [variable for variable in shared if variable in self.certain & other.certain]
         on = [column for column in self.columns(keys) if column in other.schema]
-        loose = {column: f"~{column}" for column in other.columns(set(shared) - set(keys))}
-        numbers = {column: pl.Float64() for column in on if self.schema[column] != other.schema[column]}
-        sides = []
-        for side in self, other.project(other.variables):
-            frame = side.frame.cast(numbers) if numbers else side.frame  # type: ignore[arg-type]
-            for variable in keys:  # A kind that one side lacks cannot match.
-                if lacking := [column for column in side.columns([variable]) if column not in on]:
-                    frame = frame.filter(pl.all_horizontal(pl.col(c).is_null() for c in lacking)).drop(lacking)
-            sides.append(frame)
-        left, right = sides[0], sides[1].rename(loose)
-        if {column.rpartition("|")[0] for column in on} != set(keys):
-            return Relation(union([self, other]).frame.clear(), self.certain | other.certain)
+        certain = self.certain | other.certain
+        if {_variable_of(column) for column in on} != set(keys):  # The two sides have no kind in common for some key.
+            return Relation(union([self, other]).frame.clear(), certain)
+        loose = [variable for variable in shared if variable not in keys]
+        renamed = {column: f"~{column}" for column in other.columns(loose)}
+        mixed_numbers = [column for column in on if self.schema[column] != other.schema[column]]
+        left = self._joinable(keys, on, mixed_numbers)
+        right = other.project(other.variables)._joinable(keys, on, mixed_numbers).rename(renamed)
         frame = left.join(right, on=on, nulls_equal=True) if on else left.join(right, how="cross", suffix="~")
-        joined = Relation(frame.drop(f"{_NOTHING}~", strict=False), self.certain | other.certain)
-        for variable in set(shared) - set(keys):
+        joined = Relation(frame.drop(f"{_NOTHING}~", strict=False), certain)
+        for variable in loose:
             own, theirs = joined.value(variable), joined.value(f"~{variable}")
-            merged = {kind: pl.coalesce(v[kind] for v in (own, theirs) if kind in v) for kind in own | theirs}
+            merged = {kind: pl.coalesce(side[kind] for side in (own, theirs) if kind in side) for kind in own | theirs}
             joined = joined.where(same_term(own, theirs) | ~is_bound(own) | ~is_bound(theirs)).bind(variable, merged)
-        return Relation(joined.frame.drop(loose.values()), joined.certain)
+        return Relation(joined.frame.drop(renamed.values()), joined.certain)
+
+    def _joinable(self, keys: list[str], on: list[str], mixed_numbers: list[str]) -> pl.LazyFrame:
+        """The rows whose keys are of kinds that the other side has too, with numbers in a type that both share."""
+        frame = self.frame.with_columns(pl.col(mixed_numbers).cast(pl.Float64)) if mixed_numbers else self.frame
+        unmatched = [column for column in self.columns(keys) if column not in on]
+        if not unmatched:
+            return frame
+        return frame.filter(pl.all_horizontal(pl.col(column).is_null() for column in unmatched)).drop(unmatched)
 
     def numbered(self, variable: str) -> "Relation":
         """With a key for each row. The plan runs here, since it may order its rows differently each time."""
@@ -159,11 +169,13 @@ class Relation:
         outputs = {}
         for variable in variables:
             columns = self.columns([variable])
-            shown = [_shown(frame[name]) for name in [c for c in columns if frame[c].count()] or columns[:1]]
+            filled = [column for column in columns if frame[column].count()]
+            shown = [_shown(frame[column]) for column in filled or columns[:1]]
             if len(shown) > 1:
-                as_text = [s.dt.to_string("iso") if s.dtype.is_temporal() else s.cast(pl.String) for s in shown]
-                shown = [pl.select(pl.coalesce(as_text)).to_series()]
-            outputs[variable[1:]] = shown[0] if shown else pl.Series([None] * frame.height, dtype=pl.String)
+                shown = [pl.select(pl.coalesce(_as_text(column) for column in shown)).to_series()]
+            outputs[variable.removeprefix("?")] = (
+                shown[0] if shown else pl.Series([None] * frame.height, dtype=pl.String)
+            )
         return pl.DataFrame(outputs)
 
 
@@ -172,6 +184,20 @@ def union(relations: Sequence[Relation]) -> Relation:
         return relations[0] if relations else Relation.unit(0)
     frame = pl.concat([relation.frame for relation in relations], how="diagonal_relaxed")
     return Relation(frame, frozenset.intersection(*(relation.certain for relation in relations)))
+
+
+def _variable_of(column: str) -> str:
+    variable, _, _ = column.rpartition("|")
+    return variable
+
+
+def _kind_of(column: str) -> str:
+    _, _, kind = column.rpartition("|")
+    return kind
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    return column.dt.to_string("iso") if column.dtype.is_temporal() else column.cast(pl.String)
 
 
 def _shown(column: pl.Series) -> pl.Series:

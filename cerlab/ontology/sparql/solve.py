@@ -20,16 +20,23 @@ def solve(query: Query, data: Dataset) -> Relation:
     for column in query.select or ():
         relation = _bound(relation, column, data)
     selected = [column.variable for column in query.select or ()]
-    keys = [Bind(key, f"?.order{number}") for number, (key, _) in enumerate(query.order)]
-    for key in keys:
-        relation = _bound(relation, key, data)
-    directions = dict(zip((key.variable for key in keys), (descends for _, descends in query.order), strict=True))
-    directions |= dict.fromkeys(selected, False)
-    by = {column: descends for name, descends in directions.items() for column in relation.columns([name])[::-1]}
-    if by:
-        relation = Relation(relation.frame.sort(list(by), descending=list(by.values()), nulls_last=list(by.values())))
-    frame = relation.project(selected).frame
-    return Relation((frame.unique(maintain_order=True) if query.distinct else frame).slice(query.offset, query.limit))
+    frame = _sorted(relation, query, selected, data).project(selected).frame
+    if query.distinct:
+        frame = frame.unique(maintain_order=True)
+    return Relation(frame.slice(query.offset, query.limit))
+
+
+def _sorted(relation: Relation, query: Query, selected: list[str], data: Dataset) -> Relation:
+    descending: dict[str, bool] = {}
+    for number, (expression, descends) in enumerate(query.order):
+        key = f"?.order{number}"
+        relation = _bound(relation, Bind(expression, key), data)
+        descending[key] = descends
+    descending |= dict.fromkeys(selected, False)
+    by = {column: descends for name, descends in descending.items() for column in reversed(relation.columns([name]))}
+    if not by:
+        return relation
+    return Relation(relation.frame.sort(list(by), descending=list(by.values()), nulls_last=list(by.values())))
 
 
 def answer(query: Query, data: Dataset) -> pl.DataFrame:
@@ -69,7 +76,8 @@ def _basic(basic: Basic, query: Query, data: Dataset) -> Relation:
     """The standard drops a match whose variable has no name, unless the query is a set. That must not pass unseen."""
     named, needed = query.answer_variables(basic), query.as_set().answer_variables(basic)
     matches = data.answers(fold(Branch(named, basic.atoms), data.tbox), named)
-    if unused := [name for name in named if name not in needed and may_be_unnamed(name, basic.atoms, data.tbox)]:
+    unused = [name for name in named if name not in needed and may_be_unnamed(name, basic.atoms, data.tbox)]
+    if unused:
         certain = data.answers(fold(Branch(needed, basic.atoms), data.tbox), needed)
         if certain.frame.collect().height > matches.project(needed, distinct=True).frame.collect().height:
             warn(
@@ -103,13 +111,15 @@ def _grouped(relation: Relation, query: Query, data: Dataset) -> Relation:
     columns = {"?.rows|number": pl.len()}
     for number, call in enumerate(query.aggregates):
         if call.arguments:
-            relation = _bound(relation, Bind(call.arguments[0], name := f"?.argument{number}"), data)
+            name = f"?.argument{number}"
+            relation = _bound(relation, Bind(call.arguments[0], name), data)
             value = aggregate(call, relation.value(name))
         else:
             whole = relation.columns(in_scope(query.where))
             value = {"number": (pl.struct(whole).n_unique() if call.distinct and whole else pl.len()).cast(pl.Int64)}
         columns |= {f"{aggregate_name(call)}|{kind}": column for kind, column in value.items()}
-    if keys := relation.columns(dict.fromkeys(key.variable for key in query.group)):
+    keys = relation.columns(dict.fromkeys(key.variable for key in query.group))
+    if keys:
         return Relation(relation.frame.group_by(keys).agg(**columns))
     totals = Relation(relation.frame.select(**columns))
     return totals.where(pl.col("?.rows|number") > 0) if query.group else totals
