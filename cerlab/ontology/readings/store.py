@@ -42,6 +42,19 @@ class _Link(NamedTuple):
     term: Term | None
 
 
+def _fitting(links: list[_Link], fixed: dict[str, str]) -> list[_Link]:
+    """The links that a source with these `fixed` properties can have. A constant that it matches needs no test."""
+    fitting = []
+    for iri, term in links:
+        if iri == SENSOR and iri not in fixed:
+            continue
+        if term is None or is_variable(term) or iri not in fixed:
+            fitting.append(_Link(iri, term))
+        elif URIRef(fixed[iri]) == term:
+            fitting.append(_Link(iri, None))
+    return fitting
+
+
 @dataclass
 class Store:
     """Facts, readings and episodes, as the `Dataset` of a query.
@@ -139,36 +152,31 @@ class Store:
 
     def _scan(self, variable: str, atoms: list[Atom]) -> Relation | None:
         """The observations that satisfy the atoms, with their other terms bound."""
-        atoms = [atom for atom in atoms if not self._holds_of_every_observation(atom)]
+        if not self.readings:
+            return None
+        options = [self._links(atom, variable) for atom in atoms if not self._holds_of_every_observation(atom)]
         found = []
         for source, readings in self.readings.items():
             fixed = {OBSERVED: source.property, FEATURE: source.barrier}
             if source.sensor:
                 fixed[SENSOR] = source.sensor
-            options = [self._links(atom, variable, fixed) for atom in atoms]
-            found += [self._scan_source(variable, readings, fixed, links) for links in product(*options)]
+            fitting = [_fitting(links, fixed) for links in options]
+            found += [self._scan_source(variable, readings, fixed, links) for links in product(*fitting)]
         return union(found) if found else None
 
     def _holds_of_every_observation(self, atom: Atom) -> bool:
         return len(atom.terms) == 1 and not {THING, OBSERVATION}.isdisjoint(self.tbox.below(atom.predicate))
 
-    def _links(self, atom: Atom, variable: str, fixed: dict[str, str]) -> list[_Link]:
-        """The ways in which an atom can hold of an observation whose source has these `fixed` properties."""
-        properties = [*fixed, RESULT, RESULT_TIME, *self.baselines]
+    def _links(self, atom: Atom, variable: str) -> list[_Link]:
+        """The ways in which an atom can hold of an observation."""
+        properties = [OBSERVED, FEATURE, SENSOR, RESULT, RESULT_TIME, *self.baselines]
         if len(atom.terms) == 1:
-            return [_Link(iri, None) for iri in properties if Role(iri) in self.tbox.below(atom.predicate)]
+            concepts = self.tbox.below(atom.predicate)
+            return [_Link(iri, None) for iri in properties if Role(iri) in concepts]
         subject, value = atom.terms
         other = value if subject == variable else subject
-        below = self.tbox.roles_below(Role(str(atom.predicate), inverse=subject != variable))
-        links = []
-        for iri in properties:
-            if Role(iri) not in below:
-                continue
-            if is_variable(other) or iri not in fixed:
-                links.append(_Link(iri, other))
-            elif URIRef(fixed[iri]) == other:
-                links.append(_Link(iri, None))
-        return links
+        roles = self.tbox.roles_below(Role(str(atom.predicate), inverse=subject != variable))
+        return [_Link(iri, other) for iri in properties if Role(iri) in roles]
 
     def _scan_source(
         self, variable: str, readings: Readings, fixed: dict[str, str], links: Sequence[_Link]

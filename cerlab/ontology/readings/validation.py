@@ -5,12 +5,12 @@ from datetime import timedelta
 from math import inf
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy as np
 import polars as pl
 
 from cerlab.core.columns import ANYTHING, Frame, check
 from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.time import to_micros
+from cerlab.ontology.readings.cells import Cells
 from cerlab.ontology.readings.mapping import Mapping
 from cerlab.ontology.readings.site import Site
 from cerlab.ontology.readings.sources import Source, Sources
@@ -82,19 +82,18 @@ class Validator:
         split = Split({}, [])
         for name, found, cells in self._series(stamped):
             if isinstance(found, Source):
-                valid, invalid = _validate(cells, *self._site.range_of(found.property), refusal)
                 if found in split.valid:
                     raise DataError(f"Two signals are the same sensor, {self._site.names.short(found.label)}.")
+                faults = cells.faults(*self._site.range_of(found.property), refusal)
                 number = self._signal_numbers.setdefault((self, name), len(self._signal_numbers))
-                keys = valid["row"] + number * ROWS
-                split.valid[found] = pl.DataFrame({"key": keys, "time": valid["time"], "value": valid["value"]})
+                split.valid[found] = cells.readings(faults, first_key=number * ROWS)
             else:
-                _, invalid = _validate(cells, -inf, inf, refusal=found)
-            if invalid.height:
-                split.rejected.append(invalid.select("row", "time", signal=pl.lit(name), value="cell", reason="reason"))
+                faults = cells.faults(-inf, inf, refusal=found)
+            if faults:
+                split.rejected.append(cells.rejections(faults, name))
         return split
 
-    def _series(self, stamped: pl.DataFrame) -> Iterator[tuple[str, Source | str, pl.DataFrame]]:
+    def _series(self, stamped: pl.DataFrame) -> Iterator[tuple[str, Source | str, Cells]]:
         """Each signal at each barrier: its name, its source or why it has none, and its cells in time order."""
         mapping = self.mapping
         rows = stamped if stamped[TIME].is_sorted() else stamped.sort(TIME, maintain_order=True)
@@ -103,7 +102,7 @@ class Validator:
             labels: dict[str | None, object] = dict(zip(self._key_columns, key, strict=True))
             for column in self._value_columns:
                 name = str(labels[mapping.tag]) if mapping.tag else column
-                cells = pl.DataFrame({"row": part[ROW], "time": part[TIME], "cell": part[column]})
+                cells = Cells(part[ROW], part[TIME], part[column])
                 yield name, self.sources.find(name, labels.get(mapping.barrier)), cells
 
     def _tabulate(self, rows: Records) -> pl.DataFrame:
@@ -122,46 +121,6 @@ class Validator:
             raise DataError(f"The mapping's table has no column {name!r}.{did_you_mean(str(name), self._columns)}")
         columns = {name: [_as_text(record.get(name)) for record in records] for name in self._columns}
         return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-
-
-def _validate(cells: pl.DataFrame, low: float, high: float, refusal: str | None) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The filled cells that are valid, with their `value`, and the others, with their `reason`."""
-    cells = _with_values(cells)
-    numbers = cells["value"].to_numpy()
-    times = cells["time"].fill_null(0).to_numpy()
-    is_good = np.isfinite(numbers) & (numbers >= low) & (numbers <= high) & cells["time"].is_not_null().to_numpy()
-    repeats_a_time = np.diff(times[is_good]) == 0
-    is_good[np.flatnonzero(is_good)[1:][repeats_a_time]] = False
-    if refusal:
-        is_good[:] = False
-    if is_good.all():
-        return cells, cells.clear()
-    value = pl.col("value")
-    reason = (
-        pl.when(pl.col("time").is_null())
-        .then(pl.lit("no valid time"))
-        .when(refusal is not None)
-        .then(pl.lit(refusal, pl.String))
-        .when(value.is_null() | ~value.is_finite())
-        .then(pl.lit("not a number"))
-        .when(~value.is_between(low, high))
-        .then(pl.lit(f"outside the physical range {low:g} to {high:g}"))
-        .otherwise(pl.lit("duplicate time"))
-    )
-    invalid = cells[np.flatnonzero(~is_good)].with_columns(pl.col("cell").cast(pl.String), reason=reason)
-    return cells.filter(is_good), invalid
-
-
-def _with_values(cells: pl.DataFrame) -> pl.DataFrame:
-    """The filled cells, with a `value` that is null where the cell is no number."""
-    cell, dtype = pl.col("cell"), cells["cell"].dtype
-    if dtype == pl.Float32:  # By way of text, so that 6.1 stays 6.1 when it is compared with a limit.
-        cells = cells.with_columns(cell.cast(pl.String))
-    elif not dtype.is_numeric() and dtype not in (pl.Boolean, pl.Null):
-        cells = cells.with_columns(cell.cast(pl.String).str.strip_chars().replace("", None))
-    if cells["cell"].has_nulls():
-        cells = cells.drop_nulls("cell")
-    return cells.hstack([cells["cell"].cast(pl.Float64, strict=False).alias("value")])
 
 
 def _as_text(cell: object) -> str | None:
