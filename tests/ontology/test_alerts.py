@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 from cerlab.core.errors import CerlabWarning, DataError
+from cerlab.core.feeds import Feed
 from cerlab.ontology import Mapping, Ontology
 from cerlab.simulate import plant as simulator
 from tests.ontology.builders import PLANT, minute, plant_table, read, some, table, threshold
@@ -229,3 +230,37 @@ def test_a_push_leaves_old_alerts_alone_and_packs_rejected_rows(tmp_path, monkey
     for _ in range(110):
         watch.push(rows.head(1))
     assert watch.rejected.height == 110 and len(watch._intake._rejected) < 20
+
+
+def test_a_watch_is_a_feed(plant):
+    rows = table(inletPh=[7, 7, 7, 5], inletFlow=[1, 2, 3, 4])
+    watch = plant.watch(READINGS, Mapping(rows), lateness="1m")
+    assert isinstance(watch, Feed) and watch.late.is_empty() and watch.late_count == 0
+    assert watch.push(rows[1:]) == []
+    with pytest.warns(CerlabWarning, match="time had passed"):
+        watch.push(pl.concat([rows[0], rows[0].with_columns(time=None)]))
+    assert watch.late.equals(rows[0]) and watch.late_count == 1 and watch.rejected.height == 4
+    assert [alert.start for alert in watch.close()] == [minute(3)] and watch.close() == []
+    for more in lambda: watch.push(rows), lambda: watch.advance(minute(9)), lambda: list(watch.replay("1m")):
+        with pytest.raises(DataError, match="watch is closed"):
+            more()
+
+
+def test_live_rows_can_follow_a_replay(plant):
+    watch = plant.watch(READINGS, Mapping(table(inletPh=[7, 5, 7])))
+    assert len(list(watch.replay("2m"))) == 1
+    assert [alert.start for alert in watch.push({"time": minute(3), "inletPh": 5})] == [minute(3)]
+
+
+def test_a_bad_batch_is_refused_whole(plant):
+    rows = table(inletPh=[5])
+    watch = plant.watch(READINGS, Mapping(rows))
+    with pytest.raises(DataError, match="must be numbers"):
+        watch.push(table(inletPh=[[5]]))
+    assert len(watch.push(rows)) == 1
+
+
+def test_an_episode_just_as_the_hold_off_ends_is_a_new_alert(plant):
+    mapping = Mapping(table(inletPh=[5, 7, 7, 5, 7]))
+    assert plant.alerts(READINGS, mapping, hold_off="2m")["end"].to_list() == [minute(1), minute(4)]
+    assert plant.alerts(READINGS, mapping, hold_off="2m 1us")["end"].to_list() == [minute(4)]

@@ -129,6 +129,14 @@ def test_baselines_equal_the_rolling_median_of_polars(water):
     assert steps.height > 250 and steps.equals(expected.join(steps, on="time", how="semi", maintain_order="left"))
 
 
+def test_a_baseline_has_the_edge_of_its_window_and_starts_again_after_a_long_gap(water):
+    rows = pl.DataFrame(
+        {"time": [minute(number) for number in (0, 4, 8, 9, 30, 31, 32)], "flow": [2, 4, 9, 9, 1, 1, 5]}
+    )
+    steps = water.query("SELECT ?time ?step { [] sosa:resultTime ?time ; :step ?step }", Mapping(rows))
+    assert steps.rows() == [(minute(4), 2), (minute(8), 6), (minute(9), 2.5), (minute(32), 4)]
+
+
 def test_zones_are_kept(water):
     rows = table(pH=[5, 4]).with_columns(pl.col("time").dt.replace_time_zone("Asia/Tokyo"))
     sparql = 'SELECT ?t {{ [] sosa:resultTime ?t FILTER(?t > "{}"^^xsd:dateTime) }}'
