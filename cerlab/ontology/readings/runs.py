@@ -16,14 +16,12 @@ from cerlab.ontology.readings.sources import Source
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
-_SCHEMA = pl.Schema(
-    {
-        **dict.fromkeys(("name", *Source._fields), pl.String()),
-        "holds": pl.Boolean(),
-        **dict.fromkeys(("key", "readings", "start", "end"), pl.Int64()),
-        **dict.fromkeys(("value", "low", "high"), pl.Float64()),
-    }
-)
+_LABELS: dict[str, pl.DataType] = dict.fromkeys(("name", *Source._fields), pl.String())
+_MEASURES: dict[str, pl.DataType] = {
+    "holds": pl.Boolean(),
+    **dict.fromkeys(("key", "readings", "start", "end"), pl.Int64()),
+    **dict.fromkeys(("value", "low", "high"), pl.Float64()),
+}
 
 
 class Runs:
@@ -50,20 +48,21 @@ class Runs:
         """Extends by the fresh readings with the keys `known`, or all; those with the keys `holding` meet it."""
         readings = self._intake.store.readings[source]
         keys, values = readings.fresh["key"].to_numpy(), readings.fresh["value"].to_numpy()
+        starts, until = readings.times[readings.past :], readings.until
+        if known is not None:
+            is_known = np.isin(keys, known.to_numpy())
+            if not is_known.all():
+                keys, values, starts, until = (column[is_known] for column in (keys, values, starts, until))
         runs: Columns = {  # At first, each reading is a run.
             "key": keys,
             "value": values,
             "low": values,
             "high": values,
             "readings": np.ones_like(keys),
-            "start": readings.times[readings.past :],
-            "until": readings.until,
+            "start": starts,
+            "until": until,
             "holds": np.isin(keys, [] if holding is None else holding.to_numpy()),
         }
-        if known is not None:
-            is_known = np.isin(keys, known.to_numpy())
-            if not is_known.all():
-                runs = {name: column[is_known] for name, column in runs.items()}
         if readings.past and source in self.by_source:
             earlier = self.by_source[source]
             runs = {name: np.concatenate([earlier[name], column]) for name, column in runs.items()}
@@ -77,16 +76,23 @@ class Runs:
 
 def tabulate(named: dict[str, Runs], now: int | None) -> pl.DataFrame:
     """All runs. `value` and `key` are those of the first reading; `end` is null while a run lasts."""
-    parts = [pl.DataFrame(schema=_SCHEMA)]
-    for name, runs in named.items():
-        for source, own in runs.by_source.items():
-            ends = own["until"].copy()
-            ends[:-1] = np.minimum(ends[:-1], own["start"][1:])  # The next reading ends a run before it goes stale.
-            labels = {field: pl.lit(text) for field, text in {"name": name, **source._asdict()}.items()}
-            part = pl.DataFrame(own | {"end": ends}).with_columns(**labels)
-            parts.append(part.select(_SCHEMA.names()).cast(_SCHEMA))
+    labels = [(name, *source) for name, runs in named.items() for source in runs.by_source]
+    parts = [own | {"end": _ends(own)} for runs in named.values() for own in runs.by_source.values()]
+    if not parts:
+        return pl.DataFrame(schema=_LABELS | _MEASURES)
+    # The parts are joined in NumPy, since a frame for each would cost more than its few rows.
+    part_of_row = np.repeat(np.arange(len(parts)), [len(part["key"]) for part in parts])
+    measures = pl.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in _MEASURES}, _MEASURES)
+    table = pl.DataFrame(labels, _LABELS, orient="row")[part_of_row].hstack(measures)
     end = pl.col("end")
-    return pl.concat(parts).with_columns(end=pl.when(end <= pl.lit(now, pl.Int64)).then(end))
+    return table.with_columns(end=pl.when(end <= pl.lit(now, pl.Int64)).then(end))
+
+
+def _ends(runs: Columns) -> NDArray[Any]:
+    """A run ends when its last reading goes stale, or when the next run starts, if that is sooner."""
+    ends = runs["until"].copy()
+    ends[:-1] = np.minimum(ends[:-1], runs["start"][1:])
+    return ends
 
 
 def _joined(runs: Columns) -> Columns:

@@ -4,6 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cerlab.core.compiled import kernel
 from cerlab.core.intervals import Ints
@@ -40,17 +41,27 @@ class Readings:
     def compared_with(self, baseline: Baseline) -> pl.Series:
         """Each fresh reading's ratio to, or difference from, the baseline. It is null where that is unknown."""
         if baseline not in self._compared:
-            values, medians = self.fresh["value"], self._medians(baseline.window)
-            compared = values / medians if baseline.is_ratio else values - medians
-            self._compared[baseline] = compared.set(~compared.is_finite(), None)
+            values, medians = self.fresh["value"].to_numpy(), self._medians(baseline.window)
+            with np.errstate(all="ignore"):
+                compared = values / medians if baseline.is_ratio else values - medians
+            self._compared[baseline] = pl.Series(np.where(np.isfinite(compared), compared, np.nan), nan_to_null=True)
         return self._compared[baseline]
 
-    def _medians(self, window: int) -> pl.Series:
-        """The median of the window before each fresh reading, once the window's readings go back a quarter of it."""
-        medians = self.frame["value"].rolling_median_by(self.frame["time"], f"{window}i", closed="left")
-        times = self.times[self.past :]
-        oldest = self.times[np.searchsorted(self.times, times - window)]
-        return medians.slice(self.past).set(pl.Series(times - oldest < window / 4), None)
+    def _medians(self, window: int) -> NDArray[np.float64]:
+        """The median of the window before each fresh reading, or NaN until its readings go back a quarter of it."""
+        rolling = self.frame["value"].rolling_median_by(self.frame["time"].set_sorted(), f"{window}i", closed="left")
+        medians = rolling.to_numpy(writable=True)
+        medians[self._lacking_history(window)] = np.nan
+        return medians[self.past :]
+
+    def _lacking_history(self, window: int) -> Ints:
+        """The rows whose window has no reading but in its last quarter."""
+        times = self.times
+        # Searching for every row is slow. Only a gap of half a window can leave the rest of one empty.
+        has_long_gap = (np.diff(times) > window // 2).any()
+        suspects = times if has_long_gap else times[times - times[:1] <= window]
+        oldest = times[np.searchsorted(times, suspects - window)]
+        return np.flatnonzero(suspects - oldest < window / 4)
 
     def recent(self, memory: int) -> pl.DataFrame:
         """What later readings look back on: those within `memory` of the last, and enough to tell their spacing."""
