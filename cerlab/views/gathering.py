@@ -57,6 +57,8 @@ def _against(source: object, baseline: object, row: str | None, color: str | Non
     if "args" in table.columns and table["args"].has_nulls():
         raise DataError("To be drawn together, both or neither must have `args`, as a result's .intervals has.")
     if isinstance(source, BaseResult):
+        if source.intervals["start"].dtype.is_float():  # Beside a baseline of integers, whole ones became integers.
+            table = table.cast({"start": pl.Float64, "end": pl.Float64})
         return of_result(source, table, row, color)
     if row is None and "args" not in table.columns:
         row = _first_text_column(frame_of(source, "source"))

@@ -93,6 +93,12 @@ def test_decimal_labels_are_not_cut_to_the_integers_of_a_result():
     assert views.score(oven(*DAY), labels).select("matched", "delay").rows() == [(1, 0.75)]
 
 
+def test_a_result_with_decimal_times_is_drawn_against_one_with_integers():
+    readings = pl.DataFrame({"unit": "oven", "celsius": [40, 20, 20], "time": [1.0, 11.0, 11.5]})
+    chart = views.timeline(oven(40, 20).rerun(events={"reading": readings}), baseline=oven(40, 20))
+    assert [(bar["x"], bar["x2"], bar["change"]) for bar in bars(chart)] == [(1, 11, None)]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
