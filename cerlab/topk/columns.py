@@ -45,7 +45,7 @@ class Lengths(Column):
 
 
 def scaled(shares: pl.Series) -> pl.Series:
-    """Shares as whole multiples of 1 / SCALE. None rounds to zero."""
+    """Shares as whole multiples of 1 / SCALE. A share never rounds to zero."""
     return (shares * SCALE).round().cast(pl.Int64).clip(1)
 
 
