@@ -44,4 +44,8 @@ def memory(silence: float) -> int:
 
 
 def _without(these: Frames, those: Frames) -> Frames:
-    return {name: frame.join(those[name], on=frame.columns, how="anti") for name, frame in these.items()}
+    rest = dict(these)
+    for name, frame in these.items():
+        if len(frame) and len(those[name]):  # Most events are rare, and a join takes its time even without rows.
+            rest[name] = frame.join(those[name], on=frame.columns, how="anti")
+    return rest

@@ -103,6 +103,7 @@ class FixStage:
         is_timely = micros(orders) > horizon
         timely, late = orders.filter(is_timely), orders.filter(~is_timely).drop("withdrawn")
         added, removed = repairs(self.recent, timely, self.params["maxSilence"], self._events)
+        removed = {name: frame for name, frame in removed.items() if len(frame)}
         stage = replace(self, recent=applied(self.recent, timely), orders=())
         return stage._with_late(late), Repairs(added, removed)
 

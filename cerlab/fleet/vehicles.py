@@ -66,13 +66,16 @@ def _own_columns(labels: list[str]) -> dict[str, str]:
 
 def own_facts(vehicles: pl.DataFrame, ids: pl.DataType) -> dict[str, pl.DataFrame]:
     """The table of `vehicles` as facts for the rules, with `ids` of the type that the fixes have."""
-    typed = vehicles.with_columns(pl.col("vehicle").cast(ids, strict=False))
-    return {predicate: typed.select("vehicle", name).drop_nulls() for name, (predicate, _) in OWN.items()}
+    return {predicate: _given(vehicles, name, ids) for name, (predicate, _) in OWN.items()}
+
+
+def _given(vehicles: pl.DataFrame, name: str, ids: pl.DataType) -> pl.DataFrame:
+    return vehicles.select(pl.col("vehicle").cast(ids, strict=False), name).drop_nulls()
 
 
 def own_value(vehicles: pl.DataFrame, name: str, default: float, ids: pl.DataType) -> pl.Expr:
     """For the vehicle of each row, with `ids` of that type: its parameter `name` in `vehicles`, or the `default`."""
-    given = own_facts(vehicles, ids)[OWN[name][0]]
+    given = _given(vehicles, name, ids)
     if given.is_empty():
         return pl.lit(default, pl.Float64)
     return pl.col("vehicle").replace_strict(given["vehicle"], given[name], default=default, return_dtype=pl.Float64)
