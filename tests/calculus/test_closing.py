@@ -151,7 +151,9 @@ def test_the_first_records_or_a_decimal_window_settle_whether_numbers_are_intege
     with pytest.raises(cerlab.CerlabError, match="Give the window as a decimal"):
         watch.push(decimal)
     watch = watching(window=5.0)
-    watch.push(whole)
+    with pytest.raises(cerlab.CerlabError, match="cast the column to Float64"):
+        watch.push(whole)
+    watch.push({"up": whole["up"].cast({"time": pl.Float64})})
     watch.push(decimal)
     watch.close()
     assert brief(watch.result) == "on(a) 1.0-2.5"

@@ -76,10 +76,9 @@ class State:
 
     @property
     def clock_of_numbers(self) -> Clock | None:
-        """The clock that a batch of numbers is to be read on, if that is settled."""
+        """The clock that a batch of numbers is to be read on, once earlier records have settled that."""
         clock = self.timing.clock
-        is_settled = self.timed or self.now is not None or clock.kind == "decimal"
-        return clock if clock.is_numeric and is_settled else None
+        return clock if clock.is_numeric and self.timed else None
 
     def order(self, frames: Mapping[str, Frame], retracts: bool) -> None:
         """Checks a batch and queues it for the next query. The list of orders grows in place, as the last step."""
@@ -98,11 +97,17 @@ class State:
         """Takes on the kind, zone and unit of the first records. Later ones must be comparable with those."""
         own = self.timing.clock
         self._check_window(clock, "This batch")
+        if not self.timed and (own.kind, clock.kind) == ("decimal", "integer"):
+            raise DataError(
+                "This batch has integer times, so the monitor's window, tick, start and query times must be integers. "
+                "For decimal times, cast the column to Float64."
+            )
         if self.timed or self.now is not None:
             shared = own.shared_with(clock, "This batch")
             if shared.kind != own.kind:
                 raise DataError(
-                    "This batch has decimal times, but the rest has integer times. Give the window as a decimal."
+                    "This batch has decimal times, but the monitor has counted integers so far. "
+                    "Give the window as a decimal, and cast all times to Float64."
                 )
             clock = shared if self.timed else clock
         self._adopt(clock, "This batch")
