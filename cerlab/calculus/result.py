@@ -211,7 +211,9 @@ class Result(BaseResult):
 
 def _notes(run: Run) -> list[Note]:
     notes = list(run.notes)
-    for node, (count, example) in run.dropped.items():
-        reason = f": no grounding allows values such as {show(run.symbols.term(example), quoted=True)}."
-        notes.append(Note("ungrounded", f"{node.name} ignored ", Count(count, "initiation"), reason, place=node.name))
+    for node, dropped in run.dropped.items():
+        if dropped:
+            count = Count(sum(each.number for each in dropped), "initiation")
+            reason = f": no grounding allows values such as {show(run.symbols.term(dropped[0].example), quoted=True)}."
+            notes.append(Note("ungrounded", f"{node.name} ignored ", count, reason, place=node.name))
     return notes

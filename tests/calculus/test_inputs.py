@@ -122,3 +122,16 @@ def test_sorting_and_splicing_agree_with_python(seed):
     tables = [Table(np.array(part, np.int64).reshape(-1, 3).T.copy()).by_time() for part in (old, new)]
     found = list(zip(*deltas.spliced(*tables, 10).columns, strict=True))
     assert found == sorted([row for row in old if row[2] > 10] + new, key=lambda row: (row[0], row[2]))
+
+
+@pytest.mark.parametrize("deadline", ["", "fi(mode(X)=eco, mode(X)=off, 50)."])
+def test_ungrounded_values_are_counted_over_all_rules(deadline):
+    rules = cerlab.Rules(f"""
+        grounding(mode(_)=eco).
+        initiatedAt(mode(X)=M, T) :- happensAt(set(X, M), T).
+        initiatedAt(mode(X)=M, T) :- happensAt(force(X, M), T).
+        {deadline}
+    """)
+    with pytest.warns(cerlab.CerlabWarning, match="mode ignored 3 initiations"):
+        result = cerlab.recognize(rules, stream("1 set a eco, 2 set a turbo, 3 set a turbo, 4 force a warp"))
+    assert [(note.code, note.count, note.place) for note in result.notes] == [("ungrounded", 3, "mode")]

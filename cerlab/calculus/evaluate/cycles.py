@@ -18,8 +18,8 @@ from cerlab.calculus.compile.conditions.timed import Change, OnFluent
 from cerlab.calculus.compile.goal import Body
 from cerlab.calculus.compile.plans import Lookup, Node, Plan, Stratum, reads_any
 from cerlab.calculus.evaluate import sweep
-from cerlab.calculus.evaluate.instances import Instances
-from cerlab.calculus.evaluate.run import Run
+from cerlab.calculus.evaluate.instances import Instances, dropped
+from cerlab.calculus.evaluate.run import Dropped, Run
 from cerlab.calculus.evaluate.solver import Solver
 from cerlab.calculus.language.terms import RuleError, Term, Var
 
@@ -81,6 +81,7 @@ class CycleSolver(Solver):
         self.instances = Instances(run)
         self.possible = {node: _nothing(node) for node in self.nodes}
         self.effects: dict[Node, list[Effects]] = {}
+        self.dropped: dict[Node, list[Dropped]] = {}
         self.atom_count = 0
         self._points = points
         changes_read = [goal for node in self.nodes for goal in node.lookups if isinstance(goal, Change)]
@@ -181,7 +182,7 @@ class CycleSolver(Solver):
         return Table([*(column[which] for column in table.subject), moments.time[when]])
 
     def _effects(self, node: Node) -> list[Effects]:
-        found = []
+        found, self.dropped[node] = [], []
         for plan in node.playing("initiates", "terminates", "happens"):
             self._negated = []
             conditions: list[Cells] = []
@@ -194,6 +195,7 @@ class CycleSolver(Solver):
             if plan.role != "terminates":
                 points = self.instances.heads(plan, points)
                 is_effective = self.instances.effective(node, plan, points)
+                self.dropped[node] += dropped(node, points, is_effective)
                 points, conditions = points.where(is_effective), [column[is_effective] for column in conditions]
             found += [*self._negated, Effects(points, conditions, plan)]
         return found

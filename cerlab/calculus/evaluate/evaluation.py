@@ -8,7 +8,7 @@ from cerlab.calculus.compile.plans import Node, Plan, Stratum
 from cerlab.calculus.evaluate.cycles import CycleSolver, Held
 from cerlab.calculus.evaluate.ground_rules import GroundRules
 from cerlab.calculus.evaluate.inertia import inertia
-from cerlab.calculus.evaluate.instances import Instances
+from cerlab.calculus.evaluate.instances import Instances, dropped
 from cerlab.calculus.evaluate.records import fluent_intervals
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.evaluate.solver import Solver
@@ -67,7 +67,9 @@ class Evaluation(Run):
         """The events or initiations that a plan brings about."""
         instances = Instances(self)
         heads = instances.heads(plan, self.points(plan))
-        return heads.where(instances.effective(node, plan, heads))
+        is_effective = instances.effective(node, plan, heads)
+        self.dropped.setdefault(node, []).extend(dropped(node, heads, is_effective))
+        return heads.where(is_effective)
 
     def _by_inertia(self, node: Node) -> Table:
         initiations = [self.held(node).pairs, *(self._effects(node, plan) for plan in node.playing("initiates"))]
@@ -89,6 +91,7 @@ class Evaluation(Run):
         held = {node: self.held(node) for node in stratum.nodes if node.kind == "simple"}
         cycle = CycleSolver(self, stratum, held, self.points)
         cycle.explore()
+        self.dropped |= cycle.dropped
         swept = GroundRules(cycle).swept()
         for node in stratum.nodes:
             if node.kind == "event":

@@ -8,7 +8,7 @@ from cerlab.calculus.columns.cells import Cells, Mask, filled
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.columns.tables import Table, changes
 from cerlab.calculus.compile.plans import Node, Plan
-from cerlab.calculus.evaluate.run import Run
+from cerlab.calculus.evaluate.run import Dropped, Run
 from cerlab.calculus.evaluate.solver import Solver
 from cerlab.calculus.language.terms import is_ground
 
@@ -36,9 +36,6 @@ class Instances:
             values = heads[node.arity]
             written = [other.product[node.arity] for other in node.plans]
             is_effective |= np.isin(values, self.symbols.cells(filter(is_ground, written)))
-            strangers = np.setdiff1d(values[~is_effective], values[is_effective])
-            if len(strangers):
-                self.run.dropped[node] = int(np.isin(values, strangers).sum()), int(strangers[0])
         return is_effective
 
     def matching(self, plans: Iterable[Plan], table: Table) -> Mask:
@@ -89,3 +86,12 @@ class Instances:
         rows, origin = Rows(table.size, self.symbols).numbered()
         rows = self._solver.solve(plan.goals, rows.match(plan.head, table.columns[: len(plan.head)]))
         return rows[origin], rows
+
+
+def dropped(node: Node, heads: Table, is_effective: Mask) -> list[Dropped]:
+    """The initiations with a value that none of the effective ones has, if there are any."""
+    if node.kind != "simple" or is_effective.all():
+        return []
+    values = heads[node.arity]
+    strangers = np.setdiff1d(values[~is_effective], values[is_effective])
+    return [Dropped(int(np.isin(values, strangers).sum()), int(strangers[0]))] if len(strangers) else []

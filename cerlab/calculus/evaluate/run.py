@@ -1,7 +1,7 @@
 """The state of one evaluation: its bounds, and a table for every node."""
 
 from collections.abc import Callable, Collection, Hashable, Mapping
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from cerlab.calculus.columns.algebra import coalesce
 from cerlab.calculus.columns.cells import Cells, Mask
@@ -18,6 +18,13 @@ Made = TypeVar("Made")
 _BY_NODE = ("records", "tables", "ungrounded", "armed", "dropped")
 
 
+class Dropped(NamedTuple):
+    """Initiations by one plan whose values came from the data and had no grounding, and so no effect."""
+
+    number: int
+    example: int
+
+
 class Run:
     """Rules evaluated over (start, end]. What happened up to `floor` is known already; here that is the start."""
 
@@ -31,8 +38,7 @@ class Run:
         # Of simple fluents: the intervals before grounding, and the times at which deadlines were set.
         self.ungrounded: dict[Node, Table] = {}
         self.armed: dict[Node, Table] = {}
-        # Values from the data that had no grounding, and so no effect: how many, and one of them.
-        self.dropped: dict[Node, tuple[int, int]] = {}
+        self.dropped: dict[Node, list[Dropped]] = {}
         self.bounded, self.ignored = True, 0
         self.notes: list[Note] = []
         self._made: dict[Hashable, Any] = {}
