@@ -1,7 +1,6 @@
 """Users' frames, checked for the columns that an engine needs."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias, Union
 
@@ -17,17 +16,14 @@ if TYPE_CHECKING:
 Frame: TypeAlias = Union[pl.DataFrame, pl.LazyFrame, "pd.DataFrame"]
 
 
-def to_frame(frame: object, name: str, required: Iterable[str] = ()) -> pl.DataFrame:
-    """A Polars frame from a Polars or pandas one, checked for its columns; `name` is what errors call it."""
+def to_frame(frame: object, name: str) -> pl.DataFrame:
+    """A Polars frame from a Polars or pandas one. `name` is what errors call it."""
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     elif type(frame).__name__ == "DataFrame" and type(frame).__module__.startswith("pandas"):
         frame = from_pandas(frame, name)
     if not isinstance(frame, pl.DataFrame):
         raise DataError(f"{name} must be a Polars or pandas frame, not {type(frame).__name__}.")
-    for column in required:
-        if column not in frame.columns:
-            raise DataError(f"{name} has no column {column!r}.{did_you_mean(column, frame.columns)}")
     return frame
 
 
