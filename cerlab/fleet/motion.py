@@ -28,14 +28,17 @@ REST_KMH = 4.0
 STEERING_SPEED = 4.0  # below this a heading is mostly noise
 TOP_SPEED, TOP_ACCELERATION = 90.0, 10.0  # beyond any road vehicle
 
+# Why something that a fix says was not believed. A fix with several faults has the first.
+SET_ASIDE = pl.Enum(["position jumps", "wrong speed", "held speed", "wrong heading", "held position"])
+
 _MEASURES = ("speed_kmh", "heading_deg", "acceleration", "cornering", "step_m")
 
 
 def add_motion(tracks: Tracks) -> Tracks:
-    """The tracks with `speed_kmh` and `heading_deg` filled in, and four more columns.
+    """The tracks with `speed_kmh` and `heading_deg` filled in, and five more columns.
 
     `acceleration` and `cornering` (m/s²) look ahead from the fix, `step_m` is the way from the fix before, and
-    `stray` marks a position that jumps off the track.
+    `stray` marks a position that jumps off the track. `set_aside` is null, or one of the reasons in `SET_ASIDE`.
     """
     fixes, firsts = tracks.fixes, tracks.firsts
     time = fixes.select(micros(fixes)).to_series().to_numpy()
@@ -48,7 +51,8 @@ def add_motion(tracks: Tracks) -> Tracks:
     cuts = np.unique(np.r_[np.searchsorted(firsts, np.arange(0, len(fixes), CHUNK)), len(firsts) - 1])
     in_parallel(measure, [slice(first, last + 1) for first, last in pairwise(cuts)])
     columns = [pl.Series(name, values, nan_to_null=True) for name, values in zip(_MEASURES, found, strict=True)]
-    return replace(tracks, fixes=fixes.with_columns(*columns, stray=stray))
+    set_aside = pl.when(pl.Series(stray)).then(pl.lit("position jumps", SET_ASIDE))
+    return replace(tracks, fixes=fixes.with_columns(*columns, stray=stray, set_aside=set_aside))
 
 
 @kernel
