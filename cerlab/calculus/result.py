@@ -109,16 +109,21 @@ class Result(BaseResult):
         node = nodes[0]
         if any((other.space, other.arity) != (node.space, node.arity) for other in nodes):
             raise DataError(f"{name!r} has several forms, so it has no one frame. Filter .intervals or .events.")
-        run, table, columns = self.run, self.run.merged(nodes), self._columns(node)
+        table = self.run.merged(nodes)
+        if node.space == "event":
+            return self._frame(node, table)
+        return with_duration(self._frame(node, output.visible(self.run, table)))
+
+    def _frame(self, node: Node, table: Table, *further: pl.Series) -> pl.DataFrame:
+        """The rows of a node's table as users see them, in order, with `further` columns that go with those rows."""
+        run, columns = self.run, self._columns(node)
         if node.space == "fluent":
-            table = output.visible(run, table)
             times = dict(zip(("start", "end"), output.shown(run, table), strict=True))
         else:
             times = {"time": run.timing.decode(table.time)}
         cells = zip(columns.items(), table.columns, strict=False)
         frame = pl.DataFrame({label: typed(run.symbols, column, dtype) for (label, dtype), column in cells} | times)
-        frame = frame.sort(*list(columns)[: node.arity], next(iter(times)), maintain_order=True)
-        return with_duration(frame) if node.space == "fluent" else frame
+        return frame.with_columns(further).sort(*list(columns)[: node.arity], next(iter(times)), maintain_order=True)
 
     def _columns(self, node: Node) -> dict[str, pl.DataType | None]:
         """Names and types for a node's arguments and value: those of the input columns that feed them."""

@@ -1,6 +1,5 @@
 """The fleet's pipeline over Parquet fixes, split by vehicle."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -33,8 +32,6 @@ if TYPE_CHECKING:
     import xarray as xr
     from distributed import Client
 
-# Notes that say something is absent. That is so of the fleet only if it is so of every part.
-_ABSENCES = (notes.NO_FIXES, notes.LACKING, notes.UNLISTED)
 _DOUBTS = (notes.UNLISTED, notes.OVERFULL)
 _MOST_DOUBTS = 3  # Each part may have one, and the notes list them all.
 
@@ -108,26 +105,19 @@ def _recognize(frames: Mapping[str, pl.DataFrame], *, whole: Whole, **options: A
 
 def _notes(answers: list[Answer]) -> list[Note]:
     """The parts' notes, as notes on the fleet."""
-    additive = []
-    for answer in answers:
-        for note in answer.notes:
-            if note.code == notes.UNKNOWN_ICE:  # Its total would leave out the parts that have no such note.
-                additive.append(notes.unknown_ice(note.count or 0))
-            elif note.code not in (*_ABSENCES, notes.EMPTY):
-                additive.append(note)
+    rules = answers[0].rules
+    surveyed = [(answer, answer.survey) for answer in answers if answer.survey is not None]
+    additive = [
+        note for answer in answers for note in answer.notes if note.code not in (*notes.OF_SURVEY, notes.UNLISTED)
+    ]
+    # The table lists none of the fleet only if it lists none of any part.
+    unlisted = [
+        [note for note in answer.notes if note.code == notes.UNLISTED] for answer, survey in surveyed if survey.fixes
+    ]
     found = {fluent for answer in answers for fluent in answer.intervals["fluent"].unique()}
-    missing = [fluent for fluent in answers[0].rules.fluents if fluent not in found]
-    empty = [Note(notes.EMPTY, f"{fluent} is empty.", place=fluent) for fluent in missing]
-    return [*summed(additive), *_absences(answers), *empty]
-
-
-def _absences(answers: list[Answer]) -> list[Note]:
-    """What every part lacks. A part without fixes has no say, unless all are so."""
-    with_fixes = [answer for answer in answers if all(note.code != notes.NO_FIXES for note in answer.notes)]
-    voters = with_fixes or answers
-    votes = Counter((note.code, note.place) for answer in voters for note in answer.notes)
-    absences = [note for note in voters[0].notes if note.code in _ABSENCES]
-    return [note for note in absences if votes[note.code, note.place] == len(voters)]
+    empty = [fluent for fluent in rules.fluents if fluent not in found]
+    on_survey = notes.on_survey(rules, notes.Survey.total(survey for _, survey in surveyed), empty, lambda _: "")
+    return notes.by_importance([*summed(additive), *(unlisted[0] if unlisted and all(unlisted) else []), *on_survey])
 
 
 def _warn(answers: list[Answer]) -> None:
@@ -191,7 +181,7 @@ def enrich(
 def _enrich(shared: tuple[Parts, Enrichment, PlaceIndex | None, list[Path]], part: int) -> int:
     """Writes the part, and counts the rows set aside."""
     parts, context, index, paths = shared
-    tracks = context.enrich(Tracks.of(check_fixes(parts.read(part)["fixes"])), index)
+    tracks = context.enrich(Tracks.of(context.checked(parts.read(part)["fixes"])), index)
     write(tracks.fixes, paths[part])
     return tracks.incomplete + tracks.repeated
 

@@ -14,6 +14,8 @@ from cerlab.core.errors import DataError, unheard
 from cerlab.core.files import FilePath
 from cerlab.core.notes import Note
 from cerlab.core.time import Span, Time
+from cerlab.fleet.notes import Survey
+from cerlab.fleet.result import FleetResult
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -36,6 +38,8 @@ class Answer(NamedTuple):
     ignored: int
     notes: list[Note]
     warnings: list[Note]  # those of the notes that the rule engine warns of
+    survey: Survey | None  # This and the next are a fleet's.
+    coverage: pl.DataFrame | None
 
 
 @dataclass(frozen=True)
@@ -111,6 +115,8 @@ def _answer(shared: tuple[Parts, Keys, Recognize], part: int) -> Answer:
         ignored=result.ignored,
         notes=result.notes,
         warnings=[note for note in Result(result.run).notes if note not in result.rules.notes],
+        survey=result.survey if isinstance(result, FleetResult) else None,
+        coverage=result.coverage if isinstance(result, FleetResult) else None,
     )
 
 

@@ -62,6 +62,14 @@ class ClusterResult(BaseResult):
         """All derived events: `event`, `args` as a list of text, and `time`."""
         return _stacked([answer.events for answer in self._answers]).sort("event", "args", "time")
 
+    @cached_property
+    def coverage(self) -> pl.DataFrame:
+        """For a fleet, what `FleetResult.coverage` gives: each vehicle's time observed, and what was judged."""
+        parts = [answer.coverage for answer in self._answers if answer.coverage is not None]
+        if not parts:
+            raise AttributeError("Only the result of cluster.recognize_fleet has a coverage.")
+        return _stacked(parts).sort("vehicle")
+
     def __contains__(self, name: object) -> bool:
         return name in self.fluents or name in self.rules.output_events
 

@@ -9,11 +9,9 @@ from cerlab.calculus import Rules
 from cerlab.calculus.online.snapshot import Label, Snapshot
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import wanted
-from cerlab.fleet.renumbering import renumber_state, renumbered_facts, vehicle_positions
 from cerlab.fleet.rules import settle
 from cerlab.fleet.stage import FixStage
 from cerlab.fleet.tail import Bookmark
-from cerlab.fleet.vehicles import own_facts
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,7 +29,8 @@ def store(
         "window": stage.window,
         "started": stage.started,
         "late_count": stage.late_count,
-        "incomplete": stage.incomplete,
+        "now": stage.now,
+        "settled": stage.settled,
         "fuel_is_share": enrichment.fuel_is_share,
         "has_weather": enrichment.weather is not None,
         "other_facts": list(enrichment.other_facts),
@@ -41,6 +40,8 @@ def store(
         "past": stage.past,
         "recent": stage.recent,
         "late": stage.late,
+        "incomplete": stage.incomplete,
+        "silences": stage.silences,
         "orders": pl.concat(stage.orders, how="diagonal_relaxed") if stage.orders else None,
         "unreported": unreported,
         "stations": enrichment.stations,
@@ -75,30 +76,13 @@ def stored_stage(saved: Snapshot, rules: Rules, weather: "xr.Dataset | None", *,
         past=frames["past"],
         late=frames["late"],
         late_count=about["late_count"],
-        incomplete=about["incomplete"],
+        incomplete=frames["incomplete"],
+        silences=frames["silences"],
+        now=about["now"],
+        settled=about["settled"],
     )
 
 
 def stored_bookmarks(saved: Snapshot) -> dict[str, Bookmark | None]:
     """The place reached in each followed file when the monitor was `saved`."""
     return {path: Bookmark(*place) if place else None for path, place in saved.about["stage"]["bookmarks"].items()}
-
-
-def migrate(saved: Snapshot, rules: Rules) -> None:
-    """Brings what format version 1 `saved` up to date. That version gave all vehicles to the `rules` as text."""
-    about, frames = saved.about["stage"], saved.playing("stage")
-    if about.pop("version", None) != 1:
-        return
-    about["late_count"] = about.pop("late")
-    own, facts = own_facts(frames["vehicles"], pl.String()), saved.playing("facts")
-    about["other_facts"] = [name for name, frame in facts.items() if not (name in own and frame.equals(own[name]))]
-    ids = frames["recent"]["vehicle"].dtype
-    if not ids.is_integer():
-        return
-    positions = vehicle_positions(rules)
-    renumber_state(saved, positions, ids)
-    # Facts could only name a vehicle as text, and must go on meaning it.
-    others = {name: renumbered_facts(name, facts[name], positions, ids) for name in about["other_facts"]}
-    saved.frames |= {
-        Label("facts", name): frame for name, frame in (own_facts(frames["vehicles"], ids) | others).items()
-    }

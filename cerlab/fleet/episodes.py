@@ -9,29 +9,52 @@ from cerlab.fleet.fixes import MICROS, Tracks, micros
 from cerlab.geo.sphere import Array
 
 
-def measured(episodes: pl.DataFrame, tracks: Tracks, limit: pl.Expr) -> pl.DataFrame:
-    """Each episode's `distance_km`, `top_speed_kmh`, `limit_kmh`, and the `lat`, `lon` and `place` where it began.
+def measured(episodes: pl.DataFrame, tracks: Tracks, limits: pl.Series, lost: pl.DataFrame) -> pl.DataFrame:
+    """Each episode's `distance_km`, `top_speed_kmh`, `limit_kmh`, `lat`, `lon`, `place` and `ended_by`.
 
     The measures of an open episode run to the last fix. They are null if the fixes do not reach back to its start.
+    `limits` has one for each episode, and `lost` are the `signalLost` events of the `tracks`.
     """
     fixes = tracks.fixes
-    # With integer time an episode starts one second after the fix that began it.
-    shift = MICROS if episodes["start"].dtype.is_integer() else 0
-    start, end = ((_in_micros(episodes[edge]) - shift).fill_null(LATEST).to_numpy() for edge in ("start", "end"))
-    vehicle = episodes["vehicle"].replace_strict(
-        tracks.names, np.arange(len(tracks.names)), default=-1, return_dtype=pl.Int64
-    )
     columns = (column.to_numpy() for column in fixes.select(micros(fixes), "step_m", "speed_kmh"))
-    first, meters, top = _measure(vehicle.to_numpy(), start, end, tracks.firsts, *columns)
+    first, meters, top = _measure(*_located(episodes, tracks), tracks.firsts, *columns)
     row = pl.Series(first).replace(-1, None)
     return episodes.select(
         pl.Series("distance_km", meters / 1000, nan_to_null=True),
         pl.Series("top_speed_kmh", top, nan_to_null=True),
-        limit.alias("limit_kmh"),
+        limits.alias("limit_kmh"),
         fixes["lat"].gather(row),
         fixes["lon"].gather(row),
         fixes["place"].gather(row) if "place" in fixes.columns else pl.lit(None, pl.Int32).alias("place"),
+        _ended_by(episodes, lost),
     )
+
+
+def rows_of(episodes: pl.DataFrame, tracks: Tracks) -> Array:
+    """The rows of the `tracks` that lie in the `episodes`, from the fix that began each to the last before its end."""
+    time = tracks.fixes.select(micros(tracks.fixes)).to_series().to_numpy()
+    return _rows_within(*_located(episodes, tracks), tracks.firsts, time)
+
+
+def _located(episodes: pl.DataFrame, tracks: Tracks) -> tuple[Array, Array, Array]:
+    """The number of each episode's vehicle, or -1, and the microseconds of the events that began and ended it."""
+    start, end = (_cause(episodes[edge]).fill_null(LATEST).to_numpy() for edge in ("start", "end"))
+    numbers = np.arange(len(tracks.names))
+    vehicle = episodes["vehicle"].cast(tracks.names.dtype, strict=False)
+    return vehicle.replace_strict(tracks.names, numbers, default=-1, return_dtype=pl.Int64).to_numpy(), start, end
+
+
+def _ended_by(episodes: pl.DataFrame, lost: pl.DataFrame) -> pl.Series:
+    ends = episodes.select("vehicle", _cause(episodes["end"]))
+    silences = lost.select(pl.col("vehicle").cast(ends["vehicle"].dtype), end=_in_micros(lost["time"]), silent=True)
+    both = ends.join(silences, on=["vehicle", "end"], how="left", maintain_order="left")
+    ended_by = pl.when("silent").then(pl.lit("silence")).when(pl.col("end").is_not_null()).then(pl.lit("rule"))
+    return both.select(ended_by=ended_by).to_series()
+
+
+def _cause(edges: pl.Series) -> pl.Series:
+    """With integer time an episode starts and ends one second after its events."""
+    return _in_micros(edges) - (MICROS if edges.dtype.is_integer() else 0)
 
 
 def _in_micros(times: pl.Series) -> pl.Series:
@@ -60,3 +83,13 @@ def _measure(
             if time[later] < end[episode]:
                 top[episode] = np.fmax(top[episode], speed[later])
     return first, meters, top
+
+
+@kernel
+def _rows_within(vehicle: Array, start: Array, end: Array, firsts: Array, time: Array) -> Array:
+    is_within = np.zeros(len(time), np.bool_)
+    for episode in np.flatnonzero(vehicle >= 0):
+        low, high = firsts[vehicle[episode]], firsts[vehicle[episode] + 1]
+        first, stop = np.searchsorted(time[low:high], start[episode]), np.searchsorted(time[low:high], end[episode])
+        is_within[low + first : low + stop] = True
+    return np.flatnonzero(is_within)

@@ -14,6 +14,8 @@ REQUIRED = ("vehicle", "time", "lat", "lon")
 # A fuel column's name gives its unit: what it reads when the tank is full, or None for liters.
 FULL_TANK = {"fuel_l": None, "fuel_share": 1, "fuel_percent": 100, "fuel": None}
 MICROS = 10**6  # in a second
+# Why a row is dropped: it lacks a vehicle, time or position, or another has the same vehicle and time.
+INCOMPLETE, REPEATED = "incomplete", "repeated"
 
 _READINGS = ("speed_kmh", "heading_deg", *FULL_TANK)
 _READING = Numbers(optional=True, nullable=True, finite=False)
@@ -48,6 +50,15 @@ def check_fixes(frame: Frame) -> pl.DataFrame:
         *(_known(fixes[name]) for name in _READINGS if name in fixes.columns),
         *(pl.lit(None, pl.Float64).alias(name) for name in absent),
     )
+
+
+def check_zone(time: pl.Series) -> None:
+    """Refuses timestamps without a zone as the `time` at which to look up the weather."""
+    if isinstance(time.dtype, pl.Datetime) and not time.dtype.time_zone and time.count():
+        raise DataError(
+            "The times of the fixes have no zone, and the weather of another hour would give wrong answers. Say which "
+            "zone they are in, as in fleet.read_gps(fixes, zone='Europe/Vienna') or zone='UTC'."
+        )
 
 
 def _times(time: pl.Series) -> pl.Series:
@@ -126,27 +137,51 @@ class Tracks:
     names: pl.Series  # of the vehicles, in order
     keys: pl.Series  # the column `vehicle` in the form that is cheapest to filter and encode
     firsts: Array  # each vehicle's first row, then the number of rows
-    incomplete: int  # rows set aside for lack of a vehicle, time or position
-    repeated: int  # rows set aside because another has the same vehicle and time
+    dropped: pl.DataFrame  # for each `vehicle` and `reason`, how many `rows` were left out
 
     @classmethod
     def of(cls, checked: pl.DataFrame) -> "Tracks":
         """The tracks in fixes that `check_fixes` has `checked`."""
-        fixes = checked.drop_nulls(REQUIRED) if any(checked[name].has_nulls() for name in REQUIRED) else checked
-        incomplete = len(checked) - len(fixes)
+        dropped = incomplete_rows(checked)
+        fixes = checked.drop_nulls(REQUIRED) if len(dropped) else checked
         vehicle, time = fixes["vehicle"], fixes["time"].to_physical().to_numpy()
         runs = vehicle.ne_missing(vehicle.shift()).arg_true()
         names = vehicle[runs].unique().sort()
         codes = vehicle[runs].replace_strict(names, np.arange(len(names)), return_dtype=pl.Int32).cast(pl.Int32)
         code = np.repeat(codes.to_numpy(), np.diff(runs.to_numpy(), append=len(fixes)))
-        repeated = 0
         if not _is_in_order(code, time):
             order = _order(fixes, code, time)
-            repeated = len(fixes) - len(order)
+            if len(order) < len(fixes):
+                is_repeat = np.ones(len(fixes), np.bool_)
+                is_repeat[order] = False
+                dropped = pl.concat([dropped, _tally(vehicle.filter(is_repeat), REPEATED)])
             fixes, code = fixes[order], code[order]
         firsts = np.searchsorted(code, np.arange(len(names) + 1, dtype=np.int32))
         keys = (names if names.dtype.is_integer() else names.cast(pl.Enum(names))).gather(code)
-        return cls(fixes.rechunk(), names, keys, firsts, incomplete, repeated)
+        return cls(fixes.rechunk(), names, keys, firsts, dropped)
+
+    @property
+    def incomplete(self) -> int:
+        """How many rows were left out for lack of a vehicle, time or position."""
+        return int(self.dropped.filter(reason=INCOMPLETE)["rows"].sum())
+
+    @property
+    def repeated(self) -> int:
+        """How many rows were left out because another has the same vehicle and time."""
+        return int(self.dropped.filter(reason=REPEATED)["rows"].sum())
+
+
+def incomplete_rows(checked: pl.DataFrame) -> pl.DataFrame:
+    """The rows of `checked` fixes that lack a vehicle, time or position, counted as in `Tracks.dropped`."""
+    if not any(checked[name].has_nulls() for name in REQUIRED):
+        return _tally(checked["vehicle"].clear(), INCOMPLETE)
+    return _tally(checked.filter(pl.any_horizontal(pl.col(REQUIRED).is_null()))["vehicle"], INCOMPLETE)
+
+
+def _tally(vehicles: pl.Series, reason: str) -> pl.DataFrame:
+    if vehicles.is_empty():  # A monitor comes here several times in each query, and counting takes its time.
+        return pl.DataFrame(schema={"vehicle": vehicles.dtype, "reason": pl.String, "rows": pl.Int64})
+    return vehicles.value_counts().select("vehicle", reason=pl.lit(reason), rows=pl.col("count").cast(pl.Int64))
 
 
 def _is_in_order(code: Array, time: Array) -> bool:

@@ -2,16 +2,16 @@
 % Copy this file, edit it, and pass it as fleet.recognize(..., rules=).
 %
 % Events derived from the fixes of a vehicle V:
-%   moving(V, Speed)        a fix at Speed km/h
-%   stopped(V)              a fix at rest
+%   moving(V, Speed)        a fix at Speed km/h, which is restSpeed or more
+%   stopped(V)              a fix below restSpeed
 %   abruptAcceleration(V)   the fix where a maneuver harder than hardAcceleration begins
 %   abruptDeceleration(V)   the same for hardBraking
 %   abruptCornering(V)      the same for hardCornering
-%   fuelLevel(V, Liters)    a fix with a fuel reading
+%   fuelLevel(V, Liters)    a fix, with the last level that the gauge showed, less any slosh
 %   closeToGas(V)           a fix within stationRadius of a station
 %   position(V, Lat, Lon)   a fix, for rules of your own about zones
 %   iceOnRoad(V)            a fix in frozen precipitation
-%   signalLost(V)           maxSilence after a fix that no other followed in that time
+%   signalLost(V)           just after the last fix before a silence
 
 
 % Speeding lasts from the first fix over the limit to the first that is not.
@@ -100,7 +100,7 @@ thresholdStep(lowFuelShare, 0.05).
 thresholdUnit(lowFuelShare, 'of tank').
 thresholdLabel(lowFuelShare, 'Low fuel').
 
-% No rule reads the remaining five: they decide which events the fixes give.
+% No rule reads the remaining six: they decide which events the fixes give.
 
 threshold(stationRadius, 300).
 thresholdRange(stationRadius, 50, 2000).
@@ -108,11 +108,18 @@ thresholdStep(stationRadius, 50).
 thresholdUnit(stationRadius, 'm').
 thresholdLabel(stationRadius, 'Station radius').
 
-threshold(maxSilence, 300).
-thresholdRange(maxSilence, 30, 3600).
+threshold(restSpeed, 4.0).
+thresholdRange(restSpeed, 0.1, 20).
+thresholdStep(restSpeed, 0.1).
+thresholdUnit(restSpeed, 'km/h').
+thresholdLabel(restSpeed, 'Rest below').
+
+% At 0, a silence is a gap that the tracker's own rhythm does not explain.
+threshold(maxSilence, 0).
+thresholdRange(maxSilence, 0, 3600).
 thresholdStep(maxSilence, 30).
 thresholdUnit(maxSilence, 's').
-thresholdLabel(maxSilence, 'Longest silence').
+thresholdLabel(maxSilence, 'Silence, 0 = auto').
 
 threshold(hardAcceleration, 3.0).
 thresholdRange(hardAcceleration, 0.5, 8).

@@ -1,21 +1,25 @@
 """Fuel taken on and fuel spent, in the unit of the fixes' fuel column."""
 
+from itertools import pairwise
+
+import numpy as np
 import polars as pl
 
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
-from cerlab.fleet.fixes import FULL_TANK, Tracks, check_fixes
+from cerlab.fleet.fixes import FULL_TANK, Tracks, check_fixes, micros
+from cerlab.fleet.gauge import LEAST_REFUELING, evened
 
-SLOSH = 0.1  # a rise of less than this share of a vehicle's highest reading is fuel moving in the tank
+USUAL_SLOSH = 0.95  # the share of the readings whose slosh counts, which leaves out a sensor's wild values
 
 
 def refuelings(fixes: Frame, *, at_least: float | None = None) -> pl.DataFrame:
-    """Each run of rising fuel levels that adds enough to be a refueling.
+    """Each run of rising fuel levels that adds enough to be a refueling. Slosh is evened out first.
 
     Args:
         fixes: As for `fleet.recognize`, with a fuel level.
         at_least: The least that a refueling adds, in the unit of the fuel column. By default it is a tenth of the
-            vehicle's highest level.
+            vehicle's highest level, or the swing of its slosh if that is more.
 
     Returns:
         `vehicle`, `start`, `end`, and the `amount` in the unit of the fuel column.
@@ -41,19 +45,29 @@ def fuel_spent(fixes: Frame, *, at_least: float | None = None) -> pl.DataFrame:
 
 
 def _levels(frame: Frame) -> pl.DataFrame:
-    fixes = Tracks.of(check_fixes(frame)).fixes
-    names = [name for name in FULL_TANK if name in fixes.columns]
-    if not names:
+    """Each reading's `vehicle`, `time` and `level` without slosh, and the size of that `slosh`."""
+    checked = check_fixes(frame)
+    name = next((name for name in FULL_TANK if name in checked.columns), None)
+    if name is None:
         raise DataError(f"fixes has no fuel level: none of the columns {', '.join(FULL_TANK)}.")
-    return fixes.select("vehicle", "time", level=names[0]).drop_nulls()
+    tracks = Tracks.of(checked)
+    fixes = tracks.fixes
+    time, readings = (column.to_numpy() for column in fixes.select(micros(fixes), name))
+    even = np.empty(len(fixes))
+    for first, end in pairwise(tracks.firsts):
+        even[first:end], _ = evened(time[first:end], readings[first:end])
+    level = pl.Series(even, nan_to_null=True)
+    return fixes.select("vehicle", "time", level=level, slosh=(pl.col(name) - level).abs()).drop_nulls()
 
 
 def _refuelings(levels: pl.DataFrame, at_least: float | None) -> pl.DataFrame:
     level, time = pl.col("level"), pl.col("time")
     rise = level.diff().over("vehicle")
+    swing = 2 * pl.col("slosh").quantile(USUAL_SLOSH)  # from trough to crest
+    least = pl.max_horizontal(LEAST_REFUELING * level.max(), swing).over("vehicle")
     return (
         levels.with_columns(rise=rise, start=time.shift(), run=(rise < 0).fill_null(True).cum_sum())
-        .with_columns(least=SLOSH * level.max().over("vehicle") if at_least is None else pl.lit(at_least))
+        .with_columns(least=least if at_least is None else pl.lit(at_least))
         .filter(pl.col("rise") > 0)
         .group_by("run", maintain_order=True)
         .agg(pl.col("vehicle", "start", "least").first(), end=time.last(), amount=pl.col("rise").sum())

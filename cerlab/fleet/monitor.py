@@ -22,12 +22,12 @@ from cerlab.core.files import FilePath, to_path
 from cerlab.core.notes import Count, Note
 from cerlab.core.parameters import Params
 from cerlab.core.time import LATEST, Clock, Duration, Span, Time, to_timedelta
-from cerlab.fleet import checkpoint
+from cerlab.fleet import checkpoint, notes, upgrade
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import wanted
 from cerlab.fleet.fixes import MICROS, check_fixes, clock_of
-from cerlab.fleet.motion import REACH
 from cerlab.fleet.renumbering import renumber_state, vehicle_positions
+from cerlab.fleet.repair import reach
 from cerlab.fleet.result import FleetResult
 from cerlab.fleet.rules import RuleSource, load_rules, settle
 from cerlab.fleet.stage import FixStage, usable
@@ -70,7 +70,7 @@ class Monitor(calculus.Monitor):
         enrichment = Enrichment.of(stations, weather, vehicles, roads, facts)
         rules = load_rules(rules, enrichment.other_facts)
         settled = settle(rules, params)
-        length, longer = _windows(window)
+        length, longer = _windows(window, reach(settled["maxSilence"]))
         super().__init__(
             rules,
             window=longer,
@@ -104,7 +104,7 @@ class Monitor(calculus.Monitor):
         result = FleetResult(super().result, tracks, stage.enrichment, whole=False)
         if self.late_count:
             what = "Fixes that came too late for the window, in the monitor's .late: "
-            result.notes.append(Note("late fixes", what, Count(self.late_count), "."))
+            result.notes = notes.by_importance([*result.notes, Note(notes.LATE, what, Count(self.late_count), ".")])
         return result
 
     def push(self, fixes: Frame) -> None:
@@ -125,16 +125,19 @@ class Monitor(calculus.Monitor):
 
     def _order_fixes(self, frame: Frame, withdrawn: bool) -> None:
         state, stage = self._draft(), self._stage
-        given = check_fixes(frame)
+        # Later batches must have the first one's kind of time, which in an older checkpoint may lack a zone.
+        given = check_fixes(frame) if stage.started else stage.enrichment.checked(frame)
         fixes = usable(given)
         if len(fixes):
             stage = stage.ordered(_on_the_clock(state, fixes), withdrawn=withdrawn)
         if stage.ids != self._stage.ids:
             state = _with_numbered_vehicles(state, stage)
-        self._state, self._stage = state, replace(stage, incomplete=stage.incomplete + len(given) - len(fixes))
+        self._state, self._stage = state, stage.with_incomplete(given)
 
     def advance(self, query_time: Time) -> pl.DataFrame:
-        """Moves the clock on and answers a query. `signalLost` fires with no fix. If it fails, nothing has changed.
+        """Moves the clock on and answers a query. If it fails, nothing has changed.
+
+        Once the clock shows that a tracker is silent, its episodes end just after its last fix.
 
         Args:
             query_time: A time of the fixes' kind, no earlier than the last one.
@@ -149,10 +152,10 @@ class Monitor(calculus.Monitor):
         times, horizon = [now], -LATEST
         if state.now is not None:
             horizon = min(window_start, _micros(state, state.now))
-            if self._stage.started and window_start > horizon:
+            if self._stage.started and (window_start > horizon or state.orders):
                 # After a step this long the rules take nothing from before the last query, so repairs go first.
                 times = [state.now, now]
-        stage = self._take_in(state, horizon).moved_on(_micros(state, now))
+        stage = self._take_in(state, horizon, _micros(state, now)).moved_on()
         return self._adopt(stage, self._query(state, times))
 
     def close(self) -> pl.DataFrame:
@@ -167,14 +170,14 @@ class Monitor(calculus.Monitor):
             return self._no_changes()
         state = self._draft()
         horizon = -LATEST if state.now is None else _micros(state, state.now) - self._stage.window
-        stage = self._take_in(state, horizon)
+        stage = self._take_in(state, horizon, LATEST)
         return self._adopt(stage, self._close(state))
 
-    def _take_in(self, state: State, horizon: int) -> FixStage:
-        """Orders on a draft what the waiting fixes change, and gives the stage that goes with it."""
-        stage, repairs = self._stage.taken_in(horizon)
+    def _take_in(self, state: State, horizon: int, now: int) -> FixStage:
+        """Orders on a draft what the waiting fixes and the clock change, and gives the stage that goes with it."""
+        stage, repairs = self._stage.taken_in(horizon, now)
         state.orders = list(state.orders)  # The monitor's own list must not grow.
-        if self._stage.orders:
+        if self._stage.started:
             state.order(repairs.added, retracts=False)
             state.order(repairs.removed, retracts=True)
         return stage
@@ -252,7 +255,10 @@ class Monitor(calculus.Monitor):
                 raise DataError(
                     f"The monitor in {path} had weather, which a checkpoint does not hold. Give weather= again."
                 )
-            checkpoint.migrate(saved, rules)
+            old_silence = None
+            if upgrade.is_needed(saved):
+                old_silence = saved.about["params"].get("maxSilence", upgrade.OLD_SILENCE)
+                rules = upgrade.migrate(saved, rules)
             stage = checkpoint.stored_stage(saved, rules, weather, forgets=sink is not None)
             bookmarks = checkpoint.stored_bookmarks(saved)
         monitor = cls._resumed(path, saved, rules, sink, event_sink)
@@ -260,18 +266,20 @@ class Monitor(calculus.Monitor):
         monitor._unreported = saved.playing("stage").get("unreported")
         if stage.started:  # Format version 1 told the rules of the fixes' clock only at the next query.
             monitor._state.see_records(clock_of(stage.recent))
+        if old_silence is not None:
+            monitor._stage = upgrade.derive_anew(monitor._state, stage, old_silence)
         return monitor
 
 
-def _windows(window: Span) -> tuple[int, Span]:
+def _windows(window: Span, further: int) -> tuple[int, Span]:
     """The fixes' window in microseconds, and the rules' window.
 
-    A fix can change the events of the fixes before it, so the rules' window reaches further back.
+    A fix can change the events of the fixes before it, so the rules' window reaches `further` seconds back.
     """
     if isinstance(window, Real):
-        return Clock(pl.Float64()).positive_length(window, "window"), window + REACH
+        return Clock(pl.Float64()).positive_length(window, "window"), window + further
     length = Clock(pl.Duration("us")).positive_length(window, "window")
-    return length, timedelta(seconds=REACH, microseconds=length)
+    return length, timedelta(seconds=further, microseconds=length)
 
 
 def _micros(state: State, inside: int) -> int:

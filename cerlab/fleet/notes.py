@@ -1,6 +1,8 @@
 """What a user should know about a run: inputs that were absent or unusable, and why a fluent is empty."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,46 +11,145 @@ from cerlab.calculus import Result, Rules
 from cerlab.core.intervals import covering
 from cerlab.core.notes import Count, Note
 from cerlab.core.time import Clock
+from cerlab.fleet.coverage import can_begin
 from cerlab.fleet.enrichment import Enrichment
-from cerlab.fleet.fixes import FULL_TANK, Tracks
-from cerlab.fleet.motion import DENSE_STEP, LONGEST_STEP
+from cerlab.fleet.episodes import rows_of
+from cerlab.fleet.events import ABRUPT
+from cerlab.fleet.fixes import FULL_TANK, INCOMPLETE, REPEATED, Tracks
+from cerlab.fleet.motion import DENSE_STEP
+from cerlab.fleet.silence import Silences
 from cerlab.fleet.vehicles import own_value
 
-ABRUPT = ("abruptAcceleration", "abruptDeceleration", "abruptCornering")
 NEED_SPEEDING = (*ABRUPT, "iceOnRoad", "closeToGas")
 
 # The codes of the notes that others act on.
 NO_FIXES = "no fixes"
-LACKING = "lacking input"
 UNLISTED = "unlisted vehicles"
 OVERFULL = "overfull tank"
+LATE = "late fixes"
+SPARSE = "too sparse"
 UNKNOWN_ICE = "unknown ice"
+UNKNOWN_SPEED = "unknown speed"
+SET_ASIDE = "set aside"
 EMPTY = "empty fluent"
+LACKING = "lacking input"
+OF_SURVEY = (NO_FIXES, SPARSE, UNKNOWN_ICE, UNKNOWN_SPEED, EMPTY, LACKING)  # all that `on_survey` gives
+
+# First what may make the answer wrong, then what it leaves open, and last what the user knows already.
+_BY_IMPORTANCE = (
+    *(NO_FIXES, UNLISTED, OVERFULL, LATE),
+    *(SPARSE, UNKNOWN_ICE, UNKNOWN_SPEED, INCOMPLETE, REPEATED, SET_ASIDE),
+    *(EMPTY, LACKING),
+)
+_INPUTS = {"fuelLevel": "no fuel level", "closeToGas": "no stations", "iceOnRoad": "no weather"}
+_MOSTLY = 0.5  # What cannot be judged at more than this share of the fixes is too sparse to tell.
+_CALM = 0.9  # Fast driving is only called calm if a maneuver would have shown at this share of its fixes.
 
 
-def on_inputs(rules: Rules, tracks: Tracks, enrichment: Enrichment, params: Mapping[str, float]) -> Iterator[Note]:
-    """What was set aside from the `tracks`, and what they or the `enrichment` lack for the `rules` and `params`."""
-    yield from _set_aside(tracks)
-    if tracks.fixes.is_empty():
+class Survey(NamedTuple):
+    """How many `fixes` there are, and how many show each thing. The surveys of a fleet's parts add up to its own."""
+
+    fixes: int
+    followed: int  # by another fix, with no silence between
+    with_speed: int
+    with_maneuver: int
+    with_fuel: int
+    with_stations: int
+    with_weather: int
+    with_ice: int  # known to be there or not
+
+    @classmethod
+    def of(cls, tracks: Tracks, enrichment: Enrichment, silences: Silences) -> "Survey":
+        """That of enriched `tracks`, with their `enrichment` and `silences`."""
+        fixes = tracks.fixes
+
+        def count(*columns: str) -> int:
+            are_known = [pl.col(name).is_not_null() for name in columns if name in fixes.columns]
+            return int(fixes.select(pl.any_horizontal(are_known).sum()).item()) if are_known else 0
+
+        return cls(
+            fixes=len(fixes),
+            followed=len(fixes) - len(silences.rows),
+            with_speed=count("speed_kmh"),
+            with_maneuver=count("acceleration", "cornering"),
+            with_fuel=count(*FULL_TANK),
+            with_stations=count("place_m") if enrichment.stations is None else len(fixes),
+            with_weather=count("frozen_precipitation") if enrichment.weather is None else len(fixes),
+            with_ice=count("frozen_precipitation"),
+        )
+
+    @classmethod
+    def total(cls, parts: Iterable["Survey"]) -> "Survey":
+        """That of all the `parts` together."""
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+    @property
+    def never_given(self) -> list[str]:
+        """The events whose input the run does not have."""
+        given = {"fuelLevel": self.with_fuel, "closeToGas": self.with_stations, "iceOnRoad": self.with_weather}
+        return [event for event, count in given.items() if not count]
+
+
+def by_importance(notes: Iterable[Note]) -> list[Note]:
+    """The `notes` with the most important first. Those on the rules themselves come before all of the fleet's."""
+    return sorted(notes, key=lambda note: _BY_IMPORTANCE.index(note.code) if note.code in _BY_IMPORTANCE else -1)
+
+
+def on_survey(rules: Rules, survey: Survey, empty: Sequence[str], why: Callable[[str], str]) -> Iterator[Note]:
+    """What the `survey` leaves open for the `rules`, and a note on each `empty` fluent, which says `why` it is."""
+    if not survey.fixes:
         yield Note(NO_FIXES, "There are no fixes.")
         return
-    yield from doubts(tracks, enrichment, params)
-    yield from _weather(tracks.fixes, enrichment)
-    for cause, events in _absent(tracks.fixes, enrichment).items():
-        affected = [fluent for fluent in rules.fluents if rules.needs(fluent) & set(events)]
-        if affected:
-            text = f"With {cause}, {_listed(events, 'and')} cannot be derived. This affects {_listed(affected, 'and')}."
-            yield Note(LACKING, text, place=cause)
+    yield from _too_sparse(rules, survey)
+    if survey.with_weather and survey.with_ice < survey.fixes:
+        cause = " fixes: they lie outside the weather's grid or times, or it has no precipitation there."
+        yield Note(UNKNOWN_ICE, "Ice is unknown at ", *_share(survey.fixes - survey.with_ice, survey.fixes), cause)
+    if survey.with_speed < survey.fixes:
+        what = "Fixes whose speed is neither given nor clear from the positions: "
+        yield Note(UNKNOWN_SPEED, what, Count(survey.fixes - survey.with_speed), ".")
+    impossible = [fluent for fluent in empty if not can_begin(rules, fluent, survey.never_given)]
+    for fluent in empty:
+        if fluent not in impossible:
+            yield Note(EMPTY, f"{fluent} is empty{why(fluent)}.", place=fluent)
+    yield from _never_given(rules, survey.never_given, impossible)
 
 
-def on_empty_fluents(result: Result, tracks: Tracks, enrichment: Enrichment) -> Iterator[Note]:
-    """For each fluent of the `result` that has no episode, what the `tracks` and the `enrichment` say about why."""
-    counts = result.counts()
-    found = {fluent for fluent in result.fluents if counts[fluent]}
-    for fluent in result.fluents:
-        if fluent not in found:
-            findings = _findings(result, fluent, _absent(tracks.fixes, enrichment), found)
-            yield Note(EMPTY, f"{fluent} is empty: {'; '.join(findings) or 'its rules never fire'}.", place=fluent)
+def _too_sparse(rules: Rules, survey: Survey) -> Iterator[Note]:
+    if survey.followed < _MOSTLY * survey.fixes and survey.fixes > 1:
+        alone = _share(survey.fixes - survey.followed, survey.fixes)
+        advice = " fixes, so little time counts as observed. If such gaps are usual for the trackers, set maxSilence."
+        yield Note(SPARSE, "Too sparse to tell how long anything lasted: a silence follows ", *alone, advice)
+    affected = _affected(rules, ABRUPT)
+    if affected and survey.with_maneuver < _MOSTLY * max(survey.followed, 1):
+        yield Note(
+            SPARSE,
+            "Too sparse to tell maneuvers: ",
+            *_share(survey.fixes - survey.with_maneuver, survey.fixes),
+            f" fixes have no fixes within {DENSE_STEP} s that are exact enough, so {_listed(ABRUPT, 'and')} cannot be "
+            f"derived there. This affects {_listed(affected, 'and')}.",
+            place="maneuvers",
+        )
+
+
+def _never_given(rules: Rules, events: Sequence[str], impossible: Sequence[str]) -> Iterator[Note]:
+    """One note on all the inputs whose `events` are absent. It also says which fluents that makes `impossible`."""
+    causes: dict[str, list[str]] = defaultdict(list)
+    for event in events:
+        if affected := _affected(rules, [event]):
+            causes[_listed(affected, "and")].append(_INPUTS[event])
+    clauses = [f"{_listed(inputs, 'and')}, which affects {fluents}" for fluents, inputs in causes.items()]
+    if clauses:
+        verb = "are" if len(impossible) > 1 else "is"
+        opening = f"{_listed(impossible, 'and')} {verb} empty. " if impossible else ""
+        yield Note(LACKING, f"{opening}The run has {'. It also has '.join(clauses)}.")
+
+
+def _affected(rules: Rules, events: Sequence[str]) -> list[str]:
+    return [fluent for fluent in rules.fluents if rules.needs(fluent).intersection(events)]
+
+
+def _share(part: int, whole: int) -> tuple[Count, str, Count]:
+    return Count(part), " of ", Count(whole)
 
 
 def doubts(tracks: Tracks, enrichment: Enrichment, params: Mapping[str, float]) -> Iterator[Note]:
@@ -74,77 +175,72 @@ def doubts(tracks: Tracks, enrichment: Enrichment, params: Mapping[str, float]) 
             )
 
 
-def unknown_ice(unknown: int, total: int | None = None) -> Note:
-    """That the weather says nothing of ice at `unknown` fixes, out of a `total` if that is known."""
-    share: list[str | Count] = [Count(unknown)] if total is None else [Count(unknown), " of ", Count(total)]
-    cause = " fixes: they lie outside the weather's grid or times, or it has no precipitation there."
-    return Note(UNKNOWN_ICE, "Ice is unknown at ", *share, cause)
-
-
-def _set_aside(tracks: Tracks) -> Iterator[Note]:
-    strays, speedless = int(tracks.fixes["stray"].sum()), tracks.fixes["speed_kmh"].null_count()
+def set_aside(tracks: Tracks) -> Iterator[Note]:
+    """How many rows of the `tracks` were set aside in whole or in part, for each reason."""
     for code, what, count in [
-        ("incomplete", "Rows set aside for lack of a vehicle, time or position", tracks.incomplete),
-        ("repeated", "Rows set aside because they repeat a vehicle and time", tracks.repeated),
-        ("stray", "Fixes whose position jumps off the track and gives no event", strays),
-        ("unknown speed", "Fixes whose speed is neither given nor clear from the positions", speedless),
+        (INCOMPLETE, "Rows set aside for lack of a vehicle, time or position: ", tracks.incomplete),
+        (REPEATED, "Rows set aside because they repeat a vehicle and time: ", tracks.repeated),
     ]:
         if count:
-            yield Note(code, f"{what}: ", Count(count), ".")
+            yield Note(code, what, Count(count), ".")
+    for reason, count in tracks.fixes["set_aside"].drop_nulls().value_counts().sort("set_aside").rows():
+        yield Note(SET_ASIDE, f"Fixes with a value set aside ({reason}): ", Count(count), ".", place=reason)
 
 
-def _weather(fixes: pl.DataFrame, enrichment: Enrichment) -> Iterator[Note]:
-    if enrichment.weather is None:
-        return
-    unknown = fixes["frozen_precipitation"].null_count()
-    if unknown:
-        yield unknown_ice(unknown, len(fixes))
-    if not Clock.of(fixes["time"], "The time of fixes").zone:
-        yield Note("no zone", "The fixes' times have no zone, so they were taken as UTC to look up the weather.")
+def why_empty(result: Result, tracks: Tracks, survey: Survey, fluent: str) -> str:
+    """What the `result`, its `tracks` and their `survey` say about an empty `fluent`, to follow "is empty"."""
+    return f": {'; '.join(_findings(result, tracks, survey, fluent)) or 'its rules never fire'}"
 
 
-def _absent(fixes: pl.DataFrame, enrichment: Enrichment) -> dict[str, tuple[str, ...]]:
-    """For each input that is missing, the events that need it."""
-
-    def lacks(*columns: str) -> bool:
-        return not any(name in fixes.columns and fixes[name].count() for name in columns)
-
-    absent: dict[str, tuple[str, ...]] = {}
-    if lacks("speed_kmh"):
-        absent[f"no speed and no fixes within {LONGEST_STEP} s of each other"] = ("moving", "stopped")
-    if lacks("acceleration", "cornering"):
-        absent[f"no fixes within {DENSE_STEP} s of each other"] = ABRUPT
-    if lacks(*FULL_TANK):
-        absent["no fuel level"] = ("fuelLevel",)
-    if enrichment.stations is None and lacks("place_m"):
-        absent["no stations"] = ("closeToGas",)
-    if lacks("frozen_precipitation"):
-        absent["no weather" if enrichment.weather is None else "no weather at any fix"] = ("iceOnRoad",)
-    return absent
-
-
-def _findings(result: Result, fluent: str, absent: dict[str, tuple[str, ...]], found: set[str]) -> Iterator[str]:
+def _findings(result: Result, tracks: Tracks, survey: Survey, fluent: str) -> Iterator[str]:
     """Facts about the events that the fluent reads. They hold however the user has edited the rules."""
-    needs = result.rules.needs(fluent)
-    for cause, events in absent.items():
-        if needs & set(events):
-            needs = needs - set(events)
-            yield f"the run has {cause}"
-    if "moving" in needs and "highSpeed" not in found:
+    needs = result.rules.needs(fluent) - set(survey.never_given)
+    has_speeding = "highSpeed" in result.fluents and result.counts()["highSpeed"] > 0
+    if needs & {"moving", "stopped"} and not survey.with_speed:
+        yield "it is too sparse to tell, as no fix has a speed"
+        return
+    if "moving" in needs and not has_speeding:
         speed = result.inputs["moving"]["speed_kmh"].max()
         yield f"the top speed was {speed:.0f} km/h" if isinstance(speed, float) else "no vehicle moved"
-    if "fuelLevel" in needs:
+    if "fuelLevel" in needs and len(result.inputs["fuelLevel"]):
         yield f"the lowest fuel level was {result.inputs['fuelLevel'].select(pl.min('liters')).item():.1f} liters"
+    verdict = None
+    if (
+        has_speeding
+        and set(ABRUPT) <= needs
+        and all(_while_speeding(result, result.inputs[name]) == 0 for name in ABRUPT)
+    ):
+        verdict = _on_fast_driving(result, tracks)
+    if not survey.with_maneuver:
+        needs -= set(ABRUPT)
+    if not survey.with_ice:
+        needs -= {"iceOnRoad"}
     counts = {name: len(result.inputs[name]) for name in NEED_SPEEDING if name in needs}
-    never = [name for name, count in counts.items() if not count]
-    if never:
-        yield f"there was no {_listed(never, 'or')}"
+    if never := [name for name, count in counts.items() if not count]:
+        yield f"no {_listed(never, 'or')} was seen"
     for name, count in counts.items():
         if count:
-            speeding = _while_speeding(result, name) if "highSpeed" in found else None
+            speeding = _while_speeding(result, result.inputs[name]) if has_speeding else None
             yield f"{name} happened at {count:,} of the fixes{_during_speeding(speeding)}"
-    if "highSpeed" in found and set(ABRUPT) <= needs and all(_while_speeding(result, name) == 0 for name in ABRUPT):
-        yield "so the fast driving was calm"
+    if verdict:
+        yield verdict
+    elif not survey.with_maneuver and result.rules.needs(fluent).intersection(ABRUPT):
+        yield "the fixes are too sparse to tell maneuvers"
+
+
+def _on_fast_driving(result: Result, tracks: Tracks) -> str | None:
+    """What it means that no maneuver was seen during highSpeed. None if that is no fluent of vehicles."""
+    if "vehicle" not in result["highSpeed"].columns:
+        return None
+    fast = tracks.fixes[rows_of(result["highSpeed"], tracks)]
+    measurable = len(fast.filter(pl.col("acceleration").is_not_null()))
+    if not measurable:
+        return "it is too sparse to tell, as no fast fix had a measurable acceleration"
+    # The last fix of a track never has one.
+    if measurable < _CALM * (len(fast) - fast["vehicle"].n_unique()):
+        share = f"{measurable:,} of {len(fast):,} fast fixes"
+        return f"it is too sparse to tell, as only {share} had a measurable acceleration"
+    return "so the fast driving was calm"
 
 
 def _during_speeding(count: int | None) -> str:
@@ -153,9 +249,9 @@ def _during_speeding(count: int | None) -> str:
     return f", {count:,} of them during highSpeed" if count else ", none of them during highSpeed"
 
 
-def _while_speeding(result: Result, event: str) -> int | None:
+def _while_speeding(result: Result, events: pl.DataFrame) -> int | None:
     """How many of the events happen while highSpeed holds; None if that is no fluent of vehicles."""
-    speeding, events = result["highSpeed"], result.inputs[event]
+    speeding = result["highSpeed"]
     if events.is_empty():
         return 0
     if "vehicle" not in speeding.columns:
@@ -169,5 +265,5 @@ def _while_speeding(result: Result, event: str) -> int | None:
     return covering(tick_before, in_ticks, ["vehicle"]).count()
 
 
-def _listed(names: tuple[str, ...] | list[str], word: str) -> str:
+def _listed(names: Sequence[str], word: str) -> str:
     return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else names[0]

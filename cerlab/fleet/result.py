@@ -1,24 +1,32 @@
 """From fixes to episodes in one call."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import polars as pl
 
 from cerlab import calculus
 from cerlab.calculus import Events, Result, Rules
+from cerlab.calculus.columns.tables import Table
+from cerlab.calculus.evaluate import output, records
+from cerlab.calculus.evaluate.run import Run
+from cerlab.calculus.language.terms import Place
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, warn
 from cerlab.core.parameters import Params
 from cerlab.core.time import Span, Time
 from cerlab.fleet import notes
+from cerlab.fleet.coverage import coverage
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.episodes import measured
 from cerlab.fleet.events import EVENTS, wanted
-from cerlab.fleet.fixes import Tracks, check_fixes, fuel_is_share
+from cerlab.fleet.fixes import Tracks, fuel_is_share
+from cerlab.fleet.limits import limits
 from cerlab.fleet.rules import RuleSource, load_rules, settle
-from cerlab.fleet.vehicles import own_value
+from cerlab.fleet.silence import signal_lost, silences
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -44,7 +52,7 @@ def recognize(
             Times are timestamps, dates, durations, or integer or decimal seconds. It may also have `speed_kmh`,
             `heading_deg`, and a fuel level as `fuel_l`, `fuel_share` or `fuel_percent`.
         stations: Gas stations, with `lat` and `lon`, as `read_places` gives.
-        weather: From `read_weather`, for ice on the road. The times of the fixes must then be timestamps.
+        weather: From `read_weather`, for ice on the road. The times of the fixes then need a zone.
         vehicles: `vehicle` and any of `speedLimit` (km/h), `tankSize` (liters) and `lowFuelShare` (0 to 1). A value
             here wins over the parameter.
         rules: `Rules`, their text or their path. By default those of the file `fleet.RULES`.
@@ -74,7 +82,7 @@ def recognize_with(
 
     `encode` makes the rules' input of the derived events.
     """
-    settled, tracks = settle(rules, params), Tracks.of(check_fixes(fixes))
+    settled, tracks = settle(rules, params), Tracks.of(enrichment.checked(fixes))
     if enrichment.fuel_is_share is None:
         enrichment = replace(enrichment, fuel_is_share=fuel_is_share(tracks.fixes))
     tracks = enrichment.enrich(tracks, enrichment.index(settled))
@@ -90,11 +98,12 @@ class FleetResult(Result):
     """A `Result` that keeps the fixes, and measures each episode along them.
 
     `result[fluent]` has `vehicle`, `value`, `start`, `end`, `duration`, `distance_km`, `top_speed_kmh`, `limit_kmh`,
-    and where the episode began as `lat`, `lon` and `place`.
+    where the episode began as `lat`, `lon` and `place`, and `ended_by`: "silence", "rule", or null while it is open.
 
     Attributes:
         fixes: The fixes, sorted by vehicle and time, with their motion, weather and nearest station.
         stations, roads: As they were given, or None.
+        survey: The counts of fixes on which the notes rest.
     """
 
     def __init__(self, result: Result, tracks: Tracks, enrichment: Enrichment, *, whole: bool = True) -> None:
@@ -103,9 +112,26 @@ class FleetResult(Result):
         self._tracks, self._enrichment, self._whole = tracks, enrichment, whole
         self._settled = settle(self.rules, self.params)
         self.fixes, self.stations, self.roads = tracks.fixes, enrichment.stations, enrichment.roads
-        self.notes += notes.on_inputs(self.rules, tracks, enrichment, self._settled)
-        if whole and len(tracks.fixes):
-            self.notes += notes.on_empty_fluents(result, tracks, enrichment)
+        self._silences = silences(tracks, self._settled["maxSilence"])
+        self.survey = notes.Survey.of(tracks, enrichment, self._silences)
+        counts = self.counts()
+        empty = [fluent for fluent in self.fluents if whole and not counts[fluent]]
+        self.notes += notes.doubts(tracks, enrichment, self._settled)
+        self.notes += notes.set_aside(tracks)
+        self.notes += notes.on_survey(
+            self.rules, self.survey, empty, partial(notes.why_empty, result, tracks, self.survey)
+        )
+        self.notes = notes.by_importance(self.notes)
+
+    @cached_property
+    def coverage(self) -> pl.DataFrame:
+        """A row for each `vehicle`, with its `fixes` and the time that it was `observed`, which leaves out silences.
+
+        A column for each fluent has the share of that time, from 0 to 1, in which the fixes show what its rules need.
+        `set_aside` counts the rows that were not believed in whole or in part, and `reasons` says why.
+        """
+        levels = self._enrichment.fuel_levels(self._tracks, self._settled)
+        return coverage(self.rules, self._tracks, self._enrichment, self._silences.rows, levels)
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         return self.episodes(name) if name in self.fluents else super().__getitem__(name)
@@ -122,21 +148,43 @@ class FleetResult(Result):
         Returns:
             The columns of `result[fluent]`, measured over the joined episodes.
         """
-        return self._measured(super().episodes(fluent, bridge=bridge, at_least=at_least))
+        return self._measured(fluent, super().episodes(fluent, bridge=bridge, at_least=at_least))
 
     def _plain_episodes(self, fluent: str) -> pl.DataFrame:
         return super().__getitem__(fluent)
 
-    def _measured(self, episodes: pl.DataFrame) -> pl.DataFrame:
-        ids = self._tracks.names.dtype
+    def _measured(self, fluent: str, episodes: pl.DataFrame) -> pl.DataFrame:
         if "vehicle" not in episodes.columns:
             return episodes
-        limit = pl.lit(None, pl.Float64)
-        if "speedLimit" in self.params:
-            limit = own_value(self._enrichment.vehicles, "speedLimit", self.params["speedLimit"], ids)
-        vehicle = episodes["vehicle"].cast(ids, strict=False)
-        measures = measured(episodes.with_columns(vehicle), self._tracks, limit).drop(episodes.columns, strict=False)
+        vehicle = episodes["vehicle"].cast(self._tracks.names.dtype, strict=False)
+        lost = signal_lost(self._tracks, self._silences, self._settled["maxSilence"])
+        measures = measured(episodes.with_columns(vehicle), self._tracks, self._limits(fluent, episodes), lost)
+        measures = measures.drop(episodes.columns, strict=False)
         return (episodes if vehicle.has_nulls() else episodes.with_columns(vehicle)).hstack(measures)
+
+    def _limits(self, fluent: str, episodes: pl.DataFrame) -> pl.Series:
+        """The limit of each of a fluent's `episodes`. One that was joined from several has that of the first."""
+        nodes = self.rules.outputs(fluent)
+        table = output.visible(self.run, self.run.merged(nodes))
+        found = limits(self._run_with_events, nodes, Table([*table.pair, table.start]))
+        limit = pl.Series("the limit", found, nan_to_null=True)  # No argument has a name with a space.
+        keys = episodes.columns[: episodes.columns.index("start") + 1]
+        unjoined = self._frame(nodes[0], table, limit).unique(keys, keep="first")
+        return episodes.select(keys).join(unjoined, on=keys, how="left", maintain_order="left")[limit.name]
+
+    @cached_property
+    def _run_with_events(self) -> Run:
+        """The run. A monitor's has let its old events go, and gets them back from the fixes."""
+        run = self.run
+        if self._whole:
+            return run
+        names = [name for name in wanted(self.rules) if name in self.rules.input_events]
+        events = Events(self._enrichment.events(self._tracks, self._settled, names), symbols=run.symbols)
+        run = copy(run)
+        for node in [node for node in run.tables if node.kind == "input event" and node.name in events]:
+            run.tables[node] = records.read(node, events.inputs[node.name], Place(), run.timing, run.symbols)
+        run.floor = run.start
+        return run
 
     def rerun(
         self, params: Params | None = None, rules: RuleSource | None = None, events: Mapping[str, Frame] | None = None

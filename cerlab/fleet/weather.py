@@ -14,6 +14,7 @@ from cerlab.core.columns import Frame, Numbers, Times, check, to_frame
 from cerlab.core.compiled import kernel
 from cerlab.core.errors import DataError
 from cerlab.core.time import Clock, Duration, to_micros
+from cerlab.fleet.fixes import check_zone
 from cerlab.fleet.weather_grid import Indices, nearest_points
 from cerlab.fleet.weather_roles import FROZEN, PRECIPITATION, TEMPERATURE, Source, sources
 from cerlab.readers.weather.fields import Floats, Grid, with_positions
@@ -25,7 +26,7 @@ def add_weather(fixes: Frame, weather: xr.Dataset, *, within: Duration = "3h") -
     """The fixes, in their order, with the `temperature_c` and `frozen_precipitation` nearest in place and time.
 
     Args:
-        fixes: A frame with `time` as timestamps or dates, and `lat` and `lon` in degrees. Times without a zone are UTC.
+        fixes: A frame with `time` as timestamps with a zone or as dates, and `lat` and `lon` in degrees.
         weather: What `read_weather` gives, or any xarray dataset with latitudes, longitudes and times.
         within: How far in time a field may be from a fix, as a timedelta or text such as "90m".
 
@@ -33,8 +34,15 @@ def add_weather(fixes: Frame, weather: xr.Dataset, *, within: Duration = "3h") -
         The fixes with `temperature_c` in degrees Celsius and `frozen_precipitation` as a Boolean. Both are null off the
         grid, and where no field is valid within that time.
     """
-    degrees = Numbers(nullable=True, finite=False)
     frame = to_frame(fixes, "fixes")
+    if "time" in frame.columns:
+        check_zone(frame["time"])
+    return frame.with_columns(weather_at(frame, weather, within))
+
+
+def weather_at(frame: pl.DataFrame, weather: xr.Dataset, within: Duration = "3h") -> list[pl.Series]:
+    """The columns that `add_weather` adds to a `frame` from the `weather` `within` a time. No zone is taken as UTC."""
+    degrees = Numbers(nullable=True, finite=False)
     positions = check(frame, "fixes", time=Times(nullable=True), lat=degrees, lon=degrees)
     if isinstance(weather, xr.DataArray) and weather.name is not None:
         weather = weather.to_dataset()
@@ -58,10 +66,10 @@ def add_weather(fixes: Frame, weather: xr.Dataset, *, within: Duration = "3h") -
         falling = lookup.first_known(sources(weather, PRECIPITATION), open_question)
         is_thawing = (temperature >= 0.001) & ~np.isnan(falling)
         frozen = np.where(open_question, np.where(is_thawing, 0, falling), frozen)
-    return frame.with_columns(
-        temperature_c=pl.Series(temperature, nan_to_null=True),
-        frozen_precipitation=pl.Series(frozen, nan_to_null=True) > 0,
-    )
+    return [
+        pl.Series("temperature_c", temperature, nan_to_null=True),
+        pl.Series("frozen_precipitation", frozen, nan_to_null=True) > 0,
+    ]
 
 
 class _Job(NamedTuple):

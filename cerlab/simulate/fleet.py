@@ -19,7 +19,7 @@ STEP = 5  # seconds between fixes
 FLUENTS = ("highSpeed", "dangerousDriving", "reFuelOpportunity")
 CAUSES = ("", "speeding", "braking", "bend", "snow", "station")
 SPEEDING, BRAKING, BEND, SNOW, STATION = range(1, 6)
-SILENCE = 300  # seconds after which a silent tracker's episodes count as over
+SILENCE = 300  # seconds without a fix, after which episodes count as over since the last one
 
 
 @dataclass(frozen=True)
@@ -111,7 +111,8 @@ def simulate(vehicles: int = 8, fixes: int = 2000, *, seed: int = 7) -> Simulate
 def _runs(track: pl.DataFrame, fluent: str, causes: Array) -> pl.DataFrame:
     """One episode for each unbroken run of fixes that have a cause."""
     time, cause = pl.col("time"), pl.col("cause")
-    until = pl.min_horizontal(time.shift(-1).over("vehicle"), time + pl.duration(seconds=SILENCE))
+    following = time.shift(-1).over("vehicle")
+    until = pl.when(following <= time + pl.duration(seconds=SILENCE)).then(following).otherwise(time)
     return (
         track.select("vehicle", "time", cause=causes)
         .with_columns(end=until, run=((cause != cause.shift()) | (time != until.shift())).fill_null(True).cum_sum())

@@ -1,9 +1,11 @@
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
 from cerlab import CerlabError, CerlabWarning, cluster, fleet, views
 from tests.cluster.support import a_worker_dies, assert_same
+from tests.fleet.test_monitor import PARAMS, RULES, STATIONS, rough_fixes
 from tests.needs import ROOT
 
 SAMPLE = ROOT / "datasets" / "fleet"
@@ -53,6 +55,18 @@ def test_own_rules_see_the_bounds_of_the_whole_fleet(client, fixes, vehicles):
     assert "gone" in found["state"]["value"]
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rough_tracks_give_the_same_measures_coverage_and_notes(client, seed):
+    fixes = rough_fixes(np.random.default_rng(seed), "abcde")
+    fixes = pl.concat([fixes, fixes.sample(5, seed=seed).with_columns(lat=None)], how="vertical_relaxed")
+    options = {"stations": STATIONS, "rules": RULES, "params": PARAMS}
+    found = cluster.recognize_fleet(client, fixes.lazy(), rows_per_part=200, **options)
+    expected = fleet.recognize(fixes, **options)
+    assert_same(found, expected)
+    assert_frame_equal(found.coverage, expected.coverage)
+    assert sorted(found.notes) == sorted(expected.notes)
+
+
 def test_notes_are_about_the_whole_fleet(client, fixes, context):
     first, last = pl.col("vehicle") == fixes["vehicle"][0], pl.col("vehicle") == fixes["vehicle"][-1]
     flawed = pl.concat([fixes, fixes.gather_every(10)]).with_columns(
@@ -61,9 +75,8 @@ def test_notes_are_about_the_whole_fleet(client, fixes, context):
     found = cluster.recognize_fleet(client, flawed.lazy(), weather=context["weather"], rows_per_part=3000)
     notes = "\n".join(found.notes)
     assert f"repeat a vehicle and time: {len(fixes.gather_every(10)):,}." in notes
-    assert f"Ice is unknown at {len(fixes.filter(first | last)):,} fixes" in notes
-    assert notes.count("With no") == notes.count("With no stations") == 1
-    assert "reFuelOpportunity is empty." in found.notes
+    assert f"Ice is unknown at {len(fixes.filter(first | last)):,} of {len(fixes):,} fixes" in notes
+    assert found.notes[-1] == "reFuelOpportunity is empty. The run has no stations, which affects reFuelOpportunity."
 
 
 def test_a_part_with_little_fuel_is_still_in_liters(client, fixes, context):

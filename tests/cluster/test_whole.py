@@ -41,6 +41,7 @@ def test_a_fleet_in_every_kind_of_time(client, kind):
     found = cluster.recognize_fleet(client, fixes.lazy(), rows_per_part=8, **options)
     expected = fleet.recognize(fixes, **options)
     assert_same(found, expected)
+    assert_frame_equal(found.coverage, expected.coverage)
     for tidying in [{"at_least": kind.span(9)}, {"bridge": kind.span(1)}, {"bridge": kind.span(4)}]:
         assert_frame_equal(found.episodes("highSpeed", **tidying), expected.episodes("highSpeed", **tidying))
     question = {"at": kind.time(22)}

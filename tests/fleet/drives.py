@@ -7,6 +7,11 @@ import polars as pl
 
 NOON = datetime(2025, 1, 15, 12, tzinfo=UTC)
 METERS_PER_DEGREE = 6_371_008.8 * np.pi / 180
+IDLING = """
+initiatedAt(idle(V)=true, T) :- happensAt(stopped(V), T).
+terminatedAt(idle(V)=true, T) :- happensAt(moving(V, _), T).
+terminatedAt(idle(V)=true, T) :- happensAt(signalLost(V), T).
+"""
 
 
 def at(seconds):
@@ -39,3 +44,11 @@ def seconds(times):
 
 def spans(result, fluent):
     return list(zip(seconds(result[fluent]["start"]), seconds(result[fluent]["end"]), strict=True))
+
+
+def reported(times, speeds=100, **options):
+    """A straight drive with fixes at these seconds."""
+    times = np.array(times, float)
+    speeds, steps = np.broadcast_to(np.array(speeds, float), times.shape), np.diff(times, prepend=times[0])
+    fixes = drive(speeds * steps, 1, **options)
+    return fixes.with_columns(time=pl.Series([at(time) for time in times]), speed_kmh=speeds.copy())

@@ -17,6 +17,7 @@ ECHO = "".join(
     f"happensAt(echo{event}(V), T) :- happensAt({event}(V), T).\n"
     for event in ("stopped", "abruptAcceleration", "abruptDeceleration", "abruptCornering", "closeToGas", "signalLost")
 )
+ECHO += "happensAt(echoFuel(V, L), T) :- happensAt(fuelLevel(V, L), T)."
 RULES = cerlab.Rules(fleet.RULES.read_text(encoding="utf-8") + ECHO)
 
 
@@ -24,18 +25,22 @@ def rough_fixes(rng, vehicles=("a", "b", "c"), count=130):
     """Uneven steps, silences, jumps, rival rows, and speeds and headings that come and go."""
     tracks = []
     for vehicle in vehicles:
-        steps = np.repeat(rng.choice([1, 2, 5, 11, 30], count // 10), 10)
-        steps = np.where(rng.random(count) < 0.06, rng.choice([250, 590, 700], count), steps)
+        steps = np.repeat(rng.choice([1, 2, 5, 11, 30, 5, 11, 400], count // 10), 10)
+        steps = np.where(rng.random(count) < 0.06, rng.choice([45, 250, 590, 700, 2500, 4600], count), steps)
         speeds = np.clip(rng.normal(0, 22, count).cumsum() % 160 - 30, 0, None)
         headings = rng.normal(0, 25, count).cumsum() % 360
         off = (rng.random(count) < 0.05) * rng.choice([70, 400j, 9000], count) + rng.normal(0, 2, count)
+        slosh = rng.normal(0, 3, count) * (rng.random() < 0.6)
+        levels = np.where(
+            rng.random(count) < rng.choice([0, 0.5]), np.nan, (55 - np.arange(count) / 2) % 40 + 10 + slosh
+        )
         track = drive(speeds * steps, 1, headings=headings, off=off, vehicle=vehicle)
         tracks.append(
             track.with_columns(
                 time=pl.Series([at(int(second)) for second in steps.cumsum()]),
                 speed_kmh=pl.Series(np.where(rng.random(count) < rng.choice([0, 0.8, 1]), np.nan, speeds)),
                 heading_deg=pl.Series(headings if rng.random() < 0.4 else np.full(count, np.nan)),
-                fuel=(55 - np.arange(count)) % 50 + 2,
+                fuel=levels,
                 frozen_precipitation=rng.random(count) < 0.03,
             )
         )
@@ -51,19 +56,19 @@ def apply(known, changes):
             del known[row["id"]]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_final_history_equals_the_batch_result(seed, tmp_path):
     rng = np.random.default_rng(seed)
     step, window = [(400, 400), (300, 900), (700, 5000), (3000, 3000), (150, 450)][seed % 5]
     fixes = rough_fixes(rng, [1, 2, 3] if seed % 3 == 0 else "abc")
     wrong = fixes.sample(15, seed=seed).with_columns(pl.col("time") + timedelta(seconds=0.5), speed_kmh=150.0)
-    inputs = {"stations": STATIONS, "rules": RULES, "params": PARAMS | {"maxSilence": [300, 60, 5400][seed % 3]}}
+    inputs = {"stations": STATIONS, "rules": RULES, "params": PARAMS | {"maxSilence": [0, 60, 0, 5400][seed % 4]}}
     inputs["vehicles"] = fixes.head(1).select("vehicle", speedLimit=40)
     due = np.array(seconds(fixes["time"])) + rng.uniform(0, window - step, len(fixes)) * (rng.random(len(fixes)) < 0.3)
     wrong_due = np.array(seconds(wrong["time"]))
     last = due.max() + window
     monitor, known = fleet.Monitor(window=f"{window}s", incremental=seed != 7, **inputs), {}
-    for before, now in pairwise([*range(0, int(last) + step, step), last + step + 6000]):
+    for before, now in pairwise([*range(0, int(last) + step, step), last + step + 8000]):
         monitor.push(fixes.filter((due > before) & (due <= now)).sample(fraction=1, shuffle=True, seed=1))
         monitor.push(wrong.filter((wrong_due > before) & (wrong_due <= now)))
         monitor.retract(wrong.filter((wrong_due + window - step > before) & (wrong_due + window - step <= now)))
@@ -77,6 +82,7 @@ def test_the_final_history_equals_the_batch_result(seed, tmp_path):
     assert found.intervals.equals(expected.intervals) and found.events.equals(expected.events)
     assert sorted(known.values()) == expected.intervals.rows()
     assert all(found[fluent].equals(expected[fluent]) for fluent in expected.fluents)
+    assert found.coverage.equals(expected.coverage)
     assert found.fixes.select(expected.fixes.columns).equals(expected.fixes)
 
 
@@ -90,7 +96,9 @@ def test_the_sample_fleet_with_weather_and_a_checkpoint(simulated, tmp_path):
         monitor.save(tmp_path / "checkpoint", extra={"feed": batch.tail(1)})
         monitor = fleet.Monitor.load(tmp_path / "checkpoint", weather=weather)
     assert list(monitor.extra) == ["feed"] and monitor.result.roads.equals(simulated.roads)
-    assert monitor.result.intervals.equals(fleet.recognize(simulated.fixes, weather=weather, **inputs).intervals)
+    monitor.close()
+    batch = fleet.recognize(simulated.fixes, weather=weather, **inputs)
+    assert monitor.result.intervals.equals(batch.intervals) and monitor.result.coverage.equals(batch.coverage)
     with pytest.raises(CerlabError, match="Give weather= again"):
         fleet.Monitor.load(tmp_path / "checkpoint")
 
@@ -110,11 +118,11 @@ def test_a_late_fix_repairs_the_events_of_its_neighbors():
 
 
 def test_signal_lost_fires_as_the_clock_passes_and_a_late_fix_undoes_it():
-    fixes, monitor = drive([100, 100], 200), fleet.Monitor(window="20m")
+    fixes, monitor = drive([100, 100], 200), fleet.Monitor(window="20m", params={"maxSilence": 300})
     monitor.push(fixes[0])
-    assert [seconds(monitor.advance(at(now))["end"]) for now in (10, 299, 300)] == [[None], [], [300]]
+    assert [seconds(monitor.advance(at(now))["end"]) for now in (10, 299, 300)] == [[None], [], [0.001]]
     monitor.push(fixes[1])
-    assert [seconds(monitor.advance(at(now))["end"]) for now in (310, 600)] == [[None], [500]]
+    assert [seconds(monitor.advance(at(now))["end"]) for now in (310, 600)] == [[None], [200.001]]
 
 
 def test_fixes_too_late_for_the_window_are_counted_and_change_nothing():

@@ -14,6 +14,7 @@ PARAMS = {
     "tankSize": 60,
     "stationRadius": 1,
     "maxSilence": 300,
+    "restSpeed": 4,
 }
 PLAIN = Enrichment.of(None, None, None, None, None)
 KINDS = {"tracker": lambda fixes: fixes, "no heading": lambda fixes: fixes.drop("heading_deg"), "positions": positions}
@@ -156,7 +157,7 @@ def test_nothing_carries_over_from_one_vehicle_to_the_next():
 
 def test_signal_lost_follows_each_silence():
     fixes = drive([50] * 4).with_columns(time=pl.Series([at(0), at(300), at(601), at(610)]))
-    assert seconds(events(fixes)["signalLost"]["time"]) == [600, 910]
+    assert seconds(events(fixes)["signalLost"]["time"]) == [300.001, 610.001]
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -41,6 +41,7 @@ def test_an_episode_carries_its_measures():
         "lat": fixes["lat"][1],
         "lon": 8,
         "place": 1,
+        "ended_by": "rule",
     }
 
 
@@ -56,7 +57,7 @@ def test_silence_ends_all_three_fluents():
     before = drive(PASS_A_STATION, fuel=5, frozen_precipitation=True)
     fixes = pl.concat([before, before.tail(1).with_columns(time=at(3600), speed_kmh=50.0)])
     result = fleet.recognize(fixes, stations=STATION)
-    assert [spans(result, fluent) for fluent in FLUENTS] == [[(0, 335)], [(5, 335)], [(10, 335)]]
+    assert [spans(result, fluent) for fluent in FLUENTS] == [[(0, 35.001)], [(5, 35.001)], [(10, 35.001)]]
     assert spans(result.rerun({"maxSilence": "2h"}), "highSpeed") == [(0, 3600)]
 
 
@@ -105,7 +106,8 @@ def test_a_table_of_other_vehicles_is_warned_of():
         {"lowFuelShare": 0.1},
         {"stationRadius": 20},
         {"stationRadius": 1500},
-        {"maxSilence": 30},
+        {"maxSilence": 3},
+        {"restSpeed": 100},
         {"hardAcceleration": 0.5},
         {"hardBraking": 8},
         {"hardCornering": 1},
@@ -145,7 +147,7 @@ def test_rules_from_scratch_get_the_parameters_of_their_events():
         terminatedAt(shaken(V)=true, T) :- happensAt(stopped(V), T).
     """
     result = fleet.recognize(drive([50, 50, 20, 0]), rules=rules)
-    assert (list(result.rules.parameters), spans(result, "shaken")) == (["hardBraking"], [])
+    assert (list(result.rules.parameters), spans(result, "shaken")) == (["restSpeed", "hardBraking"], [])
     assert spans(result.rerun({"hardBraking": 1.5}), "shaken") == [(5, 15)]
 
 
@@ -215,6 +217,7 @@ TWO = drive([50, 50])
         ({"params": {"hardBraking": -3}}, "hardBraking must be more than 0"),
         ({"params": {"lowFuelShare": 50}}, "from 0 to 1"),
         ({"params": {"maxSilence": 1e30}}, "maxSilence"),
+        ({"params": {"maxSilence": -1}}, "maxSilence must be 0 or more"),
         ({"vehicles": pl.DataFrame({"vehicle": ["a"], "driver": ["x"]})}, "needs one of the columns"),
         ({"vehicles": pl.DataFrame({"vehicle": ["a"], "speed_limit_mph": [50]})}, "km/h"),
         ({"vehicles": pl.DataFrame({"vehicle": ["a", "a"], "speedLimit": [50, 60]})}, "different values.*'a'"),

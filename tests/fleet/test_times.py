@@ -39,10 +39,12 @@ def test_a_closed_feed_has_given_the_batch_answer(kind, tmp_path):
     fixes, params = drives(kind), {"maxSilence": kind.seconds(10)}
     batch = fleet.recognize(fixes, params=params)
     shift = 1 if kind.name == "integers" else 0
-    spans = [(kind.time(start + shift), kind.time(end + shift)) for start, end in [(4, 12), (16, 24), (28, 38)]]
-    assert batch["highSpeed"].filter(vehicle=7).select("start", "end").rows() == spans
+    spans = [(kind.time(start + shift), kind.time(end + shift)) for start, end in [(4, 12), (16, 24)]]
+    *ended, (start, end) = batch["highSpeed"].filter(vehicle=7).select("start", "end").rows()
+    assert (ended, start) == (spans, kind.time(28 + shift)) and start < end <= kind.time(29 + shift)
+    assert batch["highSpeed"]["ended_by"].to_list() == ["rule", "rule", "silence"] * 2
     assert batch["highSpeed"]["top_speed_kmh"].to_list() == [120, 100, 110] * 2
-    assert batch.episodes("highSpeed", bridge=kind.span(4), at_least=kind.span(34))["vehicle"].to_list() == [7, 12]
+    assert batch.episodes("highSpeed", bridge=kind.span(4), at_least=kind.span(24))["vehicle"].to_list() == [7, 12]
     assert fleet.refuelings(fixes).row(0) == (7, kind.time(12), kind.time(16), 33)
     assert len(batch.rerun({"maxSilence": kind.seconds(2)})["highSpeed"]) == 10
 
@@ -57,6 +59,7 @@ def test_a_closed_feed_has_given_the_batch_answer(kind, tmp_path):
     monitor.close()
     assert_frame_equal(monitor.result["highSpeed"], batch["highSpeed"], check_exact=True)
     assert_frame_equal(monitor.result.intervals, batch.intervals, check_exact=True)
+    assert_frame_equal(monitor.result.coverage, batch.coverage, check_exact=True)
     assert (monitor.late_count, monitor.now) == (0, batch.end)
 
 
@@ -97,7 +100,7 @@ def test_vehicles_keep_their_type(ids, queries_before, tmp_path):
     monitor.push(fixes)
     monitor.close()
     batch = fleet.recognize(fixes, **options)
-    assert batch["flagged"].select(pl.col("vehicle").cast(pl.Int64), "start", "end").rows() == [(7, at(5), at(310))]
+    assert batch["flagged"].select(pl.col("vehicle").cast(pl.Int64), "start", "end").rows() == [(7, at(5), at(10.001))]
     assert_frame_equal(monitor.result["flagged"], batch["flagged"])
     assert_frame_equal(monitor.result.intervals, batch.intervals)
 
@@ -107,8 +110,8 @@ def test_it_is_a_monitor_and_a_feed_that_ends(tmp_path):
     monitor = fleet.Monitor(window="1m", sink=sunk.append)
     assert isinstance(monitor, cerlab.Monitor) and isinstance(monitor, Feed)
     monitor.push(drive([50, 100]))
-    assert monitor.close().select("change", "start", "end").rows() == [("added", at(5), at(305))]
-    assert pl.concat(sunk).select("start", "end").rows() == [(at(5), at(305))]
+    assert monitor.close().select("change", "start", "end").rows() == [("added", at(5), at(5.001))]
+    assert pl.concat(sunk).select("start", "end").rows() == [(at(5), at(5.001))]
     assert monitor.close().is_empty() and fleet.Monitor(window=5).close().is_empty()
     with pytest.raises(CerlabError, match="is closed"):
         monitor.push(drive([50]))

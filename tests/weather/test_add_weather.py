@@ -101,8 +101,10 @@ def test_zones_are_respected_and_kept():
     weather, at_noon = dataset([0, 9], t2m=([[[1]], [[2]]], "C")), fixes((51, 5))
     tokyo = at_noon.with_columns(pl.col("time").dt.convert_time_zone("Asia/Tokyo").dt.cast_time_unit("ns"))
     zoned_weather = weather.assign_coords(time=pd.DatetimeIndex([NOON, hour(9)]).tz_convert("America/Chicago"))
-    for places in (tokyo, tokyo.to_pandas(), at_noon.with_columns(pl.col("time").dt.replace_time_zone(None))):
+    for places in (tokyo, tokyo.to_pandas()):
         assert add_weather(places, weather)["temperature_c"].to_list() == [1]
+    with pytest.raises(CerlabError, match="no zone"):
+        add_weather(at_noon.with_columns(pl.col("time").dt.replace_time_zone(None)), weather)
     assert add_weather(tokyo, zoned_weather).equals(tokyo.with_columns(temperature_c=1.0, frozen_precipitation=None))
 
 

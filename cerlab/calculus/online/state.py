@@ -157,6 +157,8 @@ class State:
         # The window never jumps past what has been evaluated, so no timely record is skipped.
         horizon = PAST if self.now is None else min(now - self.window, self.now)
         timing, earlier_start = self.timing, self.start
+        if earlier_start is not None and self.floor > earlier_start:
+            horizon = max(horizon, self.floor + timing.step)  # A window that was made longer cannot reach back.
         if self.asked_start is not None:
             self.start = timing.instant(self.asked_start, "start")
         # The earliest timely record moves back to a tick, and an input fluent's start event comes a tick before that.

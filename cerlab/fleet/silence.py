@@ -1,0 +1,130 @@
+"""Where a tracker fell silent: after a gap that its own rhythm does not explain, and after its last fix.
+
+Constants are seconds, and times are microseconds. Step k leads from fix k to the next.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from cerlab.core.compiled import kernel
+from cerlab.fleet.fixes import MICROS, Tracks, clock_of, micros
+from cerlab.fleet.motion import REST_KMH
+from cerlab.geo.sphere import Array
+
+AUTOMATIC = 0  # the value of maxSilence that leaves it to the rhythm
+
+NEIGHBORS = 4  # The rhythm is read from this many steps on either side,
+RHYTHM_SPAN = 125 * 60  # as far as they lie within this time, which holds two hourly steps and their jitter.
+PATIENCE = 3.5  # usual steps, so that two dropped fixes and some jitter are no silence
+SHORTEST = 30  # A gap up to this long hides too little to be a silence, however quick the tracker.
+SHORTEST_AT_REST = 60  # A vehicle that stands can do less in that time.
+LONGEST = 75 * 60  # A longer gap is no tracker's rhythm.
+WITHOUT_RHYTHM = 300  # the patience with a step that has no neighbor
+PARKED_WAIT = 40 * 60  # Trackers slow down when parked, often to a fix each half hour. A monitor allows for that.
+
+_DELAY = 1000  # from the last fix to `signalLost`, so that an episode which begins at that fix still exists
+
+
+class Silences(NamedTuple):
+    """The `rows` of the fixes that a silence follows, and the time by which a clock has `shown` each to be real."""
+
+    rows: Array
+    shown: Array
+
+
+def silences(tracks: Tracks, max_silence: float) -> Silences:
+    """The silences in `tracks` that have their motion. `max_silence` is in seconds, or `AUTOMATIC`."""
+    fixes = tracks.fixes
+    time = fixes.select(micros(fixes)).to_series().to_numpy()
+    is_resting = (fixes["speed_kmh"] < REST_KMH).fill_null(False).to_numpy()
+    allowed = AUTOMATIC if max_silence == AUTOMATIC else max(round(max_silence * MICROS), _least_delay(fixes))
+    return Silences(*_find(tracks.firsts, time, is_resting, allowed))
+
+
+def signal_lost(tracks: Tracks, found: Silences, max_silence: float) -> pl.DataFrame:
+    """The `time` and `vehicle` of the event for each silence `found`, with `shown` and the time of its last `fix`."""
+    clock = clock_of(tracks.fixes)
+    last = tracks.fixes.select("time")[found.rows]
+    fix = last.select(micros(last)).to_series()
+    time = clock.decode((fix + _delay(last, max_silence)) // (MICROS // clock.per_unit))
+    return pl.DataFrame({"time": time, "vehicle": tracks.keys[found.rows], "fix": fix, "shown": found.shown})
+
+
+def _delay(fixes: pl.DataFrame, max_silence: float) -> int:
+    """The microseconds from the last of some `fixes` to `signalLost`. It always comes before the next fix."""
+    usual = _DELAY if max_silence == AUTOMATIC else min(_DELAY, round(max_silence * MICROS))
+    return max(usual, _least_delay(fixes))
+
+
+def _least_delay(fixes: pl.DataFrame) -> int:
+    return MICROS // clock_of(fixes).per_unit
+
+
+@kernel
+def _find(firsts: Array, time: Array, is_resting: Array, allowed: int) -> tuple[Array, Array]:
+    rows, shown, count = np.empty(len(time), np.int64), np.empty(len(time), np.int64), 0
+    for vehicle in range(len(firsts) - 1):
+        first, end = firsts[vehicle], firsts[vehicle + 1]
+        for row in range(first, end):
+            is_last = row + 1 == end
+            if not is_last and time[row + 1] - time[row] <= (allowed or SHORTEST * MICROS):
+                continue
+            patience, wait = allowed, allowed
+            if allowed == AUTOMATIC:
+                patience, wait = _by_rhythm(time[first:end], is_resting[first:end], row - first)
+            if is_last or time[row + 1] - time[row] > patience:
+                rows[count], shown[count] = row, time[row] + wait
+                count += 1
+    return rows[:count].copy(), shown[:count].copy()
+
+
+@kernel
+def _by_rhythm(time: Array, is_resting: Array, i: int) -> tuple[int, int]:
+    """The longest step i that is no silence, and how long after fix i a monitor may take the silence as real."""
+    first, last = _first_neighbor(time, i), _last_neighbor(time, i, LONGEST)
+    # Only then can the tracker have a slower rhythm than it has shown so far.
+    may_slow_down = is_resting[i] or first == i
+    longest = second = 0
+    for k in range(first, last):
+        # The slow steps of a vehicle that is found parked do not excuse the gap in its drive.
+        is_comparable = k < i or (k > i and (may_slow_down or not is_resting[k]))
+        if is_comparable:
+            step = time[k + 1] - time[k]
+            longest, second = max(longest, step), max(second, min(longest, step))
+    usual = second or longest  # The longest may be another silence.
+    patience = int(PATIENCE * usual) if usual else WITHOUT_RHYTHM * MICROS
+    shortest = SHORTEST_AT_REST if is_resting[i] else SHORTEST
+    patience = min(max(patience, shortest * MICROS), LONGEST * MICROS)
+    return patience, max(patience, _wait_for_slower_rhythm(time, i) if may_slow_down else 0)
+
+
+@kernel
+def _wait_for_slower_rhythm(time: Array, i: int) -> int:
+    """How long it is from fix i until the steps after its own have all come, or are overdue."""
+    last = _last_neighbor(time, i, PARKED_WAIT)
+    overdue = 0 if last > i + NEIGHBORS else PARKED_WAIT * MICROS
+    return int(min(time[last] + overdue - time[i], RHYTHM_SPAN * MICROS))
+
+
+@kernel
+def _first_neighbor(time: Array, i: int) -> int:
+    """The fix at which the neighboring steps before step i begin."""
+    first = i
+    while first > max(i - NEIGHBORS, 0):
+        if time[first] - time[first - 1] > LONGEST * MICROS or time[i] - time[first - 1] > RHYTHM_SPAN * MICROS:
+            break
+        first -= 1
+    return first
+
+
+@kernel
+def _last_neighbor(time: Array, i: int, longest: int) -> int:
+    """The fix at which step i and its neighbors after it end. A step of over `longest` seconds cuts them short."""
+    last = i
+    while last < min(i + 1 + NEIGHBORS, len(time) - 1):
+        if time[last + 1] - time[last] > longest * MICROS or time[last + 1] - time[i] > RHYTHM_SPAN * MICROS:
+            break
+        last += 1
+    return last
