@@ -123,10 +123,10 @@ def _too_sparse(rules: Rules, survey: Survey) -> Iterator[Note]:
     if affected and survey.with_maneuver < _MOSTLY * max(survey.followed, 1):
         yield Note(
             SPARSE,
-            "Too sparse to tell maneuvers: ",
+            "Too sparse to tell maneuvers: at ",
             *_share(survey.fixes - survey.with_maneuver, survey.fixes),
-            f" fixes have no fixes within {DENSE_STEP} s that are exact enough, so {_listed(ABRUPT, 'and')} cannot be "
-            f"derived there. This affects {_listed(affected, 'and')}.",
+            f" fixes there are no fixes within {DENSE_STEP} s that are exact enough, so {_listed(ABRUPT, 'and')} cannot be "
+            f"derived. This affects {_listed(affected, 'and')}.",
             place="maneuvers",
         )
 

@@ -103,6 +103,7 @@ class FleetResult(Result):
     Attributes:
         fixes: The fixes, sorted by vehicle and time, with their motion, weather and nearest station.
         stations, roads: As they were given, or None.
+        last_heard: The rows of `fixes` that a silence follows.
         survey: The counts of fixes on which the notes rest.
     """
 
@@ -113,6 +114,7 @@ class FleetResult(Result):
         self._settled = settle(self.rules, self.params)
         self.fixes, self.stations, self.roads = tracks.fixes, enrichment.stations, enrichment.roads
         self._silences = silences(tracks, self._settled["maxSilence"])
+        self.last_heard = self._silences.rows
         self.survey = notes.Survey.of(tracks, enrichment, self._silences)
         counts = self.counts()
         empty = [fluent for fluent in self.fluents if whole and not counts[fluent]]
@@ -131,7 +133,7 @@ class FleetResult(Result):
         `set_aside` counts the rows that were not believed in whole or in part, and `reasons` says why.
         """
         levels = self._enrichment.fuel_levels(self._tracks, self._settled)
-        return coverage(self.rules, self._tracks, self._enrichment, self._silences.rows, levels)
+        return coverage(self.rules, self._tracks, self._enrichment, self.last_heard, levels)
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         return self.episodes(name) if name in self.fluents else super().__getitem__(name)

@@ -20,7 +20,6 @@ from cerlab.views.scene import WORLD, Array, Box, Scene, project
 from cerlab.views.style import Spec
 
 MAX_ROUTE_POINTS, MAX_EPISODE_POINTS, MAX_EPISODES, MAX_STATIONS = 80_000, 30_000, 2000, 300
-_SILENCE_S = 300
 _DOT = "M-.6,0A.6,.6 0 1 0 .6,0A.6,.6 0 1 0 -.6,0Z"
 _SQUARE = "M-.8,-.8H.8V.8H-.8Z"
 _SYMBOLS = {
@@ -63,8 +62,10 @@ class Routes:
             )
         wanted = [name for name in ("vehicle", "time", "lat", "lon", "frozen_precipitation") if name in result.fixes]
         self.fixes = result.fixes.select(wanted)
+        self._leg = np.searchsorted(result.last_heard, np.arange(len(self.fixes))).astype(np.int32)
         if "stray" in result.fixes and result.fixes["stray"].any():
-            self.fixes = self.fixes.filter(~result.fixes["stray"])
+            is_believed = ~result.fixes["stray"]
+            self.fixes, self._leg = self.fixes.filter(is_believed), self._leg[is_believed.to_numpy()]
         self.stations, self.roads = result.stations, result.roads
         self.lat, self.lon = self.fixes["lat"].to_numpy(), self.fixes["lon"].to_numpy()
         self._clock = Clock.shared({"time": self.fixes["time"]}, result.inputs.clock) or Clock()
@@ -76,11 +77,7 @@ class Routes:
         firsts = stops - runs["len"].to_numpy()
         self._rows = dict(zip(runs["value"].cast(pl.String), zip(firsts, stops, strict=True), strict=True))
         # A line is broken where the tracker was silent, rather than drawn across country.
-        steps = np.diff(self._ticks, prepend=self._ticks[:1])
-        usual_step = np.median(steps[1:100_000]) if len(steps) > 1 else 0
-        self._breaks = steps > max(_SILENCE_S * self._clock.per_unit, 4 * usual_step)
-        self._breaks[firsts] = True
-        self._leg = np.cumsum(self._breaks, dtype=np.int32)
+        self._breaks = np.diff(self._leg, prepend=-1) > 0
         self._crosses_date_line = bool(len(self.lon) and np.ptp(self.lon) > 180 > np.ptp(self.lon % 360))
 
     @property

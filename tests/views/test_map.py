@@ -9,6 +9,7 @@ import pytest
 import cerlab
 from cerlab import fleet, views
 from cerlab.views import routes, scene
+from tests.fleet.drives import drive
 from tests.needs import real_data
 from tests.views.cases import NOON, bars, drives, layer, oven, texts
 
@@ -52,6 +53,11 @@ def test_no_line_crosses_a_silence():
     fixes = pl.concat([drives(lon=lon, start=NOON + timedelta(days=lon)).fixes for lon in (10, 11)])
     result = fleet.recognize(fixes.select("vehicle", "time", "lat", "lon", "speed_kmh"))
     assert [len(path) // 2 for path in layer(views.route_map(result), "route")["paths"]] == [7, 7]
+
+
+def test_a_slow_trackers_route_is_one_line_beside_a_quick_ones():
+    fixes = pl.concat([drive([50] * 40, 1, vehicle="quick"), drive([50] * 5, 900, vehicle="slow", headings=90)])
+    assert len(layer(views.route_map(fleet.recognize(fixes)), "route")["paths"]) == 2
 
 
 def test_a_route_across_the_date_line_stays_short():
