@@ -6,18 +6,21 @@ import polars as pl
 from cerlab.core.compiled import kernel
 from cerlab.core.time import LATEST, Clock
 from cerlab.fleet.fixes import MICROS, Tracks, micros
-from cerlab.geo.sphere import Array
+from cerlab.fleet.motion import LONGEST_STEP, REST_KMH
+from cerlab.geo.sphere import Array, arc, point
 
 
 def measured(episodes: pl.DataFrame, tracks: Tracks, limits: pl.Series, lost: pl.DataFrame) -> pl.DataFrame:
     """Each episode's `distance_km`, `top_speed_kmh`, `limit_kmh`, `lat`, `lon`, `place` and `ended_by`.
 
     The measures of an open episode run to the last fix. They are null if the fixes do not reach back to its start.
-    `limits` has one for each episode, and `lost` are the `signalLost` events of the `tracks`.
+    `limits` has one for each episode, and `lost` has the `time`, `vehicle` and `row` of the `tracks`' silences.
     """
     fixes = tracks.fixes
-    columns = (column.to_numpy() for column in fixes.select(micros(fixes), "step_m", "speed_kmh"))
-    first, meters, top = _measure(*_located(episodes, tracks), tracks.firsts, *columns)
+    time, speed = (column.to_numpy() for column in fixes.select(micros(fixes), "speed_kmh"))
+    steps = fixes["step_m"].to_numpy(writable=True)
+    _add_long_steps(steps, time, fixes["lat"].to_numpy(), fixes["lon"].to_numpy(), speed, lost["row"].to_numpy())
+    first, meters, top = _measure(*_located(episodes, tracks), tracks.firsts, time, steps, speed)
     row = pl.Series(first).replace(-1, None)
     return episodes.select(
         pl.Series("distance_km", meters / 1000, nan_to_null=True),
@@ -61,6 +64,18 @@ def _in_micros(times: pl.Series) -> pl.Series:
     if times.dtype.is_numeric():
         return Clock(pl.Float64()).encode(times, times.name)
     return times.dt.cast_time_unit("us").to_physical()
+
+
+@kernel
+def _add_long_steps(steps: Array, time: Array, lat: Array, lon: Array, speed: Array, last_heard: Array) -> None:
+    """A slow tracker's steps are too long to have a motion, but the vehicle went at least the straight way."""
+    first = 0
+    for last in last_heard:
+        for row in range(first + 1, last + 1):
+            if time[row] - time[row - 1] > LONGEST_STEP * MICROS and np.fmax(speed[row - 1], speed[row]) >= REST_KMH:
+                (x, y, z), before = point(lat[row], lon[row]), point(lat[row - 1], lon[row - 1])
+                steps[row] = arc(np.sqrt((x - before[0]) ** 2 + (y - before[1]) ** 2 + (z - before[2]) ** 2))
+        first = last + 1
 
 
 @kernel

@@ -125,8 +125,8 @@ def _too_sparse(rules: Rules, survey: Survey) -> Iterator[Note]:
             SPARSE,
             "Too sparse to tell maneuvers: at ",
             *_share(survey.fixes - survey.with_maneuver, survey.fixes),
-            f" fixes there are no fixes within {DENSE_STEP} s that are exact enough, so {_listed(ABRUPT, 'and')} cannot be "
-            f"derived. This affects {_listed(affected, 'and')}.",
+            f" fixes there are no fixes within {DENSE_STEP} s that are exact enough, so {_listed(ABRUPT, 'and')} "
+            f"cannot be derived. This affects {_listed(affected, 'and')}.",
             place="maneuvers",
         )
 

@@ -159,7 +159,7 @@ class FleetResult(Result):
         if "vehicle" not in episodes.columns:
             return episodes
         vehicle = episodes["vehicle"].cast(self._tracks.names.dtype, strict=False)
-        lost = signal_lost(self._tracks, self._silences, self._settled["maxSilence"])
+        lost = signal_lost(self._tracks, self._silences, self._settled["maxSilence"]).with_columns(row=self.last_heard)
         measures = measured(episodes.with_columns(vehicle), self._tracks, self._limits(fluent, episodes), lost)
         measures = measures.drop(episodes.columns, strict=False)
         return (episodes if vehicle.has_nulls() else episodes.with_columns(vehicle)).hstack(measures)

@@ -32,7 +32,9 @@ def test_an_episode_that_begins_at_the_last_fix_exists():
 def test_two_hours_of_speeding_with_few_fixes_are_one_episode(minutes, jitter):
     times = np.arange(0, 7201, 60 * minutes)
     times[1:-1] += (np.random.default_rng(minutes).uniform(-jitter, jitter, len(times) - 2) * 60 * minutes).astype(int)
-    assert speeding(times) == [(0, 7200 + JUST)]
+    result = fleet.recognize(reported(times))
+    assert spans(result, "highSpeed") == [(0, 7200 + JUST)]
+    assert result["highSpeed"]["distance_km"].item() == pytest.approx(200)
 
 
 @pytest.mark.parametrize("step", [1, 5, 60, 600, 1800])
