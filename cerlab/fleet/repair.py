@@ -7,7 +7,7 @@ import polars as pl
 
 from cerlab.fleet.fixes import MICROS, Tracks, micros
 from cerlab.fleet.gauge import GAUGE_AHEAD, GAUGE_BEHIND
-from cerlab.fleet.motion import NEARBY, REACH, REST_SPAN, add_motion
+from cerlab.fleet.motion import LONG_STEP, NEARBY, REACH, add_motion, toward_nearby
 from cerlab.fleet.silence import AUTOMATIC, NEIGHBORS, RHYTHM_SPAN
 
 Frames = dict[str, pl.DataFrame]
@@ -35,9 +35,9 @@ def repairs(
     earlier = fixes.join(earliest, on="vehicle").filter(time >= pl.col("earliest") - memory(silence))
     earlier = earlier.sort("vehicle", "time")
     next_time = time.clip(upper_bound="earliest").shift(-1).fill_null(pl.col("earliest"))
-    # A long step hides what lies behind it no less than one of REST_SPAN does.
-    step = (next_time - time).clip(0, REST_SPAN * MICROS)
-    rhythm = (NEIGHBORS + 1) * REST_SPAN  # A silence depends on the motion of so many fixes after it.
+    repeats = (pl.col("lat") == pl.col("lat").shift(-1)) & (pl.col("lon") == pl.col("lon").shift(-1))
+    step = toward_nearby(next_time - time, repeats)
+    rhythm = (NEIGHBORS + 1) * LONG_STEP  # A silence depends on the motion of so many fixes after it.
     is_in_reach = step.cum_sum(reverse=True).over("vehicle") <= (2 * NEARBY + rhythm) * MICROS
     near = earlier.filter(is_in_reach).drop("earliest")
     old, new = (derive(add_motion(Tracks.of(side))) for side in (near, applied(near, orders)))

@@ -14,12 +14,19 @@ from cerlab.core.compiled import kernel
 from cerlab.core.errors import DataError
 from cerlab.core.files import FilePath, to_path
 from cerlab.simulate.region import DAWN, TOWN_SPACING, Array, Region, depth_in_snow, lay_out, to_degrees, write_weather
+from cerlab.simulate.tracker import Tracker
 
 STEP = 5  # seconds between fixes
 FLUENTS = ("highSpeed", "dangerousDriving", "reFuelOpportunity")
 CAUSES = ("", "speeding", "braking", "bend", "snow", "station")
 SPEEDING, BRAKING, BEND, SNOW, STATION = range(1, 6)
 SILENCE = 300  # seconds without a fix, after which episodes count as over since the last one
+# Of every eight vehicles, these have a tracker with a fault.
+FAULTY = {
+    1: Tracker(decimals=4, wrong_headings=0.01),
+    4: Tracker(strays=0.002, wrong_speeds=0.002),
+    6: Tracker(noise_m=5),
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,7 @@ def simulate(vehicles: int = 8, fixes: int = 2000, *, seed: int = 7) -> Simulate
     """A simulated fleet of vans and trucks, with the episodes that their drivers acted out.
 
     Args:
-        vehicles: How many there are. Every fourth is a truck.
+        vehicles: How many there are. Every fourth is a truck, and three of every eight have a faulty tracker.
         fixes: How often each reports, 5 s apart while its tracker is on.
         seed: The same seed gives the same fleet.
 
@@ -93,19 +100,27 @@ def simulate(vehicles: int = 8, fixes: int = 2000, *, seed: int = 7) -> Simulate
                 "fuel": fuel.round(1),
             }
         )
-        tracks.append(track)
+        tracks += [_reported(track.slice(row * fixes, fixes), n, seed) for row, n in enumerate(batch)]
         planted += [_runs(track, fluent, causes[:, column]) for column, fluent in enumerate(FLUENTS)]
     served = np.flatnonzero(~np.isnan(region.station))
     pumps = region.points[served, (region.station[served] * (region.points.shape[1] - 1)).round().astype(int)]
     drawn = region.points[:, np.r_[0 : region.points.shape[1] : 2, -1]]
     return SimulatedFleet(
-        fixes=pl.concat(tracks),
+        fixes=pl.concat(tracks, rechunk=True),
         stations=pl.DataFrame({"name": [f"Station {n + 1}" for n in range(len(served))], **to_degrees(pumps + 15j)}),
         vehicles=pl.DataFrame({"vehicle": names, "speedLimit": limits, "tankSize": tanks}).filter(truck),
         roads=pl.DataFrame({"road": np.arange(drawn.size) // drawn.shape[1], **to_degrees(drawn.ravel())}),
         planted=pl.concat(planted).sort("fluent", "vehicle", "start"),
         region=region,
     )
+
+
+def _reported(track: pl.DataFrame, number: int, seed: int) -> pl.DataFrame:
+    """What the tracker of the vehicle with this number reports of its track."""
+    if number % 8 not in FAULTY:
+        return track
+    reports = FAULTY[number % 8].report(track, seed=seed + number)
+    return reports.with_columns(pl.col("lat", "lon").round(5), pl.col("speed_kmh").round(1))
 
 
 def _runs(track: pl.DataFrame, fluent: str, causes: Array) -> pl.DataFrame:

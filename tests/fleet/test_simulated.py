@@ -31,7 +31,7 @@ def assert_found_as_planted(result, folder):
 def test_the_sample_gives_the_planted_episodes():
     result = recognize(SAMPLE)
     assert_found_as_planted(result, SAMPLE)
-    assert result.notes == []
+    assert set(result.fixes["set_aside"].drop_nulls()) >= {"position jumps", "wrong speed", "wrong heading"}
 
 
 @pytest.mark.parametrize("seed", [2, 3, 4])
@@ -48,7 +48,8 @@ def test_the_sample_is_what_the_simulator_writes(simulated, tmp_path):
 
 
 def test_vehicles_keep_to_the_roads_and_refuel_at_stations(simulated):
-    assert fleet.add_places(simulated.fixes, simulated.roads, within_m=80)["place"].null_count() == 0
+    believed = fleet.recognize(simulated.fixes, vehicles=simulated.vehicles).fixes.filter(~pl.col("stray"))
+    assert fleet.add_places(believed, simulated.roads, within_m=80)["place"].null_count() == 0
     filling = fleet.refuelings(simulated.fixes).join(
         simulated.fixes, left_on=["vehicle", "end"], right_on=["vehicle", "time"]
     )

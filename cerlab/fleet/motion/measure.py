@@ -1,0 +1,236 @@
+"""From a frame of tracks to the motion at each fix."""
+
+import math
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from cerlab.core.compiled import kernel
+from cerlab.core.threads import in_parallel
+from cerlab.fleet.fixes import MICROS, Tracks, micros
+from cerlab.fleet.motion.flicker import flicker, supported_speed
+from cerlab.fleet.motion.maneuvers import by_headings, by_positions, by_speeds, next_reading
+from cerlab.fleet.motion.noise import grid, mark_noise
+from cerlab.fleet.motion.path import LONGEST_HOLD, find_path, is_stray, travel
+from cerlab.fleet.motion.readings import HEADING_SLACK, SPIKE, is_held_speed, is_wrong_heading, is_wrong_speed
+from cerlab.fleet.motion.speeds import WALKING_SPEED, leg_at, speed_at
+from cerlab.fleet.motion.track import (
+    DENSE_STEP,
+    FIX,
+    HELD_POSITION,
+    HELD_SPEED,
+    JITTER,
+    KMH,
+    LEG_SPAN,
+    LONGEST_STEP,
+    SET_ASIDE,
+    SOUND,
+    STEERING_SPEED,
+    STRAY,
+    WRONG_HEADING,
+    WRONG_SPEED,
+    bearing,
+    meters,
+    reach,
+    seconds,
+    size,
+    turn,
+)
+from cerlab.geo.sphere import CHUNK, Array, arc, point
+
+REACH = 4 * LONGEST_STEP + 60  # seconds; fixes further apart do not affect each other's motion
+NEARBY, LONG_STEP = 400, 20  # like REACH, if no step counts for more than a long one; see `toward_nearby`
+REST_KMH = 4.0
+CREEPING_KMH = 0.5  # a slower reading is a standstill's
+
+_MEASURES = ("speed_kmh", "heading_deg", "acceleration", "cornering", "step_m")
+
+
+def add_motion(tracks: Tracks) -> Tracks:
+    """The tracks with the motion at each fix.
+
+    Args:
+        tracks: Checked fixes, in order.
+
+    Returns:
+        The tracks with these columns. A measure is null where the fixes cannot tell.
+        `speed_kmh`, `heading_deg`: The tracker's own if they are believed, or else what the positions support.
+        `acceleration`, `cornering`: In m/s², looking ahead from the fix.
+        `step_m`: The way from the fix before.
+        `stray`: Whether the position jumps off the track.
+        `set_aside`: Null, or the reason in `SET_ASIDE` why a reading or the position was not believed.
+    """
+    fixes, firsts = tracks.fixes, tracks.firsts
+    time = fixes.select(micros(fixes)).to_series().to_numpy()
+    lat, lon = fixes["lat"].to_numpy(), fixes["lon"].to_numpy()
+    found, faults = np.empty((len(_MEASURES), len(fixes))), np.full(len(fixes), SOUND, np.uint8)
+    found[0], found[1] = fixes["speed_kmh"].to_numpy(), fixes["heading_deg"].to_numpy()
+    # Kernels are compiled again for each kind of array, and these can come writable or not.
+    time.flags.writeable = lat.flags.writeable = lon.flags.writeable = False
+
+    def measure(vehicles: slice) -> None:
+        _measure_vehicles(firsts[vehicles], time, lat, lon, found, faults)
+
+    cuts = np.unique(np.r_[np.searchsorted(firsts, np.arange(0, len(fixes), CHUNK)), len(firsts) - 1])
+    in_parallel(measure, [slice(first, last + 1) for first, last in pairwise(cuts)])
+    columns = [pl.Series(name, values, nan_to_null=True) for name, values in zip(_MEASURES, found, strict=True)]
+    set_aside = pl.Series([*SET_ASIDE.categories, None], dtype=SET_ASIDE).gather(faults)
+    return replace(tracks, fixes=fixes.with_columns(*columns, stray=faults == STRAY, set_aside=set_aside))
+
+
+def toward_nearby(step: pl.Expr, repeats: pl.Expr) -> pl.Expr:
+    """How much a step counts toward `NEARBY`. A long step, or a held position, hides what lies behind it.
+
+    Args:
+        step: Its length in microseconds.
+        repeats: Whether it ends at the very position where it began.
+
+    Returns:
+        Microseconds.
+    """
+    return pl.when(repeats).then(step // (LONGEST_HOLD // LONG_STEP)).otherwise(step).clip(0, LONG_STEP * MICROS)
+
+
+@kernel
+def _measure_vehicles(firsts: Array, time: Array, lat: Array, lon: Array, found: Array, faults: Array) -> None:
+    for vehicle in range(len(firsts) - 1):
+        first, end = firsts[vehicle], firsts[vehicle + 1]
+        for row in range(first + 1, end + 1):
+            if row == end or time[row] - time[row - 1] > LONGEST_STEP * 1e6:
+                _measure(time[first:row], lat[first:row], lon[first:row], found[:, first:row], faults[first:row])
+                first = row
+
+
+@kernel
+def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array) -> None:
+    """Fills in `found`, which comes with the readings, and `faults` for one unbroken track."""
+    fixes = np.zeros(len(time), FIX)
+    for i in range(len(time)):
+        fixes[i].time, fixes[i].grid = time[i], grid(lat[i], lon[i])
+        fixes[i].x, fixes[i].y, fixes[i].z = point(lat[i], lon[i])
+    path, nodes = find_path(fixes)
+    mark_noise(path)
+    given = found[0].copy()
+    speed, heading = _believed(fixes, path, nodes, lat, lon, given, found[1].copy(), faults)
+    noise = flicker(fixes, speed, speed, False)
+    kmh, course, likeliest = speed.copy(), heading.copy(), speed / KMH
+    for i in range(len(fixes)):
+        k = nodes[i]
+        if noise[i] > 0 and not math.isnan(speed[i]):
+            kmh[i] = supported_speed(fixes, speed, i, noise[i])
+        if k < len(path) and math.isnan(speed[i]):
+            if i > 0 and nodes[i - 1] == k and math.isnan(speed[i - 1]):
+                kmh[i], likeliest[i] = kmh[i - 1], likeliest[i - 1]
+            else:
+                least, likeliest[i], _ = speed_at(path, k)
+                kmh[i] = least * KMH
+        if k < len(path) and math.isnan(heading[i]) and kmh[i] >= CREEPING_KMH:
+            first, last = leg_at(path, k, LEG_SPAN)
+            leg, _ = travel(path, first, last)
+            course[i] = bearing(lat[i], lon[i], leg) if size(leg) > 0 else np.nan
+    found[0], found[1] = kmh, course
+    found[2], found[3] = _maneuvers(fixes, path, nodes, given, speed, noise, heading, kmh)
+    found[4] = _steps(fixes, path, nodes, speed, likeliest)
+
+
+@kernel
+def _believed(
+    fixes: Array, path: Array, nodes: Array, lat: Array, lon: Array, speed: Array, heading: Array, faults: Array
+) -> tuple[Array, Array]:
+    """The speeds and headings, with NaN for those that are set aside. Also fills in the faults."""
+    sound_speed, sound_heading, last = speed.copy(), heading.copy(), len(fixes) - 1
+    for i in range(last + 1):
+        before, after, k = max(i - 1, 0), min(i + 1, last), nodes[i]
+        fault = HELD_POSITION if fixes[i].held else SOUND
+        # Most readings are much like their neighbors, and need no closer look.
+        swing = max(abs(turn(heading[before], heading[i])), abs(turn(heading[i], heading[after])))
+        is_steering = swing > HEADING_SLACK and not fixes[i].held
+        if is_steering and is_wrong_heading(path, k, lat[i], lon[i], heading[i]):
+            fault, sound_heading[i] = WRONG_HEADING, np.nan
+        is_smooth = abs(speed[i] - speed[before]) < SPIKE and abs(speed[i] - speed[after]) < SPIKE
+        if not (is_smooth or math.isnan(speed[i])) and is_wrong_speed(fixes, path, nodes, speed, i):
+            fault, sound_speed[i] = WRONG_SPEED, np.nan
+        elif speed[i] == speed[before] and is_held_speed(fixes, path, nodes, speed, i):
+            fault, sound_speed[i] = HELD_SPEED, np.nan
+        near = k - fixes[i].held
+        faults[i] = STRAY if path[min(max(near, 1), len(path) - 1)].jump and is_stray(path, near) else fault
+    return sound_speed, sound_heading
+
+
+@kernel
+def _maneuvers(
+    fixes: Array, path: Array, nodes: Array, given: Array, speed: Array, noise: Array, heading: Array, kmh: Array
+) -> tuple[Array, Array]:
+    """The acceleration and the cornering at each fix, from the readings where there are any."""
+    along, across, plotted = np.full(len(fixes), np.nan), np.full(len(fixes), np.nan), np.zeros(len(fixes), np.bool_)
+    heading_noise = flicker(fixes, heading, kmh, True)
+    for i in range(len(fixes) - 1):
+        if seconds(fixes, i, i + 1) > DENSE_STEP:
+            continue
+        ahead = next_reading(fixes, i, noise[i] / KMH)
+        has_speeds = ahead > i and not math.isnan(speed[i] + speed[ahead])
+        if has_speeds:
+            along[i] = by_speeds(fixes, path, nodes, given, i, ahead, noise[i])
+        ahead = next_reading(fixes, i, math.radians(heading_noise[i]) * kmh[i] / KMH if heading_noise[i] else 0.0)
+        has_headings = ahead > i and not math.isnan(heading[i] + heading[ahead])
+        if has_headings and min(kmh[i], kmh[ahead]) > STEERING_SPEED * KMH:
+            mean_speed = (kmh[i] + kmh[ahead]) / 2 / KMH
+            across[i] = by_headings(fixes, path, nodes, heading, i, ahead, mean_speed, heading_noise[i])
+            # A heading that never changes may be stuck, and would hide every corner.
+            has_headings = not math.isnan(across[i]) and not _is_constant(fixes, heading, i)
+        if not (has_speeds and has_headings):
+            forward, sideways = by_positions(path, nodes[i] - fixes[i].held)
+            if not has_speeds:
+                is_parked = max(kmh[i], kmh[i + 1]) < WALKING_SPEED * KMH
+                along[i], plotted[i] = 0.0 * forward if is_parked else forward, True
+            if not has_headings and kmh[i] > STEERING_SPEED * KMH:
+                across[i] = np.fmax(across[i], sideways)
+    # One mistimed position looks like a change that is undone at once.
+    before = np.nan
+    for i in range(len(fixes)):
+        now = along[i]
+        if plotted[i] and before * now < 0 and min(abs(before), abs(now)) > max(0.4 * max(abs(before), abs(now)), 1.0):
+            along[i - 1] = along[i] = np.nan
+        before = now
+    return along, across
+
+
+@kernel
+def _is_constant(fixes: Array, readings: Array, i: int) -> bool:
+    """Whether the readings stay the same for a dense step either side of fix i."""
+    if readings[i] != readings[i + 1]:
+        return False
+    for j in range(reach(fixes, i, DENSE_STEP, -1), reach(fixes, i, DENSE_STEP, 1) + 1):
+        if readings[j] != readings[i]:
+            return False
+    return True
+
+
+@kernel
+def _steps(fixes: Array, path: Array, nodes: Array, speed: Array, likeliest: Array) -> Array:
+    """The meters from the fix before. They rest on the likeliest speeds, since caution would shorten every trip."""
+    steps = np.zeros(len(fixes))
+    for i in range(1, len(fixes)):
+        k, step = nodes[i], seconds(fixes, i - 1, i)
+        is_held = fixes[i].held or fixes[i - 1].held
+        if math.isnan(speed[i]):
+            covered = likeliest[i] * step
+        elif step > DENSE_STEP and not (is_held or path[k].jump):
+            covered = meters(fixes, i - 1, i)
+            if covered < JITTER and speed[i] < CREEPING_KMH:
+                covered = 0.0
+        else:
+            # Over a short step the readings are more exact than the positions, which only choose between them.
+            earlier = likeliest[i - 1] if step <= DENSE_STEP else speed[i - 1] / KMH
+            slower, faster = np.fmin(earlier, likeliest[i]), np.fmax(earlier, likeliest[i])
+            covered = (slower + faster) / 2 * step
+            if not is_held and meters(fixes, i - 1, i) > 0:
+                covered = min(max(meters(fixes, i - 1, i), slower * step), faster * step)
+            if faster * KMH < CREEPING_KMH:
+                covered = 0.0
+            elif faster < WALKING_SPEED and k < len(path):  # A parked tracker's readings flicker about this much.
+                covered = np.fmin(covered, speed_at(path, k)[1] * step)
+        steps[i] = 0.0 if math.isnan(covered) else arc(covered) if covered > 1e4 else covered
+    return steps

@@ -1,0 +1,116 @@
+"""How noisy a path is near each fix, judged from the path itself.
+
+Noise makes a step differ from both its neighbors in the same way: a spike. Braking and turning do not, since they
+last. Real driving has spikes too, so one counts as noise only as far as a known fault can explain it. A clean path
+shows no noise, and nothing is then taken off its speeds.
+"""
+
+import math
+
+from cerlab.core.compiled import kernel
+from cerlab.fleet.motion.path import CLOCK_ERROR, SWERVE, has_jump, rounding
+from cerlab.fleet.motion.track import (
+    DENSE_STEP,
+    NOISE,
+    STEERING_SPEED,
+    dot,
+    meters,
+    minus,
+    plus,
+    scaled,
+    seconds,
+    size,
+    unevenness,
+    velocity,
+    within,
+)
+from cerlab.geo.sphere import EARTH_RADIUS, Array
+
+NOISE_SPAN = 60  # the noise at a fix is the most that is seen within this many seconds
+TELLING_STEP = 30  # in longer steps, traffic and bends hide the noise
+RENEWAL_ERROR = 1.5  # seconds by which a tracker that holds positions may be late with a new one
+DEGREE = EARTH_RADIUS * math.pi / 180
+
+
+@kernel
+def grid(lat: float, lon: float) -> float:
+    """The meters to which `lat` and `lon` seem rounded, if they have at most four decimals, and otherwise 0."""
+    found = 0.0
+    for scale in (1e4, 1e3):
+        if abs(lat * scale - round(lat * scale)) > 1e-6 or abs(lon * scale - round(lon * scale)) > 1e-6:
+            break
+        found = DEGREE / scale
+    return found
+
+
+@kernel
+def mark_noise(path: Array) -> None:
+    """Fills in the noise that each step of the `path` shows."""
+    earlier = 0.0
+    for k in range(2, len(path) - 1):
+        step = seconds(path, k - 1, k)
+        if step > TELLING_STEP or seconds(path, k - 2, k + 1) > 4 * TELLING_STEP or has_jump(path, k - 2, k + 1):
+            earlier = 0.0
+            continue
+        along, across, speed = _spikes(path, k)
+        # A fix that is ahead of its place, or behind it, makes one step long and the next one short.
+        paired = min(abs(along), abs(earlier)) if along * earlier < 0 else 0.0
+        spike, earlier = abs(along), along
+        # Positions that scatter show it across the track, where braking does not.
+        scatter = 3 * NOISE if step <= DENSE_STEP else NOISE / 2
+        path[k].across_m = _explained(across, max(scatter, rounding(path, k)))
+        path[k].along_m = spike if spike > SWERVE * step**2 else _explained(spike, rounding(path, k))
+        if step <= DENSE_STEP:
+            path[k].along_m = max(path[k].along_m, _explained(paired, max(NOISE, speed)))
+        if speed > STEERING_SPEED and spike > 0:
+            age, uneven = max(path[k - 1].age, path[k].age), min(unevenness(path, k, 2), CLOCK_ERROR)
+            if age > 0:
+                path[k].clock_s = _explained(spike / speed, age + RENEWAL_ERROR)
+            elif _is_usual_length(path, k, spike):  # A leg's other end can be as far off again.
+                path[k].clock_s = min(2 * _explained(spike / speed, uneven), uneven)
+            elif paired > spike / 3:
+                path[k].clock_s = _explained(spike / speed, uneven)
+
+
+@kernel
+def _is_usual_length(path: Array, k: int, spike: float) -> bool:
+    """Whether step k covers the same way as a neighbor, so that only its time sets it apart."""
+    length = meters(path, k - 1, k)
+    return min(abs(length - meters(path, k - 2, k - 1)), abs(length - meters(path, k, k + 1))) < spike / 3
+
+
+@kernel
+def _spikes(path: Array, k: int) -> tuple[float, float, float]:
+    """The meters by which step k is longer than both its neighbors suggest, those by which it veers, and its speed."""
+    before, now, after = velocity(path, k - 2, k - 1), velocity(path, k - 1, k), velocity(path, k, k + 1)
+    step, speed, course = seconds(path, k - 1, k), size(now), plus(before, after)
+    gain, loss = speed - size(before), speed - size(after)
+    along = math.copysign(min(abs(gain), abs(loss)), gain) if gain * loss > 0 else 0.0
+    into, out_of = minus(now, before), minus(now, after)
+    if dot(course, course) > 0:
+        into = minus(into, scaled(course, dot(into, course) / dot(course, course)))
+        out_of = minus(out_of, scaled(course, dot(out_of, course) / dot(course, course)))
+    across = math.sqrt(min(dot(into, into), dot(out_of, out_of))) if dot(into, out_of) > 0 else 0.0
+    return along * step, across * step, max(speed, speed - along)
+
+
+@kernel
+def _explained(spike: float, most: float) -> float:
+    """How much of a spike a fault can explain. One far beyond that has another cause, and says nothing of noise."""
+    return min(spike, most) if spike <= 2 * most else 0.0
+
+
+@kernel
+def uncertainty(path: Array, k: int, speed: float) -> tuple[float, float]:
+    """The meters by which a leg of the `path` near fix `k` may be off along the track at a `speed`, and across it."""
+    first, last = within(path, k, NOISE_SPAN)
+    along = across = clock = 0.0
+    for j in range(first, last + 1):
+        along, across, clock = max(along, path[j].along_m), max(across, path[j].across_m), max(clock, path[j].clock_s)
+    return max(along, across, clock * speed), across
+
+
+@kernel
+def beyond(value: float, noise: float) -> float:
+    """What is left of a `value` without the `noise`. Independent errors add in squares, so a clear value stays."""
+    return math.copysign(math.sqrt(value**2 - noise**2), value) if abs(value) > noise else 0.0 * value

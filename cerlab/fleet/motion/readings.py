@@ -1,0 +1,127 @@
+"""Which of a tracker's own speeds and headings to believe. One is set aside only if the positions speak against it."""
+
+import math
+
+import numpy as np
+
+from cerlab.core.compiled import kernel
+from cerlab.fleet.motion.noise import uncertainty
+from cerlab.fleet.motion.path import LONGEST_HOLD, has_jump
+from cerlab.fleet.motion.speeds import leg_at, leg_speed, speed_at
+from cerlab.fleet.motion.track import (
+    DENSE_STEP,
+    KMH,
+    LEG_SPAN,
+    LONGEST_STEP,
+    STEERING_SPEED,
+    TOP_ACCELERATION,
+    TOP_SPEED,
+    bearing,
+    meters,
+    reach,
+    same_place,
+    seconds,
+    turn,
+    way,
+)
+from cerlab.geo.sphere import Array
+
+# The km/h by which a reading may stand out from all around it: at least, more for each second of step, and at most.
+SPIKE, SPIKE_GROWTH, TALLEST_SPIKE = 15.0, 3.0, 60.0
+STUCK_SPAN = 20  # seconds for which a speed must repeat before it can be called stuck
+SPEEDOMETER_SHARE, SPEEDOMETER_KMH = 0.15, 5.0  # by how much a sound speedometer may differ from the positions
+HEADING_SLACK = 20.0  # degrees by which a heading may lie outside the courses before and after its fix
+
+
+@kernel
+def is_wrong_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int) -> bool:
+    """Whether reading `i` of the `fixes`' `speed` stands out from its neighbors and from the `path` at its `nodes`."""
+    last, reading = len(fixes) - 1, speed[i]
+    step = min(seconds(fixes, i - 1, i) if i > 0 else np.inf, seconds(fixes, i, i + 1) if i < last else np.inf)
+    allowed = min(SPIKE + SPIKE_GROWTH * max(step, 1.0), TALLEST_SPIKE)
+    before, after = _farther_reading(fixes, speed, i, -1), _farther_reading(fixes, speed, i, 1)
+    above, below = reading - np.fmax(before, after), min(before - reading, after - reading)
+    k = min(nodes[i], len(path) - 1)
+    if path[k].jump and step > DENSE_STEP:  # Some trackers take their speed from the positions, jumps and all.
+        return bool(above > SPIKE or reading - before > TALLEST_SPIKE)
+    is_spike = above > allowed
+    is_dip = below > allowed and step <= DENSE_STEP and not math.isnan(before + after)
+    if not (is_spike or is_dip) or _is_borne_out(fixes, i, reading):
+        return False
+    arriving, leaving = leg_speed(path, path[k].behind, k) * KMH, leg_speed(path, k, path[k].ahead) * KMH
+    slower, faster = np.fmin(arriving, leaving), np.fmax(arriving, leaving)
+    is_frozen = faster == 0 and np.fmax(before, after) > STEERING_SPEED * KMH
+    if math.isnan(faster) or is_frozen:  # The positions say nothing, which leaves what a vehicle can do.
+        is_impossible = max(above, below) > 0.8 * TOP_ACCELERATION * KMH * step and not math.isnan(before + after)
+        return bool(is_impossible or reading > TOP_SPEED * KMH)
+    return bool(reading - faster > allowed if is_spike else slower - reading > allowed)
+
+
+@kernel
+def _is_borne_out(fixes: Array, i: int, reading: float) -> bool:
+    """Whether the step to or from fix i has just this speed. Two sources do not make the same mistake."""
+    for k in range(max(i, 1), min(i + 2, len(fixes))):
+        if reading > 0 and abs(meters(fixes, k - 1, k) / seconds(fixes, k - 1, k) * KMH - reading) < SPEEDOMETER_KMH:
+            return True
+    return False
+
+
+@kernel
+def _farther_reading(fixes: Array, speed: Array, i: int, direction: int) -> float:
+    """Of the next two readings in a direction, the one less like reading i. A fault can last for two fixes."""
+    near, far = i + direction, i + 2 * direction
+    if not 0 <= near < len(fixes):
+        return np.nan
+    if 0 <= far < len(fixes) and abs(seconds(fixes, i, far)) <= LONGEST_STEP:
+        is_alike = abs(speed[near] - speed[i]) < SPIKE
+        if is_alike or math.isnan(speed[near]):
+            return float(speed[far])
+    return float(speed[near])
+
+
+@kernel
+def is_held_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int) -> bool:
+    """Whether reading `i` of the `fixes`' `speed` is stuck, while the `path` at its `nodes` shows another speed."""
+    k, reading = nodes[i], speed[i]
+    if i == 0 or reading != speed[i - 1] or k == len(path):
+        return False
+    first, last = leg_at(path, k, LEG_SPAN)
+    slack = SPEEDOMETER_KMH + SPEEDOMETER_SHARE * reading
+    if not abs(leg_speed(path, first, last) * KMH - reading) > slack:
+        return False
+    since, until = i, i
+    while since > 0 and speed[since - 1] == reading and seconds(fixes, since, i) <= LONGEST_HOLD:
+        since -= 1
+    while until + 1 < len(fixes) and speed[until + 1] == reading and seconds(fixes, i, until) <= LONGEST_HOLD:
+        until += 1
+    stuck_for = seconds(fixes, since, until)
+    if stuck_for < STUCK_SPAN or fixes[since].time > path[first].time or fixes[until].time < path[last].time:
+        return False
+    if same_place(path, first, last):  # Either may be the one that froze, but no vehicle keeps both up for long.
+        return stuck_for > LONGEST_HOLD
+    # Between sparse fixes a vehicle can stop and go, and meet the same speed again by chance.
+    if seconds(fixes, i - 1, i) > DENSE_STEP and (reading == 0 or until - since < 3):
+        return False
+    least, _, most = speed_at(path, k)
+    if reading > most * KMH + slack:
+        return True
+    # A parked vehicle's positions can run off for some seconds, so it takes more to raise a speed than to lower one.
+    earlier, later = reach(path, k, STUCK_SPAN / 2, -1), reach(path, k, STUCK_SPAN / 2, 1)
+    lasting = np.fmin(leg_speed(path, earlier, k), leg_speed(path, k, later))
+    return bool(reading < min(least, lasting) * KMH - slack)
+
+
+@kernel
+def is_wrong_heading(path: Array, k: int, lat: float, lon: float, heading: float) -> bool:
+    """Whether the `heading` at fix `k` of the `path`, at `lat` and `lon`, points where the vehicle did not go."""
+    first, last = path[k].behind, path[k].ahead
+    back, forth = seconds(path, first, k), seconds(path, k, last)
+    if min(back, forth) == 0 or max(back, forth) > DENSE_STEP or has_jump(path, first, last):
+        return False
+    behind, ahead = meters(path, first, k), meters(path, k, last)
+    if max(behind / back, ahead / forth) < STEERING_SPEED or min(behind, ahead) == 0:
+        return False
+    arriving, leaving = bearing(lat, lon, way(path, first, k)), bearing(lat, lon, way(path, k, last))
+    bend = turn(arriving, leaving)
+    outside = abs(turn(arriving + bend / 2, heading)) - abs(bend) / 2 - HEADING_SLACK
+    return outside > 0 and outside > math.degrees(uncertainty(path, k, 0.0)[1] / min(behind, ahead))

@@ -1,0 +1,171 @@
+"""Speed from positions: as much as they support, given their noise."""
+
+import math
+
+import numpy as np
+
+from cerlab.core.compiled import kernel
+from cerlab.fleet.motion.noise import beyond, uncertainty
+from cerlab.fleet.motion.path import has_jump, travel
+from cerlab.fleet.motion.track import (
+    JITTER,
+    LEG_SPAN,
+    LONGEST_STEP,
+    TOP_SPEED,
+    dot,
+    meters,
+    minus,
+    plus,
+    reach,
+    scaled,
+    seconds,
+    size,
+    velocity,
+    way,
+    within,
+)
+from cerlab.geo.sphere import Array, Vector
+
+WIDEST_WINDOW = 80  # seconds over which a steady speed is averaged, at most
+SPOT_SPAN, DRIFT_SPAN = 20, 60  # seconds either way that show whether a vehicle stays near one spot, and its drift
+WALKING_SPEED = 1.5
+SHORTEST_TRIP = 8  # seconds in which a vehicle can leave one stop and reach another
+SCATTER_SPEED, LONGEST_LEG = 3.5, 14  # a leg lasts until its scatter is worth so many m/s, or this many seconds
+# No average shows how the speed varies within its window. This share of the scatter stays, up to this of the speed.
+HIDDEN_SHARE, MOST_HIDDEN = 0.5, 0.04
+SCATTER_SHARE = 1 / 3  # of a path's uncertainty across the track that lengthens each leg, by moving its ends sideways
+
+
+@kernel
+def speed_at(path: Array, k: int) -> tuple[float, float, float]:
+    """The speed with which the `path` reaches fix `k`: the least, the likeliest and the most. NaN if it cannot tell."""
+    if _is_trip(path, k):
+        # The positions may lag behind, so the trip may have taken the steps on either side as well.
+        least = meters(path, k - 1, k) / seconds(path, k - 2, k + 1)
+        likeliest = meters(path, k - 1, k) / seconds(path, k - 1, k)
+        return least, likeliest, likeliest
+    first, last = leg_at(path, k, LEG_SPAN)
+    leg, span = travel(path, first, last)
+    if size(leg) <= JITTER * span:
+        drift = _drift(path, k)
+        if not math.isnan(drift):
+            return drift, drift, max(drift, WALKING_SPEED)
+    error, scatter = uncertainty(path, k, size(leg) / span if span > 0 else 0.0)
+    least, likeliest, most = _bounds(path, k, error, scatter)
+    return min(least, _caught_up(path, k)), likeliest, most
+
+
+@kernel
+def leg_at(path: Array, k: int, span: float) -> tuple[int, int]:
+    """The ends of a leg of `span` seconds at fix `k` of the `path`: the step up to it, or else the steps around it."""
+    first = reach(path, k, span / 2, -1)
+    last = max(k, reach(path, first, span, 1))
+    return min(first, reach(path, last, span, -1)), last
+
+
+@kernel
+def _bounds(path: Array, k: int, error: float, scatter: float) -> tuple[float, float, float]:
+    """Widens the window around fix k, leg by leg, for as long as one speed fits all windows, each within its margin.
+
+    A longer window has a smaller margin, so a steady speed is known closely. A real change ends the widening.
+    """
+    span = min(max(scatter / SCATTER_SPEED, LEG_SPAN), LONGEST_LEG)  # Scatter lengthens short legs the most.
+    first, last = leg_at(path, k, span)
+    length, known = _leg(path, first, last, scatter)
+    hidden = min(HIDDEN_SHARE * scatter, MOST_HIDDEN * length) / max(known, LEG_SPAN)
+    least, likeliest, most, ceiling = 0.0, np.nan, np.inf, np.inf
+    while True:
+        if known > 0 and 2 * known >= seconds(path, first, last):
+            pieces = 2 if has_jump(path, first, last) else 1
+            mean, margin = length / known, error * math.sqrt(pieces) / known
+            if mean - margin > most or mean + margin < least:
+                break
+            # A margin is for the worst case. In the longest windows it is too small to feign much, so half will do.
+            doubt = margin / 2 if known > WIDEST_WINDOW / 2 else margin
+            least, most = max(least, mean - max(doubt, hidden)), min(most, mean + margin)
+            likeliest = mean if math.isnan(likeliest) else likeliest
+            if known > 3 * LEG_SPAN:  # Faster driving further away must not lift the speed here.
+                ceiling = min(ceiling, mean + margin / 3)
+        earlier, later = reach(path, first, span, -1), reach(path, last, span, 1)
+        if (earlier == first and later == last) or seconds(path, earlier, later) > WIDEST_WINDOW:
+            break
+        (before, back), (after, forth) = _leg(path, earlier, first, scatter), _leg(path, last, later, scatter)
+        first, last, length, known = earlier, later, length + before + after, known + back + forth
+    return (np.nan, np.nan, np.nan) if math.isnan(likeliest) else (min(least, ceiling), likeliest, most)
+
+
+@kernel
+def _leg(path: Array, first: int, last: int, scatter: float) -> tuple[float, float]:
+    leg, span = travel(path, first, last)
+    return beyond(size(leg), SCATTER_SHARE * scatter), span
+
+
+@kernel
+def _caught_up(path: Array, k: int) -> float:
+    """The mean speed of steps k - 1 and k, if the second only makes up for a stale position between them. Else inf."""
+    if not 2 < k < len(path) - 1 or seconds(path, k - 3, k + 1) > LONGEST_STEP:
+        return np.inf
+    mean, lagging = size(velocity(path, k - 2, k)), size(velocity(path, k - 2, k - 1))
+    before, after = size(velocity(path, k - 3, k - 2)), size(velocity(path, k, k + 1))
+    return mean if lagging < mean / 2 and max(abs(before - mean), abs(after - mean)) < mean / 10 else np.inf
+
+
+@kernel
+def _is_trip(path: Array, k: int) -> bool:
+    """Whether step k looks like a jump only because the vehicle stood still before it and after it."""
+    if not (1 < k < len(path) - 1 and path[k].jump) or path[k - 1].jump or path[k + 1].jump:
+        return False
+    step = seconds(path, k - 1, k)
+    stands = max(meters(path, k - 2, k - 1), meters(path, k, k + 1)) < JITTER / 2
+    return stands and step >= SHORTEST_TRIP and meters(path, k - 1, k) < TOP_SPEED * step
+
+
+@kernel
+def _drift(path: Array, k: int) -> float:
+    """The speed of a vehicle that stays near one spot around fix k or moves at a walking pace, or else NaN."""
+    first, last = reach(path, k, SPOT_SPAN, -1), reach(path, k, SPOT_SPAN, 1)
+    if meters(path, first, last) > 3 * JITTER and not has_jump(path, first, last):
+        return np.nan
+    speed, error, scatter = _fitted_line(path, first, last)
+    span = seconds(path, first, last)
+    stays = speed * span < min(JITTER, 3 * span) and scatter < JITTER / 2
+    # A walker goes further, and is told from a car in a queue by keeping to the line as well as noise allows.
+    walks = speed < 2 * WALKING_SPEED and 0 < error * span < uncertainty(path, k, 0.0)[1] / math.sqrt(last - first + 1)
+    if not (stays or walks):
+        return np.nan
+    # Noise hides a slow drift for longer. But the longer view must not take in the drive before or after a stop.
+    first, last = within(path, k, DRIFT_SPAN)
+    if error > speed / 10 and seconds(path, first, last) > span:
+        steady, less_error, _ = _fitted_line(path, first, last)
+        if less_error < error and abs(steady - speed) < 3 * error:
+            speed, error = steady, less_error
+    return speed if speed > 4 * error else 0.0
+
+
+@kernel
+def _fitted_line(path: Array, first: int, last: int) -> tuple[float, float, float]:
+    """The speed along a straight line through these fixes, its standard error, and their scatter about their center."""
+    count, span = last - first + 1, seconds(path, first, last)
+    place: Vector = (0.0, 0.0, 0.0)
+    places, timed_places = place, place
+    times = squared_times = squared_places = known = 0.0
+    for k in range(first + 1, last + 1):
+        step, time = way(path, k - 1, k), seconds(path, first, k)
+        if not path[k].jump:
+            place, known = plus(place, step), known + seconds(path, k - 1, k)
+        places, timed_places = plus(places, place), plus(timed_places, scaled(place, time))
+        times, squared_times, squared_places = times + time, squared_times + time**2, squared_places + dot(place, place)
+    if known <= span / 2:
+        return np.nan, np.nan, np.nan
+    spread_in_time = squared_times - times**2 / count
+    speed = size(minus(timed_places, scaled(places, times / count))) / spread_in_time
+    spread = max(squared_places - dot(places, places) / count, 0.0)
+    unexplained = max(spread - speed**2 * spread_in_time, 0.0) / (2 * max(count - 2, 1))
+    return speed, math.sqrt(unexplained / spread_in_time), math.sqrt(spread / count)
+
+
+@kernel
+def leg_speed(path: Array, first: int, last: int) -> float:
+    """The plain mean speed from fix `first` to fix `last` of the `path`, or NaN if that is too short or jumps."""
+    span = seconds(path, first, last)
+    return meters(path, first, last) / span if span >= LEG_SPAN and not has_jump(path, first, last) else np.nan

@@ -1,0 +1,224 @@
+"""A tracker's faults are no offences, and do not hide the real ones."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from cerlab import fleet
+from cerlab.fleet.motion import NEARBY, REACH, toward_nearby
+from cerlab.simulate.tracker import Tracker
+from tests.fleet.drives import IDLING, at, drive, positions, seconds, spans
+from tests.fleet.test_motion import abrupt, each_kind, enriched
+
+FAULTS = {
+    "4.9 s rounded": Tracker(every=4.9, round_times=True),
+    "4.98 s rounded": Tracker(every=4.98, round_times=True),
+    "5.1 s rounded": Tracker(every=5.1, round_times=True),
+    "5 s jittered and rounded": Tracker(every=5, clock_error=0.7, round_times=True),
+    "1.3 s rounded": Tracker(every=1.3, round_times=True),
+    "1 s jittered": Tracker(clock_error=0.3),
+    "10 s jittered": Tracker(every=10, clock_error=1),
+    "held 12 s": Tracker(hold_position=12),
+    "held 40 s": Tracker(every=10, hold_position=40),
+    "held at 10 Hz": Tracker(every=0.1, hold_position=1),
+    "4 decimals": Tracker(decimals=4),
+    "3 decimals": Tracker(decimals=3),
+    "3 decimals at 10 s": Tracker(every=10, decimals=3),
+    "noisy": Tracker(noise_m=5),
+    "noisy at 5 Hz": Tracker(every=0.2, noise_m=3),
+    "noisy at 5 s": Tracker(every=5, noise_m=5),
+    "jumping": Tracker(strays=0.005, shifts=0.005),
+}
+each_fault = pytest.mark.parametrize("tracker", FAULTS.values(), ids=FAULTS)
+
+
+def with_speeds(fixes, speeds):
+    return fixes.with_columns(speed_kmh=pl.Series(speeds, dtype=pl.Float64))
+
+
+def reasons(fixes):
+    return dict(enriched(fixes).fixes.select("set_aside").with_row_index().drop_nulls().rows())
+
+
+@each_fault
+def test_an_hour_at_85_is_no_speeding_and_85_km(tracker):
+    result = fleet.recognize(positions(tracker.report(drive([85] * 3601, 1, headings=35))))
+    assert result["highSpeed"].is_empty()
+    assert all(result.inputs[name].is_empty() for name in result.inputs.names if name.startswith(("abrupt", "stop")))
+    assert result.fixes["step_m"].sum() == pytest.approx(85_000, rel=0.025)
+
+
+@each_fault
+def test_an_hour_at_105_is_speeding_all_along(tracker):
+    result = fleet.recognize(positions(tracker.report(drive([105] * 3601, 1, headings=35))))
+    assert result["highSpeed"]["distance_km"].sum() == pytest.approx(105, rel=0.03)
+    assert len(result["highSpeed"]) <= 3
+    assert result["highSpeed"]["top_speed_kmh"].max() == pytest.approx(105, abs=5)
+
+
+def test_a_clean_track_at_mixed_rates_keeps_its_speed():
+    times = np.cumsum([0.2] * 50 + [1, 2, 5, 3] * 10 + [60] * 5 + [5, 6] * 10)
+    fixes = positions(drive(91 * np.diff(times, prepend=0), 1)).with_columns(time=times)
+    assert enriched(fixes).fixes["speed_kmh"].to_numpy() == pytest.approx(91, abs=0.01)
+
+
+@each_kind
+@pytest.mark.parametrize("step", [5, 10, 60])
+def test_a_plausible_single_fast_fix_is_an_episode(kind, step):
+    assert len(fleet.recognize(kind(drive([86] * 9 + [100] + [86] * 9, step)))["highSpeed"]) == 1
+
+
+@each_kind
+@pytest.mark.parametrize("noise", [0, 1])
+def test_braking_from_120_to_60_in_five_seconds_is_dangerous(kind, noise):
+    fixes = Tracker(noise_m=noise).report(drive([120] * 20 + [60] * 20))
+    assert spans(fleet.recognize(kind(fixes)), "dangerousDriving") == [(95, 100)]
+
+
+@pytest.mark.parametrize("step", [1, 2, 5, 10])
+@pytest.mark.parametrize("over", [1, 2], ids="over {} steps".format)
+@pytest.mark.parametrize("direction", [1, 1j, -1, -1j])
+def test_a_position_that_jumps_in_a_town_and_stays_gives_nothing(step, over, direction):
+    turns = np.repeat([0, 90, 180, 90], 10)
+    headings = np.convolve(turns, np.ones(3) / 3, "same") if step < 5 else turns
+    for where in range(17, 23):
+        off = np.clip((np.arange(40) - where) / over, 0, 1) * 80 * step * over * direction
+        result = fleet.recognize(positions(drive([20, 25, 30, 25] * 10, step, headings=headings, off=off)))
+        assert result["highSpeed"].is_empty(), where
+        assert result.inputs["abruptAcceleration"].is_empty() and result.inputs["abruptDeceleration"].is_empty()
+        assert result.fixes["speed_kmh"].max() < 35
+
+
+@pytest.mark.parametrize("step", [1, 5, 120])
+@pytest.mark.parametrize("wrong", [[175], [175, 180]])
+def test_a_reading_that_the_positions_contradict_is_set_aside(step, wrong):
+    fixes = with_speeds(drive([99] * (6 + len(wrong)), step), [99, 98, 93, *wrong, 92, 98, 99])
+    assert reasons(fixes) == dict.fromkeys(range(3, 3 + len(wrong)), "wrong speed")
+    assert enriched(fixes).fixes["speed_kmh"][3] == pytest.approx(99, abs=0.1)
+    assert abrupt(fixes, hardAcceleration=6, hardBraking=6) == {}
+
+
+def test_a_reading_that_the_positions_bear_out_is_kept():
+    assert reasons(drive([99, 87, 175, 80, 99], 120)) == {}
+
+
+def test_a_speed_that_drops_out_does_not_end_the_speeding():
+    result = fleet.recognize(with_speeds(drive([100] * 7), [100, 101, 100, 0, 100, 99, 100]))
+    assert len(result["highSpeed"]) == 1 and result["dangerousDriving"].is_empty()
+
+
+def test_wild_bearings_on_a_straight_road_are_no_cornering():
+    fixes = drive([100] * 7).with_columns(heading_deg=pl.Series([5.0, 4, 3, 179, 21, 2, 3]))
+    assert abrupt(fixes) == {}
+    assert reasons(fixes)[3] == "wrong heading"
+    assert enriched(fixes).fixes["heading_deg"].gather(3).radians().cos().item() == pytest.approx(1)
+
+
+def test_a_stuck_heading_hides_no_corner():
+    assert abrupt(drive([100] * 12, headings=[0] * 6 + [50] * 6).with_columns(heading_deg=0.0)) == {"Cornering": [25]}
+
+
+@pytest.mark.parametrize("hold_position", [0, 8])
+def test_held_readings_do_not_make_gentle_driving_abrupt(hold_position):
+    time = np.arange(600)
+    fixes = drive(60 + 40 * np.sin(time / 8), 1, headings=40 * np.sin(time / 11) % 360)
+    assert abrupt(Tracker(hold_readings=8, hold_position=hold_position).report(fixes)) == {}
+
+
+def test_noisy_readings_are_no_maneuvers_but_hard_braking_among_them_is():
+    fixes = drive([100] * 300 + [75, 50, 25] + [25] * 300, 1)
+    assert abrupt(Tracker(noise_kmh=3, noise_deg=3).report(fixes)) == {"Deceleration": [pytest.approx(299, abs=2)]}
+
+
+@pytest.mark.parametrize("step", [1, 5, 30])
+@pytest.mark.parametrize(("stuck", "true"), [(100, 50), (0, 100)])
+def test_a_stuck_speed_gives_way_to_the_positions(step, stuck, true):
+    fixes = enriched(with_speeds(drive([true] * 200, step), [stuck] * 200)).fixes[15:-15]
+    if stuck == 0 and step == 30:  # A bus may well stand at each of its sparse fixes.
+        assert fixes["step_m"].to_numpy() == pytest.approx(true / 3.6 * step)
+    else:
+        assert fixes["speed_kmh"].to_numpy() == pytest.approx(true, abs=0.1)
+        assert set(fixes["set_aside"]) == {"held speed"}
+
+
+def test_a_tracker_that_freezes_at_speed_does_not_speed_on():
+    result = fleet.recognize(with_speeds(drive([100] * 12 + [0] * 720), [100] * 732))
+    assert spans(result, "highSpeed") == [(0, 60)]
+    assert result["dangerousDriving"].is_empty()
+
+
+def test_positions_that_freeze_in_a_tunnel_are_no_braking():
+    off = np.r_[np.zeros(20), -np.arange(1, 41), np.zeros(20)] * 100j / 3.6 * 5
+    fixes = positions(drive([100] * 80, off=off)).with_columns(pl.col("lat").round(7))
+    assert abrupt(fixes) == {}
+    assert enriched(fixes).fixes["speed_kmh"].max() < 101
+
+
+@pytest.mark.parametrize("step", [1, 5, 30])
+@pytest.mark.parametrize("fixes_parked", [3, 50, 500])
+def test_a_parked_vehicle_whose_position_never_changes_is_at_rest(step, fixes_parked):
+    speeds = [30, 30, 30, 20, 10, *[0] * fixes_parked, 10, 20, 30, 30, 30]
+    assert reasons(positions(drive(speeds, step))) == {}
+    if fixes_parked * step > 5:
+        assert len(fleet.recognize(positions(drive(speeds, step)), rules=IDLING)["idle"]) == 1
+
+
+@pytest.mark.parametrize("noise", [0, 3])
+def test_two_stops_334_m_apart_are_two(noise):
+    fixes = pl.DataFrame({"vehicle": "van", "time": [at(10 * n) for n in range(6)], "lon": 8.0})
+    fixes = Tracker(noise_m=noise).report(fixes.with_columns(lat=pl.Series([50.0] * 3 + [50.003] * 3)))
+    result = fleet.recognize(fixes, rules=IDLING)
+    assert seconds(result["idle"]["start"]) == [0, 40]
+    assert result.fixes["step_m"].sum() == pytest.approx(334, abs=0.5 + 5 * noise)
+    assert fleet.recognize(fixes)["highSpeed"].is_empty() and abrupt(fixes) == {}
+
+
+@pytest.mark.parametrize("kmh", [1, 2, 3, 5])
+@pytest.mark.parametrize(("step", "noise"), [(1, 0), (1, 2), (10, 0), (10, 2), (60, 2), (180, 2)])
+def test_ships_and_walkers_keep_their_slow_speed(kmh, step, noise):
+    fixes = enriched(positions(Tracker(noise_m=noise).report(drive([kmh] * 400, step, headings=70)))).fixes
+    assert fixes["speed_kmh"].median() == pytest.approx(kmh, rel=0.1)
+    assert fixes["step_m"].sum() == pytest.approx(kmh / 3.6 * step * 399, rel=0.1)
+
+
+@each_kind
+def test_a_parked_vehicle_covers_next_to_no_distance(kind):
+    fixes = Tracker(noise_m=4, noise_kmh=1).report(drive([0] * 720))
+    assert enriched(kind(fixes)).fixes["step_m"].sum() < 30
+
+
+def rough_track(rng):
+    """Stretches of driving and standing, each with a tracker of its own, and now and then a long step."""
+    parts, start = [], 0.0
+    speeds = np.clip(45 + 60 * np.sin(rng.normal(0, 0.05, 6000).cumsum()), 0, None).round()
+    whole = drive(speeds, 1, headings=rng.normal(0, 2, 6000).cumsum().round() % 360).with_columns(
+        time=np.arange(6000.0)
+    )
+    while start < 6000:
+        length = rng.choice([100, 400, 1500])
+        tracker = Tracker(
+            every=rng.choice([1, 1.3, 5, 11, 30, 100, 290, 590]),
+            round_times=True,
+            hold_position=rng.choice([0, 0, 10, 80]),
+            hold_readings=rng.choice([0, 0, 10, 100]),
+            noise_m=rng.choice([0, 8]),
+            noise_kmh=rng.choice([0, 2]),
+            **dict.fromkeys(["strays", "shifts", "wrong_speeds", "wrong_headings"], rng.choice([0, 0.05])),
+            readings=rng.random() < 0.5,
+        )
+        parts.append(tracker.report(whole.slice(int(start), length), seed=int(start)))
+        start += length
+    return pl.concat(parts, how="diagonal").unique("time", keep="first").sort("time")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_fix_among_faults_depends_only_on_those_nearby(seed):
+    rng = np.random.default_rng(seed)
+    fixes = rough_track(rng)
+    time, whole = pl.col("time"), enriched(fixes).fixes
+    repeats = (pl.col("lat") == pl.col("lat").shift()) & (pl.col("lon") == pl.col("lon").shift())
+    counted = fixes.select(toward_nearby((time.diff() * 1e6).cast(pl.Int64), repeats).fill_null(0).cum_sum() / 1e6)
+    counted = counted.to_series()
+    for row in rng.choice(len(fixes), 60).tolist():
+        is_near = ((counted - counted[row]).abs() <= NEARBY) & ((fixes["time"] - fixes["time"][row]).abs() <= REACH)
+        assert enriched(fixes.filter(is_near)).fixes.filter(time=fixes["time"][row]).row(0) == whole.row(row)
