@@ -107,8 +107,8 @@ class Tracker:
             wrong = rng.uniform(*WRONG_KMH, count).round(1) * (rng.random(count) < self.wrong_speeds)
             readings["speed_kmh"] = abs(values["speed_kmh"] + rng.normal(0, self.noise_kmh, count) + wrong)
         if "heading_deg" in values:
-            wrong = rng.integers(0, 360, count) * (rng.random(count) < self.wrong_headings)
-            readings["heading_deg"] = (values["heading_deg"] + rng.normal(0, self.noise_deg, count) + wrong) % 360
+            wild = rng.integers(0, 360, count) * (rng.random(count) < self.wrong_headings)
+            readings["heading_deg"] = (values["heading_deg"] + rng.normal(0, self.noise_deg, count) + wild) % 360
         renewed = _last_renewed(seconds, self.hold_readings, rng)
         return {name: column[renewed] for name, column in readings.items()}
 
@@ -149,7 +149,7 @@ def _last_renewed(seconds: Array, hold: float, rng: np.random.Generator) -> Arra
 def _jumps(count: int, rng: np.random.Generator) -> Array:
     """Meters east plus 1j times meters north."""
     shortest, longest = np.log(JUMP_METERS)
-    return np.exp(rng.uniform(shortest, longest, count) + 2j * np.pi * rng.random(count))
+    return np.asarray(np.exp(rng.uniform(shortest, longest, count) + 2j * np.pi * rng.random(count)))
 
 
 def _seconds(time: pl.Series) -> Array:

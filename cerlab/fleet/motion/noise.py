@@ -29,6 +29,7 @@ from cerlab.geo.sphere import EARTH_RADIUS, Array
 NOISE_SPAN = 60  # the noise at a fix is the most that is seen within this many seconds
 TELLING_STEP = 30  # in longer steps, traffic and bends hide the noise
 RENEWAL_ERROR = 1.5  # seconds by which a tracker that holds positions may be late with a new one
+PEAK_TO_MEAN = 5  # of the spikes that scatter makes across the track; a few larger ones are bends
 DEGREE = EARTH_RADIUS * math.pi / 180
 
 
@@ -104,9 +105,11 @@ def _explained(spike: float, most: float) -> float:
 def uncertainty(path: Array, k: int, speed: float) -> tuple[float, float]:
     """The meters by which a leg of the `path` near fix `k` may be off along the track at a `speed`, and across it."""
     first, last = within(path, k, NOISE_SPAN)
-    along = across = clock = 0.0
+    along = across = all_across = clock = 0.0
     for j in range(first, last + 1):
-        along, across, clock = max(along, path[j].along_m), max(across, path[j].across_m), max(clock, path[j].clock_s)
+        along, clock = max(along, path[j].along_m), max(clock, path[j].clock_s)
+        across, all_across = max(across, path[j].across_m), all_across + path[j].across_m
+    across = min(across, PEAK_TO_MEAN * all_across / (last - first + 1))
     return max(along, across, clock * speed), across
 
 

@@ -127,7 +127,7 @@ def _mark_jumps(path: Array) -> None:
 @kernel
 def _noise_nearby(path: Array, k: int, speed: float) -> float:
     """The meters by which step k may be off without a jump, going by its clock and by the steps around it."""
-    mistimed = speed * min(unevenness(path, k, 2), CLOCK_ERROR)
+    mistimed = 1.5 * speed * min(unevenness(path, k, 2), CLOCK_ERROR)  # The neighbors can be off the other way.
     least = max(NOISE, mistimed, rounding(path, k))
     if seconds(path, k - 1, k) > DENSE_STEP:
         return least

@@ -40,6 +40,8 @@ def is_wrong_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int
     step = min(seconds(fixes, i - 1, i) if i > 0 else np.inf, seconds(fixes, i, i + 1) if i < last else np.inf)
     allowed = min(SPIKE + SPIKE_GROWTH * max(step, 1.0), TALLEST_SPIKE)
     before, after = _farther_reading(fixes, speed, i, -1), _farther_reading(fixes, speed, i, 1)
+    if i == 0 or i == last:  # With one neighbor only, a change of speed is the likelier cause.
+        allowed = TALLEST_SPIKE * (1.5 if i == 0 else 1.0)
     above, below = reading - np.fmax(before, after), min(before - reading, after - reading)
     k = min(nodes[i], len(path) - 1)
     if path[k].jump and step > DENSE_STEP:  # Some trackers take their speed from the positions, jumps and all.

@@ -73,6 +73,7 @@ def _bounds(path: Array, k: int, error: float, scatter: float) -> tuple[float, f
     first, last = leg_at(path, k, span)
     length, known = _leg(path, first, last, scatter)
     hidden = min(HIDDEN_SHARE * scatter, MOST_HIDDEN * length) / max(known, LEG_SPAN)
+    is_dense = last - first > 1
     least, likeliest, most, ceiling = 0.0, np.nan, np.inf, np.inf
     while True:
         if known > 0 and 2 * known >= seconds(path, first, last):
@@ -84,7 +85,7 @@ def _bounds(path: Array, k: int, error: float, scatter: float) -> tuple[float, f
             doubt = margin / 2 if known > WIDEST_WINDOW / 2 else margin
             least, most = max(least, mean - max(doubt, hidden)), min(most, mean + margin)
             likeliest = mean if math.isnan(likeliest) else likeliest
-            if known > 3 * LEG_SPAN:  # Faster driving further away must not lift the speed here.
+            if is_dense and known > 3 * LEG_SPAN:  # Faster driving further away must not lift the speed here.
                 ceiling = min(ceiling, mean + margin / 3)
         earlier, later = reach(path, first, span, -1), reach(path, last, span, 1)
         if (earlier == first and later == last) or seconds(path, earlier, later) > WIDEST_WINDOW:
