@@ -73,7 +73,8 @@ def _lower_bounds(plan: Plan) -> list[Term] | None:
                 continue
             if lower in speeds and not from_speed.intersection(variables(higher)):
                 continue
-        if any(inner.is_test and from_speed.intersection(inner.variables) for inner in walk([goal])):
+        tests = [inner for inner in walk([goal]) if inner.result is None and not isinstance(inner, Timed)]
+        if any(from_speed.intersection(test.variables) for test in tests):
             return None
     return bounds
 

@@ -3,7 +3,7 @@
 import polars as pl
 import pytest
 
-from cerlab import fleet
+from cerlab import Rules, fleet
 from tests.fleet.drives import at, drive
 
 SHIPPED = fleet.RULES.read_text(encoding="utf-8")
@@ -58,6 +58,11 @@ def test_each_value_of_a_fluent_has_its_own_limit():
     """
     assert limits(rules) == [40, 60]
     assert fleet.recognize(FIXES, rules=rules).episodes("fast", bridge="1m")["limit_kmh"].sort().to_list() == [40, 60]
+
+
+def test_a_predicate_in_python_hides_its_limit():
+    text = f"initiatedAt(fast(V)=true, T) :- happensAt(moving(V, S), T), S > 5, tooFast(S).\n{ENDS}"
+    assert limits(Rules(text, predicates={"tooFast": lambda speed: speed > 40})) == [None, None]
 
 
 def test_a_rule_that_compares_no_speed_has_no_limit():
