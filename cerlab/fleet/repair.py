@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 import polars as pl
 
 from cerlab.fleet.fixes import MICROS, Tracks, micros
@@ -30,22 +31,34 @@ def repairs(
     Events are derived with and without the orders, from just enough earlier fixes. The cut spoils the events next to
     it, but the orders do not reach that far, so those are the same on both sides and cancel out.
     """
-    time = micros(fixes)
-    earliest = orders.group_by("vehicle").agg(earliest=time.min())
-    earlier = fixes.join(earliest, on="vehicle").filter(time >= pl.col("earliest") - memory(silence))
-    earlier = earlier.sort("vehicle", "time")
-    next_time = time.clip(upper_bound="earliest").shift(-1).fill_null(pl.col("earliest"))
-    repeats = (pl.col("lat") == pl.col("lat").shift(-1)) & (pl.col("lon") == pl.col("lon").shift(-1))
-    step = toward_nearby(next_time - time, repeats)
-    rhythm = (NEIGHBORS + 1) * LONG_STEP  # A silence depends on the motion of so many fixes after it.
-    is_in_reach = step.cum_sum(reverse=True).over("vehicle") <= (2 * NEARBY + rhythm) * MICROS
-    near = earlier.filter(is_in_reach).drop("earliest")
+    earlier = _earlier(fixes, orders, silence)
+    near = fixes[earlier.filter(_is_within_reach_of_motion())["row"]]
     old, new = (derive(add_motion(Tracks.of(side))) for side in (near, applied(near, orders)))
     if derive_fuel:
-        near = earlier.filter(time >= pl.col("earliest") - (GAUGE_AHEAD + GAUGE_BEHIND) * MICROS).drop("earliest")
+        near = fixes[earlier.filter(pl.col("before") <= (GAUGE_AHEAD + GAUGE_BEHIND) * MICROS)["row"]]
         old |= derive_fuel(Tracks.of(near))
         new |= derive_fuel(Tracks.of(applied(near, orders)))
     return without(new, old), without(old, new)
+
+
+def _earlier(fixes: pl.DataFrame, orders: pl.DataFrame, silence: float) -> pl.DataFrame:
+    """The fixes that the orders may bear on, sorted, each with its `row` and its time `before` its vehicle's orders."""
+    time = micros(fixes)
+    earliest = orders.group_by("vehicle").agg(earliest=time.min()).sort("vehicle").with_row_index("number")
+    rows = fixes.select("vehicle", "time", "lat", "lon").with_row_index("row").join(earliest, on="vehicle")
+    rows = rows.select("row", "number", "lat", "lon", before=pl.col("earliest") - time)
+    rows = rows.filter(pl.col("before") <= memory(silence))
+    # The fixes are nearly in time order, which makes this much quicker than a sort by Polars.
+    return rows[np.lexsort((-rows["before"].to_numpy(), rows["number"].to_numpy()))]
+
+
+def _is_within_reach_of_motion() -> pl.Expr:
+    before = pl.col("before").clip(lower_bound=0)
+    is_last = pl.col("number").ne_missing(pl.col("number").shift(-1))
+    length = before - pl.when(is_last).then(0).otherwise(before.shift(-1))
+    repeats = (pl.col("lat") == pl.col("lat").shift(-1)) & (pl.col("lon") == pl.col("lon").shift(-1))
+    rhythm = (NEIGHBORS + 1) * LONG_STEP  # A silence depends on the motion of so many fixes after it.
+    return toward_nearby(length, repeats).cum_sum(reverse=True).over("number") <= (2 * NEARBY + rhythm) * MICROS
 
 
 def reach(silence: float) -> int:
