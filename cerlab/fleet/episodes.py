@@ -7,7 +7,7 @@ from cerlab.core.compiled import kernel
 from cerlab.core.time import LATEST, Clock
 from cerlab.fleet.fixes import MICROS, Tracks, micros
 from cerlab.fleet.motion import LONGEST_STEP, REST_KMH
-from cerlab.geo.sphere import Array, arc, point
+from cerlab.geo.sphere import Array, between
 
 
 def measured(episodes: pl.DataFrame, tracks: Tracks, limits: pl.Series, lost: pl.DataFrame) -> pl.DataFrame:
@@ -73,8 +73,7 @@ def _add_long_steps(steps: Array, time: Array, lat: Array, lon: Array, speed: Ar
     for last in last_heard:
         for row in range(first + 1, last + 1):
             if time[row] - time[row - 1] > LONGEST_STEP * MICROS and np.fmax(speed[row - 1], speed[row]) >= REST_KMH:
-                (x, y, z), before = point(lat[row], lon[row]), point(lat[row - 1], lon[row - 1])
-                steps[row] = arc(np.sqrt((x - before[0]) ** 2 + (y - before[1]) ** 2 + (z - before[2]) ** 2))
+                steps[row] = between(lat[row - 1], lon[row - 1], lat[row], lon[row])
         first = last + 1
 
 

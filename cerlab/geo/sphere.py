@@ -32,6 +32,13 @@ def arc(chord: float) -> float:
     return 2 * EARTH_RADIUS * math.asin(min(chord / (2 * EARTH_RADIUS), 1.0))
 
 
+@kernel
+def between(lat: float, lon: float, other_lat: float, other_lon: float) -> float:
+    """The great-circle distance in meters from `lat` and `lon` to `other_lat` and `other_lon`."""
+    one, other = point(lat, lon), point(other_lat, other_lon)
+    return arc(math.sqrt((one[0] - other[0]) ** 2 + (one[1] - other[1]) ** 2 + (one[2] - other[2]) ** 2))
+
+
 def coordinates(frame: pl.DataFrame, name: str) -> tuple[Array, Array]:
     """The `frame`'s `lat` and `lon`, checked for their range; NaN where they are missing. Errors call it `name`."""
     checked = check(frame, name, lat=LATITUDES, lon=LONGITUDES)

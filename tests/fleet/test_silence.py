@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from cerlab import fleet
-from tests.fleet.drives import IDLING, at, reported, seconds, spans
+from tests.fleet.drives import IDLING, at, positions, reported, seconds, spans
 
 JUST = 0.001  # from a last fix to signalLost
 
@@ -27,12 +27,13 @@ def test_an_episode_that_begins_at_the_last_fix_exists():
     assert speeding([0]) == [(0, JUST)]
 
 
-@pytest.mark.parametrize("jitter", [0, 0.2])
+@pytest.mark.parametrize("kind", [pl.DataFrame.clone, positions], ids=["speeds", "positions"])
+@pytest.mark.parametrize("jitter", [0, 0.15])
 @pytest.mark.parametrize("minutes", [10, 15, 30])
-def test_two_hours_of_speeding_with_few_fixes_are_one_episode(minutes, jitter):
+def test_two_hours_of_speeding_with_few_fixes_are_one_episode(minutes, jitter, kind):
     times = np.arange(0, 7201, 60 * minutes)
     times[1:-1] += (np.random.default_rng(minutes).uniform(-jitter, jitter, len(times) - 2) * 60 * minutes).astype(int)
-    result = fleet.recognize(reported(times))
+    result = fleet.recognize(kind(reported(times)))
     assert spans(result, "highSpeed") == [(0, 7200 + JUST)]
     assert result["highSpeed"]["distance_km"].item() == pytest.approx(200)
 

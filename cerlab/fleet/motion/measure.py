@@ -29,6 +29,7 @@ from cerlab.fleet.motion.track import (
     SOUND,
     STEERING_SPEED,
     STRAY,
+    TOP_SPEED,
     WRONG_HEADING,
     WRONG_SPEED,
     bearing,
@@ -38,7 +39,7 @@ from cerlab.fleet.motion.track import (
     size,
     turn,
 )
-from cerlab.geo.sphere import CHUNK, Array, arc, point
+from cerlab.geo.sphere import CHUNK, Array, arc, between, point
 
 REACH = 4 * LONGEST_STEP + 60  # seconds; fixes further apart do not affect each other's motion
 NEARBY, LONG_STEP = 400, 20  # like REACH, if no step counts for more than a long one; see `toward_nearby`
@@ -100,7 +101,22 @@ def _measure_vehicles(firsts: Array, time: Array, lat: Array, lon: Array, found:
         for row in range(first + 1, end + 1):
             if row == end or time[row] - time[row - 1] > LONGEST_STEP * 1e6:
                 _measure(time[first:row], lat[first:row], lon[first:row], found[:, first:row], faults[first:row])
+                if first + 1 == row and math.isnan(found[0, first]):
+                    found[0, first] = _lone_speed(time, lat, lon, first, firsts[vehicle], end)
                 first = row
+
+
+@kernel
+def _lone_speed(time: Array, lat: Array, lon: Array, row: int, first: int, end: int) -> float:
+    """The km/h of a fix with no other near it in time: as much as the straight way to it, or else from it, shows."""
+    for other in (row - 1, row + 1):
+        if other < first or other >= end:
+            continue
+        span = abs(time[other] - time[row]) / MICROS
+        if span <= REACH:
+            speed = between(lat[row], lon[row], lat[other], lon[other]) / span
+            return speed * KMH if speed <= TOP_SPEED else np.nan
+    return np.nan
 
 
 @kernel
