@@ -9,7 +9,11 @@ import re
 import pytest
 
 import cerlab
+from cerlab.calculus.compile.plans import Lookup, Node
 from tests.released.test_names import MEMBERS, NAMES, SHOWN
+
+# Rules give these to the engine's later stages. A user never holds one.
+PLANNED = (Lookup, Node)
 
 
 def is_ours(thing):
@@ -81,7 +85,7 @@ def public_things():
         thing = waiting.pop()
         for function in members(thing).values() if inspect.isclass(thing) else [thing]:
             for cls in returned(function):
-                if cls not in things:
+                if cls not in things and cls not in PLANNED:
                     things[cls] = False
                     waiting.append(cls)
     return things

@@ -48,15 +48,15 @@ class BaseResult(ABC):
 
     @abstractmethod
     def rerun(self, params: Params | None = None) -> "BaseResult":
-        """The result with some parameters changed."""
+        """The result with the values in `params`, and the other parameters as they are."""
 
     @abstractmethod
     def why(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
-        """What began and ended the episode at a time."""
+        """What began and ended the episode of a `fluent` with these `args` and `value` that holds `at` a time."""
 
     @abstractmethod
     def why_not(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
-        """What was missing for an episode at a time."""
+        """What was missing `at` a time for an episode of a `fluent` with these `args` and `value`."""
 
     def episodes(self, fluent: str, *, bridge: Span | None = None, at_least: Span | None = None) -> pl.DataFrame:
         """A fluent's episodes, with short gaps closed and then short episodes dropped.

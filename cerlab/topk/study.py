@@ -26,7 +26,7 @@ METHODS: dict[str, dict[str, Any]] = {
 
 
 class Cost(NamedTuple):
-    """The rows fetched, the queries sent, and the CPU milliseconds."""
+    """The `rows` fetched, the `queries` sent, and the CPU time in `ms`."""
 
     rows: float
     queries: float

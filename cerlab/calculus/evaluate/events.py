@@ -101,13 +101,14 @@ class Events(Mapping[str, pl.DataFrame]):
 
     @classmethod
     def of(cls, inputs: Mapping[str, Input], symbols: Symbols, clock: Clock | None) -> "Events":
-        """Events from inputs that are encoded already."""
+        """Events from `inputs` that are encoded already, by these `symbols` and on this `clock`."""
         events = cls({}, symbols=symbols)
         events.inputs, events.clock = dict(inputs), clock
         return events
 
     @property
     def names(self) -> list[str]:
+        """The names of the frames, in the order given."""
         return list(self.inputs)
 
     def __iter__(self) -> Iterator[str]:
