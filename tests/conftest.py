@@ -19,6 +19,13 @@ SLOW_TESTS = [
     "tests/views/test_browser.py",
     "tests/cluster/test_experiments.py",
     "*_after_a_kill_",
+    # Long sweeps over what shorter tests also check.
+    "tests/esp/test_stream.py::test_chunked_runs_equal_whole_runs",
+    "tests/esp/test_definition.py::test_join",
+    "tests/calculus/test_conformance.py::test_history_is_the_one_window_answer",
+    "tests/calculus/test_explanations.py::test_every_answer_has_reasons",
+    "tests/released/test_checkpoints.py::test_a_checkpoint_",
+    "tests/ontology/test_alerts.py::test_any_cutting_of_a_feed",
     # Large real files.
     "tests/ontology/test_conformance.py::test_lubm",
     "tests/topk/test_learning.py::test_real_homes",
