@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from fractions import Fraction
+from functools import cached_property
 from numbers import Integral, Real
 from typing import Literal, TypeAlias, TypeVar
 
@@ -92,7 +93,8 @@ class Clock:
         """
         clocks = {what: Clock.of(column, what) for what, column in columns.items() if _holds_times(column)}
         # pandas makes floats of integers as soon as one is missing, so whole floats beside integers are integers.
-        if Clock() in (earlier, *clocks.values()):
+        kinds = {clock.kind for clock in (earlier, *clocks.values()) if clock}
+        if {"integer", "decimal"} <= kinds:
             clocks |= {what: Clock() for what, own in clocks.items() if own.is_numeric and _is_whole(columns[what])}
         clock = earlier
         for what, own in clocks.items():
@@ -119,7 +121,7 @@ class Clock:
             return self
         return Clock(pl.Datetime(unit, self.zone) if self.kind == "timestamp" else pl.Duration(unit))
 
-    @property
+    @cached_property
     def kind(self) -> Kind:
         if isinstance(self.dtype, pl.Datetime):
             return "timestamp"
@@ -127,7 +129,7 @@ class Clock:
             return "duration"
         return "integer" if isinstance(self.dtype, pl.Int64) else "decimal"
 
-    @property
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether times and lengths are plain numbers, of a unit that only the user knows."""
         return not isinstance(self.dtype, pl.Datetime | pl.Duration)
@@ -142,7 +144,7 @@ class Clock:
         assert isinstance(self.dtype, pl.Datetime | pl.Duration)
         return self.dtype.time_unit
 
-    @property
+    @cached_property
     def per_unit(self) -> int:
         """The ticks in a second or, where times are numbers, in 1."""
         if self.is_numeric:
@@ -161,6 +163,11 @@ class Clock:
         """
         if not _holds_times(column):
             return pl.Series(column.name, dtype=pl.Int64).extend_constant(None, len(column))
+        # Each call to Polars costs as much as a small batch, so none is made in vain.
+        if self.kind != "decimal" and column.dtype == self.dtype:
+            ticks = column if self.is_numeric else column.to_physical()
+            self._check_range(ticks, what, latest)
+            return ticks
         own = Clock.of(column, what)
         self.shared_with(own, what)
         if own.kind == "decimal":
@@ -170,9 +177,7 @@ class Clock:
             counts = counts // (own.per_unit // self.per_unit)
         factor = max(self.per_unit // own.per_unit, 1)
         self._check_range(counts, what, latest // factor)
-        # Each call to Polars costs as much as a small batch, so none is made in vain.
-        counts = counts if counts.dtype == pl.Int64 else counts.cast(pl.Int64)
-        return counts if factor == 1 else counts * factor
+        return counts.cast(pl.Int64) * factor
 
     def _encode_decimals(self, column: pl.Series, what: str, latest: int) -> pl.Series:
         # By way of text, a 32-bit 100.1 stays 100.1.

@@ -71,11 +71,13 @@ class Timing:
         ticks = self.clock.encode(column, what, latest=_LATEST // self._scale)
         if ticks.has_nulls():
             return (ticks * self._scale).fill_null(OPEN).to_numpy(writable=True)
-        counts: Cells = ticks.to_numpy() * self._scale
+        counts: Cells = ticks.to_numpy() * self._scale  # Also a copy, since kernels compile anew for a read-only view.
         return counts
 
     def instant(self, time: object, what: str) -> int:
         """One time that a user gave, which may be finer than the data."""
+        if not self.is_continuous and type(time) is int and abs(time) < _LATEST:
+            return time  # Each query asks, and a column for one number would add a tenth to a small one.
         column = self.clock.moment(time, what)
         clock = self.clock if self.clock.is_numeric else Clock.of(column, what)
         return int(Timing(clock).encode(column, what)[0])
@@ -95,7 +97,7 @@ class Timing:
         column = pl.Series(self.rounded(times))
         if len(unended := np.flatnonzero(times >= OPEN)):
             column = column.clone().scatter(unended, None)
-        return self.clock.decode(column)
+        return self.clock.decode(column) if self.is_continuous else column
 
     def time(self, inside: int) -> Time | None:
         time: Time | None = self.decode(np.array([inside]))[0]

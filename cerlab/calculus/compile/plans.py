@@ -115,7 +115,7 @@ class Plan:
         """The pattern of what the plan brings about."""
         return (*self.arguments, self.results[0]) if self.role == "deadline" else self.head
 
-    @property
+    @cached_property
     def trigger(self) -> Lookup:
         """In a plan that has a time, the event at whose times it is tried. That is always its first goal."""
         assert isinstance(self.goals[0], Lookup)

@@ -114,6 +114,11 @@ class Rules:
         """The names of the events that the rules read from the data."""
         return self._names("input event")
 
+    @cached_property
+    def input_fluents(self) -> set[str]:
+        """The names of the fluents that come from the data."""
+        return {node.name for node in self.nodes if node.kind == "input fluent"}
+
     def _names(self, *kinds: str) -> list[str]:
         return list(dict.fromkeys(node.name for node in self.nodes if node.kind in kinds and self._matters(node)))
 

@@ -102,8 +102,8 @@ class Events(Mapping[str, pl.DataFrame]):
     @classmethod
     def of(cls, inputs: Mapping[str, Input], symbols: Symbols, clock: Clock | None) -> "Events":
         """Events from `inputs` that are encoded already, by these `symbols` and on this `clock`."""
-        events = cls({}, symbols=symbols)
-        events.inputs, events.clock = dict(inputs), clock
+        events = cls.__new__(cls)
+        events.inputs, events.symbols, events.clock = dict(inputs), symbols, clock
         return events
 
     @property

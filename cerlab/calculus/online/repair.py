@@ -96,8 +96,7 @@ def outlives_window(run: Run, name: str) -> bool:
     """Whether records of that name stay in the store after their time has left the window."""
     if name not in run.events or not run.has_forgotten:
         return False
-    is_fluent_too = any(node.kind == "input fluent" and node.name == name for node in run.rules.nodes)
-    return run.events.inputs[name].lasting or is_fluent_too
+    return run.events.inputs[name].lasting or name in run.rules.input_fluents
 
 
 def _region(goal: Lookup, changed: Table, entity_column: int) -> Region:

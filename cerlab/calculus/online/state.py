@@ -201,7 +201,7 @@ class State:
 
     def _expiry(self, floor: int) -> dict[str, int]:
         """For each name, the time up to which records are let go. A point of an input fluent stays while it lasts."""
-        fluents = {node.name for node in self.background.rules.nodes if node.kind == "input fluent"}
+        fluents = self.background.rules.input_fluents
         lingering = self.timing.tick if self.timing.is_continuous else 0
         return {name: floor - lingering if name in fluents else floor for name in self.forms}
 

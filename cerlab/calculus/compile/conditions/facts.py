@@ -1,9 +1,10 @@
 """Conditions on what is so at all times: facts, domains and written lists."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 
 from cerlab.calculus.columns import searches
-from cerlab.calculus.columns.rows import TIME, Rows
+from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import Table, changes
 from cerlab.calculus.compile.goal import Goal, Solving, Words
 from cerlab.calculus.compile.plans import Lookup, Space, Tables
@@ -70,10 +71,14 @@ class Seen(Lookup):
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         table, patterns = solver.source(self)
-        fits_all = tuple(self.variables) == self.args
-        if self.args and fits_all and self.member == self.args[:1]:  # Each entity's first record is enough.
+        if self._first_record_is_enough:
             table = table.rows(searches.run_starts(table[0]))
-        return rows.join(table, (*patterns, TIME))
+        return Rows.of_events(table, patterns, solver.symbols)
+
+    @cached_property
+    def _first_record_is_enough(self) -> bool:
+        """Whether every record fits, and its first argument alone is the member."""
+        return bool(self.args) and tuple(self.variables) == self.args and self.member == self.args[:1]
 
     def worded(self, words: Words, passed: bool) -> str:
         return "" if passed else f"{words.subject(self.name, self.args, self.space)} is nowhere in the data"
