@@ -9,7 +9,7 @@ from cerlab.calculus import Rules
 from cerlab.calculus.online.snapshot import Label, Snapshot
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import wanted
-from cerlab.fleet.renumbering import renumber_state, renumbered_facts, vehicle_positions
+from cerlab.fleet.renumbering import quotes_numbers, renumber_state, renumbered_facts, vehicle_positions
 from cerlab.fleet.rules import settle
 from cerlab.fleet.stage import FixStage
 from cerlab.fleet.tail import Bookmark
@@ -94,6 +94,10 @@ def migrate(saved: Snapshot, rules: Rules) -> None:
     about["other_facts"] = [name for name, frame in facts.items() if not (name in own and frame.equals(own[name]))]
     ids = frames["recent"]["vehicle"].dtype
     if not ids.is_integer():
+        return
+    if quotes_numbers(rules):  # These rules know their vehicles as text, so this monitor keeps them so.
+        for name in frames.keys() & {"past", "recent", "late", "orders"}:
+            saved.frames[Label("stage", name)] = frames[name].cast({"vehicle": pl.String})
         return
     positions = vehicle_positions(rules)
     renumber_state(saved, positions, ids)

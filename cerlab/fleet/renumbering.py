@@ -14,6 +14,12 @@ from cerlab.fleet.events import EVENTS
 from cerlab.fleet.vehicles import OWN
 
 _RECORDS = ("orders", "late", "window", "waiting")  # The roles of input events, whose first argument is the vehicle.
+_NUMBER = "0|-?[1-9][0-9]*"
+
+
+def quotes_numbers(rules: Rules) -> bool:
+    """Whether the `rules` hold text such as '7', which was the one way for them to name a numbered vehicle."""
+    return bool(re.search(rf"(['\"])({_NUMBER})\1", rules.text))
 
 
 def vehicle_positions(rules: Rules) -> set[Position]:
@@ -76,4 +82,4 @@ def _number_inside(steps: tuple[tuple[str, int, int], ...], term: Term) -> Term:
 
 
 def _number(term: Term) -> Term:
-    return int(term) if isinstance(term, str) and re.fullmatch(r"0|-?[1-9][0-9]*", term) else term
+    return int(term) if isinstance(term, str) and re.fullmatch(_NUMBER, term) else term

@@ -133,6 +133,14 @@ class WatchedDrives(Drives):
         return super().options | {"rules": WATCHED, "facts": facts, "params": {"below": self.below}}
 
 
+class QuotedDrives(Drives):
+    """Rules that name a vehicle by its number in quotes, as version 1 asked for."""
+
+    @property
+    def options(self):
+        return super().options | {"rules": f"{WATCHED} watched('7'). depot(north).", "params": {}}
+
+
 @dataclass
 class DecimalDrives(Drives):
     """The same half a second after whole seconds."""

@@ -5,8 +5,9 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from cerlab import fleet
 from cerlab.calculus.compile import graph
-from tests.released.interrupted import FEEDS
+from tests.released.interrupted import FEEDS, QuotedDrives
 
 STORED = sorted(Path(__file__).with_name("checkpoints").glob("*/*.zip"))
 
@@ -44,3 +45,10 @@ def test_a_checkpoint_does_not_depend_on_the_order_of_planning(path, monkeypatch
 def test_a_checkpoint_of_today_resumes(name, tmp_path):
     FEEDS[name].halfway().save(tmp_path / f"{name}.zip")
     assert_resumes(tmp_path / f"{name}.zip")
+
+
+def test_rules_that_quote_a_numbered_vehicle_go_on_finding_it():
+    resumed = fleet.Monitor.load(Path(__file__).with_name("checkpoints") / "version-1-quoted-vehicle.zip")
+    QuotedDrives((7, 12)).finish(resumed)
+    assert resumed.result["flagged"]["vehicle"].to_list() == ["7"]
+    assert resumed.result.intervals.equals(QuotedDrives(("7", "12")).batch().intervals)
