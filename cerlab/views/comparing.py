@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import polars as pl
 
+from cerlab.core.errors import DataError, did_you_mean
 from cerlab.views.arguments import as_names
 from cerlab.views.pairing import Side, pair, with_fluents
 
@@ -27,7 +28,10 @@ def compare(
         overlapping episode of the baseline. `change` is "gained" or "lost" for an episode that overlaps none on the
         other side, "changed" for one that overlaps with other bounds, and "same". Rows are sorted by `start`.
     """
-    new, old = with_fluents(Side.of(result, "result"), Side.of(baseline, "baseline"), fluent)
+    sides = Side.of(result, "result"), Side.of(baseline, "baseline")
+    if fluent is not None:
+        _check_fluent(fluent, sides)
+    new, old = with_fluents(*sides, fluent)
     pairing = pair(new, old, None if by is None else as_names(by))
     now, before = pairing.these, pairing.others
 
@@ -49,3 +53,10 @@ def compare(
     added = ["baseline_start", "baseline_end"]
     order = [column for column in ("start", "fluent", "args") if column in table.columns]
     return table.select("change", pl.exclude("change", *added), *added).sort(order, maintain_order=True)
+
+
+def _check_fluent(fluent: str, sides: Sequence[Side]) -> None:
+    """Only a result can tell a misspelt fluent from one that was never found."""
+    known = [name for side in sides if side.result is not None for name in side.result.fluents]
+    if known and fluent not in known:
+        raise DataError(f"There is no fluent {fluent!r} to compare.{did_you_mean(fluent, known)}")

@@ -10,7 +10,7 @@ from cerlab.core.columns import ANYTHING, Times, check
 from cerlab.core.errors import DataError, counted
 from cerlab.core.intervals import Timed, clock_of, overlaps
 from cerlab.core.results import BaseResult
-from cerlab.core.time import Clock, Span
+from cerlab.core.time import Clock, Span, is_whole
 from cerlab.views.arguments import frame_of, is_text
 from cerlab.views.axis import in_one_type
 
@@ -73,8 +73,8 @@ class Side:
     @property
     def identifiers(self) -> list[str]:
         """The columns that could be arguments: those of text or whole numbers."""
-        fitting = [column for column, dtype in self.frame.schema.items() if is_text(dtype) or dtype.is_integer()]
-        return [column for column in fitting if column not in _NEVER_ARGUMENTS]
+        others = [column for column in self.frame if column.name not in _NEVER_ARGUMENTS]
+        return [column.name for column in others if is_text(column.dtype) or _holds_whole_numbers(column)]
 
     def named(self, fluent: pl.Expr) -> "Side":
         """This side with a `fluent` for each row."""
@@ -85,6 +85,16 @@ class Side:
         if not self.names_fluents:
             return self.named(pl.lit(fluent))
         return replace(self, frame=self.frame.filter(fluent=fluent))
+
+
+def _holds_whole_numbers(column: pl.Series) -> bool:
+    """pandas makes floats of whole ids as soon as one is missing."""
+    return column.dtype.is_integer() or (column.dtype.is_float() and column.count() > 0 and is_whole(column))
+
+
+def _as_text(values: pl.Expr) -> pl.Expr:
+    """Text that is the same for 7 and 7.0."""
+    return values.cast(pl.String).str.replace(r"^(-?\d+)\.0$", "$1")
 
 
 def with_fluents(one: Side, other: Side, fluent: str | None) -> tuple[Side, Side]:
@@ -105,7 +115,19 @@ def with_fluents(one: Side, other: Side, fluent: str | None) -> tuple[Side, Side
                 f"{unnamed.name} has no column 'fluent'. Add it, or pass fluent= one of {', '.join(candidates)}."
             )
         fluent = candidates[0] if candidates else UNNAMED
+    _check_is_a_kind(fluent, one, other)
+    _check_is_a_kind(fluent, other, one)
     return one.only(fluent), other.only(fluent)
+
+
+def _check_is_a_kind(fluent: str, side: Side, other: Side) -> None:
+    """An ontology's kinds and the fluents of rules have names of their own, so one name seldom picks from both."""
+    is_from_rules = other.result is not None or other.own_arguments is not None
+    if side.is_from_ontology and is_from_rules and side.fluents and fluent not in side.fluents:
+        raise DataError(
+            f"{side.name} has no episode of the kind {fluent!r}, only {', '.join(side.fluents)}. "
+            f"Give the rows that stand for it a column 'fluent', as with .with_columns(fluent=pl.lit({fluent!r}))."
+        )
 
 
 @dataclass(frozen=True)
@@ -146,14 +168,14 @@ def _spans(frame: pl.DataFrame, key: pl.Expr, clock: Clock) -> pl.DataFrame:
 def _key(side: Side, other: Side, by: Sequence[str] | None) -> pl.Expr:
     """Text that is equal on both sides for the same fluent, value and arguments."""
     has_values = any(each.has_args or each.own_arguments is not None for each in (side, other))
-    value = pl.col("value").cast(pl.String) if has_values and "value" in side.frame.columns else pl.lit("true")
+    value = _as_text(pl.col("value")) if has_values and "value" in side.frame.columns else pl.lit("true")
     return pl.concat_str("fluent", value, _arguments(side, other, by), separator=_SEPARATOR, ignore_nulls=True)
 
 
 def _arguments(side: Side, other: Side, by: Sequence[str] | None) -> pl.Expr:
     names_the_others_columns = by is None or (len(by) > 0 and not other.has_args)
     if side.has_args and names_the_others_columns:
-        return pl.col("args").cast(pl.List(pl.String)).list.join(_SEPARATOR)
+        return pl.col("args").list.eval(_as_text(pl.element())).list.join(_SEPARATOR)
     if by is not None:
         return _joined(side, by)
     if not other.has_args:
@@ -169,7 +191,7 @@ def _joined(side: Side, columns: Sequence[str]) -> pl.Expr:
     check(side.frame, side.name, **dict.fromkeys(columns, ANYTHING))
     if not columns:
         return pl.lit("")
-    texts = [pl.col(column).cast(pl.String).fill_null("") for column in columns]
+    texts = [_as_text(pl.col(column)).fill_null("") for column in columns]
     return pl.concat_str(texts, separator=_SEPARATOR)
 
 

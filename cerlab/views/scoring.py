@@ -54,6 +54,7 @@ def score(
     rows = []
     for name in [fluent] if fluent else wanted.fluents:
         _check_fluent(name, all_found, all_labels)
+        _check_values(name, found.only(name), wanted)
         pairing = pair(wanted.only(name), found.only(name), None if by is None else as_names(by), tolerance)
         rows.append({"fluent": name, **_figures(pairing)})
     return pl.DataFrame(rows, _SCHEMA)
@@ -68,6 +69,15 @@ def _check_fluent(name: str, found: Side, labels: Side) -> None:
         return
     if name not in known:
         raise DataError(f"The result has no fluent {name!r} to score.{did_you_mean(str(name), known)}")
+
+
+def _check_values(name: str, found: Side, labels: Side) -> None:
+    """Labels with no value stand for `true`, which a fluent of other values would never match."""
+    if "value" in labels.frame.columns or not (found.has_args or found.own_arguments is not None):
+        return
+    values = found.frame.get_column("value", default=pl.Series()).cast(pl.String).unique().sort()
+    if len(values) and not values.is_in(["true", "false"]).any():
+        raise DataError(f"{name} has values such as {values[0]!r}, so the labels need a column 'value'.")
 
 
 def _figures(pairing: Pairing) -> dict[str, float | None]:

@@ -15,6 +15,7 @@ from cerlab.core.time import DECIMAL_PLACES
 from cerlab.views import style
 from cerlab.views.arguments import frame_of, require_result
 from cerlab.views.display import Figure
+from cerlab.views.pairing import Side
 from cerlab.views.scoring import SCORES, score
 
 if TYPE_CHECKING:
@@ -61,6 +62,8 @@ def sweep(
     axes = _axes(result, {**(grid or {}), **values})
     settings = [dict(zip(axes, combination, strict=True)) for combination in itertools.product(*axes.values())]
     subject = _Subject(result, None if labels is None else frame_of(labels, "labels"))
+    if subject.labels is not None and len(result.fluents) > 1 and not Side.of(subject.labels, "labels").names_fluents:
+        raise DataError(f"labels has no column 'fluent'. Add it, with names among {', '.join(result.fluents)}.")
     if client is None:
         measured = [_measure(subject, setting) for setting in settings]
     else:

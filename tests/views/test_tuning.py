@@ -102,3 +102,29 @@ def test_sweep_of_two_parameters_equals_separate_runs(sample, tmp_path):
 def test_a_bad_sweep_is_refused(values, message):
     with pytest.raises(cerlab.CerlabError, match=message):
         views.sweep(oven(*DAY), **values)
+
+
+def test_ids_that_pandas_made_floats_of_still_tell_whose_episode_it_is():
+    found = pl.DataFrame({"start": [0, 100], "end": [10, 110], "vehicle": [1, 2]})
+    as_floats, swapped = (found.with_columns(vehicle=pl.Series(ids)) for ids in ([1.0, 2.0], [2.0, 1.0]))
+    assert [views.score(found, labels)["f1"].item() for labels in (as_floats, swapped)] == [1, 0]
+    assert views.score(as_floats, swapped)["f1"].item() == 0
+    assert views.compare(found, as_floats, by="vehicle")["change"].to_list() == ["same", "same"]
+
+
+def test_what_could_never_match_is_refused_and_not_scored_zero():
+    rules = cerlab.Rules("""
+        threshold(least, 0).
+        initiatedAt(mode(X)=M, T) :- happensAt(set(X, M), T).
+        initiatedAt(used(X)=true, T) :- happensAt(set(X, _), T).
+    """)
+    result = cerlab.recognize(rules, {"set": pl.DataFrame({"time": [1], "barrier": "inlet", "mode": "eco"})})
+    spans = pl.DataFrame({"barrier": ["inlet"], "start": 2, "end": 9})
+    with pytest.raises(cerlab.CerlabError, match="labels need a column 'value'"):
+        views.score(result, spans, fluent="mode")
+    with pytest.raises(cerlab.CerlabError, match="no episode of the kind 'used', only Storm"):
+        views.score(spans.with_columns(kind=pl.lit("Storm")), result["used"], fluent="used")
+    with pytest.raises(cerlab.CerlabError, match="Did you mean 'used'"):
+        views.compare(result, result, fluent="Used")
+    with pytest.raises(cerlab.CerlabError, match="Add it, with names among mode, used"):
+        views.sweep(result, least=[0, 1], labels=spans)
