@@ -27,6 +27,10 @@ def result():
     return cerlab.recognize(cerlab.Rules(f"{ON} happensAt(began(X), T) :- happensAt(up(X), T)."), events)
 
 
+def speeding():
+    return fleet.recognize(drive([100, 100, 120, 120, 100]), params={"speedLimit": 110})["highSpeed"]
+
+
 def ranks(**options):
     stages = pl.DataFrame({"event": ["tea"], "importance": 1.0, "position": 1, "primitive": "cup", "weight": 1.0})
     reads = pl.DataFrame({"time": [at(10)], "entity": "Ada", "primitive": "cup"})
@@ -47,7 +51,8 @@ OUTPUTS = {
     "intervals": (lambda: result().intervals, "start(given(on, [X])=true)", "p"),
     "derived events": (lambda: result()["began"], "given(X)", "p"),
     "all events": (lambda: result().events, "given(began, [X])", "p"),
-    "fleet": (lambda: fleet.recognize(drive([50, 50, 120, 120, 50]))["highSpeed"], "start(given(X)=true)", "a"),
+    "fleet": (speeding, "start(given(X)=true)", "a"),
+    "fleet in a group": (lambda: esp.and_then(speeding(), PLATES, within="5s"), "given(a, true, X)", "AB1"),
     "filter": (lambda: esp.filter(LIGHTS.head(1), equals="red"), "start(given(X)=true)", "red"),
     "and_then": (lambda: esp.and_then(LIGHTS, PLATES, within="5s"), "given(red, X)", "AB1"),
     "and_then as a fluent": (lambda: esp.and_then(LIGHTS, PLATES, within="5s"), "start(given(red, X)=true)", "AB1"),
@@ -71,3 +76,16 @@ def test_an_output_feeds_the_rules_the_tracks_and_the_timeline(name):
     assert esp.and_then(output, bell, within=timedelta(seconds=1))["start"].to_list() == [at(10)]
 
     assert len(bars(views.timeline(output))) == len(output)
+
+
+@pytest.mark.parametrize(
+    ("make", "fluent", "message"),
+    [
+        (lambda: esp.and_then(LIGHTS, PLATES, within="5s"), "given(X)", "the last is not true or false"),
+        (lambda: speeding().with_columns(driver=pl.lit("Ada")), "given(_, X)", "from duration on are not among them"),
+    ],
+)
+def test_a_rule_with_the_wrong_number_of_arguments_is_refused(make, fluent, message):
+    rules = cerlab.Rules(f"holdsFor(seen(X)=true, I) :- holdsFor({fluent}=true, I).")
+    with pytest.raises(cerlab.RuleError, match=message):
+        cerlab.recognize(rules, {"given": make()})

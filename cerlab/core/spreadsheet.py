@@ -12,7 +12,7 @@ def plain(table: pl.DataFrame) -> pl.DataFrame:
     columns = []
     for column in table:
         if column.dtype == pl.Duration:
-            column = (column.dt.total_microseconds() / 1e6).alias(f"{column.name}_s")
+            column = (column.dt.total_microseconds() / 1e6).round(6).alias(f"{column.name}_s")
         elif isinstance(column.dtype, pl.Datetime):
             column = column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if column.dtype.time_zone else ""))
         elif column.dtype == pl.List(pl.String):

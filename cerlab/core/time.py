@@ -95,7 +95,7 @@ class Clock:
         # pandas makes floats of integers as soon as one is missing, so whole floats beside integers are integers.
         kinds = {clock.kind for clock in (earlier, *clocks.values()) if clock}
         if {"integer", "decimal"} <= kinds:
-            clocks |= {what: Clock() for what, own in clocks.items() if own.is_numeric and _is_whole(columns[what])}
+            clocks |= {what: Clock() for what, own in clocks.items() if own.is_numeric and is_whole(columns[what])}
         clock = earlier
         for what, own in clocks.items():
             clock = clock.shared_with(own, what) if clock else own
@@ -182,7 +182,7 @@ class Clock:
     def _encode_decimals(self, column: pl.Series, what: str, latest: int) -> pl.Series:
         # By way of text, a 32-bit 100.1 stays 100.1.
         numbers = (column.cast(pl.String) if column.dtype == pl.Float32 else column).cast(pl.Float64).fill_nan(None)
-        if self.kind == "integer" and not _is_whole(numbers):
+        if self.kind == "integer" and not is_whole(numbers):
             raise DataError(f"{what} has decimal times, but the rest has integer times. Cast the rest to Float64.")
         self._check_range(numbers, what, latest // self.per_unit)
         ticks = (numbers * self.per_unit).round().cast(pl.Int64)
@@ -214,7 +214,7 @@ class Clock:
             column = None
         own = None if column is None else Clock.of(column, what)
         is_same_kind = own is not None and (own.kind == self.kind or (own.is_numeric and self.is_numeric))
-        if column is None or not is_same_kind or (self.kind == "integer" and not _is_whole(column)):
+        if column is None or not is_same_kind or (self.kind == "integer" and not is_whole(column)):
             raise DataError(f"{what} must be {_EXAMPLES[self.kind]}, like the times of the data; got {time!r}.")
         if self.zone and not Clock.of(column, what).zone:
             column = column.dt.replace_time_zone(self.zone, ambiguous="null", non_existent="null")
@@ -262,8 +262,7 @@ def moment(time: object, what: str) -> pl.Series:
     """A column of one time, of the kind that it is written in. Text is an ISO timestamp or a duration."""
     try:
         if isinstance(time, str):
-            is_duration = time.strip() == "0" or re.fullmatch(rf"[+-]?\s*(?:{_PART})+", time.strip().lower())
-            time = to_timedelta(time, what) if is_duration else datetime.fromisoformat(time)
+            time = _parsed(time, what)
         if isinstance(time, np.datetime64 | np.timedelta64):
             return pl.Series(np.array([time], f"{time.dtype.kind}8[ns]"))
         if isinstance(time, date | timedelta):
@@ -273,6 +272,14 @@ def moment(time: object, what: str) -> pl.Series:
     except (ValueError, OverflowError):
         pass
     raise DataError(f"{what} must be a number, a datetime, a timedelta or text like '2026-01-31 08:00'; got {time!r}.")
+
+
+def _parsed(text: str, what: str) -> datetime | timedelta:
+    if printed := re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)", text.strip()):  # As durations are shown.
+        hours, minutes, seconds = map(float, printed.groups())
+        return timedelta(hours=hours, minutes=minutes, seconds=seconds)
+    is_duration = text.strip() == "0" or re.fullmatch(rf"[+-]?\s*(?:{_PART})+", text.strip().lower())
+    return to_timedelta(text, what) if is_duration else datetime.fromisoformat(text)
 
 
 def _as_number(span: object) -> Fraction | None:
@@ -287,5 +294,6 @@ def _holds_times(column: pl.Series) -> bool:
     return column.null_count() < len(column) and not (column.dtype.is_float() and column.is_nan().all())
 
 
-def _is_whole(numbers: pl.Series) -> bool:
+def is_whole(numbers: pl.Series) -> bool:
+    """Whether all the numbers that are there have no fraction."""
     return numbers.dtype.is_integer() or bool((numbers.cast(pl.Float64).fill_nan(None) % 1 == 0).all())

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import cerlab
+from cerlab.calculus.columns.cells import to_floats
 from cerlab.calculus.compile import goal
 from tests.calculus.support import brief, monitored, run, stream
 
@@ -18,8 +19,8 @@ class MultipleOf(goal.Goal):
     is_test = True
 
     def solve(self, rows, solver):
-        number, divisor = map(rows.cells, self.args)
-        return rows.where(np.remainder(number, divisor) == 0)
+        number, divisor = (to_floats(rows.number(arg)) for arg in self.args)
+        return rows.where(np.broadcast_to(number % divisor == 0, rows.size))
 
     def worded(self, words, passed):
         number, divisor = self.args
@@ -43,6 +44,7 @@ def test_a_new_kind_is_ordered_solved_explained_and_monitored():
     assert brief(result) == brief(monitored(rules, stream(RECORDS), 4, 2, 0, 12, 1)) == "on(a) 6-13"
     assert "x1 9 was a multiple of 3" in str(result.why("on", "a", at=8))
     assert "but x1 4 was no multiple of 3" in str(result.why_not("on", "a", at=3))
+    assert run(RULES, "1 reading a 2.0, 5 reading a 6.0, 8 reading a 6.5") == "on(a) 6-9"
     with pytest.raises(cerlab.RuleError, match=r"Write multipleOf\(N, Divisor\)"):
         cerlab.Rules(RULES.replace("N, 3", "N"))
 

@@ -65,6 +65,7 @@ def test_times_of_another_kind_are_refused(other):
         (Clock(), 5.0, 5),
         (DECIMALS, 2, 2_000_000),
         (OFFSETS, "1m 30s", 90_000),
+        (OFFSETS, "1:00:05.25", 3_605_250),
         (OFFSETS, np.timedelta64(2, "s"), 2000),
         (VIENNA, "1970-01-01 01:00", 0),
         (VIENNA, date(1970, 1, 2), 23 * 3600 * 10**6),

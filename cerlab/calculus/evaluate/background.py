@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator, Mapping
 from copy import copy
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
 from cerlab.calculus.columns.cells import Symbols
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.argument_types import Position, leaves
 from cerlab.calculus.compile.conditions.comparisons import Arithmetic, HasType, Unifies
-from cerlab.calculus.compile.conditions.facts import Fact, InDomain
+from cerlab.calculus.compile.conditions.facts import Fact, InDomain, Seen
 from cerlab.calculus.compile.goal import Goal, walk
 from cerlab.calculus.compile.plans import Lookup
 from cerlab.calculus.compile.rules import Rules
@@ -111,6 +112,7 @@ class Background:
             if outputs and given.table.size:
                 place = outputs[0].plans[0].clause.place
                 raise place.error(f"The rules define {name}, so rename the input of that name.")
+        self._check_spare_columns(events)
         sizes = {name: given.table.size for name, given in events.inputs.items()}
         sizes |= {name: len(frame) for name, frame in self.frames.items()}
         columns = {position: column for position, column in self.columns(events).items() if sizes[position.name]}
@@ -118,6 +120,23 @@ class Background:
         plans = [plan for node in self.rules.nodes for plan in node.plans]
         notes = [note for plan in plans for note in _check_comparisons(list(walk(plan.goals)), columns)]
         return list(dict.fromkeys([*notes, *self._mismatches(columns)]))
+
+    def _check_spare_columns(self, events: Events) -> None:
+        """A fluent's last column is its value, so a rule with one argument too few would just never find it true."""
+        for node, mention in self.rules.mentions.items():
+            given = events.inputs.get(node.name)
+            if node.space != "fluent" or not given or not given.table.size or "value" in given.schema:
+                continue
+            reading = [goal for other in self.rules.nodes for goal in other.lookups if node in goal.sources]
+            reading = [goal for goal in reading if not isinstance(goal, Seen)]
+            if len(given.schema) != node.arity + 1 or any(goal.args[node.arity] != "true" for goal in reading):
+                continue
+            if not np.isin(given.arguments[node.arity], self.symbols.cells(["true", "false"])).any():
+                raise mention.place.error(
+                    f"{node.name} has {counted(node.arity, 'argument')} here, but its frame has the columns "
+                    f"{', '.join(given.schema)}, and the last is not true or false. "
+                    "Select the columns that the rule means, or write _ for the others."
+                )
 
     def _mismatches(self, columns: Mapping[Position, Column]) -> Iterator[Note]:
         """Text never equals a number, nor 2 the decimal 2.0, so such a match would fail without a sign."""

@@ -58,11 +58,11 @@ def _without_measures(intervals: pl.DataFrame) -> pl.DataFrame:
 
 
 def _flattened(frame: pl.DataFrame, prefix: str = "") -> Iterator[pl.Series]:
-    """A group of records, as ESP's `and_then` gives, has the columns of each record in turn, without their times."""
+    """A group of records from ESP has the columns of each record in turn, without times or measures."""
     for column in frame.get_columns():
         if prefix and column.name in _RECORD_TIMES:
             continue
         if column.dtype == pl.Struct:
-            yield from _flattened(column.struct.unnest(), f"{prefix}{column.name}.")
+            yield from _flattened(_without_measures(column.struct.unnest()), f"{prefix}{column.name}.")
         else:
             yield column.alias(prefix + column.name)

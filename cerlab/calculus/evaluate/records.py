@@ -4,6 +4,7 @@ The records of an input fluent are (arguments..., value, end, start), with the e
 """
 
 import numpy as np
+import polars as pl
 
 from cerlab.calculus.columns.algebra import OPEN, coalesce
 from cerlab.calculus.columns.cells import Cells, Symbols, filled
@@ -20,11 +21,18 @@ def columns_read(node: Node, given: Input, place: Place) -> list[str]:
     args = [label for label in labels if label != "value"]
     if node.space == "event" and (len(labels) == node.arity or (given.lasting and len(args) == node.arity)):
         return labels if len(labels) == node.arity else args
-    if node.space == "fluent" and len(labels) in (node.arity, node.arity + 1):
-        return [*args, "value"] if len(args) == node.arity < len(labels) else labels
+    if node.space == "fluent":
+        if len(args) == node.arity < len(labels):
+            return [*args, "value"]
+        has_own_value = given.lasting and given.schema.get("value") == pl.String  # As a result's episodes have.
+        if len(labels) == node.arity and not has_own_value:
+            return labels
+        if len(labels) == node.arity + 1:
+            return labels
+    hidden = " An episode's columns from duration on are not among them." if given.lasting and args != labels else ""
     raise place.error(
         f"{node.name} has {node.arity} arguments here, but its frame has {len(labels)} columns besides the time: "
-        f"{', '.join(labels) or 'none'}. Select the columns that the rule means, or write _ for the others."
+        f"{', '.join(labels) or 'none'}.{hidden} Select the columns that the rule means, or write _ for the others."
     )
 
 
