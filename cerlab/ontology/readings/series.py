@@ -1,6 +1,6 @@
 """One sensor's readings: how long each holds, and how it compares with a baseline. Times are microseconds."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from cerlab.core.compiled import kernel
 from cerlab.core.intervals import Ints
+from cerlab.core.threads import in_parallel
 from cerlab.ontology.readings.site import Baseline
 
 SPACINGS = 15  # How many of the last spacings give the usual one.
 SETTLED = 3  # With fewer readings, it is not known whether a gap follows the first.
+MANY_READINGS = 20_000  # From which it pays to give half of the medians to a second thread.
 _GRACE = 1.5  # One missing reading is a gap; a little jitter is not.
 _CENTURY = 3_155_760_000_000_000
 
@@ -49,10 +51,22 @@ class Readings:
 
     def _medians(self, window: int) -> NDArray[np.float64]:
         """The median of the window before each fresh reading, or NaN until its readings go back a quarter of it."""
-        rolling = self.frame["value"].rolling_median_by(self.frame["time"].set_sorted(), f"{window}i", closed="left")
-        medians = rolling.to_numpy(writable=True)
+        size = self.frame.height
+        middle = size // 2 if size > MANY_READINGS else 0
+        halves = in_parallel(
+            partial(self._rolling_medians, window), [range(middle), range(middle, size)], worthwhile=middle > 0
+        )
+        medians = np.concatenate(halves)
         medians[self._lacking_history(window)] = np.nan
         return medians[self.past :]
+
+    def _rolling_medians(self, window: int, rows: range) -> NDArray[np.float64]:
+        if not rows:
+            return np.empty(0)
+        first = int(np.searchsorted(self.times, self.times[rows.start] - window))
+        needed = self.frame[first : rows.stop]
+        rolling = needed["value"].rolling_median_by(needed["time"].set_sorted(), f"{window}i", closed="left")
+        return rolling.to_numpy()[rows.start - first :]
 
     def _lacking_history(self, window: int) -> Ints:
         """The rows whose window has no reading but in its last quarter."""
