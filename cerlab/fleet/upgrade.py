@@ -11,7 +11,7 @@ from cerlab.calculus.online.snapshot import Label, Snapshot
 from cerlab.calculus.online.state import State
 from cerlab.core.time import LATEST
 from cerlab.fleet.fixes import INCOMPLETE, MICROS
-from cerlab.fleet.renumbering import renumber_state, renumbered_facts, vehicle_positions
+from cerlab.fleet.renumbering import quotes_numbers, renumber_state, renumbered_facts, vehicle_positions
 from cerlab.fleet.repair import reach
 from cerlab.fleet.rules import RULES
 from cerlab.fleet.silence import AUTOMATIC
@@ -46,6 +46,10 @@ def _number_vehicles(saved: Snapshot, rules: Rules) -> None:
     about["other_facts"] = [name for name, frame in facts.items() if not (name in own and frame.equals(own[name]))]
     ids = frames["recent"]["vehicle"].dtype
     if not ids.is_integer():
+        return
+    if quotes_numbers(rules):  # These rules know their vehicles as text, so this monitor keeps them so.
+        for name in frames.keys() & {"past", "recent", "late", "orders", "silences"}:
+            saved.frames[Label("stage", name)] = frames[name].cast({"vehicle": pl.String})
         return
     positions = vehicle_positions(rules)
     renumber_state(saved, positions, ids)
