@@ -147,6 +147,11 @@ def test_a_tracker_that_freezes_at_speed_does_not_speed_on():
     assert result["dangerousDriving"].is_empty()
 
 
+def test_a_jump_while_a_parked_position_repeats_is_no_drive():
+    off = np.r_[np.arange(10) * 0.5, [5] * 30, 2000 + np.arange(20) * 0.5]
+    assert enriched(positions(drive([0] * 60, 1, off=off))).fixes["speed_kmh"].max() < 4
+
+
 def test_positions_that_freeze_in_a_tunnel_are_no_braking():
     off = np.r_[np.zeros(20), -np.arange(1, 41), np.zeros(20)] * 100j / 3.6 * 5
     fixes = positions(drive([100] * 80, off=off)).with_columns(pl.col("lat").round(7))

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from cerlab.core.compiled import kernel
+from cerlab.core.compiled import kernel, row_kernel
 from cerlab.fleet.motion.noise import NOISE_SPAN
 from cerlab.fleet.motion.track import KMH, QUICK_STEP, STEERING_SPEED, seconds, turn
 from cerlab.geo.sphere import Array
@@ -54,7 +54,7 @@ def flicker(fixes: Array, readings: Array, speed: Array, circular: bool) -> Arra
     return deviation
 
 
-@kernel
+@row_kernel
 def _zigzag(a: float, b: float, c: float, d: float, circular: bool) -> float:
     """The smallest change among four readings if they go up and down in turn, else 0. NaN if one is missing."""
     first, second, third = (turn(a, b), turn(b, c), turn(c, d)) if circular else (b - a, c - b, d - c)
@@ -63,7 +63,7 @@ def _zigzag(a: float, b: float, c: float, d: float, circular: bool) -> float:
     return 0.0 * (first + third)
 
 
-@kernel
+@row_kernel
 def supported_speed(fixes: Array, speed: Array, i: int, deviation: float) -> float:
     """The least speed at fix `i` of the `fixes` that agrees with `speed` readings of this standard `deviation`.
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cerlab.core.compiled import kernel
+from cerlab.core.compiled import kernel, row_kernel
 from cerlab.fleet.motion.noise import NOISE_SPAN, uncertainty
 from cerlab.fleet.motion.path import LONGEST_HOLD, has_jump
 from cerlab.fleet.motion.speeds import leg_speed
@@ -34,10 +34,11 @@ GENTLE = 0.5  # a change below this is no maneuver by any standard, and is not w
 HEAVY_NOISE = 1.5  # m/s²; from here on, noise can make ordinary driving look hard
 FLICKER = 4.5  # standard deviations of one reading by which two may differ, among the thousands of a drive
 CALM_READING, NOISY_SPAN = 0.4, 2.9  # readings with more m/s of noise are compared this many seconds apart
+CORNER_CAUTION = 1.3  # Scatter adds to a bend in either direction, but cancels a change of speed as often as not.
 RHYTHM_STEPS = 12  # either side of a step, in which rounded times show as an uneven one
 
 
-@kernel
+@row_kernel
 def next_reading(fixes: Array, i: int, noise: float) -> int:
     """Which of the `fixes` to compare with fix `i`, for readings with `noise` in m/s. It is `i` if none will do."""
     span = READING_SPAN if noise < CALM_READING else NOISY_SPAN
@@ -45,7 +46,7 @@ def next_reading(fixes: Array, i: int, noise: float) -> int:
     return ahead if span <= seconds(fixes, i, ahead) <= DENSE_STEP else i
 
 
-@kernel
+@row_kernel
 def by_speeds(fixes: Array, path: Array, nodes: Array, speed: Array, i: int, ahead: int, noise: float) -> float:
     """The acceleration from the `speed` readings `i` and `ahead` of the `fixes`, whose `path` is at their `nodes`.
 
@@ -63,7 +64,7 @@ def by_speeds(fixes: Array, path: Array, nodes: Array, speed: Array, i: int, ahe
     return float(change / span) if abs(change) <= TOP_ACCELERATION * span else np.nan
 
 
-@kernel
+@row_kernel
 def by_headings(
     fixes: Array, path: Array, nodes: Array, heading: Array, i: int, ahead: int, speed: float, noise: float
 ) -> float:
@@ -84,7 +85,7 @@ def by_headings(
     return turned * speed / span if turned * speed <= TOP_ACCELERATION * span else np.nan
 
 
-@kernel
+@row_kernel
 def by_positions(path: Array, k: int) -> tuple[float, float]:
     """The acceleration and the cornering from the velocities with which the `path` reaches and leaves fix `k`."""
     first, last = path[k].behind, path[k].ahead
@@ -99,13 +100,13 @@ def by_positions(path: Array, k: int) -> tuple[float, float]:
             return np.nan, np.nan
         error, scatter = uncertainty(path, k, faster)
         per_meter = (1 / back + 1 / forth) / span
-        along, across = _less_noise(along, per_meter * error), _less_noise(across, per_meter * scatter)
+        along, across = _less_noise(along, per_meter * error), _less_noise(across, per_meter * scatter * CORNER_CAUTION)
         if scatter > slower * min(back, forth):
             return along, np.nan
     return along, across if slower > STEERING_SPEED else np.nan
 
 
-@kernel
+@row_kernel
 def _freezes(path: Array, first: int, last: int) -> bool:
     """Whether the position stops changing at a speed from which no vehicle stops within a step."""
     for k in range(first + 1, last):
@@ -115,7 +116,7 @@ def _freezes(path: Array, first: int, last: int) -> bool:
     return False
 
 
-@kernel
+@row_kernel
 def _true_span(fixes: Array, i: int, ahead: int, speed: float) -> float:
     """The seconds between two readings. Uneven times may be a second short, and the way covered then tells."""
     span = seconds(fixes, i, ahead)
@@ -123,7 +124,7 @@ def _true_span(fixes: Array, i: int, ahead: int, speed: float) -> float:
     return min(max(span, meters(fixes, i, ahead) / speed), span + doubt)
 
 
-@kernel
+@row_kernel
 def _span_of_readings(fixes: Array, readings: Array, i: int, ahead: int) -> float:
     """The seconds between the fixes that first gave these two readings."""
     since, until = i, ahead
@@ -134,7 +135,7 @@ def _span_of_readings(fixes: Array, readings: Array, i: int, ahead: int) -> floa
     return seconds(fixes, since, until)
 
 
-@kernel
+@row_kernel
 def _hid_a_change(fixes: Array, path: Array, nodes: Array, speed: Array, i: int, ahead: int) -> bool:
     """Whether a repeated speed may have been held while the real one changed, or was really steady up to fix i."""
     k, change = nodes[i], (speed[ahead] - speed[i]) / KMH
@@ -153,7 +154,7 @@ def _hid_a_change(fixes: Array, path: Array, nodes: Array, speed: Array, i: int,
     return stairs > 0
 
 
-@kernel
+@row_kernel
 def _is_undone(fixes: Array, readings: Array, i: int, ahead: int, circular: bool) -> bool:
     """Whether the change before or after takes most of this one back."""
     change = readings[ahead] - readings[i]
@@ -176,7 +177,7 @@ def _less_noise(value: float, noise: float) -> float:
     return math.copysign(max(abs(value) - noise * min(noise / HEAVY_NOISE, 1.0), 0.0), value)
 
 
-@kernel
+@row_kernel
 def _most_turn(path: Array, start: int, end: int, span: float) -> float:
     """The most radians that a heading can have turned between two fixes of the path, or NaN if it cannot tell."""
     if end == len(path):

@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 import polars as pl
 
-from cerlab.core.compiled import kernel
+from cerlab.core.compiled import kernel, row_kernel
 from cerlab.core.threads import in_parallel
 from cerlab.fleet.fixes import MICROS, Tracks, micros
 from cerlab.fleet.motion.flicker import flicker, supported_speed
-from cerlab.fleet.motion.maneuvers import by_headings, by_positions, by_speeds, next_reading
+from cerlab.fleet.motion.maneuvers import GENTLE, by_headings, by_positions, by_speeds, next_reading
 from cerlab.fleet.motion.noise import grid, mark_noise
 from cerlab.fleet.motion.path import LONGEST_HOLD, find_path, is_stray, travel
 from cerlab.fleet.motion.readings import HEADING_SLACK, SPIKE, is_held_speed, is_wrong_heading, is_wrong_speed
@@ -203,17 +203,23 @@ def _maneuvers(
                 along[i], plotted[i] = 0.0 * forward if is_parked else forward, True
             if not has_headings and kmh[i] > STEERING_SPEED * KMH:
                 across[i] = np.fmax(across[i], sideways)
-    # One mistimed position looks like a change that is undone at once.
-    before = np.nan
-    for i in range(len(fixes)):
-        now = along[i]
-        if plotted[i] and before * now < 0 and min(abs(before), abs(now)) > max(0.4 * max(abs(before), abs(now)), 1.0):
-            along[i - 1] = along[i] = np.nan
-        before = now
+    _drop_undone(along, plotted)
     return along, across
 
 
 @kernel
+def _drop_undone(along: Array, plotted: Array) -> None:
+    """Drops the accelerations from positions that are largely undone at once, as one mistimed position makes them."""
+    before = np.nan
+    for i in range(len(along)):
+        now = along[i]
+        smaller, larger = min(abs(before), abs(now)), max(abs(before), abs(now))
+        if plotted[i] and before * now < 0 and smaller > max(larger / 3, 2 * GENTLE):
+            along[i - 1] = along[i] = np.nan
+        before = now
+
+
+@row_kernel
 def _is_constant(fixes: Array, readings: Array, i: int) -> bool:
     """Whether the readings stay the same for a dense step either side of fix i."""
     if readings[i] != readings[i + 1]:
@@ -248,5 +254,6 @@ def _steps(fixes: Array, path: Array, nodes: Array, speed: Array, likeliest: Arr
                 covered = 0.0
             elif faster < WALKING_SPEED and k < len(path):  # A parked tracker's readings flicker about this much.
                 covered = np.fmin(covered, speed_at(path, k)[1] * step)
-        steps[i] = 0.0 if math.isnan(covered) else arc(covered) if covered > 1e4 else covered
+        if covered > 0:
+            steps[i] = arc(covered) if step > DENSE_STEP else covered
     return steps

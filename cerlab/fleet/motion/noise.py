@@ -7,11 +7,12 @@ shows no noise, and nothing is then taken off its speeds.
 
 import math
 
-from cerlab.core.compiled import kernel
+from cerlab.core.compiled import kernel, row_kernel
 from cerlab.fleet.motion.path import CLOCK_ERROR, SWERVE, has_jump, rounding
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
     NOISE,
+    QUICK_STEP,
     STEERING_SPEED,
     dot,
     meters,
@@ -29,11 +30,11 @@ from cerlab.geo.sphere import EARTH_RADIUS, Array
 NOISE_SPAN = 60  # the noise at a fix is the most that is seen within this many seconds
 TELLING_STEP = 30  # in longer steps, traffic and bends hide the noise
 RENEWAL_ERROR = 1.5  # seconds by which a tracker that holds positions may be late with a new one
-PEAK_TO_MEAN = 5  # of the spikes that scatter makes across the track; a few larger ones are bends
+PEAK_TO_MEAN = 5  # of the spikes that scatter makes across the track; in slow steps, larger ones are bends
 DEGREE = EARTH_RADIUS * math.pi / 180
 
 
-@kernel
+@row_kernel
 def grid(lat: float, lon: float) -> float:
     """The meters to which `lat` and `lon` seem rounded, if they have at most four decimals, and otherwise 0."""
     found = 0.0
@@ -67,13 +68,13 @@ def mark_noise(path: Array) -> None:
             age, uneven = max(path[k - 1].age, path[k].age), min(unevenness(path, k, 2), CLOCK_ERROR)
             if age > 0:
                 path[k].clock_s = _explained(spike / speed, age + RENEWAL_ERROR)
-            elif _is_usual_length(path, k, spike):  # A leg's other end can be as far off again.
+            elif uneven > 0 and _is_usual_length(path, k, spike):  # A leg's other end can be as far off again.
                 path[k].clock_s = min(2 * _explained(spike / speed, uneven), uneven)
             elif paired > spike / 3:
                 path[k].clock_s = _explained(spike / speed, uneven)
 
 
-@kernel
+@row_kernel
 def _is_usual_length(path: Array, k: int, spike: float) -> bool:
     """Whether step k covers the same way as a neighbor, so that only its time sets it apart."""
     length = meters(path, k - 1, k)
@@ -89,19 +90,20 @@ def _spikes(path: Array, k: int) -> tuple[float, float, float]:
     along = math.copysign(min(abs(gain), abs(loss)), gain) if gain * loss > 0 else 0.0
     into, out_of = minus(now, before), minus(now, after)
     if dot(course, course) > 0:
-        into = minus(into, scaled(course, dot(into, course) / dot(course, course)))
-        out_of = minus(out_of, scaled(course, dot(out_of, course) / dot(course, course)))
+        onto_course = scaled(course, 1 / dot(course, course))
+        into = minus(into, scaled(onto_course, dot(into, course)))
+        out_of = minus(out_of, scaled(onto_course, dot(out_of, course)))
     across = math.sqrt(min(dot(into, into), dot(out_of, out_of))) if dot(into, out_of) > 0 else 0.0
     return along * step, across * step, max(speed, speed - along)
 
 
-@kernel
+@row_kernel
 def _explained(spike: float, most: float) -> float:
     """How much of a spike a fault can explain. One far beyond that has another cause, and says nothing of noise."""
     return min(spike, most) if spike <= 2 * most else 0.0
 
 
-@kernel
+@row_kernel
 def uncertainty(path: Array, k: int, speed: float) -> tuple[float, float]:
     """The meters by which a leg of the `path` near fix `k` may be off along the track at a `speed`, and across it."""
     first, last = within(path, k, NOISE_SPAN)
@@ -109,7 +111,8 @@ def uncertainty(path: Array, k: int, speed: float) -> tuple[float, float]:
     for j in range(first, last + 1):
         along, clock = max(along, path[j].along_m), max(clock, path[j].clock_s)
         across, all_across = max(across, path[j].across_m), all_across + path[j].across_m
-    across = min(across, PEAK_TO_MEAN * all_across / (last - first + 1))
+    if seconds(path, first, last) > QUICK_STEP * (last - first) and path[k].grid < NOISE:
+        across = min(across, PEAK_TO_MEAN * all_across / (last - first + 1))
     return max(along, across, clock * speed), across
 
 

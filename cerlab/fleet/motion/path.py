@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cerlab.core.compiled import kernel
+from cerlab.core.compiled import kernel, row_kernel
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
     JITTER,
@@ -72,7 +72,7 @@ def _mark_held(fixes: Array) -> None:
         first = new
 
 
-@kernel
+@row_kernel
 def _is_held(fixes: Array, first: int, new: int) -> bool:
     """Whether the vehicle drove on while fixes `first` to `new` - 1 gave one position, or stood and then left."""
     step, hold, leap = seconds(fixes, new - 1, new), seconds(fixes, first, new), meters(fixes, first, new)
@@ -88,14 +88,16 @@ def _is_held(fixes: Array, first: int, new: int) -> bool:
     goes = onward < len(fixes) and seconds(fixes, new, onward) <= LONGEST_HOLD and meters(fixes, first, onward) > leap
     if not (comes or goes):
         return False
+    arriving = size(velocity(fixes, first - 1, first)) if comes else 0.0
+    leaving = size(velocity(fixes, new, onward)) if goes else 0.0
+    if max(arriving, leaving) < leap / hold / 4:
+        return False  # The vehicle was never that fast, so its position jumped.
     came_by_leap = comes and first > 1 and same_place(fixes, first - 2, first - 1)
     if came_by_leap and (onward > new + 1 or onward == len(fixes)):
         return True
-    arriving = size(velocity(fixes, first - 1, first)) if comes else 0.0
     if abs(leap / hold - arriving) < arriving / 4:
         return True  # The leap just makes up for the time that was lost.
-    usual = size(velocity(fixes, new, onward)) if goes else arriving
-    return leap > NOISE / 2 + PULLING_AWAY * step**2 / 2 and leap / step > 1.5 * usual
+    return leap > NOISE / 2 + PULLING_AWAY * step**2 / 2 and leap / step > 1.5 * (leaving if goes else arriving)
 
 
 @kernel
@@ -143,13 +145,13 @@ def _noise_nearby(path: Array, k: int, speed: float) -> float:
     return max(least, 4 * _ranked(kinks, len(kinks) // 3))
 
 
-@kernel
+@row_kernel
 def rounding(path: Array, k: int) -> float:
     """The meters by which the coordinates' decimals can misstate step `k` of the `path`."""
     return float(1.5 * min(path[k - 1].grid, path[k].grid))
 
 
-@kernel
+@row_kernel
 def _ranked(values: Array, rank: int) -> float:
     """The one of a few values that has so many smaller ones. They are reordered."""
     for i in range(rank + 1):
@@ -159,7 +161,7 @@ def _ranked(values: Array, rank: int) -> float:
     return float(values[rank])
 
 
-@kernel
+@row_kernel
 def _outruns(path: Array, k: int, noise: float) -> bool:
     """Whether step k is out of reach of the speeds shortly before and after it, as in a jump that takes a few steps."""
     first, last = within(path, k, DENSE_STEP + min(3 * seconds(path, k - 1, k), 2 * DENSE_STEP))
@@ -174,7 +176,7 @@ def _outruns(path: Array, k: int, noise: float) -> bool:
     return from_before and from_after
 
 
-@kernel
+@row_kernel
 def _is_smooth_without(path: Array, k: int) -> bool:
     last = len(path) - 1
     bridge = velocity(path, k - 1, k + 1)
@@ -197,7 +199,7 @@ def _mark_legs(path: Array) -> None:
         path[k].behind, path[k].ahead, path[k].jumps = behind, ahead, jumps
 
 
-@kernel
+@row_kernel
 def is_stray(path: Array, k: int) -> bool:
     """Whether fix `k` of the `path` jumps away and back."""
     last = len(path) - 1
@@ -208,13 +210,13 @@ def is_stray(path: Array, k: int) -> bool:
     return meters(path, k - 1, k) + meters(path, k, k + 1) - meters(path, k - 1, k + 1) > JITTER
 
 
-@kernel
+@row_kernel
 def has_jump(path: Array, first: int, last: int) -> bool:
     """Whether the `path` jumps between its fixes `first` and `last`."""
     return bool(path[last].jumps > path[first].jumps)
 
 
-@kernel
+@row_kernel
 def travel(path: Array, first: int, last: int) -> tuple[Vector, float]:
     """The way from fix `first` to fix `last` of the `path` and the seconds it took, leaving out the jumps."""
     if not has_jump(path, first, last):

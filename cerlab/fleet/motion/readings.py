@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cerlab.core.compiled import kernel
+from cerlab.core.compiled import row_kernel
 from cerlab.fleet.motion.noise import uncertainty
 from cerlab.fleet.motion.path import LONGEST_HOLD, has_jump
 from cerlab.fleet.motion.speeds import leg_at, leg_speed, speed_at
@@ -33,7 +33,7 @@ SPEEDOMETER_SHARE, SPEEDOMETER_KMH = 0.15, 5.0  # by how much a sound speedomete
 HEADING_SLACK = 20.0  # degrees by which a heading may lie outside the courses before and after its fix
 
 
-@kernel
+@row_kernel
 def is_wrong_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int) -> bool:
     """Whether reading `i` of the `fixes`' `speed` stands out from its neighbors and from the `path` at its `nodes`."""
     last, reading = len(fixes) - 1, speed[i]
@@ -59,7 +59,7 @@ def is_wrong_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int
     return bool(reading - faster > allowed if is_spike else slower - reading > allowed)
 
 
-@kernel
+@row_kernel
 def _is_borne_out(fixes: Array, i: int, reading: float) -> bool:
     """Whether the step to or from fix i has just this speed. Two sources do not make the same mistake."""
     for k in range(max(i, 1), min(i + 2, len(fixes))):
@@ -68,7 +68,7 @@ def _is_borne_out(fixes: Array, i: int, reading: float) -> bool:
     return False
 
 
-@kernel
+@row_kernel
 def _farther_reading(fixes: Array, speed: Array, i: int, direction: int) -> float:
     """Of the next two readings in a direction, the one less like reading i. A fault can last for two fixes."""
     near, far = i + direction, i + 2 * direction
@@ -81,7 +81,7 @@ def _farther_reading(fixes: Array, speed: Array, i: int, direction: int) -> floa
     return float(speed[near])
 
 
-@kernel
+@row_kernel
 def is_held_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int) -> bool:
     """Whether reading `i` of the `fixes`' `speed` is stuck, while the `path` at its `nodes` shows another speed."""
     k, reading = nodes[i], speed[i]
@@ -113,7 +113,7 @@ def is_held_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int)
     return bool(reading < min(least, lasting) * KMH - slack)
 
 
-@kernel
+@row_kernel
 def is_wrong_heading(path: Array, k: int, lat: float, lon: float, heading: float) -> bool:
     """Whether the `heading` at fix `k` of the `path`, at `lat` and `lon`, points where the vehicle did not go."""
     first, last = path[k].behind, path[k].ahead

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from cerlab.core.compiled import kernel
+from cerlab.core.compiled import row_kernel
 from cerlab.fleet.motion.noise import beyond, uncertainty
 from cerlab.fleet.motion.path import has_jump, travel
 from cerlab.fleet.motion.track import (
@@ -36,7 +36,7 @@ HIDDEN_SHARE, MOST_HIDDEN = 0.5, 0.04
 SCATTER_SHARE = 1 / 3  # of a path's uncertainty across the track that lengthens each leg, by moving its ends sideways
 
 
-@kernel
+@row_kernel
 def speed_at(path: Array, k: int) -> tuple[float, float, float]:
     """The speed with which the `path` reaches fix `k`: the least, the likeliest and the most. NaN if it cannot tell."""
     if _is_trip(path, k):
@@ -55,7 +55,7 @@ def speed_at(path: Array, k: int) -> tuple[float, float, float]:
     return min(least, _caught_up(path, k)), likeliest, most
 
 
-@kernel
+@row_kernel
 def leg_at(path: Array, k: int, span: float) -> tuple[int, int]:
     """The ends of a leg of `span` seconds at fix `k` of the `path`: the step up to it, or else the steps around it."""
     first = reach(path, k, span / 2, -1)
@@ -63,7 +63,7 @@ def leg_at(path: Array, k: int, span: float) -> tuple[int, int]:
     return min(first, reach(path, last, span, -1)), last
 
 
-@kernel
+@row_kernel
 def _bounds(path: Array, k: int, error: float, scatter: float) -> tuple[float, float, float]:
     """Widens the window around fix k, leg by leg, for as long as one speed fits all windows, each within its margin.
 
@@ -95,13 +95,13 @@ def _bounds(path: Array, k: int, error: float, scatter: float) -> tuple[float, f
     return (np.nan, np.nan, np.nan) if math.isnan(likeliest) else (min(least, ceiling), likeliest, most)
 
 
-@kernel
+@row_kernel
 def _leg(path: Array, first: int, last: int, scatter: float) -> tuple[float, float]:
     leg, span = travel(path, first, last)
     return beyond(size(leg), SCATTER_SHARE * scatter), span
 
 
-@kernel
+@row_kernel
 def _caught_up(path: Array, k: int) -> float:
     """The mean speed of steps k - 1 and k, if the second only makes up for a stale position between them. Else inf."""
     if not 2 < k < len(path) - 1 or seconds(path, k - 3, k + 1) > LONGEST_STEP:
@@ -111,7 +111,7 @@ def _caught_up(path: Array, k: int) -> float:
     return mean if lagging < mean / 2 and max(abs(before - mean), abs(after - mean)) < mean / 10 else np.inf
 
 
-@kernel
+@row_kernel
 def _is_trip(path: Array, k: int) -> bool:
     """Whether step k looks like a jump only because the vehicle stood still before it and after it."""
     if not (1 < k < len(path) - 1 and path[k].jump) or path[k - 1].jump or path[k + 1].jump:
@@ -121,7 +121,7 @@ def _is_trip(path: Array, k: int) -> bool:
     return stands and step >= SHORTEST_TRIP and meters(path, k - 1, k) < TOP_SPEED * step
 
 
-@kernel
+@row_kernel
 def _drift(path: Array, k: int) -> float:
     """The speed of a vehicle that stays near one spot around fix k or moves at a walking pace, or else NaN."""
     first, last = reach(path, k, SPOT_SPAN, -1), reach(path, k, SPOT_SPAN, 1)
@@ -143,7 +143,7 @@ def _drift(path: Array, k: int) -> float:
     return speed if speed > 4 * error else 0.0
 
 
-@kernel
+@row_kernel
 def _fitted_line(path: Array, first: int, last: int) -> tuple[float, float, float]:
     """The speed along a straight line through these fixes, its standard error, and their scatter about their center."""
     count, span = last - first + 1, seconds(path, first, last)
@@ -165,7 +165,7 @@ def _fitted_line(path: Array, first: int, last: int) -> tuple[float, float, floa
     return speed, math.sqrt(unexplained / spread_in_time), math.sqrt(spread / count)
 
 
-@kernel
+@row_kernel
 def leg_speed(path: Array, first: int, last: int) -> float:
     """The plain mean speed from fix `first` to fix `last` of the `path`, or NaN if that is too short or jumps."""
     span = seconds(path, first, last)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 import polars as pl
 
-from cerlab.core.compiled import kernel
+from cerlab.core.compiled import row_kernel
 from cerlab.geo.sphere import Array, Vector
 
 LONGEST_STEP = 600  # fixes further apart say nothing about each other
@@ -48,13 +48,13 @@ FIX = np.dtype(
 )
 
 
-@kernel
+@row_kernel
 def seconds(fixes: Array, i: int, j: int) -> float:
     """The time from fix `i` to fix `j` of the `fixes`."""
     return float(fixes[j].time - fixes[i].time) / 1e6
 
 
-@kernel
+@row_kernel
 def reach(fixes: Array, i: int, span: float, direction: int) -> int:
     """The nearest of the `fixes` at least `span` seconds from fix `i` in the `direction` -1 or 1, or the last one."""
     j = i
@@ -63,7 +63,7 @@ def reach(fixes: Array, i: int, span: float, direction: int) -> int:
     return j
 
 
-@kernel
+@row_kernel
 def within(fixes: Array, i: int, span: float) -> tuple[int, int]:
     """The first and last of the `fixes` that are at most `span` seconds from fix `i`."""
     first = last = i
@@ -74,86 +74,85 @@ def within(fixes: Array, i: int, span: float) -> tuple[int, int]:
     return first, last
 
 
-@kernel
+@row_kernel
 def unevenness(fixes: Array, k: int, steps: int) -> float:
     """By how many seconds step `k` of the `fixes` and so many `steps` either side differ, gaps aside."""
-    own = seconds(fixes, k - 1, k)
-    shortest = longest = own
+    shortest = longest = own = fixes[k].time - fixes[k - 1].time
     for other in range(max(k - steps, 1), min(k + steps + 1, len(fixes))):
-        step = seconds(fixes, other - 1, other)
-        if step <= 3 * own + 2 and abs(seconds(fixes, k, other)) <= 5 * DENSE_STEP:
+        step = fixes[other].time - fixes[other - 1].time
+        if step <= 3 * own + 2e6 and abs(fixes[other].time - fixes[k].time) <= 5e6 * DENSE_STEP:
             shortest, longest = min(shortest, step), max(longest, step)
-    return longest - shortest
+    return float(longest - shortest) / 1e6
 
 
-@kernel
+@row_kernel
 def way(fixes: Array, i: int, j: int) -> Vector:
     """From fix `i` to fix `j` of the `fixes`."""
     return fixes[j].x - fixes[i].x, fixes[j].y - fixes[i].y, fixes[j].z - fixes[i].z
 
 
-@kernel
+@row_kernel
 def meters(fixes: Array, i: int, j: int) -> float:
     """The straight distance between fixes `i` and `j` of the `fixes`."""
     return size(way(fixes, i, j))
 
 
-@kernel
+@row_kernel
 def same_place(fixes: Array, i: int, j: int) -> bool:
     """Whether fixes `i` and `j` of the `fixes` have the very same coordinates."""
     return bool(fixes[i].x == fixes[j].x and fixes[i].y == fixes[j].y and fixes[i].z == fixes[j].z)
 
 
-@kernel
+@row_kernel
 def velocity(fixes: Array, i: int, j: int) -> Vector:
     """The mean velocity from fix `i` to fix `j` of the `fixes`."""
     return scaled(way(fixes, i, j), 1 / seconds(fixes, i, j))
 
 
-@kernel
+@row_kernel
 def scaled(a: Vector, factor: float) -> Vector:
     """`a` times the `factor`."""
     return a[0] * factor, a[1] * factor, a[2] * factor
 
 
-@kernel
+@row_kernel
 def plus(a: Vector, b: Vector) -> Vector:
     """`a` + `b`."""
     return a[0] + b[0], a[1] + b[1], a[2] + b[2]
 
 
-@kernel
+@row_kernel
 def minus(a: Vector, b: Vector) -> Vector:
     """`a` - `b`."""
     return a[0] - b[0], a[1] - b[1], a[2] - b[2]
 
 
-@kernel
+@row_kernel
 def dot(a: Vector, b: Vector) -> float:
     """The scalar product of `a` and `b`."""
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
 
-@kernel
+@row_kernel
 def size(a: Vector) -> float:
     """The length of `a`."""
     return math.sqrt(dot(a, a))
 
 
-@kernel
+@row_kernel
 def apart(a: Vector, b: Vector) -> float:
     """The length of `a` - `b`."""
     return size(minus(a, b))
 
 
-@kernel
+@row_kernel
 def angle(a: Vector, b: Vector) -> float:
     """The radians between `a` and `b`, or 0 if either has no length."""
     lengths = size(a) * size(b)
     return math.acos(max(-1.0, min(dot(a, b) / lengths, 1.0))) if lengths > 0 else 0.0
 
 
-@kernel
+@row_kernel
 def bearing(lat: float, lon: float, direction: Vector) -> float:
     """A `direction` at `lat` and `lon`, in degrees clockwise from north."""
     (x, y, z), lat, lon = direction, math.radians(lat), math.radians(lon)
@@ -162,7 +161,7 @@ def bearing(lat: float, lon: float, direction: Vector) -> float:
     return math.degrees(math.atan2(east, north)) % 360
 
 
-@kernel
+@row_kernel
 def turn(old: float, new: float) -> float:
     """The degrees from the heading `old` to the heading `new`, from -180 to 180."""
     change = new - old
