@@ -1,7 +1,7 @@
 """Numba, with the signatures of the functions kept for type checking."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
 
@@ -18,4 +18,5 @@ def row_kernel(function: Function) -> Function:
 
     It keeps no reference counts for the arrays that it is passed, which would cost more than its own work.
     """
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)(function))
+    options: dict[str, Any] = {"error_model": "numpy", "_nrt": False}
+    return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))

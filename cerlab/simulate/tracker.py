@@ -154,7 +154,7 @@ def _jumps(count: int, rng: np.random.Generator) -> Array:
 
 def _seconds(time: pl.Series) -> Array:
     if isinstance(time.dtype, pl.Datetime | pl.Duration):
-        return time.dt.cast_time_unit("us").to_physical().to_numpy() / 1e6
+        return np.asarray(time.dt.cast_time_unit("us").to_physical().to_numpy() / 1e6)
     if not time.dtype.is_numeric():
         raise DataError(f"The time of fixes must be timestamps, durations or seconds, not {time.dtype}.")
     return time.cast(pl.Float64).to_numpy()
