@@ -7,7 +7,7 @@ import pytest
 from cerlab import fleet
 from cerlab.fleet.motion import NEARBY, REACH, toward_nearby
 from cerlab.simulate.tracker import Tracker
-from tests.fleet.drives import IDLING, at, drive, positions, seconds, spans
+from tests.fleet.drives import IDLING, at, drive, positions, reported, seconds, spans
 from tests.fleet.test_motion import abrupt, each_kind, enriched
 
 FAULTS = {
@@ -227,3 +227,46 @@ def test_a_fix_among_faults_depends_only_on_those_nearby(seed):
     for row in rng.choice(len(fixes), 60).tolist():
         is_near = ((counted - counted[row]).abs() <= NEARBY) & ((fixes["time"] - fixes["time"][row]).abs() <= REACH)
         assert enriched(fixes.filter(is_near)).fixes.filter(time=fixes["time"][row]).row(0) == whole.row(row)
+
+
+@each_kind
+@pytest.mark.parametrize(
+    ("step", "unit", "cut"),
+    [(80, 60, np.floor), (90, 60, np.floor), (15, 10, np.floor), (1.5, 1, np.round), (2.5, 1, np.round)],
+)
+@pytest.mark.parametrize(("speed", "episodes"), [(80, 0), (120, 1)])
+def test_a_coarse_clock_neither_makes_nor_hides_speeding(kind, step, unit, cut, speed, episodes):
+    times = np.arange(120) * step
+    fixes = reported(times, speed).with_columns(time=pl.Series([at(time) for time in cut(times / unit) * unit]))
+    result = fleet.recognize(kind(fixes))
+    assert len(result["highSpeed"]) == episodes
+    assert "held speed" not in result.fixes["set_aside"].to_list()
+
+
+@pytest.mark.parametrize(("step", "jump"), [(15, 100), (30, 500), (60, 500)])
+def test_one_last_position_does_not_overrule_a_steady_reading(step, jump):
+    fixes = drive([70] * 40, step, off=1j * jump * (np.arange(40) == 39))
+    assert fleet.recognize(fixes).fixes["speed_kmh"].max() == 70
+
+
+@pytest.mark.parametrize(("step", "way"), [(10, 60), (30, 300), (120, 1000)])
+def test_a_move_between_two_readings_of_rest_parts_two_stops(step, way):
+    result = fleet.recognize(drive([0] * 20, step, off=way * (np.arange(20) > 9)), rules=IDLING)
+    assert spans(result, "idle") == [(0, 9 * step), (10 * step, pytest.approx(19 * step + 0.001))]
+    assert result.fixes["step_m"].sum() == pytest.approx(way, rel=0.01)
+    assert result["idle"]["distance_km"].sum() == 0
+
+
+@pytest.mark.parametrize(("step", "off"), [(10, 300 * (np.arange(20) > 9)), (30, 300 * (np.arange(20) == 9))])
+def test_a_parked_jump_does_not_overrule_readings_of_rest(step, off):
+    assert len(fleet.recognize(drive([0] * 20, step, off=off), rules=IDLING)["idle"]) == 1
+
+
+@each_kind
+@pytest.mark.parametrize("frozen", [150, 500])
+def test_a_tracker_that_freezes_in_mid_drive_is_not_parked(kind, frozen):
+    fixes = drive(110 + 3 * np.sin(np.arange(1200) / 15), 1)
+    shown = np.r_[0:300, [300] * frozen, 300 + frozen : 1200]
+    result = fleet.recognize(kind(fixes[shown].with_columns(fixes["time"])))
+    assert result.inputs["stopped"].is_empty()
+    assert result["highSpeed"]["distance_km"].to_list() == [pytest.approx(36.6, rel=0.02)]

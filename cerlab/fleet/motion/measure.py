@@ -15,7 +15,7 @@ from cerlab.fleet.motion.maneuvers import GENTLE, by_headings, by_positions, by_
 from cerlab.fleet.motion.noise import grid, mark_noise
 from cerlab.fleet.motion.path import LONGEST_HOLD, find_path, is_stray, travel
 from cerlab.fleet.motion.readings import HEADING_SLACK, SPIKE, is_held_speed, is_wrong_heading, is_wrong_speed
-from cerlab.fleet.motion.speeds import WALKING_SPEED, leg_at, speed_at
+from cerlab.fleet.motion.speeds import WALKING_SPEED, is_hop, leg_at, speed_at
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
     FIX,
@@ -45,6 +45,7 @@ REACH = 4 * LONGEST_STEP + 60  # seconds; fixes further apart do not affect each
 NEARBY, LONG_STEP = 400, 20  # like REACH, if no step counts for more than a long one; see `toward_nearby`
 REST_KMH = 4.0
 CREEPING_KMH = 0.5  # a slower reading is a standstill's
+HOP_KMH = 15.0  # a move between two readings of rest is no evidence of more than this
 
 _MEASURES = ("speed_kmh", "heading_deg", "acceleration", "cornering", "step_m")
 
@@ -149,6 +150,18 @@ def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array) -
     found[0], found[1] = kmh, course
     found[2], found[3] = _maneuvers(fixes, path, nodes, given, speed, noise, heading, kmh)
     found[4] = _steps(fixes, path, nodes, speed, likeliest)
+    _add_hops(fixes, path, nodes, speed, found[0], found[4])
+
+
+@kernel
+def _add_hops(fixes: Array, path: Array, nodes: Array, speed: Array, kmh: Array, steps: Array) -> None:
+    """Where a vehicle drove from one reading of rest to the next, the first fix is moving and the way counts."""
+    for i in range(1, len(fixes)):
+        if speed[i - 1] < REST_KMH and speed[i] < REST_KMH and not fixes[i].held and is_hop(path, nodes[i]):
+            leap = meters(fixes, i - 1, i)
+            mean_kmh = leap / seconds(fixes, i - 1, i) * KMH
+            if mean_kmh > REST_KMH + max(speed[i - 1], speed[i]):
+                kmh[i - 1], steps[i] = min(mean_kmh, HOP_KMH), arc(leap)
 
 
 @kernel

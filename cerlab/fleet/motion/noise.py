@@ -72,6 +72,27 @@ def mark_noise(path: Array) -> None:
                 path[k].clock_s = min(2 * _explained(spike / speed, uneven), uneven)
             elif paired > spike / 3:
                 path[k].clock_s = _explained(spike / speed, uneven)
+        if speed > STEERING_SPEED and k + 2 < len(path) and _is_mistimed_pair(path, k):
+            other = seconds(path, k - 2, k - 1)  # The longer steps also understate the speed that the error is worth.
+            path[k].clock_s = _explained(abs(step - other), CLOCK_ERROR) * max(step / other, other / step)
+
+
+@row_kernel
+def _is_mistimed_pair(path: Array, k: int) -> bool:
+    """Whether steps k and k + 1 make a spike together: they differ from their neighbors in time alone."""
+    inner, outer = seconds(path, k - 1, k), seconds(path, k - 2, k - 1)
+    if inner == outer or seconds(path, k, k + 1) != inner or seconds(path, k + 1, k + 2) != outer:
+        return False
+    return are_equally_long(path, k - 2, k + 2, abs(inner - outer) / max(inner, outer) / 3)
+
+
+@row_kernel
+def are_equally_long(path: Array, first: int, last: int, share: float) -> bool:
+    """Whether the steps of the `path` from fix `first` to fix `last` cover the same way, but for this `share`."""
+    shortest, longest = math.inf, 0.0
+    for k in range(first + 1, last + 1):
+        shortest, longest = min(shortest, meters(path, k - 1, k)), max(longest, meters(path, k - 1, k))
+    return longest - shortest < share * longest
 
 
 @row_kernel

@@ -7,6 +7,7 @@ from cerlab.fleet.motion.track import (
     DENSE_STEP,
     JITTER,
     LEG_SPAN,
+    LONGEST_STEP,
     NOISE,
     TOP_ACCELERATION,
     TOP_SPEED,
@@ -77,7 +78,11 @@ def _is_held(fixes: Array, first: int, new: int) -> bool:
     """Whether the vehicle drove on while fixes `first` to `new` - 1 gave one position, or stood and then left."""
     step, hold, leap = seconds(fixes, new - 1, new), seconds(fixes, first, new), meters(fixes, first, new)
     if hold > (2 * LONGEST_HOLD if new - first == 2 else LONGEST_HOLD):
-        return False
+        # Only a tracker that froze in mid-drive comes back out of reach, just where the drive would have led.
+        if first == 0 or hold > LONGEST_STEP or leap < TOP_SPEED * step:
+            return False
+        speed = size(velocity(fixes, first - 1, first))
+        return abs(leap / hold - speed) < speed / 2
     if leap < CRAWL * hold:
         return False
     onward = new + 1

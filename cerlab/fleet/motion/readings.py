@@ -109,8 +109,10 @@ def is_held_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int)
         return True
     # A parked vehicle's positions can run off for some seconds, so it takes more to raise a speed than to lower one.
     earlier, later = reach(path, k, STUCK_SPAN / 2, -1), reach(path, k, STUCK_SPAN / 2, 1)
-    lasting = np.fmin(leg_speed(path, earlier, k), leg_speed(path, k, later))
-    return bool(reading < min(least, lasting) * KMH - slack)
+    before, after = leg_speed(path, earlier, k), leg_speed(path, k, later)
+    if math.isnan(before + after) and seconds(fixes, i - 1, i) > DENSE_STEP:  # One sparse step may be a jump.
+        return False
+    return bool(reading < min(least, np.fmin(before, after)) * KMH - slack)
 
 
 @row_kernel

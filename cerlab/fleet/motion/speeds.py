@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from cerlab.core.compiled import row_kernel
-from cerlab.fleet.motion.noise import beyond, uncertainty
-from cerlab.fleet.motion.path import has_jump, travel
+from cerlab.fleet.motion.noise import are_equally_long, beyond, uncertainty
+from cerlab.fleet.motion.path import CLOCK_ERROR, PULLING_AWAY, SURGE, has_jump, travel
 from cerlab.fleet.motion.track import (
     JITTER,
     LEG_SPAN,
@@ -52,6 +52,9 @@ def speed_at(path: Array, k: int) -> tuple[float, float, float]:
             return drift, drift, max(drift, WALKING_SPEED)
     error, scatter = uncertainty(path, k, size(leg) / span if span > 0 else 0.0)
     least, likeliest, most = _bounds(path, k, error, scatter)
+    slowest, fastest = _by_coarse_clock(path, k)
+    if not math.isnan(slowest):
+        return slowest, likeliest, fastest
     return min(least, _caught_up(path, k)), likeliest, most
 
 
@@ -109,6 +112,38 @@ def _caught_up(path: Array, k: int) -> float:
     mean, lagging = size(velocity(path, k - 2, k)), size(velocity(path, k - 2, k - 1))
     before, after = size(velocity(path, k - 3, k - 2)), size(velocity(path, k, k + 1))
     return mean if lagging < mean / 2 and max(abs(before - mean), abs(after - mean)) < mean / 10 else np.inf
+
+
+@row_kernel
+def _by_coarse_clock(path: Array, k: int) -> tuple[float, float]:
+    """The least and the most mean speed around fix k, if its times are cut to a unit such as the minute. Else NaN.
+
+    Such a clock shows in steps that cover the same way, and whose times differ by just that unit.
+    """
+    first = max(min(k - 3, len(path) - 6), 0)
+    last = min(first + 5, len(path) - 1)
+    span, shortest, longest = seconds(path, first, last), LONGEST_STEP * 10**6, 0
+    for j in range(first + 1, last + 1):
+        step = path[j].time - path[j - 1].time
+        shortest, longest = min(shortest, step), max(longest, step)
+    unit, length = longest - shortest, 0.0
+    if unit <= CLOCK_ERROR * 1e6 or span > LONGEST_STEP or not are_equally_long(path, first, last, unit / longest / 2):
+        return np.nan, np.nan
+    for j in range(first + 1, last + 1):
+        if path[j].time % unit:
+            return np.nan, np.nan
+        length += meters(path, j - 1, j)
+    return length / (span + unit / 1e6), length / (span - unit / 1e6)
+
+
+@row_kernel
+def is_hop(path: Array, k: int) -> bool:
+    """Whether a vehicle that stood at both ends of step `k` of the `path` can have driven it, and must have."""
+    step, leap = seconds(path, k - 1, k), meters(path, k - 1, k)
+    in_reach = step >= SHORTEST_TRIP and leap < min(PULLING_AWAY * step / 4, SURGE) * step
+    # A position that only strays comes back.
+    lasting = min(meters(path, max(k - 2, 0), k), meters(path, k - 1, min(k + 1, len(path) - 1)))
+    return in_reach and min(leap, lasting) > JITTER
 
 
 @row_kernel
