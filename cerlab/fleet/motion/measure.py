@@ -156,12 +156,15 @@ def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array) -
 @kernel
 def _add_hops(fixes: Array, path: Array, nodes: Array, speed: Array, kmh: Array, steps: Array) -> None:
     """Where a vehicle drove from one reading of rest to the next, the first fix is moving and the way counts."""
+    has_rested = speed[0] < REST_KMH  # ever since the last new position
     for i in range(1, len(fixes)):
-        if speed[i - 1] < REST_KMH and speed[i] < REST_KMH and not fixes[i].held and is_hop(path, nodes[i]):
+        is_resting = speed[i] < REST_KMH
+        if has_rested and is_resting and not fixes[i].held and is_hop(path, nodes[i]):
             leap = meters(fixes, i - 1, i)
             mean_kmh = leap / seconds(fixes, i - 1, i) * KMH
             if mean_kmh > REST_KMH + max(speed[i - 1], speed[i]):
                 kmh[i - 1], steps[i] = min(mean_kmh, HOP_KMH), arc(leap)
+        has_rested = is_resting and (has_rested or not fixes[i].held)
 
 
 @kernel
