@@ -116,3 +116,11 @@ def test_a_sweep_is_the_same_on_the_cluster(client, fixes, context):
     swept = views.sweep(result, client=client, **values)
     assert swept.identical(views.sweep(result, **values))
     assert len(set(swept["episodes"].values.ravel())) > 3
+
+
+def test_weather_needs_times_with_a_zone(client, tmp_path, fixes, context):
+    fixes.with_columns(pl.col("time").dt.replace_time_zone(None)).write_parquet(tmp_path / "local.parquet")
+    with pytest.raises(CerlabError, match="zone"):
+        cluster.recognize_fleet(client, tmp_path / "local.parquet", **context)
+    with pytest.raises(CerlabError, match="zone"):
+        cluster.enrich(client, tmp_path / "local.parquet", tmp_path / "enriched", **context)
