@@ -11,7 +11,7 @@ from cerlab.calculus.compile.conditions.intervals import Difference, Union
 from cerlab.calculus.compile.plans import Lookup, Node, Plan
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import ABRUPT
-from cerlab.fleet.fixes import MICROS, Tracks, clock_of, micros
+from cerlab.fleet.fixes import MICROS, Tracks, clock_of
 from cerlab.geo.sphere import Array
 
 # The events that rest on an input which a run may do without.
@@ -21,7 +21,7 @@ OPTIONAL = ("fuelLevel", "closeToGas", "iceOnRoad")
 def coverage(rules: Rules, tracks: Tracks, enrichment: Enrichment, silent: Array, levels: pl.Series) -> pl.DataFrame:
     """`FleetResult.coverage` of the `rules`, from enriched `tracks`, their `silent` rows and their fuel `levels`."""
     fixes, clock = tracks.fixes, clock_of(tracks.fixes)
-    steps = np.diff(fixes.select(micros(fixes)).to_series().to_numpy(), append=0)
+    steps = np.diff(tracks.micros, append=0)
     steps[silent] = 0
     known = fixes.select(tracks.keys, step=steps, **_known(fixes, enrichment, levels))
     # Few combinations occur, so the rest is done on a small frame.

@@ -5,7 +5,7 @@ import polars as pl
 
 from cerlab.core.compiled import kernel
 from cerlab.core.time import LATEST, Clock
-from cerlab.fleet.fixes import MICROS, Tracks, micros
+from cerlab.fleet.fixes import MICROS, Tracks
 from cerlab.fleet.motion import LONGEST_STEP, REST_KMH
 from cerlab.geo.sphere import Array, between
 
@@ -17,7 +17,7 @@ def measured(episodes: pl.DataFrame, tracks: Tracks, limits: pl.Series, lost: pl
     `limits` has one for each episode, and `lost` has the `time`, `vehicle` and `row` of the `tracks`' silences.
     """
     fixes = tracks.fixes
-    time, speed = (column.to_numpy() for column in fixes.select(micros(fixes), "speed_kmh"))
+    time, speed = tracks.micros, fixes["speed_kmh"].to_numpy()
     steps = fixes["step_m"].to_numpy(writable=True)
     _add_long_steps(steps, time, fixes["lat"].to_numpy(), fixes["lon"].to_numpy(), speed, lost["row"].to_numpy())
     first, meters, top = _measure(*_located(episodes, tracks), tracks.firsts, time, steps, speed)
@@ -35,8 +35,7 @@ def measured(episodes: pl.DataFrame, tracks: Tracks, limits: pl.Series, lost: pl
 
 def rows_of(episodes: pl.DataFrame, tracks: Tracks) -> Array:
     """The rows of the `tracks` that lie in the `episodes`, from the fix that began each to the last before its end."""
-    time = tracks.fixes.select(micros(tracks.fixes)).to_series().to_numpy()
-    return _rows_within(*_located(episodes, tracks), tracks.firsts, time)
+    return _rows_within(*_located(episodes, tracks), tracks.firsts, tracks.micros)
 
 
 def _located(episodes: pl.DataFrame, tracks: Tracks) -> tuple[Array, Array, Array]:

@@ -161,6 +161,11 @@ class Tracks:
         return cls(fixes.rechunk(), names, keys, firsts, dropped)
 
     @property
+    def micros(self) -> Array:
+        """The time of each fix in microseconds."""
+        return self.fixes.select(micros(self.fixes)).to_series().to_numpy()
+
+    @property
     def incomplete(self) -> int:
         """How many rows were left out for lack of a vehicle, time or position."""
         return int(self.dropped.filter(reason=INCOMPLETE)["rows"].sum())

@@ -37,10 +37,9 @@ class Silences(NamedTuple):
 def silences(tracks: Tracks, max_silence: float) -> Silences:
     """The silences in `tracks` that have their motion. `max_silence` is in seconds, or `AUTOMATIC`."""
     fixes = tracks.fixes
-    time = fixes.select(micros(fixes)).to_series().to_numpy()
     is_resting = (fixes["speed_kmh"] < REST_KMH).fill_null(False).to_numpy()
     allowed = AUTOMATIC if max_silence == AUTOMATIC else max(round(max_silence * MICROS), _least_delay(fixes))
-    return Silences(*_find(tracks.firsts, time, is_resting, allowed))
+    return Silences(*_find(tracks.firsts, tracks.micros, is_resting, allowed))
 
 
 def signal_lost(tracks: Tracks, found: Silences, max_silence: float) -> pl.DataFrame:

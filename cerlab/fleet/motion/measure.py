@@ -9,7 +9,7 @@ import polars as pl
 
 from cerlab.core.compiled import kernel, row_kernel
 from cerlab.core.threads import in_parallel
-from cerlab.fleet.fixes import MICROS, Tracks, micros
+from cerlab.fleet.fixes import MICROS, Tracks
 from cerlab.fleet.motion.flicker import flicker, supported_speed
 from cerlab.fleet.motion.maneuvers import GENTLE, by_headings, by_positions, by_speeds, next_reading
 from cerlab.fleet.motion.noise import grid, mark_noise
@@ -65,7 +65,7 @@ def add_motion(tracks: Tracks) -> Tracks:
         `set_aside`: Null, or the reason in `SET_ASIDE` why a reading or the position was not believed.
     """
     fixes, firsts = tracks.fixes, tracks.firsts
-    time = fixes.select(micros(fixes)).to_series().to_numpy()
+    time = tracks.micros
     lat, lon = fixes["lat"].to_numpy(), fixes["lon"].to_numpy()
     found, faults = np.empty((len(_MEASURES), len(fixes))), np.full(len(fixes), SOUND, np.uint8)
     found[0], found[1] = fixes["speed_kmh"].to_numpy(), fixes["heading_deg"].to_numpy()
