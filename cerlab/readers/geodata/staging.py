@@ -1,0 +1,225 @@
+"""Checked copies of a user's file, which are all that GDAL gets to see.
+
+GDAL picks among some seventy drivers by a file's name and first bytes, and several of them fetch whatever address or
+other file the content names. pyogrio cannot narrow that choice. So the format is settled here, and GDAL is given a copy
+whose name and beginning only that format's driver accepts.
+"""
+
+import gzip
+import json
+import re
+import shutil
+import zipfile
+import zlib
+from enum import Enum
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+from xml.parsers import expat
+
+from cerlab.core.errors import DataError, LimitError
+from cerlab.core.files import FileKind, read_head, read_text
+
+MAX_BYTES = 2_000_000_000  # of a file, once unpacked
+MAX_PARSED_BYTES = 500_000_000  # of GeoJSON or KML, which takes many times its size in memory
+_SNIFFED_BYTES = 16_384  # GDAL's drivers look at fewer than these to recognize a file.
+_SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
+_IN_ARCHIVES = (".shp", ".kml", ".geojson", ".gpkg", ".osm", ".pbf")
+_FORMATS = "GeoJSON, GeoPackage, a shapefile, KML or OpenStreetMap"
+
+
+class Format(Enum):
+    """The formats that are read, each with the pattern of its first bytes."""
+
+    GEOPACKAGE = rb"SQLite format 3\0"
+    SHAPEFILE = rb"\0\0\x27\x0a"
+    OSM_PBF = rb"\0\0\0.\x0a\x09OSMHeader"
+    GEOJSON = rb"(?:\xef\xbb\xbf)?\s*\{"
+    KML = rb"(?:\xef\xbb\xbf)?\s*(?=<).*?<kml[\s>]"
+    OSM_XML = rb"(?:\xef\xbb\xbf)?\s*(?=<).*?<osm[\s>]"
+
+    @staticmethod
+    def of(head: bytes) -> "Format | None":
+        return next((form for form in Format if re.match(form.value, head, re.DOTALL)), None)
+
+
+class Staged(NamedTuple):
+    """A copy by the name under which GDAL opens it. `label` is the original's name without its suffix."""
+
+    source: str
+    format: Format
+    label: str
+
+
+def is_geodata(path: Path) -> bool:
+    """Whether a file is, or is an archive of, a geographic format. Any JSON object counts, as it may be GeoJSON."""
+    head = read_head(path)
+    if FileKind.of(head) is not FileKind.ZIP:
+        return Format.of(head) is not None
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return bool(_geographic_members(archive))
+    except zipfile.BadZipFile:
+        return False
+
+
+def stage(path: Path, folder: Path) -> list[Staged]:
+    """Copies the file, or the geographic files of an archive, into an empty folder. Errors do not name the file."""
+    _limit(path.stat().st_size, MAX_BYTES)
+    head = read_head(path)
+    try:
+        if FileKind.of(head) is FileKind.ZIP:
+            files = _unzip(path, folder)
+        elif head.startswith(b"\x1f\x8b"):
+            with gzip.open(path) as packed:
+                _unpack(packed, folder / "unpacked")  # type: ignore[arg-type]
+            files = {folder / "unpacked": Path(path.stem).stem}
+        else:
+            files = {path: path.stem}
+    # zipfile raises RuntimeError for a password, and its subclass NotImplementedError for an unknown method.
+    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise DataError(f"the archive is truncated or cannot be unpacked ({error}).") from None
+    return [_copy(file, folder / f"copy{number}", label) for number, (file, label) in enumerate(files.items())]
+
+
+def _limit(size: int, most: int) -> None:
+    if size > most:
+        raise LimitError(f"it is past the limit of {most:,} bytes. Cut out the area that you need.")
+
+
+def _geographic_members(archive: zipfile.ZipFile) -> list[PurePosixPath]:
+    members = map(PurePosixPath, archive.namelist())
+    # macOS adds a hidden twin of each file to its archives.
+    return [member for member in members if member.suffix.lower() in _IN_ARCHIVES and not member.name.startswith(".")]
+
+
+def _unzip(path: Path, folder: Path) -> dict[Path, str]:
+    """The geographic files of an archive with their labels, unpacked under names of our own."""
+    files = {}
+    with zipfile.ZipFile(path) as archive:
+        _limit(sum(member.file_size for member in archive.infolist()), MAX_BYTES)
+        names = {str(PurePosixPath(name)).lower(): name for name in archive.namelist()}
+        for number, member in enumerate(_geographic_members(archive)):
+            suffix = member.suffix.lower()
+            for part in _SHAPEFILE_PARTS if suffix == ".shp" else [suffix]:
+                if name := names.get(str(member.with_suffix(part)).lower()):
+                    with archive.open(name) as packed:
+                        _unpack(packed, folder / f"member{number}{part}")
+            files[folder / f"member{number}{suffix}"] = member.stem
+    if not files:
+        raise DataError(f"the archive holds no file of {_FORMATS}.")
+    return files
+
+
+def _unpack(packed: IO[bytes], target: Path) -> None:
+    with target.open("wb") as file:
+        while block := packed.read(2**20):
+            file.write(block)
+            _limit(file.tell(), MAX_BYTES)
+
+
+def _copy(path: Path, stem: Path, label: str) -> Staged:
+    head = read_head(path)
+    form = Format.of(head)
+    if form is None:
+        raise DataError(_why_unread(path, head))
+    if form in (Format.GEOJSON, Format.KML):
+        _limit(path.stat().st_size, MAX_PARSED_BYTES)
+    # A prefix names the driver. The binary formats need none, as their zero bytes end every other driver's search.
+    match form:
+        case Format.GEOJSON:
+            _check_geojson(path)
+            source = f"GeoJSON:{shutil.copyfile(path, stem.with_suffix('.geojson'))}"
+        case Format.GEOPACKAGE:
+            source = f"GPKG:{shutil.copyfile(path, stem.with_suffix('.gpkg'))}"
+            if (journal := Path(f"{path}-wal")).is_file():  # It holds the latest edits while a GIS has the file open.
+                shutil.copyfile(journal, stem.with_suffix(".gpkg-wal"))
+        case Format.SHAPEFILE:
+            source = _copy_shapefile(path, stem)
+        case Format.OSM_PBF:
+            source = str(shutil.copyfile(path, stem.with_suffix(".pbf")))
+        case Format.KML:
+            source = _copy_xml(path, stem, "kml")
+        case Format.OSM_XML:
+            source = _copy_xml(path, stem, "osm")
+    return Staged(source, form, label)
+
+
+def _why_unread(path: Path, head: bytes) -> str:
+    kind = FileKind.of(head.strip())
+    if kind is FileKind.EMPTY:
+        return "the file is empty."
+    if kind is FileKind.LFS_POINTER:
+        return "it is a Git LFS pointer; fetch the file that it stands for."
+    if kind is FileKind.COMPRESSED:
+        return "it is compressed in a way that is not read; unpack it first."
+    if path.suffix.lower() in _SHAPEFILE_PARTS[1:]:
+        return "it is a part of a shapefile; name the .shp file."
+    return f"its content is not {_FORMATS}."
+
+
+def _copy_shapefile(path: Path, stem: Path) -> str:
+    beside = {file.suffix.lower(): file for file in path.parent.iterdir() if file.stem == path.stem and file.is_file()}
+    beside[".shp"] = path
+    for part in _SHAPEFILE_PARTS:
+        if part in beside:
+            shutil.copyfile(beside[part], stem.with_suffix(part))
+        elif part in (".shx", ".dbf"):
+            raise DataError(f"a shapefile needs its {part} file beside it, and there is none.")
+    # GDAL reads the shapes past the end of a truncated file as empty ones.
+    if path.stat().st_size < 2 * int.from_bytes(read_head(path)[24:28]):
+        raise DataError("the shapefile is truncated: it is shorter than its header says.")
+    return str(stem.with_suffix(".shp"))
+
+
+def _check_geojson(path: Path) -> None:
+    def check_object(members: list[tuple[str, Any]]) -> list[str]:
+        """Refuses a `crs` that GDAL would download. Of each object only its `type` is kept, to save memory."""
+        # GDAL ignores case, and ends a text at a zero byte.
+        named = [(name.partition("\0")[0].lower(), value) for name, value in members]
+        for name, value in named:
+            if name == "crs" and isinstance(value, list) and ("link" in value or "url" in value):
+                raise DataError("its coordinate system is a link, which is not followed. Remove it, and give crs=.")
+        return [value.partition("\0")[0].lower() for name, value in named if name == "type" and isinstance(value, str)]
+
+    try:
+        types = json.loads(read_text(path), object_pairs_hook=check_object, parse_float=len, strict=False)
+    except json.JSONDecodeError as error:
+        raise DataError(f"the JSON is truncated or broken at line {error.lineno}: {error.msg}.") from None
+    except RecursionError:
+        raise DataError("the JSON is nested too deeply to be GeoJSON.") from None
+    if not types or "topology" in types:
+        raise DataError("it is JSON, but not GeoJSON.")
+
+
+def _copy_xml(path: Path, stem: Path, root: str) -> str:
+    """Copies the content of the root element, behind a beginning that only says what the root is."""
+    parser = expat.ParserCreate()
+    starts: list[int] = []
+    encodings = ["UTF-8"]
+
+    def on_element(name: str, attributes: object) -> None:
+        if not starts and name != root:
+            raise DataError(f"its content is not {_FORMATS}.")
+        starts.append(parser.CurrentByteIndex)
+        if len(starts) == 2:
+            parser.StartElementHandler = None
+
+    def on_entity(*declaration: object) -> None:
+        raise DataError("it declares XML entities, which are not read.")
+
+    parser.StartElementHandler, parser.EntityDeclHandler = on_element, on_entity
+    parser.XmlDeclHandler = lambda version, encoding, standalone: encodings.append(encoding or "UTF-8")
+    target = stem.with_suffix(f".{root}")
+    with path.open("rb") as file, target.open("wb") as copy:
+        # XML allows nothing before its declaration, but files that were pasted together often begin with a blank line.
+        skipped = file.seek(read_head(path).index(b"<"))
+        try:
+            parser.ParseFile(file)
+        except (expat.ExpatError, LookupError, ValueError) as error:
+            raise DataError(f"the XML is truncated or broken: {error}.") from None
+        if len(starts) < 2:
+            raise DataError("it holds no features.")
+        copy.write(f'<?xml version="1.0" encoding="{encodings[-1]}"?><{root}>'.encode().ljust(_SNIFFED_BYTES))
+        file.seek(skipped + starts[1])
+        shutil.copyfileobj(file, copy)
+    return str(target)
