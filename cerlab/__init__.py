@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from cerlab.core.errors import CerlabError, CerlabWarning
 
 if TYPE_CHECKING:
-    from cerlab.calculus import Events, Monitor, Result, RuleError, Rules, read_rtec, recognize, replay
+    from cerlab.calculus import Events, Monitor, Result, RuleError, Rules, read_rtec, recognize, replay, signals
     from cerlab.readers import load_report, read_rfid, read_table
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "read_table",
     "recognize",
     "replay",
+    "signals",
 ]
 _READERS = ("load_report", "read_rfid", "read_table")
 _PACKAGES = ("calculus", "cluster", "datasets", "esp", "fleet", "ontology", "readers", "simulate", "topk", "views")

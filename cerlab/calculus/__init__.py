@@ -4,6 +4,7 @@ from cerlab.calculus.compile.partition import partition_keys
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import Events
 from cerlab.calculus.evaluate.rtec_format import read_rtec
+from cerlab.calculus.evaluate.signals import signals
 from cerlab.calculus.language.terms import RuleError
 from cerlab.calculus.online.monitor import Monitor
 from cerlab.calculus.online.replay import replay
@@ -19,4 +20,5 @@ __all__ = [
     "read_rtec",
     "recognize",
     "replay",
+    "signals",
 ]

@@ -1,0 +1,54 @@
+"""A wide table as signals: an event `name(Entity, Value)` for each of its columns."""
+
+import polars as pl
+
+from cerlab.core.columns import Column, Frame, Times, check, to_frame
+from cerlab.core.errors import DataError, did_you_mean
+
+ONLY_ENTITY = "all"  # What the readings are about, if no column says.
+_TIMES = ("time", "start", "end", "arrival")  # The engine reads columns of these names as times.
+
+
+def signals(table: Frame, by: str | None = None) -> dict[str, pl.DataFrame]:
+    """Makes a signal of each column of a table, for rules to read by the column's name.
+
+    Args:
+        table: A Polars or pandas frame. Its times are in the column `time` or, failing that, in its only column of
+            timestamps. A column `arrival` goes with every signal, for `replay`.
+        by: The column that says whose readings a row holds, such as "vehicle". Without it, there is one entity, "all".
+
+    Returns:
+        The events for `recognize` or `Monitor.push`: by the name of each other column, a frame of `time`, the entity
+        and the value. Empty cells and NaN are left out, and so are columns of lists or records.
+    """
+    frame = to_frame(table, "The table")
+    if by is not None and not isinstance(by, str):
+        raise DataError(f"by names one column, not {by!r}. Join several into one first, as with pl.concat_str.")
+    time = _time_column(frame)
+    if by == time:
+        raise DataError(f"by names the column of entities, but {by!r} holds the times.")
+    frame = check(frame, "The table", **{time: Times()}, **({} if by is None else {by: Column()}))
+    entities = pl.repeat(ONLY_ENTITY, len(frame), eager=True) if by is None else frame[by]
+    entity_label = "entity" if by is None or by in _TIMES else by
+    shared = {"time": frame[time], entity_label: entities}
+    if "arrival" in frame.columns and "arrival" not in (time, by):
+        shared["arrival"] = frame["arrival"]
+    found = {}
+    for column in frame.get_columns():
+        if column.name in (time, by, "arrival") or column.dtype.is_nested():
+            continue
+        is_pattern = column.name == "*" or column.name.startswith("^")  # Polars would select columns by it.
+        label = "reading" if is_pattern or column.name in (*_TIMES, entity_label) else column.name
+        values = column.fill_nan(None) if column.dtype.is_float() else column
+        found[column.name] = pl.DataFrame(shared | {label: values}).filter(values.is_not_null())
+    return found
+
+
+def _time_column(frame: pl.DataFrame) -> str:
+    if "time" in frame.columns:
+        return "time"
+    stamped = [name for name, dtype in frame.schema.items() if dtype in (pl.Datetime, pl.Date)]
+    if len(stamped) != 1:
+        hint = did_you_mean("time", frame.columns)
+        raise DataError(f"The table needs a column 'time'. Rename its column of times, or use cerlab.read_table.{hint}")
+    return stamped[0]
