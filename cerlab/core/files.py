@@ -44,12 +44,22 @@ def find_files(
         if not found and path.is_dir():
             raise DataError(f"There is no {kind} under {entry}.")
         if not found:
-            meant = nearest(path.name, [file.name for file in path.parent.glob("*")])
-            raise DataError(f"There is no file {entry}.{f' Did you mean {meant!r}?' if meant else ''}")
+            raise DataError(_about_missing(path))
         files |= {file.resolve(): file for file in found}
     if not files:
         raise DataError("The list of files is empty.")
     return list(files.values())
+
+
+def _about_missing(path: Path) -> str:
+    """Names the folder in full, as a notebook's working folder is often not the one that its user has in mind."""
+    folder = path.absolute().parent
+    meant = nearest(path.name, [file.name for file in folder.glob("*")])
+    if folder.is_dir() or any(sign in str(folder) for sign in "*?["):
+        searched = f"The folder searched was {folder}."
+    else:
+        searched = f"The folder {folder} does not exist."
+    return f"There is no file {path}.{f' Did you mean {meant!r}?' if meant else ''} {searched}"
 
 
 def _matches(path: Path, in_folder: str | None) -> list[Path]:
@@ -73,7 +83,8 @@ class FileKind(Enum):
     PARQUET = rb"PAR1"
     ZIP = rb"PK\x03\x04"  # An .xlsx or .ods workbook is such a file.
     OLD_WORKBOOK = rb"\xd0\xcf\x11\xe0"
-    COMPRESSED = rb"\x1f\x8b|BZh\d1|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd"
+    COMPRESSED = rb"\x1f\x8b|BZh\d1|\xfd7zXZ|7z\xbc\xaf|\x28\xb5\x2f\xfd|Rar!\x1a"
+    TAR = rb"(?s).{257}ustar(?:\x0000|  \0)"
     PICTURE = rb"%PDF|\x89PNG|\xff\xd8\xff|GIF8"
     LFS_POINTER = rb"version https://git-lfs"
     OTHER = rb""
