@@ -43,9 +43,9 @@ def test_the_first_bytes_tell_the_kind_of_a_file(tmp_path, content, kind):
 
 def test_a_missing_file_names_the_folder_searched(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(DataError) as missing:
+    with pytest.raises(CerlabError) as missing:
         find_files("trips.csv")
     assert str(missing.value) == f"There is no file trips.csv. The folder searched was {tmp_path}."
-    with pytest.raises(DataError) as missing:
+    with pytest.raises(CerlabError) as missing:
         find_files("data/trips.csv")
     assert f"The folder {tmp_path / 'data'} does not exist." in str(missing.value)
