@@ -2,18 +2,19 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TypeVar
 
 import polars as pl
+
+from cerlab.core.stopping import awaited, check_stop, new_stop, started
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 
 
 def in_parallel(work: Callable[[Item], Answer], items: Sequence[Item], *, worthwhile: bool = True) -> list[Answer]:
-    """`work` applied to each item, in order."""
+    """`work` applied to each item, in order. After an error or Ctrl-C, the other threads stop too."""
     helpers = min(pl.thread_pool_size(), len(items)) - 1
     if not worthwhile or helpers < 1:
         return [work(item) for item in items]
@@ -22,14 +23,17 @@ def in_parallel(work: Callable[[Item], Answer], items: Sequence[Item], *, worthw
 
     def drain() -> None:
         for number in numbers:
+            check_stop()
             answers[number] = work(items[number])
 
-    # The caller takes its share, which spares waking a thread for each answer.
-    with ThreadPoolExecutor(helpers) as pool:
-        others = [pool.submit(drain) for _ in range(helpers)]
-        drain()
+    stop = new_stop()
+    try:
+        others = [started(drain, stop) for _ in range(helpers)]
+        drain()  # The caller takes its share, which spares waking a thread for each answer.
         for other in others:
-            other.result()
+            awaited(other)
+    finally:
+        stop[0] = True
     return [answers[number] for number in range(len(items))]
 
 
