@@ -39,7 +39,8 @@ def signals(table: Frame, by: str | None = None) -> dict[str, pl.DataFrame]:
             continue
         is_pattern = column.name == "*" or column.name.startswith("^")  # Polars would select columns by it.
         label = "reading" if is_pattern or column.name in (*_TIMES, entity_label) else column.name
-        values = column.fill_nan(None) if column.dtype.is_float() else column
+        values = column.alias(label)
+        values = values.fill_nan(None) if values.dtype.is_float() else values
         found[column.name] = pl.DataFrame(shared | {label: values}).filter(values.is_not_null())
     return found
 
