@@ -163,7 +163,12 @@ def _within(ranges: tuple[Ints, Ints, Ints], points: tuple[Ints, Ints], low: Sid
     order = np.argsort(places, kind="stable")
     first = np.searchsorted(places[order], keys * stride + np.searchsorted(distinct, start, low))
     stop = np.searchsorted(places[order], keys * stride + np.searchsorted(distinct, end, high))
-    counts = np.maximum(stop - first, 0)
-    rows = np.repeat(np.arange(len(keys)), counts)
+    rows, found = spread(first, np.maximum(stop - first, 0))
+    return rows, order[found]
+
+
+def spread(first: Ints, counts: Ints) -> tuple[Ints, Ints]:
+    """Ranges of whole numbers written out: for each number, the row of its range and the number itself."""
+    rows = np.repeat(np.arange(len(first)), counts)
     skipped = np.repeat(first - (np.cumsum(counts) - counts), counts)
-    return rows, order[np.arange(len(rows)) + skipped]
+    return rows, np.arange(len(rows)) + skipped

@@ -3,10 +3,12 @@
 import importlib
 from typing import TYPE_CHECKING
 
+from cerlab.fleet.encounters import encounters
 from cerlab.fleet.fuel import fuel_spent, refuelings
 from cerlab.fleet.monitor import Monitor
 from cerlab.fleet.result import FleetResult, recognize
 from cerlab.fleet.rules import RULES
+from cerlab.fleet.zones import read_zones
 from cerlab.geo.places import add_places
 from cerlab.readers import read_gps, read_places
 
@@ -20,10 +22,12 @@ __all__ = [
     "Monitor",
     "add_places",
     "add_weather",
+    "encounters",
     "fuel_spent",
     "read_gps",
     "read_places",
     "read_weather",
+    "read_zones",
     "recognize",
     "refuelings",
 ]

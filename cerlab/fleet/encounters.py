@@ -1,0 +1,82 @@
+"""When two vehicles were near each other, going by the positions between their fixes."""
+
+import math
+from numbers import Real
+
+import numpy as np
+import polars as pl
+
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError
+from cerlab.core.intervals import with_duration
+from cerlab.core.time import LATEST, Span
+from cerlab.fleet.fixes import MICROS, Tracks, clock_of
+from cerlab.fleet.observed import observed_tracks
+from cerlab.geo.encounters import joined, make_legs, near_each_other
+from cerlab.geo.sphere import EARTH_RADIUS, Array
+
+# A track goes straight past so many positions that were set aside, or past any number of them in so many seconds.
+# Where more are missing, nothing is known of the way.
+MOST_SKIPPED, LONGEST_SKIP = 2, 60
+FASTEST = 400  # m/s, beyond an airliner. A faster step is a tracker's leap, and nothing was on the line in between.
+_FALSE_POSITIONS = ["position jumps", "held position"]
+
+
+def encounters(fixes: Frame, *, within_m: float, max_silence: Span | None = None) -> pl.DataFrame:
+    """Each time that two vehicles or ships were near each other, whether or not they report at the same instants.
+
+    A vehicle is taken to move evenly from each fix to the next. It is nowhere during a silence, and it does not pass
+    through positions that jump or that its tracker only repeated.
+
+    Args:
+        fixes: As for `fleet.recognize`.
+        within_m: How far apart the two may be, in meters.
+        max_silence: The longest gap between fixes that is no silence, in seconds or as a duration such as "10m".
+            By default each tracker's own rhythm decides.
+
+    Returns:
+        A row for each encounter, by `start`: `vehicle` and `other` (each pair in one order only), `start`, `end`,
+        `duration`, the least distance `closest_m`, and the `lat` and `lon` where they were that close.
+    """
+    tracks, silent = observed_tracks(fixes, max_silence)
+    spans = near_spans(tracks, silent, within_m)
+    clock = clock_of(tracks.fixes)
+    tick = MICROS // clock.per_unit
+    # Whole seconds are rounded outward, which can make two encounters touch.
+    spans = joined(spans.with_columns(pl.col("start") // tick, end=-(-pl.col("end") // tick)))
+    spans = with_duration(spans.with_columns(clock.decode(pl.col("start", "end"))))
+    columns = ("vehicle", "other", "start", "end", "duration", "closest_m", "lat", "lon")
+    return spans.select(columns).sort("start", "vehicle", "other")
+
+
+def near_spans(
+    tracks: Tracks, silent: Array, within_m: float, *, since: int | None = None, until: int | None = None
+) -> pl.DataFrame:
+    """The encounters `within_m` meters among `tracks` with their motion, whose `silent` rows a silence follows.
+
+    `start` and `end` are microseconds, both belong to the encounter, and they are cut to lie from `since` to `until`.
+    Pieces that touch are one encounter, which `geo.encounters.joined` makes of them.
+    """
+    if not isinstance(within_m, Real) or not 0 < float(within_m) < math.inf:
+        raise DataError(f"The distance of an encounter must be a number of meters above 0; got {within_m!r}.")
+    since, until = -LATEST if since is None else since, LATEST if until is None else until
+    spans = near_each_other(_legs(tracks, silent), float(within_m), since, until)
+    vehicle, other = tracks.names.gather(spans["track"]), tracks.names.gather(spans["other"])
+    return spans.with_columns(track=vehicle, other=other).rename({"track": "vehicle"})
+
+
+def _legs(tracks: Tracks, silent: Array) -> Array:
+    """A leg from each believed position to the next, or to itself where the way on is not known."""
+    fixes = tracks.fixes
+    rows = np.flatnonzero(~fixes["set_aside"].is_in(_FALSE_POSITIONS).fill_null(False).to_numpy())
+    time = tracks.micros[rows]
+    lat, lon = np.radians(fixes["lat"].to_numpy()[rows]), np.radians(fixes["lon"].to_numpy()[rows])
+    points = EARTH_RADIUS * np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    track = np.searchsorted(tracks.firsts, rows, side="right") - 1
+    step, skipped = np.diff(time) / MICROS, np.diff(rows) - 1
+    is_heard = (np.diff(track) == 0) & (np.diff(np.searchsorted(silent, rows)) == 0)
+    is_bridged = (skipped <= MOST_SKIPPED) | (step <= LONGEST_SKIP)
+    is_possible = np.linalg.norm(np.diff(points, axis=0), axis=1) <= FASTEST * step
+    onward = np.arange(len(rows))
+    onward[:-1] += is_heard & is_bridged & is_possible
+    return make_legs(track, time, time[onward], points, points[onward])
