@@ -15,9 +15,10 @@ import numpy as np
 import polars as pl
 import shapely
 
-from cerlab.core.compiled import kernel, row_kernel
+from cerlab.core.compiled import is_set, kernel, long_kernel, row_kernel
 from cerlab.core.errors import LimitError
 from cerlab.core.intervals import merge, spread
+from cerlab.core.stopping import Stop
 from cerlab.core.time import LATEST
 from cerlab.geo.sphere import EARTH_RADIUS, Array, Vector
 
@@ -34,11 +35,11 @@ _CLOSEST = {"closest_m": pl.Float64, "lat": pl.Float64, "lon": pl.Float64}
 
 
 class _Visits(NamedTuple):
-    """For each visit, sorted by slab and track: its `first` leg, the one to `stop` before, and its flat `box`."""
+    """For each visit, sorted by slab and track: its `first` leg, the one `after` its last, and its flat `box`."""
 
     slab: Array
     first: Array
-    stop: Array
+    after: Array
     box: Array
 
 
@@ -72,7 +73,7 @@ def near_each_other(legs: Array, within_m: float, since: int = -LATEST, until: i
     if len(legs):
         visits = _visits(legs, reach)
         for these, others in _candidates(visits):
-            times, places = _compare(legs, visits.first, visits.stop, these, others, reach, since, until)
+            times, places = _compare(legs, visits.first, visits.after, these, others, reach, since, until)
             spans.append(pl.DataFrame(times, _SPAN, orient="row").hstack(_on_the_sphere(places)))
             held += len(times)
             if held > next_merge:
@@ -105,22 +106,22 @@ def _visits(legs: Array, reach: float) -> _Visits:
     leg, slab = spread(first_slab, legs["end"] // length - first_slab + 1)
     track = legs["track"][leg]
     begins = np.flatnonzero(np.r_[True, (slab[1:] != slab[:-1]) | (track[1:] != track[:-1])])
-    first, stop, slab = leg[begins], leg[np.r_[begins[1:], len(leg)] - 1] + 1, slab[begins]
+    first, after, slab = leg[begins], leg[np.r_[begins[1:], len(leg)] - 1] + 1, slab[begins]
     # Seen from above along any axis, nothing is further apart than it really is. The steepest axis distorts least.
     x, y, _ = np.argsort(np.abs(legs["origin"]).sum(axis=0))
     margin = reach / 2 + 1  # The meter is for rounding.
-    box = _boxes(legs, first, stop, x, y) + np.array([-margin, -margin, margin, margin])
+    box = _boxes(legs, first, after, x, y) + np.array([-margin, -margin, margin, margin])
     order = np.argsort(slab, kind="stable")
-    return _Visits(slab[order], first[order], stop[order], box[order])
+    return _Visits(slab[order], first[order], after[order], box[order])
 
 
 @kernel
-def _boxes(legs: Array, first: Array, stop: Array, x: int, y: int) -> Array:
+def _boxes(legs: Array, first: Array, after: Array, x: int, y: int) -> Array:
     boxes = np.empty((len(first), 4))
     for visit in range(len(first)):
         for side, axis in enumerate((x, y)):
             low, high = np.inf, -np.inf
-            for leg in legs[first[visit] : stop[visit]]:
+            for leg in legs[first[visit] : after[visit]]:
                 low, high = min(low, leg.origin[axis], leg.goal[axis]), max(high, leg.origin[axis], leg.goal[axis])
             boxes[visit, side], boxes[visit, side + 2] = low, high
     return boxes
@@ -142,15 +143,23 @@ def _candidates(visits: _Visits) -> Iterator[tuple[Array, Array]]:
             yield rows[these[is_first] + first], rows[others[is_first]]
 
 
-@kernel
+@long_kernel
 def _compare(
-    legs: Array, first: Array, stop: Array, these: Array, others: Array, reach: float, since: int, until: int
+    stop: Stop,
+    legs: Array,
+    first: Array,
+    after: Array,
+    these: Array,
+    others: Array,
+    reach: float,
+    since: int,
+    until: int,
 ) -> tuple[Array, Array]:
     """The spans of pairs of visits as (track, other, start, end), and their closest approach as (chord, x, y, z)."""
     times, places, count = np.empty((len(these) + 1, 4), np.int64), np.empty((len(these) + 1, 4)), 0
     for pair in range(len(these)):
         a, b, before = first[these[pair]], first[others[pair]], count
-        while a < stop[these[pair]] and b < stop[others[pair]]:
+        while a < after[these[pair]] and b < after[others[pair]] and not is_set(stop):
             start, end, closest = _approach(legs, a, b, reach, since, until)
             if start <= end:
                 if count == before or start > times[count - 1, 3]:

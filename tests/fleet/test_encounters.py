@@ -84,14 +84,13 @@ def test_two_that_pass_between_their_fixes(lon):
     (found,) = fleet.encounters(passing(lon), within_m=100).to_dicts()
     assert (found.pop("lon") - lon + 180) % 360 - 180 == pytest.approx(0, abs=METER)
     expected = {
-        "vehicle": "a",
-        "other": "b",
         "start": 96,
         "end": 104,
         "duration": 8,
         "closest_m": 60,
         "lat": 30 * METER,
     }
+    assert (found.pop("vehicle"), found.pop("other")) == ("a", "b")
     assert found == pytest.approx(expected, rel=1e-4)
     assert fleet.encounters(passing(lon), within_m=59).is_empty()
 

@@ -63,7 +63,7 @@ def test_archives_and_odd_names(tmp_path):
     write(tmp_path / "yard.shp")
     with zipfile.ZipFile(tmp_path / "a!b.zip", "w") as archive:
         for part in tmp_path.glob("yard.*"):
-            archive.write(part, f"../deep/{part.name.upper()}")
+            archive.write(part, f"../deep/{part.stem + part.suffix.upper()}")
         archive.writestr("__MACOSX/._yard.shp", "rubbish")
     with zipfile.ZipFile(tmp_path / "yard.kmz", "w") as archive:
         archive.writestr("doc.kml", KML.format(more="").encode("latin-1"))
@@ -148,13 +148,13 @@ def test_a_long_projected_edge_stays_where_it_was_drawn(tmp_path):
         ("<kml></kml>", "holds no features"),
         ("<html><body>Not found</body></html>", "is not GeoJSON, GeoPackage"),
         ('<!DOCTYPE kml [<!ENTITY a "b">]><kml><Document/></kml>', "XML entities"),
-        ("PK\x03\x04", "archive is truncated"),
+        ("PK\x03\x04", "cannot be unpacked"),
         ("version https://git-lfs.github.com/spec/v1", "Git LFS"),
     ],
 )
 def test_a_broken_file_is_named_with_the_cause(tmp_path, content, cause):
     (tmp_path / "zones.dat").write_text(content)
-    with pytest.raises(DataError, match=f"zones.dat: .*{cause}"):
+    with pytest.raises(DataError, match=f"zones.dat.*{cause}"):
         read_geodata(tmp_path / "zones.dat")
 
 
@@ -178,9 +178,9 @@ def test_a_shapefile_needs_its_parts(tmp_path):
         read_geodata(tmp_path / "yard.shp")
 
 
-def test_what_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
+def test_a_file_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(staging, "MAX_BYTES", 1000)
-    (tmp_path / "large.gz").write_bytes(gzip.compress(b" " * 5000))
+    (tmp_path / "large.gz").write_bytes(gzip.compress(OSM.encode() + b" " * 5000))
     with pytest.raises(LimitError, match=r"large.gz: it is past the limit"):
         read_geodata(tmp_path / "large.gz")
 

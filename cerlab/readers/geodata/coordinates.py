@@ -1,5 +1,7 @@
 """Geometries from a file's own coordinate system to longitude and latitude."""
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +31,19 @@ def to_degrees(geometries: NDArray[Any], crs: str | int | None) -> NDArray[Any]:
         advice = "The longitude must come first." if swapped else _NAME_IT
         raise DataError(f"({x:.10g}, {y:.10g}) is no longitude and latitude. {advice}")
     return geometries
+
+
+def middle_longitude(longitudes: Sequence[float]) -> float:
+    """The middle of the narrowest range that holds these `longitudes`, which may reach across the 180th meridian."""
+    west, east = min(longitudes), max(longitudes)
+    if 180 < east - west <= 360:
+        ordered = np.sort(longitudes)
+        widest = np.diff(ordered).argmax()
+        if ordered[widest + 1] - ordered[widest] > west + 360 - east:
+            west, east = ordered[widest + 1], ordered[widest] + 360
+    middle = float(west + east) / 2
+    # Numbers beyond a turn are no degrees, and are left for the caller to refuse.
+    return middle - math.copysign(360, middle) if 180 < abs(middle) <= 360 else middle
 
 
 def _reproject(geometries: NDArray[Any], crs: str | int | None) -> NDArray[Any]:

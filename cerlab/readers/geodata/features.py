@@ -1,9 +1,11 @@
 """The features of a geographic file as a frame."""
 
 import json
+import os
 import tempfile
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
@@ -12,8 +14,10 @@ import polars as pl
 import shapely
 from numpy.typing import NDArray
 
+from cerlab.core.archives import Member, unpacked
 from cerlab.core.errors import CerlabError, DataError, counted, did_you_mean, warn
 from cerlab.core.files import Files, find_files
+from cerlab.core.stopping import stoppable
 from cerlab.readers.geodata.coordinates import to_degrees
 from cerlab.readers.geodata.staging import Format, Staged, stage
 
@@ -35,7 +39,7 @@ def read_geodata(
     tags: Sequence[str] = (),
     crs: str | int | None = None,
 ) -> pl.DataFrame:
-    """Reads GeoJSON, a GeoPackage, a shapefile, KML or OpenStreetMap, also from a .zip, .kmz or .gz file.
+    """Reads GeoJSON, a GeoPackage, a shapefile, KML or OpenStreetMap, also from an archive such as .zip or .kmz.
 
     No address and no other file that the content names is ever opened.
 
@@ -53,21 +57,24 @@ def read_geodata(
     """
     frames = []
     for file in find_files(path):
-        try:
-            frames.append(_read_file(file, shape, layer, crs))
-        except CerlabError as error:
-            raise type(error)(f"{file}: {error}") from None
+        with unpacked([file]) as members:
+            try:
+                frames.append(_read_file(file, members, shape, layer, crs))
+            except CerlabError as error:
+                raise type(error)(f"{file}: {error}") from None
     features = pl.concat(frames, how="diagonal_relaxed")
     return _with_tags(features, tags).select(pl.exclude(LAYER, "geometry"), LAYER, "geometry")
 
 
-def _read_file(path: Path, shape: Shape | None, layer: str | None, crs: str | int | None) -> pl.DataFrame:
+def _read_file(
+    path: Path, members: list[Member], shape: Shape | None, layer: str | None, crs: str | int | None
+) -> pl.DataFrame:
     from pyogrio.errors import DataLayerError, DataSourceError
 
     # GDAL's remarks come as warnings. What they say of lost geometries is counted below.
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         try:
-            layers = [(copy, *names) for copy in stage(path, Path(folder)) for names in _layers(copy, shape, layer)]
+            layers = [(copy, *names) for copy in stage(members, Path(folder)) for names in _layers(copy, shape, layer)]
             known = [label for _, _, label in layers]
             if layer is not None and layer not in known:
                 raise DataError(f"there is no layer {layer!r}.{did_you_mean(layer, known)}")
@@ -104,7 +111,10 @@ def _read_layer(copy: Staged, name: str, label: str, crs: str | int | None) -> p
     import pyogrio.raw
 
     options = {"TAGS_FORMAT": "JSON"} if copy.format in (Format.OSM_PBF, Format.OSM_XML) else {}
-    about, _, wkb, fields = pyogrio.raw.read(copy.source, layer=name, force_2d=True, datetime_as_string=True, **options)
+    # Off the main thread GDAL would print its remarks, and also the errors that it raises.
+    pyogrio.set_gdal_config_options({"CPL_LOG": os.devnull})
+    read = partial(pyogrio.raw.read, copy.source, layer=name, force_2d=True, datetime_as_string=True, **options)
+    about, _, wkb, fields = stoppable(read)
     geometries = shapely.from_wkb(wkb, on_invalid="fix")  # It closes rings that were left open.
     geometries[shapely.is_empty(geometries)] = None
     geometries = to_degrees(geometries, crs or about["crs"])

@@ -5,21 +5,19 @@ other file the content names. pyogrio cannot narrow that choice. So the format i
 whose name and beginning only that format's driver accepts.
 """
 
-import gzip
 import json
 import re
 import shutil
-import zipfile
-import zlib
 from enum import Enum
-from pathlib import Path, PurePosixPath
-from typing import IO, Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 from xml.parsers import expat
 
+from cerlab.core.archives import Member
 from cerlab.core.errors import DataError, LimitError
 from cerlab.core.files import FileKind, read_head, read_text
 
-MAX_BYTES = 2_000_000_000  # of a file, once unpacked
+MAX_BYTES = 2_000_000_000  # of one file
 MAX_PARSED_BYTES = 500_000_000  # of GeoJSON or KML, which takes many times its size in memory
 _SNIFFED_BYTES = 16_384  # GDAL's drivers look at fewer than these to recognize a file.
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
@@ -51,79 +49,26 @@ class Staged(NamedTuple):
 
 
 def is_geodata(path: Path) -> bool:
-    """Whether a file is, or is an archive of, a geographic format. Any JSON object counts, as it may be GeoJSON."""
-    head = read_head(path)
-    if FileKind.of(head) is not FileKind.ZIP:
-        return Format.of(head) is not None
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return bool(_geographic_members(archive))
-    except zipfile.BadZipFile:
-        return False
+    """Whether a file that is no archive begins like a geographic one. Any JSON object does, as it may be GeoJSON."""
+    return Format.of(read_head(path)) is not None
 
 
-def stage(path: Path, folder: Path) -> list[Staged]:
-    """Copies the file, or the geographic files of an archive, into an empty folder. Errors do not name the file."""
-    _limit(path.stat().st_size, MAX_BYTES)
-    head = read_head(path)
-    try:
-        if FileKind.of(head) is FileKind.ZIP:
-            files = _unzip(path, folder)
-        elif head.startswith(b"\x1f\x8b"):
-            with gzip.open(path) as packed:
-                _unpack(packed, folder / "unpacked")  # type: ignore[arg-type]
-            files = {folder / "unpacked": Path(path.stem).stem}
-        else:
-            files = {path: path.stem}
-    # zipfile raises RuntimeError for a password, and its subclass NotImplementedError for an unknown method.
-    except (zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise DataError(f"the archive is truncated or cannot be unpacked ({error}).") from None
-    return [_copy(file, folder / f"copy{number}", label) for number, (file, label) in enumerate(files.items())]
-
-
-def _limit(size: int, most: int) -> None:
-    if size > most:
-        raise LimitError(f"it is past the limit of {most:,} bytes. Cut out the area that you need.")
-
-
-def _geographic_members(archive: zipfile.ZipFile) -> list[PurePosixPath]:
-    members = map(PurePosixPath, archive.namelist())
-    # macOS adds a hidden twin of each file to its archives.
-    return [member for member in members if member.suffix.lower() in _IN_ARCHIVES and not member.name.startswith(".")]
-
-
-def _unzip(path: Path, folder: Path) -> dict[Path, str]:
-    """The geographic files of an archive with their labels, unpacked under names of our own."""
-    files = {}
-    with zipfile.ZipFile(path) as archive:
-        _limit(sum(member.file_size for member in archive.infolist()), MAX_BYTES)
-        names = {str(PurePosixPath(name)).lower(): name for name in archive.namelist()}
-        for number, member in enumerate(_geographic_members(archive)):
-            suffix = member.suffix.lower()
-            for part in _SHAPEFILE_PARTS if suffix == ".shp" else [suffix]:
-                if name := names.get(str(member.with_suffix(part)).lower()):
-                    with archive.open(name) as packed:
-                        _unpack(packed, folder / f"member{number}{part}")
-            files[folder / f"member{number}{suffix}"] = member.stem
+def stage(members: list[Member], folder: Path) -> list[Staged]:
+    """Copies a file, or the geographic `members` of an archive, into an empty `folder`. Errors do not name the file."""
+    files = [member.path for member in members if not member.inside or member.path.suffix.lower() in _IN_ARCHIVES]
     if not files:
         raise DataError(f"the archive holds no file of {_FORMATS}.")
-    return files
+    return [_copy(file, folder / f"copy{number}") for number, file in enumerate(files)]
 
 
-def _unpack(packed: IO[bytes], target: Path) -> None:
-    with target.open("wb") as file:
-        while block := packed.read(2**20):
-            file.write(block)
-            _limit(file.tell(), MAX_BYTES)
-
-
-def _copy(path: Path, stem: Path, label: str) -> Staged:
+def _copy(path: Path, stem: Path) -> Staged:
     head = read_head(path)
     form = Format.of(head)
     if form is None:
         raise DataError(_why_unread(path, head))
-    if form in (Format.GEOJSON, Format.KML):
-        _limit(path.stat().st_size, MAX_PARSED_BYTES)
+    most = MAX_PARSED_BYTES if form in (Format.GEOJSON, Format.KML) else MAX_BYTES
+    if path.stat().st_size > most:
+        raise LimitError(f"it is past the limit of {most:,} bytes. Cut out the area that you need.")
     # A prefix names the driver. The binary formats need none, as their zero bytes end every other driver's search.
     match form:
         case Format.GEOJSON:
@@ -141,7 +86,7 @@ def _copy(path: Path, stem: Path, label: str) -> Staged:
             source = _copy_xml(path, stem, "kml")
         case Format.OSM_XML:
             source = _copy_xml(path, stem, "osm")
-    return Staged(source, form, label)
+    return Staged(source, form, path.stem)
 
 
 def _why_unread(path: Path, head: bytes) -> str:
@@ -150,8 +95,6 @@ def _why_unread(path: Path, head: bytes) -> str:
         return "the file is empty."
     if kind is FileKind.LFS_POINTER:
         return "it is a Git LFS pointer; fetch the file that it stands for."
-    if kind is FileKind.COMPRESSED:
-        return "it is compressed in a way that is not read; unpack it first."
     if path.suffix.lower() in _SHAPEFILE_PARTS[1:]:
         return "it is a part of a shapefile; name the .shp file."
     return f"its content is not {_FORMATS}."

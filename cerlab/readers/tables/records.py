@@ -9,6 +9,7 @@ from typing import Any
 
 import polars as pl
 
+from cerlab.readers.geodata.coordinates import middle_longitude
 from cerlab.readers.tables.delimited import cut_short
 from cerlab.readers.tables.names import is_id, rank
 from cerlab.readers.tables.sheet import MAX_CELLS, MAX_COLUMNS, ROW, Sheet
@@ -149,7 +150,8 @@ def _rows(sheet: Sheet, record: Record) -> list[Record]:
         return [rest | {"lat": point[1], "lon": point[0]} for point in points]
     lon, lat = points[0][:2]
     if len(points) > 1:
-        lon, lat = ((min(axis) + max(axis)) / 2 for axis in list(zip(*points, strict=False))[:2])
+        longitudes, latitudes, *_ = zip(*points, strict=False)
+        lon, lat = middle_longitude(longitudes), (min(latitudes) + max(latitudes)) / 2
         sheet.say("each line or area is read as the point at its center.")
     return [rest | {"lat": lat, "lon": lon}]
 
