@@ -13,7 +13,7 @@ from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import Events, Input
 from cerlab.calculus.evaluate.output import label
-from cerlab.calculus.language.parser import NUMBER, number
+from cerlab.calculus.language.literals import NUMBER, number
 from cerlab.calculus.language.program import is_pair
 from cerlab.calculus.language.terms import arguments, signature
 from cerlab.core.errors import DataError, SourceError

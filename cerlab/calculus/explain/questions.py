@@ -11,7 +11,7 @@ from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import UnknownNameError
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.explain.why_not import WhyNot
-from cerlab.calculus.language.parser import NUMBER, number
+from cerlab.calculus.language.literals import NUMBER, number
 from cerlab.core.errors import DataError, counted, did_you_mean
 from cerlab.core.explanation import Explanation
 from cerlab.core.time import Time

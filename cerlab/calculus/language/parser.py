@@ -8,11 +8,11 @@ from typing import Any
 
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 
+from cerlab.calculus.language.literals import number, seconds, unquoted
 from cerlab.calculus.language.terms import MAX_DEPTH, TOO_DEEP, Clause, Compound, Place, Term, Var
 
 MAX_TOKENS = 100_000
 DIRECTIVE = ":-"
-NUMBER = r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
 # What people type from other languages, as patterns for the text at the fault, and what to write here.
 _SLIPS = {
@@ -60,13 +60,6 @@ def parse(text: str, source: str = "") -> list[Clause]:
     return [_clause(_Builder(text, source), tree) for tree in written]
 
 
-def number(text: str) -> Term:
-    """The number that `text` spells. With a leading zero it is an identifier, so 007 is not 7."""
-    if re.match(r"[+-]?0\d", text) or len(text) > 300:
-        return text
-    return int(text) if re.fullmatch(r"[+-]?\d+", text) else float(text)
-
-
 @cache
 def _lark() -> Lark:
     return Lark.open(str(Path(__file__).with_name("grammar.lark")), parser="lalr")
@@ -92,6 +85,7 @@ class _Builder:
         self.text, self.source = text, source
         self.variables: dict[str, Var] = {}
         self.first: Token | None = None
+        self.durations: list[Place] = []
 
     def place(self, token: Token) -> Place:
         if self.first is None or (token.start_pos or 0) < (self.first.start_pos or 0):
@@ -110,7 +104,8 @@ class _Builder:
 
     def _ending_at(self, full_stop: Token, head: Term, body: Term) -> Clause:
         assert self.first is not None
-        return Clause(head, body, self.place(self.first), self.text[self.first.start_pos : full_stop.end_pos])
+        text = self.text[self.first.start_pos : full_stop.end_pos]
+        return Clause(head, body, self.place(self.first), text, durations=tuple(self.durations))
 
     def infix(self, *parts: Any) -> Term:
         if len(parts) == 1:
@@ -130,6 +125,10 @@ class _Builder:
         self.place(token)
         return number(token.replace("_", ""))
 
+    def duration(self, token: Token) -> Term:
+        self.durations.append(self.place(token))
+        return seconds(token, self.place(token))
+
     def variable(self, token: Token) -> Term:
         self.place(token)
         return Var() if token == "_" else self.variables.setdefault(str(token), Var(str(token)))
@@ -138,26 +137,19 @@ class _Builder:
         if token[0].isupper():  # The grammar knows only the Latin capitals.
             return self.variable(token)
         self.place(token)
-        return math.inf if token == "inf" else _unquoted(str(token))
+        return math.inf if token == "inf" else unquoted(str(token))
 
     def items(self, *parts: Any) -> tuple[Term, ...]:
         return parts[::2]
 
     def compound(self, functor: Token, args: tuple[Term, ...]) -> Term:
-        return Compound(_unquoted(functor[:-1]), args, self.place(functor))
+        return Compound(unquoted(functor[:-1]), args, self.place(functor))
 
     def listing(self, bracket: Token, items: tuple[Term, ...] = ()) -> Term:
         return Compound("[]", items, self.place(bracket))
 
     def open_listing(self, bracket: Token, items: tuple[Term, ...], tail: Term) -> Term:
         return Compound("[|]", [*items, tail], self.place(bracket))
-
-
-def _unquoted(name: str) -> str:
-    if name[0] not in "'\"":
-        return name
-    escapes = {"n": "\n", "t": "\t"}
-    return re.sub(rf"\\(.)|{name[0] * 2}", lambda m: escapes.get(m[1], m[1] or name[0]), name[1:-1])
 
 
 def _diagnosis(

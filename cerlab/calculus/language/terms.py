@@ -79,12 +79,13 @@ Signature: TypeAlias = tuple[str, int]
 
 @dataclass(frozen=True, eq=False)
 class Clause:
-    """`head :- body.` as it was written; a fact has the body "true"."""
+    """`head :- body.` as it was written; a fact has the body "true". `durations` are where it has one, such as 5m."""
 
     head: Term
     body: Term
     place: Place
     text: str
+    durations: tuple[Place, ...] = field(default=(), kw_only=True)
 
 
 def is_ground(term: Term) -> bool:
