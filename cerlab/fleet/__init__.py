@@ -7,6 +7,7 @@ from cerlab.fleet.encounters import encounters
 from cerlab.fleet.fuel import fuel_spent, refuelings
 from cerlab.fleet.monitor import Monitor
 from cerlab.fleet.result import FleetResult, recognize
+from cerlab.fleet.roads import add_roads, read_roads, road_limits
 from cerlab.fleet.rules import RULES
 from cerlab.fleet.zones import read_zones
 from cerlab.geo.places import add_places
@@ -21,15 +22,18 @@ __all__ = [
     "FleetResult",
     "Monitor",
     "add_places",
+    "add_roads",
     "add_weather",
     "encounters",
     "fuel_spent",
     "read_gps",
     "read_places",
+    "read_roads",
     "read_weather",
     "read_zones",
     "recognize",
     "refuelings",
+    "road_limits",
 ]
 
 # These bring in xarray, so they load when first used.

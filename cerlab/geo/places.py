@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from cerlab.core.columns import Frame, check
-from cerlab.core.compiled import kernel
+from cerlab.core.compiled import kernel, row_kernel
 from cerlab.core.errors import DataError
 from cerlab.core.threads import in_parallel
-from cerlab.geo.sphere import CHUNK, EARTH_RADIUS, Array, arc, coordinates, point
+from cerlab.geo.sphere import CHUNK, EARTH_RADIUS, Array, Vector, arc, coordinates, point
 
 CROWDED = 60  # places in a cell, from which a search over a shorter distance first is worth its index
 
@@ -40,7 +40,7 @@ class PlaceIndex:
         reach = min(float(within_m), math.pi * EARTH_RADIUS)
         self._grids: list[tuple[float, Array, Array]] = []
         while True:
-            starts, copies, crowd = _copy_to_cells(lat, lon, reach)
+            starts, copies, crowd = copy_to_cells(lat, lon, reach)
             self._grids.insert(0, (reach, starts, copies))
             if crowd < CROWDED or reach < 100:
                 break
@@ -73,8 +73,15 @@ def _bucket(x: int, y: int, z: int, buckets: int) -> int:
     return ((mixed ^ (mixed >> 29)) * 0x3F58476D1CE4E5B9 >> 32) & (buckets - 1)
 
 
+@row_kernel
+def bucket_of(spot: Vector, reach: float, starts: Array) -> int:
+    """The bucket with all places within `reach` of a `spot` in space. `starts` comes from `copy_to_cells`."""
+    size = _cell_size(reach)
+    return _bucket(math.floor(spot[0] / size), math.floor(spot[1] / size), math.floor(spot[2] / size), len(starts) - 1)
+
+
 @kernel
-def _copy_to_cells(lat: Array, lon: Array, reach: float) -> tuple[Array, Array, float]:
+def copy_to_cells(lat: Array, lon: Array, reach: float) -> tuple[Array, Array, float]:
     """Where each bucket starts, the copies (x, y, z, row number) by bucket, and how many share a typical one's."""
     size, buckets = _cell_size(reach), 1 << int(math.log2(2 * len(lat) + 1) + 1)
     points, homes = np.empty((len(lat), 3)), np.full((len(lat), 8), -1, np.int32)
@@ -110,14 +117,13 @@ def _copy_to_cells(lat: Array, lon: Array, reach: float) -> tuple[Array, Array, 
 @kernel
 def _search(lat: Array, lon: Array, reach: float, starts: Array, copies: Array, place: Array, meters: Array) -> None:
     """Fill in `place` and `meters` for the fixes that have none yet."""
-    size, buckets = _cell_size(reach), len(starts) - 1
     # Memory is the bottleneck, so the fixes queue up roughly by bucket and share what is in the cache.
-    shift = max(int(math.log2(buckets)) - 11, 0)
+    shift = max(int(math.log2(len(starts) - 1)) - 11, 0)
     points, homes, turns = np.empty((len(lat), 3)), np.full(len(lat), -1, np.int32), np.zeros(2**11 + 1, np.int32)
     for row in range(len(lat)):
         if place[row] < 0 and not math.isnan(lat[row] + lon[row]):
             x, y, z = points[row, 0], points[row, 1], points[row, 2] = point(lat[row], lon[row])
-            homes[row] = _bucket(math.floor(x / size), math.floor(y / size), math.floor(z / size), buckets)
+            homes[row] = bucket_of((x, y, z), reach, starts)
             turns[(homes[row] >> shift) + 1] += 1
     turns = np.cumsum(turns)
     queue, tickets = np.empty((turns[-1], 3)), np.empty((turns[-1], 2), np.int32)

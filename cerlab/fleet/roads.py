@@ -1,0 +1,97 @@
+"""Roads and their limits, and which of them the fixes were taken on."""
+
+import numpy as np
+import polars as pl
+
+from cerlab.core.columns import Frame, check
+from cerlab.core.errors import DataError, warn
+from cerlab.core.files import Files
+from cerlab.fleet.fixes import MICROS, Tracks, check_fixes
+from cerlab.geo.roads import tags
+from cerlab.geo.roads.candidates import FIX
+from cerlab.geo.roads.matching import NO_ROAD, REACH_S, match
+from cerlab.geo.roads.maxspeed import unreadable
+from cerlab.geo.roads.network import UNKNOWN, Network, check_roads
+from cerlab.readers.geodata import read_geodata
+
+ROAD_REACH = REACH_S  # seconds; a fix's road and limits depend only on its vehicle's fixes within this time
+_ALWAYS_KEPT = ("name", "highway", "maxspeed")
+_EXAMPLES = 5  # of the values that a warning lists
+
+
+def read_roads(path: Files, *, layer: str | None = None, crs: str | int | None = None) -> pl.DataFrame:
+    """Reads the roads of an OpenStreetMap extract, or of a layer of lines in GeoJSON, GeoPackage, shapefile or KML.
+
+    Args:
+        path: A file, a pattern or a list of them.
+        layer: The layer to read. By default the lines of all layers are read.
+        crs: The file's coordinate system, such as "EPSG:25832", if it states none or a wrong one.
+
+    Returns:
+        A row for each road that a motor vehicle can use, with the file's attributes, among them `name`, `highway` and
+        `maxspeed`, and its `geometry` as WKB in degrees. Footways, rails and rivers are left out.
+    """
+    lines = read_geodata(path, shape="lines", layer=layer, tags=tags.TAGS, crs=crs)
+    roads = lines.filter(tags.is_road(lines))
+    if roads.is_empty():
+        raise DataError(f"{path}: none of its lines is a road that a motor vehicle can use.")
+    if strange := [text for name in tags.SIGNED for text in unreadable(tags.attribute(roads, name))]:
+        examples = ", ".join(map(repr, strange[:_EXAMPLES])) + (", ..." if len(strange) > _EXAMPLES else "")
+        warn(f"{path}: these are not understood as limits, so their roads have no known limit: {examples}.")
+    return roads.drop(tag for tag in tags.TAGS if tag not in _ALWAYS_KEPT and not roads[tag].count())
+
+
+def road_limits(roads: Frame) -> pl.DataFrame:
+    """The roads with the limits that their attributes are taken to mean.
+
+    Args:
+        roads: As `read_roads` gives them.
+
+    Returns:
+        The roads in their order, with `forward_kmh` and `backward_kmh` for driving along and against each line. A limit
+        is infinite if the road has none, and null if it is unknown or the road may not be driven that way.
+    """
+    roads = check_roads(roads)
+    sides = [pl.when(side).then(f"{side}_kmh") for side in ("forward", "backward")]
+    return roads.with_columns(tags.traits(roads).select(sides))
+
+
+def add_roads(fixes: Frame, roads: Frame) -> pl.DataFrame:
+    """The fixes with the road that each was taken on. Each vehicle's track is matched as a route through the network.
+
+    Args:
+        fixes: A Polars or pandas frame with `vehicle`, `time`, `lat` and `lon`. `speed_kmh` and `heading_deg` help.
+        roads: As `read_roads` gives them.
+
+    Returns:
+        The fixes in their order, with `road`, which is the row in `roads`, or null off the network, and
+        `road_limit_kmh`. That is the highest limit of the roads that are plausible for the fix. It is infinite if the
+        road has no limit, and null if a plausible road has no known limit.
+    """
+    fixes = check(fixes, "fixes")
+    checked = check_fixes(fixes).select("vehicle", "time", "lat", "lon", "speed_kmh", "heading_deg")
+    tracks = Tracks.of(checked)
+    matched = tracks.fixes.select("vehicle", "time").with_columns(match_roads(tracks, Network.of(roads)))
+    found = checked.join(matched, on=["vehicle", "time"], how="left", maintain_order="left")
+    has_position = pl.col("lat").is_not_null() & pl.col("lon").is_not_null()
+    return fixes.with_columns(found.select(pl.when(has_position).then(pl.col("road", "road_limit_kmh"))))
+
+
+def match_roads(tracks: Tracks, network: Network) -> list[pl.Series]:
+    """The columns of `add_roads` for `tracks` whose speeds are still as they were read, and two to judge a speed by.
+
+    `way_limit_kmh` is like `road_limit_kmh`, but holds for the whole way over which the fix's speed is measured.
+    `way_floor_kmh` is the highest known limit that is plausible on that way, even if an unknown one is plausible too.
+    """
+    fixes = np.empty(len(tracks.fixes), FIX)
+    fixes["micros"] = tracks.micros
+    for field, column in {"lat": "lat", "lon": "lon", "speed": "speed_kmh", "heading": "heading_deg"}.items():
+        fixes[field] = tracks.fixes[column].to_numpy()
+    fixes["step"][1:] = np.diff(fixes["micros"]) / MICROS
+    fixes["step"][tracks.firsts[:-1]] = np.inf
+    matches = match(network, fixes)
+    limits = {"road_limit_kmh": "limit", "way_limit_kmh": "way_limit", "way_floor_kmh": "way_floor"}
+    return [
+        pl.Series("road", matches["road"]).replace(NO_ROAD, None),
+        *(pl.Series(name, matches[field]).replace(UNKNOWN, None) for name, field in limits.items()),
+    ]

@@ -1,0 +1,196 @@
+"""The transitions of the hidden Markov model: how likely a vehicle is to get from each state to each of the next fix.
+
+A route costs its turns and its detour, which is how much longer it is than a straight line. Costs are minus the
+logarithms of weights, and the cheapest route is found by an A* search that gives up where a route would not matter.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cerlab.core.compiled import kernel, row_kernel
+from cerlab.geo.roads.candidates import distance, vector
+from cerlab.geo.roads.network import UNKNOWN, Network
+from cerlab.geo.sphere import Array
+
+LONGEST_STEP_S = 150  # Fixes further apart are not joined by a route.
+FASTEST = 100.0  # m/s
+JITTER_M = 200.0  # by which noise can lengthen a step
+
+DETOUR_M, DETOUR_M_PER_S = 6.0, 2.0  # A detour of so many meters, and so many for each second of the step, costs 1.
+BACKING_M = 20.0  # the deviation by which noise makes a vehicle seem to move back along its edge
+LEAVING = 5.0  # the cost of leaving the network, and that of returning
+ROAMING_PER_S, MOST_ROAMING = 0.05, 2.0  # and of staying off it, to match the usual cost of a route
+NO_ROUTE = 14.0  # of a move that the map does not allow, as it may lack a link or have a one-way street wrong
+MARGIN = 8.0  # A route that costs this much more than the best from the same state does not matter.
+
+# `limit` is the highest known one on the route, and `is_open` says whether some part of it has none.
+MOVE = np.dtype([("weight", "f8"), ("limit", "f8"), ("is_open", "?")], align=True)
+# The route up to the start of an `edge`. `hope` is the least that it can cost in the end, and orders the queue.
+_ROUTE = np.dtype([("hope", "f8"), ("cost", "f8"), ("limit", "f8"), ("edge", "i4"), ("is_open", "?")], align=True)
+_QUEUE_SIZE = 2**16  # more than a search of the longest step in the densest city needs
+
+
+class _Step(NamedTuple):
+    """The way to a fix: its point, how far from that its states are at most, and the cost of a meter."""
+
+    goal: tuple[float, float, float]
+    radius: float
+    per_meter: float
+
+
+@row_kernel
+def is_joined(fixes: Array, points: Array, row: int) -> bool:
+    """Whether a route can lead to the fix in this `row` from the one before."""
+    seconds = fixes[row].step
+    if row == 0 or seconds > LONGEST_STEP_S:
+        return False
+    return bool(distance(vector(points[row]), vector(points[row - 1])) <= JITTER_M + FASTEST * seconds)
+
+
+@kernel
+def find_moves(network: Network, fixes: Array, points: Array, states: Array, firsts: Array) -> tuple[Array, Array]:
+    """The moves that lead to each fix, by the state before and then by its own, and where each fix's moves begin.
+
+    A fix that is not joined to the one before has none.
+    """
+    starts = np.zeros(len(fixes) + 1, np.int64)
+    for row in range(len(fixes)):
+        starts[row + 1] = starts[row]
+        if is_joined(fixes, points, row):
+            starts[row + 1] += (firsts[row] - firsts[row - 1]) * (firsts[row + 1] - firsts[row])
+    moves, queue = np.empty(starts[-1], MOVE), np.empty(_QUEUE_SIZE, _ROUTE)
+    # For each edge, the last search that reached it, and which state of the next fix is on it, or 0.
+    reached, wanted = np.zeros(len(network.edges), np.int32), np.zeros(len(network.edges), np.int8)
+    for row in range(1, len(fixes)):
+        if starts[row + 1] == starts[row]:
+            continue
+        sources, targets = states[firsts[row - 1] : firsts[row]], states[firsts[row] : firsts[row + 1]]
+        table = moves[starts[row] : starts[row + 1]]
+        _without_routes(network.edges, sources, targets, fixes[row].step, table)
+        goal, radius = vector(points[row]), 0.0
+        for target in range(1, len(targets)):
+            wanted[targets[target].edge] = target
+            radius = max(radius, distance(goal, vector(targets[target].spot)))
+        step = _Step(goal, radius, 1 / (DETOUR_M + DETOUR_M_PER_S * fixes[row].step))
+        for source in range(1, len(sources) if len(targets) > 1 else 0):
+            own = table[source * len(targets) : (source + 1) * len(targets)]
+            _search(network, sources[source], targets, step, queue, reached, firsts[row - 1] + source, wanted, own)
+        for target in targets[1:]:
+            wanted[target.edge] = 0
+    return moves, starts
+
+
+@row_kernel
+def _without_routes(edges: Array, sources: Array, targets: Array, seconds: float, moves: Array) -> None:
+    """Fills in the `moves` as they are where no route is found."""
+    leaving, no_route = math.exp(-LEAVING), math.exp(-NO_ROUTE)
+    for source in range(len(sources)):
+        before = edges[sources[source].edge].limit if source else UNKNOWN
+        for target in range(len(targets)):
+            move = moves[source * len(targets) + target]
+            move.weight = no_route if source and target else leaving
+            move.limit = max(before, edges[targets[target].edge].limit if target else UNKNOWN)
+            move.is_open = True
+    moves[0].weight = math.exp(-min(ROAMING_PER_S * seconds, MOST_ROAMING))
+
+
+@row_kernel
+def _search(
+    network: Network,
+    source: np.record,
+    targets: Array,
+    step: _Step,
+    queue: Array,
+    reached: Array,
+    search: int,
+    wanted: Array,
+    moves: Array,
+) -> None:
+    """Improves the `moves` from a `source` to the `targets`. `search` is a number that no other search has."""
+    spot, edge = vector(source.spot), network.edges[source.edge]
+    # All costs here include that of the straight line, which is taken off at each target.
+    longest_straight = (distance(spot, step.goal) + step.radius) * step.per_meter
+    bound, missing = longest_straight + NO_ROUTE, len(targets) - 1
+    same = wanted[source.edge]
+    if same:
+        ahead = targets[same].offset - source.offset
+        detour = ahead - distance(spot, vector(targets[same].spot))
+        cost = max(detour, 0.0) * step.per_meter if ahead >= 0 else (ahead / BACKING_M) ** 2 / 2
+        _offer(moves[same], cost, edge.limit, edge.limit == UNKNOWN)
+        if cost < MARGIN:  # No way around the block is cheaper.
+            reached[source.edge] = search
+            bound, missing = min(bound, longest_straight + cost + MARGIN), missing - 1
+    to_end = (edge.length - source.offset) * step.per_meter
+    size = _turn(network, edge, to_end, edge.limit, edge.limit == UNKNOWN, step, bound, queue, 0)
+    while size and missing and queue[0].hope <= bound:
+        number, cost, limit, is_open = queue[0].edge, queue[0].cost, queue[0].limit, queue[0].is_open
+        size = _pop(queue, size)
+        if reached[number] == search:
+            continue
+        reached[number], edge = search, network.edges[number]
+        limit, is_open = max(limit, edge.limit), is_open or edge.limit == UNKNOWN
+        target = wanted[number]
+        if target:
+            detour = cost + (targets[target].offset - distance(spot, vector(targets[target].spot))) * step.per_meter
+            _offer(moves[target], max(detour, 0.0), limit, is_open)
+            bound, missing = min(bound, longest_straight + detour + MARGIN), missing - 1
+        size = _turn(network, edge, cost + edge.length * step.per_meter, limit, is_open, step, bound, queue, size)
+
+
+@row_kernel
+def _offer(move: np.record, cost: float, limit: float, is_open: bool) -> None:
+    weight = math.exp(-cost)
+    if weight > move.weight:
+        move.weight, move.limit, move.is_open = weight, limit, is_open
+
+
+@row_kernel
+def _turn(
+    network: Network,
+    edge: np.record,
+    cost: float,
+    limit: float,
+    is_open: bool,
+    step: _Step,
+    bound: float,
+    queue: Array,
+    size: int,
+) -> int:
+    """Queues the ways on from the end of an `edge` that may cost at most `bound`, and gives the queue's new size."""
+    rest = max(distance(vector(edge.end), step.goal) - step.radius, 0.0) * step.per_meter
+    for turn in network.turns[edge.first_turn : edge.last_turn]:
+        hope = cost + turn.cost + rest
+        if hope > bound or size == len(queue):
+            continue
+        slot = size
+        while slot and queue[(slot - 1) // 2].hope > hope:
+            queue[slot] = queue[(slot - 1) // 2]
+            slot = (slot - 1) // 2
+        route = queue[slot]
+        route.hope, route.cost, route.limit, route.edge, route.is_open = (
+            hope,
+            cost + turn.cost,
+            limit,
+            turn.onto,
+            is_open,
+        )
+        size += 1
+    return size
+
+
+@row_kernel
+def _pop(queue: Array, size: int) -> int:
+    """Takes the first route out of the binary heap, and gives its new size."""
+    last, slot = size - 1, 0
+    while 2 * slot + 1 < last:
+        child = 2 * slot + 1
+        if child + 1 < last and queue[child + 1].hope < queue[child].hope:
+            child += 1
+        if queue[child].hope >= queue[last].hope:
+            break
+        queue[slot] = queue[child]
+        slot = child
+    queue[slot] = queue[last]
+    return last
