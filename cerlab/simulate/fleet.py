@@ -6,6 +6,7 @@ before the trackers add noise, so they owe nothing to the code that recognizes e
 
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -15,6 +16,7 @@ from cerlab.core.errors import DataError
 from cerlab.core.files import FilePath, to_path
 from cerlab.simulate.region import DAWN, TOWN_SPACING, Array, Region, depth_in_snow, lay_out, to_degrees, write_weather
 from cerlab.simulate.tracker import Tracker
+from cerlab.simulate.zones import Zone, road_frame, road_limit, write_geojson, zone_frame, zones_of
 
 STEP = 5  # seconds between fixes
 FLUENTS = ("highSpeed", "dangerousDriving", "reFuelOpportunity")
@@ -39,6 +41,9 @@ class SimulatedFleet:
         vehicles: Each truck's `vehicle`, `speedLimit` in km/h and `tankSize` in liters.
         roads: `road`, `lat` and `lon`, for the points along each road.
         planted: What `fleet.recognize` should find: `fluent`, `vehicle`, `start`, `end` and `cause`.
+        zones: A depot and a school zone, as `fleet.read_zones` gives them.
+        planted_with_limits: What it should find with `zones` and `road_lines`: `inZone` with the zone as its `cause`,
+            and `highSpeed` against the lowest of the vehicle's, the road's and the zone's limit.
         region: The towns and roads, from which `write` makes the weather.
     """
 
@@ -47,16 +52,27 @@ class SimulatedFleet:
     vehicles: pl.DataFrame
     roads: pl.DataFrame
     planted: pl.DataFrame
+    zones: pl.DataFrame
+    planted_with_limits: pl.DataFrame
     region: Region
 
+    @cached_property
+    def road_lines(self) -> pl.DataFrame:
+        """The roads with their limits, as `fleet.read_roads` gives them: `name`, `maxspeed` and `geometry`."""
+        return road_frame(self.region)
+
     def write(self, folder: FilePath) -> None:
-        """Writes the tables as CSV files, and the weather as `weather.grib2`, into `folder`."""
+        """Writes the tables as CSV, the zones and roads as GeoJSON, and the weather as GRIB, into `folder`."""
         folder = to_path(folder, "folder")
         folder.mkdir(parents=True, exist_ok=True)
         tables = {"gps": self.fixes.rename({"fuel": "fuel_l"})}
-        tables |= {name: getattr(self, name) for name in ("stations", "vehicles", "roads", "planted")}
+        tables |= {
+            name: getattr(self, name) for name in ("stations", "vehicles", "roads", "planted", "planted_with_limits")
+        }
         for name, table in tables.items():
             table.write_csv(folder / f"{name}.csv", datetime_format="%Y-%m-%dT%H:%M:%SZ")
+        write_geojson(folder / "zones.geojson", self.zones)
+        write_geojson(folder / "roads.geojson", self.road_lines)
         last = self.fixes.select(pl.col("time").max()).item()
         write_weather(folder / "weather.grib2", self.region, (last - DAWN).total_seconds())
 
@@ -71,6 +87,7 @@ def simulate(vehicles: int = 8, fixes: int = 2000, *, seed: int = 7) -> Simulate
 
     Returns:
         The frames `fixes`, `stations`, `vehicles` and `roads` for `fleet.recognize`, and the truth in `planted`.
+        With `zones` and `road_lines`, the truth is `planted_with_limits`.
     """
     if vehicles < 1 or fixes < 1:
         raise DataError(f"A fleet needs at least one vehicle and one fix; got {vehicles} and {fixes}.")
@@ -81,14 +98,16 @@ def simulate(vehicles: int = 8, fixes: int = 2000, *, seed: int = 7) -> Simulate
     digits = max(2, len(str(vehicles)))
     names = pl.Series("vehicle", [f"{'truck' if t else 'van'}-{n + 1:0{digits}}" for n, t in enumerate(truck)])
     limits, tanks = np.where(truck, 80.0, 90.0), np.where(truck, 120.0, 60.0)
-    tracks, planted = [], []
+    tracks, planted, with_limits, zones = [], [], [], zones_of(region)
     for first in range(0, vehicles, 500):  # in batches, so that the temporary arrays stay small
         batch = range(first, min(first + 500, vehicles))
         drives = [
             _drive(region.ends, region.points, region.bend, region.station, limits[n], tanks[n], fixes, rng)
             for n in batch
         ]
-        seconds, position, speed, course, fuel, causes = (np.concatenate(part) for part in zip(*drives, strict=True))
+        seconds, position, speed, course, fuel, causes, allowed = (
+            np.concatenate(part) for part in zip(*drives, strict=True)
+        )
         noise = rng.standard_normal((3, len(speed)), dtype=np.float32)
         track = pl.DataFrame(
             {
@@ -102,6 +121,7 @@ def simulate(vehicles: int = 8, fixes: int = 2000, *, seed: int = 7) -> Simulate
         )
         tracks += [_reported(track.slice(row * fixes, fixes), n, seed) for row, n in enumerate(batch)]
         planted += [_runs(track, fluent, causes[:, column]) for column, fluent in enumerate(FLUENTS)]
+        with_limits += _runs_with_limits(track, zones, position, speed * 3.6, allowed)
     served = np.flatnonzero(~np.isnan(region.station))
     pumps = region.points[served, (region.station[served] * (region.points.shape[1] - 1)).round().astype(int)]
     drawn = region.points[:, np.r_[0 : region.points.shape[1] : 2, -1]]
@@ -111,6 +131,8 @@ def simulate(vehicles: int = 8, fixes: int = 2000, *, seed: int = 7) -> Simulate
         vehicles=pl.DataFrame({"vehicle": names, "speedLimit": limits, "tankSize": tanks}).filter(truck),
         roads=pl.DataFrame({"road": np.arange(drawn.size) // drawn.shape[1], **to_degrees(drawn.ravel())}),
         planted=pl.concat(planted).sort("fluent", "vehicle", "start"),
+        zones=zone_frame(zones),
+        planted_with_limits=pl.concat(with_limits).sort("fluent", "vehicle", "start"),
         region=region,
     )
 
@@ -123,8 +145,21 @@ def _reported(track: pl.DataFrame, number: int, seed: int) -> pl.DataFrame:
     return reports.with_columns(pl.col("lat", "lon").round(5), pl.col("speed_kmh").round(1))
 
 
-def _runs(track: pl.DataFrame, fluent: str, causes: Array) -> pl.DataFrame:
-    """One episode for each unbroken run of fixes that have a cause."""
+def _runs_with_limits(
+    track: pl.DataFrame, zones: list[Zone], position: Array, kmh: Array, allowed: Array
+) -> list[pl.DataFrame]:
+    """The stays in the zones, and the speeding against their limits and what is `allowed` on the roads."""
+    within, is_fast = np.zeros(len(track), np.uint8), kmh > allowed
+    for number, zone in enumerate(zones, 1):
+        is_inside = zone.covers(position)
+        within[is_inside] = number
+        is_fast |= is_inside & (kmh > (zone.limit_kmh or np.inf))
+    stays = _runs(track, "inZone", within, ("", *(zone.name for zone in zones)))
+    return [stays, _runs(track, "highSpeed", is_fast * np.uint8(SPEEDING))]
+
+
+def _runs(track: pl.DataFrame, fluent: str, causes: Array, names: tuple[str, ...] = CAUSES) -> pl.DataFrame:
+    """One episode for each unbroken run of fixes that have a cause, which is the number of one of the `names`."""
     time, cause = pl.col("time"), pl.col("cause")
     following = time.shift(-1).over("vehicle")
     until = pl.when(following <= time + pl.duration(seconds=SILENCE)).then(following).otherwise(time)
@@ -135,7 +170,7 @@ def _runs(track: pl.DataFrame, fluent: str, causes: Array) -> pl.DataFrame:
         .group_by("run")
         .agg(pl.col("vehicle").first(), start=time.first(), end=pl.col("end").last(), cause=cause.first())
         .select(pl.lit(fluent).alias("fluent"), "vehicle", "start", "end", cause.cast(pl.UInt32))
-        .with_columns(pl.lit(pl.Series(CAUSES)).gather(cause).alias("cause"))
+        .with_columns(pl.lit(pl.Series(names)).gather(cause).alias("cause"))
     )
 
 
@@ -149,8 +184,9 @@ def _drive(
     tank: float,
     fixes: int,
     rng: np.random.Generator,
-) -> tuple[Array, Array, Array, Array, Array, Array]:
-    """One vehicle's true time, position, speed, course and fuel, and the cause of each fluent while it holds."""
+) -> tuple[Array, Array, Array, Array, Array, Array, Array]:
+    """One vehicle's true time, position, speed, course and fuel, the cause of each fluent, and the km/h allowed."""
+    allowed = np.zeros(fixes, np.uint8)
     times, positions = np.zeros(fixes, np.int64), np.zeros(fixes, np.complex128)
     speeds, courses, levels, causes = np.zeros(fixes), np.zeros(fixes), np.zeros(fixes), np.zeros((fixes, 3), np.uint8)
     clock, speed, fuel, limit = int(rng.random() * 900), 0.0, tank * rng.uniform(0.35, 0.8), limit / 3.6
@@ -190,6 +226,7 @@ def _drive(
             times[fix], positions[fix], speeds[fix], levels[fix] = clock, position, speed, fuel
             courses[fix] = np.angle(line[min(index + 2, len(line) - 1)] - line[max(index - 1, 0)])
             causes[fix, 0], causes[fix, 1], causes[fix, 2] = SPEEDING if fast else 0, danger, chance
+            allowed[fix] = min(road_limit(along, length, bend), round(limit * 3.6))
             fix, clock = fix + 1, clock + STEP
 
             wanted = cruise + 1.2 * np.sin(along / 700 + road)
@@ -218,7 +255,7 @@ def _drive(
                 change = limit - 0.5 - speed
             along, speed = along + (speed + change / 2) * STEP, speed + change
             fuel = max(fuel - tank * speed * STEP / 550_000, 0.0)
-    return times, positions, speeds, courses, levels, causes
+    return times, positions, speeds, courses, levels, causes, allowed
 
 
 @kernel

@@ -44,6 +44,8 @@ def test_the_sample_is_what_the_simulator_writes(simulated, tmp_path):
     simulated.write(tmp_path)
     for table in tmp_path.glob("*.csv"):
         assert pl.read_csv(table).equals(pl.read_csv(SAMPLE / table.name))
+    for name in ("zones.geojson", "roads.geojson"):
+        assert (tmp_path / name).read_text() == (SAMPLE / name).read_text()
     assert sum(file.stat().st_size for file in SAMPLE.iterdir()) < 1_500_000
 
 
