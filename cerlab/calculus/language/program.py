@@ -53,7 +53,6 @@ intDurGreater(All, Least, Kept) :-
 intDurLess(All, Most, Kept) :-
     findall((S,E), (member((S,E), All), E \\== inf, E - S < Most), Kept).
 """
-HIDDEN = "$"  # Begins the names of helper fluents and events, which no result shows.
 BUILT_IN = "built in"
 FOUND = "found by findall"  # The name of the term that stands for a list which is never built.
 
