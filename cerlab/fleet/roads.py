@@ -1,20 +1,26 @@
 """Roads and their limits, and which of them the fixes were taken on."""
 
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 
 from cerlab.core.columns import Frame, check
 from cerlab.core.errors import DataError, warn
-from cerlab.core.files import Files
+from cerlab.core.files import Files, find_files
 from cerlab.fleet.fixes import MICROS, Tracks, check_fixes
 from cerlab.geo.roads import tags
 from cerlab.geo.roads.candidates import FIX
 from cerlab.geo.roads.matching import NO_ROAD, REACH_S, match
 from cerlab.geo.roads.maxspeed import unreadable
 from cerlab.geo.roads.network import UNKNOWN, Network, check_roads
+from cerlab.geo.roads.ways import WAY_REACH_S, judge_ways
+from cerlab.geo.sphere import Array
 from cerlab.readers.geodata import read_geodata
 
-ROAD_REACH = REACH_S  # seconds; a fix's road and limits depend only on its vehicle's fixes within this time
+ROAD_REACH = (
+    REACH_S + WAY_REACH_S
+)  # seconds; a fix's road and limits depend only on its vehicle's fixes within this time
 _ALWAYS_KEPT = ("name", "highway", "maxspeed")
 _EXAMPLES = 5  # of the values that a warning lists
 
@@ -29,8 +35,15 @@ def read_roads(path: Files, *, layer: str | None = None, crs: str | int | None =
 
     Returns:
         A row for each road that a motor vehicle can use, with the file's attributes, among them `name`, `highway` and
-        `maxspeed`, and its `geometry` as WKB in degrees. Footways, rails and rivers are left out.
+        `maxspeed`, and its `geometry` as WKB in degrees. Footways, rails and rivers are left out. The roads of an
+        OpenStreetMap extract have its path as `source_file`, from which maps take water and place names.
     """
+    roads = pl.concat([_read_file(file, layer, crs) for file in find_files(path)], how="diagonal_relaxed")
+    unused = [tag for tag in tags.TAGS if tag not in _ALWAYS_KEPT and not roads[tag].count()]
+    return roads.drop(unused)
+
+
+def _read_file(path: Path, layer: str | None, crs: str | int | None) -> pl.DataFrame:
     lines = read_geodata(path, shape="lines", layer=layer, tags=tags.TAGS, crs=crs)
     roads = lines.filter(tags.is_road(lines))
     if roads.is_empty():
@@ -38,7 +51,7 @@ def read_roads(path: Files, *, layer: str | None = None, crs: str | int | None =
     if strange := [text for name in tags.SIGNED for text in unreadable(tags.attribute(roads, name))]:
         examples = ", ".join(map(repr, strange[:_EXAMPLES])) + (", ..." if len(strange) > _EXAMPLES else "")
         warn(f"{path}: these are not understood as limits, so their roads have no known limit: {examples}.")
-    return roads.drop(tag for tag in tags.TAGS if tag not in _ALWAYS_KEPT and not roads[tag].count())
+    return roads.with_columns(source_file=pl.lit(str(path.resolve()))) if tags.is_osm(roads) else roads
 
 
 def road_limits(roads: Frame) -> pl.DataFrame:
@@ -71,27 +84,53 @@ def add_roads(fixes: Frame, roads: Frame) -> pl.DataFrame:
     fixes = check(fixes, "fixes")
     checked = check_fixes(fixes).select("vehicle", "time", "lat", "lon", "speed_kmh", "heading_deg")
     tracks = Tracks.of(checked)
-    matched = tracks.fixes.select("vehicle", "time").with_columns(match_roads(tracks, Network.of(roads)))
+    matched = tracks.fixes.select("vehicle", "time").with_columns(_at_fixes(match(Network.of(roads), _fixes(tracks))))
     found = checked.join(matched, on=["vehicle", "time"], how="left", maintain_order="left")
     has_position = pl.col("lat").is_not_null() & pl.col("lon").is_not_null()
     return fixes.with_columns(found.select(pl.when(has_position).then(pl.col("road", "road_limit_kmh"))))
 
 
 def match_roads(tracks: Tracks, network: Network) -> list[pl.Series]:
-    """The columns of `add_roads` for `tracks` whose speeds are still as they were read, and two to judge a speed by.
+    """The columns of `add_roads` for `tracks` whose speeds are still as they were read, and three to judge a speed by.
 
     `way_limit_kmh` is like `road_limit_kmh`, but holds for the whole way over which the fix's speed is measured.
     `way_floor_kmh` is the highest known limit that is plausible on that way, even if an unknown one is plausible too.
+    `way_in_doubt` says that the speed comes from positions whose noise could feign an excess over that limit.
     """
+    fixes = _fixes(tracks)
+    matches = match(network, fixes)
+    ways = judge_ways(fixes, matches)
+    return [
+        *_at_fixes(matches),
+        _known("way_limit_kmh", np.where(ways["is_open"], UNKNOWN, ways["limit"])),
+        _known("way_floor_kmh", ways["limit"]),
+        pl.Series("way_in_doubt", ways["in_doubt"]),
+    ]
+
+
+def allowing_for_noise(fixes: pl.DataFrame) -> pl.DataFrame:
+    """`fixes` with their motion and the columns of `match_roads`, where no speed that is in doubt exceeds its way's."""
+    limits = pl.col("way_limit_kmh", "way_floor_kmh")
+    is_excused = pl.col("way_in_doubt") & (pl.col("speed_kmh") > limits)
+    raised = pl.when(~is_excused.fill_null(False)).then(limits).otherwise("speed_kmh")
+    return fixes.with_columns(raised).drop("way_in_doubt")
+
+
+def _fixes(tracks: Tracks) -> Array:
+    """The `tracks` as the array that the matcher reads."""
     fixes = np.empty(len(tracks.fixes), FIX)
     fixes["micros"] = tracks.micros
     for field, column in {"lat": "lat", "lon": "lon", "speed": "speed_kmh", "heading": "heading_deg"}.items():
         fixes[field] = tracks.fixes[column].to_numpy()
     fixes["step"][1:] = np.diff(fixes["micros"]) / MICROS
     fixes["step"][tracks.firsts[:-1]] = np.inf
-    matches = match(network, fixes)
-    limits = {"road_limit_kmh": "limit", "way_limit_kmh": "way_limit", "way_floor_kmh": "way_floor"}
-    return [
-        pl.Series("road", matches["road"]).replace(NO_ROAD, None),
-        *(pl.Series(name, matches[field]).replace(UNKNOWN, None) for name, field in limits.items()),
-    ]
+    return fixes
+
+
+def _at_fixes(matches: Array) -> list[pl.Series]:
+    road = pl.Series("road", matches["road"]).replace(NO_ROAD, None)
+    return [road, _known("road_limit_kmh", np.where(matches["is_open"], UNKNOWN, matches["limit"]))]
+
+
+def _known(name: str, limits: Array) -> pl.Series:
+    return pl.Series(name, limits).replace(UNKNOWN, None)

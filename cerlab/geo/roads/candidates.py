@@ -11,7 +11,8 @@ import numpy as np
 from cerlab.core.compiled import kernel, row_kernel
 from cerlab.geo.places import bucket_of
 from cerlab.geo.roads.network import CELL_REACH_M, NO_EDGE, SEARCH_M, Network
-from cerlab.geo.sphere import Array, Vector, point
+from cerlab.geo.sphere import EARTH_RADIUS, Array, Vector, point
+from cerlab.geo.vectors import cross, distance, dot, minus, vector
 
 # A fix scatters like Student's t with 5 degrees of freedom, whose tails allow for reflections among buildings.
 SCATTER_M = 7.5
@@ -37,7 +38,8 @@ FIX = np.dtype(
         ("step", "f8"),  # seconds since the vehicle's last fix, or infinite
     ]
 )
-STATE = np.dtype([("spot", "f8", 3), ("offset", "f8"), ("weight", "f8"), ("edge", "i8")])
+# The `spot` is `offset` meters along the `edge`, and the fix is `aside` meters to the left of it.
+STATE = np.dtype([("spot", "f8", 3), ("offset", "f8"), ("aside", "f8"), ("weight", "f8"), ("edge", "i8")])
 _SPREAD = 5 * SCATTER_M**2
 
 
@@ -62,27 +64,6 @@ def find_states(network: Network, fixes: Array) -> tuple[Array, Array, Array]:
         off_road.edge, off_road.weight = NO_EDGE, OFF_ROAD * (OFF_ROAD_HEADING if dot(heading, heading) else 1)
         firsts[row + 1] = firsts[row] + _keep_best(found[:count], states[firsts[row] : firsts[row] + MOST_STATES])
     return points, states[: firsts[-1]], firsts
-
-
-@row_kernel
-def vector(values: Array) -> Vector:
-    return values[0], values[1], values[2]
-
-
-@row_kernel
-def minus(one: Vector, other: Vector) -> Vector:
-    return one[0] - other[0], one[1] - other[1], one[2] - other[2]
-
-
-@row_kernel
-def dot(one: Vector, other: Vector) -> float:
-    return one[0] * other[0] + one[1] * other[1] + one[2] * other[2]
-
-
-@row_kernel
-def distance(one: Vector, other: Vector) -> float:
-    step = minus(one, other)
-    return math.sqrt(dot(step, step))
 
 
 @row_kernel
@@ -140,10 +121,10 @@ def _measure(network: Network, nearby: Array, here: Vector, heading: Vector, fou
         piece = network.pieces[int(nearby[copy, 3])]
         direction, from_start = vector(piece.direction), minus(here, vector(piece.start))
         along = dot(from_start, direction)
-        across_squared = max(dot(from_start, from_start) - along**2, 0.0)
-        if across_squared + max(-along, along - piece.length, 0.0) ** 2 > SEARCH_M**2:
+        aside = dot(cross(direction, from_start), here) / EARTH_RADIUS
+        if aside**2 + max(-along, along - piece.length, 0.0) ** 2 > SEARCH_M**2:
             continue
-        weight, shift = _likelihood(math.sqrt(across_squared), -along, piece.length - along)
+        weight, shift = _likelihood(abs(aside), -along, piece.length - along)
         along = min(max(along + shift, 0.0), piece.length)
         for edge, sign in (piece.forward, 1), (piece.backward, -1):
             if edge == NO_EDGE:
@@ -155,10 +136,12 @@ def _measure(network: Network, nearby: Array, here: Vector, heading: Vector, fou
             state = found[slot]
             state.weight += share
             state.offset += share * offset
+            state.aside += share * sign * aside
             for axis in range(3):
                 state.spot[axis] += share * (piece.start[axis] + along * piece.direction[axis])
     for state in found[:count]:
         state.offset /= state.weight
+        state.aside /= state.weight
         for axis in range(3):
             state.spot[axis] /= state.weight
     return count
@@ -171,7 +154,7 @@ def _slot(found: Array, count: int, edge: int) -> int:
         if found[slot].edge == edge:
             return slot
     fresh = found[count]
-    fresh.edge, fresh.weight, fresh.offset = edge, 0.0, 0.0
+    fresh.edge, fresh.weight, fresh.offset, fresh.aside = edge, 0.0, 0.0, 0.0
     fresh.spot[0] = fresh.spot[1] = fresh.spot[2] = 0.0
     return count
 

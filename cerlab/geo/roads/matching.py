@@ -19,15 +19,22 @@ BLOCK_S = 90
 MARGIN_S = LONGEST_STEP_S
 REACH_S = BLOCK_S + MARGIN_S + NEIGHBOR_S  # Fixes further apart do not affect each other's answers.
 
-PLAUSIBLE = 0.2  # Roads with a higher limit, or with none known, count if they are this probable together.
-SPEED_SPAN_S = 4  # A speed from dense positions is measured over about this long on either side of its fix.
-SLOW_STEP_S = 30  # A tracker that is quicker than this has not measured a speed across the gap before it.
+PLAUSIBLE = 0.15  # Roads with a higher limit, or with none known, count if they are this probable together.
 MINOR_AT_START = 0.3  # the weight of a minor road for a vehicle whose past is not known
 
 NO_ROAD = -1
-# A limit is `UNKNOWN` where a plausible road has none. The `way` is that over which the fix's speed was measured,
-# and its `floor` is the highest known limit that is plausible on it.
-MATCH = np.dtype([("road", "i4"), ("limit", "f8"), ("way_limit", "f8"), ("way_floor", "f8")], align=True)
+MATCH = np.dtype(
+    [
+        ("road", "i4"),  # the likeliest
+        ("aside", "f4"),  # meters to the left of it
+        ("limit", "f8"),  # the highest plausible one that is known, or else `UNKNOWN`
+        ("is_open", "?"),  # whether it is plausible that none is known
+        ("step_limit", "f8"),  # the same two for the whole route from the fix before
+        ("step_is_open", "?"),
+        ("step_m", "f8"),  # the expected length of that route, or NaN if the fixes are not joined
+    ],
+    align=True,
+)
 _CHUNK = 2**12  # fixes that a thread takes at a time; their moves fill some megabytes
 _MICROS = 10**6
 
@@ -49,7 +56,7 @@ def match(network: Network, fixes: Array) -> Array:
 
     def match_chunk(first: int) -> None:
         last = min(first + _CHUNK, len(fixes)) - 1
-        begin, end = _earliest(fixes, first, REACH_S), _latest(fixes, last, REACH_S) + 1
+        begin, end = earliest(fixes, first, REACH_S), latest(fixes, last, REACH_S) + 1
         matches[first : last + 1] = _match(network, fixes[begin:end])[first - begin : last + 1 - begin]
 
     in_parallel(match_chunk, range(0, len(fixes), _CHUNK))
@@ -57,7 +64,7 @@ def match(network: Network, fixes: Array) -> Array:
 
 
 @row_kernel
-def _earliest(fixes: Array, row: int, seconds: float) -> int:
+def earliest(fixes: Array, row: int, seconds: float) -> int:
     """The first fix of the same vehicle that is at most so many `seconds` before the one in this `row`."""
     since = fixes[row].micros - int(seconds * _MICROS)
     while row > 0 and fixes[row].step < np.inf and fixes[row - 1].micros >= since:
@@ -66,7 +73,8 @@ def _earliest(fixes: Array, row: int, seconds: float) -> int:
 
 
 @row_kernel
-def _latest(fixes: Array, row: int, seconds: float) -> int:
+def latest(fixes: Array, row: int, seconds: float) -> int:
+    """The last such fix after it."""
     until = fixes[row].micros + int(seconds * _MICROS)
     while row + 1 < len(fixes) and fixes[row + 1].step < np.inf and fixes[row + 1].micros <= until:
         row += 1
@@ -80,34 +88,19 @@ def _match(network: Network, fixes: Array) -> Array:
     lattice = _Lattice(states, firsts, moves, starts, np.empty(len(states)), np.empty(len(states)))
     matches = np.empty(len(fixes), MATCH)
     tally = np.empty((MOST_STATES**2, 2))
-    # For the step to each fix, the highest plausible limit that is known, and whether an unknown one is plausible.
-    floors, are_open = np.empty(len(fixes)), np.empty(len(fixes), np.bool_)
     first = 0
     while first < len(fixes):
         last, block = first, fixes[first].micros // (BLOCK_S * _MICROS)
         while _is_joined(lattice, last + 1) and fixes[last + 1].micros // (BLOCK_S * _MICROS) == block:
             last += 1
-        begin, end = _joined_around(
-            lattice, first, last, _earliest(fixes, first, MARGIN_S), _latest(fixes, last, MARGIN_S)
-        )
-        first_step, last_step = _way(fixes, first, begin, end)[0], _way(fixes, last, begin, end)[1]
-        _run_forward(network.edges, lattice, begin, max(last_step, last))
-        _run_backward(lattice, min(first_step, first), end)
-        for row in range(first_step, last_step + 1):
-            floors[row], are_open[row] = _limit_of_step(lattice, row, tally)
+        since, until = earliest(fixes, first, MARGIN_S), latest(fixes, last, MARGIN_S)
+        begin, end = _joined_around(lattice, first, last, since, until)
+        _run_forward(network.edges, lattice, begin, last)
+        _run_backward(lattice, first, end)
         for row in range(first, last + 1):
-            answer = matches[row]
-            answer.road = _likeliest_road(network.edges, lattice, row)
-            floor, is_open = _limit_at_fix(network.edges, lattice, row, tally)
-            answer.limit = UNKNOWN if is_open else floor
-            is_read = not np.isnan(fixes[row].speed)
-            if not is_read or answer.road == NO_ROAD:
-                low, high = _way(fixes, row, begin, end)
-                for step in range(low, high + 1):
-                    floor, is_open = max(floor, floors[step]), is_open or are_open[step]
-            if not is_read and row == begin:  # Its speed may be that of a step with no route.
-                is_open = is_open or row == end or fixes[row + 1].step > SLOW_STEP_S
-            answer.way_limit, answer.way_floor = UNKNOWN if is_open else floor, floor
+            _read_road(network.edges, lattice, row, matches[row])
+            _read_limit(network.edges, lattice, row, tally, matches[row])
+            _read_step(lattice, row, tally, matches[row])
         first = last + 1
     return matches
 
@@ -118,23 +111,13 @@ def _is_joined(lattice: _Lattice, row: int) -> bool:
 
 
 @row_kernel
-def _joined_around(lattice: _Lattice, first: int, last: int, earliest: int, latest: int) -> tuple[int, int]:
-    """The first and last of the fixes from `earliest` to `latest` that routes join to those from `first` to `last`."""
-    while first > earliest and _is_joined(lattice, first):
+def _joined_around(lattice: _Lattice, first: int, last: int, since: int, until: int) -> tuple[int, int]:
+    """The first and last of the fixes from `since` to `until` that routes join to those from `first` to `last`."""
+    while first > since and _is_joined(lattice, first):
         first -= 1
-    while last < latest and _is_joined(lattice, last + 1):
+    while last < until and _is_joined(lattice, last + 1):
         last += 1
     return first, last
-
-
-@row_kernel
-def _way(fixes: Array, row: int, begin: int, end: int) -> tuple[int, int]:
-    """The first and last step over which a speed from positions is measured, among the fixes from `begin` to `end`.
-
-    A step has the row of the fix that it leads to.
-    """
-    low = max(min(_earliest(fixes, row, SPEED_SPAN_S) + 1, row), begin + 1)
-    return low, min(max(_latest(fixes, row, SPEED_SPAN_S), low), end)
 
 
 @row_kernel
@@ -180,45 +163,51 @@ def _normalize(weights: Array) -> None:
 
 
 @row_kernel
-def _likeliest_road(edges: Array, lattice: _Lattice, row: int) -> int:
+def _read_road(edges: Array, lattice: _Lattice, row: int, answer: np.record) -> None:
+    """Puts the likeliest road of the fix in this `row` into its `answer`."""
     states, firsts, _, _, forward, backward = lattice
-    best, most = NO_ROAD, forward[firsts[row]] * backward[firsts[row]]
-    road, weight = NO_ROAD, 0.0
+    answer.road, answer.aside, most = NO_ROAD, np.nan, forward[firsts[row]] * backward[firsts[row]]
     for state in range(firsts[row] + 1, firsts[row + 1]):
-        road, weight = edges[states[state].edge].road, 0.0
+        road, weight, aside = edges[states[state].edge].road, 0.0, 0.0
         for other in range(state, firsts[row + 1]):
             if edges[states[other].edge].road == road:
                 weight += forward[other] * backward[other]
+                aside += forward[other] * backward[other] * states[other].aside
         if weight > most:
-            best, most = road, weight
-    return best
+            answer.road, answer.aside, most = road, aside / weight, weight
 
 
 @row_kernel
-def _limit_at_fix(edges: Array, lattice: _Lattice, row: int, tally: Array) -> tuple[float, bool]:
-    """The highest plausible limit that is known at a fix, and whether an unknown one is plausible."""
+def _read_limit(edges: Array, lattice: _Lattice, row: int, tally: Array, answer: np.record) -> None:
     states, firsts, _, _, forward, backward = lattice
-    count, unknown = 0, 0.0
+    count, total, unknown = 0, 0.0, 0.0
     for state in range(firsts[row], firsts[row + 1]):
         limit = edges[states[state].edge].limit if state > firsts[row] else UNKNOWN
         weight = forward[state] * backward[state]
         count = _add(tally, count, limit, weight)
+        total += weight
         unknown += weight * (limit == UNKNOWN)
-    return _plausible(tally[:count], unknown)
+    answer.limit, answer.is_open = _highest(tally, PLAUSIBLE * total), unknown >= PLAUSIBLE * total
 
 
 @row_kernel
-def _limit_of_step(lattice: _Lattice, row: int, tally: Array) -> tuple[float, bool]:
-    """The same on the whole route to a fix from the one before."""
+def _read_step(lattice: _Lattice, row: int, tally: Array, answer: np.record) -> None:
+    if not _is_joined(lattice, row):
+        answer.step_limit, answer.step_is_open, answer.step_m = answer.limit, answer.is_open, np.nan
+        return
     states, firsts, moves, starts, forward, backward = lattice
-    count, unknown, slot = 0, 0.0, starts[row]
+    count, total, unknown, meters, slot = 0, 0.0, 0.0, 0.0, starts[row]
     for source in range(firsts[row - 1], firsts[row]):
         for target in range(firsts[row], firsts[row + 1]):
-            weight = forward[source] * moves[slot].weight * states[target].weight * backward[target]
-            count = _add(tally, count, moves[slot].limit, weight)
-            unknown += weight * moves[slot].is_open
+            move = moves[slot]
+            weight = forward[source] * move.weight * states[target].weight * backward[target]
+            count = _add(tally, count, move.limit, weight)
+            total += weight
+            unknown += weight * move.is_open
+            meters += weight * move.meters
             slot += 1
-    return _plausible(tally[:count], unknown)
+    answer.step_limit, answer.step_is_open = _highest(tally, PLAUSIBLE * total), unknown >= PLAUSIBLE * total
+    answer.step_m = meters / total
 
 
 @row_kernel
@@ -237,13 +226,10 @@ def _add(tally: Array, count: int, limit: float, weight: float) -> int:
 
 
 @row_kernel
-def _plausible(tally: Array, unknown: float) -> tuple[float, bool]:
-    """The highest limit that is plausibly reached, and whether the weight of the `unknown` ones is plausible."""
-    enough = 0.0
-    for slot in range(len(tally)):
-        enough += PLAUSIBLE * tally[slot, 1]
-    slot, higher = 0, tally[0, 1]
-    while higher < enough:
+def _highest(tally: Array, enough: float) -> float:
+    """The highest limit of a `tally` that weighs `enough` together with those above it."""
+    slot, weight = 0, tally[0, 1]
+    while weight < enough:
         slot += 1
-        higher += tally[slot, 1]
-    return tally[slot, 0], unknown >= enough
+        weight += tally[slot, 1]
+    return float(tally[slot, 0])

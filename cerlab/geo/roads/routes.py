@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cerlab.core.compiled import kernel, row_kernel
-from cerlab.geo.roads.candidates import distance, vector
 from cerlab.geo.roads.network import UNKNOWN, Network
-from cerlab.geo.sphere import Array
+from cerlab.geo.sphere import Array, Vector
+from cerlab.geo.vectors import distance, vector
 
 LONGEST_STEP_S = 150  # Fixes further apart are not joined by a route.
 FASTEST = 100.0  # m/s
@@ -25,23 +25,34 @@ ROAMING_PER_S, MOST_ROAMING = 0.05, 2.0  # and of staying off it, to match the u
 NO_ROUTE = 14.0  # of a move that the map does not allow, as it may lack a link or have a one-way street wrong
 MARGIN = 8.0  # A route that costs this much more than the best from the same state does not matter.
 
-# `limit` is the highest known one on the route, and `is_open` says whether some part of it has none.
-MOVE = np.dtype([("weight", "f8"), ("limit", "f8"), ("is_open", "?")], align=True)
-# The route up to the start of an `edge`. `hope` is the least that it can cost in the end, and orders the queue.
-_ROUTE = np.dtype([("hope", "f8"), ("cost", "f8"), ("limit", "f8"), ("edge", "i4"), ("is_open", "?")], align=True)
+# The `meters`, `limit` and `is_open` of these are those of a `_Route`.
+MOVE = np.dtype([("weight", "f8"), ("meters", "f4"), ("is_open", "?"), ("limit", "f8")], align=True)
+# A route up to the start of an `edge`. Its `hope` is the least that it can cost in the end, and orders the queue.
+_QUEUED = np.dtype(
+    [("hope", "f8"), ("cost", "f8"), ("meters", "f8"), ("limit", "f8"), ("edge", "i4"), ("is_open", "?")], align=True
+)
 _QUEUE_SIZE = 2**16  # more than a search of the longest step in the densest city needs
+
+
+class _Route(NamedTuple):
+    """`limit` is the highest known one on the route, and `is_open` says whether some part of it has none."""
+
+    cost: float
+    meters: float
+    limit: float
+    is_open: bool
 
 
 class _Step(NamedTuple):
     """The way to a fix: its point, how far from that its states are at most, and the cost of a meter."""
 
-    goal: tuple[float, float, float]
+    goal: Vector
     radius: float
     per_meter: float
 
 
 @row_kernel
-def is_joined(fixes: Array, points: Array, row: int) -> bool:
+def _is_joined(fixes: Array, points: Array, row: int) -> bool:
     """Whether a route can lead to the fix in this `row` from the one before."""
     seconds = fixes[row].step
     if row == 0 or seconds > LONGEST_STEP_S:
@@ -58,9 +69,9 @@ def find_moves(network: Network, fixes: Array, points: Array, states: Array, fir
     starts = np.zeros(len(fixes) + 1, np.int64)
     for row in range(len(fixes)):
         starts[row + 1] = starts[row]
-        if is_joined(fixes, points, row):
+        if _is_joined(fixes, points, row):
             starts[row + 1] += (firsts[row] - firsts[row - 1]) * (firsts[row + 1] - firsts[row])
-    moves, queue = np.empty(starts[-1], MOVE), np.empty(_QUEUE_SIZE, _ROUTE)
+    moves, queue = np.empty(starts[-1], MOVE), np.empty(_QUEUE_SIZE, _QUEUED)
     # For each edge, the last search that reached it, and which state of the next fix is on it, or 0.
     reached, wanted = np.zeros(len(network.edges), np.int32), np.zeros(len(network.edges), np.int8)
     for row in range(1, len(fixes)):
@@ -92,7 +103,7 @@ def _without_routes(edges: Array, sources: Array, targets: Array, seconds: float
             move = moves[source * len(targets) + target]
             move.weight = no_route if source and target else leaving
             move.limit = max(before, edges[targets[target].edge].limit if target else UNKNOWN)
-            move.is_open = True
+            move.meters, move.is_open = 0.0, True
     moves[0].weight = math.exp(-min(ROAMING_PER_S * seconds, MOST_ROAMING))
 
 
@@ -110,72 +121,63 @@ def _search(
 ) -> None:
     """Improves the `moves` from a `source` to the `targets`. `search` is a number that no other search has."""
     spot, edge = vector(source.spot), network.edges[source.edge]
-    # All costs here include that of the straight line, which is taken off at each target.
+    # A route's cost includes that of the straight line, which is taken off at each target.
     longest_straight = (distance(spot, step.goal) + step.radius) * step.per_meter
     bound, missing = longest_straight + NO_ROUTE, len(targets) - 1
+    route = _Route(0.0, 0.0, UNKNOWN, False)
     same = wanted[source.edge]
     if same:
         ahead = targets[same].offset - source.offset
-        detour = ahead - distance(spot, vector(targets[same].spot))
-        cost = max(detour, 0.0) * step.per_meter if ahead >= 0 else (ahead / BACKING_M) ** 2 / 2
-        _offer(moves[same], cost, edge.limit, edge.limit == UNKNOWN)
+        detour = max(ahead - distance(spot, vector(targets[same].spot)), 0.0)
+        cost = detour * step.per_meter if ahead >= 0 else (ahead / BACKING_M) ** 2 / 2
+        _offer(moves[same], cost, _driven(route, edge, ahead, step))
         if cost < MARGIN:  # No way around the block is cheaper.
             reached[source.edge] = search
             bound, missing = min(bound, longest_straight + cost + MARGIN), missing - 1
-    to_end = (edge.length - source.offset) * step.per_meter
-    size = _turn(network, edge, to_end, edge.limit, edge.limit == UNKNOWN, step, bound, queue, 0)
+    size = _turn(network, edge, _driven(route, edge, edge.length - source.offset, step), step, bound, queue, 0)
     while size and missing and queue[0].hope <= bound:
-        number, cost, limit, is_open = queue[0].edge, queue[0].cost, queue[0].limit, queue[0].is_open
+        number, route = queue[0].edge, _Route(queue[0].cost, queue[0].meters, queue[0].limit, queue[0].is_open)
         size = _pop(queue, size)
         if reached[number] == search:
             continue
-        reached[number], edge = search, network.edges[number]
-        limit, is_open = max(limit, edge.limit), is_open or edge.limit == UNKNOWN
-        target = wanted[number]
+        reached[number], edge, target = search, network.edges[number], wanted[number]
         if target:
-            detour = cost + (targets[target].offset - distance(spot, vector(targets[target].spot))) * step.per_meter
-            _offer(moves[target], max(detour, 0.0), limit, is_open)
-            bound, missing = min(bound, longest_straight + detour + MARGIN), missing - 1
-        size = _turn(network, edge, cost + edge.length * step.per_meter, limit, is_open, step, bound, queue, size)
+            whole = _driven(route, edge, targets[target].offset, step)
+            cost = max(whole.cost - distance(spot, vector(targets[target].spot)) * step.per_meter, 0.0)
+            _offer(moves[target], cost, whole)
+            bound, missing = min(bound, longest_straight + cost + MARGIN), missing - 1
+        size = _turn(network, edge, _driven(route, edge, edge.length, step), step, bound, queue, size)
 
 
 @row_kernel
-def _offer(move: np.record, cost: float, limit: float, is_open: bool) -> None:
+def _driven(route: _Route, edge: np.record, meters: float, step: _Step) -> _Route:
+    """The `route` after so many more `meters` on an `edge`."""
+    is_open = route.is_open or edge.limit == UNKNOWN
+    return _Route(route.cost + meters * step.per_meter, route.meters + meters, max(route.limit, edge.limit), is_open)
+
+
+@row_kernel
+def _offer(move: np.record, cost: float, route: _Route) -> None:
     weight = math.exp(-cost)
     if weight > move.weight:
-        move.weight, move.limit, move.is_open = weight, limit, is_open
+        move.weight, move.meters, move.limit, move.is_open = weight, route.meters, route.limit, route.is_open
 
 
 @row_kernel
-def _turn(
-    network: Network,
-    edge: np.record,
-    cost: float,
-    limit: float,
-    is_open: bool,
-    step: _Step,
-    bound: float,
-    queue: Array,
-    size: int,
-) -> int:
+def _turn(network: Network, edge: np.record, route: _Route, step: _Step, bound: float, queue: Array, size: int) -> int:
     """Queues the ways on from the end of an `edge` that may cost at most `bound`, and gives the queue's new size."""
     rest = max(distance(vector(edge.end), step.goal) - step.radius, 0.0) * step.per_meter
     for turn in network.turns[edge.first_turn : edge.last_turn]:
-        hope = cost + turn.cost + rest
+        hope = route.cost + turn.cost + rest
         if hope > bound or size == len(queue):
             continue
         slot = size
         while slot and queue[(slot - 1) // 2].hope > hope:
             queue[slot] = queue[(slot - 1) // 2]
             slot = (slot - 1) // 2
-        route = queue[slot]
-        route.hope, route.cost, route.limit, route.edge, route.is_open = (
-            hope,
-            cost + turn.cost,
-            limit,
-            turn.onto,
-            is_open,
-        )
+        queued = queue[slot]
+        queued.hope, queued.cost, queued.edge = hope, route.cost + turn.cost, turn.onto
+        queued.meters, queued.limit, queued.is_open = route.meters, route.limit, route.is_open
         size += 1
     return size
 

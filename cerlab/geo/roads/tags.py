@@ -13,7 +13,8 @@ _ACCESS = ("motorcar", "motor_vehicle", "vehicle", "access")  # the more specifi
 _FLEETS = ("psv", "bus", "hgv")
 SIGNED = ("speedLimit", "maxspeed", *(f"maxspeed:{side}" for side in _SIDES))
 TAGS = (
-    *("name", "highway", "maxspeed", "oneway", "junction", "bridge", "tunnel", "layer", *_ACCESS, *_FLEETS, *_IMPLICIT),
+    *("name", "ref", "highway", "maxspeed", "oneway", "junction", "bridge", "tunnel", "layer"),
+    *(*_ACCESS, *_FLEETS, *_IMPLICIT),
     *(f"maxspeed:{side}" for side in _SIDES),
     *(f"maxspeed:lanes{side}" for side in ("", ":forward", ":backward")),
     *(f"maxspeed{side}:conditional" for side in ("", ":forward", ":backward")),
@@ -38,15 +39,19 @@ _FAST_ON_MINOR, _FAST_IN_STREET = 50.0, 80.0  # km/h that are rarely exceeded on
 _FAST_OVER_LIMIT = 1.5  # times the limit that is rarely exceeded
 
 
+def is_osm(lines: pl.DataFrame) -> bool:
+    """Whether the `lines` are all of OpenStreetMap's ways as GDAL gives them, with power lines and fences."""
+    return {"osm_id", "other_tags"} <= set(lines.columns)
+
+
 def is_road(lines: pl.DataFrame) -> pl.Series:
     """Which of the `lines` a motor vehicle can use. A closed road counts, as fleets are often let in."""
     kind = _kind(lines)
     is_opened = pl.any_horizontal(_text(lines, name).is_in(_ALLOWED) for name in (*_ACCESS[:-1], *_FLEETS))
     is_other = pl.any_horizontal(_text(lines, name).is_not_null() for name in _OTHER_LINES)
-    is_unmarked_way = {"other_tags", "highway"} <= set(lines.columns)  # such as a power line of OpenStreetMap
     usable = (
         pl.when(kind.is_null())
-        .then(~is_other & (not is_unmarked_way))
+        .then(~is_other & (not is_osm(lines)))
         .when(kind.is_in(_PATHS))
         .then(is_opened.fill_null(False))
         .otherwise(~kind.is_in(_NO_ROADS))

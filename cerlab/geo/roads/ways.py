@@ -1,0 +1,109 @@
+"""The limit to judge a fix's speed by.
+
+A reading is judged where it was taken. A speed from positions was measured over some way, and is judged by the highest
+limit on it. If the positions are noisy it must also be borne out along the matched route, which tells their noise well.
+"""
+
+import math
+
+import numpy as np
+
+from cerlab.core.compiled import kernel, row_kernel
+from cerlab.geo.roads.matching import NO_ROAD, earliest, latest
+from cerlab.geo.roads.network import UNKNOWN
+from cerlab.geo.sphere import Array
+
+WAY_REACH_S = 90  # The matches within this time of a fix show its noise. No other match bears on its way.
+SPEED_SPAN_S = 4  # A speed from dense positions is measured over about this long on either side of its fix.
+SLOW_STEP_S = 30  # A tracker that is quicker than this has not measured a speed across the gap before it.
+HARMLESS_M = 3.0  # Less scatter than this is hard to tell from the corners that a map cuts.
+CONFIDENCE = 2.0  # standard errors that are put down to noise
+PROOF_SPANS_S = (0, 4, 8, 16, 32)  # on either side of a fix; a long one shows a slight excess, a short one a brief one
+
+# `limit` and `is_open` are as in a `MATCH`. A speed is `in_doubt` if noise could feign an excess over the limit.
+WAY = np.dtype([("limit", "f8"), ("is_open", "?"), ("in_doubt", "?")], align=True)
+
+
+@kernel
+def judge_ways(fixes: Array, matches: Array) -> Array:
+    """A `WAY` for each of the `fixes`, from their `matches`."""
+    ways = np.empty(len(fixes), WAY)
+    for row in range(len(fixes)):
+        way, is_read = ways[row], not math.isnan(fixes[row].speed)
+        way.limit, way.is_open, way.in_doubt = matches[row].limit, matches[row].is_open, False
+        if is_read and matches[row].road != NO_ROAD:
+            continue
+        # A fix that strays off the network has its neighbors' limits too.
+        first, last = _steps_around(fixes, matches, row, SPEED_SPAN_S)
+        for step in matches[first : last + 1]:
+            way.limit, way.is_open = max(way.limit, step.step_limit), way.is_open or step.step_is_open
+        if is_read:
+            continue
+        way.is_open = way.is_open or first > last  # Its speed is that of a step with no route.
+        way.in_doubt = way.limit != UNKNOWN and not _is_borne_out(fixes, matches, row, way.is_open)
+    return ways
+
+
+@row_kernel
+def _steps_around(fixes: Array, matches: Array, row: int, seconds: float) -> tuple[int, int]:
+    """The first and last of the joined steps within so many `seconds` of a fix. A step has the row that it leads to.
+
+    The step to the fix always counts, or else the one from it, if that is short.
+    """
+    since, until = earliest(fixes, row, seconds), latest(fixes, row, seconds)
+    first = row
+    if math.isnan(matches[row].step_m):
+        first, until = row + 1, max(until, min(latest(fixes, row, SLOW_STEP_S), row + 1))
+    while first <= row and first - 1 > since and not math.isnan(matches[first - 1].step_m):
+        first -= 1
+    last = row
+    while last < until and not math.isnan(matches[last + 1].step_m):
+        last += 1
+    return first, last
+
+
+@row_kernel
+def _is_borne_out(fixes: Array, matches: Array, row: int, is_open: bool) -> bool:
+    """Whether there is no noise to speak of, or the mean speed around a fix is clearly above all limits on the way.
+
+    Fast driving where no limit is known proves nothing, unless the fix's own way `is_open` too.
+    """
+    scatter = _scatter(fixes, matches, row)
+    if scatter < HARMLESS_M:
+        return True
+    for seconds in PROOF_SPANS_S:
+        first, last = _steps_around(fixes, matches, row, seconds)
+        if first > last:
+            continue
+        speed, error = _fitted_speed(fixes[first : last + 1], matches[first : last + 1])
+        limit = UNKNOWN
+        for step in matches[first : last + 1]:
+            limit = math.inf if step.step_is_open and not is_open else max(limit, step.step_limit)
+        if 3.6 * (speed - CONFIDENCE * error * scatter) > limit:
+            return True
+    return False
+
+
+@row_kernel
+def _scatter(fixes: Array, matches: Array, row: int) -> float:
+    """The standard deviation of the positions near a fix, from how they change sides. A lasting offset is no noise."""
+    total, count = 0.0, 0
+    for later in range(earliest(fixes, row, WAY_REACH_S) + 1, latest(fixes, row, WAY_REACH_S) + 1):
+        change = abs(matches[later].aside - matches[later - 1].aside)
+        if not math.isnan(change):
+            total, count = total + change, count + 1
+    # Two normal errors differ by 2 / √π standard deviations on average.
+    return total / count * math.sqrt(math.pi) / 2 if count else 0.0
+
+
+@row_kernel
+def _fitted_speed(fixes: Array, matches: Array) -> tuple[float, float]:
+    """The least-squares speed in m/s over the steps to these `fixes`, and its standard error for a meter of scatter."""
+    time = place = times = places = squared_times = timed_places = 0.0
+    for row in range(len(fixes)):
+        time, place = time + fixes[row].step, place + matches[row].step_m
+        times, places = times + time, places + place
+        squared_times, timed_places = squared_times + time**2, timed_places + time * place
+    count = len(fixes) + 1  # The first step begins at time 0 and place 0.
+    spread = squared_times - times**2 / count
+    return (timed_places - times * places / count) / spread, 1 / math.sqrt(spread)
