@@ -1,19 +1,19 @@
 """When things that move were near each other: a join in space and time.
 
 A track is made of legs, along which it moves evenly. Time is cut into slabs, and the legs of one track in one slab
-make a visit. Shapely's tree finds the visits of a slab whose boxes are near each other, and only their legs are
-compared. The answer for two legs rests on nothing else, so it is the same however the time is cut.
+make a visit. Each slab is cut into bands, and a sweep along each band finds the visits whose boxes meet. Only their
+legs are compared. The answer for two legs rests on nothing else, so it is the same however the time is cut.
 
 Times are microseconds, and points are meters from the center of the Earth.
 """
 
 import math
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-import shapely
 
 from cerlab.core.compiled import is_set, kernel, long_kernel, row_kernel
 from cerlab.core.errors import LimitError
@@ -25,9 +25,8 @@ from cerlab.geo.sphere import EARTH_RADIUS, Array, Vector
 MAX_ENCOUNTERS = 10_000_000
 _LONGEST_LEG_M = 2000  # A straight line of this length runs 8 cm below the surface. Longer legs are divided.
 _SHORTEST_SLAB = 30 * 10**6  # Shorter slabs would make more boxes, and hardly fewer candidates.
-_VISITS_IN_A_TREE = 2**13  # Slabs share a tree of about this size, which stays in the processor's cache.
-_CANDIDATES = 2**22  # at most so many pairs of visits are held at a time
-_SLAB_STRIDE = 8 * EARTH_RADIUS  # In a tree, the slabs lie side by side, too far apart for their boxes to meet.
+_VISITS_AT_A_TIME = 2**14  # Slabs are sorted in batches of about this size, which stay in the processor's cache.
+_CANDIDATES = 2**20  # about so many pairs of visits are held at a time
 
 LEG = np.dtype([("track", np.int64), ("start", np.int64), ("end", np.int64), ("origin", "f8", 3), ("goal", "f8", 3)])
 _SPAN = {"track": pl.Int64, "other": pl.Int64, "start": pl.Int64, "end": pl.Int64}
@@ -129,18 +128,37 @@ def _boxes(legs: Array, first: Array, after: Array, x: int, y: int) -> Array:
 
 def _candidates(visits: _Visits) -> Iterator[tuple[Array, Array]]:
     """The pairs of visits in one slab whose boxes meet, in batches. The first is that of the lesser track."""
-    _, slab_begins, slab, crowd = np.unique(visits.slab, return_index=True, return_inverse=True, return_counts=True)
-    cuts = slab_begins[np.flatnonzero(np.diff(slab_begins // _VISITS_IN_A_TREE)) + 1]
-    for rows in np.split(np.arange(len(slab)), cuts):
-        west, south, east, north = visits.box[rows].T
-        shift = (slab[rows] - slab[rows[0]]) * _SLAB_STRIDE
-        boxes = shapely.box(west + shift, south, east + shift, north)
-        tree = shapely.STRtree(boxes)
-        step = max(_CANDIDATES // crowd[slab[rows]].max(), 1)
-        for first in range(0, len(rows), step):
-            these, others = tree.query(boxes[first : first + step])
-            is_first = these + first < others
-            yield rows[these[is_first] + first], rows[others[is_first]]
+    slab_begins = np.flatnonzero(np.diff(visits.slab)) + 1
+    cuts = slab_begins[np.diff(slab_begins // _VISITS_AT_A_TIME, prepend=0) > 0]
+    for first, after in pairwise([0, *cuts, len(visits.slab)]):
+        slab, box = visits.slab[first:after], visits.box[first:after]
+        west, south, _, north = box.T
+        height = 2 * (north - south).mean()  # so that a box lies in one and a half bands on average
+        lowest, highest = (south // height).astype(np.int64), (north // height).astype(np.int64)
+        visit, band = spread(lowest, highest - lowest + 1)
+        order = np.lexsort((west[visit], band, slab[visit]))
+        visit, band, swept = visit[order], band[order], 0
+        while swept < len(visit):
+            pairs, swept = _sweep(slab[visit], band, lowest[visit], box[visit], swept, _CANDIDATES)
+            these, others = np.sort(first + visit[pairs], axis=0)
+            yield these, others
+
+
+@kernel
+def _sweep(slab: Array, band: Array, lowest: Array, box: Array, first: int, enough: int) -> tuple[Array, int]:
+    """The pairs of boxes that meet, from the `first` box until there are `enough`, and the box to go on from."""
+    pairs, count = np.empty((2, enough + len(box)), np.int64), 0
+    while first < len(box) and count < enough:
+        _, south, east, north = box[first]
+        for other in range(first + 1, len(box)):
+            if slab[other] != slab[first] or band[other] != band[first] or box[other, 0] > east:
+                break
+            # Two boxes may share several bands, and count in the lowest.
+            if box[other, 1] <= north and south <= box[other, 3] and band[first] == max(lowest[first], lowest[other]):
+                pairs[0, count], pairs[1, count] = first, other
+                count += 1
+        first += 1
+    return pairs[:, :count], first
 
 
 @long_kernel

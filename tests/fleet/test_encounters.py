@@ -132,7 +132,7 @@ def test_a_long_step_follows_the_surface():
 
 def test_random_tracks_equal_a_brute_force_check(monkeypatch):
     monkeypatch.setattr(geo_encounters, "_CANDIDATES", 500)
-    monkeypatch.setattr(geo_encounters, "_VISITS_IN_A_TREE", 50)
+    monkeypatch.setattr(geo_encounters, "_VISITS_AT_A_TIME", 50)
     assert_equals_brute_force(wandering(), 150)
 
 
