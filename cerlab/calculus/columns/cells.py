@@ -5,14 +5,14 @@ Anything else is a symbol, numbered in the range that would decode to NaN.
 """
 
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cerlab.calculus.language.terms import Compound, Term, show, signature
+from cerlab.calculus.language.terms import Compound, Term, parts_of, show
 from cerlab.core.errors import DataError
 
 Cells: TypeAlias = NDArray[np.int64]
@@ -20,6 +20,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 SMALL = 2**51
 FIRST_SYMBOL = 0x7FF8_0000_0000_0001
+_FLOAT_DIGITS = 15
 NOTHING: Cells = np.empty(0, np.int64)
 
 
@@ -88,6 +89,8 @@ class Symbols:
         dtype = column.dtype
         if column.is_empty():
             return NOTHING
+        if isinstance(dtype, pl.Decimal):
+            return self._encode_fixed_point(column, dtype)
         if dtype.is_integer():
             if dtype != pl.Int128 and int(column.min()) > -SMALL and int(column.max()) < SMALL:  # type: ignore[arg-type]
                 return column.to_numpy().astype(np.int64)
@@ -117,6 +120,25 @@ class Symbols:
                 self._by_category = np.concatenate([self._by_category, self.cells(fresh)])
         return self._by_category.take(codes.to_numpy())
 
+    def _encode_fixed_point(self, column: pl.Series, dtype: pl.Decimal) -> Cells:
+        """Databases keep long ids in such columns, and floats would merge those."""
+        digits, unit = column.to_physical(), 10**dtype.scale
+        if not dtype.scale:
+            return self.encode(digits)
+        cells = self.encode(column.cast(pl.String).cast(pl.Float64))
+        if (dtype.precision or _FLOAT_DIGITS + 1) <= _FLOAT_DIGITS:
+            return cells
+        large = np.flatnonzero(abs(to_floats(cells)) >= SMALL)
+        for row, count in zip(large, digits.gather(large), strict=True):
+            if count % unit == 0:
+                cells[row] = self.cell(count // unit)
+        if pl.Series(cells).n_unique() < digits.n_unique():
+            raise DataError(
+                f"Column {column.name!r} has numbers that differ only after the {_FLOAT_DIGITS} digits that are kept. "
+                "Cast it to String if they are ids, or else to Float64."
+            )
+        return cells
+
     def _encode_lists(self, column: pl.Series) -> Cells:
         """Each list as a term [A, B, ...]."""
         lengths = column.list.len().to_numpy()
@@ -140,7 +162,15 @@ class Symbols:
         """A typed column: integers, numbers, or else text."""
         if is_integer(cells).all() and len(cells):
             return pl.Series(cells)
-        return pl.Series(to_floats(cells)) if len(cells) and cells.max() < FIRST_SYMBOL else self.texts(cells)
+        if len(cells) and cells.max() < FIRST_SYMBOL:
+            return pl.Series(to_floats(cells))
+        texts = self.texts(cells)
+        if len(cells) and isinstance(self.term(cells.max()), int):  # They may all be integers, and some large.
+            is_whole = all(isinstance(self.term(cell), int) for cell in np.unique(cells[~is_integer(cells)]))
+            for dtype in (pl.Int64, pl.Int128) if is_whole else ():
+                if not (integers := texts.cast(dtype, strict=False)).has_nulls():
+                    return integers
+        return texts
 
     def texts(self, cells: Cells) -> pl.Series:
         """The cells as text."""
@@ -165,15 +195,15 @@ class Symbols:
         distinct, inverse = np.unique(cells, return_inverse=True)
         parts, fits = np.zeros((arity, len(distinct)), np.int64), np.zeros(len(distinct), np.bool_)
         for position, term in enumerate(map(self.term, distinct.tolist())):
-            if isinstance(term, Compound) and signature(term) == (name, arity):
-                parts[:, position], fits[position] = self.cells(term.args), True
+            if (args := parts_of(term, (name, arity))) is not None:
+                parts[:, position], fits[position] = self.cells(args), True
         rows = np.flatnonzero(fits[inverse])
         return rows, [part[inverse[rows]] for part in parts]
 
     def ranks(self, cells: Cells) -> Cells:
         """Numbers that sort as the terms do in Prolog's standard order."""
         distinct, inverse = np.unique(cells, return_inverse=True)
-        keys = [_standard_order(self.term(cell)) for cell in distinct.tolist()]
+        keys = [list(_standard_order(self.term(cell))) for cell in distinct.tolist()]
         return np.argsort(np.array(sorted(range(len(keys)), key=keys.__getitem__), np.int64))[inverse]
 
     def adopt(self, cells: Cells, origin: "Symbols") -> Cells:
@@ -184,7 +214,18 @@ class Symbols:
         return distinct[inverse]
 
 
-def _standard_order(term: Term) -> tuple[object, ...]:
-    if isinstance(term, Compound):
-        return 2, len(term.args), term.name, [_standard_order(arg) for arg in term.args]
-    return (1, term) if isinstance(term, str) else (0, term, isinstance(term, int))
+def _standard_order(term: Term) -> Iterator[tuple[object, ...]]:
+    """A key for each part of the term, from left to right: numbers come first, then [], texts and nested terms."""
+    if not isinstance(term, Compound):
+        yield (2, term) if isinstance(term, str) else (0, term, isinstance(term, int))
+    elif term.name in ("[]", "[|]", ","):  # Prolog sees these as pairs of a first item and the rest.
+        for count, item in enumerate(term.args, 1):
+            if term.name == "[]" or count < len(term.args):
+                yield 3, 2, "," if term.name == "," else "[|]"
+            yield from _standard_order(item)
+        if term.name == "[]":
+            yield (1,)
+    else:
+        yield 3, len(term.args), term.name
+        for arg in term.args:
+            yield from _standard_order(arg)

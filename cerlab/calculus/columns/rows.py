@@ -65,7 +65,7 @@ class Rows:
     def number(self, expression: Term) -> Cells:
         """The values of some arithmetic: a column, or one cell for all rows."""
         if isinstance(expression, Compound):
-            return arithmetic.apply(expression.name, *map(self.number, expression.args))
+            return arithmetic.exactly(expression.name, [self.number(arg) for arg in expression.args], self.symbols)
         return self[expression] if isinstance(expression, Var) else np.array([self.symbols.cell(expression)])
 
     def table(self, terms: Sequence[Term]) -> Table:

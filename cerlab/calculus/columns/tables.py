@@ -162,6 +162,11 @@ def pairs(low: Cells, high: Cells) -> tuple[Cells | None, Cells]:
 
 def all_pairs(low: Cells, high: Cells) -> tuple[Cells, Cells]:
     total, longest = searches.measure(low, high)
-    if total > MAX_JOIN_ROWS and longest > 1:
-        raise LimitError(f"a join would give {total:,} rows, past the limit of {MAX_JOIN_ROWS:,}")
+    if longest > 1:
+        check_join_size(total)
     return searches.unroll(low, high, total)
+
+
+def check_join_size(rows: int) -> None:
+    if rows > MAX_JOIN_ROWS:
+        raise LimitError(f"a join would give more than the limit of {MAX_JOIN_ROWS:,} rows")

@@ -15,9 +15,9 @@ from cerlab.calculus.columns.algebra import OPEN
 from cerlab.calculus.columns.cells import FIRST_SYMBOL, SMALL, Cells, from_floats, to_floats
 from cerlab.core.time import Clock, Span, Time
 
-_LATEST = 2**63 - 2**59  # About the year 2244, which leaves room to add a deadline.
+_LATEST = 2**63 - 2**59  # About the year 2244, which leaves room to add a window.
 _LONGEST_SPAN = 2**57  # Over four years.
-_LONGEST_DELAY = 2.0**58 - 2**41
+LONGEST_DELAY = OPEN  # Some 287 years, which stand for any longer delay. A time plus a delay may overflow.
 
 
 @dataclass(frozen=True)
@@ -120,5 +120,9 @@ class Timing:
         lengths = to_floats(cells)
         if (cells >= FIRST_SYMBOL).any() or not (lengths > 0).all():
             return None
-        lengths = np.minimum(np.rint(lengths * self.per_unit) if self.is_continuous else lengths, _LONGEST_DELAY)
-        return np.maximum(lengths.astype(np.int64) // self.step, 1) * self.step
+        longest = LONGEST_DELAY // self.per_unit
+        fractions, wholes = np.modf(np.minimum(lengths, longest))  # Apart, so that years stay exact to the nanosecond.
+        counts = wholes.astype(np.int64) * self.per_unit
+        if self.is_continuous:
+            counts += np.rint(fractions * self.per_unit).astype(np.int64)
+        return np.where(lengths < longest, np.maximum(counts // self.step, 1) * self.step, LONGEST_DELAY)

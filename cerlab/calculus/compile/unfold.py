@@ -256,7 +256,7 @@ class Unfolder:
     def _found_equals(self, branch: Branch, place: Place, found: Term, other: Term) -> list[Branch]:
         if signature(other) == _NO_ITEMS:
             return self.aggregate(branch, place, "length", found, 0)
-        if show(other) == "[|](_,_)":
+        if show(other) == "[_|_]":
             return self._fails(Compound("=", [found, Compound("[]", [])], place), branch, place)
         raise place.error("The list from findall is not built. Write member(X, L), length(L, N) or L = [].")
 

@@ -5,8 +5,7 @@ from cerlab.calculus.columns.cells import filled
 from cerlab.calculus.columns.rows import TIME
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.plans import Node, Plan, Stratum
-from cerlab.calculus.evaluate.cycles import CycleSolver, Held
-from cerlab.calculus.evaluate.ground_rules import GroundRules
+from cerlab.calculus.evaluate.cycles import Held, Sweep
 from cerlab.calculus.evaluate.inertia import inertia
 from cerlab.calculus.evaluate.instances import Instances, dropped
 from cerlab.calculus.evaluate.records import fluent_intervals
@@ -68,7 +67,9 @@ class Evaluation(Run):
         instances = Instances(self)
         heads = instances.heads(plan, self.points(plan))
         is_effective = instances.effective(node, plan, heads)
-        self.dropped.setdefault(node, []).extend(dropped(node, heads, is_effective))
+        if node.kind == "simple" and not is_effective.all():
+            values = heads[node.arity]
+            self.dropped.setdefault(node, []).extend(dropped(values[~is_effective], values[is_effective]))
         return heads.where(is_effective)
 
     def _by_inertia(self, node: Node) -> Table:
@@ -89,15 +90,13 @@ class Evaluation(Run):
 
     def _sweep(self, stratum: Stratum) -> None:
         held = {node: self.held(node) for node in stratum.nodes if node.kind == "simple"}
-        cycle = CycleSolver(self, stratum, held, self.points)
-        cycle.explore()
-        self.dropped |= cycle.dropped
-        swept = GroundRules(cycle).swept()
+        swept = Sweep(self.solver, stratum.nodes, held, self.points)
         for node in stratum.nodes:
             if node.kind == "event":
                 self.tables[node] = swept.events(node)
             else:
                 self._keep(node, swept.intervals(node), swept.timers(node))
+                self.dropped[node] = swept.dropped(node)
 
     def _keep(self, node: Node, intervals: Table, armed: Table) -> None:
         self.ungrounded[node], self.armed[node] = intervals, armed

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cerlab.calculus.columns.cells import Cells, Mask, filled
+from cerlab.calculus.columns.cells import FIRST_SYMBOL, Cells, Mask, filled
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.columns.tables import Table, changes
+from cerlab.calculus.columns.timing import LONGEST_DELAY
 from cerlab.calculus.compile.plans import Node, Plan
 from cerlab.calculus.evaluate.run import Dropped, Run
 from cerlab.calculus.evaluate.solver import Solver
-from cerlab.calculus.language.terms import is_ground
+from cerlab.calculus.language.terms import Term, is_ground
 
 
 class Instances:
@@ -33,9 +34,7 @@ class Instances:
             return np.ones(heads.size, np.bool_)
         is_effective = self.grounded(node, heads)
         if node.kind == "simple":
-            values = heads[node.arity]
-            written = [other.product[node.arity] for other in node.plans]
-            is_effective |= np.isin(values, self.symbols.cells(filter(is_ground, written)))
+            is_effective |= np.isin(heads[node.arity], self.symbols.cells(written_values(node)))
         return is_effective
 
     def matching(self, plans: Iterable[Plan], table: Table) -> Mask:
@@ -60,9 +59,7 @@ class Instances:
         for plan in node.playing("deadline"):
             origins, rows = self._given(plan, pairs)
             values, lengths = rows.table(plan.results).columns
-            delays = self.run.timing.delays(lengths)
-            if delays is None:
-                raise plan.clause.place.error("The delay of this deadline is not a positive number.")
+            delays = delays_of(plan, lengths, self.run)
             parts.append(Table([origins, delays, values]).where(values != pairs[node.arity][origins]))
         found = Table.stack(parts, 3).distinct()
         origins, delays, values = found.columns
@@ -88,10 +85,27 @@ class Instances:
         return rows[origin], rows
 
 
-def dropped(node: Node, heads: Table, is_effective: Mask) -> list[Dropped]:
-    """The initiations with a value that none of the effective ones has, if there are any."""
-    if node.kind != "simple" or is_effective.all():
-        return []
-    values = heads[node.arity]
-    strangers = np.setdiff1d(values[~is_effective], values[is_effective])
-    return [Dropped(int(np.isin(values, strangers).sum()), int(strangers[0]))] if len(strangers) else []
+def written_values(node: Node) -> list[Term]:
+    """The values that the heads of a fluent's rules spell out."""
+    values = (plan.product[node.arity] for plan in node.plans)
+    return list({repr(value): value for value in values if is_ground(value)}.values())
+
+
+def delays_of(deadline: Plan, lengths: Cells, run: Run) -> Cells:
+    """The lengths that a deadline's rule gives, in the engine's time."""
+    symbols, place = run.symbols, deadline.clause.place
+    if (lengths >= FIRST_SYMBOL).any():  # Large integers are symbols.
+        terms = map(symbols.term, lengths.tolist())
+        lengths = symbols.cells(float(term) if isinstance(term, int) else term for term in terms)
+    delays = run.timing.delays(lengths)
+    if delays is None:
+        raise place.error("The delay of this deadline is not a positive number.")
+    if run.end - run.start >= LONGEST_DELAY and (delays >= LONGEST_DELAY).any():
+        raise place.error(f"Over so long a run, a delay must be shorter than {run.timing.length(LONGEST_DELAY)}.")
+    return delays
+
+
+def dropped(ignored: Cells, effective: Cells) -> list[Dropped]:
+    """The initiations that were ignored for a value that none of the effective ones has, if there are any."""
+    strangers = np.setdiff1d(ignored, effective)
+    return [Dropped(int(np.isin(ignored, strangers).sum()), int(strangers[0]))] if len(strangers) else []

@@ -12,6 +12,8 @@ MAX_DEPTH = 100
 MAX_TERM_SIZE = 200_000
 MAX_OPEN_SIZE = 10_000  # Parts that hold variables, which are copied at every step of unfolding.
 TOO_DEEP = f"This term is nested more than {MAX_DEPTH} deep. Split it with helper predicates."
+# Terms that Prolog nests to the right, by the names of the tails that continue them. Here they are kept flat.
+_CHAINS = {"[|]": ("[|]", "[]"), ",": (",",)}
 
 
 class RuleError(SourceError):
@@ -51,12 +53,17 @@ class Var:
 
 
 class Compound:
-    """A name with arguments. Lists are named "[]", and a conjunction is one "," with all its members."""
+    """A name with arguments. Lists are named "[]", and a conjunction is one "," with all its members.
+
+    A list whose tail is unknown is named "[|]", and has that tail as its last argument.
+    """
 
     __slots__ = ("args", "depth", "ground", "name", "open_size", "place", "size")
 
     def __init__(self, name: str, args: Iterable["Term"], place: Place = Place()) -> None:
         self.name, self.args, self.place = name, tuple(args), place
+        if name in _CHAINS and self.args and isinstance(tail := self.args[-1], Compound) and tail.name in _CHAINS[name]:
+            self.name, self.args = tail.name, self.args[:-1] + tail.args
         inner = [arg for arg in self.args if isinstance(arg, Compound)]
         self.depth: int = 1 + max((arg.depth for arg in inner), default=0)
         self.size: int = len(self.args) + sum(arg.size for arg in inner)
@@ -106,6 +113,19 @@ def signature(term: Term) -> Signature:
 def make(name: str, args: Iterable[Term]) -> Term:
     args = tuple(args)
     return Compound(name, args) if args else name
+
+
+def parts_of(term: Term, shape: Signature) -> tuple[Term, ...] | None:
+    """The term's arguments, if it has that name and arity. So [a, b, c] has the parts a and [b, c] of [X|Y]."""
+    if not isinstance(term, Compound):
+        return None
+    if signature(term) == shape:
+        return term.args
+    name, arity = shape
+    least = arity - 1 if term.name == "[]" else arity
+    if term.name not in _CHAINS.get(name, ()) or len(term.args) < least:
+        return None
+    return *term.args[: arity - 1], Compound(term.name, term.args[arity - 1 :])
 
 
 def conjuncts(term: Term) -> list[Term]:
@@ -166,8 +186,10 @@ def unify(
                 tests.append((a, b))
             else:
                 bindings[a] = b
-        elif isinstance(a, Compound) and isinstance(b, Compound) and signature(a) == signature(b):
-            pending += list(zip(a.args, b.args, strict=True))[::-1]
+        elif isinstance(a, Compound) and (parts := parts_of(b, signature(a))) is not None:
+            pending += list(zip(a.args, parts, strict=True))[::-1]
+        elif isinstance(b, Compound) and (parts := parts_of(a, signature(b))) is not None:
+            pending += list(zip(parts, b.args, strict=True))[::-1]
         elif type(a) is not type(b) or a != b:
             return None
     return tests
@@ -190,7 +212,7 @@ def show(term: Term, *, quoted: bool = False, within: int = 999) -> str:
         return term if plain else "'" + term.replace("\\", "\\\\").replace("'", "\\'").replace("\n", "\\n") + "'"
     if not isinstance(term, Compound):
         return repr(term)
-    if signature(term) == ("-", 1) and not arguments(term.args[0]):
+    if signature(term) == ("-", 1) and not arguments(term.args[0]) and not (quoted and is_ground(term)):
         return f"-{show(term.args[0], quoted=quoted)}"
     if term.name in _PRIORITY and len(term.args) == 2:
         priority = _PRIORITY[term.name]
@@ -198,7 +220,10 @@ def show(term: Term, *, quoted: bool = False, within: int = 999) -> str:
             show(arg, quoted=quoted, within=priority - position) for position, arg in enumerate(term.args)
         )
         return f"({text})" if priority > within else text
-    inside = ",".join(show(arg, quoted=quoted) for arg in term.args)
+    shown = [show(arg, quoted=quoted) for arg in term.args]
+    inside = ",".join(shown)
+    if term.name == "[|]":
+        return f"[{','.join(shown[:-1])}|{shown[-1]}]"
     return f"[{inside}]" if term.name == "[]" else f"{show(term.name, quoted=quoted)}({inside})"
 
 

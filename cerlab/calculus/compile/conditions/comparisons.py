@@ -51,18 +51,21 @@ class Arithmetic(Goal):
 
     def _no_number(self, rows: Rows) -> RuleError:
         for var in variables(*self.args):
-            if (cell := int(rows[var].max())) >= FIRST_SYMBOL:
-                value = rows.symbols.term(cell)
-                if isinstance(value, int):
-                    return self.place.error(f"{var} is {value}, too large for arithmetic, which ends at 2**51.")
+            if (value := _first_text(rows[var], rows)) is not None:
                 return self.place.error(
                     f"{var} is the text {show(value)!r}, but it is used as a number. "
                     "Compare text with = or \\=, or give that column as numbers."
                 )
         return self.place.error(
-            "This has no value for some record: a division by zero, a decimal in // or mod, or the like. "
-            "Test for that first, as in X =\\= 0."
+            "This has no value for some record: a division by zero, a decimal in // or mod, "
+            f"a result of over {arithmetic.MAX_DIGITS} digits, or the like. Test for that first, as in X =\\= 0."
         )
+
+
+def _first_text(cells: Cells, rows: Rows) -> Term | None:
+    """The first of the values that is no number. Large integers are symbols too."""
+    terms = map(rows.symbols.term, cells[cells >= FIRST_SYMBOL].tolist())
+    return next((term for term in terms if not isinstance(term, int)), None)
 
 
 class Is(Arithmetic):
@@ -74,7 +77,7 @@ class Is(Arithmetic):
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         cells = rows.number(self.args[0])
-        if (cells >= FIRST_SYMBOL).any():
+        if (cells == arithmetic.NO_NUMBER).any() or _first_text(cells, rows) is not None:
             raise self._no_number(rows)
         return _assigned(self, rows, cells)
 
@@ -94,8 +97,8 @@ class Compare(Arithmetic):
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         left, right = map(rows.number, self.args)
-        chosen, all_numbers = arithmetic.select(left, right, rows.size, *arithmetic.COMPARISONS[self.name])
-        if not all_numbers:
+        chosen = arithmetic.compare(self.name, left, right, rows.size, rows.symbols)
+        if chosen is None:
             raise self._no_number(rows)
         return rows if len(chosen) == rows.size else rows.take(chosen)
 
