@@ -40,7 +40,7 @@ WRONG = {kind: content[:-20] for kind, content in WHOLE.items()} | {
     "html": b"<!DOCTYPE html><html>Not found</html>",
     "grib": b"GRIB\0\0\0\2",
     "png": b"\x89PNG\r\n\x1a\n",
-    "gzip": gzip.compress(WHOLE["csv"]),
+    "gzip": gzip.compress(WHOLE["csv"])[:-20],
     "zip": binary(lambda buffer: zipfile.ZipFile(buffer, "w").close()),
     "noise": random.Random(1).randbytes(2000),
     "other json": b'{"error": "quota"}',

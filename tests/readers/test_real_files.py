@@ -29,6 +29,11 @@ GPS = {
     "shapes/envirocar_2013_track.json": (1101, 0, 1, "2013-08-02 09:16:37", "2013-08-02 11:09:13", (49.9394, 51.0639, 11.9622, 13.6817), 165),
 }  # fmt: skip
 
+HINTS = {
+    "shapes/twizy_T1_07_01_2021.csv": {"day_first": False},
+    "shapes/capmetro_2015-03-08.csv": {"speed_unit": "mph"},
+}
+
 
 def span(frame):
     return f"{frame['time'].min():%Y-%m-%d %H:%M:%S}", f"{frame['time'].max():%Y-%m-%d %H:%M:%S}"
@@ -45,7 +50,7 @@ def close(value):
 @pytest.mark.parametrize("name", GPS)
 def test_gps(name):
     rows, repeats, vehicles, first, last, corners, top = GPS[name]
-    fixes = read_gps(real_data("gps") / name, **({"day_first": False} if "twizy" in name else {}))
+    fixes = read_gps(real_data("gps") / name, **HINTS.get(name, {}))
     assert (fixes.height, load_report(fixes).set_aside.height) == (rows - repeats, repeats)
     assert (fixes["vehicle"].n_unique(), span(fixes)) == (vehicles, (first, last))
     assert box(fixes) == close(corners)
@@ -57,6 +62,7 @@ def test_gps(name):
     ("name", "cause"),
     [
         ("shapes/twizy_T1_07_01_2021.csv", "day_first="),
+        ("shapes/capmetro_2015-03-08.csv", "may be in mph or in knots.*speed_unit="),
         ("no-licence-seen/19drivers.csv", "times in 'TIME' were rounded, as a spreadsheet.*only 14 distinct"),
         ("no-licence-seen/19drivers.xlsx", "dropped their decimal points"),
     ],

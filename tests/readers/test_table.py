@@ -148,7 +148,7 @@ def test_sparse_first_rows_are_data(saved):
 
 def test_rows_of_another_length_are_said(saved):
     with pytest.warns(CerlabWarning, match=r"(?s)more cells .*row 3.*too few cells.*row 4"):
-        table = read_table(saved("time,site,n\n1,a,1\n2,b, c,2\n3,d\n4,e,4\n5,f,5\n"))
+        table = read_table(saved("time,site,n\n1,a,1\n2,b,2,x\n3,d\n4,e,4\n5,f,5\n"))
     assert table["time"].to_list() == [1, 3, 4, 5]
     with pytest.warns(CerlabWarning, match="too few cells"):
         read_table(saved("time,site,n\n1,a,1\n3,d\n4,e,4\n"))

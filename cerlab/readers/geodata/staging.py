@@ -8,6 +8,8 @@ whose name and beginning only that format's driver accepts.
 import json
 import re
 import shutil
+import sqlite3
+from contextlib import closing
 from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +24,7 @@ MAX_PARSED_BYTES = 500_000_000  # of GeoJSON or KML, which takes many times its 
 _SNIFFED_BYTES = 16_384  # GDAL's drivers look at fewer than these to recognize a file.
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _IN_ARCHIVES = (".shp", ".kml", ".geojson", ".gpkg", ".osm", ".pbf")
+_OPTIONAL_CONTENTS = {"identifier", "description", "last_change", "min_x", "min_y", "max_x", "max_y"}
 _FORMATS = "GeoJSON, GeoPackage, a shapefile, KML or OpenStreetMap"
 
 
@@ -78,6 +81,7 @@ def _copy(path: Path, stem: Path) -> Staged:
             source = f"GPKG:{shutil.copyfile(path, stem.with_suffix('.gpkg'))}"
             if (journal := Path(f"{path}-wal")).is_file():  # It holds the latest edits while a GIS has the file open.
                 shutil.copyfile(journal, stem.with_suffix(".gpkg-wal"))
+            _complete_contents(stem.with_suffix(".gpkg"))
         case Format.SHAPEFILE:
             source = _copy_shapefile(path, stem)
         case Format.OSM_PBF:
@@ -98,6 +102,19 @@ def _why_unread(path: Path, head: bytes) -> str:
     if path.suffix.lower() in _SHAPEFILE_PARTS[1:]:
         return "it is a part of a shapefile; name the .shp file."
     return f"its content is not {_FORMATS}."
+
+
+def _complete_contents(copy: Path) -> None:
+    """Simple writers leave out those columns of a GeoPackage's table of contents that may be null. GDAL needs them."""
+    try:
+        with closing(sqlite3.connect(copy)) as database:
+            present = {row[1] for row in database.execute("PRAGMA table_info(gpkg_contents)")}
+            if not present:
+                raise DataError("it is an SQLite database, but no GeoPackage.")
+            for column in sorted(_OPTIONAL_CONTENTS - present):
+                database.execute(f"ALTER TABLE gpkg_contents ADD COLUMN {column}")
+    except sqlite3.Error as error:
+        raise DataError(f"it is truncated or broken ({error}).") from None
 
 
 def _copy_shapefile(path: Path, stem: Path) -> str:

@@ -2,15 +2,18 @@
 
 import math
 import re
+from collections.abc import Callable
+from functools import cache, partial
 
 import polars as pl
 
-from cerlab.readers.tables.names import bracketed, is_id, named
+from cerlab.readers.tables.names import bracketed, is_id, named, words
 from cerlab.readers.tables.sheet import ROW, Sheet, as_text
 
 MISSING = r"(?i)^(?:|-+|\?+|\.|#.*|\\N|n/?a|n\.a\.|-?nan|nat|null|none|nil|[+-]?inf(?:inity)?|bad(?: input| value)?|no ?data|missing|invalid|err(?:or)?|i/o timeout)$"  # noqa: E501
 UNIT = r"(?i:[a-zµ°]+[23²³]?/[a-z]+[23²³]?|°[cf]?|%|mph|kph|kmh|kn|kts?|knots|deg|rpm|dbm|[kh]?pa|m?bar|psi|pp[mb]|ntu|gal|lit(?:er|re)s?|[kcm]?m|m[3³]|ft|kg|l|m?v|ma|kwh?|m?s|c)"  # noqa: E501
 _FLOAT_ID = r"^\s*\d+\.0+\s*$"
+_PLACEHOLDERS = (-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999)
 _STYLES = {
     ".": r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$",
     ",": r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?$",
@@ -71,24 +74,59 @@ def set_aside_total(sheet: Sheet) -> None:
 def type_columns(sheet: Sheet, done: list[str], measurements: bool = True) -> None:
     """Give each column but those `done` the type of its cells. Only `measurements` may lose stray words."""
     as_written = [named(sheet, name) for name in sheet.hints.text if not set(done) & {name}]
+    as_written += sheet.verbatim.intersection(sheet.columns)
     typed, gaps = [], 0
+    uses_points = cache(partial(_uses_points, sheet))
     for name in sheet.columns:
         column = sheet.frame[name]
         if name in as_written:
             typed.append(as_text(column))
         elif name not in done and column.dtype == pl.String:
             text = text_of(column)
-            values = _typed(sheet, name, text, measurements)
-            typed.append(values)
+            values = text if _are_pairs(sheet, text, uses_points) else _typed(sheet, name, text, measurements)
+            typed.append(_without_placeholders(sheet, values))
             gaps += values.null_count() - text.null_count()
         elif name not in done and column.dtype.is_numeric():
-            typed.append(_without_missing(sheet, column))
+            typed.append(_without_placeholders(sheet, _without_missing(sheet, column)))
         unit = bracketed(name)
         if unit and name not in done:
             sheet.units.setdefault(name, unit)
     sheet.frame = sheet.frame.with_columns(typed)
     if gaps:
         sheet.decisions["words read as missing"] = f"{gaps:,} cells"
+
+
+def _uses_points(sheet: Sheet) -> bool:
+    unread = [text_of(cells) for cells in sheet.frame.head(1000) if cells.dtype == pl.String]
+    return "." in sheet.marks or "." in map(_votes, unread)
+
+
+def _are_pairs(sheet: Sheet, text: pl.Series, uses_points: Callable[[], bool]) -> bool:
+    """Whether cells such as "-0017,5" are a value and its flag. Any two of three signs show that."""
+    sample = text.head(1000)
+    if sheet.hints.decimal == "," or not sample.str.contains(",", literal=True).any() or _votes(sample) != ",":
+        return False
+    is_padded = sample.str.contains(r"^[+-]?0\d").any()
+    if (sheet.separator == ",") + is_padded + ((sheet.separator == "," or is_padded) and uses_points()) < 2:
+        return False
+    example = sheet.example(text, text.str.contains(",", literal=True))
+    sheet.say(f"{text.name!r} stays text, as the comma in {example} seems no decimal mark. If it is, give decimal=','.")
+    return True
+
+
+def _without_placeholders(sheet: Sheet, values: pl.Series) -> pl.Series:
+    """Loggers write -999 and the like for "no reading". It is taken so if no other value comes near."""
+    if sheet.typed or sheet.hints.missing is not None or not values.dtype.is_numeric() or is_id(values.name):
+        return values
+    lowest = values.min()
+    if lowest not in _PLACEHOLDERS:
+        return values
+    marked = (values == lowest).fill_null(False)
+    if (values.filter(~marked) < values.filter(marked)[0] / 2).any():
+        return values
+    reason = f"{lowest!s} in {values.name!r} stands for no reading, unless you give missing=[]"
+    sheet.record(sheet.frame[ROW].filter(marked), as_text(values.filter(marked)), reason, "cell")
+    return values.set(marked, None)
 
 
 def _typed(sheet: Sheet, name: str, text: pl.Series, measurements: bool) -> pl.Series:
@@ -104,7 +142,9 @@ def _typed(sheet: Sheet, name: str, text: pl.Series, measurements: bool) -> pl.S
         is_label = distinct.str.contains(r"^0\d|^\+\d{7}|\d{19}").any() or (
             is_id(name) and whole.count() < text.count()
         )
-        return text if is_label or (sheet.typed and whole.count() == text.count()) else _without_missing(sheet, whole)
+        # So does text in a format that has numbers of its own, unless it is called a value.
+        is_meant_as_text = sheet.typed and whole.count() == text.count() and words(name)[-1:] != ["value"]
+        return text if is_label or is_meant_as_text else _without_missing(sheet, whole)
     if distinct.str.contains("(?i)^(?:true|false)$").all():
         return text.str.to_lowercase().replace_strict({"true": True, "false": False}, default=None)
     if is_id(name) or not holds_numbers(sheet, name):
@@ -183,11 +223,11 @@ def _decimal_mark(sheet: Sheet, name: str, text: pl.Series) -> str:
 
 
 def _is_missing(sheet: Sheet, text: pl.Series) -> pl.Series:
-    return (text.str.contains(MISSING) | text.is_in([str(word) for word in sheet.hints.missing])).fill_null(False)
+    return (text.str.contains(MISSING) | text.is_in([str(word) for word in sheet.hints.missing or ()])).fill_null(False)
 
 
 def _without_missing(sheet: Sheet, column: pl.Series) -> pl.Series:
-    codes = pl.Series([str(word) for word in sheet.hints.missing], dtype=pl.String).cast(pl.Float64, strict=False)
+    codes = pl.Series([str(word) for word in sheet.hints.missing or ()], dtype=pl.String).cast(pl.Float64, strict=False)
     keep = column.is_finite()
     if codes.count():
         keep &= ~column.cast(pl.Float64).is_in(codes.drop_nulls().to_list())

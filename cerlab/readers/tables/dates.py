@@ -1,18 +1,28 @@
 """Dates and clock times as people write them."""
 
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
 import polars as pl
 
 from cerlab.core.errors import DataError
+from cerlab.readers.tables.digits import in_format, with_separators
 from cerlab.readers.tables.sheet import Sheet
 
 _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _MONTH = f"(?:{'|'.join(_MONTHS)})[a-z]*"
-_ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
-_ZONES |= {"EDT": -4, "EST": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+# Hours ahead of UTC. Abbreviations that several zones share, such as CST, IST and BST, need zone=.
+ZONES: dict[str, float] = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3}
+ZONES |= {"MEZ": 1, "MESZ": 2, "MSK": 3, "SAST": 2, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "NZST": 12, "NZDT": 13}
+ZONES |= {"AWST": 8, "ACST": 9.5, "ACDT": 10.5, "AEST": 10, "AEDT": 11, "HST": -10, "AKST": -9, "AKDT": -8}
+ZONES |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
+ABBREVIATION = "Z|UTC|GMT|MESZ|MEZ|MSK|[A-Z]{2,3}T"
 DATE = rf"(?i)^(?:[a-z]{{3,9}},? +)??(?P<a>\d{{1,4}}|{_MONTH})[-/. ] ?(?P<b>\d\d?|{_MONTH})(?:st|nd|rd|th)?[-/., ] ?(?P<c>\d{{1,4}})\.?"  # noqa: E501
 CLOCK = r"(?P<h>\d\d?)[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d)(?:[.,](?P<f>\d+))?)? *(?P<half>[ap]\.?m\.?)?"
-ZONE = rf" *(?P<zone>{'|'.join(_ZONES)})? *(?:(?P<sign>[+-])(?P<oh>\d\d?):?(?P<om>\d\d)?)?$"
+ZONE = rf" *(?P<zone>{ABBREVIATION})? *(?:(?P<sign>[+-])(?P<oh>\d\d?):?(?P<om>\d\d)?)?$"
 STAMP = rf"{DATE}(?:(?:[T_]|,? +){CLOCK}{ZONE}|$)"
+# As C, Java and the command `date` write it: Wed Jan 15 08:00:00 GMT+08:00 2025.
+YEAR_LAST = rf"(?i)^(?:[a-z]{{3}} )?({_MONTH} \d\d?) (\d\d?:\d\d.*?) (\d{{4}})$", "$1 $3 $2"
 _ISO = [
     f"%Y-%m-%d{gap}%H:%M:%S{fraction}{zone}" for gap in "T " for fraction in ("", "%.f") for zone in ("", "Z", "%#z")
 ]
@@ -24,18 +34,19 @@ class DayOrderError(DataError):
 
 def parse_dates(sheet: Sheet, text: pl.Series) -> tuple[pl.Series, pl.Series | None]:
     """Clock readings (null where unreadable), and their offsets from UTC in minutes if any cell has one."""
-    written = sheet.hints.time_format
-    iso_forms = _ISO if text.head(100).str.contains(r"^\d{4}-").any() else []
-    for form in [written] if written else iso_forms:
-        if written or text.head(100).str.to_datetime(form, strict=False).count() == text.head(100).count():
+    if form := sheet.hints.time_format:
+        try:
+            return _as_read(in_format(text, form), form)
+        except pl.exceptions.PolarsError as error:
+            raise sheet.error(f"time_format={form!r} cannot be used ({str(error).splitlines()[0]}).") from None
+    for form in _ISO if text.head(100).str.contains(r"^\d{4}-").any() else []:
+        if text.head(100).str.to_datetime(form, strict=False).count() == text.head(100).count():
             times = text.str.to_datetime(form, strict=False, time_unit="us", cache=False)
-            if written or times.count() == text.count():
-                in_utc = form.endswith("Z") or bool(getattr(times.dtype, "time_zone", None))
-                return times.dt.replace_time_zone(None), pl.zeros(1, pl.Int32, eager=True) if in_utc else None
-    compact = r"^(\d{4})(\d\d)(\d\d)(?:[T _]?(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)?)?(Z|[+-][\d:]+)?$"
-    text = text.str.strip_chars().str.replace_all(r"\s+", " ").str.replace(compact, "$1-$2-$3 $4:$5:$6$7")
-    parts = text.str.replace(r" ::$|:(Z|[+-].*|)$", "$1").str.extract_groups(STAMP).struct.unnest()
-    number = {name: pl.col(name).cast(pl.Int32, strict=False) for name in ("h", "m", "s", "oh", "om")}
+            if times.count() == text.count():
+                return _as_read(times, form)
+    text = with_separators(text.str.strip_chars().str.replace_all(r"\s+", " ").str.replace(*YEAR_LAST))
+    parts = text.str.extract_groups(STAMP).struct.unnest()
+    number = {name: pl.col(name).cast(pl.Int32, strict=False) for name in "hms"}
     half = pl.col("half").str.head(1).str.to_lowercase()
     hour_of_half = number["h"] % 12
     hour = pl.when(half.is_null()).then(number["h"]).when(half == "p").then(hour_of_half + 12).otherwise(hour_of_half)
@@ -44,12 +55,36 @@ def parse_dates(sheet: Sheet, text: pl.Series) -> tuple[pl.Series, pl.Series | N
     micros = pl.col("f").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
     clock = pl.duration(hours=hour, minutes=minute, seconds=second, microseconds=micros)
     valid = (minute < 60) & (second <= 60) & (clock <= pl.duration(days=1))
-    stated = pl.when(pl.col("sign") == "-").then(-1).otherwise(1) * (number["oh"] * 60 + number["om"].fill_null(0))
-    read = parts.select(
-        time=pl.when(valid).then(pl.lit(_dates(sheet, parts, text)).cast(pl.Datetime("us")) + clock),
-        offset=pl.coalesce(stated, pl.col("zone").str.to_uppercase().replace_strict(_ZONES, default=None) * 60),
-    )
-    return read["time"], read["offset"] if read["offset"].count() else None
+    times = parts.select(pl.when(valid).then(pl.lit(_dates(sheet, parts, text)).cast(pl.Datetime("us")) + clock))
+    offsets = offsets_in(sheet, parts)
+    return times.to_series(), offsets if offsets.count() else None
+
+
+def _as_read(times: pl.Series, form: str) -> tuple[pl.Series, pl.Series | None]:
+    in_utc = (form.endswith("Z") and not form.endswith("%Z")) or bool(getattr(times.dtype, "time_zone", None))
+    return times.dt.replace_time_zone(None), pl.zeros(1, pl.Int32, eager=True) if in_utc else None
+
+
+def offsets_in(sheet: Sheet, parts: pl.DataFrame) -> pl.Series:
+    """Minutes ahead of UTC, from the groups that the pattern `ZONE` has found."""
+    hours, minutes = (pl.col(name).cast(pl.Int32, strict=False) for name in ("oh", "om"))
+    stated = pl.when(pl.col("sign") == "-").then(-1).otherwise(1) * (hours * 60 + minutes.fill_null(0))
+    names = parts["zone"].str.to_uppercase()
+    used = set(names.drop_nulls().unique())
+    known = ZONES | ({"CST": -6} if "CDT" in used else {}) | _abbreviations(sheet.hints.zone)
+    if unknown := sorted(used - known.keys()):
+        raise sheet.error(
+            f"the times are in {unknown[0]}, which may stand for several zones or none. "
+            "Give the zone that has this abbreviation, such as zone='America/Chicago' for CST."
+        )
+    named = names.replace_strict({name: round(known[name] * 60) for name in used}, default=None, return_dtype=pl.Int32)
+    return parts.select(pl.coalesce(stated, named)).to_series()
+
+
+def _abbreviations(zone: str | None) -> dict[str, float]:
+    """What the zone calls its winter and its summer time, with their hours ahead of UTC."""
+    seasons = [datetime(2020, month, 1, tzinfo=ZoneInfo(zone)) for month in (1, 7)] if zone else []
+    return {str(day.tzname()): (day.utcoffset() or timedelta()) / timedelta(hours=1) for day in seasons}
 
 
 def _dates(sheet: Sheet, parts: pl.DataFrame, text: pl.Series) -> pl.Series:

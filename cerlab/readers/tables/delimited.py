@@ -9,9 +9,21 @@ from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from cerlab.readers.tables.layout import Rows, column_names, extent, filled, find_layout, without_blank_rows
+from cerlab.readers.tables.layout import (
+    HEAD_ROWS,
+    Rows,
+    column_names,
+    extent,
+    filled,
+    find_layout,
+    header_names,
+    keep_table_rows,
+    kind_of,
+    without_blank_rows,
+)
 from cerlab.readers.tables.names import is_id, rank
-from cerlab.readers.tables.sheet import ROW, Sheet
+from cerlab.readers.tables.ragged import SEPARATORS, Spill, with_header_split
+from cerlab.readers.tables.sheet import MAX_COLUMNS, ROW, Sheet
 
 HEAD = 1 << 20
 _ALIGNED = "\t+"  # Runs of tabs that line the columns up for the eye.
@@ -20,23 +32,33 @@ _NAMES = {"\t": "tab", _ALIGNED: "runs of tabs", " ": "spaces"}
 
 def read_delimited(sheet: Sheet, data: bytes) -> None:
     """Fill the sheet from UTF-8 text whose lines end in LF or CRLF."""
-    lines = data[:HEAD].decode(errors="ignore").split("\n")
-    lines = (lines[:-1] if len(data) > HEAD else lines)[:300]
-    lines = ["" if re.match(r'"?sep=.\W*$|```\w*\s*$', line) else line + "\n" for line in lines]
+    lines = _first_lines(data, sheet.hints.header or 0)
     try:
         separator = sheet.separator = sheet.hints.separator or _find_separator(sheet, lines)
         sheet.decisions["separator"] = _NAMES.get(separator, repr(separator))
-        rows = list(_split(lines, separator))
+        rows = with_header_split(list(_split(lines, separator)), separator)
         layout = find_layout(sheet, rows)
-        names = column_names(sheet, rows, layout)
-        body = [row for row in rows[layout.body :] if any(row)]
+        body = [row for row in rows[layout.body : layout.stop] if any(row)]
+        header = header_names(rows, layout)
+        spill = Spill(header, body, separator) if header and separator in SEPARATORS else None
+        names = column_names(sheet, rows, layout, may_spill=bool(spill and spill.column is not None))
         data = _without_cut_line(sheet, data, separator, body, len(names))
         plain_top = all(line.count('"') % 2 == 0 for line in lines[: layout.body])
         frame = _read_regular(sheet, data, separator, names, layout.body, body) if plain_top else None
-        frame = _read_irregular(sheet, data, separator, names, layout.body) if frame is None else frame
+        frame = _read_irregular(sheet, data, separator, names, layout.body, spill) if frame is None else frame
     except csv.Error as error:
         raise sheet.error(f"a quotation mark is never closed, or the file is cut short ({error}).") from None
-    sheet.frame = without_blank_rows(frame)
+    sheet.frame = frame
+    keep_table_rows(sheet)
+
+
+def _first_lines(data: bytes, skipped: int) -> list[str]:
+    """The lines that show the layout: the `skipped` ones above a header that the user names, and those that follow."""
+    file = io.BytesIO(data)
+    lines = list(itertools.islice(file, skipped))
+    lines += file.readlines(HEAD)[:HEAD_ROWS]
+    texts = (line.decode(errors="ignore") for line in lines)
+    return ["" if re.match(r'"?sep=.\W*$|```\w*\s*$', text) else text for text in texts]
 
 
 def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
@@ -50,22 +72,29 @@ def _split(lines: Iterable[str], separator: str) -> Iterator[list[str]]:
 def _find_separator(sheet: Sheet, lines: list[str]) -> str:
     """The first that parts most lines. Commas come last, as they also stand in numbers and names."""
     found: list[str] = []
-    for separator in "\t;|,":
-        rows = list(_split(lines, separator))
+    for separator in SEPARATORS:
+        rows = with_header_split(list(_split(lines, separator)), separator)
         used = [row for row in rows if any(row)]
         last = used[len(used) // 2 :]
         if 2 * sum(len(row) > 1 for row in last) > len(last) and any(filled(row) > 1 for row in used):
-            header = find_layout(sheet, rows).header
-            names = rows[header] if header is not None else []
+            names = header_names(rows, find_layout(sheet, rows))
             if len(names) > 1 and not any(earlier in name for earlier in found for name in names):
                 found = [separator]
                 break
             found.append(separator)
     if not found:
-        widths = [len(row) for row in _split(lines, " ") if any(row)]
-        return " " if widths and widths[0] > 1 and Counter(widths).most_common(1)[0][1] > 0.9 * len(widths) else ","
+        return " " if _is_parted_by_spaces([row for row in _split(lines, " ") if any(row)]) else ","
     extents = {part: {extent(row) for row in _split(lines, part) if any(row)} for part in (found[0], _ALIGNED)}
     return _ALIGNED if found[0] == "\t" and len(extents[_ALIGNED]) == 1 < len(extents["\t"]) else found[0]
+
+
+def _is_parted_by_spaces(rows: Rows) -> bool:
+    """Whether nearly all lines have as many words, or are those of a log, with a date and then several words."""
+    if not rows or len(rows[0]) < 2:
+        return False
+    equal = Counter(map(len, rows)).most_common(1)[0][1]
+    logged = sum(len(row) > 2 and kind_of(row[0]) == "date" for row in rows)
+    return max(equal, logged) > 0.9 * len(rows)
 
 
 def _without_cut_line(sheet: Sheet, data: bytes, separator: str, body: Rows, width: int) -> bytes:
@@ -109,7 +138,7 @@ def _read_regular(
         if frame[:, -1].has_nulls():
             # Polars pads short rows in silence; the number of separators gives them away.
             used = without_blank_rows(frame.with_row_index(ROW)).height
-            above = sum(line.count(separator.encode()) for line in data[:HEAD].split(b"\n")[:skip])
+            above = sum(line.count(separator.encode()) for line in itertools.islice(io.BytesIO(data), skip))
             if data.count(separator.encode()) - above < used * (width - 1):
                 return None
         if any(column.count() for column in frame[:, len(names) :]):
@@ -136,31 +165,46 @@ def _is_plain_decimal(sheet: Sheet, name: str, at: int, body: Rows) -> bool:
     )
 
 
-def _read_irregular(sheet: Sheet, data: bytes, separator: str, names: list[str], skip: int) -> pl.DataFrame:
+def _read_irregular(
+    sheet: Sheet, data: bytes, separator: str, names: list[str], skip: int, spill: Spill | None
+) -> pl.DataFrame:
     # An extra last line shows whether a quotation mark has swallowed the rest of the file.
     lines = itertools.chain(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="\n"), ["", "end"])
     rows = enumerate(itertools.islice(_split(lines, separator), skip, None), skip + 1)
-    schema = {ROW: pl.UInt32} | dict.fromkeys(names, pl.String)
-    parts, long, short = [pl.DataFrame(schema=schema)], {}, []
+    # In a log without a header, some lines have more to say than others.
+    may_grow = not sheet.has_header and separator in " \t"
+    parts, long, short, mended = [], {}, [], []
     last_number, last_row = 0, ["end"]
     while batch := list(itertools.islice(rows, 50_000)):
+        if may_grow:
+            widest = max(extent(row) for _, row in batch)
+            sheet.limit(widest, MAX_COLUMNS, "columns")
+            names = [*names, *(f"column_{at + 1}" for at in range(len(names), widest))]
         kept = []
         last_number, last_row = batch[-1]
         for number, row in batch:
             if len(row) > len(names) and extent(row) > len(names):
-                long[number] = " | ".join(row)
+                if joined := spill and spill.mended(row):
+                    mended.append(number)
+                    kept.append([number, *joined[: len(names)]])
+                else:
+                    long[number] = " | ".join(row)
             elif any(row) and not row[0].startswith("```"):
                 if filled(row) > 1 and len(row) < len(names):
                     short.append(number)
                 padding = [None] * (len(names) - len(row))
                 kept.append([number, *row[: len(names)], *padding])
-        parts.append(pl.DataFrame(kept, schema=schema, orient="row"))
-    if last_row != ["end"]:
+        parts.append(pl.DataFrame(kept, schema={ROW: pl.UInt32} | dict.fromkeys(names, pl.String), orient="row"))
+    if last_row != ["end"] or not parts:
         raise csv.Error(f"row {last_number}")
     sheet.record(list(long), list(long.values()), "more cells than the table has columns")
+    if spill and spill.column is not None and mended:
+        sheet.say(
+            f"{len(mended):,} row(s) have too many cells, which were joined in {names[spill.column]!r} "
+            f"(first in row {mended[0]})."
+        )
     if short:
         sheet.say(f"{len(short):,} row(s) have too few cells and were filled from the left (first in row {short[0]}).")
-    frame = pl.concat(parts, rechunk=True)
-    return pl.DataFrame(
-        column.replace("", None) if column.name != ROW else column for column in frame.filter(frame[ROW] != last_number)
-    )
+    frame = pl.concat(parts, how="diagonal", rechunk=True)
+    frame = frame.filter(frame[ROW] != last_number)
+    return frame.with_columns(pl.col(pl.String).replace("", None))

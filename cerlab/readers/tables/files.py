@@ -1,55 +1,63 @@
 """From what the user names to sheets of cells. A file's content tells its format, never its extension."""
 
 import re
-import zipfile
 from pathlib import Path
 
 import polars as pl
 
-from cerlab.core.errors import LimitError, did_you_mean
-from cerlab.core.files import FileKind, find_files, read_head
+from cerlab.core.errors import LimitError
+from cerlab.core.files import FileKind, read_head
+from cerlab.readers.geodata.staging import Format
 from cerlab.readers.tables.delimited import HEAD, read_delimited
-from cerlab.readers.tables.hints import Hints
-from cerlab.readers.tables.layout import column_names, find_layout, without_blank_rows
-from cerlab.readers.tables.records import read_gpx, read_json, read_nmea
+from cerlab.readers.tables.features import read_features
+from cerlab.readers.tables.markup import has_tracks, read_xml
+from cerlab.readers.tables.receivers import read_gpx, read_nmea
+from cerlab.readers.tables.records import read_json
 from cerlab.readers.tables.sheet import MAX_CELLS, MAX_COLUMNS, ROW, Sheet
+from cerlab.readers.tables.subtitles import TIMING, read_subtitles
+from cerlab.readers.tables.workbooks import read_workbook
 
-MAX_BYTES = 3_000_000_000  # of one load
-MAX_PARSED_BYTES = 200_000_000  # of a JSON, GPX or NMEA file, which takes many times its size in memory
-MAX_WORKBOOK_CELLS = 30_000_000
-MAX_WORKBOOK_BYTES = 1_000_000_000
+MAX_PARSED_BYTES = 200_000_000  # of JSON, XML, NMEA or subtitles, which take many times their size in memory
 
 _WEATHER = "a weather file, which read_weather reads"
 _NO_TABLES = {
     FileKind.GRIB: _WEATHER,
     FileKind.CLASSIC_NETCDF: _WEATHER,
     FileKind.HDF5: _WEATHER,
-    FileKind.COMPRESSED: "compressed; unpack it first",
     FileKind.PICTURE: "a picture or a PDF",
     FileKind.LFS_POINTER: "a Git LFS pointer; fetch the file that it stands for",
 }
+_TEXT_READERS = {"JSON": read_json, "NMEA": read_nmea, "subtitles": read_subtitles, "XML": read_xml}
 
 
-def paths_of(source: object) -> list[Path]:
-    """The files that a path, a pattern or a list of them names, if they are few enough bytes for one load."""
-    paths = find_files(source)
-    name = f"{paths[0]} and the other files" if len(paths) > 1 else str(paths[0])
-    Sheet(name, "", Hints()).limit(sum(path.stat().st_size for path in paths), MAX_BYTES, "bytes in one load")
-    return paths
-
-
-def read_file(sheet: Sheet, path: Path, places: bool) -> None:
-    """Fill the sheet with the file's cells. Of a GPX file, `places` takes the waypoints."""
+def read_file(sheet: Sheet, path: Path, places: bool) -> list[Sheet]:
+    """The file's cells, in `sheet` or for a workbook in copies of it. `places` takes waypoints, not tracks."""
     head = read_head(path, HEAD)
     kind = FileKind.of(head)
     if kind in _NO_TABLES:
         raise sheet.error(f"this is no table: it is {_NO_TABLES[kind]}.")
+    if kind in (FileKind.ZIP, FileKind.OLD_WORKBOOK):
+        return read_workbook(sheet, path)
     if kind is FileKind.PARQUET:
         _read_parquet(sheet, path)
-    elif kind in (FileKind.ZIP, FileKind.OLD_WORKBOOK):
-        _read_workbook(sheet, path)
+    elif form := _geographic_format(sheet, path, head, places):
+        sheet.decisions["format"] = form
+        read_features(sheet, path, places)
     else:
         _read_text(sheet, path, head, places)
+    return [sheet]
+
+
+def _geographic_format(sheet: Sheet, path: Path, head: bytes, places: bool) -> str | None:
+    """The format of a file that is GDAL's to read. It would lose the times along a line, in KML and in GeoJSON."""
+    form = Format.of(head[:4096])
+    if form is Format.GEOJSON:
+        is_projected = re.search(rb'"crs"\s*:\s*\{[^}]*EPSG:+(?!4326\b)\d', head) and b'"Feature' in head
+        return "GeoJSON" if is_projected or sheet.hints.crs else None
+    if form is Format.KML and not places:
+        sheet.limit(path.stat().st_size, MAX_PARSED_BYTES, "bytes of XML")
+        return None if has_tracks(path.read_bytes()) else "KML"
+    return form.name.lower() if form else None
 
 
 def _read_text(sheet: Sheet, path: Path, head: bytes, places: bool) -> None:
@@ -60,15 +68,13 @@ def _read_text(sheet: Sheet, path: Path, head: bytes, places: bool) -> None:
         sheet.limit(path.stat().st_size, MAX_PARSED_BYTES, f"bytes of {form}")
     elif len(head) == HEAD and not re.search(rb"[\r\n]", head):
         raise LimitError(f"{sheet.name}: its first line is past the limit of {HEAD:,} bytes.")
-    data = _as_utf8(sheet, path.read_bytes())
-    if form == "GPX":
+    data = _with_line_feeds(_as_utf8(sheet, path.read_bytes()))
+    if form == "text table":
+        read_delimited(sheet, data)
+    elif form == "GPX":
         read_gpx(sheet, data.decode(), places)
-    elif form == "JSON":
-        read_json(sheet, _with_line_feeds(data).decode())
-    elif form == "NMEA":
-        read_nmea(sheet, _with_line_feeds(data).decode())
     else:
-        read_delimited(sheet, _with_line_feeds(data))
+        _TEXT_READERS[form](sheet, data.decode())
 
 
 def _is_binary(head: bytes) -> bool:
@@ -85,10 +91,12 @@ def _text_format(sheet: Sheet, head: bytes) -> str:
     if re.match(rb'(?:(?:```|//|#).*\s+)*(?:\{\s*["}]|\[\s*[{\[\]]|[{\[]\s*$)', start):
         return "JSON"
     if re.match(rb"<[?!a-zA-Z]", start):
-        if b"<gpx" not in start:
-            raise sheet.error("this is XML or a web page; of such files only GPX is read.")
-        return "GPX"
-    if re.search(rb"\$[GB][A-Z](?:RMC|GGA|GSV|GSA),", start):
+        if re.search(rb"(?i)<(?:!doctype )?html", start[:1024]):
+            raise sheet.error("this is a web page, as a failed download leaves one, and no table.")
+        return "GPX" if b"<gpx" in start else "XML"
+    if re.match(rb"WEBVTT|(?:\d+\s+)?" + TIMING.encode(), start):
+        return "subtitles"
+    if re.search(rb"\$[GB][A-Z](?:RMC|GGA|GLL|GSV|GSA),", start):
         return "NMEA"
     return "text table"
 
@@ -122,48 +130,3 @@ def _read_parquet(sheet: Sheet, path: Path) -> None:
     sheet.limit(columns, MAX_COLUMNS, "columns")
     sheet.limit(table.select(pl.len()).collect().item() * columns, MAX_CELLS, "cells")
     sheet.frame = table.collect().with_row_index(ROW, 1)
-
-
-def _read_workbook(sheet: Sheet, path: Path) -> None:
-    import fastexcel
-
-    try:
-        if zipfile.is_zipfile(path):
-            _check_workbook_size(sheet, path)
-        book = fastexcel.read_excel(path.read_bytes())
-        wanted = sheet.hints.sheet
-        if wanted and wanted not in book.sheet_names:
-            raise sheet.error(f"there is no sheet {wanted!r}.{did_you_mean(wanted, book.sheet_names)}")
-        pages = {
-            name: book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string").to_polars()
-            for name in ([wanted] if wanted else book.sheet_names)
-        }
-        name = max(pages, key=lambda name: pages[name].height)
-        # The text of a number is rounded, so numbers are taken from a second reading.
-        exact = book.load_sheet(name, header_row=None, skip_rows=0, dtypes="float").to_polars()
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
-        raise sheet.error(f"this is no workbook, or it is truncated ({str(error).splitlines()[0]}).") from None
-    others = [other for other, page in pages.items() if other != name and page.height]
-    if others:
-        sheet.say(f"read the longest sheet, {name!r}, and not {', '.join(map(repr, others))}. Choose with sheet=.")
-    sheet.decisions["format"] = f"workbook, sheet {name!r}"
-    rows = [[(cell or "").strip() for cell in row] for row in pages[name].head(300).rows()]
-    layout = find_layout(sheet, rows)
-    names = column_names(sheet, rows, layout)
-    columns = []
-    for title, text, number in zip(names, pages[name][layout.body :], exact[layout.body :], strict=False):
-        rounded = (text.cast(pl.Float64, strict=False) != number) & text.str.contains(r"^-?[\d.]+$")
-        columns.append(number.cast(pl.String).zip_with(rounded.fill_null(False), text).alias(title))
-    sheet.frame = without_blank_rows(pl.DataFrame(columns).with_row_index(ROW, layout.body + 1))
-
-
-def _check_workbook_size(sheet: Sheet, path: Path) -> None:
-    with zipfile.ZipFile(path) as archive:
-        unpacked = sum(member.file_size for member in archive.infolist())
-        sheet.limit(unpacked, MAX_WORKBOOK_BYTES, "bytes in an unpacked workbook")
-        for member in archive.namelist():
-            with archive.open(member) as file:
-                # One stray cell far away makes the whole rectangle up to it take memory.
-                if corner := re.search(rb'<dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096)):
-                    columns = sum((letter - 64) * 26**at for at, letter in enumerate(reversed(corner[1])))
-                    sheet.limit(columns * int(corner[2]), MAX_WORKBOOK_CELLS, "cells in a sheet")

@@ -1,25 +1,29 @@
-"""A table as GPS fixes: whose they are, and the units of their speed and fuel."""
+"""A table as GPS fixes: whose they are, and which of them count."""
 
-import math
+import re
 
 import polars as pl
 
-from cerlab.readers.tables.cells import holds_numbers, identifiers, numbers, text_of, type_columns
-from cerlab.readers.tables.names import find, stated_unit, unit_named, words
+from cerlab.readers.tables.cells import UNIT, identifiers, text_of, type_columns
+from cerlab.readers.tables.measures import SAMPLE, read_measures, steps_of
+from cerlab.readers.tables.names import find, stated_unit, stated_vehicle, words
 from cerlab.readers.tables.positions import read_position
-from cerlab.readers.tables.sheet import Sheet, unused
+from cerlab.readers.tables.records import spread_objects
+from cerlab.readers.tables.sheet import Sheet, as_text, unused
 from cerlab.readers.tables.times import read_time
 
 COLUMNS = ["vehicle", "time", "lat", "lon", "speed_kmh", "heading_deg", "fuel", "fuel_share"]
-_KMH = {"km/h": 1.0, "mph": 1.609344, "knots": 1.852, "m/s": 3.6}
-# How far the positions may be from a unit. Miles and knots are only 15% apart.
-_TOLERANCE = {"km/h": 1.25, "mph": 1.06, "knots": 1.06, "m/s": 1.25}
-_FUEL = {"l": 1.0, "gal": 3.785411784, "%": 0.01, "share": 1.0}
-_KM_PER_DEGREE = 111.195
-_SAMPLE = 100_000  # The fixes that the checks on movement look at.
+_NO_FIX = r"^(?:no[ _-]?(?:gps[ _-]?)?fix|fix[ _-]?not[ _-]?valid|no[ _-]?gps)$"
+_NOT_VALID = r"^(?:false|falsch|no|n|0|0\.0|v|void|none|invalid|not valid)$"
+_MOST_MARKS = 10  # A column `fix` with more values than this counts the fixes.
+# The share of the rows that may repeat a time at another place. Whole minutes make even a few of them suspect.
+_MOVED, _MOVED_WITHOUT_SECONDS = 0.4, 0.002
+_READING, _TO_COME = "\0reading", "\0fixes to come"
 
 
 def to_fixes(sheet: Sheet) -> None:
+    if not find(sheet, "lat"):
+        spread_objects(sheet)
     vehicle = find(sheet, "vehicle", lambda name: _names_vehicles(sheet, name))
     if vehicle:
         sheet.put("vehicle", identifiers(sheet, vehicle), vehicle)
@@ -28,6 +32,8 @@ def to_fixes(sheet: Sheet) -> None:
         raise sheet.error("the times are durations. Give the moment that they count from, as origin='2024-03-01'.")
     if not sheet.frame["time"].dtype.is_temporal():
         raise sheet.error("the times are plain numbers. Give their unit, such as time_unit='s', and if known origin=.")
+    _set_aside_invalid(sheet)
+    _take_in_readings(sheet)
     read_position(sheet)
     if not vehicle:
         _assume_vehicle(sheet)
@@ -37,18 +43,7 @@ def to_fixes(sheet: Sheet) -> None:
     sheet.set_aside(repeated, "repeats a vehicle and time")
     if sheet.decisions["vehicle"].startswith("no column") and "vehicle" not in sheet.hints.columns:
         _check_one_vehicle(sheet)
-    if speed := find(sheet, "speed", lambda name: holds_numbers(sheet, name)):
-        _read_speed(sheet, speed)
-    if heading := find(sheet, "heading", lambda name: holds_numbers(sheet, name) and _is_angle(sheet, name)):
-        values = numbers(sheet, heading) * (180 / math.pi if stated_unit(sheet, heading) == "rad" else 1)
-        if not values.is_between(0, 360).all():
-            # Interpolated headings run into a second turn. Beyond it lie codes for "unknown"; that of AIS is 511.
-            unknown = ((values.abs() > 720) | (values == 511)).fill_null(False)
-            sheet.record_cells(heading, unknown, "an angle")
-            values = values.set(unknown, None) % 360
-        sheet.put("heading_deg", values, heading)
-    if fuel := find(sheet, "fuel", lambda name: _is_level(sheet, name)):
-        _read_fuel(sheet, fuel)
+    read_measures(sheet)
     made = [name for name in COLUMNS if name in sheet.decisions or name in ("lat", "lon")]
     # What is left under one of our names is empty or something else, such as "diesel" under fuel.
     for name in set(COLUMNS).intersection(sheet.columns).difference(made):
@@ -75,8 +70,16 @@ def _names_vehicles(sheet: Sheet, name: str) -> bool:
         return False
     if words(name) == ["id"]:
         return 2 * column.n_unique() <= len(column)
+    if words(name) in (["unit"], ["units"]) and _holds_units(column):
+        return False
     measures = text_of(column.head(1000)).str.contains(r"^-?\d+[.,]\d*[1-9]\d*$").any()
     return "vehicle" in words(name) or not (measures or stated_unit(sheet, name) == "deg")
+
+
+def _holds_units(column: pl.Series) -> bool:
+    """Whether a column `unit` has "km/h" and the like. Single letters may as well name trackers."""
+    cells = text_of(column.head(1000)).drop_nulls().unique()
+    return 2 * cells.str.contains(rf"^{UNIT}$").sum() > len(cells) and (cells.str.len_chars() > 1).any()
 
 
 def _assume_vehicle(sheet: Sheet) -> None:
@@ -86,53 +89,75 @@ def _assume_vehicle(sheet: Sheet) -> None:
         sheet.put("vehicle", identifiers(sheet, "column_1"), "column_1")
     else:
         sheet.put("vehicle", pl.repeat(sheet.label, rows, dtype=pl.String, eager=True))
-        sheet.decisions["vehicle"] = "no column, so named after the file"
+        sheet.decisions["vehicle"] = f"no column, so named after the {'sheet' if sheet.page else 'file'}"
+        if sheet.page and "vehicle" not in sheet.hints.columns and not stated_vehicle(sheet):
+            sheet.say("no column names the vehicle, so the sheet is taken for one. Give vehicle=False if all are one.")
     if unsure:
         sheet.say(f"vehicle: {sheet.decisions['vehicle']}. Give vehicle= to change that.")
 
 
-def _is_angle(sheet: Sheet, name: str) -> bool:
-    """In transit feeds, `direction` is 0 or 1 for the way along the route."""
-    return "direction" not in words(name) or sheet.frame[name].n_unique() > 3
+def _set_aside_invalid(sheet: Sheet) -> None:
+    """A receiver without a fix repeats its last position, and says so in a column such as `valid`."""
+    if name := find(sheet, "valid", lambda name: _marks_invalid(sheet, name).any()):
+        sheet.set_aside(
+            _marks_invalid(sheet, name), f"{name!r} marks the fix as not valid, unless you give valid=False"
+        )
 
 
-def _is_level(sheet: Sheet, name: str) -> bool:
-    """A unit such as l/h tells of consumption."""
-    return holds_numbers(sheet, name) and "/" not in (stated_unit(sheet, name) or "")
+def _marks_invalid(sheet: Sheet, name: str) -> pl.Series:
+    """Under a name such as `status`, which may be about anything, only words about the fix count."""
+    column = sheet.frame[name]
+    if column.dtype.is_nested():
+        return pl.repeat(False, len(column), eager=True)
+    marks = as_text(column.unique()).drop_nulls()
+    plain = marks.str.strip_chars().str.to_lowercase()
+    is_about_the_fix = "valid" in sheet.hints.columns or re.search("(?i)valid|fix|gps|gnss", name)
+    is_flag = is_about_the_fix and len(marks) <= _MOST_MARKS
+    invalid = plain.str.contains(_NO_FIX)
+    if is_flag or set(plain) == {"a", "v"}:  # NMEA's "active" and "void"
+        invalid |= plain.str.contains(_NOT_VALID)
+    return as_text(column).is_in(marks.filter(invalid).implode()).fill_null(False)
+
+
+def _take_in_readings(sheet: Sheet) -> None:
+    """Give readings that have rows of their own, such as fuel levels, to the vehicle's next fix."""
+    columns = sorted(sheet.readings.intersection(sheet.columns))
+    if not columns:
+        return
+    by = ["vehicle"] if "vehicle" in sheet.decisions else []
+    is_reading = pl.any_horizontal(pl.col(columns).is_not_null())
+    rows = sheet.frame.with_columns(is_reading.alias(_READING)).sort(
+        *by, "time", ~pl.col(_READING), maintain_order=True
+    )
+    fixes_to_come = (~pl.col(_READING)).cum_sum(reverse=True).over(by or pl.lit(0))
+    rows = rows.with_columns(fixes_to_come.alias(_TO_COME))
+    rows = rows.with_columns(pl.col(columns).forward_fill().over(*by, _TO_COME))
+    # Those after the last fix stay, to be set aside for their lack of a position.
+    sheet.frame = rows.filter(~pl.col(_READING) | (pl.col(_TO_COME) == 0)).drop(_READING, _TO_COME)
 
 
 def _check_repeats(sheet: Sheet, repeated: pl.Series) -> None:
-    """Repeats are dropped, so most of them being elsewhere means that something is wrong with the times or ids."""
-    if repeated.any():
-        moved = repeated & ((sheet.frame["lat"].diff() != 0) | (sheet.frame["lon"].diff() != 0))
-        if moved.sum() > max(2, 0.4 * len(moved)):
-            cause = ""
-            if (sheet.frame["time"].dt.second() == 0).all():
-                cause = "The times seem to have lost their seconds, as when a spreadsheet saves them. "
-            raise sheet.error(
-                f"{moved.sum():,} of {len(moved):,} rows put a vehicle in a second place at one time, such as "
-                f"{sheet.example(sheet.frame['time'], moved)}. {cause}"
-                "If there are several vehicles, name their column with vehicle=."
-            )
-
-
-def _steps(fixes: pl.DataFrame, by: str) -> pl.DataFrame:
-    """The hours and kilometers since the fix before, numbered by stretches of half a minute."""
-    north, east = pl.col("lat").diff(), ((pl.col("lon").diff() + 180) % 360 - 180) * pl.col("lat").radians().cos()
-    hours = pl.col("time").diff().dt.total_microseconds() / 3.6e9
-    return fixes.select(
-        stretch=pl.struct(by, pl.col("time").dt.truncate("30s")).rle_id(),
-        hours=pl.when(pl.col(by) == pl.col(by).shift()).then(hours),
-        km=(north**2 + east**2).sqrt() * _KM_PER_DEGREE,
-    )
+    """Repeats are dropped, so many of them being elsewhere means that something is wrong with the times or ids."""
+    if sheet.hints.drop_repeats or not repeated.any():
+        return
+    moved = repeated & ((sheet.frame["lat"].diff() != 0) | (sheet.frame["lon"].diff() != 0))
+    lacks_seconds = (sheet.frame["time"].dt.second() == 0).all()
+    if moved.sum() > max(2, len(moved) * (_MOVED_WITHOUT_SECONDS if lacks_seconds else _MOVED)):
+        cause = "The times seem to have lost their seconds, as when a spreadsheet saves them; export them again. "
+        raise sheet.error(
+            f"{moved.sum():,} of {len(moved):,} rows put a vehicle in a second place at one time, such as "
+            f"{sheet.example(sheet.frame['time'], moved)}. {cause if lacks_seconds else ''}"
+            "If there are several vehicles, name their column with vehicle=. "
+            "To keep only the first fix of each time, give drop_repeats=True."
+        )
 
 
 def _check_one_vehicle(sheet: Sheet) -> None:
     """Vehicles taken for one jump about. Slower jumps could be a flight, unless a column explains them."""
-    fixes = sheet.frame.head(_SAMPLE)
+    fixes = sheet.frame.head(SAMPLE)
 
     def jumps(by: str, kmh: int) -> int:
-        steps = _steps(fixes.sort(by, maintain_order=True), by)
+        steps = steps_of(fixes.sort(by, maintain_order=True), by)
         return int((steps["km"] > kmh * steps["hours"]).sum())
 
     many, column = max(2, fixes.height / 5), None
@@ -146,76 +171,3 @@ def _check_one_vehicle(sheet: Sheet) -> None:
             "the positions jump like those of several vehicles. "
             f"Name their column with vehicle={repr(column) if column else ''}, or give vehicle=False."
         )
-
-
-def _read_speed(sheet: Sheet, name: str) -> None:
-    values = numbers(sheet, name)
-    if len(values) and not values.count():
-        raise sheet.error(f"{name!r} holds no speeds in one unit. Give speed= for another column, or speed=False.")
-    negative = values < 0
-    if negative.any():
-        sheet.say(f"{negative.sum():,} negative speed(s) read as unknown, such as {sheet.example(values, negative)}.")
-        values = values.set(negative.fill_null(False), None)
-    ratio, evidence = _ratio(sheet.frame.head(_SAMPLE), values.head(_SAMPLE))
-    shown = next(
-        (unit for unit in _KMH if ratio and abs(math.log(ratio / _KMH[unit])) < math.log(_TOLERANCE[unit])), None
-    )
-    seen = (
-        f"the speed between positions, in km/h, is {ratio:.2f} times the column"
-        if ratio
-        else "the positions show too little movement to tell"
-    )
-    choose = f"Give speed_unit= ({', '.join(_KMH)}), or speed=False to go by the positions."
-    hint = sheet.hints.speed_unit
-    unit = unit_named(hint) if hint else stated_unit(sheet, name)
-    if hint and unit not in _KMH:
-        raise sheet.error(f"speed_unit= takes one of {', '.join(_KMH)}, not {hint!r}.")
-    if unit not in _KMH:
-        if not shown and (values > 0).any():
-            raise sheet.error(f"{name!r} states no known unit, and {seen}. {choose}")
-        unit = shown or "km/h"
-        if shown:
-            sheet.say(f"{name!r} states no unit and is read as {unit}: {seen}. Give speed_unit= to settle it.")
-    elif ratio and evidence >= 3 and not 0.75 < ratio / _KMH[unit] < 1.33:
-        if shown and not hint and evidence >= 5 and abs(ratio / _KMH[shown] - 1) < 0.06:
-            raise sheet.error(f"{name!r} is labeled {unit}, but {seen}, which means {shown}. {choose}")
-        sheet.say(f"{name!r} is read as {unit}, but {seen}. Check speed_unit=.")
-    sheet.put("speed_kmh", values * _KMH[unit] if unit != "km/h" else values, name)
-    sheet.decisions["speed_kmh"] += f" in {unit}; {seen}"
-    sheet.units["speed_kmh"] = "km/h"
-
-
-def _ratio(fixes: pl.DataFrame, speeds: pl.Series) -> tuple[float | None, int]:
-    """The usual ratio of the distance covered to the distance that the speeds claim, and how many stretches show it.
-
-    Whole stretches are compared because some receivers repeat a position for many seconds.
-    """
-    steps = _steps(fixes, "vehicle").with_columns(claimed=(speeds + speeds.shift()) / 2 * pl.col("hours"))
-    stretches = steps.filter(pl.col("hours") <= 5 / 60, pl.col("claimed").is_not_null()).group_by("stretch").sum()
-    moving = stretches.filter(pl.col("km") > 5 * pl.col("hours"), pl.col("km") > 0.01, pl.col("claimed") > 0)
-    return (moving.select((pl.col("km") / pl.col("claimed")).median()).item(), moving.height)
-
-
-def _read_fuel(sheet: Sheet, name: str) -> None:
-    values, hint = numbers(sheet, name), sheet.hints.fuel_unit
-    unit = unit_named(hint) if hint else stated_unit(sheet, name)
-    if unit not in _FUEL and (hint or unit):
-        raise sheet.error(
-            f"{hint or unit!r} is no unit of a fuel level. Give fuel_unit= ({', '.join(_FUEL)}), or fuel=False."
-        )
-    if not unit:
-        unit = "share" if values.count() and (values <= 1).all() else "l"
-        if unit == "share" or (name.lower() != "fuel" and (values <= 100).all()):
-            reading = "a share of the tank" if unit == "share" else "liters"
-            sheet.say(
-                f"{name!r} states no unit and is read as {reading}. Give fuel_unit= ({', '.join(_FUEL)}) to settle it."
-            )
-    if unit in ("%", "share") and not sheet.hints.tank_size:
-        role = "fuel_share"
-        sheet.put(role, values * _FUEL[unit], name)
-    else:
-        tank = sheet.hints.tank_size if unit in ("%", "share") else None
-        role = "fuel"
-        sheet.put(role, values * (_FUEL[unit] * (tank or 1)), name)
-        sheet.units["fuel"] = "l"
-    sheet.decisions[role] += f" in {'US gallons' if unit == 'gal' else unit}"

@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 
 from cerlab.core.errors import DataError, did_you_mean
 
-ROLES = ("vehicle", "lat", "lon", "speed", "heading", "fuel", "tag", "reader", "antenna", "rssi")
+ROLES = ("vehicle", "lat", "lon", "speed", "heading", "fuel", "valid", "tag", "reader", "antenna", "rssi")
 MICROS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3, "min": 6e7, "h": 3.6e9, "d": 8.64e10, "excel": 8.64e10}
 
 # The hints that every reader takes, with their lines of its docstring.
@@ -21,13 +21,16 @@ SHARED = {
     "day_first": "Whether 7/1/2021 is the 7th of January (True) or the 1st of July (False).",
     "zone": 'The zone of local times, such as "Europe/Berlin". Times with an offset are converted to it.',
     "decimal": 'The decimal mark, "." or ",".',
-    "missing": "Further values that stand for an empty cell, such as [-9999].",
+    "missing": "Further values that stand for an empty cell, such as [9999]. With [], even a lone -999 is a number.",
     "text": "The columns to leave as they are written.",
     "separator": "The character between the cells of a text table.",
     "header": "The number of the row that names the columns, counted from 1, or False if none does.",
     "names": "Names for the columns, in their order.",
     "encoding": 'The encoding of a text file, such as "cp1251". UTF-8, UTF-16 and Windows-1252 need no hint.',
-    "sheet": "The name of a workbook's sheet. The longest by default.",
+    "sheet": "The name of a workbook's sheet. By default the longest is read, with all that have its columns.",
+    "member": 'The file to read from an archive, or a pattern such as "logs/*.csv".',
+    "layer": "The layer to read from a geographic file. By default all are read.",
+    "crs": 'The coordinate system of a geographic file that states none, such as "EPSG:25832".',
     "allow_truncated": "True reads a file that stops in mid-line, without that line.",
 }
 
@@ -51,9 +54,12 @@ class Hints:
     names: list[str] | tuple[str, ...] | None = None
     encoding: str | None = None
     sheet: str | None = None
+    member: str | None = None
+    layer: str | None = None
+    crs: str | None = None
     allow_truncated: bool = False
     decimal: str | None = None
-    missing: list[Any] | tuple[Any, ...] = ()
+    missing: list[Any] | tuple[Any, ...] | None = None
     text: list[str] | tuple[str, ...] = ()
     time: str | list[str] | tuple[str, ...] | Literal[False] | None = None
     time_format: str | None = None
@@ -64,6 +70,7 @@ class Hints:
     speed_unit: str | None = None
     fuel_unit: str | None = None
     tank_size: float | None = None
+    drop_repeats: bool = False
     columns: dict[str, Column] = field(default_factory=dict)
 
     @classmethod
@@ -84,7 +91,7 @@ class Hints:
         return cls(**plain, columns={role: given[role] for role in ROLES if role in given})
 
 
-def _is_zone(name: Any) -> bool:
+def is_zone(name: Any) -> bool:
     try:
         return bool(ZoneInfo(name))
     except (KeyError, ValueError, TypeError, OSError):
@@ -119,6 +126,7 @@ _VALID = {
     ),
     "day_first": _Wanted("True or False", lambda value: isinstance(value, bool)),
     "allow_truncated": _Wanted("True or False", lambda value: isinstance(value, bool)),
-    "zone": _Wanted("the name of a zone, such as 'Europe/Berlin' or 'UTC'", _is_zone),
+    "drop_repeats": _Wanted("True or False", lambda value: isinstance(value, bool)),
+    "zone": _Wanted("the name of a zone, such as 'Europe/Berlin' or 'UTC'", is_zone),
     "tank_size": _Wanted("liters", lambda value: isinstance(value, int | float) and value > 0),
 }

@@ -3,13 +3,18 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 import polars as pl
 
 from cerlab.readers.tables.cells import MISSING, UNIT
-from cerlab.readers.tables.sheet import MAX_COLUMNS, ROW, Sheet, unused
+from cerlab.readers.tables.names import rank
+from cerlab.readers.tables.sheet import MAX_COLUMNS, ROW, Sheet, are_alike, unused
 
 Rows = list[list[str]]
+HEAD_ROWS = 300  # The rows in which the header is looked for.
+_SAMPLE = 30  # So many rows show what the columns hold.
+_NO_RANK = 99
 _KINDS = {
     "missing": re.compile(MISSING),
     "date": re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{2,4}|\d\d?:\d\d|.{0,24}\d{4},? +\d\d?:\d\d"),
@@ -17,16 +22,18 @@ _KINDS = {
         rf"[-+−(]?[.,]?\d[\d., ]*(?:[eE][+-]?\d+)?(?:[-)NSEW]|{UNIT})?$|(?i:(?:srid=\d+;)?point[ zm]*)\("
     ),
 }
-_UNIT_CELL = re.compile(rf"(?:[\[(].*[\])]|[-=_ ]+|{UNIT}|(?i:units?|utc|ph|degrees|[ymdhs\-/.: ]{{5,}}))$")
+_UNIT_WORDS = r"(?i:units?|utc|ph|degrees|deg ?[cf]|m?volts?|meters|metres|percent|[ymdhs\-/.: ]{5,})"
+_UNIT_CELL = re.compile(rf"(?:[\[(].*[\])]|[-=_ ]+|{UNIT}|{_UNIT_WORDS})$")
 
 
 @dataclass
 class Layout:
-    """Positions among the rows, from 0."""
+    """Positions among the rows, from 0. The table's rows are those from `body` up to `stop`."""
 
     header: int | None
     units: int | None
     body: int
+    stop: int
 
 
 def extent(row: list[str]) -> int:
@@ -41,90 +48,198 @@ def filled(row: list[str]) -> int:
 def find_layout(sheet: Sheet, rows: Rows) -> Layout:
     """The header is the fullest row that does not look like the data below it."""
     sheet.limit(max(map(len, rows), default=0), MAX_COLUMNS, "columns")
-    used = [at for at, row in enumerate(rows) if any(row)]
-    if not used or (sheet.hints.header or 0) > len(rows):
-        raise sheet.error("there is no table in it" + (f" at row {sheet.hints.header}." if used else "."))
-    last = [rows[at] for at in used[len(used) // 2 :][-30:]]
-    kinds = _column_kinds(last)
-    above: list[int] = []
-    first_data = len(rows)
-    for at in used:
-        same = [kind for column, kind in kinds.items() if column < len(rows[at]) and _kind(rows[at][column]) == kind]
-        # Columns may be named by numbers, but a column of dates is not named by a date.
-        numbered = "date" in kinds.values() and "date" not in same and not above
-        if not same or (numbered and not any(re.search(r"\d[.,]\d|^$", cell) for cell in rows[at])):
-            above.append(at)
-        elif 2 * len(same) > len(kinds):
-            first_data = at
-            break
-    usual = sorted(map(filled, last))[len(last) // 2]
-    options = [at for at in above if 2 * filled(rows[at]) > usual and not _is_units(rows[at], at, above, rows)]
-    header = max(options[:: -1 if kinds else 1], key=lambda at: filled(rows[at]), default=None)
+    has_cells = any(map(any, rows))
+    if not has_cells or (sheet.hints.header or 0) > len(rows):
+        raise sheet.error("there is no table in it" + (f" at row {sheet.hints.header}." if has_cells else "."))
+    block = _main_block(sheet, rows)
+    used = [at for at in block if any(rows[at])]
+    last = [rows[at] for at in used[len(used) // 2 :][-_SAMPLE:]]
+    kinds = column_kinds(last)
+    above, first_data = _above_the_data(rows, used, kinds)
+    usual, widest = sorted(map(filled, last))[len(last) // 2], max(map(extent, last))
+    options = [at for at in above if 2 * filled(rows[at]) > usual and not _is_units(at, above, rows)]
+    if kinds:
+        header = max(reversed(options), key=lambda at: _merit(rows[at], widest), default=None)
+    else:
+        header = max(options, key=lambda at: filled(rows[at]), default=None)
     if sheet.hints.header is not None:
         header = sheet.hints.header - 1 if sheet.hints.header else None
     elif sheet.hints.names and not kinds:
         header = None
     if header is None:
         titles = [at for at in used if at < first_data and (at not in above or 2 * filled(rows[at]) > usual)]
-        return Layout(None, None, min([*titles, first_data]) if kinds else used[0])
-    has_units = header + 1 in above and _is_units(rows[header + 1], header + 1, above, rows)
-    return Layout(header, header + 1 if has_units else None, header + 1 + has_units)
+        return Layout(None, None, min([*titles, first_data]) if kinds else used[0], block.stop)
+    # Where rows have dates, those without one under the header describe the columns: their units, "Avg" and the like.
+    body = header + 1
+    while "date" in kinds.values() and body in above and _describes(rows[body], rows[header]):
+        body += 1
+    units = next((at for at in range(header + 1, body) if _unit_cells(rows[at])), None)
+    if header + 1 in above and _is_units(header + 1, above, rows):
+        units, body = header + 1, max(body, header + 2)
+    return Layout(header, units, body, block.stop)
 
 
-def column_names(sheet: Sheet, rows: Rows, layout: Layout) -> list[str]:
-    """One distinct name for each column; the units row goes to `sheet.units`."""
-    extents = sorted(extent(row) for row in rows[layout.body :] if any(row)) or [0]
+def _above_the_data(rows: Rows, used: list[int], kinds: dict[int, str]) -> tuple[list[int], int]:
+    """The rows that are unlike the data, and the first that is like it."""
+    above: list[int] = []
+    for at in used:
+        same = [kind for column, kind in kinds.items() if column < len(rows[at]) and kind_of(rows[at][column]) == kind]
+        # Columns may be named by numbers, but a column of dates is not named by a date.
+        numbered = "date" in kinds.values() and "date" not in same and not above
+        if not same or (numbered and not any(re.search(r"\d[.,]\d|^$", cell) for cell in rows[at])):
+            above.append(at)
+        elif 2 * len(same) > len(kinds):
+            return above, at
+    return above, len(rows)
+
+
+def _merit(row: list[str], width: int) -> tuple[int, int, int]:
+    """Of rows that name all the data's columns, the header names the time best, and has the fewest units."""
+    names_time = min((fit[0] for cell in row if (fit := rank(cell, "time"))), default=_NO_RANK)
+    return min(filled(row), width), -names_time, -_unit_cells(row)
+
+
+def _describes(row: list[str], header: list[str]) -> bool:
+    return extent(row) <= extent(header) and not {"date", "number"}.intersection(map(kind_of, row))
+
+
+def _blocks(rows: Rows) -> list[range]:
+    """The tables that follow one another, each after an empty row and under a header of its own."""
+    used = [at for at, row in enumerate(rows) if any(row)]
+    starts: list[int] = []
+    for at, following in pairwise(used):
+        stands_apart = at == 0 or not any(rows[at - 1])
+        if stands_apart and _heads(rows[at], rows[following]) and not (starts and rows[at] == rows[starts[-1]]):
+            starts.append(at)
+    return [range(start, stop) for start, stop in pairwise([*starts, len(rows)])]
+
+
+def _heads(row: list[str], following: list[str]) -> bool:
+    names = [cell for cell in row if cell]
+    are_names = len(set(names)) == len(names) >= max(2, filled(following) - 1) and set(map(kind_of, names)) == {"text"}
+    return are_names and bool({"date", "number"}.intersection(map(kind_of, following)))
+
+
+def _main_block(sheet: Sheet, rows: Rows) -> range:
+    """The rows of the table that header= names, or else of the longest, if possible one with dates."""
+    blocks = _blocks(rows)
+    if sheet.hints.header and any(rows[sheet.hints.header - 1]):
+        later = [block.start for block in blocks if block.start >= sheet.hints.header]
+        return range(sheet.hints.header - 1, min(later, default=len(rows)))
+    if len(blocks) < 2:
+        return range(len(rows))
+    return max(reversed(blocks), key=lambda block: (_has_dates(rows, block), len(block)))
+
+
+def _has_dates(rows: Rows, block: range) -> bool:
+    return "date" in column_kinds([rows[at] for at in block[1:] if any(rows[at])][-_SAMPLE:]).values()
+
+
+def header_names(rows: Rows, layout: Layout) -> list[str]:
+    """The header's cells as they are written, or none."""
+    return [] if layout.header is None else rows[layout.header]
+
+
+def column_names(sheet: Sheet, rows: Rows, layout: Layout, may_spill: bool = False) -> list[str]:
+    """One distinct name for each column. The units row goes to `sheet.units`, and the title to `sheet.stated`.
+
+    With `may_spill`, rows that are longer than the header are mended by the caller.
+    """
+    extents = sorted(extent(row) for row in rows[layout.body : layout.stop] if any(row)) or [0]
     usual = extents[len(extents) // 2]
-    written = rows[layout.header] if layout.header is not None else [""] * extents[len(extents) * 9 // 10]
-    if usual > len(written) or not written:
+    written = header_names(rows, layout) or [""] * extents[len(extents) * 9 // 10]
+    if (usual > len(written) and not may_spill) or not written:
         raise sheet.error(
             f"the header names {len(written)} columns, but most rows have {usual} cells. If decimal commas "
             "are mixed with commas between columns, save the file with semicolons; else give separator= or header=."
         )
     written = written[: max(extent(written), extents[-1])]
     if sheet.hints.names:
-        if not usual <= len(sheet.hints.names) <= len(written):
+        widest = len(written) if layout.header is not None else extents[-1]
+        if not min(usual, len(written)) <= len(sheet.hints.names) <= widest:
             raise sheet.error(f"names= has {len(sheet.hints.names)} names for {len(written)} columns.")
         written = list(sheet.hints.names)
-    names: list[str] = []
+    distinct: dict[str, None] = {}
     for number, name in enumerate(written, 1):
         # Polars would take * and ^...$ for patterns.
-        names.append(unused(re.sub(r"^\*$|^\^(?=.*\$$)", "", name) or f"column_{number}", names))
+        distinct[unused(re.sub(r"^\*$|^\^(?=.*\$$)", "", name) or f"column_{number}", distinct)] = None
+    names = list(distinct)
     if layout.units is not None:
         units = zip(names, rows[layout.units], strict=False)
         sheet.units |= {name: unit.strip("[]()") for name, unit in units if unit.strip("-=_ ")}
     sheet.has_header = layout.header is not None or bool(sheet.hints.names)
     sheet.decisions["header"] = "none" if layout.header is None else f"row {layout.header + 1}"
+    _read_title(sheet, rows[: layout.body if layout.header is None else layout.header])
     return names
+
+
+def _read_title(sheet: Sheet, rows: Rows) -> None:
+    """Keep what the rows above the header state, as "key: value" or as a row of keys over a row of values."""
+    for row in rows:
+        cells = [cell for cell in row if cell]
+        pair = re.split(r"\s*[:=]\s*", cells[0], maxsplit=1) if len(cells) == 1 else cells
+        if len(pair) == 2:
+            sheet.stated[pair[0].strip("#/: ")] = pair[1]
+    for block in _blocks(rows):
+        keys, *values = (rows[at] for at in block if any(rows[at]))
+        if len(values) == 1 and filled(keys) > 2:
+            sheet.stated |= dict(zip(keys, values[0], strict=False))
+        elif filled(keys) > 1 and _has_dates(rows, block) and len(values) > 1 and not sheet.hints.header:
+            sheet.say(f"another table begins in row {block.start + 1}. Read it with header={block.start + 1}.")
+
+
+def keep_table_rows(sheet: Sheet) -> None:
+    """Drop the empty rows, and set aside any further table that follows after one."""
+    frame = sheet.frame = without_blank_rows(sheet.frame)
+    if frame.is_empty() or any(dtype != pl.String for dtype in frame.drop(ROW).dtypes):
+        return
+    cells = frame.drop(ROW)
+
+    def row(at: int) -> list[str]:
+        return [(cell or "").strip() for cell in cells.row(at)]
+
+    after_gaps = (frame[ROW].diff() > 1).head(-1).arg_true()
+    has_digits = pl.any_horizontal(pl.all().str.contains(r"^\W*\d")).fill_null(False)
+    for at in after_gaps.filter(~cells[after_gaps].select(has_digits).to_series())[:HEAD_ROWS]:
+        is_repeat = are_alike(list(filter(None, row(at))), sheet.columns) and filled(row(at)) == cells.width
+        kinds = column_kinds([row(before) for before in range(max(0, at - _SAMPLE), at)])
+        if not is_repeat and any(row(at)[column] for column in kinds) and _heads(row(at), row(at + 1)):
+            first = frame[ROW][at]
+            sheet.set_aside(frame[ROW] >= first, f"another table, which header={first} reads")
+            return
 
 
 def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
     cells = frame.drop(ROW)
     if any(column.dtype != pl.String and not column.has_nulls() for column in cells):
         return frame
-    blank = pl.DataFrame(
+    blank = [
         column.str.strip_chars().fill_null("") == "" if column.dtype == pl.String else column.is_null()
         for column in cells
-    )
-    return frame.filter(~blank.select(pl.all_horizontal(pl.all())).to_series())
+    ]
+    return frame.filter(~pl.DataFrame(blank).select(pl.all_horizontal(pl.all())).to_series())
 
 
-def _kind(cell: str) -> str:
+def kind_of(cell: str) -> str:
     return next((kind for kind, pattern in _KINDS.items() if pattern.match(cell)), "text")
 
 
-def _column_kinds(rows: Rows) -> dict[int, str]:
+def column_kinds(rows: Rows) -> dict[int, str]:
     """The columns that hold dates or numbers."""
     kinds = {}
     for column in range(max(map(len, rows))):
-        seen = Counter(_kind(row[column]) for row in rows if column < len(row))
+        seen = Counter(kind_of(row[column]) for row in rows if column < len(row))
         kind = max(("date", "number"), key=seen.__getitem__)
         if seen[kind] >= max(seen["text"], 1):
             kinds[column] = kind
     return kinds
 
 
-def _is_units(row: list[str], at: int, above: list[int], rows: Rows) -> bool:
+def _is_units(at: int, above: list[int], rows: Rows) -> bool:
     """Whether the row holds units or dashes, directly under a row at least as full."""
-    under_header = at - 1 in above and filled(rows[at - 1]) >= filled(row)
-    return under_header and 2 * sum(bool(_UNIT_CELL.match(cell)) for cell in row) >= filled(row)
+    under_header = at - 1 in above and filled(rows[at - 1]) >= filled(rows[at])
+    return under_header and 2 * _unit_cells(rows[at]) >= filled(rows[at])
+
+
+def _unit_cells(row: list[str]) -> int:
+    return sum(bool(_UNIT_CELL.match(cell)) for cell in row)

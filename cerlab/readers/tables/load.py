@@ -2,60 +2,86 @@
 
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import polars as pl
 from tqdm import tqdm
 
+from cerlab.core.archives import Member
 from cerlab.core.columns import to_frame
 from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.readers.tables.dates import DayOrderError
-from cerlab.readers.tables.files import paths_of, read_file
+from cerlab.readers.tables.files import read_file
 from cerlab.readers.tables.hints import Hints
 from cerlab.readers.tables.names import unit_named
 from cerlab.readers.tables.report import remember
-from cerlab.readers.tables.sheet import ROW, Sheet, unused
+from cerlab.readers.tables.sheet import ROW, Sheet, are_alike, unused
+from cerlab.readers.tables.sources import choice_of_member, files_of
 
 Meaning = Callable[[Sheet], None]
 LONG_LOAD_BYTES = 20_000_000
+_MANY_FILES = 100
 
 
 def load_sheets(source: object, hints: Hints, meaning: Meaning, places: bool = False) -> list[Sheet]:
-    """One sheet for each file. Each is judged alone, as files with one header can differ in their units."""
+    """One sheet for each table. Each is judged alone, as files with one header can differ in their units."""
     if isinstance(source, pl.LazyFrame) or hasattr(source, "columns"):
         sheet = Sheet("the frame", "vehicle", hints, _to_table(source).with_row_index(ROW, 1), typed=True)
         sheet.decisions["format"] = "frame"
-        return [_guarded(sheet, meaning)]
-    paths = paths_of(source)
-    stems = Counter(path.stem for path in paths)
-    sizes = {path: path.stat().st_size for path in paths}
-    quiet = sum(sizes.values()) < LONG_LOAD_BYTES and len(paths) < 100
-    with tqdm(total=sum(sizes.values()), desc="Reading", unit="B", unit_scale=True, leave=False, disable=quiet) as bar:
-
-        def load(path: Path, hints: Hints) -> Sheet:
-            label = path.stem if stems[path.stem] == 1 else str(path)
-            sheet = _guarded(Sheet(str(path), label, hints), lambda sheet: read_file(sheet, path, places))
-            bar.update(sizes[path] // 2)
-            _guarded(sheet, meaning)
-            bar.update(sizes[path] - sizes[path] // 2)
-            return sheet
-
-        sheets, undecided = {}, {}
-        for path in paths:
+        return [_interpreted(sheet, meaning)]
+    sheets: list[Sheet] = []
+    undecided: dict[int, DayOrderError] = {}
+    with files_of(source, hints) as members:
+        for cells in _cells(members, hints, places):
             try:
-                sheets[path] = load(path, hints)
-            except DayOrderError as error:
-                undecided[path] = error
-        shown = {sheet.day_first for sheet in sheets.values()} - {None}
-        for path, doubt in undecided.items():
-            if len(shown) != 1:
-                raise doubt
-            sheets[path] = load(path, replace(hints, day_first=next(iter(shown))))
-            sheets[path].decisions["dates"] += ", like the other files"
-    return [sheets[path] for path in paths]
+                sheets.append(_interpreted(cells.copy(), meaning))
+            except DayOrderError as doubt:
+                undecided[len(sheets)] = doubt
+                sheets.append(cells)
+    shown = {sheet.day_first for sheet in sheets} - {None}
+    for at, error in undecided.items():
+        if len(shown) != 1:
+            raise error
+        sheets[at].hints = replace(hints, day_first=next(iter(shown)))
+        _interpreted(sheets[at], meaning).decisions["dates"] += ", like the other files"
+    return sheets
+
+
+def _cells(members: list[Member], hints: Hints, places: bool) -> Iterator[Sheet]:
+    """Each table's cells as they are written. Files are read when they are needed, to save memory."""
+    stems = Counter(member.path.stem for member in members)
+    sizes = {member: member.path.stat().st_size for member in members}
+    quiet = sum(sizes.values()) < LONG_LOAD_BYTES and len(members) < _MANY_FILES
+
+    def read(member: Member) -> list[Sheet]:
+        file = Sheet(member.name, member.path.stem if stems[member.path.stem] == 1 else member.name, hints)
+        with _guarded(file):
+            return read_file(file, member.path, places)
+
+    with tqdm(total=sum(sizes.values()), desc="Reading", unit="B", unit_scale=True, leave=False, disable=quiet) as bar:
+        packed = [member for member in members if member.inside]
+        ahead = _of_one_kind(packed, read) if len(packed) > 1 and not hints.member else {}
+        for member in members:
+            sheets = ahead.pop(member, None) or read(member)
+            bar.update(sizes[member] // 2)
+            yield from sheets
+            bar.update(sizes[member] - sizes[member] // 2)
+
+
+def _of_one_kind(packed: list[Member], read: Callable[[Member], list[Sheet]]) -> dict[Member, list[Sheet]]:
+    """The files of an archive. Nobody has chosen them, so they must show that they are parts of one table."""
+    try:
+        files = {member: read(member) for member in packed}
+    except DataError as error:
+        raise choice_of_member(packed, str(error)) from None
+    first, *others = (sheets[0] for sheets in files.values())
+    for other in others:
+        if not are_alike(first.columns, other.columns):
+            raise choice_of_member(packed, f"{first.name} and {other.name} have different columns.")
+    return files
 
 
 def _to_table(frame: Any) -> pl.DataFrame:
@@ -67,14 +93,35 @@ def _to_table(frame: Any) -> pl.DataFrame:
     return to_frame(frame, "the frame")
 
 
-def _guarded(sheet: Sheet, step: Meaning) -> Sheet:
+def _interpreted(sheet: Sheet, meaning: Meaning) -> Sheet:
+    with _guarded(sheet):
+        decimals = [column for column in sheet.frame if column.dtype == pl.Decimal]
+        sheet.frame = sheet.frame.with_columns(map(_from_decimals, decimals))
+        meaning(sheet)
+    if sheet.page and not sheet.decisions.get("vehicle", "").startswith("no column"):
+        sheet.put(
+            unused("sheet", sheet.columns), pl.repeat(sheet.page, sheet.frame.height, dtype=pl.String, eager=True)
+        )
+    return sheet
+
+
+def _from_decimals(column: pl.Series) -> pl.Series:
+    """A database's decimal numbers as the engines take them. Whole ones that are too long to count are ids."""
+    text = column.cast(pl.String)
+    if text.str.contains(".", literal=True).any():
+        return text.cast(pl.Float64)
+    whole = text.cast(pl.Int64, strict=False)
+    return whole if whole.count() == text.count() else text
+
+
+@contextmanager
+def _guarded(sheet: Sheet) -> Iterator[None]:
     try:
-        step(sheet)
+        yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, RecursionError, UnicodeError) as error:
         raise sheet.error(
             f"it cannot be read; it may be damaged or truncated ({str(error).splitlines()[0]})."
         ) from error
-    return sheet
 
 
 def joined(sheets: list[Sheet], first: list[str]) -> pl.DataFrame:
@@ -95,7 +142,7 @@ def joined(sheets: list[Sheet], first: list[str]) -> pl.DataFrame:
     except pl.exceptions.PolarsError as error:
         raise DataError(f"{sheets[0].name} and the other files differ too much to be joined: {error}") from error
     order = [name for name in first if name in frame.columns]
-    return pl.DataFrame(frame[name] for name in [*order, *(name for name in frame.columns if name not in order)])
+    return pl.DataFrame([frame[name] for name in dict.fromkeys([*order, *frame.columns])])
 
 
 def _check_alike(sheets: list[Sheet]) -> None:

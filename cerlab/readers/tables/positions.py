@@ -10,7 +10,8 @@ from cerlab.readers.tables.sheet import Sheet
 
 _NUMBER = r"([-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)"
 _WKT = rf"(?i)^(?:SRID=\d+;)?POINT\s*(?:Z|M|ZM)?\s*\(\s*{_NUMBER}\s+{_NUMBER}"
-_PAIR = r"^[(\[]?([-+]?\d+\.\d+)\s*[,; ]\s*([-+]?\d+\.\d+)[)\]]?$"
+PAIR = r"^(?:geo:|[(\[])?([-+]?\d+\.\d+)°?\s*[,; ]\s*([-+]?\d+\.\d+)°?[)\]]?$"
+_LINE = r"(?i)^\s*(?:[(\[]\s*[(\[]\s*[-+]?\d|(?:SRID=\d+;)?(?:MULTI)?(?:LINESTRING|POLYGON))"
 _SEXAGESIMAL = r"""^([-+]?)(\d+)\s*[°º]\s*([\d.]+)\s*['′’]\s*(?:([\d.]+)\s*(?:"|″|”|'')?)?$"""
 
 
@@ -48,6 +49,7 @@ def _coordinates(sheet: Sheet) -> tuple[pl.Series, pl.Series, list[str]]:
         for name in sheet.columns:
             if pair := _from_one_column(sheet, name):
                 return *pair, [name]
+        _refuse_lines(sheet)
         if sheet.has_header or lat or lon:
             raise lacks(sheet, "longitude" if lat else "latitude", "lon=" if lat else "lat=")
         lat, lon = _without_header(sheet)
@@ -57,10 +59,20 @@ def _coordinates(sheet: Sheet) -> tuple[pl.Series, pl.Series, list[str]]:
     return north, east, [*lat_sources, *lon_sources]
 
 
+def _refuse_lines(sheet: Sheet) -> None:
+    for name in sheet.columns:
+        column = sheet.frame[name].drop_nulls().head(200)
+        if column.dtype == pl.String and 2 * column.str.contains(_LINE).sum() > len(column):
+            raise sheet.error(
+                f"each cell of {name!r} holds a whole line or area, a list of points without times of their own. "
+                "That layout is not read. Make a row for each point first, with its time if it is a fix."
+            )
+
+
 def _from_one_column(sheet: Sheet, name: str) -> tuple[pl.Series, pl.Series] | None:
     if sheet.frame[name].dtype != pl.String:
         return None
-    for pattern in (_WKT, _PAIR):
+    for pattern in (_WKT, PAIR):
         sample = text_of(sheet.frame[name].drop_nulls().head(200))
         if 2 * sample.str.contains(pattern).sum() > len(sample):
             first, second = (
@@ -69,7 +81,7 @@ def _from_one_column(sheet: Sheet, name: str) -> tuple[pl.Series, pl.Series] | N
             )
             # WKT and GeoJSON's [x, y] put the longitude first; people put it last.
             lon_first = pattern == _WKT or sample.str.starts_with("[").all() or name.lower().startswith(("lon", "lng"))
-            if pattern == _PAIR:
+            if pattern == PAIR:
                 sheet.say(f"the pairs in {name!r} are read {'longitude' if lon_first else 'latitude'} first.")
             return (second, first) if lon_first else (first, second)
     return None

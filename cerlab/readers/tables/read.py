@@ -9,18 +9,21 @@ from cerlab.core.files import Files
 from cerlab.readers.tables import gps
 from cerlab.readers.tables.cells import holds_numbers, identifiers, numbers, set_aside_total, type_columns
 from cerlab.readers.tables.hints import Hints, with_shared_hints
+from cerlab.readers.tables.intervals import read_times
 from cerlab.readers.tables.load import finished, joined, load_sheets
 from cerlab.readers.tables.names import find, lacks
 from cerlab.readers.tables.positions import read_position
 from cerlab.readers.tables.sheet import ROW, Sheet
-from cerlab.readers.tables.times import read_moment, read_time
+from cerlab.readers.tables.times import read_time
 
+_GPS = ["vehicle", "lat", "lon", "speed", "heading", "fuel", "valid"]
+_GPS += ["speed_unit", "fuel_unit", "tank_size", "drop_repeats"]
 _RFID = ["tag", "reader", "antenna", "rssi"]
 
 
 @with_shared_hints
 def read_table(path: Files | Frame, **hints: Any) -> pl.DataFrame:
-    """Reads any table of timed records: CSV or other text, a workbook, Parquet, JSON or JSON Lines.
+    """Reads any table of timed records: CSV or other text, a workbook, Parquet, JSON, XML or subtitles.
 
     Args:
         path: A file, a pattern such as "logs/*.csv", a list of them, or a Polars or pandas frame.
@@ -28,8 +31,8 @@ def read_table(path: Files | Frame, **hints: Any) -> pl.DataFrame:
 
     Returns:
         `time`, then the other columns under their own names, in the file's row order. Dates become timestamps; plain
-        numbers and a frame's durations stay what they are. A table of intervals, whose times are called `start` and
-        `end`, keeps those names and its order of columns. `load_report` tells what was decided.
+        numbers and a frame's durations stay what they are. A table of intervals, with columns such as `started_at` and
+        `finished_at`, also gets `start` and `end` in their place. `load_report` tells what was decided.
     """
     sheets = load_sheets(path, Hints.check(hints, []), _to_table)
     return finished(joined(sheets, ["time"] if "time" in sheets[0].decisions else []), sheets)
@@ -37,7 +40,7 @@ def read_table(path: Files | Frame, **hints: Any) -> pl.DataFrame:
 
 @with_shared_hints
 def read_gps(path: Files | Frame, **hints: Any) -> pl.DataFrame:
-    """Reads GPS fixes from a table, or from GPX, NMEA or GeoJSON.
+    """Reads GPS fixes from a table, or from GPX, NMEA, KML, TCX, GeoJSON or a GeoPackage.
 
     Args:
         path: A file, a pattern such as "trips/*.gpx", a list of them, or a Polars or pandas frame.
@@ -57,9 +60,10 @@ def read_gps(path: Files | Frame, **hints: Any) -> pl.DataFrame:
         fuel: The column of fuel levels.
         fuel_unit: Their unit: "l", "gal", "%" or "share".
         tank_size: The tank's liters, which turn a share into `fuel`.
+        valid: The column that marks fixes as not valid, with "No fix", false or 0. Those are set aside.
+        drop_repeats: True keeps the first fix of each vehicle and time, however many others lie elsewhere.
     """
-    particular = ["vehicle", "lat", "lon", "speed", "heading", "fuel", "speed_unit", "fuel_unit", "tank_size"]
-    sheets = load_sheets(path, Hints.check(hints, particular), gps.to_fixes)
+    sheets = load_sheets(path, Hints.check(hints, _GPS), gps.to_fixes)
     fixes = joined(sheets, gps.COLUMNS)
     if len(sheets) > 1:
         overlap = Sheet("the files together", "", Hints())
@@ -71,7 +75,7 @@ def read_gps(path: Files | Frame, **hints: Any) -> pl.DataFrame:
 
 @with_shared_hints
 def read_places(path: Files | Frame, **hints: Any) -> pl.DataFrame:
-    """Reads places, such as fuel stations, from a table, from GeoJSON or from the waypoints of GPX.
+    """Reads places, such as fuel stations, from a table, from a geographic file or from the waypoints of GPX.
 
     Args:
         path: A file, a pattern such as "stations/*.csv", a list of them, or a Polars or pandas frame.
@@ -90,7 +94,7 @@ def read_places(path: Files | Frame, **hints: Any) -> pl.DataFrame:
 
 @with_shared_hints
 def read_rfid(path: Files | Frame, **hints: Any) -> pl.DataFrame:
-    """Reads an RFID reader's log, or EPCIS events in JSON.
+    """Reads an RFID reader's log, or EPCIS events in JSON or XML.
 
     Args:
         path: A file, a pattern such as "reads/*.csv", a list of them, or a Polars or pandas frame.
@@ -115,13 +119,7 @@ def _to_table(sheet: Sheet) -> None:
         set_aside_total(sheet)
         type_columns(sheet, [])
         return
-    sources = read_time(sheet)
-    read_moment(sheet, "peak")
-    has_end = read_moment(sheet, "end")
-    has_start = not sheet.hints.time and [name.lower() for name in sources] == ["start"]
-    if has_start and has_end:
-        sheet.frame.insert_column(sheet.frame.columns.index("time"), sheet.frame["time"].alias("start"))
-        sheet.decisions["start"] = sheet.decisions["time"]
+    read_times(sheet)
     type_columns(sheet, [name for name in ("time", "start", "peak", "end") if name in sheet.decisions])
 
 
@@ -135,12 +133,14 @@ def _to_places(sheet: Sheet) -> None:
 
 def _to_reads(sheet: Sheet) -> None:
     tag = find(sheet, "tag")
-    if not tag:
-        raise lacks(sheet, "tag", "tag=")
-    # Logs written by Python programs wrap the tag as b'...'.
-    sheet.put("tag", identifiers(sheet, tag).str.replace(r"^b'(.*)'$", "$1"), tag)
+    if tag:
+        # Logs written by Python programs wrap the tag as b'...'.
+        sheet.put("tag", identifiers(sheet, tag).str.replace(r"^b'(.*)'$", "$1"), tag)
+    elif "tag" not in sheet.hints.columns:
+        raise lacks(sheet, "tag", "tag= (tag=False if the log has none)")
     read_time(sheet, strict_clock=True)
-    sheet.set_aside(sheet.frame["tag"].is_null(), "no tag")
+    if tag:
+        sheet.set_aside(sheet.frame["tag"].is_null(), "no tag")
     if reader := find(sheet, "reader"):
         sheet.put("reader", identifiers(sheet, reader), reader)
     if antenna := find(sheet, "antenna"):

@@ -1,7 +1,9 @@
 """One file on its way to a frame: its cells, the user's hints, and what has been decided so far."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Container, Sequence
+from copy import copy
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import polars as pl
 
@@ -25,6 +27,11 @@ class Sheet:
     separator: str | None = None
     day_first: bool | None = None  # What this file's dates have shown.
     marks: set[str] = field(default_factory=set)  # The decimal marks of the columns read so far.
+    page: str | None = None  # The name of a workbook's sheet, if several are read.
+    day_zero: datetime = datetime(1899, 12, 30)  # What a spreadsheet's day numbers count from.
+    stated: dict[str, str] = field(default_factory=dict)  # What the file says of all its rows, as in its title.
+    readings: set[str] = field(default_factory=set)  # Columns whose values come in rows of their own, between fixes.
+    verbatim: set[str] = field(default_factory=set)  # Columns that the format says are text.
     units: dict[str, str] = field(default_factory=dict)
     decisions: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
@@ -33,6 +40,11 @@ class Sheet:
     @property
     def columns(self) -> list[str]:
         return [name for name in self.frame.columns if name != ROW]
+
+    def copy(self) -> "Sheet":
+        """A sheet that can be changed without changing this one."""
+        parts = {name: part.clone() if name == "frame" else copy(part) for name, part in vars(self).items()}
+        return Sheet(**parts)
 
     def error(self, problem: str) -> DataError:
         return DataError(f"{self.name}: {problem}")
@@ -65,7 +77,7 @@ class Sheet:
         if where.any():
             cells = [name for name in self.columns if not self.frame.schema[name].is_nested()]
             rows = self.frame.filter(where)
-            text = pl.DataFrame(as_text(rows[name]).fill_null("") for name in cells)
+            text = pl.DataFrame([as_text(rows[name]).fill_null("") for name in cells])
             self.record(rows[ROW], text.select(pl.concat_str(pl.all(), separator=" | ")).to_series(), reason)
             self.frame = self.frame.filter(~where.fill_null(False))
 
@@ -93,7 +105,13 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String)
 
 
-def unused(name: str, taken: Sequence[str]) -> str:
+def are_alike(names: Collection[str], others: Collection[str]) -> bool:
+    """Whether two tables are parts of one, as they share most of their columns."""
+    these, those = ({name.casefold() for name in part} for part in (names, others))
+    return 3 * len(these & those) > 2 * len(these | those)
+
+
+def unused(name: str, taken: Container[str]) -> str:
     """`name`, numbered if it is taken."""
     candidate, number = name, 1
     while candidate in taken:

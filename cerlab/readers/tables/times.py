@@ -1,6 +1,7 @@
 """Which column is the time, and what its cells count."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import takewhile
@@ -8,38 +9,46 @@ from itertools import takewhile
 import polars as pl
 
 from cerlab.readers.tables.cells import MISSING, holds_numbers, numbers, text_of
-from cerlab.readers.tables.dates import CLOCK, DATE, STAMP, ZONE, parse_dates
+from cerlab.readers.tables.dates import CLOCK, DATE, STAMP, YEAR_LAST, ZONE, parse_dates
+from cerlab.readers.tables.digits import COMPACT, COMPACT_CLOCK, formats_of, order_error
 from cerlab.readers.tables.hints import MICROS
-from cerlab.readers.tables.names import find, is_id, lacks, named, rank
+from cerlab.readers.tables.names import find, is_id, lacks, named, rank, time_unit_of
 from cerlab.readers.tables.sheet import Sheet, as_text
 from cerlab.readers.tables.zones import check_clock, with_zone
 
 _EPOCHS = (631_152_000 * 10**6, 4_102_444_800 * 10**6)  # 1990 to 2100 in microseconds: narrow enough to tell the unit
-_COMPACT = r"^(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(?:[T _]?[0-2]\d[0-5]\d(?:\d\d)?(?:Z|[+-][\d:]+)?)?$"
-_COMPACT_CLOCK = r"^([01]\d|2[0-3])([0-5]\d)([0-5]\d)$"
 _CALENDAR = {"year": range(1000, 2200), "month": range(1, 13), "day": range(1, 32)}
 _CALENDAR |= {"hour": range(25), "minute": range(60), "second": range(61)}
 _CLOCK_FORMS = {0: "", 1: " {}:00", 2: " {}:{}", 3: " {}:{}:{}"}  # By how many columns give the clock.
 _DAY_ZERO = r"^(?:1899-12-3\d|1900-01-00|190[04]-01-01)[ T]"  # A workbook's date for a bare clock time.
 _MIDNIGHT = r"[ T]00:00(?::00[.0]*)?$"
-_DECIMALS = "decimal numbers, kept as they are"
+DECIMALS = "decimal numbers, kept as they are"
 _DAY_NUMBERS = (25_000, 80_000)  # A spreadsheet's days from 1968 to 2119.
+_ABOUT_TIME, _ABOUT_DATES = "(?i)time|date|datum|stamp|fecha", "(?i)date|datum|fecha|yy"
+_FUTURE = 1_900_000_000  # Epoch seconds from 2030 on are more likely to be something else.
+_MANY_TIMES = 30  # So many epochs do not all spell a date by chance.
+_NO_RANK = 99
 _LENGTHS = "(?i)dur|dauer|elaps|run|idle"
 _PATTERNS = {"date": DATE + "$", "stamp": STAMP, "clock": rf"(?i)^{CLOCK.replace('[:.]', ':')}{ZONE}"}
 
 
-def read_time(sheet: Sheet, by: str | None = None, strict_clock: bool = False) -> list[str]:
-    """Make the column `time`, set aside the rows that have none, and give the columns that it was made from.
+def read_time(
+    sheet: Sheet,
+    by: str | None = None,
+    strict_clock: bool = False,
+    sources: Sequence[str] = (),
+    keep: Sequence[str] = (),
+) -> None:
+    """Make the column `time` in place of its `sources` but those to `keep`, and set aside the rows that have none.
 
     `by` names the column that tells one clock from another. With `strict_clock`, a clock change needs a zone.
     """
-    hint = sheet.hints.time
-    if hint:
+    if hint := sheet.hints.time:
         sources = [named(sheet, name) for name in ([hint] if isinstance(hint, str) else hint)]
-    else:
+    elif not sources:
         _join_calendar(sheet)
         sources = _find(sheet)
-    times = _convert(sheet, sources, by)
+    times = convert(sheet, list(sources), by)
     if 2 * times.null_count() > len(times):
         example = sheet.example(sheet.frame[sources[0]], times.is_null())
         raise sheet.error(
@@ -47,61 +56,52 @@ def read_time(sheet: Sheet, by: str | None = None, strict_clock: bool = False) -
             "Give time= for another column, or time_format=, such as '%d.%m.%Y %H:%M'."
         )
     sheet.set_aside(times.is_null(), "no readable time")
-    sheet.put("time", times.drop_nulls(), *sources)
+    sheet.put("time", times.drop_nulls(), *(name for name in sources if name not in keep))
     if isinstance(times.dtype, pl.Datetime):
         sheet.decisions["zone"] = times.dtype.time_zone or "none stated; times are as written"
         if not times.dtype.time_zone:
             check_clock(sheet, strict_clock)
-    return sources
 
 
-def read_moment(sheet: Sheet, role: str) -> bool:
-    """Make the column `end` or `peak`, if the table has one that holds times like those of `time`."""
-    starts = sheet.frame["time"]
-    for name in filter(lambda name: rank(name, role) and not is_id(name), sheet.columns):
-        column, kind = sheet.frame[name], _kind(sheet, name)
-        # A plain number is a time only beside starts that were plain numbers too.
-        counted = role == "end" and "time unit" in sheet.decisions and (sheet.hints.time_unit or name.lower() == role)
-        is_offset = column.dtype == pl.Duration and "time unit" in sheet.decisions
-        is_count = (kind == "epoch" and role == "end") or (kind == "number" and counted)
-        if kind in ("stamp", "date") or is_count or is_offset:
-            times = _convert(sheet, [name], None)
-        elif name.lower() == role == "end" and column.null_count() == len(column):
-            times = pl.repeat(None, len(starts), dtype=starts.dtype, eager=True)
-        else:
-            continue
-        if {times.dtype, starts.dtype} == {pl.Int64(), pl.Float64()}:
-            times, starts = times.cast(pl.Float64), starts.cast(pl.Float64)
-            sheet.frame = sheet.frame.with_columns(starts)
-            sheet.decisions["time unit"] = _DECIMALS
-        if times.dtype == starts.dtype:
-            sheet.record_cells(name, times.is_null() & text_of(column).is_not_null(), "a time")
-            sheet.put(role, times, name)
-            early = times < starts
-            if early.any():
-                sheet.say(f"{early.sum()} row(s) {role} before they start, such as {sheet.example(times, early)}.")
-            return True
-    return False
-
-
-def _kind(sheet: Sheet, name: str) -> str | None:
-    """What most of the column's first cells are: stamp, date, clock, epoch or number."""
-    column = sheet.frame[name]
-    if column.dtype.is_nested():
+def kind_of_times(sheet: Sheet, name: str) -> str | None:
+    """What most of the column's first cells are: stamp, date, clock, digits (of a date), epoch or number."""
+    if sheet.frame[name].dtype.is_nested():
         return None
-    sample = text_of(column.drop_nulls().head(200)).str.replace(_DAY_ZERO, "").str.replace_all(r"\s+", " ")
-    sample = sample.filter(~sample.str.contains(MISSING))
+    sample = _sample(sheet, name)
     if sample.is_empty():
         return None
     for kind, pattern in _PATTERNS.items():
         if 2 * sample.str.contains(pattern).sum() >= len(sample):
             return kind
-    if sample.str.contains(_COMPACT).all() and (rank(name, "time") or not sheet.has_header):
+    is_named_so = rank(name, "time") or re.search(_ABOUT_TIME, name) or name in _hinted(sheet)
+    if sample.str.contains(COMPACT).all() and (is_named_so or not sheet.has_header) and not sheet.hints.time_unit:
         return "date" if (sample.str.len_chars() == 8).all() else "stamp"
     values = sample.str.replace(",", ".").cast(pl.Float64, strict=False)
+    if is_named_so and _may_spell_dates(name, values) and formats_of(sample):
+        return "digits"
     if _epoch_unit(values):
         return "epoch"
     return "number" if holds_numbers(sheet, name) else None
+
+
+def _hinted(sheet: Sheet) -> Sequence[str]:
+    hint = sheet.hints.time or ()
+    return [hint] if isinstance(hint, str) else hint
+
+
+def _sample(sheet: Sheet, name: str) -> pl.Series:
+    sample = text_of(sheet.frame[name].drop_nulls().head(200)).str.replace(_DAY_ZERO, "")
+    sample = sample.str.replace_all(r"\s+", " ").str.replace(*YEAR_LAST)
+    return sample.filter(~sample.str.contains(MISSING))
+
+
+def _may_spell_dates(name: str, values: pl.Series) -> bool:
+    """Short numbers need a name such as `date`. Epochs that spell a date are common, so they need more evidence."""
+    if _epoch_unit(values) == "s":
+        return (values > _FUTURE).all() or (values.n_unique() >= _MANY_TIMES and (values // 100).n_unique() > 1)
+    if re.search(_ABOUT_DATES, name):
+        return not values.is_between(*_DAY_NUMBERS).all()
+    return (values > 10**10).all() and values.n_unique() > 1 and not _epoch_unit(values)
 
 
 def _join_calendar(sheet: Sheet) -> None:
@@ -114,7 +114,7 @@ def _join_calendar(sheet: Sheet) -> None:
     day, clock = found("year", "month", "day"), found("hour", "minute", "second")
     if len(day) < 3 and not clock:
         return
-    kinds = {name: _kind(sheet, name) for name in sheet.columns}
+    kinds = {name: kind_of_times(sheet, name) for name in sheet.columns}
     day = [name for name in kinds if kinds[name] == "date"][:1] or day
     if any(name.lower() == "max" for name in kinds) and [name.lower() for name in clock[1:2]] == ["min"]:
         clock = clock[:1]
@@ -136,12 +136,17 @@ def _holds(sheet: Sheet, role: str, name: str) -> bool:
 
 def _find(sheet: Sheet) -> list[str]:
     """The column of the time, or those of the date and the clock: by name if that finds dates, else by content."""
-    ranks = {name: (rank(name, "time") or (99, 0))[0] for name in sheet.columns}
-    by_name = [name for name in ranks if ranks[name] < 99 or re.search("time|date|stamp", name.lower())]
+    ranks = {name: (rank(name, "time") or (_NO_RANK, 0))[0] for name in sheet.columns}
+    by_name = [name for name in ranks if ranks[name] < _NO_RANK or re.search(_ABOUT_TIME, name)]
     by_name.sort(key=ranks.__getitem__)
-    kinds = {name: _kind(sheet, name) for name in by_name}
+    kinds = {name: kind_of_times(sheet, name) for name in by_name}
     if not {"stamp", "epoch"} & set(kinds.values()):
-        kinds |= {name: _kind(sheet, name) for name in sheet.columns if name not in kinds}
+        kinds |= {name: kind_of_times(sheet, name) for name in sheet.columns if name not in kinds}
+    digits = [name for name in by_name if kinds[name] == "digits"]
+    if digits and not sheet.hints.time_unit and not {"stamp", "date", "epoch"} & set(kinds.values()):
+        is_day = (_sample(sheet, digits[0]).str.len_chars() <= 8).all()
+        beside = [name for name in kinds if name != digits[0] and _is_clock(sheet, name, kinds[name])]
+        return [digits[0], *beside[:1]] if is_day else digits[:1]
     counts = [name for name in (by_name if sheet.has_header else kinds) if kinds[name] == "epoch" and not is_id(name)]
     dated = [name for name in kinds if kinds[name] in ("stamp", "date") or name in counts]
     clocks = [name for name in kinds if kinds[name] == "clock" and not re.search(_LENGTHS, name)]
@@ -153,9 +158,9 @@ def _find(sheet: Sheet) -> list[str]:
     if kinds[best] == "date" or as_text(sheet.frame[best].head(200)).str.contains(_MIDNIGHT).all():
         if clocks:
             return [best, clocks[0]]
-        if by_name and by_name[0] not in dated and ranks[by_name[0]] < 99:
+        if by_name and by_name[0] not in dated and ranks[by_name[0]] < _NO_RANK:
             digits = text_of(sheet.frame[by_name[0]])
-            if digits.str.contains(_COMPACT_CLOCK).all() and (digits.str.len_chars() == 6).all():
+            if digits.str.contains(COMPACT_CLOCK).all() and (digits.str.len_chars() == 6).all():
                 return [best, by_name[0]]
             raise sheet.error(
                 f"{best!r} holds dates, but {by_name[0]!r} holds no clock times that can be read. "
@@ -167,23 +172,33 @@ def _find(sheet: Sheet) -> list[str]:
     return [best]
 
 
-def _convert(sheet: Sheet, sources: list[str], by: str | None) -> pl.Series:
+def _is_clock(sheet: Sheet, name: str, kind: str | None) -> bool:
+    """Whether the column holds clock times, as 08:00 or under a name such as `time` as 080000."""
+    if kind == "number" and rank(name, "time"):
+        return _sample(sheet, name).str.zfill(6).str.contains(COMPACT_CLOCK).all()
+    return kind == "clock" and not re.search(_LENGTHS, name)
+
+
+def convert(sheet: Sheet, sources: list[str], by: str | None = None, days: pl.Series | None = None) -> pl.Series:
+    """The times in one column, or in those of a date and a clock. Bare clock times take their dates from `days`."""
     name, column, offsets = sources[0], sheet.frame[sources[0]], None
-    kind = None if sheet.hints.time_format else _kind(sheet, name)
+    kind = None if sheet.hints.time_format else kind_of_times(sheet, name)
+    if kind == "digits" and not sheet.hints.time_unit:
+        raise order_error(sheet, sources, _sample(sheet, name), may_be_epochs=bool(_epoch_unit(numbers(sheet, name))))
     if len(sources) > 1:
         parts = [text_of(sheet.frame[source]).str.replace(_DAY_ZERO, "") for source in sources]
         if not sheet.hints.time_format:
-            parts[1] = parts[1].str.replace(_COMPACT_CLOCK, "$1:$2:$3")
+            parts[1] = parts[1].str.replace(COMPACT_CLOCK, "$1:$2:$3")
         text = pl.select(pl.concat_str(parts[0].str.replace(_MIDNIGHT, ""), *parts[1:], separator=" ")).to_series()
         times, offsets = parse_dates(sheet, text)
     elif isinstance(column.dtype, pl.Datetime | pl.Date):
         times = column.cast(pl.Datetime("us", getattr(column.dtype, "time_zone", None)))
     elif column.dtype == pl.Duration:
         times = _from_durations(sheet, column)
-    elif kind in ("epoch", "number"):
+    elif kind in ("epoch", "number", "digits"):
         times = _from_numbers(sheet, name)
     elif kind == "clock":
-        times, offsets = _from_clock(sheet, name)
+        times, offsets = _from_clock(sheet, name, days)
     else:
         times, offsets = parse_dates(sheet, as_text(column))
     header = " ".join(f"{source} {sheet.units.get(source, '')}" for source in sources)
@@ -219,7 +234,8 @@ def _from_numbers(sheet: Sheet, name: str) -> pl.Series:
     if values.count() < column.count() or not (column.dtype == pl.String or column.dtype.is_integer()):
         values = numbers(sheet, name)
     epoch = None if hints.origin else _epoch_unit(values)
-    unit = hints.time_unit or epoch or ("excel" if not hints.origin and _are_day_numbers(values) else "tick")
+    unit = hints.time_unit or epoch or (time_unit_of(sheet, name) if hints.origin else None)
+    unit = unit or ("excel" if not hints.origin and _are_day_numbers(values) else "tick")
     if unit == "excel" and not hints.time_unit:
         sheet.say(f"{name!r} is read as a spreadsheet's day numbers. Give time_unit= to settle it.")
     if unit == "tick":
@@ -230,7 +246,7 @@ def _from_numbers(sheet: Sheet, name: str) -> pl.Series:
     if unit == epoch:
         _refuse_rounded(sheet, name, micros)
     low, high = _EPOCHS if unit == epoch else (-(10**16), 10**16)
-    origin = _origin(sheet, datetime(1899, 12, 30) if unit == "excel" else datetime(1970, 1, 1, tzinfo=UTC))
+    origin = _origin(sheet, sheet.day_zero if unit == "excel" else datetime(1970, 1, 1, tzinfo=UTC))
     sheet.decisions["time unit"] = f"{'days' if unit == 'excel' else unit} since {origin}"
     since = pl.when(micros.is_between(low, high)).then(micros.cast(pl.Duration("us")))
     return _after(origin, since)
@@ -263,7 +279,7 @@ def _kept_as_numbers(sheet: Sheet, name: str, values: pl.Series) -> pl.Series:
     if is_whole:
         sheet.decisions["time unit"] = "whole numbers, kept as they are"
         return values.cast(pl.Int64, strict=False)
-    sheet.decisions["time unit"] = _DECIMALS
+    sheet.decisions["time unit"] = DECIMALS
     if column.dtype == pl.Float32:  # By way of text, a 32-bit 100.1 stays 100.1.
         values = values.cast(pl.Float32).cast(pl.String).cast(pl.Float64)
     return values.set(values.is_infinite(), None)
@@ -294,12 +310,15 @@ def _refuse_rounded(sheet: Sheet, name: str, micros: pl.Series) -> None:
         )
 
 
-def _from_clock(sheet: Sheet, name: str) -> tuple[pl.Series, pl.Series | None]:
+def _from_clock(sheet: Sheet, name: str, days: pl.Series | None) -> tuple[pl.Series, pl.Series | None]:
     cells = text_of(sheet.frame[name]).str.replace(_DAY_ZERO, "")
+    if days is not None:
+        return parse_dates(sheet, days.dt.to_string("%Y-%m-%d ") + cells)
     if not sheet.hints.origin:
+        otherwise = "" if sheet.decisions["format"] == "NMEA" else ", or two columns as time=[date, clock]"
         raise sheet.error(
             f"{name!r} holds times without a date, such as {sheet.example(cells, cells.is_not_null())}. "
-            "Give the first day as origin='2024-03-01', or two columns as time=[date, clock]."
+            f"Give the first day as origin='2024-03-01'{otherwise}."
         )
     times, offsets = parse_dates(sheet, f"{_origin(sheet, datetime.min):%Y-%m-%d} " + cells)
     midnights = (times.forward_fill().diff() < -timedelta(hours=12)).fill_null(False).cum_sum()

@@ -5,13 +5,21 @@ from datetime import timedelta
 
 import polars as pl
 
+from cerlab.readers.tables.cells import text_of
+from cerlab.readers.tables.dates import ZONE, ZONES, offsets_in
+from cerlab.readers.tables.hints import is_zone
+from cerlab.readers.tables.names import candidates, rank, words
 from cerlab.readers.tables.sheet import ROW, Sheet
 
 _NO_TIME = timedelta()
+_MOST_ZONES = 1000  # More than there are, so a column with more values holds something else.
 
 
 def with_zone(sheet: Sheet, times: pl.Series, offsets: pl.Series | None, header: str, by: str | None) -> pl.Series:
-    """The cells' `offsets` (minutes) come first, then the header's, then `zone=`. With none, times stay as written."""
+    """The cells' `offsets` (minutes) come first, then the header's, then what the file states, then `zone=`.
+
+    With none of them, times stay as written.
+    """
     zone = sheet.hints.zone
     if not getattr(times.dtype, "time_zone", None):
         stated = re.search(r"(?i)(?:utc|gmt)(?![a-z]) ?(?:([+-])(\d\d?):?(\d\d)?)?", header)
@@ -19,20 +27,66 @@ def with_zone(sheet: Sheet, times: pl.Series, offsets: pl.Series | None, header:
             sign, hours, minutes = stated.groups("0")
             offsets = pl.Series([(int(hours) * 60 + int(minutes)) * (-1 if sign == "-" else 1)])
         if offsets is None:
-            return _localize(sheet, times, by) if zone else times
+            offsets = _stated_offsets(sheet, times, by)
+        if offsets is None:
+            return _localize(sheet, times, zone, by) if zone else times
         instants = (times - offsets.cast(pl.Int64) * timedelta(minutes=1)).dt.replace_time_zone("UTC")
         bare = instants.is_null() & times.is_not_null()
         if bare.any():
             if not zone:
                 raise sheet.error(f"only some times have an offset; {sheet.example(times, bare)} has none. Give zone=.")
-            instants = instants.fill_null(_localize(sheet, times.set(~bare, None), by).dt.convert_time_zone("UTC"))
+            instants = instants.fill_null(
+                _localize(sheet, times.set(~bare, None), zone, by).dt.convert_time_zone("UTC")
+            )
         times = instants
     return times.dt.convert_time_zone(zone) if zone else times
 
 
-def _localize(sheet: Sheet, times: pl.Series, by: str | None) -> pl.Series:
+def _stated_offsets(sheet: Sheet, times: pl.Series, by: str | None) -> pl.Series | None:
+    """Minutes ahead of UTC, by a column such as `tz` or a title such as "Time zone: UTC+1"."""
+    names = [name for name in candidates(sheet, "zone") if name not in sheet.hints.text]
+    columns = {name: sheet.frame[name] for name in names if not sheet.frame[name].dtype.is_nested()}
+    keys = sorted((key for key in sheet.stated if rank(key, "zone")), key=lambda key: rank(key, "zone") or (0, 0))
+    titles = {key: pl.repeat(sheet.stated[key], len(times), dtype=pl.String, eager=True) for key in keys}
+    for name, cells in (columns | titles).items():
+        offsets = _offsets(sheet, name, text_of(cells), times, by)
+        if offsets is not None and 2 * offsets.count() > times.count():
+            otherwise = f" If they are not, give text=[{name!r}]." if name in columns else ""
+            sheet.say(f"the times are taken to be local to the zone that {name!r} states.{otherwise}")
+            return offsets
+    return None
+
+
+def _offsets(sheet: Sheet, name: str, cells: pl.Series, times: pl.Series, by: str | None) -> pl.Series | None:
+    """What cells such as "EST", "+01:00", "Europe/Berlin" or -14400 say, or None if they are something else."""
+    parts = words(name)
+    numbers = cells.cast(pl.Float64, strict=False)
+    if 2 * numbers.count() > cells.count() and not cells.str.contains(r"^[+-]\d{4}$").all():
+        return _counted_offsets(parts, numbers) if parts != ["zone"] else None
+    if zones := [zone for zone in cells.drop_nulls().unique().head(_MOST_ZONES) if "/" in zone and is_zone(zone)]:
+        offsets = pl.repeat(None, len(times), dtype=pl.Int64, eager=True)
+        for zone in zones:
+            instants = _localize(sheet, times.set((cells != zone).fill_null(True), None), zone, by)
+            offsets = offsets.fill_null((instants.dt.base_utc_offset() + instants.dt.dst_offset()).dt.total_minutes())
+        return offsets
+    if parts == ["zone"] and not cells.str.contains(rf"^(?:{'|'.join(ZONES.keys() - {'WEST', 'WET', 'Z'})})\b").any():
+        return None  # An area, such as "EAST".
+    return offsets_in(sheet, cells.str.extract_groups(rf"^{ZONE}").struct.unnest())
+
+
+def _counted_offsets(name: list[str], numbers: pl.Series) -> pl.Series | None:
+    """Offsets are at most 14 hours and come in quarters of an hour, so their size tells their unit."""
+    if name == ["timezone", "offset"] and numbers.abs().is_between(15, 14 * 60).any():
+        return None  # JavaScript counts these minutes westwards, and others eastwards.
+    for minutes_each in (60, 1, 1 / 60, 1 / 60_000):
+        minutes = (numbers * minutes_each).round(3)
+        if ((minutes.abs() <= 14 * 60) & (minutes % 15 == 0)).all():
+            return minutes.cast(pl.Int64)
+    return None
+
+
+def _localize(sheet: Sheet, times: pl.Series, zone: str, by: str | None) -> pl.Series:
     """In the hour that occurs twice, the order of the rows (of each `by`) tells which pass it is."""
-    zone = sheet.hints.zone
     early = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
     late = times.dt.replace_time_zone(zone, ambiguous="latest", non_existent="null")
     skipped = early.is_null() & times.is_not_null()
