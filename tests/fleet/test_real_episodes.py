@@ -22,9 +22,11 @@ def test_idling_ends_with_the_drive():
     assert len(result.episodes("idle", at_least="3m")) == 8
 
 
-@pytest.mark.parametrize("path", ["gps/capmetro/2016-03-22.csv", "gps/shapes/capmetro_2015-03-08.csv"])
-def test_buses_with_a_fix_every_minute_or_two_are_too_sparse_to_tell(path):
-    result = fleet.recognize(read(path))
+@pytest.mark.parametrize(
+    ("path", "unit"), [("gps/capmetro/2016-03-22.csv", None), ("gps/shapes/capmetro_2015-03-08.csv", "mph")]
+)
+def test_buses_with_a_fix_every_minute_or_two_are_too_sparse_to_tell(path, unit):
+    result = fleet.recognize(read(path, speed_unit=unit))
     assert result.notes[0].startswith("Too sparse to tell")
     assert "no fast fix had a measurable acceleration" in "".join(result.notes)
     assert "calm" not in "".join(result.notes)

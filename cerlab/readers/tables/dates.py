@@ -55,9 +55,9 @@ def parse_dates(sheet: Sheet, text: pl.Series) -> tuple[pl.Series, pl.Series | N
     micros = pl.col("f").str.pad_end(6, "0").str.head(6).cast(pl.Int64, strict=False).fill_null(0)
     clock = pl.duration(hours=hour, minutes=minute, seconds=second, microseconds=micros)
     valid = (minute < 60) & (second <= 60) & (clock <= pl.duration(days=1))
-    times = parts.select(pl.when(valid).then(pl.lit(_dates(sheet, parts, text)).cast(pl.Datetime("us")) + clock))
+    read = parts.select(pl.when(valid).then(pl.lit(_dates(sheet, parts, text)).cast(pl.Datetime("us")) + clock))
     offsets = offsets_in(sheet, parts)
-    return times.to_series(), offsets if offsets.count() else None
+    return read.to_series(), offsets if offsets.count() else None
 
 
 def _as_read(times: pl.Series, form: str) -> tuple[pl.Series, pl.Series | None]:

@@ -159,8 +159,7 @@ def _find(sheet: Sheet) -> list[str]:
         if clocks:
             return [best, clocks[0]]
         if by_name and by_name[0] not in dated and ranks[by_name[0]] < _NO_RANK:
-            digits = text_of(sheet.frame[by_name[0]])
-            if digits.str.contains(COMPACT_CLOCK).all() and (digits.str.len_chars() == 6).all():
+            if text_of(sheet.frame[by_name[0]]).str.contains(COMPACT_CLOCK).all():
                 return [best, by_name[0]]
             raise sheet.error(
                 f"{best!r} holds dates, but {by_name[0]!r} holds no clock times that can be read. "
