@@ -62,7 +62,7 @@ _SPELLINGS = {
     "share": "share fraction",
     "deg": "° deg degree degrees",
     "rad": "rad radians",
-    "other": "s us ns sec seconds millis dbm",
+    "other": "s us ns sec seconds millis dbm ew",  # Also the hemispheres, N/S and E/W.
 }
 _UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _TIME_UNITS = {"s": "s", "sec": "s", "secs": "s", "seconds": "s", "ms": "ms", "millis": "ms", "milliseconds": "ms"}
