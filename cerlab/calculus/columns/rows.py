@@ -24,9 +24,9 @@ class Rows:
         self._columns: dict[Var, tuple[Cells | IntervalLists, tuple[Cells, ...]]] = {}
 
     @staticmethod
-    def of_events(events: Table, patterns: Sequence[Term], symbols: Symbols) -> "Rows":
-        """The rows of an event table that fit the patterns, with their times."""
-        return Rows(events.size, symbols).match([*patterns, TIME], events.columns)
+    def of_events(events: Table, patterns: Sequence[Term], symbols: Symbols, at: Var = TIME) -> "Rows":
+        """The rows of an event table that fit the patterns, with their times in `at`."""
+        return Rows(events.size, symbols).match([*patterns, at], events.columns)
 
     def __contains__(self, var: Var) -> bool:
         return var in self._columns

@@ -3,12 +3,12 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-from cerlab.calculus.compile.conditions.comparisons import Now
 from cerlab.calculus.compile.conditions.facts import EverHolds
 from cerlab.calculus.compile.conditions.intervals import GivesIntervals, Support
-from cerlab.calculus.compile.conditions.timed import Timed, Trigger
-from cerlab.calculus.compile.goal import Body, Goal, walk
+from cerlab.calculus.compile.conditions.timed import Timed
+from cerlab.calculus.compile.goal import Body, walk
 from cerlab.calculus.compile.plans import TIMED_ROLES, Plan, Role, Space
+from cerlab.calculus.compile.timeline import timed_plan
 from cerlab.calculus.compile.unfold import Branch, Unfolder
 from cerlab.calculus.language.program import Program, fluent_pattern, is_pair, split_at_cut
 from cerlab.calculus.language.terms import (
@@ -95,14 +95,15 @@ class Drafter:
             results = _deadline(clause, subject.patterns)
         given = variables(*subject.patterns) if role in ("deadline", "postpones") else []
         drafts = []
-        for branch in self.unfold(self._body(clause), Branch(outer=subject.patterns, bound=frozenset(given)), clause):
+        outer = (*subject.patterns, last) if role in TIMED_ROLES else subject.patterns
+        for branch in self.unfold(self._body(clause), Branch(outer=outer, bound=frozenset(given)), clause):
             head = tuple(map(branch.value, subject.patterns))
             plan = Plan(role, subject.signature[0], head, branch.body, clause, tuple(map(branch.value, results)))
             check_kinds(plan, branch)
             if role == "holdsFor":
                 drafts += _supported(plan)
             else:
-                drafts.append(_triggered(plan, branch.value(last)) if role in TIMED_ROLES else plan)
+                drafts.append(timed_plan(plan, branch.value(last)) if role in TIMED_ROLES else plan)
         return drafts
 
     def _body(self, clause: Clause) -> Term:
@@ -154,31 +155,6 @@ def check_kinds(plan: Plan, branch: Branch) -> None:
             f"{show(plan.results[0])} is not a list of intervals that the body computes. "
             "Bind it by holdsFor or an interval predicate; known intervals come in as data."
         )
-
-
-def _triggered(plan: Plan, time: Term) -> Plan:
-    """The plan with an event first, which gives the time at which all else is read."""
-    for goal in walk(plan.goals):
-        if isinstance(goal, Timed) and (goal.time is not time or not isinstance(time, Var)):
-            raise goal.place.error(
-                f"All conditions are read at the time of the head, {show(time)}, but this one is at {goal.time}. "
-                "Remember the past in a fluent, and wait with fi(F=V, F=W, Delay)."
-            )
-    trigger = next((goal for goal in plan.goals if isinstance(goal, Trigger)), None)
-    if trigger is None:
-        raise plan.clause.place.error("Nothing says when this rule applies. Add a happensAt(Event, T) to its body.")
-    rest = tuple(_not_waiting_for(time, goal) for goal in plan.goals if goal is not trigger)
-    if time in variables(*plan.head, *(var for goal in walk([trigger, *rest]) for var in goal.variables)):
-        rest = (Now(result=time, place=trigger.place), *rest)
-    return replace(plan, goals=(trigger, *rest))
-
-
-def _not_waiting_for(time: Term, goal: Goal) -> Goal:
-    """Every row has its time, so a nested goal need not wait for that."""
-    if not goal.branches:
-        return goal
-    branches = tuple(tuple(_not_waiting_for(time, inner) for inner in branch) for branch in goal.branches)
-    return replace(goal, args=tuple(arg for arg in goal.args if arg is not time), branches=branches)
 
 
 def _supported(plan: Plan) -> list[Plan]:

@@ -14,6 +14,7 @@ from cerlab.calculus.columns.cells import Cells, Mask, Symbols
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
+from cerlab.calculus.compile.ranges import Gap, Range
 from cerlab.calculus.language.advice import suggest
 from cerlab.calculus.language.program import Predicate
 from cerlab.calculus.language.terms import Place, RuleError, Signature, Term, Var, occurrences, resolve, variables
@@ -77,6 +78,11 @@ class Goal(ABC):
     def looks_back(self) -> LookBack:
         return LookBack.NOW
 
+    @property
+    def gaps(self) -> list[Gap]:
+        """What its success says of how the rule's times lie to each other."""
+        return []
+
     def scheduled(self, scope: "Scope") -> Self:
         """The goal made ready to run, once its place among the others is known."""
         branches = tuple(schedule(branch, scope.bound, times=scope.times) for branch in self.branches)
@@ -111,6 +117,15 @@ class Solving(Protocol):
 
     def source(self, lookup: Any) -> tuple[Table, tuple[Term, ...]]:
         """The table that a lookup reads, and the patterns for its columns before the times."""
+
+    def solve(self, goals: Iterable[Goal], rows: Rows) -> Rows:
+        """The solutions of a conjunction that extend the rows."""
+
+    def covers(self, times: Cells) -> Mask:
+        """Whether the run is to evaluate each of these times."""
+
+    def pairs(self, low: Cells, high: Cells) -> tuple[Cells, Cells]:
+        """For every row in every range of a look back: the number of the range, and the row."""
 
     def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """Something that is computed once in a run."""
@@ -151,6 +166,18 @@ class Words(Protocol):
 
     def unit(self, parameter: str) -> str:
         """The unit of a parameter, or nothing."""
+
+    def number(self, expression: Term) -> float:
+        """The value of some arithmetic."""
+
+    def length(self, number: float) -> str:
+        """A number that stands for a length of time: "5 min"."""
+
+    def moment(self, at: Var) -> str:
+        """One of the rule's times."""
+
+    def when(self, at: Var, within: Range | None = None) -> str:
+        """When a condition was read: "then", "at 12:00:05" or, for a range, "in the 5 min before"."""
 
     def obstacles(self, branches: Iterable[Body]) -> str:
         """What stopped each alternative or, where one succeeded, what it found."""

@@ -111,6 +111,13 @@ def _cycle(group: list[Node]) -> Stratum:
                 f"A cycle through the holdsFor rule of {node.name} has no meaning ({names}). "
                 "Let the rules in the cycle test simple fluents with holdsAt."
             )
+        for lookup in inside[node]:
+            if lookup.is_past:
+                raise lookup.place.error(
+                    f"{lookup.name} is read at an earlier time by a rule that it depends on itself ({names}). "
+                    "Remember it in a fluent that is tested with holdsAt at the time of the rule, and let a deadline "
+                    "end that: fi(recent(X)=true, recent(X)=false, 300)."
+                )
         for goal in walk(goal for plan in node.plans for goal in plan.goals):
             if not isinstance(goal, Not) and any(reads_any(branch, members) for branch in goal.branches):
                 raise goal.place.error(

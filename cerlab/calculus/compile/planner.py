@@ -6,6 +6,7 @@ from cerlab.calculus.compile.argument_types import ArgumentTypes, Position, leav
 from cerlab.calculus.compile.conditions.facts import Fact, InDomain, Seen
 from cerlab.calculus.compile.drafts import Drafter, Subject, check_kinds, role_of, written_subject
 from cerlab.calculus.compile.goal import Goal, order, schedule, unbound, walk
+from cerlab.calculus.compile.narrowing import narrowed
 from cerlab.calculus.compile.plans import Plan, Space
 from cerlab.calculus.compile.unfold import Branch
 from cerlab.calculus.language.program import Program
@@ -113,7 +114,7 @@ class Planner:
         for var in variables(*plan.results):
             if var not in bound:
                 raise unbound(var, place, bound)
-        return replace(plan, goals=ordered)
+        return replace(plan, goals=narrowed(ordered, plan.head) if plan.reads_past else ordered)
 
     def _allow_ending_all(self, plan: Plan, var: Var, bound: set[Var]) -> None:
         """A named variable that a termination leaves unbound is a slip, unless the fluent has a grounding."""

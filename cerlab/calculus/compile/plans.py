@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal, Protocol, TypeAlias
 
 from cerlab.calculus.columns.cells import Cells, Mask
+from cerlab.calculus.columns.rows import TIME
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.goal import Body, Goal, LookBack, walk
 from cerlab.calculus.language.terms import Clause, Signature, Term, Var, variables
@@ -29,6 +30,7 @@ class Tables(Protocol):
     """What a lookup makes its table from."""
 
     start: int
+    end: int
     records: dict["Node", Table]
     tables: dict["Node", Table]
 
@@ -38,16 +40,28 @@ class Tables(Protocol):
     def merged(self, nodes: Collection["Node"]) -> Table:
         """The tables of nodes of one name, as one."""
 
+    def recalled(self, nodes: Collection["Node"]) -> Table:
+        """The same, with what a monitor keeps from before its window for the rules that look back."""
+
     def covers(self, times: Cells) -> Mask:
         """Whether the run is to evaluate each of these times."""
 
 
 @dataclass(eq=False)
 class Lookup(Goal):
-    """A goal that reads the tables of `name`, with a pattern for each argument and, for a fluent, for the value."""
+    """A goal that reads the tables of `name`, with a pattern for each argument and, for a fluent, for the value.
+
+    If it has a time, `at` is the column of that.
+    """
 
     _: KW_ONLY
     sources: tuple["Node", ...] = ()
+    at: Var = TIME
+
+    @property
+    def is_past(self) -> bool:
+        """Whether it is read at an earlier time than the rule's own."""
+        return self.at is not TIME
 
     @property
     @abstractmethod
@@ -120,6 +134,15 @@ class Plan:
         """In a plan that has a time, the event at whose times it is tried. That is always its first goal."""
         assert isinstance(self.goals[0], Lookup)
         return self.goals[0]
+
+    @property
+    def is_delayed(self) -> bool:
+        """Whether a plan that has a time takes it from a later goal than its trigger."""
+        return self.trigger.is_past
+
+    @cached_property
+    def reads_past(self) -> bool:
+        return any(goal.is_past for goal in lookups(self.goals))
 
     @property
     def watched(self) -> list[Term]:

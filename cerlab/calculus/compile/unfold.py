@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 
+from cerlab.calculus.columns.sliding import TOTALS
 from cerlab.calculus.compile.conditions.comparisons import Identical, Unifies
 from cerlab.calculus.compile.conditions.facts import Fact, Member
 from cerlab.calculus.compile.conditions.intervals import Filter, GivesIntervals, IsEmpty
@@ -277,7 +278,8 @@ class Unfolder:
         if item not in branch.bound and isinstance(low, int) and isinstance(high, int) and high - low < MAX_LISTED:
             return self.member(branch, place, name, item, Compound("[]", range(low, high + 1)))
         bounds = [Compound("=<", [low, item], place), Compound("=<", [item, high], place)]
-        return self.solve(Compound(",", bounds), [branch])
+        # The item may be a time that only these bounds give, and a later negation must not take it for its own.
+        return self.solve(Compound(",", bounds), [replace(branch, bound=branch.bound | set(variables(item)))])
 
     def findall(
         self, branch: Branch, place: Place, name: str, template: Term, goal: Term, result: Term
@@ -311,8 +313,10 @@ class Unfolder:
     ) -> list[Branch]:
         if how == "count":
             return self._total(branch, place, "count", 1, goal, result)
-        if signature(how) not in (("sum", 1), ("max", 1), ("min", 1)):
-            raise place.error(f"{name} only sums up solutions. Write findall(X, Goal, L), length(L, N).")
+        if signature(how) not in [(total, 1) for total in TOTALS]:
+            known = ", ".join(f"{total}(X)" for total in TOTALS)
+            hint = suggest(signature(how)[0], ["count", *TOTALS])
+            raise place.error(f"{name} only sums up solutions. Its first argument is count or one of {known}.{hint}")
         return self._total(branch, place, signature(how)[0], arguments(how)[0], goal, result)
 
     def _total(self, branch: Branch, place: Place, how: str, template: Term, goal: Term, result: Term) -> list[Branch]:

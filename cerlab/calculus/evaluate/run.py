@@ -1,5 +1,6 @@
 """The state of one evaluation: its bounds, and a table for every node."""
 
+import threading
 from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,7 +16,7 @@ from cerlab.core.notes import Note
 
 Made = TypeVar("Made")
 
-_BY_NODE = ("records", "tables", "ungrounded", "armed", "dropped")
+_BY_NODE = ("records", "tables", "past", "ungrounded", "armed", "dropped")
 
 
 class Dropped(NamedTuple):
@@ -35,6 +36,7 @@ class Run:
         self.earliest = start  # No interval is shown to begin before this.
         self.records: dict[Node, Table] = {}
         self.tables: dict[Node, Table] = {}
+        self.past: dict[Node, Table] = {}  # What a monitor keeps from before its window, for rules that look back.
         # Of simple fluents: the intervals before grounding, and the times at which deadlines were set.
         self.ungrounded: dict[Node, Table] = {}
         self.armed: dict[Node, Table] = {}
@@ -68,13 +70,15 @@ class Run:
     def once(self, key: Hashable, make: Callable[[], Made]) -> Made:
         """Something that is computed once in a run."""
         if key not in self._made:
-            self._made[key] = make()
+            with self._made.setdefault((key, "lock"), threading.Lock()):  # Other threads wait for the first.
+                if key not in self._made:
+                    self._made[key] = make()
         made: Made = self._made[key]
         return made
 
     def source(self, goal: Lookup) -> Table:
         """The table that a lookup reads."""
-        return self.once((type(goal), goal.signature, goal.sources), lambda: goal.table(self))
+        return self.once((type(goal), goal.signature, goal.sources, goal.is_past), lambda: goal.table(self))
 
     def covers(self, times: Cells) -> Mask:
         """No record lies at the start itself, but the start event of a complement or of an input fluent may."""
@@ -88,3 +92,14 @@ class Run:
             return self.tables[node]
         table = Table.stack([self.tables[each] for each in nodes], node.width)
         return table.distinct().by_time() if node.space == "event" else coalesce(table)
+
+    def recalled(self, nodes: Collection[Node]) -> Table:
+        """The same, with what a monitor keeps from before its window."""
+        node, *_ = nodes
+        earlier = [self.past[each] for each in nodes if each in self.past]
+        if not earlier:
+            return self.merged(nodes)
+        present = self.merged(nodes)
+        if node.space == "fluent":
+            return coalesce(Table.stack([*earlier, present], node.width))
+        return Table.stack([*earlier, present.where(present.time > self.floor)], node.width).by_time()

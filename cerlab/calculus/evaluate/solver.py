@@ -1,6 +1,7 @@
 """Goals run on columns: each takes a table of variable bindings to the rows that satisfy it."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from copy import copy
 from typing import TypeVar
 
 import numpy as np
@@ -8,18 +9,24 @@ import numpy as np
 from cerlab.calculus.columns.algebra import IntervalLists
 from cerlab.calculus.columns.cells import Cells, Mask
 from cerlab.calculus.columns.rows import TIME, Rows
-from cerlab.calculus.columns.tables import Table, event_order
+from cerlab.calculus.columns.tables import Table, all_pairs, changes, event_order
 from cerlab.calculus.compile.goal import Body, Goal
 from cerlab.calculus.compile.plans import Lookup, Plan
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.program import Predicate
 from cerlab.calculus.language.terms import Term
 from cerlab.core.errors import LimitError
+from cerlab.core.stopping import check_stop
 from cerlab.core.threads import in_parallel
 
 Made = TypeVar("Made")
 
 MORSEL = 1 << 16  # Rows taken through a rule at a time, so that their columns stay in the processor's cache.
+MOST_PAIRS = 1 << 21  # Of a row and an earlier record, at a time. A column of so many takes 16 MB.
+
+
+class _CrowdedError(Exception):
+    """A look back has found more than `MOST_PAIRS`."""
 
 
 class Solver:
@@ -29,6 +36,7 @@ class Solver:
         self.run, self.symbols, self.timing = run, run.symbols, run.timing
         self.predicates: Mapping[str, Predicate] = run.rules.predicates
         self.start, self.end = run.start, run.end
+        self._can_split = False
 
     def solve(self, goals: Iterable[Goal], rows: Rows | None = None) -> Rows:
         """The solutions of a conjunction that extend the rows, or all its solutions."""
@@ -51,15 +59,40 @@ class Solver:
             return Table.empty(width)
 
         def solved(begin: int) -> Table:
-            morsel = Rows.of_events(table.rows(slice(begin, begin + MORSEL)), patterns, self.symbols)
-            return self.solve(plan.goals[1:], morsel).table([*plan.outputs, TIME])
+            return self._outputs(plan, table.rows(slice(begin, begin + MORSEL)))
 
         parts = in_parallel(solved, range(0, table.size, MORSEL), worthwhile=table.size > 8 * MORSEL)
         found = Table.stack(parts, width)
         # Solving keeps the order of rows, so the outputs are sorted if they begin as the events did.
-        if plan.outputs and patterns[:1] == (plan.outputs[0],) and table.order == event_order(table.width):
+        keeps_order = table.order == event_order(table.width) and not plan.is_delayed
+        if keeps_order and plan.outputs and patterns[:1] == (plan.outputs[0],):
             return Table(found.columns, event_order(width))
         return found.by_time()
+
+    def _outputs(self, plan: Plan, triggers: Table) -> Table:
+        """What some triggering events give. Where their looks back find too many records, half are taken at a time."""
+        solver = copy(self)
+        solver._can_split = triggers.size > 1
+        try:
+            found = solver.solve(plan.goals[1:], self.triggered(plan, triggers)).table([*plan.outputs, TIME])
+        except _CrowdedError:
+            check_stop()
+            halves = slice(triggers.size // 2), slice(triggers.size // 2, None)
+            return Table.stack([self._outputs(plan, triggers.rows(half)) for half in halves], len(plan.outputs) + 1)
+        return found.where(changes(found.columns, found.size)) if plan.reads_past else found
+
+    def triggered(self, plan: Plan, triggers: Table | None = None) -> Rows:
+        """The rows with which a plan that has a time begins: those of all its triggering events, or of those given."""
+        table, patterns = self.source(plan.trigger)
+        return Rows.of_events(table if triggers is None else triggers, patterns, self.symbols, plan.trigger.at)
+
+    def pairs(self, low: Cells, high: Cells) -> tuple[Cells, Cells]:
+        if self._can_split and (high - low).sum() > MOST_PAIRS:
+            raise _CrowdedError
+        return all_pairs(low, high)
+
+    def covers(self, times: Cells) -> Mask:
+        return self.run.covers(times)
 
     def source(self, lookup: Lookup) -> tuple[Table, tuple[Term, ...]]:
         return self.run.source(lookup), lookup.args

@@ -30,6 +30,10 @@ class Attempt:
     def time(self) -> int:
         return int(self.row[TIME][0])
 
+    def time_of(self, goal: Lookup) -> int:
+        """When a lookup was read."""
+        return int(self.row[goal.at][0])
+
     @property
     def progress(self) -> tuple[bool, int]:
         """Greater for an attempt that succeeds, and then for one that gets further."""
@@ -76,7 +80,7 @@ def solutions(run: Run, plans: Iterable[Plan], instance: Instance, time: int, mo
 
 def records(run: Run, goal: Lookup, known: Rows, keys: Iterable[object]) -> Rows:
     """All the events that a trigger reads, as far as they agree with a row on the variables in `keys`."""
-    rows = Rows.of_events(run.source(goal), goal.args, run.symbols)
+    rows = Rows.of_events(run.source(goal), goal.args, run.symbols, goal.at)
     for var in set(goal.variables).intersection(keys, known):
         rows = rows.where(rows[var] == known[var][0])
     return rows
@@ -85,6 +89,11 @@ def records(run: Run, goal: Lookup, known: Rows, keys: Iterable[object]) -> Rows
 def own(run: Run, nodes: Sequence[Node], instance: Instance) -> Table:
     """The intervals or events whose leading columns are the instance."""
     return starting_with(run.merged(nodes), instance)
+
+
+def found_by(run: Run, goal: Lookup, instance: Instance) -> Table:
+    """The same among all that a lookup can find, which may lie before a monitor's window."""
+    return starting_with(run.recalled(goal.sources), instance)
 
 
 def starting_with(table: Table, cells: Instance) -> Table:

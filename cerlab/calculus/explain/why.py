@@ -11,8 +11,8 @@ from cerlab.calculus.columns.algebra import OPEN, PAST
 from cerlab.calculus.columns.rows import TIME
 from cerlab.calculus.compile.conditions.comparisons import Compare
 from cerlab.calculus.compile.conditions.intervals import Algebra, Filter, HoldsFor
-from cerlab.calculus.compile.conditions.nested import First
-from cerlab.calculus.compile.conditions.timed import Happens, OnFluent, Timed
+from cerlab.calculus.compile.conditions.nested import Aggregate, First
+from cerlab.calculus.compile.conditions.timed import Happens, OnFluent, Timed, Trigger
 from cerlab.calculus.compile.goal import Goal
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.evaluate.instances import Instances
@@ -22,6 +22,7 @@ from cerlab.calculus.explain.attempts import (
     Attempt,
     Instance,
     best,
+    found_by,
     given,
     leads_to,
     nth,
@@ -36,7 +37,7 @@ from cerlab.core.explanation import Explanation, Signal
 
 MAX_DEPTH = 30
 MAX_SUBJECTS = 200
-_MOST_SHOWN = 3  # Of one rule's solutions, or of the intervals that a filter judged.
+_MOST_SHOWN = 3  # Of one rule's solutions, of the intervals that a filter judged, or at each end of a total's records.
 _MOST_RIVALS = 20
 
 
@@ -201,18 +202,40 @@ class Why:
             return [self._read(goal, instance, attempt)]
         self._note_signal(goal, attempt)
         text = self.words.condition(goal, attempt, passed=True)
-        return [Explanation(text)] if text else []
+        reasons = self._totalled(goal, attempt) if isinstance(goal, Aggregate) else []
+        return [Explanation(text, reasons)] if text else []
+
+    def _totalled(self, goal: Aggregate, attempt: Attempt) -> list[Explanation]:
+        """The first and the last of the earlier records that went into a total."""
+        found: dict[object, tuple[Trigger, Attempt]] = {}
+        count = 0
+        for branch in goal.branches:
+            read = next((inner for inner in branch if isinstance(inner, Trigger) and inner.within), None)
+            if read is None or not (rows := Solver(self.run).solve(branch, attempt.row)).size:
+                continue
+            _, firsts = np.unique(np.column_stack(rows.table([read.at, *read.args]).columns), axis=0, return_index=True)
+            count += len(firsts)
+            for at in {*firsts[:_MOST_SHOWN].tolist(), *firsts[-_MOST_SHOWN:].tolist()}:
+                found[read, at] = read, Attempt(attempt.plan, nth(rows, at), branch)
+        shown = sorted(found.values(), key=lambda each: each[1].time_of(each[0]))
+        if len(shown) > 2 * _MOST_SHOWN:
+            del shown[_MOST_SHOWN:-_MOST_SHOWN]
+        told = [reason for read, solution in shown for reason in self._condition(read, solution)]
+        if count > len(shown):
+            told.insert(_MOST_SHOWN, Explanation(f"and {count - len(shown):,} more"))
+        return told
 
     def _read(self, goal: Timed, instance: Instance, attempt: Attempt) -> Explanation:
         """The input row, derived event or interval that a lookup found."""
+        time = attempt.time_of(goal)
         if isinstance(goal, OnFluent):
-            intervals = own(self.run, goal.sources, instance)
-            found = intervals.where(goal.fitting(intervals, attempt.time))
+            intervals = found_by(self.run, goal, instance)
+            found = intervals.where(goal.fitting(intervals, time))
             return self.account(goal.sources, instance, Interval(int(found.start[0]), int(found.end[0])), goal.edge)
         if goal.sources[0].is_input:
             self._inputs.append(goal.name)
             return Explanation(self.words.record(goal, attempt))
-        return self.account(goal.sources, instance, Interval(attempt.time, attempt.time))
+        return self.account(goal.sources, instance, Interval(time, time))
 
     def _note_signal(self, goal: Goal, attempt: Attempt) -> None:
         """If the goal compares an input's number with something else, keeps the series of that number."""
@@ -229,7 +252,10 @@ class Why:
                     key = source.name, label, threshold
                     if key not in self.signals:
                         rows = records(run, source, attempt.row, set(variables(*plan.head)) - {compared})
-                        series = {"time": run.timing.decode(rows[TIME]), "value": run.symbols.decode(rows[compared])}
+                        series = {
+                            "time": run.timing.decode(rows[source.at]),
+                            "value": run.symbols.decode(rows[compared]),
+                        }
                         self.signals[key] = Signal(label, pl.DataFrame(series).sort("time"), threshold)
 
     def _operands(self, node: Node, instance: Instance, interval: Interval, around: Interval) -> list[Explanation]:

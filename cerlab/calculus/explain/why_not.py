@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from cerlab.calculus.columns.algebra import OPEN, PAST
 from cerlab.calculus.columns.cells import filled
-from cerlab.calculus.columns.rows import TIME
+from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.compile.conditions.facts import EverHolds
 from cerlab.calculus.compile.conditions.intervals import HoldsFor
 from cerlab.calculus.compile.conditions.nested import First, Not
-from cerlab.calculus.compile.conditions.timed import Happens, HoldsAt
+from cerlab.calculus.compile.conditions.timed import Happens, HoldsAt, Timed, Trigger
+from cerlab.calculus.compile.conditions.times import Delay
 from cerlab.calculus.compile.plans import Node, Plan
+from cerlab.calculus.evaluate.solver import Solver
 from cerlab.calculus.explain.attempts import Attempt, Instance, as_table, best, furthest, given, leads_to, own, records
 from cerlab.calculus.explain.why import Interval, Why
 from cerlab.calculus.explain.wording import rule
@@ -108,7 +110,7 @@ class WhyNot(Why):
         if not reasons and later and later[0].failed and later[0].time < next_start:
             reasons.append(self._missed(later.pop(0)))
 
-        waiting += [self.words.awaited(each.plan, given(self.run, each.plan, instance), each.time) for each in later]
+        waiting += [self.words.awaited(each.plan, given(self.run, each.plan, instance), each) for each in later]
         if next_start < OPEN and is_event:
             waiting.append(f"it next happens at {self.words.time(next_start)}")
         elif next_start < OPEN:
@@ -143,13 +145,28 @@ class WhyNot(Why):
         """The plan tried on its latest trigger up to a time or, failing that, on its first one after."""
         head = given(self.run, plan, instance)
         rows = records(self.run, plan.trigger, head, head)
+        rows = rows.binding({var: filled(rows.size, head[var][0]) for var in head if var not in rows})
         if not rows.size:
             return None
+        tried = 1
+        if plan.is_delayed:
+            tried, rows = self._dated(plan, rows)
         times = rows[TIME]
         earlier = times[times <= until]
         rows = rows.where(times == (earlier.max() if len(earlier) else times.min()))
-        rows = rows.binding({var: filled(rows.size, head[var][0]) for var in head if var not in rows})
-        return furthest(self.run, plan, plan.goals, rows, skip=1)
+        return furthest(self.run, plan, plan.goals, rows, skip=tried)
+
+    def _dated(self, plan: Plan, triggers: Rows) -> tuple[int, Rows]:
+        """How many goals of a delayed plan have been solved, and its rows with the times at which they are due.
+
+        If no event gets as far as the delay, each is dated by its own time.
+        """
+        solver = Solver(self.run)
+        position, delay = next((at, goal) for at, goal in enumerate(plan.goals) if isinstance(goal, Delay))
+        rows = solver.solve(plan.goals[1:position], triggers)
+        if not rows.size:
+            return 1, triggers.binding({TIME: triggers[plan.trigger.at]})
+        return position, rows.binding({TIME: delay.due(rows, solver)})
 
     def _missed(self, attempt: Attempt) -> Explanation:
         told = self._by_rule(f"missed at {self.words.time(attempt.time)}", attempt)
@@ -164,10 +181,21 @@ class WhyNot(Why):
         if isinstance(goal, Not | First) and (inner := best(self.run, attempt.plan, goal.branches, attempt.row)):
             return self._conditions(inner) + self._failure(inner) if inner.failed else [self._excluded(inner)]
         self._note_signal(goal, attempt)
-        told = Explanation(f"but {self.words.condition(goal, attempt, passed=False)}")
-        if isinstance(goal, HoldsAt | Happens) and goal.sources and (instance := attempt.instance(goal)) is not None:
-            told.reasons = self.miss(goal.sources, instance, attempt.time, before=isinstance(goal, HoldsAt)).reasons
+        shortfall = self.words.shortfall(goal, attempt)
+        told = Explanation(f"but {shortfall or self.words.condition(goal, attempt, passed=False)}")
+        is_read_once = isinstance(goal, HoldsAt | Happens) and goal.sources and goal.at in attempt.row
+        if isinstance(goal, Timed) and is_read_once and (instance := attempt.instance(goal)) is not None:
+            time = attempt.time_of(goal)
+            told.reasons = self.miss(goal.sources, instance, time, before=isinstance(goal, HoldsAt)).reasons
+        elif isinstance(goal, Trigger) and goal.within:
+            told.reasons = self._last_before(goal, attempt)
         return [told]
+
+    def _last_before(self, goal: Trigger, attempt: Attempt) -> list[Explanation]:
+        """The latest event that a look back would have found with no bounds."""
+        times = records(self.run, goal, attempt.row, attempt.row)[goal.at]
+        last = int(times[times <= attempt.time].max(initial=PAST))
+        return [Explanation(f"it last did at {self.words.time(last)}")] if last > PAST else []
 
     def _excluded(self, negated: Attempt) -> Explanation:
         """A negated condition that succeeded."""

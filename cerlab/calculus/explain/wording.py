@@ -5,18 +5,31 @@ from datetime import datetime
 
 from cerlab.calculus.columns.algebra import OPEN
 from cerlab.calculus.columns.arithmetic import ELAPSED
-from cerlab.calculus.columns.rows import Rows
+from cerlab.calculus.columns.cells import to_floats
+from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.compile.argument_types import leaves
+from cerlab.calculus.compile.conditions.comparisons import Compare
 from cerlab.calculus.compile.conditions.intervals import Algebra
+from cerlab.calculus.compile.conditions.nested import Aggregate
 from cerlab.calculus.compile.conditions.timed import Change
 from cerlab.calculus.compile.goal import Body, Goal
 from cerlab.calculus.compile.plans import Lookup, Node, Plan, lookups
+from cerlab.calculus.compile.ranges import Range
 from cerlab.calculus.evaluate.output import label
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.explain.attempts import Attempt, Instance, as_table, furthest
 from cerlab.calculus.language.terms import Compound, Term, Var, resolve, show, show_subject, variables
 
 _LISTED_INTERVALS, _LISTED_BRANCHES = 3, 5
+_UNITS = {"d": 86_400, "h": 3_600, "min": 60}
+_WANTED = {
+    ">=": "{} needed",
+    ">": "more than {} needed",
+    "=:=": "exactly {} needed",
+    "<": "fewer than {} allowed",
+    "=<": "at most {} allowed",
+}
+_MIRRORED = {">=": "=<", ">": "<", "=:=": "=:=", "<": ">", "=<": ">="}
 
 
 def rule(plan: Plan) -> str:
@@ -77,12 +90,17 @@ class Wording:
         earlier = self.about(plan, row).subject(plan.name, plan.head, "fluent")
         return f"{rule(plan)} needs {earlier} to last through its delay"
 
-    def awaited(self, plan: Plan, head: Rows, first: int | None) -> str:
+    def awaited(self, plan: Plan, head: Rows, first: Attempt | None) -> str:
         """A rule whose triggering event has not happened yet, or never does."""
         trigger = plan.trigger
         edge = f"the {trigger.edge} of " if isinstance(trigger, Change) else ""
         event = self.about(plan, head).subject(trigger.name, trigger.args, trigger.space)
-        when = "is not in the records" if first is None else f"first comes at {self.time(first)}"
+        if first is None:
+            when = "is not in the records"
+        elif plan.is_delayed:
+            when = f"happens at {self.time(first.time_of(trigger))}, and then waits until {self.time(first.time)}"
+        else:
+            when = f"first comes at {self.time(first.time)}"
         return f"{rule(plan)} needs {edge}{event}, which {when}"
 
     def record(self, goal: Lookup, attempt: Attempt) -> str:
@@ -90,7 +108,26 @@ class Wording:
         words = self.about(attempt.plan, attempt.row)
         labels = [column.label for at, column in self.columns.items() if (at.space, at.name) == ("event", goal.name)]
         fields = ", ".join(f"{name}={words.text(arg)}" for name, arg in zip(labels, goal.args, strict=True))
-        return f"input {goal.name}{f'({fields})' if fields else ''} at {self.time(attempt.time)}"
+        return f"input {goal.name}{f'({fields})' if fields else ''} at {self.time(attempt.time_of(goal))}"
+
+    def shortfall(self, goal: Goal, attempt: Attempt) -> str:
+        """A count over a range of time that failed a comparison: "2 brake(van) in the 5 min before; 3 needed"."""
+        words = self.about(attempt.plan, attempt.row)
+        for total in attempt.passed if isinstance(goal, Compare) else ():
+            if isinstance(total, Aggregate) and total.name == "count" and total.read and total.period(words):
+                for count, limit, relation in ((*goal.args, goal.name), (*goal.args[::-1], _MIRRORED.get(goal.name))):
+                    if count is total.result and relation in _WANTED:
+                        counted = words.subject(total.read.name, total.read.args, total.read.space)
+                        wanted = _WANTED[relation].format(words.quantity(limit, named=False))
+                        return f"{words.text(count)} {counted}{total.period(words)}; {wanted}"
+        return ""
+
+    def length(self, number: float) -> str:
+        """A number that stands for a length of time, in the largest unit that it is a whole number of."""
+        if self.run.timing.clock.is_numeric:
+            return f"{number:.15g}"
+        unit, seconds = next((each for each in _UNITS.items() if number and number % each[1] == 0), ("s", 1))
+        return f"{number / seconds:.15g} {unit}"
 
     def algebra(self, goal: Algebra, intervals: Sequence[tuple[int, int]]) -> str:
         if not intervals:
@@ -139,6 +176,37 @@ class RowWords:
     def unit(self, parameter: str) -> str:
         parameters = self._run.rules.parameters
         return parameters[parameter].unit if parameter in parameters else ""
+
+    def number(self, expression: Term) -> float:
+        return float(to_floats(self._row.number(expression))[0])
+
+    def length(self, number: float) -> str:
+        return self._wording.length(number)
+
+    def moment(self, at: Var) -> str:
+        return self._wording.time(int(self._row[at][0]))
+
+    def when(self, at: Var, within: Range | None = None) -> str:
+        if at is TIME:
+            return "then"
+        if at in self._row:
+            return f"at {self.moment(at)}"
+        if within is None or not all(map(self.knows, within.inputs)):
+            return "in its range of time"
+        timing, time = self._run.timing, self._wording.time
+        first, last = (int(limit[0]) for limit in within.limits(self._row, timing))
+        is_recent = last >= self._row[TIME][0] - timing.step
+        if not within.lower:
+            return "before" if is_recent else f"up to {time(last)}"
+        if first == last:
+            return f"at {time(first)}"
+        (origin, (gap, *further)), *others = within.lower
+        if is_recent and origin is TIME and not further and not others:
+            return f"in the {self.length(self.number(gap.most))}{' time units' * timing.clock.is_numeric} before"
+        if timing.is_continuous:  # A strict bound lies an instant after the time that the rule names.
+            first -= any(gap.strict for bound in within.lower for gap in bound.gaps)
+            return f"between {time(first)} and {time(last)}"
+        return f"from {time(first)} to {time(last)}" if first < last else "in an empty range of time"
 
     def obstacles(self, branches: Iterable[Body]) -> str:
         parts = []

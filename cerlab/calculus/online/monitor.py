@@ -70,7 +70,7 @@ class Monitor:
             )
 
     def _begin(self, state: State, sinks: Sinks) -> None:
-        self._state, self._sinks, self._retention = state, sinks, Retention(state.background.rules)
+        self._state, self._sinks, self._retention = state, sinks, Retention(state.background, state.timing)
         self._compacted = len(state.background.symbols.terms)
         self.extra: dict[str, pl.DataFrame] = {}
         """The frames that were given to `save`, in a monitor that was loaded."""

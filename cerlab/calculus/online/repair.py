@@ -42,7 +42,7 @@ class Repair:
 
     def points(self, plan: Plan, old: Table) -> Table | None:
         """The plan's outputs from its `old` ones, or None if solving it afresh is as good."""
-        if not plan.outputs or plan.trigger.args[:1] != (plan.outputs[0],):
+        if plan.reads_past or not plan.outputs or plan.trigger.args[:1] != (plan.outputs[0],):
             return None
         triggers = self._run.source(plan.trigger)
         if triggers.size < MIN_REPAIRED_ROWS or not (changed := self._what_changed(plan, triggers)):

@@ -62,7 +62,7 @@ def replay(
     state.start = state.floor = first
     # Queries fall on whole steps from the start that users see.
     origin = first + 1 if timing.is_continuous and start is None else first
-    return _queries(state, Retention(rules), events, [*range(origin + stride, last, stride), last])
+    return _queries(state, Retention(background, timing), events, [*range(origin + stride, last, stride), last])
 
 
 def _queries(state: State, retention: Retention, events: Events, times: list[int]) -> Iterator[tuple[Time, Result]]:

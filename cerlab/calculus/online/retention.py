@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from contextlib import suppress
 
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.conditions.comparisons import Compare, QueryTime, Unifies
 from cerlab.calculus.compile.conditions.intervals import Allen, Filter, GivesIntervals, HoldsFor, IsEmpty
 from cerlab.calculus.compile.conditions.nested import Not
@@ -11,9 +12,10 @@ from cerlab.calculus.compile.goal import Body, Goal, LookBack, walk
 from cerlab.calculus.compile.graph import waves
 from cerlab.calculus.compile.partition import entity_positions
 from cerlab.calculus.compile.plans import Node, Plan
-from cerlab.calculus.compile.rules import Rules
+from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.language.terms import RuleError, Term, Var, variables
 from cerlab.calculus.online.new_entities import NewEntities
+from cerlab.calculus.online.reach import Reach
 
 
 class Retention:
@@ -21,10 +23,12 @@ class Retention:
 
     With `keeps_intervals` those never let go of an interval. `keeps_events` is a plan for whose sake nothing at all is
     forgotten. `positions` tells which argument of a retained node is its entity, if each entity can be treated apart,
-    and `entities` gives the entity's term at each goal.
+    and `entities` gives the entity's term at each goal. `look_backs` tells how far before the window a node is read.
     """
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, background: Background, timing: Timing) -> None:
+        rules = background.rules
+        self.look_backs = Reach(background, timing.step / timing.per_unit).lengths
         new_entities = NewEntities(rules.strata)
         self.gates, self.keeps_events = new_entities.gates, new_entities.trouble
         self.waves = waves(rules.strata)

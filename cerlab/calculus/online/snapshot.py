@@ -138,6 +138,7 @@ def take(state: State) -> Snapshot:
         writer.add_records("waiting", name, table, forms[name].lasting)
     derived = {
         "current": [(node, table) for node, table in carried.tables.items() if node.kind != "input event"],
+        "past": carried.past.items(),
         "ungrounded": carried.ungrounded.items(),
         "timers": carried.armed.items(),
         "reported": state.reported.live.items(),
@@ -196,6 +197,7 @@ def restore(snapshot: Snapshot, rules: Rules) -> State:
         reader.routed("ungrounded"),
         reader.routed("timers"),
         reader.table(snapshot.frames[Label("undecided")]),
+        past=reader.routed("past"),
     )
     return state
 

@@ -212,6 +212,7 @@ class State:
         events = Events.of(self.forms | self.store.current, self.background.symbols, self.timing.clock)
         run = Run(self.background, events, self.timing, self.start or 0, self.now or 0)
         run.floor, run.ignored, run.armed = self.floor, self.ignored, self.carried.armed
+        run.past = self.carried.past
         run.bounded = self.start is not None and self.now is not None
         run.notes = self.background.absent(self.named)
         if self.late_count:

@@ -1,5 +1,6 @@
 """One query of a monitor: a run over the window that begins from what the query before it knew."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -34,6 +35,7 @@ class Carried:
     armed: dict[Node, Table] = field(default_factory=dict)
     operands: Table = field(default_factory=lambda: Table.empty(3))
     points: dict[Plan, Table] = field(default_factory=dict)
+    past: dict[Node, Table] = field(default_factory=dict)
 
 
 class WindowRun(Evaluation):
@@ -55,12 +57,14 @@ class WindowRun(Evaluation):
         start, floor, end = bounds
         super().__init__(background, events, timing, start, end)
         self.floor, self.retention, self.before = floor, retention, before
-        self.after = Carried(self.tables, self.ungrounded, self.armed)
+        self.after = Carried(self.tables, self.ungrounded, self.armed, past=self.past)
         self._repair = None if edits is None else Repair(self, edits, self._old)
         self._operands: list[Table] = []
         # An entity is settled only up to the start of the whole intervals that reach across the floor.
         reaching = coalesce(before.operands)
         self._unsettled = reaching.where((reaching.start < floor) & (floor <= reaching.end))
+        if self.has_forgotten:
+            self.past |= {node: self._past(node, length) for node, length in retention.look_backs.items()}
         self.records = {node: self._records(node) for node in self.rules.nodes if node.is_input}
         is_large = sum(table.size for table in self.records.values()) > MANY
         for strata in retention.waves:
@@ -72,6 +76,16 @@ class WindowRun(Evaluation):
     @property
     def solver(self) -> Solver:
         return _WatchfulSolver(self)
+
+    def _past(self, node: Node, length: float) -> Table:
+        """What is final, but no further before the floor than some rule looks back."""
+        oldest = max(self.floor - math.ceil(length * self.timing.per_unit), PAST)
+        nothing = Table.empty(node.width)
+        old = self.before.tables.get(node, nothing)
+        table = Table.stack([self.before.past.get(node, nothing), old.where(self.final(node, old))], node.width)
+        if node.space == "event":
+            return table.where(table.time >= oldest).by_time()
+        return table.where(table.end >= oldest)
 
     def _records(self, node: Node) -> Table:
         table = records.read(node, self.events.inputs.get(node.name), Place(), self.timing, self.symbols)

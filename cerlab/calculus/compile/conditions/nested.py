@@ -3,19 +3,34 @@
 Their `args` are the variables that they share with the body around them. The unfolder makes them.
 """
 
+from collections.abc import Container, Sequence
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from cerlab.calculus.columns import arithmetic
-from cerlab.calculus.columns.cells import Cells, filled, from_floats, is_integer, to_floats
-from cerlab.calculus.columns.rows import Rows
+from cerlab.calculus.columns.cells import Cells, filled
+from cerlab.calculus.columns.rows import TIME, Rows
+from cerlab.calculus.columns.sliding import Series
 from cerlab.calculus.columns.tables import Table, changes
-from cerlab.calculus.compile.goal import Goal, Solving, Words, order
-from cerlab.calculus.compile.plans import lookups
-from cerlab.calculus.language.terms import Var
+from cerlab.calculus.compile.conditions.timed import Trigger
+from cerlab.calculus.compile.goal import Body, Goal, Solving, Words, order
+from cerlab.calculus.compile.plans import Lookup, lookups
+from cerlab.calculus.compile.ranges import Gap, Instant
+from cerlab.calculus.language.terms import Var, variables
 
-_TOTALS = {"count": "number of", "sum": "sum over", "max": "maximum over", "min": "minimum over"}
+_TOTALS = {
+    "count": ("number", "of"),
+    "sum": ("sum", "over"),
+    "max": ("maximum", "over"),
+    "min": ("minimum", "over"),
+    "mean": ("mean", "over"),
+    "median": ("median", "over"),
+    "std": ("standard deviation", "over"),
+    "change": ("change", "over"),
+    "earliest": ("first time", "of"),
+    "latest": ("last time", "of"),
+}
+_WITHOUT_ITEMS = ("count", "earliest", "latest")
 
 
 class Not(Goal):
@@ -52,41 +67,67 @@ class First(Goal):
 
 @dataclass(eq=False)
 class Aggregate(Goal):
-    """The "count" of all solutions, or the "sum", "max" or "min" of the `item` in each."""
+    """The "count" of all solutions, or one of `sliding.TOTALS` of the `item` in each.
+
+    If it looks back, `at` is the time of each solution. The "earliest" and the "latest" of those are totals too.
+    """
 
     _: KW_ONLY
     item: Var
+    at: Var | None = None
 
     takes_lists = True
 
-    def solve(self, rows: Rows, solver: Solving) -> Rows:
-        assert self.result is not None
-        origins, items = self._items(rows, solver)
-        totals = np.full(rows.size, 0.0 if self.name in ("count", "sum") else np.nan)
-        combine = {"max": np.fmax, "min": np.fmin}.get(self.name, np.add)
-        combine.at(totals, origins, to_floats(items))
-        is_defined = ~np.isnan(totals)
-        is_whole = np.bincount(origins[~is_integer(items)], minlength=rows.size)[is_defined] == 0
-        decimals = from_floats(totals[is_defined])
-        cells = np.where(is_whole, arithmetic.apply("truncate", decimals), decimals)
-        return rows.where(is_defined).match([self.result], [cells])
+    @property
+    def gaps(self) -> list[Gap]:
+        return [Gap(self.result, TIME, 0, False, self.place)] if isinstance(self.result, Instant) else []
 
-    def _items(self, rows: Rows, solver: Solving) -> tuple[Cells, ...]:
-        """For each solution, the row that it came from and its item. A repeated record is one solution."""
+    def solve(self, rows: Rows, solver: Solving) -> Rows:
         parts = []
         for branch in self.branches:
             for origins, found in solver.within([branch], rows):
-                items = filled(found.size, 1) if self.name == "count" else found[self.item]
-                own = [var for inner in branch for var in inner.variables if var not in rows and found.is_cells(var)]
-                solutions = Table([origins, items, *(found[var] for var in own)]).distinct()
-                parts.append(Table(solutions.columns[:2]))
-        return Table.stack(parts, 2).columns
+                parts.append(self.solutions(branch, found, [origins], given=rows))
+        origins, items, times = Table.stack(parts, 3).sorted_by([0, 2]).columns
+        edges = np.searchsorted(origins, np.arange(rows.size + 1))
+        return self.totalled(rows, Series(items, times), edges[:-1], edges[1:])
+
+    def solutions(self, branch: Body, found: Rows, keys: Sequence[Cells], given: Container[Var]) -> Table:
+        """The (keys..., item, time) of each solution, sorted by keys and time. A repeated record is one solution."""
+        times = found[self.at] if self.at and self.at in found else filled(found.size, 0)
+        items = times if self.name in _WITHOUT_ITEMS else found[self.item]
+        own = [var for var in variables(*(var for goal in branch for var in goal.variables)) if var not in given]
+        others = [found[var] for var in own if found.is_cells(var)]
+        table = Table([*keys, times, items]).sorted_by(range(len(keys) + 1))
+        if not changes(table.columns[: len(keys) + 1], table.size).all():
+            table = Table([*keys, times, items, *others]).distinct()
+        count = len(keys)
+        return Table([*table.columns[:count], table[count + 1], table[count]], [*range(count), count + 1])
+
+    def totalled(self, rows: Rows, series: Series, low: Cells, high: Cells) -> Rows:
+        """The rows whose ranges of a series have a total, with that as the result."""
+        assert self.result is not None
+        has_total, totals = series.total(self.name, low, high)
+        return rows.where(has_total).match([self.result], [totals])
+
+    @property
+    def read(self) -> Lookup | None:
+        """The lookup that says best what it is a total of."""
+        found = [lookup for branch in self.branches for lookup in lookups(branch)]
+        return next((lookup for lookup in found if lookup.space != "fact"), found[0] if found else None)
+
+    def period(self, words: Words) -> str:
+        """The range of time that it covers, after a space, or nothing."""
+        read = self.read
+        if isinstance(read, Trigger) and read.within:
+            return f" {words.when(read.at, read.within)}"
+        return ""
 
     def worded(self, words: Words, passed: bool) -> str:
         assert self.result is not None
-        total, preposition = _TOTALS[self.name].split()
-        read = next((lookup for branch in self.branches for lookup in lookups(branch)), None)
-        over = f" {preposition} {words.subject(read.name, read.args, read.space)}" if read else ""
+        total, preposition = _TOTALS[self.name]
+        read = self.read
+        over = f" {preposition} {words.subject(read.name, read.args, read.space)}{self.period(words)}" if read else ""
         if not words.knows(self.result):
             return f"the {total}{over} had no value"
-        return f"the {total}{over} {'was' if passed else 'was not'} {words.text(self.result).removesuffix('.0')}"
+        value = words.moment(self.result) if isinstance(self.result, Instant) else words.text(self.result)
+        return f"the {total}{over} {'was' if passed else 'was not'} {value.removesuffix('.0')}"

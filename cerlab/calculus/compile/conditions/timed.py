@@ -1,6 +1,6 @@
-"""Conditions at the time of a rule: happensAt and holdsAt."""
+"""Conditions at the time of a rule, or at an earlier one: happensAt and holdsAt."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar, Literal, Self
 
@@ -11,37 +11,87 @@ from cerlab.calculus.columns.algebra import in_order
 from cerlab.calculus.columns.cells import Cells, Mask
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.columns.tables import Table, all_pairs
-from cerlab.calculus.compile.goal import Goal, Solving, Words, reads
+from cerlab.calculus.compile.goal import Goal, Solving, Words, lacking, reads
 from cerlab.calculus.compile.plans import Lookup, Space, Tables
+from cerlab.calculus.compile.ranges import Gap, Range, in_the_future
 from cerlab.calculus.language.program import fluent_pattern, is_pair
 from cerlab.calculus.language.terms import Place, Term, Var, arguments, resolve, show, signature
 
 
 @dataclass(eq=False)
 class Timed(Lookup):
-    """A lookup at one time-point."""
+    """A lookup at one time-point, which the rule calls `time`."""
 
     _: KW_ONLY
     time: Term
+
+    @property
+    def written(self) -> tuple[Term, ...]:
+        return (*self.args, self.at) if self.is_past else self.args
+
+    def needs(self, bound: set[Var], awaited: set[Var]) -> list[Var]:
+        return lacking([self.at], bound) if self.is_past else []
+
+    def _read(self, run: Tables, width: int) -> Table:
+        if not self.sources:
+            return Table.empty(width)
+        return run.recalled(self.sources) if self.is_past else run.merged(self.sources)
+
+    def _instants(self, rows: Rows) -> Cells:
+        """The times at which it is read, where other goals have given them."""
+        if self.is_past and TIME in rows and (rows[self.at] > rows[TIME]).any():
+            raise in_the_future(f"For some record {self.time}", self.place)
+        return rows[self.at]
 
     def resolved(self, bindings: Mapping[Var, Term]) -> Self:
         return replace(super().resolved(bindings), time=resolve(self.time, bindings))
 
 
+@dataclass(eq=False)
 class Trigger(Timed):
-    """A lookup of events, which can give a rule its times."""
+    """A lookup of events, which can give a rule its times.
+
+    One that binds an earlier time searches `within` a range. With `only_latest`, no other goal reads what it binds.
+    """
+
+    _: KW_ONLY
+    within: Range | None = None
+    only_latest: bool = False
 
     verb: ClassVar[str]
+
+    def needs(self, bound: set[Var], awaited: set[Var]) -> list[Var]:
+        return []
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return self.within.gaps if self.within else []
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         table, patterns = rows.opened(*solver.source(self))
         keys = rows.known_columns(patterns)
+        if self.at not in rows:
+            return self._searched(rows, solver, table, patterns, keys)
+        self._instants(rows)
         if keys[:1] == [0] and isinstance(patterns[0], Var):
             keys = [0]  # The table's own order, by first argument and time, leaves few rows to test.
-        return rows.join_on(table, (*patterns, TIME), [*keys, len(patterns)])
+        return rows.join_on(table, (*patterns, self.at), [*keys, len(patterns)])
+
+    def _searched(self, rows: Rows, solver: Solving, table: Table, patterns: Sequence[Term], keys: list[int]) -> Rows:
+        table = table.sorted_by([*keys, len(patterns)])
+        probes = [rows.cells(patterns[key]) for key in keys]
+        low, high = (self.within or Range()).rows_in(table, probes, rows, solver.timing)
+        free = [pattern for column, pattern in enumerate(patterns) if column not in keys]
+        if self.only_latest and len(set(free)) == len(free):
+            owners = np.flatnonzero(low < high)
+            found = high[owners] - 1
+        else:
+            owners, found = solver.pairs(low, high)
+        return rows.joined(owners, table, found, (*patterns, self.at), keys)
 
     def worded(self, words: Words, passed: bool) -> str:
-        return f"{words.subject(self.name, self.args, self.space)} did {'' if passed else 'not '}{self.verb} then"
+        subject = words.subject(self.name, self.args, self.space)
+        return f"{subject} did {'' if passed else 'not '}{self.verb} {words.when(self.at, self.within)}"
 
 
 class Happens(Trigger):
@@ -54,7 +104,7 @@ class Happens(Trigger):
         return "event"
 
     def table(self, run: Tables) -> Table:
-        return run.merged(self.sources) if self.sources else Table.empty(len(self.args) + 1)
+        return self._read(run, len(self.args) + 1)
 
 
 class OnFluent(Timed):
@@ -67,7 +117,7 @@ class OnFluent(Timed):
         return "fluent"
 
     def table(self, run: Tables) -> Table:
-        return run.merged(self.sources) if self.sources else Table.empty(len(self.args) + 2)
+        return self._read(run, len(self.args) + 2)
 
     def fitting(self, intervals: Table, time: int) -> Mask:
         """Whether it succeeds at a time by each of these intervals."""
@@ -83,7 +133,8 @@ class Change(Trigger, OnFluent):
     def table(self, run: Tables) -> Table:
         intervals = super().table(run)
         times = self._times(intervals)
-        return Table([*intervals.pair, times]).where(run.covers(times)).by_time()
+        counts = (times >= run.start) & (times <= run.end) if self.is_past else run.covers(times)
+        return Table([*intervals.pair, times]).where(counts).by_time()
 
     def fitting(self, intervals: Table, time: int) -> Mask:
         return np.equal(self._times(intervals), time)
@@ -105,6 +156,7 @@ class HoldsAt(OnFluent):
     """`holdsAt(F=V, T)`."""
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
+        instants = self._instants(rows)
         table, patterns = rows.opened(*solver.source(self))
         if not table.size:
             return rows.none()
@@ -113,10 +165,10 @@ class HoldsAt(OnFluent):
         if len(keys) == len(patterns):
             table = in_order(table)
             low, high = table.seek(probes, rows.size)
-            found = searches.first_at_least(table.end, low, high, rows[TIME])
-            return rows.where((found < high) & (table.start.take(found, mode="clip") < rows[TIME]))
+            found = searches.first_at_least(table.end, low, high, instants)
+            return rows.where((found < high) & (table.start.take(found, mode="clip") < instants))
         # Intervals of different pairs overlap, so here each interval looks for its rows.
-        asking = Table([*probes, rows[TIME], np.arange(rows.size)]).sorted_by(range(len(keys) + 1))
+        asking = Table([*probes, instants, np.arange(rows.size)]).sorted_by(range(len(keys) + 1))
         *_, times, askers = asking.columns
         low, high = asking.seek([table[key] for key in keys], table.size)
         first, stop = (searches.first_at_least(times, low, high, edge + 1) for edge in (table.start, table.end))
@@ -125,7 +177,8 @@ class HoldsAt(OnFluent):
         return rows.joined(owners, table, found, patterns, keys)
 
     def worded(self, words: Words, passed: bool) -> str:
-        return f"{words.subject(self.name, self.args, 'fluent')} {'held' if passed else 'did not hold'}"
+        told = f"{words.subject(self.name, self.args, 'fluent')} {'held' if passed else 'did not hold'}"
+        return f"{told} {words.when(self.at)}" if self.is_past else told
 
 
 @reads("happensAt", arity=2, form="happensAt(Event, T)")

@@ -16,7 +16,8 @@ from cerlab.calculus.compile.conditions.comparisons import Arithmetic, Compare, 
 from cerlab.calculus.compile.conditions.facts import Fact, Member
 from cerlab.calculus.compile.conditions.nested import Aggregate, First, Not
 from cerlab.calculus.compile.conditions.python import Python
-from cerlab.calculus.compile.conditions.timed import Ends, Happens, HoldsAt, Starts
+from cerlab.calculus.compile.conditions.sometime import Sometime
+from cerlab.calculus.compile.conditions.timed import Ends, Happens, HoldsAt, Starts, Trigger
 from cerlab.calculus.compile.goal import Body, Goal, walk
 from cerlab.calculus.compile.plans import Lookup, Node, reads_any
 from cerlab.calculus.evaluate.cycles import machine, memory
@@ -51,7 +52,11 @@ def alternatives(goals: Body, cycle: Collection[Node]) -> list[Body]:
 
 
 def all_variables(goals: Iterable[Goal]) -> list[Var]:
-    return variables(*(var for goal in walk(goals) for var in goal.variables))
+    """Those of the goals, of the goals within them, and of their ranges of time."""
+    every = list(walk(goals))
+    ranges = [goal.within for goal in every if isinstance(goal, Trigger | Sometime) and goal.within]
+    found = [*(var for goal in every for var in goal.variables), *(var for each in ranges for var in each.inputs)]
+    return [var for var in variables(*found) if var is not TIME]
 
 
 class GoalWriter:
@@ -76,7 +81,7 @@ class GoalWriter:
             (node,) = goal.sources
             _, columns = self.spans(node, goal.args, SPAN_TESTS[type(goal)], scope)
             self.visible(node, columns)
-        elif isinstance(goal, Fact | Member) or type(goal) in SPAN_TESTS:
+        elif isinstance(goal, Fact | Member) or (type(goal) in SPAN_TESTS and not _is_past(goal)):
             self._search(goal, scope)
         elif isinstance(goal, Is | Compare):
             self._arithmetic(goal, scope)
@@ -196,7 +201,7 @@ class GoalWriter:
 
     def _ask_solver(self, goal: Goal, scope: Scope, outputs: Sequence[Var], first: Register) -> None:
         solver, given = self.solver, {var: scope[var] for var in all_variables([goal]) if var in scope}
-        if not all(isinstance(inner, _TIMELESS) for inner in walk([goal])):
+        if not all(isinstance(inner, _TIMELESS) and not inner.gaps for inner in walk([goal])):
             given[TIME] = memory.TIME
 
         def solutions(cells: list[int]) -> list[list[int]]:
@@ -263,6 +268,10 @@ class GoalWriter:
 
 def all_arguments(node: Node) -> tuple[int, ...]:
     return tuple(range(node.arity))
+
+
+def _is_past(goal: Goal) -> bool:
+    return isinstance(goal, Lookup) and goal.is_past
 
 
 def _knows(scope: Scope, term: Term) -> bool:

@@ -1,0 +1,153 @@
+"""Comparisons of times become the ranges that lookups search, and totals over such ranges become sliding ones."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from cerlab.calculus.columns.rows import TIME
+from cerlab.calculus.compile.conditions.comparisons import Is
+from cerlab.calculus.compile.conditions.facts import Fact
+from cerlab.calculus.compile.conditions.nested import Aggregate, First, Not
+from cerlab.calculus.compile.conditions.sliding import Index, SlidingAggregate, SlidingNot
+from cerlab.calculus.compile.conditions.sometime import Sometime
+from cerlab.calculus.compile.conditions.timed import HoldsAt, Timed, Trigger
+from cerlab.calculus.compile.conditions.times import Apart, AsTime, Shifted
+from cerlab.calculus.compile.goal import Body, Goal, lacking, walk
+from cerlab.calculus.compile.ranges import Bound, Gap, Instant, Range, bounds, in_the_future
+from cerlab.calculus.language.terms import Term, Var, variables
+
+
+@dataclass(frozen=True)
+class _Around:
+    """What is so where a body runs.
+
+    `gaps` and `facts` are of the bodies around it. `from_numbers` are times that only a run can check. `wanted` are the
+    variables that are read after it, or None if its solutions are counted.
+    """
+
+    bound: frozenset[Var]
+    wanted: frozenset[Var] | None
+    gaps: tuple[Gap, ...] = ()
+    facts: tuple[Fact, ...] = ()
+    from_numbers: frozenset[Var] = frozenset()
+
+
+def narrowed(goals: Body, head: Iterable[Term]) -> Body:
+    """The goals of a plan that reads the past, which are in running order."""
+    trigger, *rest = goals
+    around = _Around(frozenset({TIME, *trigger.variables}), frozenset(variables(*head)))
+    if isinstance(trigger, Trigger) and trigger.is_past:
+        _check_is_past(trigger, trigger.at, _with_goals(around, rest))
+    return trigger, *_narrowed(rest, around)
+
+
+def _with_goals(around: _Around, goals: Sequence[Goal]) -> _Around:
+    from_numbers = variables(*(goal.result for goal in goals if isinstance(goal, AsTime) and goal.result))
+    gaps = (gap for goal in goals for gap in goal.gaps)
+    return replace(around, gaps=(*around.gaps, *gaps), from_numbers=around.from_numbers | set(from_numbers))
+
+
+def _narrowed(goals: Sequence[Goal], around: _Around) -> Body:
+    around = _with_goals(around, goals)
+    pending, done, bound = list(goals), list[Goal](), set(around.bound)
+    while pending:
+        goal = pending.pop(0)
+        if isinstance(goal, Trigger) and goal.at not in bound:
+            _check_is_past(goal, goal.at, around)
+            within, pending = _range(goal.at, pending, bound)
+            read_later = {var for later in pending for var in later.variables}
+            is_unread = around.wanted is not None and not (set(goal.variables) - bound) & (read_later | around.wanted)
+            goal = replace(goal, within=within, only_latest=is_unread)
+        elif isinstance(goal, Sometime) and isinstance(goal.result, Var):
+            _check_is_past(goal, goal.result, around)
+            within, pending = _range(goal.result, pending, bound)
+            goal = replace(goal, within=within)
+        elif isinstance(goal, Shifted):
+            _check_is_past(goal, goal.later, around)
+        elif goal.branches:
+            facts = (*around.facts, *(earlier for earlier in done if isinstance(earlier, Fact)))
+            goal = _nested(goal, replace(around, bound=frozenset(bound), facts=facts))
+        done.append(goal)
+        bound.update(goal.variables)
+    for position, goal in enumerate(done):
+        if isinstance(goal, Sometime) and around.wanted is not None and goal.result not in around.wanted:
+            goal.fluents = _only_fluents_read(goal.result, done[position + 1 :])
+    return tuple(done)
+
+
+def _check_is_past(goal: Goal, time: Var, around: _Around) -> None:
+    """Some chain of comparisons must lead to the rule's time. If its lengths are not written out, a run checks them."""
+    origins = {TIME, *around.from_numbers}
+    if time not in origins and all(map(_surely_exceeds, bounds(time, around.gaps, origins, upper=True))):
+        raise in_the_future(time.name, goal.place)
+
+
+def _surely_exceeds(bound: Bound) -> bool:
+    lengths = [gap.most for gap in bound.gaps if isinstance(gap.most, int | float)]
+    return bound.origin is TIME and len(lengths) == len(bound.gaps) and sum(lengths) > 0
+
+
+def _range(time: Var, pending: Sequence[Goal], bound: set[Var]) -> tuple[Range, list[Goal]]:
+    """The range of a time that is about to be bound, and the goals that the range does not make needless."""
+    usable = [goal for goal in pending if isinstance(goal, Apart) and not lacking(goal.args, bound)]
+    gaps = [gap for goal in usable for gap in goal.gaps]
+    spent = [goal for goal in usable if type(goal) is Apart and lacking(goal.variables, bound) == [time]]
+    rest = [goal for goal in pending if goal not in spent]
+    is_complete = not any(gap.later is time for goal in rest for gap in goal.gaps)
+    lower, upper = (bounds(time, gaps, bound, upper=side) for side in (False, True))
+    return Range(lower, upper, is_complete), rest
+
+
+def _only_fluents_read(time: Term | None, goals: Sequence[Goal]) -> tuple[HoldsAt, ...] | None:
+    """The tests of fluents at a time, unless some other goal depends on that time."""
+    readers = [goal for goal in walk(goals) if _depends_on(goal, time)]
+    fluents = tuple(goal for goal in readers if isinstance(goal, HoldsAt))
+    return fluents if len(fluents) == len(readers) else None
+
+
+def _depends_on(goal: Goal, time: Term | None) -> bool:
+    in_gaps = any(time in (gap.later, gap.earlier) for gap in goal.gaps)
+    return in_gaps or (not goal.branches and time in goal.variables)
+
+
+def _nested(goal: Goal, around: _Around) -> Goal:
+    wanted = frozenset(variables(*goal.args)) if isinstance(goal, First) else frozenset()
+    inside = replace(around, wanted=None if isinstance(goal, Aggregate) else wanted)
+    goal = replace(goal, branches=tuple(_narrowed(branch, inside) for branch in goal.branches))
+    index = _index(goal.branches[0], around) if len(goal.branches) == 1 else None
+    if index and isinstance(goal, Aggregate):
+        return SlidingAggregate(**vars(goal), index=index)
+    if index and isinstance(goal, Not) and index.tests:  # Without tests, the events' own table serves.
+        return SlidingNot(**vars(goal), index=index)
+    return goal
+
+
+def _index(branch: Body, around: _Around) -> Index | None:
+    """The branch in a form that is solved once for all rows, if it reads one range and tests each event by itself."""
+    position = next((at for at, goal in enumerate(branch) if not isinstance(goal, Fact | Is)), None)
+    if position is None:
+        return None
+    lengths, events, tests = branch[:position], branch[position], branch[position + 1 :]
+    if not (isinstance(events, Trigger) and events.within):
+        return None
+    if not all(_reads_only(goal, events.at) for goal in walk(tests)):
+        return None
+    bound = around.bound | {var for goal in lengths for var in goal.variables}
+    read = variables(*(var for goal in (events, *tests) for var in goal.variables))
+    keys = tuple(var for var in read if var in bound)
+    # A threshold, or a fact about the entity, that a test compares with is looked up for each event as well.
+    facts, own = [], set(events.variables)
+    for key in (key for key in keys if key not in own):
+        giving = (goal for goal in (*around.facts, *lengths) if isinstance(goal, Fact))
+        fact = next((goal for goal in giving if set(goal.variables) - own == {key}), None)
+        if fact is None:
+            return None
+        facts.append(fact)
+    return Index(lengths, events, (*facts, *tests), keys)
+
+
+def _reads_only(goal: Goal, at: Var) -> bool:
+    """Whether the goal depends on no other time than this one."""
+    if goal.gaps or (isinstance(goal, Timed) and goal.at is not at):
+        return False
+    is_present = goal.gives_time and not goal.args
+    return not is_present and all(var is at for var in goal.variables if isinstance(var, Instant))

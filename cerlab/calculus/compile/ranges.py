@@ -1,0 +1,150 @@
+"""The stretch of time in which a condition is read, from the comparisons of a rule's times."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cerlab.calculus.columns import searches
+from cerlab.calculus.columns.algebra import OPEN, PAST
+from cerlab.calculus.columns.cells import Cells, filled, to_floats
+from cerlab.calculus.columns.rows import TIME, Rows
+from cerlab.calculus.columns.tables import Table
+from cerlab.calculus.columns.timing import Timing
+from cerlab.calculus.language.terms import Compound, Place, RuleError, Term, Var, variables
+from cerlab.core.compiled import kernel
+
+_LONGEST = 2.0**62  # Lengths are cut to this, so that they fit 64 bits. In nanoseconds it is 146 years.
+_MOST_PATHS = 200  # Chains of comparisons that are followed. Longer ones are still tested, but narrow no search.
+
+
+class Instant(Var):
+    """The column that holds, in the engine's exact counts, a time other than the rule's own, which is `TIME`."""
+
+
+class Gap(NamedTuple):
+    """That `later` - `earlier` is at most the number `most` or, if `strict`, less than it."""
+
+    later: Var
+    earlier: Var
+    most: Term
+    strict: bool
+    place: Place
+
+    def longest(self, rows: Rows, timing: Timing) -> Cells:
+        """The greatest difference that it allows, in the engine's counts: a column, or one cell for all rows."""
+        lengths = counts(rows, self.most, timing, self.place)
+        return np.ceil(lengths).astype(np.int64) - 1 if self.strict else np.floor(lengths).astype(np.int64)
+
+
+class Bound(NamedTuple):
+    """A limit to a time: a time that is known, and the gaps that lead from that to it."""
+
+    origin: Var
+    gaps: tuple[Gap, ...]
+
+
+@dataclass(frozen=True)
+class Range:
+    """The limits to a time. With `is_complete`, no comparison that is tested later can bring its end forward."""
+
+    lower: tuple[Bound, ...] = ()
+    upper: tuple[Bound, ...] = ()
+    is_complete: bool = False
+
+    @property
+    def gaps(self) -> list[Gap]:
+        return [gap for bound in (*self.lower, *self.upper) for gap in bound.gaps]
+
+    @property
+    def inputs(self) -> list[Var]:
+        """The variables from which its limits are worked out."""
+        return variables(*(bound.origin for bound in (*self.lower, *self.upper)), *(gap.most for gap in self.gaps))
+
+    def limits(self, rows: Rows, timing: Timing) -> tuple[Cells, Cells]:
+        """For each row, the first time in the range and the last. That is never after the rule's own time."""
+        first, last = filled(rows.size, PAST), filled(rows.size, OPEN)
+        for bound in self.lower:
+            np.maximum(first, _limit(bound, -1, rows, timing), out=first)
+        for bound in self.upper:
+            np.minimum(last, _limit(bound, 1, rows, timing), out=last)
+        if TIME in rows:
+            if self.is_complete and self.upper and (last - timing.step >= rows[TIME]).any():
+                raise in_the_future("This bound", self.upper[0].gaps[0].place)
+            np.minimum(last, rows[TIME], out=last)
+        return first, last
+
+    def rows_in(self, events: Table, probes: Sequence[Cells], rows: Rows, timing: Timing) -> tuple[Cells, Cells]:
+        """For each row, the events in the range, from the first up to the next after it.
+
+        The events are sorted by the columns that must equal the `probes`, and then by time.
+        """
+        first, last = self.limits(rows, timing)
+        low, high = events.seek(probes, rows.size)
+        begin, stop = (searches.first_at_least(events.time, low, high, edge) for edge in (first, last + 1))
+        return begin, np.maximum(begin, stop)
+
+
+def _limit(bound: Bound, direction: int, rows: Rows, timing: Timing) -> Cells:
+    times = rows[bound.origin]
+    for gap in bound.gaps:
+        times = moved(times, direction * gap.longest(rows, timing))
+    return times
+
+
+def counts(rows: Rows, length: Term, timing: Timing, place: Place) -> NDArray[np.float64]:
+    """A number in a rule as a length of time in the engine's counts, which for integer times may have a fraction."""
+    numbers = to_floats(rows.number(length))
+    if np.isnan(numbers).any():
+        raise place.error("This length of time is no number for some record: it is text, or a division by zero.")
+    numbers = np.clip(numbers, -_LONGEST / timing.per_unit, _LONGEST / timing.per_unit)
+    if not timing.is_continuous:
+        return numbers
+    return np.rint(numbers * timing.per_unit)
+
+
+@kernel
+def moved(times: Cells, lengths: Cells) -> Cells:
+    """The times plus a column of lengths, or plus one length, without overflow."""
+    found = np.empty(len(times), np.int64)
+    step = int(len(lengths) > 1)
+    for i in range(len(times)):
+        length = lengths[i * step]
+        found[i] = min(times[i], OPEN - length) + length if length > 0 else max(times[i], PAST - length) + length
+    return found
+
+
+def bounds(time: Var, gaps: Sequence[Gap], known: Collection[Var], *, upper: bool) -> tuple[Bound, ...]:
+    """The limits on one side of a time, also by way of times that are not `known`: T0 < T1 < T gives T0 < T."""
+
+    def onward(near: Var) -> Iterator[tuple[Var, Gap]]:
+        for gap in gaps:
+            if near is (gap.later if upper else gap.earlier):
+                yield (gap.earlier if upper else gap.later), gap
+
+    paths = [Bound(neighbor, (gap,)) for neighbor, gap in onward(time)]
+    for path in paths:  # It grows on the way, shortest first.
+        if path.origin not in known and len(paths) < _MOST_PATHS:
+            passed = {end for gap in path.gaps for end in (gap.later, gap.earlier)}
+            paths += [
+                Bound(further, (*path.gaps, gap)) for further, gap in onward(path.origin) if further not in passed
+            ]
+    return tuple(path for path in paths if path.origin in known)
+
+
+def negated(length: Term) -> Term:
+    if isinstance(length, int | float):
+        return -length
+    if isinstance(length, Compound) and (length.name, len(length.args)) == ("-", 1):
+        return length.args[0]
+    return Compound("-", [length])
+
+
+def in_the_future(what: str, place: Place) -> RuleError:
+    return place.error(
+        f"{what} may lie after the time of the rule, and no rule can look into the future. "
+        "Bound an earlier time T0 by T0 =< T. To wait for what follows an event, date the rule later than the "
+        "event: happensAt(e(X), T0), T is T0 + 30."
+    )
