@@ -3,6 +3,7 @@
 Inside the engine an interval is (start, end]: from the time of its initiation to that of its termination.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,6 +54,13 @@ class IntervalLists:
     def gathered(size: int, owners: Cells, start: Cells, end: Cells) -> "IntervalLists":
         edges = np.searchsorted(owners, np.arange(size + 1))
         return IntervalLists(edges[:-1], edges[1:], start, end)
+
+    @staticmethod
+    def stack(parts: Sequence["IntervalLists"]) -> "IntervalLists":
+        counts = np.concatenate([part.high - part.low for part in parts])
+        _, start, end = map(np.concatenate, zip(*(part.flat() for part in parts), strict=True))
+        high = np.cumsum(counts)
+        return IntervalLists(high - counts, high, start, end)
 
     def take(self, rows: Cells) -> "IntervalLists":
         return IntervalLists(self.low[rows], self.high[rows], self.start, self.end)

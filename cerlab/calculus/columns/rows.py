@@ -28,6 +28,20 @@ class Rows:
         """The rows of an event table that fit the patterns, with their times in `at`."""
         return Rows(events.size, symbols).match([*patterns, at], events.columns)
 
+    @staticmethod
+    def stack(parts: Sequence["Rows"]) -> "Rows":
+        """The rows of the parts in turn, with the variables that all of them bind."""
+        parts = [part for part in parts if part.size] or parts[:1]
+        rows, columns = Rows(sum(part.size for part in parts), parts[0].symbols), {}
+        for var in (var for var in parts[0] if all(var in part for part in parts)):
+            join = np.concatenate if parts[0].is_cells(var) else IntervalLists.stack
+            columns[var] = join([part[var] for part in parts])
+        return rows.binding(columns)
+
+    def compact(self) -> "Rows":
+        """These rows, no longer holding on to the larger ones that they were selected from."""
+        return self.binding({var: self[var] for var in self})
+
     def __contains__(self, var: Var) -> bool:
         return var in self._columns
 

@@ -19,6 +19,17 @@ MANY = 300_000  # Rows from which a second thread pays.
 Made = TypeVar("Made")
 
 
+class JoinLimitError(LimitError):
+    """A join would give `rows` rows, which is too many."""
+
+    def __init__(self, rows: int) -> None:
+        super().__init__(rows)
+        self.rows = rows
+
+    def __str__(self) -> str:
+        return f"a join would give {self.rows:,} rows or more, past the limit of {MAX_JOIN_ROWS:,}"
+
+
 class Table:
     """Equally long columns, never changed once made."""
 
@@ -169,4 +180,4 @@ def all_pairs(low: Cells, high: Cells) -> tuple[Cells, Cells]:
 
 def check_join_size(rows: int) -> None:
     if rows > MAX_JOIN_ROWS:
-        raise LimitError(f"a join would give more than the limit of {MAX_JOIN_ROWS:,} rows")
+        raise JoinLimitError(rows)

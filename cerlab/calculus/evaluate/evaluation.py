@@ -8,6 +8,7 @@ from cerlab.calculus.compile.plans import Node, Plan, Stratum
 from cerlab.calculus.evaluate.cycles import Held, Sweep
 from cerlab.calculus.evaluate.inertia import inertia
 from cerlab.calculus.evaluate.instances import Instances, dropped
+from cerlab.calculus.evaluate.large_joins import concurrent
 from cerlab.calculus.evaluate.records import fluent_intervals
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.evaluate.solver import Solver
@@ -80,7 +81,7 @@ class Evaluation(Run):
     def _by_interval_rules(self, node: Node) -> Table:
         parts = []
         for plan in node.plans:
-            rows = self.solver.solve(plan.goals)
+            rows = self.solver.solve(plan.goals, concurrent(plan, self))
             if rows.size:
                 heads = rows.table(plan.head)
                 is_grounded = Instances(self).grounded(node, heads)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -9,13 +10,14 @@ import numpy as np
 from cerlab.calculus.columns.algebra import IntervalLists
 from cerlab.calculus.columns.cells import Cells, Mask
 from cerlab.calculus.columns.rows import TIME, Rows
-from cerlab.calculus.columns.tables import Table, all_pairs, changes, event_order
+from cerlab.calculus.columns.tables import JoinLimitError, Table, all_pairs, changes, event_order
+from cerlab.calculus.compile.conditions.facts import Fact
 from cerlab.calculus.compile.goal import Body, Goal
 from cerlab.calculus.compile.plans import Lookup, Plan
+from cerlab.calculus.evaluate.large_joins import in_pieces, join_facts
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.program import Predicate
 from cerlab.calculus.language.terms import Term
-from cerlab.core.errors import LimitError
 from cerlab.core.stopping import check_stop
 from cerlab.core.threads import in_parallel
 
@@ -41,14 +43,21 @@ class Solver:
     def solve(self, goals: Iterable[Goal], rows: Rows | None = None) -> Rows:
         """The solutions of a conjunction that extend the rows, or all its solutions."""
         rows = Rows(1, self.symbols) if rows is None else rows
-        for goal in goals:
+        goals = tuple(goals)
+        for done, goal in enumerate(goals, 1):
             if not rows.size:
                 break
             try:
-                rows = goal.solve(rows, self)
-            except LimitError as error:
-                raise goal.place.error(f"Here {error}. Join on a shared variable, or use grounding.") from None
+                rows = join_facts(goal, goals[done:], rows, self) if isinstance(goal, Fact) else goal.solve(rows, self)
+            except JoinLimitError as error:
+                return self._in_pieces(goals[done - 1 :], rows, error)
         return rows
+
+    def _in_pieces(self, goals: Body, rows: Rows, too_large: JoinLimitError) -> Rows:
+        try:
+            return in_pieces(partial(self.solve, goals), rows, too_large)
+        except JoinLimitError as error:
+            raise goals[0].place.error(f"Here {error}. Join on a shared variable, or use grounding.") from None
 
     def points(self, plan: Plan, triggers: Table | None = None) -> Table:
         """An event table of the plan's outputs, from all its triggering events or from those given."""

@@ -9,8 +9,9 @@ import numpy as np
 from cerlab.calculus.columns import searches
 from cerlab.calculus.columns.algebra import in_order
 from cerlab.calculus.columns.cells import Cells, Mask
+from cerlab.calculus.columns.joins import holding
 from cerlab.calculus.columns.rows import TIME, Rows
-from cerlab.calculus.columns.tables import Table, all_pairs
+from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.goal import Goal, Solving, Words, lacking, reads
 from cerlab.calculus.compile.plans import Lookup, Space, Tables
 from cerlab.calculus.compile.ranges import Gap, Range, in_the_future
@@ -167,13 +168,7 @@ class HoldsAt(OnFluent):
             low, high = table.seek(probes, rows.size)
             found = searches.first_at_least(table.end, low, high, instants)
             return rows.where((found < high) & (table.start.take(found, mode="clip") < instants))
-        # Intervals of different pairs overlap, so here each interval looks for its rows.
-        asking = Table([*probes, instants, np.arange(rows.size)]).sorted_by(range(len(keys) + 1))
-        *_, times, askers = asking.columns
-        low, high = asking.seek([table[key] for key in keys], table.size)
-        first, stop = (searches.first_at_least(times, low, high, edge + 1) for edge in (table.start, table.end))
-        found, asked = all_pairs(first, stop)
-        owners, found = Table([askers[asked], found]).sorted_by([0]).columns
+        owners, table, found = holding(table, keys, probes, instants)
         return rows.joined(owners, table, found, patterns, keys)
 
     def worded(self, words: Words, passed: bool) -> str:
