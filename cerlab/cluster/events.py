@@ -62,7 +62,7 @@ def recognize(
         calculus.recognize(rules, empty, facts=facts, params=params)
     keys = partition_keys(rules)
     tables = {
-        name: Table(rows, _key(rules, keys, name, empty[name]), _telling_times(empty[name]))
+        name: Table(rows, entity_key(rules, keys, name, empty[name]), _telling_times(empty[name]))
         for name, rows in sources.items()
     }
     job = Job(client, tables, keys, rows_per_part, scratch)
@@ -116,8 +116,8 @@ def _whole(telling_times: Mapping[str, pl.DataFrame]) -> Whole:
     return Whole.spanning(clock, (given.extent for given in inputs.values() if given.table.size))
 
 
-def _key(rules: Rules, keys: Mapping[str, int], name: str, empty: pl.DataFrame) -> pl.Expr:
-    """What names the entity of each row."""
+def entity_key(rules: Rules, keys: Mapping[str, int], name: str, empty: pl.DataFrame) -> pl.Expr:
+    """What names the entity of each row of the input `name`, given the `rules`' `keys` and an `empty` one."""
     nodes = [node for node in rules.nodes if node.is_input and node.name == name]
     if not nodes or name not in keys:  # Rows that no rule reads may go to any part.
         return pl.col(_time_columns(empty)[0]).hash() % 1000

@@ -1,5 +1,6 @@
 """The fleet's pipeline over Parquet fixes, split by vehicle."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
@@ -8,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from cerlab.calculus import RuleError, partition_keys
+from cerlab.calculus import RuleError, Rules, partition_keys
+from cerlab.cluster.events import entity_key
 from cerlab.cluster.job import Answer, Job
 from cerlab.cluster.parts import ROWS_PER_PART, Parts, Source, Table, no_rows, scan, split, write
 from cerlab.cluster.result import ClusterResult
 from cerlab.cluster.tasks import map_shared
 from cerlab.cluster.whole import Whole
-from cerlab.core.columns import Frame
+from cerlab.core.columns import Frame, to_frame
 from cerlab.core.errors import DataError, unheard, warn
 from cerlab.core.files import DRAFTS, FilePath, to_path
 from cerlab.core.notes import Note, summed
@@ -22,17 +24,18 @@ from cerlab.core.parameters import Params
 from cerlab.core.time import Clock, Time
 from cerlab.fleet import notes
 from cerlab.fleet.enrichment import Enrichment
-from cerlab.fleet.events import EVENTS
+from cerlab.fleet.events import OF_PAIRS, check_events, wanted
 from cerlab.fleet.fixes import Tracks, check_fixes
 from cerlab.fleet.result import FleetResult, recognize_with
-from cerlab.fleet.rules import RuleSource, load_rules, shipped
+from cerlab.fleet.rules import RuleSource, load_rules
 from cerlab.geo.places import PlaceIndex
 
 if TYPE_CHECKING:
     import xarray as xr
     from distributed import Client
 
-_DOUBTS = (notes.UNLISTED, notes.OVERFULL)
+_FIXES = "fixes"
+_GIVEN = "event "  # begins the name of the table of a further event
 _MOST_DOUBTS = 3  # Each part may have one, and the notes list them all.
 
 
@@ -45,6 +48,9 @@ def recognize_fleet(
     vehicles: Frame | None = None,
     rules: RuleSource | None = None,
     params: Params | None = None,
+    roads: Frame | None = None,
+    zones: Frame | None = None,
+    events: Mapping[str, Source | Frame] | None = None,
     facts: Mapping[str, Frame] | None = None,
     start: Time | None = None,
     end: Time | None = None,
@@ -57,8 +63,9 @@ def recognize_fleet(
         client: From `cluster.local()`, or any `dask.distributed.Client`.
         fixes: A Parquet file, a folder, a pattern, a list of those, or a Polars LazyFrame, with the columns `vehicle`,
             `time`, `lat` and `lon`.
-        stations, weather, vehicles, rules, params, facts, start, end: As for `fleet.recognize`. No rule may relate two
-            vehicles.
+        stations, weather, vehicles, rules, params, roads, zones, facts, start, end: As for `fleet.recognize`. No rule
+            may relate two vehicles, as `near` does.
+        events: Further input for the rules: for each name, Parquet files as for `fixes`, or a frame.
         rows_per_part: About how many fixes a worker holds at a time.
         scratch: A folder that all the workers share, for fixes that must be regrouped by vehicle. By default it is the
             system's temporary folder.
@@ -66,22 +73,21 @@ def recognize_fleet(
     Returns:
         A `ClusterResult`, in which `result[name]` is a frame of that fluent's episodes with their measures.
     """
-    table = _table(fixes)
-    enrichment = Enrichment.of(stations, weather, vehicles, None, facts)
-    loaded = load_rules(rules, enrichment.other_facts)
-    keys = partition_keys(loaded)
-    others = [name for name in EVENTS if keys.get(name)]
-    if others:
-        raise RuleError(f"The rules cannot be split by vehicle: they match {others[0]} on another argument.")
-    empty = no_rows(table.rows, "fixes")
+    table, sources = _table(fixes), _sources(events)
+    blank = {name: no_rows(rows, repr(name)) for name, rows in sources.items()}
+    enrichment = replace(Enrichment.of(stations, weather, vehicles, roads, facts, zones), events=blank)
+    loaded = load_rules(rules, enrichment)
+    keys = _keys(loaded, enrichment)
+    empty = no_rows(table.rows, _FIXES)
     clock = Clock.of(check_fixes(empty)["time"], "The time of fixes")
     run = partial(_recognize, whole=Whole(clock), enrichment=enrichment, rules=loaded, params=params)
     with unheard():  # Mistakes show before any work is sent.
-        run({"fixes": empty}, start=None, end=None)
-    job = Job(client, {"fixes": table}, keys, rows_per_part, scratch)
+        run({_FIXES: empty} | {_GIVEN + name: frame for name, frame in blank.items()}, start=None, end=None)
+    given = {_GIVEN + name: Table(rows, entity_key(loaded, keys, name, blank[name])) for name, rows in sources.items()}
+    job = Job(client, {_FIXES: table} | given, keys, rows_per_part, scratch)
     with job.split() as parts:
         # Levels that stay under a liter in one part are no share of the tank if they exceed it in another.
-        if any((level > 1).any() for level in parts.measures["fixes"]):
+        if any((level > 1).any() for level in parts.measures[_FIXES]):
             enrichment = replace(enrichment, fuel_is_share=False)
         run = partial(run, enrichment=enrichment, start=start, end=end)
         answers = job.answers(parts, run)
@@ -90,17 +96,47 @@ def recognize_fleet(
         whole = Whole.spanning(clock, (extent for answer in answers for extent in answer.extents))
         run = partial(run, whole=whole)
         bounds_differ = len({(answer.start, answer.end) for answer in answers}) > 1
-        if bounds_differ and (loaded is not shipped() or any(answer.ignored for answer in answers)):
+        if bounds_differ and (rules is not None or any(answer.ignored for answer in answers)):
             answers = job.answers(parts, run)
     _warn(answers)
     options: dict[str, Any] = {"stations": stations, "weather": weather, "vehicles": vehicles, "facts": facts}
-    options |= {"rules": loaded, "start": start, "end": end, "rows_per_part": rows_per_part, "scratch": scratch}
+    options |= {"rules": None if rules is None else loaded, "roads": roads, "zones": zones, "events": sources}
+    options |= {"start": start, "end": end, "rows_per_part": rows_per_part, "scratch": scratch}
     again = partial(recognize_fleet, client, table.rows, **options)
     return ClusterResult(job, parts, run, answers, _notes(answers), again)
 
 
-def _recognize(frames: Mapping[str, pl.DataFrame], *, whole: Whole, **options: Any) -> FleetResult:
-    return recognize_with(frames["fixes"], whole.events, **options)
+def _sources(events: Mapping[str, Source | Frame] | None) -> dict[str, pl.LazyFrame]:
+    if not isinstance(events, Mapping | None):
+        raise DataError(f"events is a mapping from names to Parquet files or frames, not {type(events).__name__}.")
+    sources = {}
+    for name, source in (events or {}).items():
+        if isinstance(source, str | os.PathLike | list | tuple | pl.LazyFrame):
+            sources[name] = scan(source, repr(name), positional=True)
+        else:
+            sources[name] = to_frame(source, f"Event {name!r}").lazy()
+    return sources
+
+
+def _keys(rules: Rules, enrichment: Enrichment) -> dict[str, int]:
+    """The position of the vehicle among the arguments of each name, if the rules treat each vehicle on its own."""
+    derived = wanted(rules, enrichment.events)
+    if any(name in OF_PAIRS for name in derived):
+        raise RuleError(
+            "The rules cannot be split by vehicle: near relates two vehicles, which may lie in different parts. "
+            "Use fleet.recognize, or fleet.Monitor for more fixes than fit in memory."
+        )
+    keys = partition_keys(rules)
+    if others := [name for name in derived if keys.get(name)]:
+        raise RuleError(f"The rules cannot be split by vehicle: they match {others[0]} on another argument.")
+    return keys
+
+
+def _recognize(
+    frames: Mapping[str, pl.DataFrame], *, whole: Whole, enrichment: Enrichment, **options: Any
+) -> FleetResult:
+    events = check_events({name: frames[_GIVEN + name] for name in enrichment.events})
+    return recognize_with(frames[_FIXES], whole.events, enrichment=replace(enrichment, events=events), **options)
 
 
 def _notes(answers: list[Answer]) -> list[Note]:
@@ -124,7 +160,7 @@ def _warn(answers: list[Answer]) -> None:
     """Issues the warnings that the workers kept to themselves."""
     for note in summed(note for answer in answers for note in answer.warnings):
         warn(note)
-    doubts = [note for note in _notes(answers) if note.code in _DOUBTS]
+    doubts = [note for note in _notes(answers) if note.code in notes.DOUBTS]
     for doubt in doubts[:_MOST_DOUBTS]:
         warn(doubt)
 
@@ -153,12 +189,12 @@ def enrich(
         `fleet.recognize(...).fixes`.
     """
     table, folder = _table(fixes), to_path(into, "into").absolute()
-    context = Enrichment.of(stations, weather, None, None, None)
+    context = Enrichment.of(stations, weather)
     index = None if context.stations is None else PlaceIndex(context.stations, within_m)
     context.enrich(Tracks.of(check_fixes(no_rows(table.rows, "fixes"))), index)
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
         raise DataError(f"{into} is there already, and nothing is overwritten. Name a new or empty folder.")
-    with split(client, {"fixes": table}, rows_per_part, scratch) as parts:
+    with split(client, {_FIXES: table}, rows_per_part, scratch) as parts:
         paths = [folder / f"part-{part:05}.parquet" for part in range(len(parts))]
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -181,7 +217,7 @@ def enrich(
 def _enrich(shared: tuple[Parts, Enrichment, PlaceIndex | None, list[Path]], part: int) -> int:
     """Writes the part, and counts the rows set aside."""
     parts, context, index, paths = shared
-    tracks = context.enrich(Tracks.of(context.checked(parts.read(part)["fixes"])), index)
+    tracks = context.enrich(Tracks.of(context.checked(parts.read(part)[_FIXES])), index)
     write(tracks.fixes, paths[part])
     return tracks.incomplete + tracks.repeated
 

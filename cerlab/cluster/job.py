@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -13,7 +13,7 @@ from cerlab.cluster.tasks import map_shared
 from cerlab.core.errors import DataError, unheard
 from cerlab.core.files import FilePath
 from cerlab.core.notes import Note
-from cerlab.core.time import Span, Time
+from cerlab.core.time import Time
 from cerlab.fleet.notes import Survey
 from cerlab.fleet.result import FleetResult
 
@@ -60,17 +60,16 @@ class Job:
         """What `recognize` finds in each of the `parts`."""
         return map_shared(self.client, _answer, (parts, self.keys, recognize), range(len(parts)), "Recognizing")
 
-    def episodes(self, recognize: Recognize, fluent: str, bridge: Span, at_least: Span | None) -> list[pl.DataFrame]:
-        """Each part's `episodes(fluent, bridge=, at_least=)`, from another reading of the data by `recognize`."""
+    def episodes(self, recognize: Recognize, fluent: str, options: Mapping[str, Any]) -> list[pl.DataFrame]:
+        """Each part's `episodes(fluent, **options)`, from another reading of the data by `recognize`."""
         with self.split() as parts:
-            shared = parts, self.keys, recognize, _Question(fluent, bridge, at_least)
+            shared = parts, self.keys, recognize, _Question(fluent, options)
             return map_shared(self.client, _episodes, shared, range(len(parts)), "Measuring")
 
 
 class _Question(NamedTuple):
     fluent: str
-    bridge: Span
-    at_least: Span | None
+    options: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -124,5 +123,5 @@ def _episodes(shared: tuple[Parts, Keys, Recognize, _Question], part: int) -> pl
     parts, keys, recognize, question = shared
     with unheard():
         result = recognize(parts.read(part))
-    episodes = result.episodes(question.fluent, bridge=question.bridge, at_least=question.at_least)
+    episodes = result.episodes(question.fluent, **question.options)
     return _Owner(parts, part, keys).of_frame(episodes, question.fluent)

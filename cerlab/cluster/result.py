@@ -17,6 +17,7 @@ from cerlab.core.notes import Note
 from cerlab.core.parameters import Params
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Span, Time
+from cerlab.fleet.episodes import Summaries
 
 
 class ClusterResult(BaseResult):
@@ -84,7 +85,14 @@ class ClusterResult(BaseResult):
         """The number of episodes of each fluent, and of each derived event."""
         return dict.fromkeys([*self.fluents, *self.rules.output_events], 0) | super().counts()
 
-    def episodes(self, fluent: str, *, bridge: Span | None = None, at_least: Span | None = None) -> pl.DataFrame:
+    def episodes(
+        self,
+        fluent: str,
+        *,
+        bridge: Span | None = None,
+        at_least: Span | None = None,
+        summaries: Summaries | None = None,
+    ) -> pl.DataFrame:
         """A fluent's episodes, with short gaps closed and then short episodes dropped.
 
         Args:
@@ -93,6 +101,7 @@ class ClusterResult(BaseResult):
                 joined episodes are measured along the fixes again, for which the cluster must still be running.
             at_least: Episodes that are shorter than this are left out. An open one is always kept.
                 Both are durations such as "30s", or plain numbers where the times are numbers.
+            summaries: For a fleet, as for `FleetResult.episodes`. They too need the cluster to be running.
 
         Returns:
             The columns of `result[fluent]`, with the measures if this is a fleet's result.
@@ -100,14 +109,17 @@ class ClusterResult(BaseResult):
         plain = super().episodes(fluent, bridge=bridge, at_least=at_least)
         found = self[fluent]
         if found.width == plain.width:
+            if summaries is not None:
+                raise DataError(f"{fluent} is about no vehicle of a fleet, so its episodes have no fixes to sum up.")
             return plain
-        if bridge is None or len(super().episodes(fluent, bridge=bridge)) == len(found):
-            measured = found if at_least is None else lasting(found, at_least)
+        are_joined = bridge is not None and len(super().episodes(fluent, bridge=bridge)) < len(found)
+        if are_joined or summaries is not None:
+            options = {"bridge": bridge, "at_least": at_least, "summaries": summaries}
+            measured = _stacked(self._job.episodes(self._recognize, fluent, options))
         else:
-            measured = _stacked(self._job.episodes(self._recognize, fluent, bridge, at_least))
-        if bridge is None:
-            return measured
-        return measured.sort(measured.columns[: measured.columns.index("start") + 1])
+            measured = found if at_least is None else lasting(found, at_least)
+        keys = measured.columns[: measured.columns.index("start") + 1]
+        return measured.sort(key for key in keys if key != "value" or bridge is not None)
 
     def load(self, *entities: object) -> Result:
         """An ordinary result in this process, from the rows of a few entities: for maps, signals and sliders.

@@ -1,6 +1,7 @@
 """What a fleet's monitor adds to the snapshot of its rules: the stage, and the place reached in followed files."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -47,19 +48,20 @@ def store(
         "stations": enrichment.stations,
         "vehicles": enrichment.vehicles,
         "roads": enrichment.roads,
+        "zones": enrichment.zones,
     }
+    saved.frames |= {Label("given", name): frame for name, frame in enrichment.events.items()}
     saved.frames |= {Label("stage", name): frame for name, frame in frames.items() if frame is not None}
 
 
 def stored_stage(saved: Snapshot, rules: Rules, weather: "xr.Dataset | None", *, forgets: bool) -> FixStage:
     """The stage that was `saved` with these `rules`. The `weather` and whether it `forgets` are given anew."""
     about, frames, facts = saved.about["stage"], saved.playing("stage"), saved.playing("facts")
-    enrichment = Enrichment(
-        stations=frames.get("stations"),
-        weather=weather,
+    other_facts = {name: facts[name] for name in about["other_facts"]}
+    enrichment = replace(
+        Enrichment.of(frames.get("stations"), weather, None, frames.get("roads"), other_facts, frames.get("zones")),
         vehicles=frames["vehicles"],
-        roads=frames.get("roads"),
-        other_facts={name: facts[name] for name in about["other_facts"]},
+        events=saved.playing("given"),
         fuel_is_share=about["fuel_is_share"],
     )
     params = settle(rules, saved.about["params"])
@@ -67,7 +69,7 @@ def stored_stage(saved: Snapshot, rules: Rules, weather: "xr.Dataset | None", *,
         enrichment,
         enrichment.index(params),
         params,
-        wanted(rules),
+        wanted(rules, enrichment.events),
         window=about["window"],
         forgets=forgets,
         started=about["started"],

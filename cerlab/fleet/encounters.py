@@ -9,7 +9,7 @@ import polars as pl
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
 from cerlab.core.intervals import with_duration
-from cerlab.core.time import LATEST, Span
+from cerlab.core.time import LATEST, Clock, Span
 from cerlab.fleet.fixes import MICROS, Tracks, clock_of
 from cerlab.fleet.observed import observed_tracks
 from cerlab.geo.encounters import joined, make_legs, near_each_other
@@ -39,14 +39,17 @@ def encounters(fixes: Frame, *, within_m: float, max_silence: Span | None = None
         `duration`, the least distance `closest_m`, and the `lat` and `lon` where they were that close.
     """
     tracks, silent = observed_tracks(fixes, max_silence)
-    spans = near_spans(tracks, silent, within_m)
-    clock = clock_of(tracks.fixes)
+    spans = with_duration(on_the_clock(near_spans(tracks, silent, within_m), clock_of(tracks.fixes)))
+    columns = ("vehicle", "other", "start", "end", "duration", "closest_m", "lat", "lon")
+    return spans.select(columns).sort("start", "vehicle", "other")
+
+
+def on_the_clock(spans: pl.DataFrame, clock: Clock) -> pl.DataFrame:
+    """The `spans` of `near_spans` with times on the `clock` of their fixes."""
     tick = MICROS // clock.per_unit
     # Whole seconds are rounded outward, which can make two encounters touch.
     spans = joined(spans.with_columns(pl.col("start") // tick, end=-(-pl.col("end") // tick)))
-    spans = with_duration(spans.with_columns(clock.decode(pl.col("start", "end"))))
-    columns = ("vehicle", "other", "start", "end", "duration", "closest_m", "lat", "lon")
-    return spans.select(columns).sort("start", "vehicle", "other")
+    return spans.with_columns(clock.decode(pl.col("start", "end")))
 
 
 def near_spans(

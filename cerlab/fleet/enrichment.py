@@ -1,7 +1,7 @@
-"""What a run knows besides the fixes and the rules, and how that turns fixes into events and facts."""
+"""What a run knows besides the fixes and the rules, and what that adds to each fix."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -9,85 +9,106 @@ import polars as pl
 from cerlab.core.columns import ANYTHING, Frame, check
 from cerlab.core.errors import DataError
 from cerlab.fleet import gauge
-from cerlab.fleet.events import EVENTS, derive
 from cerlab.fleet.fixes import FULL_TANK, Tracks, check_fixes, check_zone, clock_of, liters, micros
 from cerlab.fleet.motion import add_motion
-from cerlab.fleet.silence import signal_lost, silences
+from cerlab.fleet.posted import check_limits
+from cerlab.fleet.roads import match_roads
+from cerlab.fleet.signals import with_own_columns_kept
 from cerlab.fleet.vehicles import check_vehicles, own_facts, own_value
+from cerlab.fleet.visits import without_stray_visits, zones_around
+from cerlab.fleet.zones import check_zones
 from cerlab.geo.places import PlaceIndex
+from cerlab.geo.roads.network import Network
 from cerlab.geo.sphere import coordinates
+from cerlab.geo.zones import ZoneIndex
 
 if TYPE_CHECKING:
     import xarray as xr
 
+_ALWAYS_ADDED = ("acceleration", "cornering", "step_m", "stray", "withdrawn")  # The last is a monitor's.
+
 
 @dataclass(frozen=True)
 class Enrichment:
-    """`other_facts` are the user's. `fuel_is_share` tells the unit of a column `fuel`, once fixes have shown it."""
+    """`other_facts` and `events` are the user's.
+
+    `fuel_is_share` tells the unit of a column `fuel`, once fixes have shown it. `zone_index` and `network` are the
+    `zones` and `roads`, made ready for the join and the match. Roads that are only drawn have no network.
+    """
 
     stations: pl.DataFrame | None
     weather: "xr.Dataset | None"
     vehicles: pl.DataFrame
     roads: pl.DataFrame | None
     other_facts: Mapping[str, Frame]
+    zones: pl.DataFrame | None
+    zone_index: ZoneIndex | None
+    network: Network | None
+    events: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     fuel_is_share: bool | None = None
 
     @classmethod
     def of(
         cls,
-        stations: Frame | None,
-        weather: "xr.Dataset | None",
-        vehicles: Frame | None,
-        roads: Frame | None,
-        facts: Mapping[str, Frame] | None,
+        stations: Frame | None = None,
+        weather: "xr.Dataset | None" = None,
+        vehicles: Frame | None = None,
+        roads: Frame | None = None,
+        facts: Mapping[str, Frame] | None = None,
+        zones: Frame | None = None,
     ) -> "Enrichment":
-        """From the user's `stations`, `weather`, `vehicles`, `roads` and `facts`, checked."""
+        """From the user's `stations`, `weather`, `vehicles`, `roads`, `facts` and `zones`, checked."""
         if not isinstance(facts, Mapping | None):
             raise DataError(f"facts is a mapping from predicates to frames, not {type(facts).__name__}.")
         if stations is not None:
             stations = check(stations, "stations")
             coordinates(stations, "stations")
+        network = zone_index = None
         if roads is not None:
-            roads = check(roads, "roads", road=ANYTHING, lat=ANYTHING, lon=ANYTHING)
-        return cls(stations, weather, check_vehicles(vehicles), roads, facts or {})
+            roads = check(roads, "roads")
+            if "geometry" in roads.columns:
+                network = Network.of(roads)
+            else:
+                check(roads, "roads", road=ANYTHING, lat=ANYTHING, lon=ANYTHING)
+        if zones is not None:
+            zones = check_zones(zones)
+            zone_index = ZoneIndex(zones)
+        return cls(stations, weather, check_vehicles(vehicles), roads, facts or {}, zones, zone_index, network)
 
-    def checked(self, frame: Frame) -> pl.DataFrame:
-        """What `check_fixes` makes of a user's `frame`, whose timestamps need a zone if there is weather."""
+    def checked(self, frame: Frame, *, needs_zone: bool = True) -> pl.DataFrame:
+        """What `check_fixes` makes of a user's `frame`. With weather its times are refused if it `needs_zone`."""
         given = check(frame, "fixes")
         fixes = check_fixes(given)
-        if self.weather is not None:
+        if self.weather is not None and needs_zone:
             check_zone(given["time"])
-        return fixes
+        check_limits(fixes)
+        return with_own_columns_kept(fixes, _ALWAYS_ADDED if self.network is None else (*_ALWAYS_ADDED, "road"))
 
     def index(self, params: Mapping[str, float]) -> PlaceIndex | None:
         """The stations, if there are any, indexed for the radius among the `params`."""
         return None if self.stations is None else PlaceIndex(self.stations, params["stationRadius"])
 
     def enrich(self, tracks: Tracks, index: PlaceIndex | None) -> Tracks:
-        """The `tracks` with their motion, their weather and their nearest place in the `index`."""
-        return add_motion(replace(tracks, fixes=self.surround(tracks.fixes, index)))
+        """The `tracks` with their motion, weather, zones, roads and nearest place in the `index`."""
+        return self.follow(replace(tracks, fixes=self.surround(tracks.fixes, index)))
 
     def surround(self, fixes: pl.DataFrame, index: PlaceIndex | None) -> pl.DataFrame:
-        """The `fixes` with what depends on no other fix: the weather, and the nearest station in the `index`."""
+        """The `fixes` with what depends on no other fix: the weather, zones and nearest station in the `index`."""
         if self.weather is not None:
             from cerlab.fleet.weather import weather_at  # It brings in xarray, which is slow to import.
 
             _check_for_weather(fixes)
             fixes = fixes.with_columns(weather_at(fixes, self.weather))
+        if self.zone_index is not None:
+            fixes = fixes.with_columns(zones_around(fixes, self.zone_index))
         return fixes if index is None else fixes.with_columns(index.nearest(fixes))
 
-    def events(
-        self, enriched: Tracks, params: Mapping[str, float], names: Collection[str] = EVENTS
-    ) -> dict[str, pl.DataFrame]:
-        """The events with these `names`, from `enriched` tracks and the thresholds among the `params`."""
-        fixes = enriched.fixes.with_columns(enriched.keys)
-        events = derive(fixes, params, [name for name in names if name not in ("fuelLevel", "signalLost")])
-        if "fuelLevel" in names:
-            events["fuelLevel"] = fixes.select("time", "vehicle", self.fuel_levels(enriched, params)).drop_nulls()
-        if "signalLost" in names:
-            found = silences(enriched, params["maxSilence"])
-            events["signalLost"] = signal_lost(enriched, found, params["maxSilence"]).select("time", "vehicle")
-        return {name: events[name] for name in names}
+    def follow(self, tracks: Tracks) -> Tracks:
+        """The `tracks` that have their surroundings, with what depends on neighboring fixes: roads and motion."""
+        if self.network is not None:
+            tracks = replace(tracks, fixes=tracks.fixes.with_columns(match_roads(tracks, self.network)))
+        tracks = add_motion(tracks)
+        return tracks if self.zones is None else without_stray_visits(tracks)
 
     def fuel_levels(self, tracks: Tracks, params: Mapping[str, float]) -> pl.Series:
         """The `liters` in the tank at each fix of the `tracks`, or null. The `params` give the size of a tank."""

@@ -1,40 +1,62 @@
 """From enriched fixes to the input events of the rules."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 import polars as pl
+import polars.selectors as cs
 
 from cerlab.calculus import Rules
+from cerlab.core.columns import Frame, check
 from cerlab.core.errors import DataError
 
-# Each event, and the parameter that it depends on.
-EVENTS = {
-    "moving": "restSpeed",
-    "stopped": "restSpeed",
-    "abruptAcceleration": "hardAcceleration",
-    "abruptDeceleration": "hardBraking",
-    "abruptCornering": "hardCornering",
-    "fuelLevel": "tankSize",
-    "closeToGas": "stationRadius",
-    "iceOnRoad": None,
-    "signalLost": "maxSilence",
-    "position": None,
+# Each event, and the parameters that decide when it happens.
+_ALWAYS: dict[str, tuple[str, ...]] = {
+    "moving": ("restSpeed",),
+    "stopped": ("restSpeed",),
+    "abruptAcceleration": ("hardAcceleration",),
+    "abruptDeceleration": ("hardBraking",),
+    "abruptCornering": ("hardCornering",),
+    "fuelLevel": ("tankSize",),
+    "closeToGas": ("stationRadius",),
+    "iceOnRoad": (),
+    "signalLost": ("maxSilence",),
 }
+_ONLY_IF_READ: dict[str, tuple[str, ...]] = {
+    "position": (),
+    "postedLimit": (),
+    "atZone": (),
+    "enterZone": ("maxSilence",),
+    "leaveZone": ("maxSilence",),
+    "nearBegins": ("nearDistance", "maxSilence"),
+    "nearEnds": ("nearDistance", "maxSilence"),
+}
+EVENTS = _ALWAYS | _ONLY_IF_READ
 ABRUPT = ("abruptAcceleration", "abruptDeceleration", "abruptCornering")
+AT_FIXES = ("moving", "stopped", *ABRUPT, "closeToGas", "iceOnRoad", "position")  # those that `derive` gives
+OF_FUEL = ("fuelLevel", "fuel")  # They need no motion, but more of the earlier fixes.
+OF_ZONES = ("atZone", "enterZone", "leaveZone")
+OF_PAIRS = ("nearBegins", "nearEnds")
 LONGEST_SILENCE = 10 * 366 * 86_400
 
 
-def wanted(rules: Rules) -> list[str]:
-    """The events to derive: `position` only for rules that read it, and none that the rules define themselves."""
-    skipped = {*rules.output_events, *rules.fluents}
-    if "position" not in rules.input_events:
-        skipped.add("position")
-    return [name for name in EVENTS if name not in skipped]
+def wanted(rules: Rules, given: Collection[str]) -> list[str]:
+    """The events and signals to derive for the `rules`: none that they define themselves, or that are `given`."""
+    skipped = {*rules.output_events, *rules.fluents, *given}
+    return [name for name in dict.fromkeys([*_ALWAYS, *rules.input_events]) if name not in skipped]
+
+
+def check_events(events: Mapping[str, Frame] | None) -> dict[str, pl.DataFrame]:
+    """A user's further `events` as Polars frames. Their timestamps are kept to the microsecond, as those of fixes."""
+    if not isinstance(events, Mapping | None):
+        raise DataError(f"events is a mapping from names to frames, not {type(events).__name__}.")
+    frames = {name: check(frame, f"Event {name!r}") for name, frame in (events or {}).items()}
+    times = (cs.datetime() | cs.duration()) & cs.by_name("time", "start", "end", "arrival", require_all=False)
+    return {name: frame.with_columns(times.dt.cast_time_unit("us")) for name, frame in frames.items()}
 
 
 def check_params(params: Mapping[str, float]) -> None:
     """Refuses `params` that mean nothing."""
-    for name in filter(None, EVENTS.values()):
+    for name in (name for deciding in EVENTS.values() for name in deciding):
         may_be_zero = name in ("stationRadius", "maxSilence")
         if params[name] < 0 or (params[name] == 0 and not may_be_zero):
             raise DataError(f"{name} must be {'0 or more' if may_be_zero else 'more than 0'}; got {params[name]:g}.")

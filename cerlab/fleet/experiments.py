@@ -98,7 +98,7 @@ def _per_second(count: str) -> pl.Expr:
 
 
 def _enrichment(stations: pl.DataFrame, weather: Path, fixes: pl.DataFrame) -> Work:
-    context = Enrichment.of(stations, read_weather(weather), None, None, None)
+    context = Enrichment.of(stations, read_weather(weather))
 
     def work(distance: float) -> tuple[int, int]:
         enriched = context.enrich(Tracks.of(check_fixes(fixes)), PlaceIndex(stations, distance)).fixes

@@ -8,6 +8,7 @@ import polars as pl
 from cerlab.core.columns import ANYTHING, Frame, Identifiers, Numbers, check
 from cerlab.core.errors import DataError
 from cerlab.core.time import Clock
+from cerlab.fleet.signals import signal_columns
 from cerlab.geo.sphere import LATITUDES, LONGITUDES, Array
 
 REQUIRED = ("vehicle", "time", "lat", "lon")
@@ -123,10 +124,10 @@ def ticks(clock: Clock, column: str = "time") -> pl.Expr:
     return (time * MICROS).round().cast(pl.Int64) if clock.kind == "decimal" else time.to_physical()
 
 
-def micros(fixes: pl.DataFrame) -> pl.Expr:
-    """The time of checked `fixes` in microseconds."""
-    clock = clock_of(fixes)
-    return ticks(clock) * MICROS if clock.kind == "integer" else ticks(clock)
+def micros(frame: pl.DataFrame, column: str = "time") -> pl.Expr:
+    """The time of a `frame` of checked fixes, or another `column` of such times, in microseconds."""
+    clock = Clock(frame.schema[column])
+    return ticks(clock, column) * MICROS if clock.kind == "integer" else ticks(clock, column)
 
 
 @dataclass(frozen=True)
@@ -203,9 +204,11 @@ def _order(fixes: pl.DataFrame, code: Array, time: Array) -> Array:
     if repeats.any():
         tied = repeats | np.roll(repeats, -1)
         values = [name for name in fixes.columns if name in ("lat", "lon", *_READINGS)]
-        rivals = keys[order[tied]].hstack(fixes.select(sorted(values))[order[tied]])
-        fullest_first = pl.arg_sort_by(
-            "code", "time", pl.sum_horizontal(pl.all().is_null()), *sorted(values), nulls_last=True
-        )
+        further = [name for name in signal_columns(fixes.schema) if name not in values]
+        # A user's columns may have any names, so here they go by their place.
+        deciding = {str(at): fixes[name][order[tied]] for at, name in enumerate([*sorted(values), *sorted(further)])}
+        rivals = keys[order[tied]].with_columns(**deciding)
+        gaps = pl.sum_horizontal(pl.col(list(deciding)[: len(values)]).is_null())
+        fullest_first = pl.arg_sort_by("code", "time", gaps, *deciding, nulls_last=True)
         order[tied] = order[tied][rivals.select(fullest_first).to_series().to_numpy()]
     return np.compress(~repeats, order)

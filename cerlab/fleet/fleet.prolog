@@ -9,21 +9,30 @@
 %   abruptCornering(V)      the same for hardCornering
 %   fuelLevel(V, Liters)    a fix, with the last level that the gauge showed, less any slosh
 %   closeToGas(V)           a fix within stationRadius of a station
-%   position(V, Lat, Lon)   a fix, for rules of your own about zones
+%   position(V, Lat, Lon)   a fix whose position is believed
 %   iceOnRoad(V)            a fix in frozen precipitation
 %   signalLost(V)           just after the last fix before a silence
+%   postedLimit(V, Limit, SetBy)   a fix at which a zone, a road or a column speedLimit sets a limit
+%   speed(V, Kmh), fuel(V, Liters), limit(V, Kmh), and name(V, Value) for any column of the fixes
+% With zones=:
+%   atZone(V, Zone)         a fix inside
+%   enterZone(V, Zone)      the first fix inside, after one outside
+%   leaveZone(V, Zone)      the first fix outside, after one inside
+% Rules may also read the fluents inZone(V, Zone)=true and near(V, W)=true.
 
 
 % Speeding lasts from the first fix over the limit to the first that is not.
 
 initiatedAt(highSpeed(V)=true, T) :-
     happensAt(moving(V, Speed), T),
-    speedLimit(V, Limit),
-    Speed > Limit.
+    speedLimit(V, Limit, T),
+    threshold(speedTolerance, Tolerance),
+    Speed > Limit + Tolerance.
 terminatedAt(highSpeed(V)=true, T) :-
     happensAt(moving(V, Speed), T),
-    speedLimit(V, Limit),
-    Speed =< Limit.
+    speedLimit(V, Limit, T),
+    threshold(speedTolerance, Tolerance),
+    Speed =< Limit + Tolerance.
 terminatedAt(highSpeed(V)=true, T) :-
     happensAt(stopped(V), T).
 terminatedAt(highSpeed(V)=true, T) :-
@@ -68,6 +77,15 @@ terminatedAt(reFuelOpportunity(V)=true, T) :-
     happensAt(signalLost(V), T).
 
 
+% The limit at a fix is the lowest of those that are known. The parameter applies only where none is.
+
+speedLimit(V, Limit, T) :-
+    (   happensAt(postedLimit(V, Posted, _), T)
+    ->  (ownSpeedLimit(V, Own), Own < Posted -> Limit = Own ; Limit = Posted)
+    ;   speedLimit(V, Limit)
+    ).
+
+
 % A vehicle's own value, from the table given as vehicles=, wins over the parameter.
 
 :- dynamic ownSpeedLimit/2.
@@ -87,6 +105,12 @@ thresholdRange(speedLimit, 20, 160).
 thresholdStep(speedLimit, 1).
 thresholdUnit(speedLimit, 'km/h').
 thresholdLabel(speedLimit, 'Speed limit').
+
+threshold(speedTolerance, 0).
+thresholdRange(speedTolerance, 0, 30).
+thresholdStep(speedTolerance, 1).
+thresholdUnit(speedTolerance, 'km/h').
+thresholdLabel(speedTolerance, 'Tolerance').
 
 threshold(tankSize, 60).
 thresholdRange(tankSize, 20, 400).

@@ -8,14 +8,17 @@ from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.columns.searches import first_at_least
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.conditions.comparisons import Compare
+from cerlab.calculus.compile.conditions.facts import Fact
 from cerlab.calculus.compile.conditions.timed import Happens, HoldsAt, Starts, Timed
 from cerlab.calculus.compile.goal import Goal, walk
 from cerlab.calculus.compile.graph import upstream
 from cerlab.calculus.compile.plans import Node, Plan
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.evaluate.solver import Solver
-from cerlab.calculus.language.terms import Term, Var, variables
+from cerlab.calculus.language.terms import Term, Var, arguments, signature, variables
 from cerlab.geo.sphere import Array
+
+_SPEEDS = ("moving", "speed", "speed_kmh")  # the events whose second argument is the speed
 
 
 def limits(run: Run, nodes: list[Node], beginnings: Table, callers: frozenset[Node] = frozenset()) -> Array:
@@ -69,7 +72,7 @@ def _lower_bounds(plan: Plan) -> list[Term] | None:
         if isinstance(goal, Compare) and goal.name in (">", ">=", "<", "=<"):
             higher, lower = goal.args if goal.name in (">", ">=") else reversed(goal.args)
             if higher in speeds and not from_speed.intersection(variables(lower)):
-                bounds.append(lower)
+                bounds.append(_without_tolerance(lower, plan))
                 continue
             if lower in speeds and not from_speed.intersection(variables(higher)):
                 continue
@@ -77,6 +80,15 @@ def _lower_bounds(plan: Plan) -> list[Term] | None:
         if any(from_speed.intersection(test.variables) for test in tests):
             return None
     return bounds
+
+
+def _without_tolerance(bound: Term, plan: Plan) -> Term:
+    """The limit in a sum of that and the parameter `speedTolerance`, and any other bound as it is."""
+    tolerances = [goal.args[1] for goal in plan.goals if isinstance(goal, Fact) and goal.parameter == "speedTolerance"]
+    if signature(bound) != ("+", 2):
+        return bound
+    others = [term for term in arguments(bound) if term not in tolerances]
+    return others[0] if len(others) == 1 else bound
 
 
 def _from_speed(plan: Plan) -> set[Var]:
@@ -94,11 +106,11 @@ def _from_speed(plan: Plan) -> set[Var]:
 
 
 def _reads_speed(node: Node) -> bool:
-    return any(source.name == "moving" for source in upstream([node]))
+    return any(source.name in _SPEEDS for source in upstream([node]))
 
 
 def _is_moving(goal: Goal) -> bool:
-    return isinstance(goal, Happens) and goal.signature == ("moving", 2)
+    return isinstance(goal, Happens) and goal.name in _SPEEDS and len(goal.args) == 2
 
 
 def _inherited(run: Run, goal: Timed, rows: Rows, callers: frozenset[Node]) -> Array:

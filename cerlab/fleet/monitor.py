@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self
 import polars as pl
 
 from cerlab import calculus
+from cerlab.calculus import Events, Result
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.language.program import Predicate
 from cerlab.calculus.online import snapshot
@@ -24,8 +25,8 @@ from cerlab.core.parameters import Params
 from cerlab.core.time import LATEST, Clock, Duration, Span, Time, to_timedelta
 from cerlab.fleet import checkpoint, notes, upgrade
 from cerlab.fleet.enrichment import Enrichment
-from cerlab.fleet.events import wanted
-from cerlab.fleet.fixes import MICROS, check_fixes, clock_of
+from cerlab.fleet.events import check_events, wanted
+from cerlab.fleet.fixes import MICROS, clock_of
 from cerlab.fleet.renumbering import renumber_state, vehicle_positions
 from cerlab.fleet.repair import reach
 from cerlab.fleet.result import FleetResult
@@ -44,7 +45,8 @@ class Monitor(calculus.Monitor):
     A fix counts if it is within `window` of the next query, or after the last one.
 
     Args:
-        rules, stations, weather, vehicles, params, roads, facts, start: As for `fleet.recognize`.
+        rules, stations, weather, vehicles, params, roads, zones, facts, start: As for `fleet.recognize`.
+        events: Further input for the rules that is known already. Each record counts once the clock reaches it.
         window: How late a fix may come: a duration such as "30m", or seconds if the times are numbers.
         sink: Receives finished episodes. It is a function that takes a frame, or the path of a JSON Lines file. With
             one, old fixes are forgotten too, so that memory stays bounded.
@@ -61,14 +63,16 @@ class Monitor(calculus.Monitor):
         vehicles: Frame | None = None,
         params: Params | None = None,
         roads: Frame | None = None,
+        zones: Frame | None = None,
+        events: Mapping[str, Frame] | None = None,
         facts: Mapping[str, Frame] | None = None,
         start: Time | None = None,
         sink: Sink[pl.DataFrame] | None = None,
         event_sink: Sink[pl.DataFrame] | None = None,
         incremental: bool = True,
     ) -> None:
-        enrichment = Enrichment.of(stations, weather, vehicles, roads, facts)
-        rules = load_rules(rules, enrichment.other_facts)
+        enrichment = Enrichment.of(stations, weather, vehicles, roads, facts, zones)
+        rules = load_rules(rules, replace(enrichment, events=check_events(events)))
         settled = settle(rules, params)
         length, longer = _windows(window, reach(settled["maxSilence"]))
         super().__init__(
@@ -81,10 +85,14 @@ class Monitor(calculus.Monitor):
             event_sink=event_sink,
             incremental=incremental,
         )
-        self._stage = FixStage(enrichment, enrichment.index(settled), settled, wanted(rules), length, sink is not None)
+        self._stage = FixStage(
+            enrichment, enrichment.index(settled), settled, wanted(rules, ()), length, sink is not None
+        )
         self._bookmarks: dict[str, Bookmark | None] = {}
         # Format version 1 could hold the changes of a query that had failed halfway.
         self._unreported: pl.DataFrame | None = None
+        if events is not None:
+            self.push(events=events)
 
     @property
     def late(self) -> pl.DataFrame:
@@ -92,47 +100,60 @@ class Monitor(calculus.Monitor):
         return self._stage.late
 
     @property
+    def late_events(self) -> pl.DataFrame:
+        """The records of `events` that came too late, as `cerlab.Monitor.late` gives them."""
+        return super().late
+
+    @property
     def late_count(self) -> int:
-        """How many fixes came too late."""
-        return self._stage.late_count
+        """How many fixes and records of `events` came too late."""
+        return self._stage.late_count + super().late_count
 
     @property
     def result(self) -> FleetResult:
         """The history that has not gone to a sink, up to the last query, with the fixes that are still held."""
         state, stage = self._state, self._stage
-        tracks = stage.tracks(None if state.now is None else _micros(state, state.now))
-        result = FleetResult(super().result, tracks, stage.enrichment, whole=False)
-        if self.late_count:
+        observed = stage.observed(None if state.now is None else _micros(state, state.now))
+        run = state.as_run()
+        # Events that have never happened still give their names and types to the columns of a fluent.
+        blank = Events(stage.blank_events(), symbols=run.symbols)
+        run.events = Events.of(blank.inputs | run.events.inputs, run.symbols, run.events.clock)
+        result = FleetResult(Result(run), observed, whole=False)
+        if stage.late_count:
             what = "Fixes that came too late for the window, in the monitor's .late: "
-            result.notes = notes.by_importance([*result.notes, Note(notes.LATE, what, Count(self.late_count), ".")])
+            result.notes = notes.by_importance([*result.notes, Note(notes.LATE, what, Count(stage.late_count), ".")])
         return result
 
-    def push(self, fixes: Frame) -> None:
-        """Adds fixes, to count from the next query on. A bad batch is refused whole.
+    def push(self, fixes: Frame | None = None, *, events: Mapping[str, Frame] | None = None) -> None:
+        """Adds fixes, events or both, to count from the next query on. A bad batch is refused whole.
 
         Args:
             fixes: As for `fleet.recognize`, in any order. The first batch settles the types of vehicle and time.
+            events: Further input for the rules, as for `fleet.recognize`.
         """
-        self._order_fixes(fixes, withdrawn=False)
+        self._order_batch(fixes, events, withdrawn=False)
 
-    def retract(self, fixes: Frame) -> None:
-        """Withdraws fixes from the next query on.
+    def retract(self, fixes: Frame | None = None, *, events: Mapping[str, Frame] | None = None) -> None:
+        """Withdraws fixes, events or both from the next query on.
 
         Args:
             fixes: As for `push`. Every fix with the vehicle and time of one of these is withdrawn.
+            events: As for `push`. Every record equal to one of these is withdrawn.
         """
-        self._order_fixes(fixes, withdrawn=True)
+        self._order_batch(fixes, events, withdrawn=True)
 
-    def _order_fixes(self, frame: Frame, withdrawn: bool) -> None:
+    def _order_batch(self, fixes: Frame | None, events: Mapping[str, Frame] | None, withdrawn: bool) -> None:
         state, stage = self._draft(), self._stage
-        # Later batches must have the first one's kind of time, which in an older checkpoint may lack a zone.
-        given = check_fixes(frame) if stage.started else stage.enrichment.checked(frame)
-        fixes = usable(given)
-        if len(fixes):
-            stage = stage.ordered(_on_the_clock(state, fixes), withdrawn=withdrawn)
-        if stage.ids != self._stage.ids:
-            state = _with_numbered_vehicles(state, stage)
-        self._state, self._stage = state, stage.with_incomplete(given)
+        if isinstance(fixes, Mapping) or (fixes is None and events is None):
+            raise DataError("Give a frame of fixes, or a mapping from names to frames as events=, or both.")
+        if fixes is not None:
+            state, stage = _with_fixes(state, stage, fixes, withdrawn)
+        if given := check_events(events):
+            _check_not_derived(state, stage, given)
+            state.orders = list(state.orders)  # The monitor's own list must not grow.
+            state.order(given, retracts=withdrawn)
+            stage = stage.with_events(given, withdrawn=withdrawn)
+        self._state, self._stage = state, stage
 
     def advance(self, query_time: Time) -> pl.DataFrame:
         """Moves the clock on and answers a query. If it fails, nothing has changed.
@@ -175,8 +196,12 @@ class Monitor(calculus.Monitor):
 
     def _take_in(self, state: State, horizon: int, now: int) -> FixStage:
         """Orders on a draft what the waiting fixes and the clock change, and gives the stage that goes with it."""
-        stage, repairs = self._stage.taken_in(horizon, now)
+        stage, retyped = self._stage.widened(horizon)
+        stage, repairs = stage.taken_in(horizon, now)
         state.orders = list(state.orders)  # The monitor's own list must not grow.
+        if retyped.added:
+            state.order(retyped.removed, retracts=True)
+            state.order(retyped.added, retracts=False)
         if self._stage.started:
             state.order(repairs.added, retracts=False)
             state.order(repairs.removed, retracts=True)
@@ -287,6 +312,26 @@ def _micros(state: State, inside: int) -> int:
     return inside * MICROS // state.timing.per_unit
 
 
+def _with_fixes(state: State, stage: FixStage, frame: Frame, withdrawn: bool) -> tuple[State, FixStage]:
+    """The state, which is a draft, and the stage once they have a batch of fixes."""
+    # Later batches must have the first one's kind of time, which in an older checkpoint may lack a zone.
+    given = stage.enrichment.checked(frame, needs_zone=not stage.started)
+    fixes, ids = usable(given), stage.ids
+    if len(fixes):
+        if not stage.started:
+            _take_zone_of(clock_of(fixes), state)
+        stage = stage.ordered(_on_the_clock(state, fixes), withdrawn=withdrawn)
+    if stage.ids != ids:
+        state = _with_numbered_vehicles(state, stage)
+    return state, stage.with_incomplete(given)
+
+
+def _take_zone_of(clock: Clock, state: State) -> None:
+    """Times are in the zone of the fixes, also if the user's events came first."""
+    if clock.zone and state.timed and state.timing.clock.zone:
+        state.timing = state.timing.on(clock)
+
+
 def _on_the_clock(state: State, fixes: pl.DataFrame) -> pl.DataFrame:
     """The batch with the monitor's type of time. The state, which is a draft, learns that from the first batch."""
     times = fixes["time"]
@@ -294,6 +339,16 @@ def _on_the_clock(state: State, fixes: pl.DataFrame) -> pl.DataFrame:
     state.see_records(Clock.shared({"This batch": times}, earlier) or clock_of(fixes))
     state.timing.encode(times, "This batch")  # Refuses times that are out of range.
     return fixes.with_columns(times.cast(state.timing.clock.dtype))
+
+
+def _check_not_derived(state: State, stage: FixStage, events: Mapping[str, pl.DataFrame]) -> None:
+    """Events of the user's take the place of derived ones, which they cannot do halfway through a feed."""
+    for name in events:
+        if name in stage.names and name in state.forms:
+            raise DataError(
+                f"The fixes have given {name} already. Use another name, or give it in the monitor's events= from the "
+                "start, if only as an empty frame."
+            )
 
 
 def _with_numbered_vehicles(state: State, stage: FixStage) -> State:

@@ -8,16 +8,18 @@ import numpy as np
 import polars as pl
 
 from cerlab.calculus import Result, Rules
+from cerlab.core.errors import did_you_mean
 from cerlab.core.intervals import covering
 from cerlab.core.notes import Count, Note
 from cerlab.core.time import Clock
 from cerlab.fleet.coverage import can_begin
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.episodes import rows_of
-from cerlab.fleet.events import ABRUPT
+from cerlab.fleet.events import ABRUPT, EVENTS, OF_ZONES, wanted
 from cerlab.fleet.fixes import FULL_TANK, INCOMPLETE, REPEATED, Tracks
 from cerlab.fleet.motion import DENSE_STEP
-from cerlab.fleet.silence import Silences
+from cerlab.fleet.observations import Observations
+from cerlab.fleet.signals import BUILT_IN, column_for
 from cerlab.fleet.vehicles import own_value
 
 NEED_SPEEDING = (*ABRUPT, "iceOnRoad", "closeToGas")
@@ -33,15 +35,20 @@ UNKNOWN_SPEED = "unknown speed"
 SET_ASIDE = "set aside"
 EMPTY = "empty fluent"
 LACKING = "lacking input"
-OF_SURVEY = (NO_FIXES, SPARSE, UNKNOWN_ICE, UNKNOWN_SPEED, EMPTY, LACKING)  # all that `on_survey` gives
+UNKNOWN_LIMIT = "unknown limit"
+UNREAD_LIMITS = "unread limits"
+NO_SOURCE = "no source"
+OF_SURVEY = (NO_FIXES, SPARSE, UNKNOWN_ICE, UNKNOWN_SPEED, UNKNOWN_LIMIT, EMPTY, LACKING)  # all that `on_survey` gives
+DOUBTS = (UNLISTED, OVERFULL, UNREAD_LIMITS, NO_SOURCE)  # all that `doubts` gives, which are also warnings
 
 # First what may make the answer wrong, then what it leaves open, and last what the user knows already.
 _BY_IMPORTANCE = (
-    *(NO_FIXES, UNLISTED, OVERFULL, LATE),
-    *(SPARSE, UNKNOWN_ICE, UNKNOWN_SPEED, INCOMPLETE, REPEATED, SET_ASIDE),
+    *(NO_FIXES, *DOUBTS, LATE),
+    *(SPARSE, UNKNOWN_ICE, UNKNOWN_SPEED, UNKNOWN_LIMIT, INCOMPLETE, REPEATED, SET_ASIDE),
     *(EMPTY, LACKING),
 )
 _INPUTS = {"fuelLevel": "no fuel level", "closeToGas": "no stations", "iceOnRoad": "no weather"}
+_OF_LIMITS = ("postedLimit", "limit", "speedLimit", "road_limit_kmh")  # the inputs by which rules learn of limits
 _MOSTLY = 0.5  # What cannot be judged at more than this share of the fixes is too sparse to tell.
 _CALM = 0.9  # Fast driving is only called calm if a maneuver would have shown at this share of its fixes.
 
@@ -57,25 +64,32 @@ class Survey(NamedTuple):
     with_stations: int
     with_weather: int
     with_ice: int  # known to be there or not
+    without_limit: int  # in a run that has limits of zones, roads or fixes
 
     @classmethod
-    def of(cls, tracks: Tracks, enrichment: Enrichment, silences: Silences) -> "Survey":
-        """That of enriched `tracks`, with their `enrichment` and `silences`."""
-        fixes = tracks.fixes
+    def of(cls, observed: Observations) -> "Survey":
+        """That of what was `observed`."""
+        fixes, enrichment, has_limit = observed.tracks.fixes, observed.enrichment, observed.has_known_limit()
 
-        def count(*columns: str) -> int:
+        def count(*columns: str, unless_given: Sequence[str] = ()) -> int:
+            """The fixes with any of the columns. The user's own events of some names are taken to cover them all."""
+            if any(name in enrichment.events for name in unless_given):
+                return len(fixes)
             are_known = [pl.col(name).is_not_null() for name in columns if name in fixes.columns]
             return int(fixes.select(pl.any_horizontal(are_known).sum()).item()) if are_known else 0
 
+        near_stations = count("place_m", unless_given=["closeToGas"])
+        with_ice = count("frozen_precipitation", unless_given=["iceOnRoad"])
         return cls(
             fixes=len(fixes),
-            followed=len(fixes) - len(silences.rows),
+            followed=len(fixes) - len(observed.silences.rows),
             with_speed=count("speed_kmh"),
-            with_maneuver=count("acceleration", "cornering"),
-            with_fuel=count(*FULL_TANK),
-            with_stations=count("place_m") if enrichment.stations is None else len(fixes),
-            with_weather=count("frozen_precipitation") if enrichment.weather is None else len(fixes),
-            with_ice=count("frozen_precipitation"),
+            with_maneuver=count("acceleration", "cornering", unless_given=ABRUPT),
+            with_fuel=count(*FULL_TANK, unless_given=["fuelLevel"]),
+            with_stations=near_stations if enrichment.stations is None else len(fixes),
+            with_weather=with_ice if enrichment.weather is None else len(fixes),
+            with_ice=with_ice,
+            without_limit=0 if has_limit is None else int((~has_limit).sum()),
         )
 
     @classmethod
@@ -107,6 +121,9 @@ def on_survey(rules: Rules, survey: Survey, empty: Sequence[str], why: Callable[
     if survey.with_speed < survey.fixes:
         what = "Fixes whose speed is neither given nor clear from the positions: "
         yield Note(UNKNOWN_SPEED, what, Count(survey.fixes - survey.with_speed), ".")
+    if survey.without_limit and "postedLimit" in rules.input_events:
+        unknown = _share(survey.without_limit, survey.fixes)
+        yield Note(UNKNOWN_LIMIT, "No speed limit is known at ", *unknown, " fixes, where speedLimit applies.")
     impossible = [fluent for fluent in empty if not can_begin(rules, fluent, survey.never_given)]
     for fluent in empty:
         if fluent not in impossible:
@@ -152,8 +169,30 @@ def _share(part: int, whole: int) -> tuple[Count, str, Count]:
     return Count(part), " of ", Count(whole)
 
 
-def doubts(tracks: Tracks, enrichment: Enrichment, params: Mapping[str, float]) -> Iterator[Note]:
-    """Signs that the `tracks`, the `enrichment` and the `params` do not fit together."""
+def doubts(rules: Rules, observed: Observations) -> Iterator[Note]:
+    """Signs that the `rules`, their parameters and the inputs that were `observed` do not fit together."""
+    yield from _on_vehicles(observed.tracks, observed.enrichment, observed.params)
+    yield from _on_sources(rules, observed)
+
+
+def _on_sources(rules: Rules, observed: Observations) -> Iterator[Note]:
+    read, given = {node.name for node in rules.mentions}, observed.enrichment.events
+    has_one_limit = ("speedLimit", 2) in rules.program.definitions and not read.intersection(_OF_LIMITS)
+    if has_one_limit and observed.posted is not None and observed.posted["limit_kmh"].count():
+        yield Note(
+            UNREAD_LIMITS,
+            "The rules do not use the speed limits of the zones, roads or fixes. In place of speedLimit(V, Limit), "
+            "write speedLimit(V, Limit, T).",
+        )
+    if observed.enrichment.zones is None and (names := sorted(read.intersection([*OF_ZONES, "inZone"]) - set(given))):
+        yield Note(NO_SOURCE, f"The rules read {_listed(names, 'and')}, for which the run needs zones=.")
+    for name in wanted(rules, given):
+        is_absent = name not in EVENTS and name not in BUILT_IN and not column_for(name, observed.columns)
+        if is_absent and (hint := did_you_mean(name, observed.columns)):
+            yield Note(NO_SOURCE, f"The fixes have no column {name!r}.{hint}", place=name)
+
+
+def _on_vehicles(tracks: Tracks, enrichment: Enrichment, params: Mapping[str, float]) -> Iterator[Note]:
     ids, listed = tracks.names.dtype, enrichment.vehicles["vehicle"]
     if len(listed) and len(tracks.names) and not listed.cast(ids, strict=False).is_in(tracks.names.implode()).any():
         yield Note(
@@ -195,15 +234,20 @@ def why_empty(result: Result, tracks: Tracks, survey: Survey, fluent: str) -> st
 def _findings(result: Result, tracks: Tracks, survey: Survey, fluent: str) -> Iterator[str]:
     """Facts about the events that the fluent reads. They hold however the user has edited the rules."""
     needs = result.rules.needs(fluent) - set(survey.never_given)
+    signals = [name for name in result.inputs if name in needs and name not in EVENTS]
+    unread = [name for name in signals if not result.inputs.inputs[name].table.size]
+    if lacking := [*sorted(needs - set(result.inputs)), *unread]:
+        yield f"it cannot be told, as the run has no {_listed(lacking, 'or')}"
+        return
     has_speeding = "highSpeed" in result.fluents and result.counts()["highSpeed"] > 0
     if needs & {"moving", "stopped"} and not survey.with_speed:
         yield "it is too sparse to tell, as no fix has a speed"
         return
     if "moving" in needs and not has_speeding:
-        speed = result.inputs["moving"]["speed_kmh"].max()
+        speed = result.inputs["moving"].to_series(-1).max()
         yield f"the top speed was {speed:.0f} km/h" if isinstance(speed, float) else "no vehicle moved"
     if "fuelLevel" in needs and len(result.inputs["fuelLevel"]):
-        yield f"the lowest fuel level was {result.inputs['fuelLevel'].select(pl.min('liters')).item():.1f} liters"
+        yield f"the lowest fuel level was {result.inputs['fuelLevel'].select(pl.last().min()).item():.1f} liters"
     verdict = None
     if (
         has_speeding
@@ -254,7 +298,7 @@ def _while_speeding(result: Result, events: pl.DataFrame) -> int | None:
     speeding = result["highSpeed"]
     if events.is_empty():
         return 0
-    if "vehicle" not in speeding.columns:
+    if "vehicle" not in speeding.columns or events.schema.get("vehicle") != speeding.schema["vehicle"]:
         return None
     if events["time"].dtype.is_integer():
         return covering(events, speeding, ["vehicle"]).count()

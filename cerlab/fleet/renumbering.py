@@ -1,7 +1,7 @@
 """A monitor's state in which numbered vehicles stand as text, turned into one in which they are numbers."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import partial
 
 import polars as pl
@@ -10,7 +10,7 @@ from cerlab.calculus import Rules
 from cerlab.calculus.compile.argument_types import ArgumentTypes, Position
 from cerlab.calculus.language.terms import Compound, Term
 from cerlab.calculus.online.snapshot import Label, Snapshot, with_values_changed
-from cerlab.fleet.events import EVENTS
+from cerlab.fleet.events import EVENTS, OF_PAIRS
 from cerlab.fleet.vehicles import OWN
 
 _RECORDS = ("orders", "late", "window", "waiting")  # The roles of input events, whose first argument is the vehicle.
@@ -22,14 +22,15 @@ def quotes_numbers(rules: Rules) -> bool:
     return bool(re.search(rf"(['\"])({_NUMBER})\1", rules.text))
 
 
-def vehicle_positions(rules: Rules) -> set[Position]:
-    """Every place in an event, fluent, fact or domain where the `rules` put a vehicle."""
+def vehicle_positions(rules: Rules, events: Collection[str] = EVENTS) -> set[Position]:
+    """Every place in an event, fluent, fact or domain where the `rules` put the vehicle of one of these `events`."""
     types = ArgumentTypes(plan for node in rules.nodes for plan in [*node.plans, *(node.grounding or [])])
     own_facts = {predicate for predicate, _ in OWN.values()}
 
     def is_given_vehicle(position: Position) -> bool:
-        names = {"event": set(EVENTS), "fact": own_facts}.get(position.space, set())
-        return position.name in names and position.column == 0 and not position.inside
+        names = {"event": set(events), "fact": own_facts}.get(position.space, set())
+        columns = (0, 1) if position.name in OF_PAIRS else (0,)
+        return position.name in names and position.column in columns and not position.inside
 
     return {position for sort in types if any(map(is_given_vehicle, sort)) for position in sort}
 
@@ -37,6 +38,8 @@ def vehicle_positions(rules: Rules) -> set[Position]:
 def renumber_state(saved: Snapshot, positions: set[Position], ids: pl.DataType) -> None:
     """Changes the records, intervals and timers that are `saved`, at these `positions`, to integer `ids`."""
     for label, frame in saved.frames.items():
+        if label.role in ("columns", *_RECORDS) and label.name not in EVENTS:
+            continue  # The user's own events name their vehicles as the user does.
         if label.role == "columns":
             saved.frames[label] = frame.cast({"vehicle": ids})
         elif label.role in _RECORDS:

@@ -1,18 +1,20 @@
 """The events that a change to the fixes adds and withdraws."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
 
-from cerlab.fleet.fixes import MICROS, Tracks, micros
+from cerlab.fleet.events import OF_FUEL, OF_PAIRS
+from cerlab.fleet.fixes import FULL_TANK, MICROS, Tracks, micros
 from cerlab.fleet.gauge import GAUGE_AHEAD, GAUGE_BEHIND
-from cerlab.fleet.motion import LONG_STEP, NEARBY, REACH, add_motion, toward_nearby
+from cerlab.fleet.motion import LONG_STEP, NEARBY, REACH, toward_nearby
+from cerlab.fleet.roads import ROAD_REACH
 from cerlab.fleet.silence import AUTOMATIC, NEIGHBORS, RHYTHM_SPAN
 
 Frames = dict[str, pl.DataFrame]
-Derive = Callable[[Tracks], Frames]
+Derive = Callable[[Tracks, list[str]], Frames]  # the named events, from tracks that do not have their motion yet
 
 
 def applied(fixes: pl.DataFrame, orders: pl.DataFrame) -> pl.DataFrame:
@@ -24,29 +26,45 @@ def applied(fixes: pl.DataFrame, orders: pl.DataFrame) -> pl.DataFrame:
 
 
 def repairs(
-    fixes: pl.DataFrame, orders: pl.DataFrame, silence: float, derive: Derive, derive_fuel: Derive | None
+    fixes: pl.DataFrame, orders: pl.DataFrame, silence: float, names: Sequence[str], derive: Derive
 ) -> tuple[Frames, Frames]:
-    """The events to push and those to retract. `derive` needs tracks with their motion, and `derive_fuel` does not.
+    """The events of these `names` to push, and those to retract, if `maxSilence` is `silence`.
 
-    Events are derived with and without the orders, from just enough earlier fixes. The cut spoils the events next to
-    it, but the orders do not reach that far, so those are the same on both sides and cancel out.
+    Events are derived with and without the `orders`, from just enough earlier `fixes`. The cut spoils the events next
+    to it, but the orders do not reach that far, so those are the same on both sides and cancel out.
     """
-    earlier = _earlier(fixes, orders, silence)
+    earliest = orders.group_by("vehicle").agg(earliest=micros(orders).min())
+    earlier = _earlier(fixes, earliest, silence)
     near = fixes[earlier.filter(_is_within_reach_of_motion())["row"]]
-    old, new = (derive(add_motion(Tracks.of(side))) for side in (near, applied(near, orders)))
-    if derive_fuel:
-        near = fixes[earlier.filter(pl.col("before") <= (GAUGE_AHEAD + GAUGE_BEHIND) * MICROS)["row"]]
-        old |= derive_fuel(Tracks.of(near))
-        new |= derive_fuel(Tracks.of(applied(near, orders)))
+    has_fuel = bool(FULL_TANK.keys() & set(fixes.columns))
+    of_fuel = [name for name in names if name in OF_FUEL and has_fuel]
+    of_pairs = [name for name in names if name in OF_PAIRS]
+    cuts = [(near, [name for name in names if name not in (*of_fuel, *of_pairs)])]
+    if of_fuel:
+        gauged = earlier.filter(pl.col("before") <= (GAUGE_AHEAD + GAUGE_BEHIND) * MICROS)
+        cuts.append((fixes[gauged["row"]], of_fuel))
+    if of_pairs:
+        cuts.append((_around_pairs(fixes, near, orders, silence), of_pairs))
+    old: Frames = {}
+    new: Frames = {}
+    for cut, named in cuts:
+        old |= derive(Tracks.of(cut), named)
+        new |= derive(Tracks.of(applied(cut, orders)), named)
     return without(new, old), without(old, new)
 
 
-def _earlier(fixes: pl.DataFrame, orders: pl.DataFrame, silence: float) -> pl.DataFrame:
-    """The fixes that the orders may bear on, sorted, each with its `row` and its time `before` its vehicle's orders."""
-    time = micros(fixes)
-    earliest = orders.group_by("vehicle").agg(earliest=time.min()).sort("vehicle").with_row_index("number")
-    rows = fixes.select("vehicle", "time", "lat", "lon").with_row_index("row").join(earliest, on="vehicle")
-    rows = rows.select("row", "number", "lat", "lon", before=pl.col("earliest") - time)
+def _around_pairs(fixes: pl.DataFrame, near: pl.DataFrame, orders: pl.DataFrame, silence: float) -> pl.DataFrame:
+    """The fixes that show where every vehicle was since the first of those that are `near` the orders."""
+    times = pl.concat([frame.select(micros(frame)) for frame in (near, orders)]).to_series()
+    earliest = fixes.select(pl.col("vehicle").unique()).with_columns(earliest=pl.lit(times.min(), pl.Int64))
+    return fixes[_earlier(fixes, earliest, silence).filter(_is_within_reach_of_motion())["row"]]
+
+
+def _earlier(fixes: pl.DataFrame, earliest: pl.DataFrame, silence: float) -> pl.DataFrame:
+    """The fixes that bear on each `vehicle` from its `earliest` time on, sorted, with `row` and time `before` that."""
+    numbered = earliest.sort("vehicle").with_row_index("number")
+    rows = fixes.select("vehicle", "time", "lat", "lon").with_row_index("row").join(numbered, on="vehicle")
+    rows = rows.select("row", "number", "lat", "lon", before=pl.col("earliest") - micros(fixes))
     rows = rows.filter(pl.col("before") <= memory(silence))
     # The fixes are nearly in time order, which makes this much quicker than a sort by Polars.
     return rows[np.lexsort((-rows["before"].to_numpy(), rows["number"].to_numpy()))]
@@ -58,7 +76,8 @@ def _is_within_reach_of_motion() -> pl.Expr:
     length = before - pl.when(is_last).then(0).otherwise(before.shift(-1))
     repeats = (pl.col("lat") == pl.col("lat").shift(-1)) & (pl.col("lon") == pl.col("lon").shift(-1))
     rhythm = (NEIGHBORS + 1) * LONG_STEP  # A silence depends on the motion of so many fixes after it.
-    return toward_nearby(length, repeats).cum_sum(reverse=True).over("number") <= (2 * NEARBY + rhythm) * MICROS
+    needed = 2 * max(NEARBY, ROAD_REACH) + rhythm
+    return toward_nearby(length, repeats).cum_sum(reverse=True).over("number") <= needed * MICROS
 
 
 def reach(silence: float) -> int:

@@ -11,22 +11,25 @@ import polars as pl
 from cerlab import calculus
 from cerlab.calculus import Events, Result, Rules
 from cerlab.calculus.columns.tables import Table
+from cerlab.calculus.compile.argument_types import Position
+from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.evaluate import output, records
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.terms import Place
 from cerlab.core.columns import Frame
-from cerlab.core.errors import DataError, warn
+from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.parameters import Params
 from cerlab.core.time import Span, Time
 from cerlab.fleet import notes
 from cerlab.fleet.coverage import coverage
 from cerlab.fleet.enrichment import Enrichment
-from cerlab.fleet.episodes import measured
-from cerlab.fleet.events import EVENTS, wanted
+from cerlab.fleet.episodes import Located, Summaries, ended_by, measured, place_of_start, summarized
+from cerlab.fleet.events import EVENTS, check_events, wanted
 from cerlab.fleet.fixes import Tracks, fuel_is_share
 from cerlab.fleet.limits import limits
+from cerlab.fleet.observations import Observations
+from cerlab.fleet.renumbering import vehicle_positions
 from cerlab.fleet.rules import RuleSource, load_rules, settle
-from cerlab.fleet.silence import signal_lost, silences
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,6 +44,8 @@ def recognize(
     rules: RuleSource | None = None,
     params: Params | None = None,
     roads: Frame | None = None,
+    zones: Frame | None = None,
+    events: Mapping[str, Frame] | None = None,
     facts: Mapping[str, Frame] | None = None,
     start: Time | None = None,
     end: Time | None = None,
@@ -50,21 +55,27 @@ def recognize(
     Args:
         fixes: A Polars or pandas frame with `vehicle`, `time`, `lat` and `lon`, in any order, as `read_gps` gives.
             Times are timestamps, dates, durations, or integer or decimal seconds. It may also have `speed_kmh`,
-            `heading_deg`, and a fuel level as `fuel_l`, `fuel_share` or `fuel_percent`.
+            `heading_deg`, a `speedLimit` in km/h, and a fuel level as `fuel_l`, `fuel_share` or `fuel_percent`. Rules
+            can read any further column as a signal, `name(Vehicle, Value)`.
         stations: Gas stations, with `lat` and `lon`, as `read_places` gives.
         weather: From `read_weather`, for ice on the road. The times of the fixes then need a zone.
         vehicles: `vehicle` and any of `speedLimit` (km/h), `tankSize` (liters) and `lowFuelShare` (0 to 1). A value
             here wins over the parameter.
         rules: `Rules`, their text or their path. By default those of the file `fleet.RULES`.
         params: Values for the rules' thresholds, such as {"speedLimit": 80}.
-        roads: `road`, `lat` and `lon`, which are only drawn on maps.
+        roads: From `read_roads`. Each track is matched to them, and their speed limits count. A frame of `road`, `lat`
+            and `lon` is only drawn on maps.
+        zones: From `read_zones`. They give the fluent `inZone`, and their speed limits count.
+        events: Further input for the rules, as for `cerlab.recognize`, with times of the fixes' kind. A frame takes
+            the place of the event that the fixes would give under that name.
         facts, start, end: As for `cerlab.recognize`.
 
     Returns:
         A `FleetResult`, in which `result[name]` is a frame of that fluent's episodes with their measures.
     """
-    enrichment = Enrichment.of(stations, weather, vehicles, roads, facts)
-    rules = load_rules(rules, enrichment.other_facts)
+    enrichment = Enrichment.of(stations, weather, vehicles, roads, facts, zones)
+    enrichment = replace(enrichment, events=check_events(events))
+    rules = load_rules(rules, enrichment)
     return recognize_with(fixes, Events, enrichment=enrichment, rules=rules, params=params, start=start, end=end)
 
 
@@ -85,13 +96,15 @@ def recognize_with(
     settled, tracks = settle(rules, params), Tracks.of(enrichment.checked(fixes))
     if enrichment.fuel_is_share is None:
         enrichment = replace(enrichment, fuel_is_share=fuel_is_share(tracks.fixes))
-    tracks = enrichment.enrich(tracks, enrichment.index(settled))
-    events = encode(enrichment.events(tracks, settled, wanted(rules)))
+    observed = Observations(enrichment.enrich(tracks, enrichment.index(settled)), enrichment, settled)
+    events = encode({**observed.events(wanted(rules, enrichment.events)), **enrichment.events})
     facts = enrichment.facts(tracks.names.dtype)
     found = calculus.recognize(rules, events, facts=facts, params=params, start=start, end=end)
-    for doubt in notes.doubts(tracks, enrichment, settled):
-        warn(doubt)
-    return FleetResult(found, tracks, enrichment)
+    result = FleetResult(found, observed)
+    for note in result.notes:
+        if note.code in notes.DOUBTS:
+            warn(note)
+    return result
 
 
 class FleetResult(Result):
@@ -99,30 +112,29 @@ class FleetResult(Result):
 
     `result[fluent]` has `vehicle`, `value`, `start`, `end`, `duration`, `distance_km`, `top_speed_kmh`, `limit_kmh`,
     where the episode began as `lat`, `lon` and `place`, and `ended_by`: "silence", "rule", or null while it is open.
+    A fluent of two vehicles is measured along the first.
 
     Attributes:
-        fixes: The fixes, sorted by vehicle and time, with their motion, weather and nearest station.
-        stations, roads: As they were given, or None.
+        fixes: The fixes, sorted by vehicle and time, with their motion, weather, nearest station, zones and road.
+        stations, roads, zones: As they were given, or None.
         last_heard: The rows of `fixes` that a silence follows.
         survey: The counts of fixes on which the notes rest.
     """
 
-    def __init__(self, result: Result, tracks: Tracks, enrichment: Enrichment, *, whole: bool = True) -> None:
-        """The `result` is of these `tracks` and `enrichment`. It is `whole` unless a monitor has dropped its events."""
+    def __init__(self, result: Result, observed: Observations, *, whole: bool = True) -> None:
+        """The `result` is of what was `observed`. It is `whole` unless a monitor has dropped its events."""
         super().__init__(result.run)
-        self._tracks, self._enrichment, self._whole = tracks, enrichment, whole
-        self._settled = settle(self.rules, self.params)
-        self.fixes, self.stations, self.roads = tracks.fixes, enrichment.stations, enrichment.roads
-        self._silences = silences(tracks, self._settled["maxSilence"])
-        self.last_heard = self._silences.rows
-        self.survey = notes.Survey.of(tracks, enrichment, self._silences)
+        tracks, enrichment = observed.tracks, observed.enrichment
+        self._observed, self._tracks, self._whole = observed, tracks, whole
+        self.fixes, self.last_heard = tracks.fixes, observed.silences.rows
+        self.stations, self.roads, self.zones = enrichment.stations, enrichment.roads, enrichment.zones
+        self.survey = notes.Survey.of(observed)
         counts = self.counts()
         empty = [fluent for fluent in self.fluents if whole and not counts[fluent]]
-        self.notes += notes.doubts(tracks, enrichment, self._settled)
+        self.notes += notes.doubts(self.rules, observed)
         self.notes += notes.set_aside(tracks)
-        self.notes += notes.on_survey(
-            self.rules, self.survey, empty, partial(notes.why_empty, result, tracks, self.survey)
-        )
+        why_empty = partial(notes.why_empty, result, tracks, self.survey)
+        self.notes += notes.on_survey(self.rules, self.survey, empty, why_empty)
         self.notes = notes.by_importance(self.notes)
 
     @cached_property
@@ -130,15 +142,22 @@ class FleetResult(Result):
         """A row for each `vehicle`, with its `fixes` and the time that it was `observed`, which leaves out silences.
 
         A column for each fluent has the share of that time, from 0 to 1, in which the fixes show what its rules need.
-        `set_aside` counts the rows that were not believed in whole or in part, and `reasons` says why.
+        `set_aside` counts the rows that were not believed in whole or in part, and `reasons` says why. If zones, roads
+        or the fixes give speed limits, `limit_known` has the share of the time in which a limit was known.
         """
-        levels = self._enrichment.fuel_levels(self._tracks, self._settled)
-        return coverage(self.rules, self._tracks, self._enrichment, self.last_heard, levels)
+        return coverage(self.rules, self._observed)
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         return self.episodes(name) if name in self.fluents else super().__getitem__(name)
 
-    def episodes(self, fluent: str, *, bridge: Span | None = None, at_least: Span | None = None) -> pl.DataFrame:
+    def episodes(
+        self,
+        fluent: str,
+        *,
+        bridge: Span | None = None,
+        at_least: Span | None = None,
+        summaries: Summaries | None = None,
+    ) -> pl.DataFrame:
         """A fluent's episodes, with short gaps closed and then short episodes dropped.
 
         Args:
@@ -146,23 +165,67 @@ class FleetResult(Result):
             bridge: Episodes with the same arguments and value that are at most this far apart become one.
             at_least: Episodes that are shorter than this are left out. An open one is always kept.
                 Both are durations such as "30s", or seconds where the times are numbers.
+            summaries: For each signal, how to sum up its readings during an episode, as in {"rpm": "max"}. The ways
+                are "min", "max", "mean", "median", "std", "sum", "first", "last" and "count", or a list of them.
 
         Returns:
-            The columns of `result[fluent]`, measured over the joined episodes.
+            The columns of `result[fluent]`, measured over the joined episodes, and then the summaries, as `rpm_max`.
         """
-        return self._measured(fluent, super().episodes(fluent, bridge=bridge, at_least=at_least))
+        episodes = self._measured(fluent, super().episodes(fluent, bridge=bridge, at_least=at_least))
+        return episodes if summaries is None else self._summarized(fluent, episodes, summaries)
 
     def _plain_episodes(self, fluent: str) -> pl.DataFrame:
         return super().__getitem__(fluent)
 
+    @cached_property
+    def _vehicle_positions(self) -> set[Position]:
+        return vehicle_positions(self.rules, [*EVENTS, *wanted(self.rules, self._observed.enrichment.events)])
+
+    def _vehicle_arguments(self, node: Node) -> list[int]:
+        width = node.arity + 1 if node.space == "fluent" else node.arity
+        positions = (Position(node.space, node.name, width, at) for at in range(node.arity))
+        return [position.column for position in positions if position in self._vehicle_positions]
+
+    def _columns(self, node: Node) -> dict[str, pl.DataType | None]:
+        """A vehicle is named and typed as in the fixes, whatever else feeds it. A second one is the `other`."""
+        columns, arguments = super()._columns(node), self._vehicle_arguments(node)
+        if len(arguments) > 1 and "near" not in self.fluents:
+            return columns
+        named = list(columns.items())
+        for at, label in zip(arguments, ("vehicle", "other"), strict=False):
+            named[at] = label, self._tracks.names.dtype
+        return dict(named) if len(dict(named)) == len(columns) else columns
+
+    def _vehicle_columns(self, fluent: str, episodes: pl.DataFrame) -> list[str]:
+        found = [episodes.columns[at] for at in self._vehicle_arguments(self.rules.outputs(fluent)[0])]
+        return found or [name for name in episodes.columns if name == "vehicle"]
+
     def _measured(self, fluent: str, episodes: pl.DataFrame) -> pl.DataFrame:
-        if "vehicle" not in episodes.columns:
+        observed, tracks, columns = self._observed, self._tracks, self._vehicle_columns(fluent, episodes)
+        if not columns:
             return episodes
-        vehicle = episodes["vehicle"].cast(self._tracks.names.dtype, strict=False)
-        lost = signal_lost(self._tracks, self._silences, self._settled["maxSilence"]).with_columns(row=self.last_heard)
-        measures = measured(episodes.with_columns(vehicle), self._tracks, self._limits(fluent, episodes), lost)
-        measures = measures.drop(episodes.columns, strict=False)
-        return (episodes if vehicle.has_nulls() else episodes.with_columns(vehicle)).hstack(measures)
+        located, limit = Located.of(episodes, tracks, columns[0]), self._limits(fluent, episodes)
+        measures = measured(located, tracks, observed.steps, limit, observed.params["restSpeed"])
+        measures = measures.with_columns(ended_by(episodes, columns, observed.lost))
+        if len(columns) > 1:  # What happens between two vehicles begins between their fixes.
+            measures = measures.with_columns(place_of_start(located, tracks, self.last_heard))
+        vehicles = [episodes[name].cast(tracks.names.dtype, strict=False) for name in columns]
+        typed = episodes.with_columns(vehicle for vehicle in vehicles if not vehicle.has_nulls())
+        return typed.hstack(measures.drop(episodes.columns, strict=False))
+
+    def _summarized(self, fluent: str, episodes: pl.DataFrame, summaries: Summaries) -> pl.DataFrame:
+        columns = self._vehicle_columns(fluent, episodes)
+        if not isinstance(summaries, Mapping) or not all(isinstance(signal, str) for signal in summaries):
+            raise DataError(f'summaries says how to sum up each signal, as in {{"rpm": "max"}}; got {summaries!r}.')
+        if not columns:
+            raise DataError(f"{fluent} is about no vehicle, so its episodes have no fixes to sum up.")
+        located = Located.of(episodes, self._tracks, columns[0])
+        for signal, ways in summaries.items():
+            readings = self._observed.readings(signal)
+            if readings is None:
+                raise DataError(f"The fixes have no column {signal!r}.{did_you_mean(signal, self._observed.columns)}")
+            episodes = episodes.with_columns(summarized(located, self._tracks, readings.alias(signal), ways))
+        return episodes
 
     def _limits(self, fluent: str, episodes: pl.DataFrame) -> pl.Series:
         """The limit of each of a fluent's `episodes`. One that was joined from several has that of the first."""
@@ -180,8 +243,10 @@ class FleetResult(Result):
         run = self.run
         if self._whole:
             return run
-        names = [name for name in wanted(self.rules) if name in self.rules.input_events]
-        events = Events(self._enrichment.events(self._tracks, self._settled, names), symbols=run.symbols)
+        given = self._observed.enrichment.events
+        names = [name for name in wanted(self.rules, given) if name in self.rules.input_events]
+        held = {name: frame for name, frame in given.items() if len(frame)}
+        events = Events({**self._observed.events(names), **held}, symbols=run.symbols).on(run.timing.clock)
         run = copy(run)
         for node in [node for node in run.tables if node.kind == "input event" and node.name in events]:
             run.tables[node] = records.read(node, events.inputs[node.name], Place(), run.timing, run.symbols)
@@ -196,24 +261,20 @@ class FleetResult(Result):
         Args:
             params: Values for some parameters. The others stay as they are.
             rules: Other `Rules`, their text or their path.
-            events: Frames that replace input events, or add to them, by name.
+            events: Frames that replace input events, or add to them, by name. They stay for later reruns.
 
         Returns:
             A new result. This one is unchanged.
         """
         if not self._whole:
             raise DataError("A monitor's result cannot be run again. Pass its .fixes to fleet.recognize.")
-        tracks, enrichment = self._tracks, self._enrichment
-        rules = self.rules if rules is None else load_rules(rules, enrichment.other_facts, self.rules.predicates)
+        earlier, fresh = self._observed, check_events(events)
+        enrichment = replace(earlier.enrichment, events={**earlier.enrichment.events, **fresh})
+        rules = self.rules if rules is None else load_rules(rules, enrichment, self.rules.predicates)
         params = self._overrides(rules, params)
         settled = settle(rules, params)
-        changed = {name for name, value in self._settled.items() if settled.get(name) != value}
-        index = enrichment.index(settled) if "stationRadius" in changed else None
-        if index is not None:
-            tracks = replace(tracks, fixes=tracks.fixes.with_columns(index.nearest(tracks.fixes)))
-        stale = [name for name in wanted(rules) if EVENTS[name] in changed or name not in self.inputs]
-        unwanted = set(EVENTS) - set(wanted(rules))
-        kept = {name: given for name, given in self.inputs.inputs.items() if name not in unwanted}
-        inputs = Events.of(kept, self.inputs.symbols, self.inputs.clock)
-        inputs = inputs.replace({**enrichment.events(tracks, settled, stale), **(events or {})})
-        return FleetResult(super().rerun(params, rules, inputs), tracks, enrichment)
+        observed, names = earlier.changed(enrichment, settled), wanted(rules, enrichment.events)
+        stale = [name for name in names if name not in self.inputs or earlier.outdated_by(settled, name)]
+        kept = {name: given for name, given in self.inputs.inputs.items() if name in (*names, *enrichment.events)}
+        inputs = Events.of(kept, self.inputs.symbols, self.inputs.clock).replace({**observed.events(stale), **fresh})
+        return FleetResult(super().rerun(params, rules, inputs), observed)

@@ -2,22 +2,28 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
 from cerlab.calculus import Rules
-from cerlab.calculus.language.program import Predicate
+from cerlab.calculus.compile.conditions.facts import Fact
+from cerlab.calculus.language.parser import DIRECTIVE, parse
+from cerlab.calculus.language.program import Predicate, is_pair
+from cerlab.calculus.language.terms import Clause, Signature, arguments, signature
 from cerlab.core.errors import DataError
 from cerlab.core.files import FilePath
 from cerlab.core.parameters import Params
+from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import EVENTS, check_params
+from cerlab.fleet.signals import BUILT_IN
 
 RULES = Path(__file__).with_name("fleet.prolog")
 RuleSource: TypeAlias = Rules | FilePath
 
-_HELPERS = ("lowFuel", "lowFuelShare", "tankSize", "speedLimit")  # each may use those after it
+_SPACE = RULES.with_name("space.prolog")
 
 
 @cache
@@ -27,25 +33,67 @@ def shipped() -> Rules:
 
 
 def load_rules(
-    source: RuleSource | None, facts: Collection[str], predicates: Mapping[str, Predicate] | None = None
+    source: RuleSource | None, enrichment: Enrichment, predicates: Mapping[str, Predicate] | None = None
 ) -> Rules:
-    """Rules from an object, text or path, plus the shipped helpers and parameters that they use and do not define."""
-    if source is None:
-        return shipped()
-    if not isinstance(source, Rules | str | os.PathLike):
+    """Rules from an object, text or path, plus the shipped fluents, helpers and parameters that they use undefined.
+
+    With zones in the `enrichment` they also get `inZone`. What it has as facts or events counts as defined.
+    """
+    if not isinstance(source, Rules | str | os.PathLike | None):
         raise DataError(f"rules must be Rules, their text or a path, not {type(source).__name__}.")
-    rules = _read(source, predicates)
-    defined = {name for name, _ in [*rules.program.definitions, *rules.program.dynamic]} | set(facts)
-    used = {goal.name for node in rules.nodes for goal in node.lookups}
-    added = ""
-    for helper in _HELPERS:
-        if helper not in defined and (helper in used or f" {helper}(" in added):
-            added += _lines(rf"{helper}\(")
-    deciding = {EVENTS.get(event) for event in rules.input_events}
-    for name in shipped().parameters:
-        if name not in rules.parameters and (name in deciding or f"threshold({name}," in added):
-            added += _lines(rf"threshold\w*\({name},")
-    return Rules.of([*rules.sources, (RULES.name, added)], rules.predicates) if added else rules
+    own = rules = shipped() if source is None else _read(source, predicates)
+    taken: set[_Subject] = set()
+    while lacking := set(_lacking(rules, enrichment)).intersection(_library()) - taken:
+        taken |= lacking
+        taken |= _parameters_read(taken) - {("parameter", name) for name in own.parameters}
+        added = "".join(text for subject, text in _library().items() if subject in taken)
+        rules = Rules.of([*own.sources, (RULES.name, added)], own.predicates)
+    return rules
+
+
+_Subject: TypeAlias = tuple[str, Signature | str]  # a kind of thing, and which one
+
+
+def _lacking(rules: Rules, enrichment: Enrichment) -> Iterator[_Subject]:
+    """The fluents, predicates and parameters that the rules need and do not have."""
+    program = rules.program
+    read = {(node.name, node.arity) for node in rules.mentions if node.space == "fluent"}
+    if enrichment.zones is None:
+        read.discard(("inZone", 2))
+    else:
+        read.add(("inZone", 2))
+    yield from (("fluent", key) for key in read if not rules.outputs(key[0]) and key[0] not in enrichment.events)
+    facts = [goal for node in rules.nodes for goal in node.lookups if isinstance(goal, Fact)]
+    defined = {*program.definitions, *program.dynamic}
+    for goal in facts:
+        if goal.signature not in defined and goal.name not in enrichment.other_facts:
+            yield "predicate", goal.signature
+    deciding = [name for event in rules.input_events for name in (EVENTS | BUILT_IN).get(event, ())]
+    yield from (("parameter", name) for name in deciding if name not in rules.parameters)
+
+
+def _parameters_read(subjects: Collection[_Subject]) -> set[_Subject]:
+    """Rules that read a parameter cannot even be planned without it."""
+    text = "".join(_library()[subject] for subject in subjects)
+    return {("parameter", name) for name in re.findall(r"threshold\((\w+), [A-Z]", text)}
+
+
+@cache
+def _library() -> dict[_Subject, str]:
+    """The text of each shipped fluent, predicate and parameter."""
+    texts: dict[_Subject, str] = defaultdict(str)
+    for clause in parse(RULES.read_text(encoding="utf-8") + _SPACE.read_text(encoding="utf-8"), RULES.name):
+        if signature(clause.head)[0] != DIRECTIVE:
+            texts[_subject(clause)] += f"{clause.text}\n"
+    return dict(texts)
+
+
+def _subject(clause: Clause) -> _Subject:
+    name, _ = key = signature(clause.head)
+    first, *_ = arguments(clause.head)
+    if name.startswith("threshold"):
+        return "parameter", str(first)
+    return ("fluent", signature(arguments(first)[0])) if is_pair(first) else ("predicate", key)
 
 
 def _read(source: RuleSource, predicates: Mapping[str, Predicate] | None) -> Rules:
@@ -58,15 +106,17 @@ def _read(source: RuleSource, predicates: Mapping[str, Predicate] | None) -> Rul
 
 def _is_text(source: str) -> bool:
     """Whether this is the text of rules, and no path."""
-    return not source or ":-" in source or "\n" in source or source.rstrip().endswith(").")
+    is_short_rule = " when " in source and source.rstrip().endswith(".")
+    return not source or ":-" in source or "\n" in source or source.rstrip().endswith(").") or is_short_rule
 
 
 def settle(rules: Rules, params: Params | None) -> Mapping[str, float]:
     """Every parameter of the rules and of the enrichment, checked."""
-    settled = shipped().settle(None) | rules.settle(params)
+    settled = _defaults() | rules.settle(params)
     check_params(settled)
     return settled
 
 
-def _lines(beginning: str) -> str:
-    return "".join(re.findall(rf"^{beginning}.*\n", shipped().text, re.MULTILINE))
+@cache
+def _defaults() -> dict[str, float]:
+    return shipped().settle(None) | Rules.read(_SPACE).settle(None)

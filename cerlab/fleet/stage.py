@@ -5,7 +5,6 @@ Times here are microseconds.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NamedTuple
 
 import polars as pl
@@ -14,6 +13,7 @@ from cerlab.calculus.online.monitor import MAX_LATE_ROWS
 from cerlab.core.errors import DataError
 from cerlab.core.time import LATEST
 from cerlab.fleet.enrichment import Enrichment
+from cerlab.fleet.events import EVENTS, OF_FUEL
 from cerlab.fleet.fixes import (
     FULL_TANK,
     MICROS,
@@ -25,12 +25,14 @@ from cerlab.fleet.fixes import (
     incomplete_rows,
     micros,
 )
-from cerlab.fleet.motion import add_motion
+from cerlab.fleet.given import since, updated
+from cerlab.fleet.observations import Observations
 from cerlab.fleet.repair import Frames, applied, memory, repairs, without
-from cerlab.fleet.silence import signal_lost, silences
+from cerlab.fleet.signals import column_for, is_plain, signal_columns
+from cerlab.fleet.visits import zones_around
 from cerlab.geo.places import PlaceIndex
 
-_KEPT = (*REQUIRED, "speed_kmh", "heading_deg", *FULL_TANK, "place", "place_m", "temperature_c", "frozen_precipitation")
+_TYPED = (*REQUIRED, "speed_kmh", "heading_deg", *FULL_TANK, "place", "place_m", "frozen_precipitation")
 
 
 class Repairs(NamedTuple):
@@ -42,7 +44,29 @@ class Repairs(NamedTuple):
 
 def usable(checked: pl.DataFrame) -> pl.DataFrame:
     """The rows and columns of `checked` fixes that a stage keeps."""
-    return checked.select(name for name in checked.columns if name in _KEPT).drop_nulls(REQUIRED)
+    kept = [_undecided(column) for column in checked.get_columns() if is_plain(column.dtype)]
+    return pl.DataFrame(kept).drop_nulls(REQUIRED)
+
+
+def _undecided(column: pl.Series) -> pl.Series:
+    """A further column in a type that later batches can join. An empty one has no say in that."""
+    if column.name in _TYPED:
+        return column
+    if not column.count():
+        return pl.Series(column.name, dtype=pl.Null).clear(len(column))
+    return column.cast(pl.String) if column.dtype in (pl.Categorical, pl.Enum) else column
+
+
+def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(frames, how="diagonal_relaxed")
+
+
+def _wider(one: pl.DataType, other: pl.DataType) -> pl.DataType | None:
+    """The type that holds values of both, if there is one."""
+    try:
+        return _stacked([pl.DataFrame(schema={"value": dtype}) for dtype in (one, other)]).dtypes[0]
+    except pl.exceptions.PolarsError:
+        return None
 
 
 def _no_fixes() -> pl.DataFrame:
@@ -65,7 +89,7 @@ class FixStage:
 
     Attributes:
         enrichment, index, params: What turns fixes into events.
-        names: The events to derive.
+        names: The events and signals to derive.
         window: How late a fix may come.
         forgets: Whether fixes are dropped once no repair can need them.
         started: Whether fixes have shown their types of vehicle and time.
@@ -103,6 +127,7 @@ class FixStage:
     def ordered(self, fixes: pl.DataFrame, *, withdrawn: bool) -> "FixStage":
         """With a batch of usable `fixes` to add at the next query or, if `withdrawn`, to take back."""
         fixes = self.enrichment.surround(self._with_known_ids(fixes), self.index)
+        self._check_types(fixes)
         stage = self._with_unit_of_fuel(fixes)
         if not self.started:
             none = fixes.clear()
@@ -116,6 +141,34 @@ class FixStage:
         if vehicle.has_nulls():
             raise DataError(f"This batch has vehicles that are not {self.ids}, as those before were.")
         return fixes.with_columns(vehicle)
+
+    def _check_types(self, fixes: pl.DataFrame) -> None:
+        """A column may go on in a wider type, but a signal cannot turn from numbers into text."""
+        known = _stacked([frame.clear() for frame in (self.recent, *self.orders)]).schema
+        columns = signal_columns(fixes.schema)
+        read = {column_for(name, columns) for name in self._signals}
+        for name in columns:
+            before, now = known.get(name, pl.Null()), fixes.schema[name]
+            if before == now or pl.Null in (before, now) or (before.is_numeric() and now.is_numeric()):
+                continue
+            wider = _wider(before, now)
+            if wider is None or (name in read and wider != before):
+                raise DataError(f"The column {name!r} of this batch holds {now}, but it held {before} before.")
+
+    @property
+    def _signals(self) -> list[str]:
+        return [name for name in self.names if name not in EVENTS]
+
+    def with_events(self, events: Frames, *, withdrawn: bool) -> "FixStage":
+        """With a batch of the user's own `events`, which take the place of any that it derives under their names.
+
+        They are kept, or taken out if `withdrawn`, as the measures of old episodes may need them.
+        """
+        held = dict(self.enrichment.events)
+        for name, frame in events.items():
+            held[name] = updated(held.get(name), frame, withdrawn=withdrawn)
+        names = [name for name in self.names if name not in held]
+        return replace(self, enrichment=replace(self.enrichment, events=held), names=names)
 
     def _with_unit_of_fuel(self, fixes: pl.DataFrame) -> "FixStage":
         was_share, is_share = self.enrichment.fuel_is_share, fuel_is_share(fixes)
@@ -132,6 +185,20 @@ class FixStage:
             return self
         both = pl.concat([self.incomplete, more])
         return replace(self, incomplete=both.group_by("vehicle", "reason").agg(pl.sum("rows")))
+
+    def widened(self, horizon: int) -> tuple["FixStage", Repairs]:
+        """The stage with the columns and types of its orders, and how that changes the signals after the `horizon`.
+
+        Rules tell 3 from 3.0, so once a column holds decimals, its earlier readings have to be replaced.
+        """
+        recent = _stacked([self.recent, *(order.clear().drop("withdrawn") for order in self.orders)])
+        if recent.schema == self.recent.schema:
+            return self, Repairs({}, {})
+        columns = signal_columns(self.recent.schema)
+        retyped = [name for name in columns if self.recent.schema[name] not in (recent.schema[name], pl.Null)]
+        names = [name for name in self._signals if column_for(name, columns) in retyped]
+        sides = [Tracks.of(fixes.filter(micros(fixes) > horizon)) for fixes in (recent, self.recent)]
+        return replace(self, recent=recent), Repairs(*(self._events(side, names) if names else {} for side in sides))
 
     def taken_in(self, horizon: int, now: int) -> tuple["FixStage", Repairs]:
         """The stage after its orders at a query at `now`, and how events change. Up to the `horizon` is too late."""
@@ -154,20 +221,28 @@ class FixStage:
         is_timely = micros(orders) > horizon
         timely, late = orders.filter(is_timely), orders.filter(~is_timely).drop("withdrawn")
         stage = replace(self, recent=applied(self.recent, timely), orders=())
-        has_fuel = "fuelLevel" in self.names and bool(FULL_TANK.keys() & set(stage.recent.columns))
-        derive = partial(self._events, names=[name for name in self.names if name != "fuelLevel" or not has_fuel])
-        derive_fuel = partial(self._events, names=["fuelLevel"]) if has_fuel else None
-        found = repairs(self.recent, timely, self.params["maxSilence"], derive, derive_fuel)
+        found = repairs(self.recent, timely, self.params["maxSilence"], self.names, self._events)
         return stage._with_late(late), Repairs(*found)
 
     def _events(self, tracks: Tracks, names: list[str]) -> Frames:
         """The named events, where `signalLost` has the further columns of `silences`."""
-        events = self.enrichment.events(tracks, self.params, [name for name in names if name != "signalLost"])
+        if not set(names) <= set(OF_FUEL):
+            tracks = self.enrichment.follow(tracks)
+        observed = Observations(tracks, self.enrichment, self.params)
+        events = observed.events(names)
         if "signalLost" in names:
-            longest = self.params["maxSilence"]
-            events["signalLost"] = signal_lost(tracks, silences(tracks, longest), longest)
+            events["signalLost"] = observed.lost
         # Text ids come as an Enum of the vehicles at hand, which would differ from batch to batch.
         return {name: frame.cast({"vehicle": self.ids}) for name, frame in events.items()}
+
+    def blank_events(self) -> Frames:
+        """An empty frame for each event and signal that it derives."""
+        return Observations(self._followed(self.recent.clear()), self.enrichment, self.params).events(self.names)
+
+    def _followed(self, fixes: pl.DataFrame) -> Tracks:
+        if not self.started and self.enrichment.zone_index is not None:
+            fixes = fixes.with_columns(zones_around(fixes, self.enrichment.zone_index))
+        return self.enrichment.follow(Tracks.of(fixes))
 
     def _announced(self) -> Frames:
         return {"signalLost": self.silences.filter(pl.col("shown") <= self.now).select("time", "vehicle")}
@@ -184,7 +259,7 @@ class FixStage:
         """
         fixes = pl.concat([self.past, self.recent], how="diagonal_relaxed")
         stage = replace(self, past=fixes.clear(), recent=fixes).moved_on()
-        events = stage._events(add_motion(Tracks.of(stage.recent)), self.names)
+        events = stage._events(Tracks.of(stage.recent), self.names)
         if "signalLost" in events:
             stage = replace(stage, silences=stage._with_overdue(events["signalLost"], old_delay))
             events |= stage._announced()
@@ -214,20 +289,26 @@ class FixStage:
         """After a query, with only those fixes left as recent that a repair may need."""
         oldest = max(self.now - self.window - memory(self.params["maxSilence"]), -LATEST)
         is_needed = micros(self.recent) >= oldest
-        past = self.past
-        if not self.forgets:
+        past, enrichment = self.past, self.enrichment
+        if self.forgets:
+            enrichment = replace(
+                enrichment, events={name: since(each, oldest) for name, each in enrichment.events.items()}
+            )
+        else:
             past = pl.concat([past, self.recent.filter(~is_needed)], how="diagonal_relaxed", rechunk=False)
         silences = self.silences.filter(pl.col("fix") >= oldest).rechunk()
-        return replace(self, past=past, recent=self.recent.filter(is_needed).rechunk(), silences=silences)
+        recent = self.recent.filter(is_needed).rechunk()
+        return replace(self, enrichment=enrichment, past=past, recent=recent, silences=silences)
 
-    def tracks(self, now: int | None) -> Tracks:
-        """The fixes that are held, up to `now`, with their motion."""
+    def observed(self, now: int | None) -> Observations:
+        """What the fixes that are held show, up to `now`."""
         fixes = pl.concat([self.past, self.recent], how="diagonal_relaxed")
         if now is not None:
             fixes = fixes.filter(micros(fixes) <= now)
-        tracks = add_motion(Tracks.of(fixes))
+        tracks = self._followed(fixes)
         incomplete = self.incomplete.cast({"vehicle": self.ids}, strict=False)
-        return replace(tracks, dropped=pl.concat([incomplete, tracks.dropped]))
+        tracks = replace(tracks, dropped=pl.concat([incomplete, tracks.dropped]))
+        return Observations(tracks, self.enrichment, self.params)
 
     def times(self) -> pl.Series:
         """The times of the recent fixes, and of those that wait for the next query."""

@@ -73,7 +73,7 @@ def _given(vehicles: pl.DataFrame, name: str, ids: pl.DataType) -> pl.DataFrame:
     return vehicles.select(pl.col("vehicle").cast(ids, strict=False), name).drop_nulls()
 
 
-def own_value(vehicles: pl.DataFrame, name: str, default: float, ids: pl.DataType) -> pl.Expr:
+def own_value(vehicles: pl.DataFrame, name: str, default: float | None, ids: pl.DataType) -> pl.Expr:
     """For the vehicle of each row, with `ids` of that type: its parameter `name` in `vehicles`, or the `default`."""
     given = _given(vehicles, name, ids)
     if given.is_empty():

@@ -16,7 +16,7 @@ PARAMS = {
     "maxSilence": 300,
     "restSpeed": 4,
 }
-PLAIN = Enrichment.of(None, None, None, None, None)
+PLAIN = Enrichment.of()
 KINDS = {"tracker": lambda fixes: fixes, "no heading": lambda fixes: fixes.drop("heading_deg"), "positions": positions}
 each_kind = pytest.mark.parametrize("kind", KINDS.values(), ids=KINDS)
 

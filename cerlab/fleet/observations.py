@@ -1,0 +1,151 @@
+"""What enriched tracks show under some parameters: their silences, limits and signals, and the events for the rules."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import polars as pl
+
+from cerlab.calculus import signals
+from cerlab.fleet.encounters import near_spans, on_the_clock
+from cerlab.fleet.enrichment import Enrichment
+from cerlab.fleet.episodes import steps_of
+from cerlab.fleet.events import AT_FIXES, EVENTS, OF_PAIRS, OF_ZONES, derive
+from cerlab.fleet.fixes import Tracks, clock_of
+from cerlab.fleet.posted import nothing_posted, posted_limits, with_benefit_of_doubt
+from cerlab.fleet.signals import BUILT_IN, column_for, signal_columns
+from cerlab.fleet.silence import Silences, signal_lost, silences
+from cerlab.fleet.vehicles import own_value
+from cerlab.fleet.visits import zone_events
+from cerlab.geo.sphere import Array
+
+_OF_SILENCES = ("silences", "lost", "steps")  # the properties that only `maxSilence` changes
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Each thing is worked out once, when it is first asked for."""
+
+    tracks: Tracks
+    enrichment: Enrichment
+    params: Mapping[str, float]
+
+    def changed(self, enrichment: Enrichment, params: Mapping[str, float]) -> "Observations":
+        """The same tracks with an `enrichment` of other events, and other `params`. What they leave alone is kept."""
+        tracks, differing = self.tracks, self._differing(params)
+        index = self.enrichment.index(params) if "stationRadius" in differing else None
+        if index is not None:
+            tracks = replace(tracks, fixes=tracks.fixes.with_columns(index.nearest(tracks.fixes)))
+        other = Observations(tracks, enrichment, params)
+        lasting = ("posted",) if "maxSilence" in differing else ("posted", *_OF_SILENCES)
+        vars(other).update({name: known for name, known in vars(self).items() if name in lasting})
+        return other
+
+    def outdated_by(self, params: Mapping[str, float], name: str) -> bool:
+        """Whether the event of that `name` may be different under other `params`."""
+        return not self._differing(params).isdisjoint(self._deciding(name))
+
+    def _differing(self, params: Mapping[str, float]) -> set[str]:
+        return {name for name, value in self.params.items() if params.get(name) != value}
+
+    def _deciding(self, name: str) -> Collection[str]:
+        if name == "postedLimit":
+            return ["speedLimit"] if "way_floor_kmh" in self.tracks.fixes.columns else []
+        if name in EVENTS:
+            return EVENTS[name]
+        column = column_for(name, self.columns)
+        if column is None:
+            return BUILT_IN.get(name, ())
+        return ["stationRadius"] if column in ("place", "place_m") else []
+
+    @cached_property
+    def silences(self) -> Silences:
+        """The silences of the tracks."""
+        return silences(self.tracks, self.params["maxSilence"])
+
+    @cached_property
+    def lost(self) -> pl.DataFrame:
+        """What `signal_lost` gives for the silences."""
+        return signal_lost(self.tracks, self.silences, self.params["maxSilence"])
+
+    @cached_property
+    def steps(self) -> Array:
+        """The meters to each fix from the one before, which are none across a silence."""
+        return steps_of(self.tracks, self.silences.rows)
+
+    @cached_property
+    def posted(self) -> pl.DataFrame | None:
+        """What `posted_limits` gives for the fixes."""
+        enrichment = self.enrichment
+        roads = None if enrichment.network is None else enrichment.roads
+        return posted_limits(self.tracks.fixes, enrichment.zones, roads)
+
+    def has_known_limit(self) -> pl.Series | None:
+        """For each fix, whether a limit is posted or its vehicle has one. None if no limit could be posted."""
+        if self.posted is None:
+            return None
+        return self.posted["limit_kmh"].is_not_null() | self._own_limits().is_not_null()
+
+    def _own_limits(self) -> pl.Series:
+        keys = self.tracks.keys.to_frame()
+        return keys.with_columns(own=own_value(self.enrichment.vehicles, "speedLimit", None, keys.dtypes[0]))["own"]
+
+    def _posted_or_possible(self) -> pl.DataFrame:
+        if self.posted is None:
+            return nothing_posted(len(self.tracks.fixes))
+        return with_benefit_of_doubt(self.posted, self.tracks.fixes, self._own_limits(), self.params["speedLimit"])
+
+    @cached_property
+    def columns(self) -> list[str]:
+        """The columns of the fixes that can be signals."""
+        return signal_columns(self.tracks.fixes.schema)
+
+    def readings(self, signal: str) -> pl.Series | None:
+        """The value of a `signal` at each fix, or null. None if the fixes have no such signal."""
+        fixes = self.tracks.fixes
+        if column := column_for(signal, self.columns):
+            values = fixes.get_column(column)
+            return values.fill_nan(None) if values.dtype.is_float() else values
+        if signal == "speed":
+            return fixes["speed_kmh"]
+        if signal == "fuel":
+            return self.enrichment.fuel_levels(self.tracks, self.params)
+        if signal == "limit":
+            lowest = pl.min_horizontal(self._posted_or_possible()["limit_kmh"], self._own_limits())
+            return pl.select(lowest.fill_null(self.params["speedLimit"])).to_series()
+        return None
+
+    def events(self, names: Iterable[str]) -> dict[str, pl.DataFrame]:
+        """Those of the events and signals with these `names` that the tracks and their enrichment can give."""
+        names = list(names)
+        fixes = self.tracks.fixes.with_columns(self.tracks.keys)
+        when_and_who = fixes.select("time", "vehicle")
+        found = derive(fixes, self.params, [name for name in names if name in AT_FIXES])
+        if "fuelLevel" in names:
+            levels = self.enrichment.fuel_levels(self.tracks, self.params)
+            found["fuelLevel"] = when_and_who.with_columns(levels).drop_nulls()
+        if "signalLost" in names:
+            found["signalLost"] = self.lost.select("time", "vehicle")
+        if "postedLimit" in names:
+            found["postedLimit"] = self._posted_events(when_and_who)
+        if self.enrichment.zones is not None and any(name in OF_ZONES for name in names):
+            found |= zone_events(self.tracks, self.enrichment.zones, self.silences.rows)
+        if any(name in OF_PAIRS for name in names):
+            found |= self._pair_events()
+        for name in names:
+            if name not in EVENTS and (values := self.readings(name)) is not None:
+                found |= signals(when_and_who.with_columns(values.alias(name)), by="vehicle")
+        return {name: found[name] for name in names if name in found}
+
+    def _posted_events(self, when_and_who: pl.DataFrame) -> pl.DataFrame:
+        if self.posted is None:
+            return when_and_who.clear().hstack(nothing_posted(0))
+        return when_and_who.hstack(self._posted_or_possible()).drop_nulls("limit_kmh")
+
+    def _pair_events(self) -> dict[str, pl.DataFrame]:
+        """The beginning and the end of each encounter, for each of its two vehicles."""
+        spans = near_spans(self.tracks, self.silences.rows, self.params["nearDistance"])
+        spans = on_the_clock(spans, clock_of(self.tracks.fixes)).filter(pl.col("start") < pl.col("end"))
+        both = pl.concat([spans, spans.with_columns(vehicle="other", other="vehicle")])
+        edges = dict(zip(OF_PAIRS, ("start", "end"), strict=True))
+        return {name: both.select(pl.col(edge).alias("time"), "vehicle", "other") for name, edge in edges.items()}

@@ -1,0 +1,101 @@
+"""The speed limit that is posted at each fix: the lowest that its zones, its road and a column of the fixes give."""
+
+import numpy as np
+import polars as pl
+
+from cerlab.core.errors import DataError
+from cerlab.fleet.signals import letters
+from cerlab.fleet.visits import zone_pairs
+from cerlab.geo.roads.maxspeed import limits_kmh, unreadable
+
+# The names of a column of limits, as letters in lower case, and the unit of its plain numbers.
+_UNITS = {"speedlimit": "km/h", "speedlimitkmh": "km/h", "speedlimitkph": "km/h", "speedlimitmph": "mph"}
+_NOTHING_POSTED = {"limit_kmh": pl.Float64, "set_by": pl.String}
+
+
+def limit_columns(fixes: pl.DataFrame) -> list[str]:
+    """The columns in which the `fixes` state a limit themselves."""
+    return [name for name in fixes.columns if letters(name) in _UNITS]
+
+
+def check_limits(fixes: pl.DataFrame) -> None:
+    """Refuses `fixes` that state a limit which cannot be read."""
+    for name in limit_columns(fixes):
+        column = fixes[name]
+        if not column.dtype.is_numeric() and (wrong := unreadable(column)):
+            raise DataError(f"fixes: {name} must be a speed limit such as 50 or '30 mph', not {wrong[0]!r}.")
+
+
+def posted_limits(fixes: pl.DataFrame, zones: pl.DataFrame | None, roads: pl.DataFrame | None) -> pl.DataFrame | None:
+    """For each of the enriched `fixes`, its `limit_kmh` or null, and which of the `zones` or `roads` it is `set_by`.
+
+    It is None if nothing could give these fixes a limit. A road that is known to have no limit has an infinite one.
+    """
+    sources = [_of_column(fixes[name]) for name in limit_columns(fixes)]
+    if "road_limit_kmh" in fixes.columns:
+        sources.append(_of_roads(fixes, roads))
+    if zones is not None and zones["speedLimit"].count():
+        sources.append(_of_zones(fixes, zones))
+    if not sources:
+        return None
+    lowest, *others = sources
+    for other in others:
+        is_lower = (other["limit_kmh"] <= lowest["limit_kmh"]).fill_null(lowest["limit_kmh"].is_null())
+        lowest = pl.DataFrame([other[name].zip_with(is_lower, lowest[name]) for name in lowest.columns])
+    return lowest
+
+
+def with_benefit_of_doubt(posted: pl.DataFrame, fixes: pl.DataFrame, own: pl.Series, default: float) -> pl.DataFrame:
+    """The `posted` limits, and that of a road which one of the `fixes` may be on, if it is above the `default`.
+
+    Otherwise a car on a motorway would be held to the default wherever an untagged lane runs beside it. A vehicle
+    with a limit of its `own` is not held to the default anyway.
+    """
+    if "way_floor_kmh" not in fixes.columns:
+        return posted
+    possible = fixes["way_floor_kmh"]
+    applies = pl.when(posted["limit_kmh"].is_null() & own.is_null() & (possible > default))
+    return posted.select(
+        limit_kmh=applies.then(possible).otherwise("limit_kmh"),
+        set_by=applies.then(pl.lit("a road that the vehicle may be on")).otherwise("set_by"),
+    )
+
+
+def nothing_posted(count: int) -> pl.DataFrame:
+    """What `posted_limits` would give for a `count` of fixes at which no limit is known."""
+    return pl.DataFrame(schema=_NOTHING_POSTED).clear(count)
+
+
+def _of_column(column: pl.Series) -> pl.DataFrame:
+    distinct = column.drop_nulls().unique()
+    with_unit = distinct.cast(pl.String).str.replace(r"^\s*(\d[\d.]*)\s*$", f"$1 {_UNITS[letters(column.name)]}")
+    if distinct.is_empty():
+        return nothing_posted(len(column))
+    limits = column.replace_strict(distinct, limits_kmh(with_unit), default=None, return_dtype=pl.Float64)
+    return limits.to_frame("limit_kmh").with_columns(set_by=pl.lit(f"the column {column.name}"))
+
+
+def _of_roads(fixes: pl.DataFrame, roads: pl.DataFrame | None) -> pl.DataFrame:
+    """A speed is judged by the highest limit along the way on which it was measured, if the match shows that."""
+    here = fixes["road_limit_kmh"].cast(pl.Float64)
+    limits = fixes.get_column("way_limit_kmh", default=here).cast(pl.Float64)
+    road = pl.lit("the road") if roads is None else pl.lit(_road_names(roads).gather(fixes["road"]))
+    set_by = pl.when(limits == here).then(road).otherwise(pl.lit("a road just before or beside the fix"))
+    return limits.to_frame("limit_kmh").with_columns(set_by=set_by)
+
+
+def _road_names(roads: pl.DataFrame) -> pl.Series:
+    row = pl.int_range(pl.len())
+    names = [pl.col(name).cast(pl.String) for name in ("name", "Name", "NAME", "ref") if name in roads.columns]
+    named = [pl.format("road {} [row {}]", name, row) for name in names]
+    return roads.select(pl.coalesce(*named, pl.format("the road in row {}", row))).to_series()
+
+
+def _of_zones(fixes: pl.DataFrame, zones: pl.DataFrame) -> pl.DataFrame:
+    limits = zones.select(limit_kmh="speedLimit", set_by="zone " + pl.col("zone"))
+    strictest_first = limits.select(pl.arg_sort_by("limit_kmh", nulls_last=True, maintain_order=True)).to_series()
+    rank = np.argsort(strictest_first.to_numpy())
+    rows, zone_rows = zone_pairs(fixes)
+    best = np.full(len(fixes), len(zones))
+    np.minimum.at(best, rows, rank[zone_rows])
+    return pl.concat([limits[strictest_first], nothing_posted(1)])[best]
