@@ -3,8 +3,10 @@ import polars as pl
 import pytest
 
 from cerlab.fleet.enrichment import Enrichment
+from cerlab.fleet.events import AT_FIXES
 from cerlab.fleet.fixes import Tracks, check_fixes
 from cerlab.fleet.motion import LONGEST_STEP, REACH
+from cerlab.fleet.observations import Observations
 from tests.fleet.drives import at, drive, positions, seconds
 
 PARAMS = {
@@ -26,7 +28,7 @@ def enriched(fixes):
 
 
 def events(fixes, **params):
-    return PLAIN.events(enriched(fixes), PARAMS | params)
+    return Observations(enriched(fixes), PLAIN, PARAMS | params).events([*AT_FIXES, "signalLost"])
 
 
 def abrupt(fixes, **params):
