@@ -12,7 +12,7 @@ from cerlab.fleet import gauge
 from cerlab.fleet.fixes import FULL_TANK, Tracks, check_fixes, check_zone, clock_of, liters, micros
 from cerlab.fleet.motion import add_motion
 from cerlab.fleet.posted import check_limits
-from cerlab.fleet.roads import match_roads
+from cerlab.fleet.roads import allowing_for_noise, match_roads
 from cerlab.fleet.signals import with_own_columns_kept
 from cerlab.fleet.vehicles import check_vehicles, own_facts, own_value
 from cerlab.fleet.visits import without_stray_visits, zones_around
@@ -108,6 +108,8 @@ class Enrichment:
         if self.network is not None:
             tracks = replace(tracks, fixes=tracks.fixes.with_columns(match_roads(tracks, self.network)))
         tracks = add_motion(tracks)
+        if self.network is not None:
+            tracks = replace(tracks, fixes=allowing_for_noise(tracks.fixes))
         return tracks if self.zones is None else without_stray_visits(tracks)
 
     def fuel_levels(self, tracks: Tracks, params: Mapping[str, float]) -> pl.Series:
