@@ -167,6 +167,119 @@ class Story:
             self.lines += [f"grounding({name}({INPUTS[name]})) :- {units(INPUTS[name])}." for name in self.feeders]
 
 
+class Recalling(Story):
+    """A story whose rules also look back at earlier layers, and wait. Unless `online`, some bounds are left out."""
+
+    def _layer(self):
+        settled = [name for name, arity in self.arities.items() if arity == 1]
+        self.settled = [name for name in settled if not (self.online and name in self.whole)]
+        self.past_events = ["up(X)", "down(X)", "ping(X)", "level(X, _)", *(f"{event}(X)" for event in self.events)]
+        self.past_events += [f"{self.random.choice(['start', 'end'])}({self._pair(name)})" for name in self.settled]
+        if not self.lines:
+            self.lines = [f"threshold(span, {self.random.randint(0, 6)}).", "patience(a, 2). patience(b, 5)."]
+            self.count = 0
+        super()._layer()
+
+    def _fresh(self, name):
+        self.count += 1
+        return f"{name}{self.count}"
+
+    def _body(self, arity, earlier, testable):
+        rng, goals = self.random, [super()._body(arity, earlier, testable)]
+        if arity == 1 and rng.random() < 0.3:
+            goals = [self._delayed()]
+            tested = [name for name in testable if self.arities[name] == 1]
+            goals += [f"\\+ holdsAt({self._pair(rng.choice(tested))}, T)"] if tested and rng.random() < 0.5 else []
+        kinds = [self._earlier, self._earlier, self._total, self._total, self._sequence, self._previous]
+        kinds += [self._state] * 3 if self.settled else []
+        return ", ".join([*goals, *(rng.choice(kinds)() for _ in range(rng.choice([0, 1, 1, 1, 2])))])
+
+    def _event(self, time):
+        """An event at a time, and maybe a test of it."""
+        rng = self.random
+        if rng.random() < 0.2:
+            number, limit = self._fresh("N"), self._fresh("L")
+            return f"happensAt(level(X, {number}), {time}), threshold(span, {limit}), {number} > {limit}"
+        event = rng.choice([*self.past_events, "link(X, _)", *["up(_)"] * self.relates_entities])
+        test = rng.choice(["", "", ", holdsAt({}, {})", ", \\+ holdsAt({}, {})"]) if self.settled else ""
+        return f"happensAt({event}, {time})" + (test and test.format(self._pair(rng.choice(self.settled)), time))
+
+    def _bounds(self, time, upper=("{0} =< T", "{0} < T", "T > {0}", "{0} =< T - 2")):
+        rng, length, named = self.random, self.random.randint(1, 9), self._fresh("W")
+        lower = [
+            "T - {0} < {1}",
+            "{0} >= T - {1}",
+            "{0} + {1} > T",
+            "(T - {0}) / 2 =< {1} / 4",
+            "abs({0} - T) < {1}",
+            "{2} is T - {1}, {0} > {2}",
+            "{2} is T - {0}, {2} =< {1}",
+            "threshold(span, {2}), T - {0} < {2} * 2",
+            "patience(X, {2}), T - {0} =< {2}",
+            *["true"] * (not self.online),
+        ]
+        return ", ".join(rng.sample([rng.choice(upper), rng.choice(lower)], 2)).format(time, length, named)
+
+    def _earlier(self):
+        time = self._fresh("T")
+        form = self.random.choice(["{0}, {1}", "\\+ ({0}, {1})", "\\+ (({0} ; {2}), {1})", "{3} is T - 2, {0}"])
+        return form.format(self._event(time), self._bounds(time), self._event(time), time)
+
+    def _total(self):
+        rng, (time, number, total) = self.random, map(self._fresh, "TNM")
+        how = rng.choice(["count", "count", "findall", "sum", "min", "max", "mean", "median", "std", "change"])
+        relation, bounds = rng.choice(["<", ">="]), self._bounds(time)
+        if how == "count":
+            return f"aggregate_all(count, ({self._event(time)}, {bounds}), {total}), {total} {relation} 2"
+        if how == "findall":
+            found = f"findall({time}, ({self._event(time)}, {bounds}), {number}), length({number}, {total})"
+            return f"{found}, {total} {relation} 2"
+        # A test that names T cannot be shared by all rows.
+        test = rng.choice(["true", "true", f"{number} > 1", f"{number} * 3 > T - {time}"])
+        found = f"aggregate_all({how}({number}), (happensAt(level(X, {number}), {time}), {bounds}, {test}), {total})"
+        return f"{found}, {total} {relation} {rng.randint(1, 6)}"
+
+    def _sequence(self):
+        first, second = self._fresh("T"), self._fresh("T")
+        between = f"{self._event(second)}, {first} < {second}, {second} =< T"
+        if self.random.random() < 0.5:
+            return f"{self._event(first)}, {self._bounds(first)}, \\+ ({between})"
+        return f"{self._event(first)}, {between}, T - {first} < {self.random.randint(3, 12)}"
+
+    def _previous(self):
+        rng, (time, last, number) = self.random, map(self._fresh, "TTN")
+        found = f"happensAt(level(X, _), {time}), {self._bounds(time)}"
+        picked = f"aggregate_all({rng.choice(['min', 'max'])}({time}), ({found}), {last})"
+        return f"{picked}, happensAt(level(X, {number}), {last}), {number} > T - {last}"
+
+    def _state(self):
+        rng, (time, since) = self.random, map(self._fresh, "TS")
+        held, length = f"holdsAt({self._pair(rng.choice(self.settled))}, {time})", rng.randint(0, 6)
+        sometime = f"{held}, {self._bounds(time, upper=['{0} =< T'])}"
+        forms = [
+            f"{time} is T - {length}, {held}",
+            f"{time} is T - {length}, \\+ {held}",
+            sometime,
+            f"\\+ ({sometime})",
+        ]
+        forms.append(f"{since} is T - {length}, forall(between({since}, T, {time}), {held})")
+        if not self.online:  # Only integer times can be counted.
+            forms.append(f"{since} is T - {length}, aggregate_all(count, (between({since}, T, {time}), {held}), 2)")
+        return rng.choice(forms)
+
+    def _delayed(self):
+        rng, (time, later, delay) = self.random, map(self._fresh, "TTD")
+        wait = rng.choice(
+            [
+                f"{self._event(time)}, T is {time} + {rng.randint(0, 7)}",
+                f"{self._event(time)}, threshold(span, {delay}), T is {delay} + {time}",
+                f"{self._event(time)}, patience(X, {delay}), T is {time} + {delay} + 1",
+                f"happensAt(level(X, {delay}), {time}), {delay} =< 7, T is {time} + {delay}",
+            ]
+        )
+        return wait + rng.choice(["", f", \\+ ({self._event(later)}, {later} > {time}, {later} =< T)"])
+
+
 def frames(records, time="time"):
     """The records as the engine takes them; `time` may turn their integers into timestamps."""
     found = {}

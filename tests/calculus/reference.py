@@ -2,13 +2,24 @@
 
 import math
 import operator
+import statistics
 from functools import cache
 from itertools import groupby, product
 
 from cerlab.calculus.language.parser import parse
 from cerlab.calculus.language.terms import Compound, Var
 
-TESTS = {"<": operator.lt, ">": operator.gt, "=<": operator.le, ">=": operator.ge, "\\=": operator.ne}
+TESTS = {"<": operator.lt, ">": operator.gt, "=<": operator.le, ">=": operator.ge, "=:=": operator.eq}
+FUNCTIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "abs": abs}
+# Each total, and how many solutions it needs.
+TOTALS = {
+    "sum": (sum, 0),
+    "min": (min, 1),
+    "max": (max, 1),
+    "mean": (statistics.mean, 1),
+    "median": (statistics.median, 1),
+    "std": (statistics.stdev, 2),
+}
 ALLEN = {
     "before": lambda a, b, c, d: b <= c,
     "meets": lambda a, b, c, d: a < c and b - 1 == c,
@@ -34,6 +45,16 @@ def plain(term):
 
 def fill(term, known):
     return tuple(fill(part, known) for part in term) if isinstance(term, tuple) else known.get(term, term)
+
+
+def worked_out(expression):
+    return FUNCTIONS[expression[0]](*map(worked_out, expression[1:])) if isinstance(expression, tuple) else expression
+
+
+def change(readings):
+    """A list of the latest of some (time, value) less the earliest, if they are at two times."""
+    greatest = {time: max(found for at, found in readings if at == time) for time, _ in readings}
+    return [greatest[max(greatest)] - greatest[min(greatest)]] if len(greatest) > 1 else []
 
 
 def match(pattern, term, known):
@@ -71,7 +92,7 @@ class Reference:
         if any(head[0] == "holdsFor" and match(head[1], pair, {}) is not None for head, _ in self.clauses):
             return time in self.points(pair)
         if time <= self.start:
-            return self.proves("initially", pair)
+            return time == self.start and self.proves("initially", pair)
         return (self.holds(pair, time - 1) or self.initiated(pair, time - 1)) and not self.broken(pair, time - 1)
 
     def rivals(self, pair):
@@ -131,7 +152,19 @@ class Reference:
             case ("=", left, right):
                 return each(left, [right])
             case (test, left, right) if test in TESTS:
-                return [known] if TESTS[test](left, right) else []
+                return [known] if TESTS[test](worked_out(left), worked_out(right)) else []
+            case ("\\=", left, right):
+                return [known] if left != right else []
+            case ("is", result, expression):
+                return each(result, [worked_out(expression)])
+            case ("between", low, high, item):
+                return each(item, range(low, high + 1))
+            case ("forall", inner, test):
+                return [known] if all(self.solve(test, found) for found in self.solve(inner, known)) else []
+            case ("happensAt" | "holdsAt", _, Var() as time):
+                return [
+                    found for at in range(self.start, self.end + 1) for found in self.solve(goal, known | {time: at})
+                ]
             case ("happensAt", ("start", pair), time):
                 return each(pair, self.instances, lambda p: self.holds(p, time + 1) and not self.holds(p, time))
             case ("happensAt", ("end", pair), time):
@@ -145,6 +178,16 @@ class Reference:
                 return each(result, [self.holding(pair) - {self.start} if pair in self.instances else frozenset()])
             case ("aggregate_all", "count", inner, result):
                 return each(result, [len(self.solve(inner, known))])
+            case ("aggregate_all", ("change", item), (",", (_, _, time), *_) as inner, result):
+                return each(result, change([fill((time, item), found) for found in self.solve(inner, known)]))
+            case ("aggregate_all", (how, item), inner, result):
+                total, fewest = TOTALS[how]
+                items = [worked_out(fill(item, found)) for found in self.solve(inner, known)]
+                return each(result, [total(items)] if len(items) >= fewest else [])
+            case ("findall", item, inner, result):
+                return each(result, [("[]", *(fill(item, found) for found in self.solve(inner, known)))])
+            case ("length", (_, *items), result):
+                return each(result, [len(items)])
             case (name, *operands, result) if name in ("allen", "intDurGreater", "intDurLess") or "_all" in name:
                 return each(result, [self.algebra(name, *operands)])
             case (name, *args):

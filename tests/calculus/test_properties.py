@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import cerlab
-from tests.calculus.generated import END, Story, frames
+from tests.calculus.generated import END, Recalling, Story, frames
 from tests.calculus.reference import Reference
 from tests.calculus.support import brief
 
@@ -17,17 +17,23 @@ NOON = datetime(2026, 3, 1, 12, tzinfo=UTC)
 AS_SECONDS = pl.lit(NOON) + pl.duration(seconds=pl.col("time"))
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_engine_agrees_with_the_definition(seed):
-    story = Story(seed)
+def stories(seeds):
+    """Each seed for plain rules, and the first half of them for rules that look back as well."""
+    cases = [*((Story, seed) for seed in seeds), *((Recalling, seed) for seed in seeds[: len(seeds) // 2])]
+    return pytest.mark.parametrize(("kind", "seed"), cases)
+
+
+@stories(SEEDS)
+def test_engine_agrees_with_the_definition(kind, seed):
+    story = kind(seed)
     result = cerlab.recognize(cerlab.Rules(story.text), frames(story.records), start=0, end=END)
     expected = Reference(story.text, story.records, story.instances(story.records), 0, END).result()
     assert (result.intervals.rows(), result.events.rows()) == expected, story.text
 
 
-@pytest.mark.parametrize("seed", SEEDS[:30])
-def test_timestamps_follow_the_same_logic_without_the_tick(seed):
-    story = Story(seed, online=True)
+@stories(SEEDS[: len(SEEDS) * 3 // 8])
+def test_timestamps_follow_the_same_logic_without_the_tick(kind, seed):
+    story = kind(seed, online=True)
     rules = cerlab.Rules(story.text)
     counted = cerlab.recognize(rules, frames(story.records), start=0, end=END).intervals
     stamped = cerlab.recognize(rules, frames(story.records, AS_SECONDS), start=NOON, end=NOON + timedelta(seconds=END))
@@ -38,12 +44,12 @@ def test_timestamps_follow_the_same_logic_without_the_tick(seed):
 
 
 @pytest.mark.usefixtures("always_repair")
-@pytest.mark.parametrize("seed", SEEDS)
-def test_a_monitor_ends_with_the_batch_answer(seed, tmp_path, monkeypatch):
+@stories(SEEDS)
+def test_a_monitor_ends_with_the_batch_answer(kind, seed, tmp_path, monkeypatch):
     """Whatever the window, step, order and retractions, across a checkpoint, and by its changes alone."""
     if seed % 4 == 0:
         monkeypatch.setattr("cerlab.calculus.online.window.MANY", 0)  # Use threads, as large windows do.
-    story = Story(seed, online=True)
+    story = kind(seed, online=True)
     rng, rules = story.random, cerlab.Rules(story.text)
     step = rng.randint(1, 5)
     slack = rng.choice([0, 1, 3, 8])
@@ -67,7 +73,7 @@ def test_a_monitor_ends_with_the_batch_answer(seed, tmp_path, monkeypatch):
     queries = range(step, END + slack + step, step)
     for query in queries:
         for action in ("push", "retract"):
-            due = [record for at, kind, record in orders if kind == action and query - step < max(at, 1) <= query]
+            due = [record for at, verb, record in orders if verb == action and query - step < max(at, 1) <= query]
             getattr(monitor, action)(frames(due, time))
         if rng.random() < 0.1:
             monitor.save(tmp_path / "checkpoint")
