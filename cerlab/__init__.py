@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from cerlab.core.errors import CerlabError, CerlabWarning
+from cerlab.core.notices import show_warnings_as_notes as _show_warnings_as_notes
 
 if TYPE_CHECKING:
     from cerlab.calculus import Events, Monitor, Result, RuleError, Rules, read_rtec, recognize, replay, signals
@@ -27,6 +28,8 @@ __all__ = [
 ]
 _READERS = ("load_report", "read_rfid", "read_table")
 _PACKAGES = ("calculus", "cluster", "datasets", "esp", "fleet", "ontology", "readers", "simulate", "topk", "views")
+
+_show_warnings_as_notes()
 
 
 def __getattr__(name: str) -> Any:

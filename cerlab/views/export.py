@@ -2,6 +2,7 @@
 
 import io
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -18,24 +19,29 @@ from cerlab.views.arguments import is_frame
 from cerlab.views.display import svg_size, to_spec, to_svg
 from cerlab.views.maps import RouteMap
 from cerlab.views.reporting import chart_page, report
+from cerlab.views.subtitles import to_webvtt
 from cerlab.views.tables import episode_table, to_geojson
 from cerlab.views.writing import write
 
-FIGURES, TABLES = (".png", ".svg", ".pdf", ".html"), (".csv", ".parquet", ".geojson")
+FIGURES, TABLES = (".png", ".svg", ".pdf", ".html"), (".csv", ".parquet", ".geojson", ".vtt")
 _PER_INCH = {"in": 1, "cm": 2.54, "mm": 25.4, "pt": 72, "px": 96}
 _VEGA_WIDTH = 300  # Of a plot that states none.
 
 
-def save(what: Any, path: FilePath, *, width: str | None = None, dpi: int = 300) -> Path:
+def save(
+    what: Any, path: FilePath, *, width: str | None = None, dpi: int = 300, origin: str | datetime | None = None
+) -> Path:
     """Writes a file of the kind that the path's suffix names. No browser is needed.
 
     Args:
         what: A chart or a map, for .png, .svg, .pdf or .html. A result, for a table of all its episodes (.csv,
-            .parquet, and with positions .geojson) or for a report (.html). A frame, for .csv or .parquet.
+            .parquet, and with positions .geojson) or for a report (.html). A frame, for .csv or .parquet. A result
+            or a track, for subtitles (.vtt).
         path: The file. It is replaced if it exists, and its folder is made if it does not.
         width: A figure's printed width, such as "85mm" or "7in". It is laid out anew for it, and its type stays at 8
             points.
         dpi: The dots per inch of a .png, from 30 to 1200.
+        origin: For subtitles from timestamps, the moment at which the video begins. Plain numbers are seconds.
 
     Returns:
         The path that was written.
@@ -48,17 +54,19 @@ def save(what: Any, path: FilePath, *, width: str | None = None, dpi: int = 300)
     if suffix not in (TABLES if is_table else FIGURES):
         raise DataError(
             f"{path.name}: a chart or map is saved as {', '.join(FIGURES)}; "
-            f"a result as {', '.join(TABLES)} or, for a report, .html; a frame as .csv or .parquet."
+            f"a result as {', '.join(TABLES)} or, for a report, .html; a frame as .csv, .parquet or .vtt."
         )
-    return write(path, _table(what, suffix) if is_table else _figure(what, suffix, width, dpi))
+    return write(path, _table(what, suffix, origin) if is_table else _figure(what, suffix, width, dpi))
 
 
-def _table(source: object, suffix: str) -> str | bytes:
+def _table(source: object, suffix: str, origin: str | datetime | None) -> str | bytes:
     if suffix == ".geojson":
         return to_geojson(source)
     table = episode_table(source) if isinstance(source, BaseResult) else to_frame(source, "The table to save")
     if suffix == ".csv":
         return to_csv(table)
+    if suffix == ".vtt":
+        return to_webvtt(table, origin)
     buffer = io.BytesIO()
     table.write_parquet(buffer)
     return buffer.getvalue()

@@ -67,6 +67,9 @@ def _stamp(milliseconds: int) -> str:
 def _payload(record: dict[str, Any]) -> str:
     """Escaping keeps tags and the arrow of a cue's times as text. An empty line would end the cue."""
     speaker = record.pop("speaker", None)
+    if {"fluent", "value"} <= record.keys():  # An episode is named by what comes before its value, not by its measures.
+        *name, value = list(record.values())[: list(record).index("value") + 1]
+        record = {"text": [*name, None if value in (True, "true") else value]}
     voice = f"<v {html.escape(' '.join(str(speaker).split()), quote=False)}>" if speaker else ""
     lines = [line for line in html.escape(_words(record), quote=False).splitlines() if line.strip()]
     return voice + "\n".join(lines)

@@ -11,6 +11,7 @@ import xlsxwriter
 
 from cerlab.core.errors import CerlabError, DataError
 from cerlab.readers import read_gps, read_places, read_rfid, read_table
+from tests.core.test_archives import zipped
 from tests.needs import need
 from tests.readers.test_gps import drive, gpx, rmc
 
@@ -113,6 +114,12 @@ for path in sys.argv[1:]:
 """
 
 
+def claiming(archive, size):
+    """A ZIP of one file whose directory gives it this unpacked `size`."""
+    at = archive.rindex(b"PK\x01\x02") + 24
+    return archive[:at] + size.to_bytes(4, "little") + archive[at + 4 :]
+
+
 def test_input_past_a_limit_is_refused_under_a_cap_on_memory(saved, tmp_path):
     need(sys.platform == "linux", "Linux, for the cap on memory")
     limits = {
@@ -120,6 +127,9 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory(saved, tmp_path):
         saved(WHOLE["json"] * 20, "long.json"): "bytes of JSON",
         saved("a," * 6000 + "\n" + "1," * 6000 + "\n", "wide.csv"): "columns",
         saved("a" * 2_000_000, "line.csv"): "first line",
+        # Of 4 GB each. Only the ZIP says so beforehand.
+        saved(gzip.compress(b"1,2\n" * 1_000_000, 9) * 1000, "bomb.csv.gz"): "unpacked bytes",
+        saved(claiming(zipped({"a.csv": WHOLE["csv"]}), 4_000_000_000), "bomb.zip"): "unpacked bytes",
         tmp_path / "far.xlsx": "cells in a sheet",
         tmp_path / "tall.parquet": "cells",
     }

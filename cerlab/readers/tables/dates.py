@@ -32,9 +32,13 @@ class DayOrderError(DataError):
     """A file cannot tell day from month, though another file of the same load may."""
 
 
-def parse_dates(sheet: Sheet, text: pl.Series) -> tuple[pl.Series, pl.Series | None]:
-    """Clock readings (null where unreadable), and their offsets from UTC in minutes if any cell has one."""
-    if form := sheet.hints.time_format:
+def parse_dates(sheet: Sheet, text: pl.Series, added: str = "") -> tuple[pl.Series, pl.Series | None]:
+    """Clock readings (null where unreadable), and their offsets from UTC in minutes if any cell has one.
+
+    `added` is the format of a date that the caller has put before each cell.
+    """
+    if sheet.hints.time_format:
+        form = added + sheet.hints.time_format
         try:
             return _as_read(in_format(text, form), form)
         except pl.exceptions.PolarsError as error:

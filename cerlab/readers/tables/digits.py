@@ -30,7 +30,7 @@ def with_separators(text: pl.Series) -> pl.Series:
 def in_format(text: pl.Series, form: str) -> pl.Series:
     """Timestamps from text in a format of strptime, null where it does not fit."""
     text = text.str.strip_chars()
-    if re.fullmatch(r"(?:%[YymdHMS] ?)+", form):
+    if re.fullmatch(r"(?:%Y-%m-%d )?(?:%[YymdHMS] ?)+", form):
         # A spreadsheet drops leading zeros, and 12000 would pass for 12:00:0.
         parts = text.str.splitn(" ", len(form.split())).struct.unnest()
         padded = [part.str.zfill(_width(codes)) for part, codes in zip(parts, form.split(), strict=True)]

@@ -137,7 +137,7 @@ def _put_moment(sheet: Sheet, role: str, sources: list[str], on_day_of_start: bo
         sheet.say(f"{sources[-1]!r} is not read as the {role}: its times are of another kind than the starts.")
         return False
     sheet.record_cells(sources[-1], times.is_null() & text_of(written).is_not_null(), "a time")
-    sheet.put(role, times, *sources)
+    sheet.put(role, times, *(reversed(sources) if on_day_of_start else sources))  # It takes the first one's place.
     early = times < starts
     if early.any():
         sheet.say(f"{early.sum()} row(s) {role} before they start, such as {sheet.example(times, early)}.")

@@ -28,6 +28,8 @@ _ABOUT_TIME, _ABOUT_DATES = "(?i)time|date|datum|stamp|fecha", "(?i)date|datum|f
 _FUTURE = 1_900_000_000  # Epoch seconds from 2030 on are more likely to be something else.
 _MANY_TIMES = 30  # So many epochs do not all spell a date by chance.
 _NO_RANK = 99
+_DATE_CODES = "%-?[YyGjdeDFxcs+]"  # A format of strptime without any of these is that of a clock.
+_DAY = "%Y-%m-%d "
 _LENGTHS = "(?i)dur|dauer|elaps|run|idle"
 _PATTERNS = {"date": DATE + "$", "stamp": STAMP, "clock": rf"(?i)^{CLOCK.replace('[:.]', ':')}{ZONE}"}
 
@@ -65,15 +67,18 @@ def read_time(
 
 def kind_of_times(sheet: Sheet, name: str) -> str | None:
     """What most of the column's first cells are: stamp, date, clock, digits (of a date), epoch or number."""
-    if sheet.frame[name].dtype.is_nested():
+    column = sheet.frame[name]
+    if column.dtype.is_nested():
         return None
+    is_named_so = rank(name, "time") or re.search(_ABOUT_TIME, name) or name in _hinted(sheet)
+    if sheet.has_header and not is_named_so and _are_small_numbers(column.head(200)):
+        return "number"  # Most columns of a wide table are, and the patterns below are slow to compile.
     sample = _sample(sheet, name)
     if sample.is_empty():
         return None
     for kind, pattern in _PATTERNS.items():
         if 2 * sample.str.contains(pattern).sum() >= len(sample):
             return kind
-    is_named_so = rank(name, "time") or re.search(_ABOUT_TIME, name) or name in _hinted(sheet)
     if sample.str.contains(COMPACT).all() and (is_named_so or not sheet.has_header) and not sheet.hints.time_unit:
         return "date" if (sample.str.len_chars() == 8).all() else "stamp"
     values = sample.str.replace(",", ".").cast(pl.Float64, strict=False)
@@ -82,6 +87,14 @@ def kind_of_times(sheet: Sheet, name: str) -> str | None:
     if _epoch_unit(values):
         return "epoch"
     return "number" if holds_numbers(sheet, name) else None
+
+
+def _are_small_numbers(column: pl.Series) -> bool:
+    """Whether all cells are plain numbers, too small to be epochs."""
+    if not (column.dtype.is_numeric() or column.dtype == pl.String):
+        return False
+    values = column.cast(pl.Float64, strict=False)
+    return values.count() == column.count() > 0 and (values < _EPOCHS[0] / MICROS["s"]).all()
 
 
 def _hinted(sheet: Sheet) -> Sequence[str]:
@@ -181,7 +194,10 @@ def _is_clock(sheet: Sheet, name: str, kind: str | None) -> bool:
 def convert(sheet: Sheet, sources: list[str], by: str | None = None, days: pl.Series | None = None) -> pl.Series:
     """The times in one column, or in those of a date and a clock. Bare clock times take their dates from `days`."""
     name, column, offsets = sources[0], sheet.frame[sources[0]], None
-    kind = None if sheet.hints.time_format else kind_of_times(sheet, name)
+    if form := sheet.hints.time_format:
+        kind = "stamp" if re.search(_DATE_CODES, form) else "clock"
+    else:
+        kind = kind_of_times(sheet, name) or "stamp"
     if kind == "digits" and not sheet.hints.time_unit:
         raise order_error(sheet, sources, _sample(sheet, name), may_be_epochs=bool(_epoch_unit(numbers(sheet, name))))
     if len(sources) > 1:
@@ -311,14 +327,20 @@ def _refuse_rounded(sheet: Sheet, name: str, micros: pl.Series) -> None:
 
 def _from_clock(sheet: Sheet, name: str, days: pl.Series | None) -> tuple[pl.Series, pl.Series | None]:
     cells = text_of(sheet.frame[name]).str.replace(_DAY_ZERO, "")
-    if days is not None:
-        return parse_dates(sheet, days.dt.to_string("%Y-%m-%d ") + cells)
+    if days is not None and "time unit" not in sheet.decisions:
+        return parse_dates(sheet, days.dt.to_string(_DAY) + cells, _DAY)
     if not sheet.hints.origin:
         otherwise = "" if sheet.decisions["format"] == "NMEA" else ", or two columns as time=[date, clock]"
         raise sheet.error(
             f"{name!r} holds times without a date, such as {sheet.example(cells, cells.is_not_null())}. "
             f"Give the first day as origin='2024-03-01'{otherwise}."
         )
-    times, offsets = parse_dates(sheet, f"{_origin(sheet, datetime.min):%Y-%m-%d} " + cells)
+    origin = _origin(sheet, datetime.min).replace(tzinfo=None)
+    times, offsets = parse_dates(sheet, origin.strftime(_DAY) + cells, _DAY)
+    # An origin later than the first clock time is no mere day: the cells are a stopwatch's, as in a video.
+    if "time unit" in sheet.decisions or (times.drop_nulls().head(1) < origin).any():
+        sheet.decisions["time unit"] = f"durations since {origin}"
+        sheet.say(f"the clock times are read as the time that has passed since {origin}.")
+        return _after(_origin(sheet, origin), times - datetime.combine(origin, datetime.min.time())), None
     midnights = (times.forward_fill().diff() < -timedelta(hours=12)).fill_null(False).cum_sum()
     return times + midnights.cast(pl.Int64) * timedelta(days=1), offsets
