@@ -49,4 +49,4 @@ def main():
             ours_s, ours = best_of(lambda: read_gps(path), runs=3)
             agree(ours.equals(bare.sort("vehicle", "time")), "read_gps and polars.read_csv")
             detail = f"({ours_s:.2f} s against {bare_s:.2f} s, {path.stat().st_size / 1e6:.0f} MB)"
-            report(f"read_gps, by {order}, {form}", ours_s / bare_s, "x polars.read_csv", at_most=2, detail=detail)
+            report(f"read_gps, by {order}, {form}", ours_s / bare_s, "x polars.read_csv", at_most=1.2, detail=detail)

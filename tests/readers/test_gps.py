@@ -124,6 +124,7 @@ def test_a_clock_change_needs_the_zone():
     [
         "lat;lon\n-33,5;-70,25",
         "Latitude,Longitude\n33.5 S,W70.25°",
+        "E/W,lon,N/S,lat\nW,70.25,S,33.5",
         "lat,N/S,lon,E/W\n33.5,S,70.25,W",
         "lat\tlon\n33°30'00\"S\t70°15.0'W",
         "lat,lon\n-33.5,289.75",

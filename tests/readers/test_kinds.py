@@ -81,6 +81,9 @@ def test_epochs_that_happen_to_spell_a_date(saved):
         "time,Time Zone\n2024-03-15 19:00,Asia/Tokyo\n",
         "time,utc_offset\n2024-03-15 15:30,5.5\n",
         "time,utc_offset\n2024-03-15 05:00,-05:00\n",
+        "time,utc_offset\n2024-03-15 05:00,-0500\n",
+        "time;utc_offset\n2024-03-15 06:00;−14 400\n",
+        "time;utc_offset\n2024-03-15 11:00;+3600\n",
         "time,tz_cd\n2024-03-15 05:00,CDT\n2024-03-15 04:00,CST\n",
         "# Time zone: UTC+1\ntime,n\n2024-03-15 11:00,1\n",
         "Timezone,Europe/Berlin\ntime,a,b\n2024-03-15 11:00,1,2\n",
@@ -123,7 +126,7 @@ def test_a_comma_that_may_be_in_either_column_is_not_guessed(saved):
 
 @pytest.mark.parametrize(
     ("name", "marks"),
-    [("valid", [True, False]), ("Fix Quality", [1, 0]), ("status", ["A", "V"]), ("gps_status", ["3D", "NO_FIX"])],
+    [("valid", [True, False]), ("Fix Quality", [1, 0]), ("status", ["A", "V"]), ("gps_status", ["3D", "No\xa0fix"])],
 )
 def test_marks_for_not_valid(name, marks):
     assert read_gps(drive(2, **{name: marks}))["time"].to_list() == [START]

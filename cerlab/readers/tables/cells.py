@@ -50,6 +50,11 @@ def numbers(sheet: Sheet, name: str, cells: pl.Series | None = None) -> pl.Serie
     return _without_missing(sheet, column.cast(pl.Float64))
 
 
+def numbers_in(sheet: Sheet, text: pl.Series) -> pl.Series:
+    """The numbers that these cells spell, with nothing set aside and nothing decided about the sheet."""
+    return _parse(sheet.copy(), text.name, text)[0]
+
+
 def holds_numbers(sheet: Sheet, name: str) -> bool:
     """Whether most of the column's first cells begin like a number."""
     column = sheet.frame[name]

@@ -110,7 +110,7 @@ def _marks_invalid(sheet: Sheet, name: str) -> pl.Series:
     if column.dtype.is_nested():
         return pl.repeat(False, len(column), eager=True)
     marks = as_text(column.unique()).drop_nulls()
-    plain = marks.str.strip_chars().str.to_lowercase()
+    plain = text_of(marks).fill_null("").str.to_lowercase()
     is_about_the_fix = "valid" in sheet.hints.columns or re.search("(?i)valid|fix|gps|gnss", name)
     is_flag = is_about_the_fix and len(marks) <= _MOST_MARKS
     invalid = plain.str.contains(_NO_FIX)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import polars as pl
 
@@ -100,39 +101,56 @@ def _merit(row: list[str], width: int) -> tuple[int, int, int]:
 
 
 def _describes(row: list[str], header: list[str]) -> bool:
-    return extent(row) <= extent(header) and not {"date", "number"}.intersection(map(kind_of, row))
+    return extent(row) <= extent(header) and not _has_values(row)
 
 
-def _blocks(rows: Rows) -> list[range]:
+class _Block(NamedTuple):
+    """One of the tables in a file: its rows, and among them the last of those that name its columns."""
+
+    rows: range
+    header: int
+
+
+def _blocks(rows: Rows) -> list[_Block]:
     """The tables that follow one another, each after an empty row and under a header of its own."""
     used = [at for at, row in enumerate(rows) if any(row)]
-    starts: list[int] = []
+    headers: dict[int, int] = {}  # by the row in which each table begins
+    start: int | None = None
     for at, following in pairwise(used):
-        stands_apart = at == 0 or not any(rows[at - 1])
-        if stands_apart and _heads(rows[at], rows[following]) and not (starts and rows[at] == rows[starts[-1]]):
-            starts.append(at)
-    return [range(start, stop) for start, stop in pairwise([*starts, len(rows)])]
+        if at == 0 or not any(rows[at - 1]):
+            start = at
+        if start is not None and _heads(rows[at], rows[following]):
+            if not any(rows[at] == rows[header] for header in headers.values()):
+                headers[start] = at
+            start = None
+        elif filled(rows[at]) > 1 and _has_values(rows[at]):
+            start = None
+    return [_Block(range(first, stop), headers[first]) for first, stop in pairwise([*headers, len(rows)])]
 
 
 def _heads(row: list[str], following: list[str]) -> bool:
     names = [cell for cell in row if cell]
     are_names = len(set(names)) == len(names) >= max(2, filled(following) - 1) and set(map(kind_of, names)) == {"text"}
-    return are_names and bool({"date", "number"}.intersection(map(kind_of, following)))
+    return are_names and _has_values(following)
+
+
+def _has_values(row: list[str]) -> bool:
+    return any(kind_of(cell) in ("date", "number") for cell in row)
+
+
+def _names_time(rows: Rows, block: _Block) -> bool:
+    return any(rank(cell, "time") for row in rows[block.rows.start : block.header + 1] for cell in row)
 
 
 def _main_block(sheet: Sheet, rows: Rows) -> range:
-    """The rows of the table that header= names, or else of the longest, if possible one with dates."""
+    """The rows of the table that header= names, or else of the longest, if possible one with times."""
     blocks = _blocks(rows)
     if sheet.hints.header and any(rows[sheet.hints.header - 1]):
-        later = [block.start for block in blocks if block.start >= sheet.hints.header]
+        later = [block.rows.start for block in blocks if block.rows.start >= sheet.hints.header]
         return range(sheet.hints.header - 1, min(later, default=len(rows)))
     if len(blocks) < 2:
         return range(len(rows))
-    return max(reversed(blocks), key=lambda block: (_has_dates(rows, block), len(block)))
-
-
-def _has_dates(rows: Rows, block: range) -> bool:
-    return "date" in column_kinds([rows[at] for at in block[1:] if any(rows[at])][-_SAMPLE:]).values()
+    return max(reversed(blocks), key=lambda block: (_names_time(rows, block), len(block.rows))).rows
 
 
 def header_names(rows: Rows, layout: Layout) -> list[str]:
@@ -181,11 +199,11 @@ def _read_title(sheet: Sheet, rows: Rows) -> None:
         if len(pair) == 2:
             sheet.stated[pair[0].strip("#/: ")] = pair[1]
     for block in _blocks(rows):
-        keys, *values = (rows[at] for at in block if any(rows[at]))
+        keys, *values = filter(any, rows[block.header : block.rows.stop])
         if len(values) == 1 and filled(keys) > 2:
             sheet.stated |= dict(zip(keys, values[0], strict=False))
-        elif filled(keys) > 1 and _has_dates(rows, block) and len(values) > 1 and not sheet.hints.header:
-            sheet.say(f"another table begins in row {block.start + 1}. Read it with header={block.start + 1}.")
+        elif len(values) > 1 and (filled(keys) > 2 or _names_time(rows, block)) and not sheet.hints.header:
+            sheet.say(f"another table begins in row {block.header + 1}. Read it with header={block.header + 1}.")
 
 
 def keep_table_rows(sheet: Sheet) -> None:

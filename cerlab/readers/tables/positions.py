@@ -1,5 +1,6 @@
 """Latitude and longitude, wherever and however a table holds them."""
 
+import re
 from itertools import pairwise
 
 import polars as pl
@@ -11,6 +12,7 @@ from cerlab.readers.tables.sheet import Sheet
 _NUMBER = r"([-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)"
 _WKT = rf"(?i)^(?:SRID=\d+;)?POINT\s*(?:Z|M|ZM)?\s*\(\s*{_NUMBER}\s+{_NUMBER}"
 PAIR = r"^(?:geo:|[(\[])?([-+]?\d+\.\d+)°?\s*[,; ]\s*([-+]?\d+\.\d+)°?[)\]]?$"
+_HEMISPHERES = {"NS": r"(?i)^n\W?s\b|^lat.*(?:ref|hemi|dir|ns)", "EW": r"(?i)^e\W?w\b|^lon.*(?:ref|hemi|dir|ew)"}
 _LINE = r"(?i)^\s*(?:[(\[]\s*[(\[]\s*[-+]?\d|(?:SRID=\d+;)?(?:MULTI)?(?:LINESTRING|POLYGON))"
 _SEXAGESIMAL = r"""^([-+]?)(\d+)\s*[°º]\s*([\d.]+)\s*['′’]\s*(?:([\d.]+)\s*(?:"|″|”|'')?)?$"""
 
@@ -108,7 +110,7 @@ def _without_header(sheet: Sheet) -> tuple[str, str]:
 
 
 def _degrees(sheet: Sheet, name: str, letters: str) -> tuple[pl.Series, list[str]]:
-    """Signed degrees. The hemisphere may be a letter in the cell or in the next column."""
+    """Signed degrees. The hemisphere may be a letter in the cell, in the next column, or in one named like `N/S`."""
     column, sources, letter = sheet.frame[name], [name], None
     if column.dtype == pl.String and column.str.contains(rf"^[{letters}] ?\d|\d\W*[{letters}]$|[°º]").any():
         text = text_of(column)
@@ -120,11 +122,14 @@ def _degrees(sheet: Sheet, name: str, letters: str) -> tuple[pl.Series, list[str
         values = numbers(sheet, name, exact.fill_null(text))
     else:
         values = numbers(sheet, name) / {"e6": 1e6, "e7": 1e7}.get("".join(words(name)[-1:]), 1)
-    for beside in sheet.columns[sheet.columns.index(name) + 1 :][:1]:
+    following = sheet.columns[sheet.columns.index(name) + 1 :][:1]
+    named_so = [other for other in sheet.columns if re.search(_HEMISPHERES[letters], other) and other != name]
+    for beside in dict.fromkeys([*following, *named_so]):
         cells = sheet.frame[beside]
         if cells.dtype == pl.String and cells.count() and text_of(cells).is_in(list(letters)).all():
             letter = text_of(cells)
             sources.append(beside)
+            break
     if letter is not None:
         values = (-values.abs()).zip_with((letter == letters[1]).fill_null(False), values)
     return values, sources

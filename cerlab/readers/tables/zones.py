@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import polars as pl
 
-from cerlab.readers.tables.cells import text_of
+from cerlab.readers.tables.cells import numbers_in, text_of
 from cerlab.readers.tables.dates import ZONE, ZONES, offsets_in
 from cerlab.readers.tables.hints import is_zone
 from cerlab.readers.tables.names import candidates, rank, words
@@ -60,9 +60,9 @@ def _stated_offsets(sheet: Sheet, times: pl.Series, by: str | None) -> pl.Series
 def _offsets(sheet: Sheet, name: str, cells: pl.Series, times: pl.Series, by: str | None) -> pl.Series | None:
     """What cells such as "EST", "+01:00", "Europe/Berlin" or -14400 say, or None if they are something else."""
     parts = words(name)
-    numbers = cells.cast(pl.Float64, strict=False)
-    if 2 * numbers.count() > cells.count() and not cells.str.contains(r"^[+-]\d{4}$").all():
-        return _counted_offsets(parts, numbers) if parts != ["zone"] else None
+    are_counts = 2 * cells.str.contains(r"^[^\p{L}:]*\d[^\p{L}:]*$").sum() > cells.count()
+    if are_counts and not (cells.str.contains(r"^[+-](?:0\d|1[0-4])[034][05]$").all() and "seconds" not in parts):
+        return _counted_offsets(parts, numbers_in(sheet, cells.alias(name))) if parts != ["zone"] else None
     if zones := [zone for zone in cells.drop_nulls().unique().head(_MOST_ZONES) if "/" in zone and is_zone(zone)]:
         offsets = pl.repeat(None, len(times), dtype=pl.Int64, eager=True)
         for zone in zones:
@@ -78,10 +78,10 @@ def _counted_offsets(name: list[str], numbers: pl.Series) -> pl.Series | None:
     """Offsets are at most 14 hours and come in quarters of an hour, so their size tells their unit."""
     if name == ["timezone", "offset"] and numbers.abs().is_between(15, 14 * 60).any():
         return None  # JavaScript counts these minutes westwards, and others eastwards.
-    for minutes_each in (60, 1, 1 / 60, 1 / 60_000):
-        minutes = (numbers * minutes_each).round(3)
+    for per_hour in (1, 60, 3600, 3_600_000):
+        minutes = numbers * 60 / per_hour
         if ((minutes.abs() <= 14 * 60) & (minutes % 15 == 0)).all():
-            return minutes.cast(pl.Int64)
+            return minutes.round().cast(pl.Int64)
     return None
 
 
