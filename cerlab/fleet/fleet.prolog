@@ -25,12 +25,12 @@
 
 initiatedAt(highSpeed(V)=true, T) :-
     happensAt(moving(V, Speed), T),
-    speedLimit(V, Limit, T),
+    limitAt(V, Limit, T),
     threshold(speedTolerance, Tolerance),
     Speed > Limit + Tolerance.
 terminatedAt(highSpeed(V)=true, T) :-
     happensAt(moving(V, Speed), T),
-    speedLimit(V, Limit, T),
+    limitAt(V, Limit, T),
     threshold(speedTolerance, Tolerance),
     Speed =< Limit + Tolerance.
 terminatedAt(highSpeed(V)=true, T) :-
@@ -79,7 +79,7 @@ terminatedAt(reFuelOpportunity(V)=true, T) :-
 
 % The limit at a fix is the lowest of those that are known. The parameter applies only where none is.
 
-speedLimit(V, Limit, T) :-
+limitAt(V, Limit, T) :-
     (   happensAt(postedLimit(V, Posted, _), T)
     ->  (ownSpeedLimit(V, Own), Own < Posted -> Limit = Own ; Limit = Posted)
     ;   speedLimit(V, Limit)

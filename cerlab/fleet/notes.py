@@ -182,7 +182,7 @@ def _on_sources(rules: Rules, observed: Observations) -> Iterator[Note]:
         yield Note(
             UNREAD_LIMITS,
             "The rules do not use the speed limits of the zones, roads or fixes. In place of speedLimit(V, Limit), "
-            "write speedLimit(V, Limit, T).",
+            "write limitAt(V, Limit, T).",
         )
     if observed.enrichment.zones is None and (names := sorted(read.intersection([*OF_ZONES, "inZone"]) - set(given))):
         yield Note(NO_SOURCE, f"The rules read {_listed(names, 'and')}, for which the run needs zones=.")

@@ -5,7 +5,9 @@ from polars.testing import assert_frame_equal
 
 from cerlab import CerlabError, CerlabWarning, cluster, fleet, views
 from tests.cluster.support import a_worker_dies, assert_same
+from tests.fleet.test_in_space import CROSSINGS, MEETING
 from tests.fleet.test_monitor import PARAMS, RULES, STATIONS, rough_fixes
+from tests.fleet.test_signals import OPEN_DOOR, above
 from tests.needs import ROOT
 
 SAMPLE = ROOT / "datasets" / "fleet"
@@ -124,3 +126,32 @@ def test_weather_needs_times_with_a_zone(client, tmp_path, fixes, context):
         cluster.recognize_fleet(client, tmp_path / "local.parquet", **context)
     with pytest.raises(CerlabError, match="zone"):
         cluster.enrich(client, tmp_path / "local.parquet", tmp_path / "enriched", **context)
+
+
+def test_signals_events_zones_and_roads_equal_one_process(client, tmp_path, fixes, vehicles):
+    fixes = fixes.with_columns((pl.col("speed_kmh") * 40).alias("Engine RPM"))
+    doors = fixes[::300].select("time", truck="vehicle")
+    doors.write_parquet(tmp_path / "doors.parquet")
+    rules = fleet.RULES.read_text(encoding="utf-8") + CROSSINGS + above("engineRpm", 4000) + OPEN_DOOR
+    options = {"rules": rules, "vehicles": vehicles, "zones": fleet.read_zones(SAMPLE / "zones.geojson")}
+    options["roads"] = fleet.read_roads(SAMPLE / "roads.geojson")
+    events = {"door": tmp_path / "doors.parquet"}
+    found = cluster.recognize_fleet(client, fixes.lazy(), events=events, rows_per_part=8000, **options)
+    expected = fleet.recognize(fixes, events={"door": doors}, **options)
+    assert_same(found, expected)
+    assert_frame_equal(found.coverage, expected.coverage)
+    assert all(expected.counts()[name] for name in ("inZone", "entered", "high", "risk"))
+    summaries = {"summaries": {"Engine RPM": "max"}, "at_least": "1m"}
+    assert_frame_equal(found.episodes("inZone", **summaries), expected.episodes("inZone", **summaries))
+
+
+@pytest.mark.parametrize(
+    ("rules", "reason"),
+    [
+        (MEETING, "near relates two vehicles"),
+        ("happensAt(visited(Z), T) :- happensAt(atZone(_, Z), T).", "cannot be split"),
+    ],
+)
+def test_rules_across_vehicles_are_refused_with_the_reason(client, fixes, rules, reason):
+    with pytest.raises(CerlabError, match=reason):
+        cluster.recognize_fleet(client, fixes.lazy(), rules=rules, zones=fleet.read_zones(SAMPLE / "zones.geojson"))

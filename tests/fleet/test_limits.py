@@ -22,7 +22,7 @@ def limits(rules, fluent="fast", **options):
 
 
 def test_a_limit_from_the_data_is_also_that_of_what_builds_on_speeding():
-    rules = SHIPPED.replace("    speedLimit(V, Limit, T),", "    posted(V, Limit),")
+    rules = SHIPPED.replace("    limitAt(V, Limit, T),", "    posted(V, Limit),")
     facts = {"posted": pl.DataFrame({"vehicle": ["a"], "limit": [40]})}
     assert limits(rules, "highSpeed", facts=facts) == limits(rules, "dangerousDriving", facts=facts) == [40, 40]
 
