@@ -1,7 +1,8 @@
 % The fluents about space. fleet.recognize adds them to your rules, unless those define them.
 
-% With zones=. A visit lasts from the first fix inside to the first outside.
+% With zones=. A visit lasts from the first fix inside to the first outside, and holdsAt agrees with both.
 
+holdsAtOnce(inZone(_, _)=true).
 initiatedAt(inZone(Vehicle, Zone)=true, T) :-
     happensAt(atZone(Vehicle, Zone), T).
 terminatedAt(inZone(Vehicle, Zone)=true, T) :-

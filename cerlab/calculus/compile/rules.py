@@ -13,6 +13,7 @@ from cerlab.calculus.compile.diagram import Diagram
 from cerlab.calculus.compile.planner import Planner
 from cerlab.calculus.compile.plans import Lookup, Node
 from cerlab.calculus.language import parameters
+from cerlab.calculus.language.at_once import with_effects_at_once
 from cerlab.calculus.language.parser import parse
 from cerlab.calculus.language.program import Predicate, Program
 from cerlab.calculus.language.terms import RuleError
@@ -74,7 +75,7 @@ class Rules:
         if sum(len(text) for _, text in sources) > MAX_CHARACTERS:
             raise RuleError(f"Rules may have {MAX_CHARACTERS:,} characters in all. Give large tables as facts=.")
         self.sources, self.predicates = list(sources), dict(predicates)
-        clauses = [clause for name, text in sources for clause in parse(text, name)]
+        clauses = with_effects_at_once([clause for name, text in sources for clause in parse(text, name)])
         self.program = Program(clauses, [name for name, _ in sources], predicates)
         self.parameters = parameters.declared(self.program)
         try:

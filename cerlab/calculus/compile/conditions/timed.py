@@ -70,6 +70,8 @@ class Trigger(Timed):
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         table, patterns = rows.opened(*solver.source(self))
+        if not table.size:
+            return rows.none()
         keys = rows.known_columns(patterns)
         if self.at not in rows:
             return self._searched(rows, solver, table, patterns, keys)
