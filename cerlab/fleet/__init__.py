@@ -9,6 +9,7 @@ from cerlab.fleet.monitor import Monitor
 from cerlab.fleet.result import FleetResult, recognize
 from cerlab.fleet.roads import add_roads, read_roads, road_limits
 from cerlab.fleet.rules import RULES
+from cerlab.fleet.trips import stops, trips
 from cerlab.fleet.zones import read_zones
 from cerlab.geo.places import add_places
 from cerlab.readers import read_gps, read_places
@@ -34,6 +35,8 @@ __all__ = [
     "recognize",
     "refuelings",
     "road_limits",
+    "stops",
+    "trips",
 ]
 
 # These bring in xarray, so they load when first used.

@@ -118,7 +118,7 @@ class Monitor(calculus.Monitor):
         # Events that have never happened still give their names and types to the columns of a fluent.
         blank = Events(stage.blank_events(), symbols=run.symbols)
         run.events = Events.of(blank.inputs | run.events.inputs, run.symbols, run.events.clock)
-        result = FleetResult(Result(run), observed, whole=False)
+        result = FleetResult(Result(run), observed, whole=False, has_sink=stage.forgets)
         if stage.late_count:
             what = "Fixes that came too late for the window, in the monitor's .late: "
             result.notes = notes.by_importance([*result.notes, Note(notes.LATE, what, Count(stage.late_count), ".")])

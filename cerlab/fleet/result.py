@@ -1,6 +1,6 @@
 """From fixes to episodes in one call."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -21,15 +21,16 @@ from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.parameters import Params
 from cerlab.core.time import Span, Time
 from cerlab.fleet import notes
-from cerlab.fleet.coverage import coverage
+from cerlab.fleet.coverage import coverage, judged
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.episodes import Located, Summaries, ended_by, measured, place_of_start, summarized
 from cerlab.fleet.events import EVENTS, check_events, wanted
-from cerlab.fleet.fixes import Tracks, fuel_is_share
+from cerlab.fleet.fixes import MICROS, Tracks, fuel_is_share
 from cerlab.fleet.limits import limits
 from cerlab.fleet.observations import Observations
 from cerlab.fleet.renumbering import vehicle_positions
 from cerlab.fleet.rules import RuleSource, load_rules, settle
+from cerlab.fleet.summary import summary
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -118,14 +119,16 @@ class FleetResult(Result):
         fixes: The fixes, sorted by vehicle and time, with their motion, weather, nearest station, zones and road.
         stations, roads, zones: As they were given, or None.
         last_heard: The rows of `fixes` that a silence follows.
+        has_sink: Whether this is a monitor's result, whose finished episodes have gone to a sink.
         survey: The counts of fixes on which the notes rest.
     """
 
-    def __init__(self, result: Result, observed: Observations, *, whole: bool = True) -> None:
+    def __init__(self, result: Result, observed: Observations, *, whole: bool = True, has_sink: bool = False) -> None:
         """The `result` is of what was `observed`. It is `whole` unless a monitor has dropped its events."""
         super().__init__(result.run)
         tracks, enrichment = observed.tracks, observed.enrichment
         self._observed, self._tracks, self._whole = observed, tracks, whole
+        self.has_sink = has_sink
         self.fixes, self.last_heard = tracks.fixes, observed.silences.rows
         self.stations, self.roads, self.zones = enrichment.stations, enrichment.roads, enrichment.zones
         self.survey = notes.Survey.of(observed)
@@ -146,6 +149,28 @@ class FleetResult(Result):
         or the fixes give speed limits, `limit_known` has the share of the time in which a limit was known.
         """
         return coverage(self.rules, self._observed)
+
+    def summary(self, by: str | Sequence[str] = "vehicle") -> pl.DataFrame:
+        """The driving that was observed, and each fluent's episodes in it. What could not be judged is null.
+
+        Args:
+            by: A column of the fixes such as "driver", "hour" for the hour of the day, or a list of them.
+
+        Returns:
+            A row for each group, with its `distance_km` and the time `driving` and `observed`. For each fluent of a
+            vehicle there are columns such as `highSpeed_count`, `highSpeed_duration`, the distance that could show an
+            episode as `highSpeed_judged_km`, and the rate in that distance as `highSpeed_per_100km`.
+        """
+        if self.has_sink:
+            raise DataError("This monitor's episodes have gone to its sink. For a summary, call fleet.recognize.")
+        episodes = {}
+        for fluent in self.fluents:
+            if len({node.arity for node in self.rules.outputs(fluent)}) == 1:  # Otherwise it has no one frame.
+                found = self._plain_episodes(fluent).filter(pl.col("value").cast(pl.String) != "false")
+                if columns := self._vehicle_columns(fluent, found):
+                    episodes[fluent] = found.select("start", "end", vehicle=columns[0])
+        since, until = (int(time) * MICROS // self.run.timing.per_unit for time in (self.run.start, self.run.end))
+        return summary(self._observed, episodes, judged(self.rules, self._observed), (since, until), by)
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         return self.episodes(name) if name in self.fluents else super().__getitem__(name)

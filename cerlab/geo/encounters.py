@@ -88,7 +88,7 @@ def near_each_other(legs: Array, within_m: float, since: int = -LATEST, until: i
 def joined(spans: pl.DataFrame) -> pl.DataFrame:
     """The `spans`, with those of a pair that touch or overlap as one. The first two columns name the pair."""
     closest = pl.col("closest_m").arg_min()
-    return merge(spans, spans.columns[:2], **{name: pl.col(name).get(closest) for name in _CLOSEST})
+    return merge(spans, spans.columns[:2], bridge=0, **{name: pl.col(name).get(closest) for name in _CLOSEST})
 
 
 def _on_the_sphere(places: Array) -> pl.DataFrame:

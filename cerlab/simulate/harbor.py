@@ -15,8 +15,8 @@ SEA_PER_SHIP_M = 2500.0  # The sea is a square that gives each ship a square of 
 SECONDS = 2 * 3600
 NOISE_M = 3.0
 ALONGSIDE_M = 40.0
-# Of every ten ships, the first loiters, and the next two meet.
-LOITERER, HOST, GUEST = range(3)
+# Of every ten ships, the first loiters, the next two meet, and the fourth never leaves its mooring.
+LOITERER, HOST, GUEST, MOORED = range(4)
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class SimulatedHarbor:
 
     Attributes:
         fixes: `vehicle`, `time`, `lat`, `lon` and `speed_kmh`.
-        planted: `fluent` ("loitering" or "rendezvous"), `vehicle`, the `other` ship if any, `start` and `end`.
+        planted: `fluent` ("loitering", "rendezvous" or "moored"), `vehicle`, the `other` ship if any, `start` and `end`.
     """
 
     fixes: pl.DataFrame
@@ -40,18 +40,22 @@ def simulate(ships: int = 30, *, seed: int = 7) -> SimulatedHarbor:
         seed: The same seed gives the same ships.
 
     Returns:
-        The `fixes`, and in `planted` when a ship lay still alone or alongside another.
+        The `fixes`, and in `planted` when a ship lay still: on its way, alongside another, or throughout.
     """
     if ships < 1:
         raise DataError(f"A harbor needs at least one ship; got {ships}.")
     rng = np.random.default_rng(seed)
-    side, tracks, planted = SEA_PER_SHIP_M * ships**0.5, [], []
+    side, tracks = SEA_PER_SHIP_M * ships**0.5, []
+    planted: list[tuple[str, str, str | None, int, int]] = []
     names = [f"ship-{ship + 1:0{len(str(ships))}}" for ship in range(ships)]
     place, arrival, departure = 0j, 0, 0
     for ship, name in enumerate(names):
         if ship % 10 == GUEST:
             place += ALONGSIDE_M
             planted[-1] = ("rendezvous", names[ship - 1], name, arrival, departure)
+        elif ship % 10 == MOORED:
+            place, arrival, departure = side * complex(*rng.random(2)), 0, SECONDS
+            planted.append(("moored", name, None, arrival, departure))
         else:
             place, arrival = side * complex(*rng.random(2)), int(rng.uniform(0.2, 0.5) * SECONDS)
             departure = arrival + (int(rng.uniform(1200, 2400)) if ship % 10 in (LOITERER, HOST) else 0)

@@ -9,6 +9,7 @@ from cerlab.views.lanes import timeline
 from cerlab.views.maps import route_map
 from cerlab.views.replaying import player, query_times
 from cerlab.views.reporting import report
+from cerlab.views.safety import ranking
 from cerlab.views.scoring import score
 from cerlab.views.sweeping import sweep, sweep_chart
 from cerlab.views.workbench import explore
@@ -19,6 +20,7 @@ __all__ = [
     "live",
     "player",
     "query_times",
+    "ranking",
     "report",
     "route_map",
     "save",

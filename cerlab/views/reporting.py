@@ -4,6 +4,7 @@ import base64
 import html
 import json
 from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from cerlab.views.arguments import require_result, rules_of
 from cerlab.views.display import asset, to_spec, to_svg, vega_script
 from cerlab.views.lanes import timeline
 from cerlab.views.maps import RouteMap, route_map
+from cerlab.views.safety import LEAST_KM, offenses, ranked, whose
 from cerlab.views.tables import episode_table
 from cerlab.views.writing import write
 
@@ -26,15 +28,27 @@ _REPORT_ROWS = 500
 
 
 def report(
-    result: BaseResult, path: FilePath, *, title: str = "Recognized episodes", figures: Sequence[Any] | None = None
+    result: BaseResult,
+    path: FilePath,
+    *,
+    title: str = "Recognized episodes",
+    figures: Sequence[Any] | None = None,
+    rank: Sequence[str] | None = None,
+    by: str | None = None,
+    min_km: float = LEAST_KM,
 ) -> Path:
     """Writes one HTML file that needs nothing else: a result's figures, parameters, episodes and any rules.
+
+    A fleet's report also ranks the drivers by their episodes per 100 km.
 
     Args:
         result: Any result.
         path: The file. It is replaced if it exists.
         title: The page's heading.
         figures: A list of charts and maps to show in place of the whole timeline and map.
+        rank: The fluents of a fleet to rank by. By default all that have episodes, except `inZone`, `near` and
+            `reFuelOpportunity`. An empty list leaves the rankings out.
+        by, min_km: As for `views.ranking`.
 
     Returns:
         The path that was written.
@@ -47,6 +61,10 @@ def report(
     counts = ", ".join(f"{(table['fluent'] == name).sum():,} of {name}" for name in result.fluents)
     body = [f"<h1>{html.escape(title)}</h1><p>Episodes: {html.escape(counts or 'none')}.</p>"]
     body += [f'<p class="cerlab-note">{html.escape(note)}</p>' for note in result.notes]
+    if isinstance(result, FleetResult):
+        body += _rankings_html(result, rank, by, min_km)
+    elif rank or by:
+        raise DataError("rank= and by= are for the result of fleet.recognize, which knows the distances driven.")
     for figure in figures or _whole_figures(result):
         body.append(_map_html(figure) if isinstance(figure, RouteMap) else _chart_html(figure))
     body += [_parameters_html(result), _episodes_html(table)]
@@ -66,6 +84,39 @@ def _whole_figures(result: BaseResult) -> list[Any]:
     if isinstance(result, FleetResult):
         figures.append(route_map(result))
     return figures
+
+
+def _rankings_html(result: FleetResult, fluents: Sequence[str] | None, by: str | None, min_km: float) -> list[str]:
+    if fluents is None and result.has_sink:
+        return []
+    summary = result.summary(by or whose(result))
+    if fluents is None:
+        fluents = offenses(summary)
+    parts = []
+    for fluent in [fluents] if isinstance(fluents, str) else fluents:
+        table = ranked(summary, fluent, min_km)
+        parts += [f"<h2>{html.escape(fluent)} per 100 km</h2>", _ranking_html(table)]
+    legend = (
+        f'<p class="cerlab-note">A rank takes {min_km:g} km in which the fixes could show an episode, and a rate rests '
+        "on those kilometers alone. The range is what chance leaves open, 19 times in 20: where two ranges overlap "
+        "widely, the order of the two means little. Time in which a tracker was silent is not counted.</p>"
+    )
+    return [*parts, legend] if parts else []
+
+
+def _ranking_html(table: pl.DataFrame) -> str:
+    def tenths(number: float | None) -> str | None:
+        return None if number is None else f"{number:,.1f}"
+
+    rows = []
+    for rank, who, count, rate, low, high, judged, driven, driving, remark in table.head(_REPORT_ROWS).rows():
+        span = None if rate is None else f"{tenths(low)} to {tenths(high)}"
+        minutes = round((driving.total_seconds() if isinstance(driving, timedelta) else driving) / 60)
+        hours = f"{minutes // 60}:{minutes % 60:02}"
+        rows.append((rank, who, count, tenths(rate), span, tenths(judged), tenths(driven), hours, remark))
+    header = ["rank", table.columns[1], "episodes", "per 100 km", "range", "km judged", "km driven", "hours", "remark"]
+    link = f'<a download="ranking.csv" href="{_data_url("text/csv", to_csv(table))}">Download all as CSV</a>'
+    return f"<p>Showing {len(rows):,} of {len(table):,}.\n{link}</p>\n{_table_html(header, rows)}"
 
 
 def _parameters_html(result: BaseResult) -> str:

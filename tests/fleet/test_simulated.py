@@ -34,6 +34,22 @@ def test_the_sample_gives_the_planted_episodes():
     assert set(result.fixes["set_aside"].drop_nulls()) >= {"position jumps", "wrong speed", "wrong heading"}
 
 
+def test_the_sample_gives_the_planted_episodes_with_its_zones_and_limits():
+    result = fleet.recognize(
+        fleet.read_gps(SAMPLE / "gps.csv"),
+        vehicles=pl.read_csv(SAMPLE / "vehicles.csv"),
+        zones=fleet.read_zones(SAMPLE / "zones.geojson"),
+        roads=fleet.read_roads(SAMPLE / "roads.geojson"),
+    )
+    planted = pl.read_csv(SAMPLE / "planted_with_limits.csv", try_parse_dates=True)
+    assert result["inZone"].sort("vehicle", "start")["zone"].equals(planted.filter(fluent="inZone")["cause"])
+    for fluent in ("inZone", "highSpeed"):
+        expected, found = planted.filter(fluent=fluent), result[fluent].sort("vehicle", "start")
+        assert found["vehicle"].to_list() == expected["vehicle"].to_list()
+        for edge in "start", "end":
+            assert (found[edge] - expected[edge]).dt.total_seconds().abs().max() <= 10
+
+
 @pytest.mark.parametrize("seed", [2, 3, 4])
 def test_other_fleets_give_their_planted_episodes(seed, tmp_path):
     simulate(16, 1500, seed=seed).write(tmp_path)
