@@ -72,6 +72,8 @@ def _zones(features: pl.DataFrame, source: str, name: str | None, speed_limit: s
     geometry = pl.Series(shapely.to_wkb(shapes).tolist(), dtype=pl.Binary)
     zones = features.with_columns(zone=names, speedLimit=limits, geometry=geometry)
     flat = shapely.is_empty(shapes)
+    if len(flat) and flat.all():
+        raise DataError(f"{source}: none of the polygons encloses any area.")
     if flat.any():
         warn(f"{source}: left out {counted(flat.sum(), 'polygon')} with no area, such as {names.filter(flat)[0]!r}.")
     return zones.filter(~flat).select("zone", "speedLimit", pl.exclude("zone", "speedLimit", "geometry"), "geometry")

@@ -133,6 +133,11 @@ def test_limits_as_people_write_them(tmp_path, properties, kmh):
     assert check_zones(zones).equals(zones)
 
 
+def test_limits_as_numbers_and_text_in_one_file(tmp_path):
+    zones = read(tmp_path, {"speedLimit": 30}, {"speedLimit": "25 mph"}, {})
+    assert zones["speedLimit"].to_list() == [30, pytest.approx(40.2336), None]
+
+
 def test_what_cannot_be_a_zone(tmp_path):
     with pytest.raises(DataError, match=r"zones.json: speedLimit must be a speed limit .* not 'slow'"):
         read(tmp_path, {"speedLimit": "slow"})
@@ -142,6 +147,8 @@ def test_what_cannot_be_a_zone(tmp_path):
         zones_of(projected(YARD, 25832))
     with pytest.raises(DataError, match="geometry must be WKB"):
         check_zones(pl.DataFrame({"geometry": [json.dumps({})]}))
+    with pytest.raises(DataError, match="none of the polygons encloses"):
+        zones_of(shapely.Polygon([(0, 0), (1, 1), (2, 2)]))
     with pytest.warns(CerlabWarning, match="left out 1 polygon with no area"):
         assert len(zones_of(YARD, shapely.Polygon([(0, 0), (1, 1), (2, 2)]))) == 1
 

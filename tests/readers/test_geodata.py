@@ -4,7 +4,9 @@ import gzip
 import json
 import re
 import socket
+import sqlite3
 import zipfile
+from contextlib import closing
 
 import numpy as np
 import polars as pl
@@ -197,6 +199,22 @@ def test_another_file_is_not_opened_on_a_files_word(tmp_path):
     (tmp_path / "zones.kml").write_text(KML.format(more=f"<!-- {virtual} -->"), "latin-1")
     for name in ("zones.json", "zones.kml"):
         assert_is_the_yard(read_geodata(tmp_path / name, shape="polygons"))
+
+
+@pytest.mark.parametrize("kind", ["table", "view"])
+def test_a_geopackage_cannot_stand_for_another_file(tmp_path, kind):
+    other, path = write(tmp_path / "other.shp").with_suffix(""), write(tmp_path / "zones.gpkg")
+    definitions = {
+        "table": f"CREATE VIRTUAL TABLE linked USING VirtualShape('{other}', 'UTF-8', 4326)",
+        "view": f"CREATE VIEW linked AS SELECT BlobFromFile('{other}.shp') AS Geometry",
+    }
+    with closing(sqlite3.connect(path, isolation_level=None)) as database:
+        database.execute("PRAGMA writable_schema = ON")
+        database.execute("INSERT INTO sqlite_master VALUES (?, 'linked', 'linked', 0, ?)", [kind, definitions[kind]])
+        database.execute("INSERT INTO gpkg_contents (table_name, data_type) VALUES ('linked', 'features')")
+        database.execute("INSERT INTO gpkg_geometry_columns VALUES ('linked', 'Geometry', 'POLYGON', 4326, 0, 0)")
+    with pytest.raises(DataError, match="its table 'linked' is not read"):
+        read_geodata(path)
 
 
 def test_an_address_is_not_fetched_on_a_files_word(tmp_path):

@@ -81,7 +81,7 @@ def _copy(path: Path, stem: Path) -> Staged:
             source = f"GPKG:{shutil.copyfile(path, stem.with_suffix('.gpkg'))}"
             if (journal := Path(f"{path}-wal")).is_file():  # It holds the latest edits while a GIS has the file open.
                 shutil.copyfile(journal, stem.with_suffix(".gpkg-wal"))
-            _complete_contents(stem.with_suffix(".gpkg"))
+            _check_geopackage(stem.with_suffix(".gpkg"))
         case Format.SHAPEFILE:
             source = _copy_shapefile(path, stem)
         case Format.OSM_PBF:
@@ -104,17 +104,32 @@ def _why_unread(path: Path, head: bytes) -> str:
     return f"its content is not {_FORMATS}."
 
 
-def _complete_contents(copy: Path) -> None:
-    """Simple writers leave out those columns of a GeoPackage's table of contents that may be null. GDAL needs them."""
+def _check_geopackage(copy: Path) -> None:
     try:
         with closing(sqlite3.connect(copy)) as database:
-            present = {row[1] for row in database.execute("PRAGMA table_info(gpkg_contents)")}
-            if not present:
-                raise DataError("it is an SQLite database, but no GeoPackage.")
-            for column in sorted(_OPTIONAL_CONTENTS - present):
-                database.execute(f"ALTER TABLE gpkg_contents ADD COLUMN {column}")
+            _complete_contents(database)
+            _refuse_extensions(database)
     except sqlite3.Error as error:
         raise DataError(f"it is truncated or broken ({error}).") from None
+
+
+def _complete_contents(database: sqlite3.Connection) -> None:
+    """Simple writers leave out those columns of a GeoPackage's table of contents that may be null. GDAL needs them."""
+    present = {row[1] for row in database.execute("PRAGMA table_info(gpkg_contents)")}
+    if not present:
+        raise DataError("it is an SQLite database, but no GeoPackage.")
+    for column in sorted(_OPTIONAL_CONTENTS - present):
+        database.execute(f"ALTER TABLE gpkg_contents ADD COLUMN {column}")
+
+
+def _refuse_extensions(database: sqlite3.Connection) -> None:
+    """GDAL adds SpatiaLite, with which a table or a view can stand for another file. Plain SQLite cannot plan those."""
+    for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type NOT IN ('index', 'trigger')").fetchall():
+        quoted = str(name).replace('"', '""')
+        try:
+            database.execute(f'EXPLAIN SELECT * FROM "{quoted}"').fetchall()
+        except sqlite3.OperationalError as error:
+            raise DataError(f"its table {name!r} is not read ({error}). Export the layer that you need.") from None
 
 
 def _copy_shapefile(path: Path, stem: Path) -> str:
@@ -142,7 +157,10 @@ def _check_geojson(path: Path) -> None:
         return [value.partition("\0")[0].lower() for name, value in named if name == "type" and isinstance(value, str)]
 
     try:
-        types = json.loads(read_text(path), object_pairs_hook=check_object, parse_float=len, strict=False)
+        # The numbers are of no interest here, and `len` is the quickest thing to do with them.
+        types = json.loads(
+            read_text(path), object_pairs_hook=check_object, parse_float=len, parse_int=len, strict=False
+        )
     except json.JSONDecodeError as error:
         raise DataError(f"the JSON is truncated or broken at line {error.lineno}: {error.msg}.") from None
     except RecursionError:
