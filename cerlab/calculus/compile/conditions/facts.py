@@ -4,6 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 from cerlab.calculus.columns import searches
+from cerlab.calculus.columns.cells import filled
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import Table, changes
 from cerlab.calculus.compile.goal import Goal, Solving, Words
@@ -34,7 +35,14 @@ class Fact(Lookup):
         return Table.stack([run.facts.get(self.signature, Table.empty(count)), *members], count)
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
-        return rows.join(*solver.source(self))
+        table, patterns = solver.source(self)
+        if not table.size:
+            return rows.none()
+        if isinstance(self.parameter, str):  # It is the same for all rows, so it is looked up once.
+            values = table[1][table[0] == solver.symbols.cell(self.parameter)]
+            if len(values) == 1:
+                return rows.match(patterns[1:], [filled(rows.size, values[0])])
+        return rows.join(table, patterns)
 
     def worded(self, words: Words, passed: bool) -> str:
         if not passed:
