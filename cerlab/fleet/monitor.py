@@ -124,7 +124,9 @@ class Monitor(calculus.Monitor):
             result.notes = notes.by_importance([*result.notes, Note(notes.LATE, what, Count(stage.late_count), ".")])
         return result
 
-    def push(self, fixes: Frame | None = None, *, events: Mapping[str, Frame] | None = None) -> None:
+    def push(  # type: ignore[override]
+        self, fixes: Frame | None = None, *, events: Mapping[str, Frame] | None = None
+    ) -> None:
         """Adds fixes, events or both, to count from the next query on. A bad batch is refused whole.
 
         Args:
@@ -133,7 +135,9 @@ class Monitor(calculus.Monitor):
         """
         self._order_batch(fixes, events, withdrawn=False)
 
-    def retract(self, fixes: Frame | None = None, *, events: Mapping[str, Frame] | None = None) -> None:
+    def retract(  # type: ignore[override]
+        self, fixes: Frame | None = None, *, events: Mapping[str, Frame] | None = None
+    ) -> None:
         """Withdraws fixes, events or both from the next query on.
 
         Args:
