@@ -25,7 +25,7 @@ class SimulatedHarbor:
 
     Attributes:
         fixes: `vehicle`, `time`, `lat`, `lon` and `speed_kmh`.
-        planted: `fluent` ("loitering", "rendezvous" or "moored"), `vehicle`, the `other` ship if any, `start` and `end`.
+        planted: `fluent` ("loitering", "rendezvous" or "moored"), `vehicle`, any `other` ship, `start` and `end`.
     """
 
     fixes: pl.DataFrame
