@@ -178,28 +178,28 @@ class Result(BaseResult):
         }
         return {**kept, **(params or {})}
 
-    def why(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
+    def why(self, fluent: str, *args: object, at: Time, value: object = None) -> Explanation:
         """The rules, input rows and parameters that began and ended an episode, or caused a derived event.
 
         Args:
             fluent: The name of the fluent or derived event.
             args: Its arguments, as in `why("fast", "van", at=15)`.
             at: A time within the episode, of the same kind as the data's.
-            value: The fluent's value.
+            value: The fluent's value; by default the one that holds then.
 
         Returns:
             A tree of sentences, which prints as text. If nothing holds then, it is that of `why_not`.
         """
         return explain(self.run, fluent, args, value, at, edges=True)
 
-    def why_not(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
+    def why_not(self, fluent: str, *args: object, at: Time, value: object = None) -> Explanation:
         """The nearest miss of each rule that could have made a fluent hold, or an event happen.
 
         Args:
             fluent: The name of the fluent or derived event.
             args: Its arguments, as in `why_not("fast", "van", at=5)`.
             at: The time in question, of the same kind as the data's.
-            value: The fluent's value.
+            value: The fluent's value; by default `true`, or any value if it is never `true`.
 
         Returns:
             A tree of sentences, which prints as text. If it does hold then, it is that of `why`.

@@ -51,11 +51,11 @@ class BaseResult(ABC):
         """The result with the values in `params`, and the other parameters as they are."""
 
     @abstractmethod
-    def why(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
+    def why(self, fluent: str, *args: object, at: Time, value: object = None) -> Explanation:
         """What began and ended the episode of a `fluent` with these `args` and `value` that holds `at` a time."""
 
     @abstractmethod
-    def why_not(self, fluent: str, *args: object, at: Time, value: object = "true") -> Explanation:
+    def why_not(self, fluent: str, *args: object, at: Time, value: object = None) -> Explanation:
         """What was missing `at` a time for an episode of a `fluent` with these `args` and `value`."""
 
     def episodes(self, fluent: str, *, bridge: Span | None = None, at_least: Span | None = None) -> pl.DataFrame:

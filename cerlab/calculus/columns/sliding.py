@@ -5,13 +5,15 @@ only on the numbers in its range: a huge value leaves no trace once it has left,
 """
 
 from functools import cached_property
+from itertools import accumulate
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cerlab.calculus.columns import arithmetic, searches
-from cerlab.calculus.columns.cells import SMALL, Cells, Mask, from_floats, is_integer, to_floats
+from cerlab.calculus.columns.cells import FIRST_SYMBOL, SMALL, Cells, Mask, Symbols, from_floats, is_integer, to_floats
+from cerlab.calculus.language.terms import Term
 from cerlab.core.compiled import kernel, row_kernel
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -25,8 +27,8 @@ _SPLITTER = 2.0**27 + 1  # Parts a float into halves whose products are exact.
 class Series:
     """The `items` of some solutions, each at one of `times`. Both are in time order within any range that is asked."""
 
-    def __init__(self, items: Cells, times: Cells) -> None:
-        self.items, self.times = items, times
+    def __init__(self, items: Cells, times: Cells, symbols: Symbols) -> None:
+        self.items, self.times, self.symbols = items, times, symbols
 
     def total(self, how: str, low: Cells, high: Cells) -> tuple[Mask, Cells]:
         """Whether each range of rows has a total, and the totals of those that do.
@@ -66,12 +68,15 @@ class Series:
             numbers = sums if how == "sum" else _means(sums, rests, high - low)
         cells = from_floats(numbers)
         if how == "sum":
-            is_whole = (self._decimals[low] == self._decimals[high]) & (abs(numbers) < SMALL)
-            cells[is_whole] = numbers[is_whole]
+            is_whole = self._decimals[low] == self._decimals[high]
+            is_small = is_whole & (abs(numbers) < SMALL) & (not self._has_large)
+            cells[is_small] = numbers[is_small]
+            for row in np.flatnonzero(is_whole & ~is_small):
+                cells[row] = self.symbols.cell(self._exact_sums[high[row]] - self._exact_sums[low[row]])
         return ~np.isnan(numbers), cells
 
     def _extreme(self, how: str, low: Cells, high: Cells) -> Cells:
-        return self.items[_extremes(self._numbers, low, high, 1.0 if how == "max" else -1.0)]
+        return self.items[_extremes(self._ranks, low, high, 1.0 if how == "max" else -1.0)]
 
     def _deviations(self, low: Cells, high: Cells) -> Floats:
         sums, squares = (_sums(self._numbers, low, high, squared) for squared in (False, True))
@@ -83,16 +88,34 @@ class Series:
         first_stop = searches.first_at_least(self.times, low, high, self.times[low] + 1)
         last_start = searches.first_at_least(self.times, low, high, self.times[high - 1])
         earliest, latest = self._extreme("max", low, first_stop), self._extreme("max", last_start, high)
-        return first_stop < high, arithmetic.apply("-", latest, earliest) if len(low) else latest
+        return first_stop < high, arithmetic.exactly("-", [latest, earliest], self.symbols) if len(low) else latest
 
     @cached_property
     def _numbers(self) -> Floats:
-        return to_floats(self.items)
+        return np.array(self._terms, np.float64) if self._has_large else to_floats(self.items)
+
+    @cached_property
+    def _has_large(self) -> bool:
+        """Whether some items are integers that a float cannot hold. Those are the only symbols here."""
+        return bool(self.items.max(initial=0) >= FIRST_SYMBOL)
+
+    @cached_property
+    def _terms(self) -> list[Term]:
+        return [self.symbols.term(cell) for cell in self.items.tolist()]
+
+    @cached_property
+    def _ranks(self) -> Floats:
+        return self.symbols.ranks(self.items).astype(np.float64) if self._has_large else self._numbers
+
+    @cached_property
+    def _exact_sums(self) -> list[int]:
+        """Of the integers before each row."""
+        return list(accumulate((term if isinstance(term, int) else 0 for term in self._terms), initial=0))
 
     @cached_property
     def _decimals(self) -> Cells:
         """How many of the items before each row are no integers."""
-        return np.concatenate([[0], np.cumsum(~is_integer(self.items))])
+        return np.concatenate([[0], np.cumsum(~is_integer(self.items) & (self.items < FIRST_SYMBOL))])
 
 
 @row_kernel

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from cerlab.calculus.compile.conditions.facts import Fact, InDomain, Seen
 from cerlab.calculus.compile.planner import Planner
 from cerlab.calculus.compile.plans import PRODUCING, Lookup, Node
-from cerlab.calculus.language.advice import misspelt, suggest
+from cerlab.calculus.language.advice import comma_before, misspelt, suggest
 from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.program import BUILT_IN, DECLARATIONS, Program, is_pair
 from cerlab.calculus.language.terms import (
@@ -48,7 +48,8 @@ def _check_fact(goal: Fact, planner: Planner, parameters: Mapping[str, Parameter
         given = {arguments(clause.head)[0] for clause in program.definitions.get(THRESHOLD, [])}
         if name not in given and THRESHOLD not in program.helpers and THRESHOLD not in program.dynamic:
             raise goal.place.error(
-                f"Nothing sets this parameter. Add threshold({name}, 1).{did_you_mean(name, parameters)}"
+                f"{comma_before(goal.place)}Nothing sets this parameter. "
+                f"Add threshold({name}, 1).{did_you_mean(name, parameters)}"
             )
     if goal.signature in known or isinstance(goal, InDomain):
         return

@@ -11,7 +11,7 @@ from cerlab.calculus.compile.conditions.nested import Aggregate, First, Not
 from cerlab.calculus.compile.conditions.python import Python
 from cerlab.calculus.compile.conditions.timed import Timed
 from cerlab.calculus.compile.goal import FORMS, READERS, Body, Goal
-from cerlab.calculus.language.advice import REFUSED, misspelt, suggest
+from cerlab.calculus.language.advice import REFUSED, comma_before, misspelt, suggest
 from cerlab.calculus.language.program import FOUND, Program, is_pair, split_at_cut
 from cerlab.calculus.language.terms import (
     Bindings,
@@ -127,11 +127,13 @@ class Unfolder:
             raise place.error(f"{name} has {counted(arity, 'argument')} here. Write {forms[name]}.")
         advice = REFUSED.get(f"{name}/{arity}")
         if advice or not name[0].isalpha():
-            raise place.error(f"{name} cannot be a condition. {advice or 'Compare it with something.'}")
+            raise place.error(
+                f"{comma_before(place)}{name} cannot be a condition. {advice or 'Compare it with something.'}"
+            )
         is_no_fact = branch.intervals & set(variables(term)) or any(map(is_pair, arguments(term)))
         helpers = [other for other, _ in self.program.helpers]
         if misspelt(name, forms) or (is_no_fact and name not in helpers):
-            raise place.error(f"There is no predicate {name}.{suggest(name, [*forms, *helpers])}")
+            raise place.error(f"{comma_before(place)}There is no predicate {name}.{suggest(name, [*forms, *helpers])}")
 
     def _call(self, term: Term, branch: Branch, place: Place) -> list[Branch]:
         key = signature(term)

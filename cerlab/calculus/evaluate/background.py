@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from copy import copy
+from itertools import combinations, permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +12,14 @@ from cerlab.calculus.columns.cells import Symbols
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.argument_types import Position, leaves
 from cerlab.calculus.compile.conditions.comparisons import Arithmetic, HasType, Unifies
-from cerlab.calculus.compile.conditions.facts import Fact, InDomain, Seen
+from cerlab.calculus.compile.conditions.facts import Fact, InDomain, Member, Seen
 from cerlab.calculus.compile.goal import Goal, walk
 from cerlab.calculus.compile.plans import Lookup
 from cerlab.calculus.compile.rules import Rules
-from cerlab.calculus.evaluate.events import Events
+from cerlab.calculus.evaluate.events import Events, Input
 from cerlab.calculus.evaluate.frames import facts_of
 from cerlab.calculus.evaluate.records import columns_read
-from cerlab.calculus.language.advice import suggest
+from cerlab.calculus.language.advice import comma_before, suggest
 from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.terms import Place, Signature, Term, arguments, is_ground, show, variables
 from cerlab.core.columns import Frame
@@ -80,7 +81,8 @@ class Background:
             if goal.signature not in known and not isinstance(goal, InDomain):
                 hint = suggest(goal.name, [*dict(known), *program.predicates])
                 raise goal.place.error(
-                    f"There is no predicate {goal.name}/{len(goal.args)}. Define it, or give it in facts=.{hint}"
+                    f"{comma_before(goal.place)}There is no predicate {goal.name}/{len(goal.args)}. "
+                    f"Define it, or give it in facts=.{hint}"
                 )
         for name, arity in given:
             if (name, arity) == THRESHOLD and self.rules.parameters:
@@ -105,17 +107,22 @@ class Background:
             }
         return found
 
-    def check(self, events: Events) -> list[Note]:
-        """Refuses inputs that cannot fit the rules, and gives notes on those that probably don't."""
+    def check(self, events: Events, earlier: Mapping[str, Input] | None = None) -> list[Note]:
+        """Refuses inputs that cannot fit the rules, and gives notes on those that probably don't.
+
+        `earlier` has the columns of the inputs that a monitor was given before.
+        """
         for name, given in events.inputs.items():
             outputs = [] if any(node.name == name for node in self.rules.mentions) else self.rules.outputs(name)
             if outputs and given.table.size:
                 place = outputs[0].plans[0].clause.place
                 raise place.error(f"The rules define {name}, so rename the input of that name.")
         self._check_spare_columns(events)
-        sizes = {name: given.table.size for name, given in events.inputs.items()}
-        sizes |= {name: len(frame) for name, frame in self.frames.items()}
-        columns = {position: column for position, column in self.columns(events).items() if sizes[position.name]}
+        empty = {name for name, given in events.inputs.items() if not given.table.size}
+        empty |= {name for name, frame in self.frames.items() if frame.is_empty()}
+        columns = self.columns(Events.of({**(earlier or {}), **events.inputs}, self.symbols, events.clock))
+        columns = {position: column for position, column in columns.items() if position.name not in empty}
+        self._check_column_order(columns)
         columns = {position: column for position, column in columns.items() if _has_one_kind(column.dtype)}
         plans = [plan for node in self.rules.nodes for plan in node.plans]
         notes = [note for plan in plans for note in _check_comparisons(list(walk(plan.goals)), columns)]
@@ -138,6 +145,22 @@ class Background:
                     "Select the columns that the rule means, or write _ for the others."
                 )
 
+    def _check_column_order(self, columns: Mapping[Position, Column]) -> None:
+        """Arguments go by position, so frames with the same columns in another order would be matched crosswise."""
+        frames: dict[str, dict[str, Position]] = {}
+        for position, column in columns.items():
+            frames.setdefault(position.name, {})[column.label] = position
+        for (name, one), (other_name, other) in combinations(frames.items(), 2):
+            for a, b in permutations([label for label in one if label in other], 2):
+                linked = self.rules.argument_types[one[a]]
+                is_reordered = (one[a].column < one[b].column) != (other[a].column < other[b].column)
+                if is_reordered and other[b] in linked and other[a] not in linked:
+                    raise DataError(
+                        f"Arguments go by position, so the rules match column {a!r} of {name} ({', '.join(one)}) with "
+                        f"column {b!r} of {other_name} ({', '.join(other)}). Select the columns in the same order or, "
+                        "if that match is meant, rename them."
+                    )
+
     def _mismatches(self, columns: Mapping[Position, Column]) -> Iterator[Note]:
         """Text never equals a number, nor 2 the decimal 2.0, so such a match would fail without a sign."""
         for linked in self.rules.argument_types:
@@ -148,10 +171,7 @@ class Background:
             }
             if len(kinds) > 1:
                 (one, here), (other, there), *_ = kinds.items()
-                yield Note(
-                    "never equal",
-                    f"The rules match {here} ({one}) with {there} ({other}), which are never equal. Cast one.",
-                )
+                yield _never_equal(here, one, there, other)
             elif kinds:
                 ((kind, here),) = kinds.items()
                 for at in linked:
@@ -188,7 +208,7 @@ _KINDS = {int: "integers", float: "decimals"}
 
 
 def kind_of(dtype: pl.DataType) -> str:
-    if dtype.is_integer():
+    if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale):
         return "integers"
     return "decimals" if dtype.is_numeric() or dtype.is_temporal() else "text"
 
@@ -223,3 +243,26 @@ def _check_comparisons(goals: list[Goal], columns: Mapping[Position, Column]) ->
             if isinstance(goal, Unifies) and var in goal.args:
                 for constant in filter(is_ground, goal.args):
                     yield from _unequal(constant, goal.place, column, kind)
+            if isinstance(goal, Member) and var in goal.args:
+                yield from _unlisted(goal, column, kind)
+        if isinstance(goal, Unifies) and all(arg in sources for arg in goal.args):
+            (here, one), (there, other) = (sources[arg] for arg in goal.args)
+            if one != other:
+                yield _never_equal(here, one, there, other)
+
+
+def _unlisted(goal: Member, column: str, kind: str) -> Iterator[Note]:
+    """A list may well mix text and numbers, but not a number of the other kind, nor only values of another."""
+    strangers = [item for item in goal.items if _KINDS.get(type(item), "text") != kind]
+    if kind != "text" and len(strangers) < len(goal.items):
+        strangers = [item for item in strangers if type(item) in _KINDS and float(item).is_integer()]  # type: ignore[arg-type]
+    elif len(strangers) < len(goal.items):
+        strangers = []
+    for item in strangers[:1]:
+        yield from _unequal(item, goal.place, column, kind)
+
+
+def _never_equal(here: str, one: str, there: str, other: str) -> Note:
+    return Note(
+        "never equal", f"The rules match {here} ({one}) with {there} ({other}), which are never equal. Cast one."
+    )

@@ -67,7 +67,7 @@ def given(run: Run, plan: Plan, instance: Instance) -> Rows:
 
 
 def leads_to(run: Run, plan: Plan, instance: Instance) -> bool:
-    return Rows(1, run.symbols).match(plan.product, as_table(instance).columns).size > 0
+    return Rows(1, run.symbols).match(plan.product[: len(instance)], as_table(instance).columns).size > 0
 
 
 def solutions(run: Run, plans: Iterable[Plan], instance: Instance, time: int, most: int = 1) -> Iterator[Attempt]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from decimal import Decimal
 
 import numpy as np
 
@@ -9,30 +10,61 @@ from cerlab.calculus.columns.cells import FIRST_SYMBOL, Cells, Symbols
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import UnknownNameError
+from cerlab.calculus.evaluate.instances import written_values
 from cerlab.calculus.evaluate.run import Run
+from cerlab.calculus.explain.attempts import Instance, own
 from cerlab.calculus.explain.why_not import WhyNot
 from cerlab.calculus.language.literals import NUMBER, number
 from cerlab.core.errors import DataError, counted, did_you_mean
 from cerlab.core.explanation import Explanation
 from cerlab.core.time import Time
 
+_MOST_VALUES = 5  # Of those that holdsFor rules give a fluent at once.
+
 
 def explain(run: Run, name: str, args: Sequence[object], value: object, at: Time, *, edges: bool) -> Explanation:
-    """Why something holds at a time, or why not. With `edges`, the events that begin and end an interval are in it."""
+    """Why something holds at a time, or why not. With `edges`, the events that begin and end an interval are in it.
+
+    With no `value`, the question is about the one that holds. Without `edges`, it is about `true` if that is a value.
+    """
     named = outputs(run.rules, name)
     nodes = [node for node in named if node.arity == len(args) and node.space == named[0].space]
     if not nodes:
         raise DataError(f"{name} has {counted(named[0].arity, 'argument')}, not {len(args)}. The time goes in at=.")
-    given = [*args, value] if nodes[0].space == "fluent" else args
+    is_fluent = nodes[0].space == "fluent"
+    given = [*args, value] if is_fluent and value is not None else args
     columns = run.merged(nodes).columns
     instance = tuple(_cell(each, column, run.symbols) for each, column in zip(given, columns, strict=False))
     time, inquiry = run.timing.instant(at, "at"), WhyNot(run)
+    instances = [instance]
+    if is_fluent and value is None:
+        instances = _pairs_meant(inquiry, nodes, instance, time, edges=edges)
+    answers = [_answer(inquiry, nodes, each, time, edges=edges) for each in instances[:_MOST_VALUES]]
+    told = answers[0] if len(answers) == 1 else Explanation(f"{name} has {len(instances):,} values then", answers)
+    told.signals = list(inquiry.signals.values())
+    return told
+
+
+def _answer(inquiry: WhyNot, nodes: Sequence[Node], instance: Instance, time: int, *, edges: bool) -> Explanation:
     found = inquiry.occurrence(nodes, instance, time)
     if found is None and edges:
         found = inquiry.occurrence(nodes, instance, time, edges=True)
-    told = inquiry.account(nodes, instance, found) if found else inquiry.miss(nodes, instance, time)
-    told.signals = list(inquiry.signals.values())
-    return told
+    return inquiry.account(nodes, instance, found) if found else inquiry.miss(nodes, instance, time)
+
+
+def _pairs_meant(inquiry: WhyNot, nodes: Sequence[Node], fluent: Instance, time: int, *, edges: bool) -> list[Instance]:
+    """The pairs that a question with no value is about. The fluent alone stands for any value."""
+    run, true = inquiry.run, inquiry.run.symbols.cell("true")
+    *_, all_values = run.merged(nodes).pair
+    is_boolean = true in all_values or any("true" in written_values(node) for node in nodes)
+    if is_boolean and not edges:
+        return [(*fluent, true)]
+    intervals = own(run, nodes, fluent)
+    for with_edges in (False, edges):
+        *_, values = intervals.where(inquiry.fitting(intervals, time, edges=with_edges)).pair
+        if len(values):
+            return [(*fluent, value) for value in ([true] if true in values else np.unique(values).tolist())]
+    return [(*fluent, true) if is_boolean else fluent]
 
 
 def outputs(rules: Rules, name: str) -> list[Node]:
@@ -55,5 +87,7 @@ def _cell(given: object, column: Cells, symbols: Symbols) -> int:
         readings = [*readings, symbols.cell(spelt)] if isinstance(given, str) else [symbols.cell(spelt), *readings]
         if isinstance(spelt, int) and abs(spelt) < 2**53:
             readings.append(symbols.cell(float(spelt)))
+        elif isinstance(given, Decimal) and given == int(given):  # A long id in a column that has decimal places.
+            readings.append(symbols.cell(int(given)))
     present = [cell for cell in readings if cell in column]
     return (present or readings or [symbols.cell(text)])[0]

@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from cerlab.calculus.columns.algebra import OPEN, PAST
+from cerlab.calculus.columns.cells import Mask
 from cerlab.calculus.columns.rows import TIME
+from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.conditions.comparisons import Compare
 from cerlab.calculus.compile.conditions.intervals import Algebra, Filter, HoldsFor
 from cerlab.calculus.compile.conditions.nested import Aggregate, First
@@ -65,13 +67,17 @@ class Why:
         if nodes[0].space == "event":
             times = table.time[timing.rounded(table.time) == time].tolist()
             return Interval(times[0], times[0]) if times else None
-        if edges:
-            fits = (timing.rounded(table.start) <= time) & (time <= timing.rounded(table.end))
-        else:
-            fits = (timing.rounded(table.start + timing.shift) <= time) & (
-                time < timing.rounded(table.end + timing.shift)
-            )
+        fits = self.fitting(table, at, edges=edges)
         return Interval(int(table.start[fits].max()), int(table.end[fits].max())) if fits.any() else None
+
+    def fitting(self, intervals: Table, at: int, *, edges: bool) -> Mask:
+        """Whether each interval is shown at a time or, with `edges`, lies around it with its initiation and its end."""
+        timing = self.run.timing
+        time = timing.rounded(np.array([at]))
+        if edges:
+            return (timing.rounded(intervals.start) <= time) & (time <= timing.rounded(intervals.end))
+        start, end = (timing.rounded(edge + timing.shift) for edge in (intervals.start, intervals.end))
+        return (start <= time) & (time < end)
 
     @contextmanager
     def _entering(self, node: Node, instance: Instance, question: object) -> Iterator[str]:
@@ -178,7 +184,7 @@ class Why:
                 head = given(self.run, plan, fluent)
             new_values, _ = Solver(self.run).solve(plan.goals, head).table(plan.results).columns
             values |= set(new_values.tolist())
-        return sorted(values - {instance[node.arity]})
+        return sorted(values - set(instance[node.arity :]))
 
     def _by_rules(self, lead: str, attempts: Iterator[Attempt]) -> list[Explanation]:
         """The first of the attempts of each rule."""

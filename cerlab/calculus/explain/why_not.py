@@ -22,7 +22,10 @@ class WhyNot(Why):
     """A miss rests on what did hold, so this builds on `Why`."""
 
     def miss(self, nodes: Sequence[Node], instance: Instance, time: int, before: bool = False) -> Explanation:
-        """With `before`, events at that very time come too late, as they do for holdsAt."""
+        """With `before`, events at that very time come too late, as they do for holdsAt.
+
+        A fluent's instance may lack its value, which asks why it has none.
+        """
         first, run = nodes[0], self.run
         told = Explanation(self.words.absence(first, instance, time, headline=not self._path))
         if first.is_input:
@@ -39,12 +42,13 @@ class WhyNot(Why):
                     told.reasons.append(Explanation(self.words.bounds()))
                 reasons = self._reasons(nodes, instance, last_cause, shown)
                 told.reasons += reasons or [Explanation("no rule brings it about")]
-                if first.space == "fluent":
+                if len(instance) > first.arity:
                     told.reasons += self._other_values(nodes, instance, shown)
         return told
 
     def _reasons(self, nodes: Sequence[Node], instance: Instance, last_cause: int, shown: int) -> list[Explanation]:
-        if not self.instances.grounded(nodes[0], as_table(instance))[0]:
+        has_any_value = nodes[0].space == "fluent" and len(instance) == nodes[0].arity
+        if not has_any_value and not self.instances.grounded(nodes[0], as_table(instance))[0]:
             return [Explanation("no grounding allows it")]
         reasons = []
         for node in nodes:

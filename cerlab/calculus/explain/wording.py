@@ -79,6 +79,9 @@ class Wording:
         return f"{self.instance(node, cells)} holds {self.span(start, end, headline)}"
 
     def absence(self, node: Node, cells: Instance, time: int, *, headline: bool) -> str:
+        if node.space == "fluent" and len(cells) == node.arity:
+            fluent = show_subject(node.name, [self.run.symbols.term(cell) for cell in cells], "fact")
+            return f"{fluent} has no value at {self.time(time, headline)}"
         verb = "did not happen" if node.space == "event" else "does not hold"
         return f"{self.instance(node, cells)} {verb} at {self.time(time, headline)}"
 
@@ -86,7 +89,7 @@ class Wording:
         return f"nothing broke {self.instance(node, cells)} for {self.run.timing.length(length)}"
 
     def pending(self, plan: Plan, cells: Instance) -> str:
-        row = Rows(1, self.run.symbols).match(plan.product, as_table(cells).columns)
+        row = Rows(1, self.run.symbols).match(plan.product[: len(cells)], as_table(cells).columns)
         earlier = self.about(plan, row).subject(plan.name, plan.head, "fluent")
         return f"{rule(plan)} needs {earlier} to last through its delay"
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from difflib import SequenceMatcher
 
+from cerlab.calculus.language.terms import Place
 from cerlab.core.errors import nearest
 
 # Prolog's predicates that have no reading here, and what to write.
@@ -19,10 +20,22 @@ _INSTEAD = {
     "initiatedAt/2 initiatedAt/4 terminatedAt/2 terminatedAt/4 initiates/3 terminates/3 initially/1 fi/3": (
         "Write happensAt(start(F=V), T) or happensAt(end(F=V), T), or define an event that both rules use."
     ),
+    "-/1": "Write \\+ for 'not'.",
     "var/1": "Every variable is bound by the time it is tested. Remove it.",
     "!/0": "A cut may stand at the top of a helper or a holdsFor rule. Write (Test -> Then ; Else).",
 }
 REFUSED = {predicate: advice for predicates, advice in _INSTEAD.items() for predicate in predicates.split()}
+
+
+def comma_before(place: Place) -> str:
+    """A sentence to put before a message, if the condition there looks like the clause after a rule's last comma."""
+    lines = [line.split("%")[0].rstrip() for line in place.text.split("\n")[: place.line]]
+    *earlier, own = [(number, line) for number, line in enumerate(lines, 1) if line] or [(0, "")]
+    heads = [line for _, line in earlier if ":-" in line]
+    if not heads or not earlier[-1][1].endswith(",") or not own[1].endswith("."):
+        return ""
+    is_outdented = place.column - 1 <= len(heads[-1]) - len(heads[-1].lstrip())
+    return f"If this is a clause of its own, end line {earlier[-1][0]} with a full stop, not a comma. " * is_outdented
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -14,13 +14,19 @@ from cerlab.calculus.language.terms import MAX_DEPTH, TOO_DEEP, Clause, Compound
 MAX_TOKENS = 100_000
 DIRECTIVE = ":-"
 
+_NOT = "Write \\+ for 'not'."
+_NECK = "Write :- between a rule's head and its body."
+
 # What people type from other languages, as patterns for the text at the fault, and what to write here.
 _SLIPS = {
-    r"<=": "Write =< for 'at most'.",
-    r"=>": "Write >= for 'at least'.",
-    r"!=|<>": "Write \\= for 'differs from', or =\\= between numbers.",
-    r"&&?|and\b": "Write a comma for 'and'.",
-    r"\|\||or\b": "Write ; for 'or'.",
+    r"<=|[≤⩽]": "Write =< for 'at most'.",
+    r"=>|[≥⩾]": "Write >= for 'at least'.",
+    r"!=|<>|[~/]=|≠": "Write \\= for 'differs from', or =\\= between numbers.",
+    r"&&?|(?i:and)\b|[∧，]": "Write a comma for 'and'.",
+    r"\|\||(?i:or)\b|∨": "Write ; for 'or'.",
+    r"[¬~]": _NOT,
+    r"[−–×·÷]": "Write arithmetic with the plain signs - * and /.",
+    r"in\b": "Write member(X, [a, b]) for 'is one of'.",
     r"#|//": "Comments begin with %.",
     r"/\*": "This comment is never closed with */.",
     r"['\"]": "This quote is not closed on its line.",
@@ -36,6 +42,7 @@ def parse(text: str, source: str = "") -> list[Clause]:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     reading: Any = _lark().parse_interactive(text)
     last: Token | None = None
+    read: list[Token] = []
     brackets: list[Token] = []
     length = 0
     try:
@@ -46,7 +53,12 @@ def parse(text: str, source: str = "") -> list[Clause]:
             if token.type in ("FUNCTOR", "LIST", "LPAR"):
                 brackets.append(token)
             elif token.type in ("RPAR", "RSQB"):
-                brackets.pop()
+                opening = brackets.pop()
+                while read[-1] is not opening:
+                    read.pop()
+            read.append(token)
+            if not length:
+                read.clear()
             # No term within the limit of nesting needs so tall a stack, so there is no need to read on.
             if length > MAX_TOKENS or len(reading.parser_state.state_stack) > 20 * MAX_DEPTH:
                 too_long = f"This clause has over {MAX_TOKENS:,} names and marks. Give large tables as facts."
@@ -54,7 +66,7 @@ def parse(text: str, source: str = "") -> list[Clause]:
                 raise place.error(too_long if length > MAX_TOKENS else TOO_DEEP)
         written = reading.feed_eof(last).children
     except UnexpectedInput as fault:
-        position, problem = _diagnosis(fault, text, last, brackets, reading.accepts())
+        position, problem = _diagnosis(fault, text, read, brackets, reading.accepts())
         line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
         raise Place(source, line, column, text).error(problem) from None
     return [_clause(_Builder(text, source), tree) for tree in written]
@@ -137,13 +149,13 @@ class _Builder:
         if token[0].isupper():  # The grammar knows only the Latin capitals.
             return self.variable(token)
         self.place(token)
-        return math.inf if token == "inf" else unquoted(str(token))
+        return math.inf if token == "inf" else unquoted(str(token), self.place(token))
 
     def items(self, *parts: Any) -> tuple[Term, ...]:
         return parts[::2]
 
     def compound(self, functor: Token, args: tuple[Term, ...]) -> Term:
-        return Compound(unquoted(functor[:-1]), args, self.place(functor))
+        return Compound(unquoted(functor[:-1], self.place(functor)), args, self.place(functor))
 
     def listing(self, bracket: Token, items: tuple[Term, ...] = ()) -> Term:
         return Compound("[]", items, self.place(bracket))
@@ -152,16 +164,55 @@ class _Builder:
         return Compound("[|]", [*items, tail], self.place(bracket))
 
 
+def _misread_clause(text: str, position: int, read: list[Token], brackets: list[Token]) -> tuple[int, str] | None:
+    """A mistake that the parser passes over, or that concerns the whole clause: where it lies, and what to do."""
+    if not read:
+        return None
+    last, after, types = read[-1], text[position : position + 80], [token.type for token in read]
+    if last in ("!", "NOT", "Not") and re.match(r"[\w(]", after):
+        return last.start_pos or 0, f"Unexpected {str(last)!r}. {_NOT}"
+    if brackets:
+        return None
+    if "NECK" not in types:
+        return _misread_head(text, position, read)
+    separators = [token for token in read if token.type in ("COMMA", "OR")]
+    if not separators:
+        return None
+    separator = separators[-1]
+    if (last is separator and not after) or re.match(r":-|when\b|\w+\s+when\b", after):
+        return separator.start_pos or 0, f"This rule ends with {str(separator)!r}. Write a full stop in its place."
+    if last is separator and re.match(r"\.(?!\d)", after):
+        return separator.start_pos or 0, f"No condition follows this {str(separator)!r}. Remove it."
+    return None
+
+
+def _misread_head(text: str, position: int, read: list[Token]) -> tuple[int, str] | None:
+    """The same, before any :- has been read."""
+    if read[-1].type != "RPAR" and read[-1] != "<":
+        return None
+    sign = next((token.start_pos or 0 for token in read if token.type == "COMPARE"), position)
+    if arrow := re.match(r"<-+|<=+|[←⇐→]|->|:=?(?!-)|if\b", text[sign : sign + 80]):
+        return sign, f"Unexpected {arrow[0]!r}. {_NECK}"
+    if text.startswith(",", position):
+        return position, "Unexpected ','. A fact ends with a full stop, and a rule has :- after its one head."
+    return None
+
+
 def _diagnosis(
-    fault: UnexpectedInput, text: str, last: Token | None, brackets: list[Token], expected: set[str]
+    fault: UnexpectedInput, text: str, read: list[Token], brackets: list[Token], expected: set[str]
 ) -> tuple[int, str]:
-    """Where a syntax error lies and what to do. `last` is the last good token, and `brackets` are those still open."""
+    """Where a syntax error lies and what to do.
+
+    `read` are the clause's good tokens, less those inside brackets that were closed. `brackets` are those still open.
+    """
     token = fault.token if isinstance(fault, UnexpectedToken) else None
     ended = token is not None and token.type == "$END"
     position = len(text) if ended else fault.pos_in_stream or 0
-    previous_end = last.end_pos or 0 if last else 0
+    previous_end = read[-1].end_pos or 0 if read else 0
     before, after = text[max(0, position - 80) : position], text[position : position + 80]
     problem = "The text ends in the middle of a clause." if ended else f"Unexpected {str(token or after[0])[:40]!r}."
+    if mistake := _misread_clause(text, position, read, brackets):
+        return mistake
     for slip, advice in _SLIPS.items():
         if re.match(slip, after) or re.fullmatch(slip, before[-1:] + after[:1]):
             return position, f"{problem} {advice}"

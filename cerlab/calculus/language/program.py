@@ -91,6 +91,8 @@ class Program:
         form = (RULE_HEADS | DECLARATIONS).get(name)
         if name == DIRECTIVE:
             self._direct(clause)
+        elif key == ("<", 2) and signature(arguments(clause.head)[1]) == ("-", 1):
+            raise clause.place.error("<- has no meaning here. Write :- between a rule's head and its body.")
         elif not name or not name[0].isalpha():
             raise clause.place.error(
                 "A clause is a fact, as in limit(90), or a rule. Write :- between a rule's head and its body."

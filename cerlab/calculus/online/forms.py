@@ -1,6 +1,6 @@
 """The columns of each name's records, which all batches of a feed must share."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
@@ -13,17 +13,18 @@ from cerlab.core.errors import DataError, nearest, warn
 
 
 def form_of(
-    name: str, given: Input, known: Input | None, named: Collection[str], background: Background, timing: Timing
+    name: str, given: Input, forms: Mapping[str, Input], named: Collection[str], background: Background, timing: Timing
 ) -> Input:
     """An empty input with the columns of the batch, once they are found to fit the rules and earlier batches.
 
-    `known` is the form of the earlier batches of that name, and `named` are all the names that were pushed before.
+    `forms` are those of the earlier batches, and `named` are all the names that were pushed before.
     """
+    known = forms.get(name)
     if known and (known.schema, known.lasting) == (given.schema, given.lasting):
         return known
     if known and not _is_alike(known, given):
         raise DataError(f"The columns of {name!r} are {given.schema}, but earlier they were {known.schema}.")
-    doubts: list[str] = [*background.check(Events.of({name: given}, background.symbols, timing.clock))]
+    doubts: list[str] = [*background.check(Events.of({name: given}, background.symbols, timing.clock), forms)]
     for node, goal in background.rules.mentions.items():
         if node.name == name:
             records.read(node, given, goal.place, timing, background.symbols)

@@ -86,11 +86,10 @@ class State:
         inputs = {name: given for name, given in events.inputs.items() if given.table.size}
         if inputs and events.clock:
             self.see_records(events.clock)
-        forms = {
-            name: form_of(name, given, self.forms.get(name), self.named, self.background, self.timing)
-            for name, given in inputs.items()
-        }
-        self.named, self.forms = self.named | set(events.names), self.forms | forms
+        forms = dict(self.forms)
+        for name, given in inputs.items():
+            forms[name] = form_of(name, given, forms, self.named, self.background, self.timing)
+        self.named, self.forms = self.named | set(events.names), forms
         self.orders += [Order(name, forms[name].holding(given.records), retracts) for name, given in inputs.items()]
 
     def see_records(self, clock: Clock) -> None:

@@ -89,7 +89,7 @@ class Aggregate(Goal):
                 parts.append(self.solutions(branch, found, [origins], given=rows))
         origins, items, times = Table.stack(parts, 3).sorted_by([0, 2]).columns
         edges = np.searchsorted(origins, np.arange(rows.size + 1))
-        return self.totalled(rows, Series(items, times), edges[:-1], edges[1:])
+        return self.totalled(rows, Series(items, times, solver.symbols), edges[:-1], edges[1:])
 
     def solutions(self, branch: Body, found: Rows, keys: Sequence[Cells], given: Container[Var]) -> Table:
         """The (keys..., item, time) of each solution, sorted by keys and time. A repeated record is one solution."""

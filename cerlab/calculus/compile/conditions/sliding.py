@@ -56,7 +56,7 @@ class SlidingAggregate(Aggregate):
             return super().solve(rows, solver)
         table, low, high = ranges
         *_, items, times = table.columns
-        return self.totalled(rows, solver.once(self, lambda: Series(items, times)), low, high)
+        return self.totalled(rows, solver.once(self, lambda: Series(items, times, solver.symbols)), low, high)
 
     def _table(self, solver: Solving) -> Table:
         index = self.index
