@@ -31,7 +31,18 @@ ERRORS = [
     (RULE + "N > .5.", "0.5"),
     (RULE + "N > 5).", "never opened"),
     (RULE + "X = a.b.", "needs quotes"),
-    (RULE + "N > 1, .", "A name, a number or a variable belongs here"),
+    (RULE + "N > , N < 5.", "A name, a number or a variable belongs here"),
+    (RULE + "N > 1, .", "No condition follows this ','"),
+    (RULE + "N > 1,", "ends with ','. Write a full stop"),
+    (RULE + "N > 1,\nterminatedAt(f(X)=true, T) :- happensAt(up(X), T).", "ends with ','. Write a full stop"),
+    ("capacity(b, 6), capacity(c, 7).", "A fact ends with a full stop"),
+    (RULE + "N ≤ 5.", "Write =<"),
+    (RULE + "N ≥ 5.", "Write >="),
+    (RULE + "N ≠ 5.", "Write \\="),
+    (RULE + "!holdsAt(on(X)=true, T).", "Write \\+ for 'not'"),
+    (RULE + "¬holdsAt(on(X)=true, T).", "Write \\+ for 'not'"),
+    ("initiatedAt(f(X)=true, T) <- happensAt(reading(X, N), T), N > 1.", "'<-'. Write :-"),
+    ("initiatedAt(f(X)=true, T) ← happensAt(up(X), T).", "Write :-"),
     (RULE + "X = ‘a’.", "straight quotes"),
     (RULE + "X = 'a.", "quote is not closed"),
     ("# a comment", "Comments begin with %"),
@@ -272,3 +283,9 @@ def test_input_near_the_limits_is_run():
     depth = terms.MAX_DEPTH - 10
     deep = f"deep({'f(' * depth}x{')' * depth})."
     assert attempt(f"{RULE} deep(_), member(N, {list(range(2_000))}), {'N > 0, ' * 200} true. {deep}")["f"].height == 1
+
+
+@pytest.mark.parametrize("clause", ["initially(f(a)=true).", "threshold(other, 3)."])
+def test_a_clause_after_a_rule_that_ends_with_a_comma(clause):
+    with pytest.raises(cerlab.RuleError, match="end line 4 with a full stop, not a comma"):
+        cerlab.Rules(f"{RIGHT}{RULE}N > 1,\n\n{clause}")

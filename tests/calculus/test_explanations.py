@@ -82,7 +82,7 @@ def test_both_go_down_the_hierarchy():
 def test_a_change_of_value_is_named():
     result = recognized("initiatedAt(zone(V)=Z, T) :- happensAt(enter(V, Z), T).", "9 enter v a, 17 enter v b")
     assert "  ended at 17 by a change of value, to zone(v)=b" in lines(result.why("zone", "v", value="a", at=12))
-    assert "  instead, zone(v)=b holds from 18 on" in lines(result.why("zone", "v", at=20))
+    assert "  instead, zone(v)=b holds from 18 on" in lines(result.why("zone", "v", at=20, value="a"))
 
 
 def test_the_lowest_of_two_limits_is_named():
