@@ -91,7 +91,7 @@ def _in_python(function: int, x: Term | None, y: Term | None, symbols: Symbols) 
         return None
     try:
         if _FLOOR <= function <= _ROUND:
-            result = x if isinstance(x, int) else int(_rounded(function, x))
+            result: float = x if isinstance(x, int) else int(_rounded(function, x))
         elif function in (_MIN, _MAX) and float(x) != float(y):
             result = min(x, y) if function == _MIN else max(x, y)
         elif isinstance(x, int) and isinstance(y, int) and function in _ON_INTEGERS:

@@ -32,11 +32,13 @@ class Rows:
     def stack(parts: Sequence["Rows"]) -> "Rows":
         """The rows of the parts in turn, with the variables that all of them bind."""
         parts = [part for part in parts if part.size] or parts[:1]
-        rows, columns = Rows(sum(part.size for part in parts), parts[0].symbols), {}
+        columns: dict[Var, Cells | IntervalLists] = {}
         for var in (var for var in parts[0] if all(var in part for part in parts)):
-            join = np.concatenate if parts[0].is_cells(var) else IntervalLists.stack
-            columns[var] = join([part[var] for part in parts])
-        return rows.binding(columns)
+            if parts[0].is_cells(var):
+                columns[var] = np.concatenate([part[var] for part in parts])
+            else:
+                columns[var] = IntervalLists.stack([part.lists(var) for part in parts])
+        return Rows(sum(part.size for part in parts), parts[0].symbols).binding(columns)
 
     def compact(self) -> "Rows":
         """These rows, no longer holding on to the larger ones that they were selected from."""
