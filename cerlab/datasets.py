@@ -73,6 +73,11 @@ def local(relative: str) -> Path:
     return folder() / relative
 
 
+def is_offline() -> bool:
+    """Whether `CERLAB_OFFLINE` forbids downloads."""
+    return os.environ.get("CERLAB_OFFLINE", "") not in ("", "0")
+
+
 def folder() -> Path:
     """Where the files are kept."""
     import pooch
@@ -101,7 +106,7 @@ def _fetch_file(name: str, path: str, url: str, sha256: str) -> Path:
             raise UnavailableError(f"{target} is not the published file of {name!r}: its checksum differs. Move it.")
         return target
     by_hand = f"Save {url} as {path} in the folder that CERLAB_DATA names."
-    if os.environ.get("CERLAB_OFFLINE", "") not in ("", "0"):
+    if is_offline():
         raise UnavailableError(f"{name!r} is not on disk, and CERLAB_OFFLINE forbids downloads. {by_hand}")
     try:
         download = pooch.HTTPDownloader(progressbar=True, timeout=15)

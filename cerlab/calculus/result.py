@@ -10,7 +10,7 @@ from cerlab.calculus.compile.argument_types import Position
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate import output
-from cerlab.calculus.evaluate.background import Background
+from cerlab.calculus.evaluate.background import Background, Column
 from cerlab.calculus.evaluate.batch import Batch
 from cerlab.calculus.evaluate.events import as_events, typed
 from cerlab.calculus.evaluate.run import Run
@@ -125,12 +125,22 @@ class Result(BaseResult):
         frame = pl.DataFrame({label: typed(run.symbols, column, dtype) for (label, dtype), column in cells} | times)
         return frame.with_columns(further).sort(*list(columns)[: node.arity], next(iter(times)), maintain_order=True)
 
-    def _columns(self, node: Node) -> dict[str, pl.DataType | None]:
-        """Names and types for a node's arguments and value: those of the input columns that feed them."""
+    def argument_sources(self, fluent: str) -> list[str | None]:
+        """For each argument of a `fluent`, the name of an input column that feeds it, or None if none does."""
+        [node, *_] = self.rules.outputs(fluent)
+        return [source and source.label for source in self._sources(node).values()][: node.arity]
+
+    def _sources(self, node: Node) -> dict[Position, Column | None]:
+        """Each position of a node's arguments and value, with the input column that feeds it, if one does."""
         given, types = self.run.background.columns(self.run.events), self.rules.argument_types
         width = node.arity + 1 if node.space == "fluent" else node.arity
         positions = [Position(node.space, node.name, width, at) for at in range(width)]
-        sources = [next((column for at, column in given.items() if at in types[each]), None) for each in positions]
+        return {each: next((column for at, column in given.items() if at in types[each]), None) for each in positions}
+
+    def _columns(self, node: Node) -> dict[str, pl.DataType | None]:
+        """Names and types for a node's arguments and value: those of the input columns that feed them."""
+        types, fed = self.rules.argument_types, self._sources(node)
+        positions, sources = list(fed), list(fed.values())
         names = [source and source.label for source in sources[: node.arity]]
         reserved = {"value", "start", "end", "duration"} if node.space == "fluent" else {"time"}
         labels: list[str] = []

@@ -3,6 +3,7 @@
 import math
 from typing import Any, TypeAlias
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -24,6 +25,13 @@ def point(lat: float, lon: float) -> Vector:
     lat, lon = math.radians(lat), math.radians(lon)
     ring = EARTH_RADIUS * math.cos(lat)
     return ring * math.cos(lon), ring * math.sin(lon), EARTH_RADIUS * math.sin(lat)
+
+
+def points(lat: Array, lon: Array) -> Array:
+    """A row of `point` for each `lat` and `lon`."""
+    lat, lon = np.radians(lat), np.radians(lon)
+    ring = EARTH_RADIUS * np.cos(lat)
+    return np.column_stack([ring * np.cos(lon), ring * np.sin(lon), EARTH_RADIUS * np.sin(lat)])
 
 
 @kernel

@@ -6,7 +6,7 @@ from cerlab.views.controls import live
 from cerlab.views.display import show
 from cerlab.views.export import save
 from cerlab.views.lanes import timeline
-from cerlab.views.maps import route_map
+from cerlab.views.maps import hotspots, route_map
 from cerlab.views.replaying import player, query_times
 from cerlab.views.reporting import report
 from cerlab.views.safety import ranking
@@ -17,6 +17,7 @@ from cerlab.views.workbench import explore
 __all__ = [
     "compare",
     "explore",
+    "hotspots",
     "live",
     "player",
     "query_times",

@@ -17,10 +17,11 @@ from cerlab.core.spreadsheet import to_csv
 from cerlab.views import style
 from cerlab.views.arguments import is_frame
 from cerlab.views.display import svg_size, to_spec, to_svg
-from cerlab.views.maps import RouteMap
+from cerlab.views.maps import Hotspots, RouteMap
+from cerlab.views.maps.geojson import to_geojson
 from cerlab.views.reporting import chart_page, report
 from cerlab.views.subtitles import to_webvtt
-from cerlab.views.tables import episode_table, to_geojson
+from cerlab.views.tables import episode_table
 from cerlab.views.writing import write
 
 FIGURES, TABLES = (".png", ".svg", ".pdf", ".html"), (".csv", ".parquet", ".geojson", ".vtt")
@@ -35,8 +36,9 @@ def save(
 
     Args:
         what: A chart or a map, for .png, .svg, .pdf or .html. A result, for a table of all its episodes (.csv,
-            .parquet, and with positions .geojson) or for a report (.html). A frame, for .csv or .parquet. A result
-            or a track, for subtitles (.vtt).
+            .parquet, and with positions .geojson) or for a report (.html). A frame, for .csv, .parquet, and
+            with positions .geojson. A result or a track, for subtitles (.vtt). What `hotspots` gives is saved as a map
+            or as a table.
         path: The file. It is replaced if it exists, and its folder is made if it does not.
         width: A figure's printed width, such as "85mm" or "7in". It is laid out anew for it, and its type stays at 8
             points.
@@ -50,11 +52,13 @@ def save(
     suffix = path.suffix.lower()
     if isinstance(what, BaseResult) and suffix == ".html":
         return report(what, path)
+    if isinstance(what, Hotspots) and suffix in TABLES:
+        what = what.table
     is_table = isinstance(what, BaseResult) or is_frame(what)
     if suffix not in (TABLES if is_table else FIGURES):
         raise DataError(
             f"{path.name}: a chart or map is saved as {', '.join(FIGURES)}; "
-            f"a result as {', '.join(TABLES)} or, for a report, .html; a frame as .csv, .parquet or .vtt."
+            f"a result as {', '.join(TABLES)} or, for a report, .html; a frame as {', '.join(TABLES)}."
         )
     return write(path, _table(what, suffix, origin) if is_table else _figure(what, suffix, width, dpi))
 

@@ -1,6 +1,6 @@
 """Results, frames and dicts of frames as `Episodes`: each bar's row, lane, color and name."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -142,8 +142,6 @@ def _bars_of(name: str, frame: pl.DataFrame, row: str | None, color: str | None,
     if is_compared:
         shown_otherwise.add("change")
         change = pl.col("change")
-    others = [column for column, dtype in frame.schema.items() if _is_plain(dtype) and column not in shown_otherwise]
-    details = [pl.concat_str(pl.lit(f"{column}: "), _as_text(frame, column)) for column in others[:_MAX_DETAILS]]
     rows = _as_text(frame, row) if row and row in frame.columns else pl.lit(name)
     label = _as_text(frame, color) if color and color in frame.columns else pl.lit(name)
     row_and_label = (
@@ -153,11 +151,18 @@ def _bars_of(name: str, frame: pl.DataFrame, row: str | None, color: str | None,
         .then(label)
         .otherwise(pl.format("{}: {}", rows, label))
     )
-    detail = pl.concat_str(details, separator="\n") if details else pl.lit(None, pl.String)
+    detail = details(frame, shown_otherwise)
     bars = frame.with_columns(
         start=start, end=end, row=rows, label=label, name=row_and_label, detail=detail, change=change
     )
     return bars.select("start", "end", "row", "label", "name", "detail", "change")
+
+
+def details(frame: pl.DataFrame, without: Collection[str | None]) -> pl.Expr:
+    """The lines of a tooltip for each row of a `frame`: its first few columns, `without` those shown otherwise."""
+    shown = [column for column, dtype in frame.schema.items() if _is_plain(dtype) and column not in without]
+    lines = [pl.concat_str(pl.lit(f"{column}: "), _as_text(frame, column)) for column in shown[:_MAX_DETAILS]]
+    return pl.concat_str(lines, separator="\n") if lines else pl.lit(None, pl.String)
 
 
 def _is_plain(dtype: pl.DataType) -> bool:

@@ -5,7 +5,7 @@ function renderLinkedViews({ model, el }) {
   const plot = element("div", "cerlab-chart cerlab-timeline", left);
   const signals = new Chart(element("div", "cerlab-chart cerlab-signals", left));
   const why = element("div", "cerlab-why mathjax_ignore", el);
-  let frame, ground, scene, focused;
+  let frame, backdrop, ground, scene, focused, wantsTiles;
 
   const atRest = whenAtRest(model, el);
   const pick = (id) => model.send({ kind: "pick", id, revision: frame.revision });
@@ -15,6 +15,7 @@ function renderLinkedViews({ model, el }) {
       const bounds = scene.map.getBounds();
       viewport.bounds = [[bounds.getSouth(), bounds.getWest()], [bounds.getNorth(), bounds.getEast()]];
       viewport.hide = [...scene.hidden];
+      viewport.tiles = wantsTiles;
     }
     if (JSON.stringify(viewport) === JSON.stringify(model.get("viewport"))) return;
     model.set("viewport", viewport);
@@ -31,14 +32,29 @@ function renderLinkedViews({ model, el }) {
     const right = element("div", "cerlab-right", el);
     const map = L.map(element("div", "cerlab-map", right), { zoomSnap: 0.25, maxZoom: 19 }).setView([0, 0], 1);
     const { bounds, hide } = model.get("viewport");
-    const { url, credit, ...options } = model.get("tiles");
-    map.attributionControl.setPrefix("Leaflet").addAttribution(credit);
+    map.attributionControl.setPrefix("Leaflet").addAttribution(model.get("credit_html"));
     L.control.scale({ imperial: false }).addTo(map);
-    if (url) L.tileLayer(url, options).addTo(map);
     scene = new SceneMap(map, element("div", "cerlab-key", right), { hidden: hide, onPick: pick, onToggle: report });
     if (bounds) map.fitBounds(bounds, { animate: false });
     else scene.fit(ground.box);
     map.on("moveend", report);
+    scene.draw(backdrop, ground, frame.overlay);
+    addTileSwitch(map);
+  }
+
+  function addTileSwitch(map) {
+    const { source, on } = model.get("tiles");
+    const button = Object.assign(L.DomUtil.create("button", "cerlab-switch"), { textContent: "Tiles" });
+    button.title = `A background from ${source.host}, which learns which area you look at`;
+    const turn = (isOn) => {
+      button.setAttribute("aria-pressed", (wantsTiles = isOn));
+      scene.setTiles(isOn ? source : null);
+      report();
+    };
+    button.onclick = () => turn(!wantsTiles);
+    L.DomEvent.disableClickPropagation(button);
+    Object.assign(L.control({ position: "topright" }), { onAdd: () => button }).addTo(map);
+    turn(model.get("viewport").tiles ?? on);
   }
 
   // Brings a newly selected episode into both views, at the zoom that they have.
@@ -57,10 +73,11 @@ function renderLinkedViews({ model, el }) {
     if (!el.clientWidth) return;
     frame = JSON.parse(model.get("frame"));
     if (frame.overlay) {
+      backdrop ??= JSON.parse(model.get("backdrop"));
       ground ??= JSON.parse(model.get("ground"));
       if (!scene) makeMap();
       scene.map.invalidateSize();
-      scene.draw(ground, frame.overlay);
+      scene.draw(backdrop, ground, frame.overlay);
     }
     const fitted = { width: left.clientWidth - 16, autosize: { type: "fit-x", contains: "padding" } };
     await timeline.draw({ ...frame.timeline, ...fitted }, model.get("viewport").zoom);
@@ -75,6 +92,10 @@ function renderLinkedViews({ model, el }) {
     atRest();
   });
   model.on("change:ground", () => (ground = null));
+  model.on("change:backdrop", () => {
+    backdrop = JSON.parse(model.get("backdrop"));
+    scene?.draw(backdrop, scene.ground, scene.overlay);
+  });
   model.on("change:frame", draw);
   const observer = new ResizeObserver(debounced(draw, 50));
   observer.observe(el);

@@ -15,16 +15,18 @@ from IPython.display import Image
 from cerlab.core.errors import CerlabError
 from cerlab.core.results import BaseResult
 from cerlab.core.time import DECIMAL_PLACES
-from cerlab.views import leaflet, style
+from cerlab.views import style
 from cerlab.views.display import as_text, asset, picture, svg_size, to_spec, to_svg, vega_script, with_zoom
 from cerlab.views.episodes import Episodes
 from cerlab.views.lanes import Timeline, as_chart, timeline_spec
-from cerlab.views.maps import RouteMap, for_browser
-from cerlab.views.routes import Routes
-from cerlab.views.scene import Scene
+from cerlab.views.maps import backdrop, leaflet
+from cerlab.views.maps import tiles as tile_sources
+from cerlab.views.maps.figure import RouteMap, for_browser, to_box
+from cerlab.views.maps.mercator import Box
+from cerlab.views.maps.scene import Scene
+from cerlab.views.maps.subject import Subject
 from cerlab.views.style import Spec
 from cerlab.views.thresholds import signals_spec
-from cerlab.views.tiles import provider
 
 _SELECTED = ("fluent", "args", "value", "start", "end")
 _GUTTER = 16  # The pixels between the two views in their picture.
@@ -36,25 +38,28 @@ class LinkedViews(anywidget.AnyWidget):
     `tiles` and `credit` are as for `route_map`.
     """
 
+    backdrop = traitlets.Unicode().tag(sync=True)
     ground = traitlets.Unicode().tag(sync=True)
     frame = traitlets.Unicode().tag(sync=True)
     tiles = traitlets.Dict().tag(sync=True)
+    credit_html = traitlets.Unicode().tag(sync=True)
     viewport = traitlets.Dict().tag(sync=True)  # kept here so that it survives a reload of the page
 
     def __init__(self, tiles: Any = None, credit: str = "") -> None:
         # Leaflet registers itself as a global or with RequireJS unless it is given exports.
         library = f"const L = {{}}; ((exports, module) => {{{leaflet.script()}\n}})(L, {{}}); L.noConflict();"
-        self._esm = "\n".join([vega_script(), library, asset("map.js"), asset("linked.js")])
+        self._esm = "\n".join([vega_script(), library, asset("maps/map.js"), asset("linked.js")])
         self._css = leaflet.style_sheet() + asset("views.css")
-        self.source, self.credit = provider(tiles), credit
-        background = {"credit": html.escape(credit), "opacity": 0.6}
-        if self.source:
-            background |= {"url": self.source.build_url(), "attribution": self.source.html_attribution}
-        super().__init__(tiles=background)
+        self._source, self.credit = tile_sources.provider(tiles or tile_sources.DEFAULT), credit
+        self._given_tiles = tiles
+        switch = {"source": tile_sources.for_browser(self._source), "on": tiles is not None}
+        super().__init__(tiles=switch, credit_html=html.escape(credit))
         self.selected: dict[str, Any] | None = None
-        self.routes: Routes | None = None
+        self.subject: Subject | None = None
+        self._backdrop: Scene | None = None
         self._revision = 0
         self.on_msg(self._on_message)
+        self.observe(self._follow_viewport, "viewport")
 
     @property
     def zoom(self) -> tuple[Any, Any] | None:
@@ -62,10 +67,28 @@ class LinkedViews(anywidget.AnyWidget):
         zoom = self.viewport.get("zoom")
         return self.episodes.axis.stretch(*zoom) if zoom else None
 
-    def lay(self, routes: Routes, episodes: Episodes, entities: Iterable[object] | None = None) -> None:
-        """Lays the `routes` of some `entities` under the map's episodes, for the time that the `episodes` span."""
-        self.routes, self._ground = routes, routes.ground(episodes, entities)
-        self.ground = json.dumps(for_browser(self._ground), separators=(",", ":"))
+    @property
+    def tiles_shown(self) -> Any:
+        """The `tiles=` that gives the background on screen, which the map's button turns on and off."""
+        return (self._given_tiles or tile_sources.DEFAULT) if self.viewport.get("tiles", self.tiles["on"]) else None
+
+    def lay(self, subject: Subject, episodes: Episodes, entities: Iterable[object] | None = None) -> None:
+        """Lays a `subject`'s routes of some `entities` under the map's episodes, for the time of the `episodes`."""
+        self.subject, self._ground = subject, subject.ground(entities, episodes)
+        self.ground = _as_json(for_browser(self._ground))
+        if not self._backdrop:
+            self._lay_backdrop(self._ground.box)
+
+    def _lay_backdrop(self, view: Box) -> None:
+        self._backdrop = backdrop.for_screen(self._ground.features, view)
+        self.backdrop = _as_json(for_browser(self._backdrop))
+
+    def _follow_viewport(self, _: object) -> None:
+        """Sends the detail for another part of the map, once it is panned or zoomed far enough."""
+        if self._backdrop and self.viewport.get("bounds"):
+            view = to_box(self.viewport["bounds"])
+            if not backdrop.serves(self._backdrop, view):
+                self._lay_backdrop(view)
 
     def draw(self, result: BaseResult, episodes: Episodes) -> None:
         """Shows these `episodes` of a `result`. The selection follows its episode for as long as one overlaps it."""
@@ -80,13 +103,13 @@ class LinkedViews(anywidget.AnyWidget):
             "focus": {},
             "why": as_text("Click an episode to see why it holds. Scroll to zoom, drag to pan.", "cerlab-note"),
         }
-        if self.routes:
-            self._overlay: Scene = self.routes.overlay(self.episodes, result)
-            frame["overlay"] = for_browser(self._overlay, self._ground, self.episodes.picked)
+        if self.subject:
+            self._overlay: Scene = self.subject.overlay.scene(self.episodes, result)
+            frame["overlay"] = for_browser(self._overlay, self.episodes.picked)
         if chosen:
             frame["focus"] = {"key": f"{chosen['name']} {chosen['x']}", "x": chosen["x"], "x2": chosen["x2"]}
             frame |= self._explain(chosen)
-        self.frame = json.dumps(frame, separators=(",", ":"))
+        self.frame = _as_json(frame)
 
     def select(self, episode: dict[str, Any] | None) -> None:
         """Selects what overlaps an `episode`, given by `fluent`, `args`, `value`, `start` and `end`, or nothing."""
@@ -143,12 +166,12 @@ class LinkedViews(anywidget.AnyWidget):
     def route_map(self) -> RouteMap:
         """The map as it is on screen."""
         bounds, hide = self.viewport.get("bounds"), self.viewport.get("hide", ())
-        return RouteMap(self._ground, self._overlay, self.source, bounds, hide, self.credit)
+        return RouteMap(self._ground, self._overlay, self.tiles_shown, bounds, hide, self.credit)
 
     def picture(self) -> Image:
         """Both views side by side."""
-        drawn = [to_svg(self.timeline().properties(width=420 if self.routes else style.WIDTH))]
-        if self.routes:
+        drawn = [to_svg(self.timeline().properties(width=420 if self.subject else style.WIDTH))]
+        if self.subject:
             figure = self.route_map()
             figure.source = None  # a saved notebook is no reason to fetch tiles
             drawn.append(figure.to_svg(460))
@@ -160,6 +183,10 @@ class LinkedViews(anywidget.AnyWidget):
             tallest = max(tallest, height)
         size = f'width="{x - _GUTTER}" height="{tallest}"'
         return picture(f'<svg xmlns="http://www.w3.org/2000/svg" {size}><rect {size} fill="white"/>{body}</svg>')
+
+
+def _as_json(value: Spec) -> str:
+    return json.dumps(value, separators=(",", ":"))
 
 
 def _first(table: pl.DataFrame) -> dict[str, Any] | None:

@@ -15,7 +15,6 @@ from cerlab.calculus import Monitor, Result
 from cerlab.core.errors import DataError
 from cerlab.core.results import BaseResult
 from cerlab.core.time import DECIMAL_PLACES, Span
-from cerlab.fleet import FleetResult
 from cerlab.views import style
 from cerlab.views.controls import panel, slider
 from cerlab.views.delays import DelayedStream, replayable
@@ -23,7 +22,7 @@ from cerlab.views.display import Figure, Live, as_text
 from cerlab.views.gathering import of_result
 from cerlab.views.lanes import steady_rows
 from cerlab.views.linked import LinkedViews
-from cerlab.views.routes import Routes
+from cerlab.views.maps.subject import Subject
 
 _CHANGES = ("added", "changed", "withdrawn")
 _TIMED_QUERIES = 7
@@ -53,8 +52,8 @@ class Player(Live):
         bar = ipywidgets.HBox([self.play, self.status]).add_class("cerlab-bar")
         super().__init__([panel([*self.controls.values(), speed]), self.message, bar, linked], linked.picture)
         linked.on_msg(self.on_rest)
-        if isinstance(result, FleetResult):
-            linked.lay(Routes(result), self._whole)
+        if subject := Subject.with_routes(result):
+            linked.lay(subject, self._whole)
         self._begin()
 
     @property

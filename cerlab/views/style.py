@@ -16,6 +16,8 @@ WIDTH = 640
 # Symbols as SVG paths around the origin, about two units wide.
 _PLUS = "M-1,-.33H-.33V-1H.33V-.33H1V.33H.33V1H-.33V.33H-1Z"
 _CROSS = "M-.95,-.5L-.5,-.95L0,-.45L.5,-.95L.95,-.5L.45,0L.95,.5L.5,.95L0,.45L-.5,.95L-.95,.5L-.45,0Z"
+DOT = "M-.6,0A.6,.6 0 1 0 .6,0A.6,.6 0 1 0 -.6,0Z"
+RING = "M-1,0A1,1 0 1 0 1,0A1,1 0 1 0 -1,0ZM-.6,0A.6,.6 0 1 1 .6,0A.6,.6 0 1 1 -.6,0Z"
 DIAMOND = "M0,-1.1L1.1,0L0,1.1L-1.1,0Z"
 MARKS = {
     "still open": "M-.87,-1L.87,0L-.87,1Z",

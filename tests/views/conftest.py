@@ -1,5 +1,6 @@
 import http.server
 import threading
+from collections import defaultdict
 
 import polars as pl
 import pytest
@@ -7,6 +8,7 @@ import vl_convert
 from xyzservices import TileProvider
 
 from cerlab import fleet
+from cerlab.views.maps import tiles
 from tests.needs import ROOT
 
 
@@ -21,29 +23,31 @@ def sample():
 
 @pytest.fixture
 def tile_server(tmp_path, monkeypatch):
-    """Tiles on loopback: /ok/ serves one, /refused/ answers 403, and /page/ answers with HTML."""
+    """Tiles on loopback. A test may set its `status`, `headers` and `body`; `requests` has the headers of each."""
     monkeypatch.setenv("CERLAB_DATA", str(tmp_path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.delenv("CERLAB_OFFLINE")
-    tile = vl_convert.svg_to_png('<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"/>')
+    monkeypatch.setattr(tiles, "_SERVERS", defaultdict(tiles._Server))
 
     class Handler(http.server.BaseHTTPRequestHandler):
         def do_GET(self):
-            server.agents.append(self.headers["User-Agent"])
-            self.send_response(403 if "refused" in self.path else 200)
+            server.requests.append(self.headers)
+            is_unchanged = self.headers["If-None-Match"] == server.headers.get("ETag", "none")
+            self.send_response(304 if is_unchanged else server.status)
+            for name, value in server.headers.items():
+                self.send_header(name, value)
             self.end_headers()
-            self.wfile.write(tile if "ok" in self.path else b"<html>")
+            self.wfile.write(b"" if is_unchanged else server.body)
 
         def log_message(self, *_):
             pass
 
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.agents = []
-        server.tiles = lambda kind: TileProvider(
-            name="mock",
-            url=f"http://127.0.0.1:{server.server_port}/{kind}/{{z}}/{{x}}/{{y}}.png",
-            attribution="(C) Mock",
-        )
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.requests, server.status, server.headers = [], 200, {}
+        green = '<svg xmlns="http://www.w3.org/2000/svg" width="8" height="8"><path d="M0,0H8V8H0" fill="green"/></svg>'
+        server.body = vl_convert.svg_to_png(green)
+        server.url = f"http://127.0.0.1:{server.server_port}/{{z}}/{{x}}/{{y}}.png"
+        server.tiles = TileProvider(name="mock", url=server.url, attribution="(C) Mock")
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()

@@ -145,7 +145,7 @@ def test_the_saved_notebook_has_a_current_picture_of_each_view(page):
 
 
 def test_the_player_plays_while_the_kernel_answers_and_stops_when_paused(lab, tile_server):
-    tiles = tile_server.tiles("ok").url
+    tiles = tile_server.url
     setup = SETUP + "result = drives(speeds=[95] * 600)"
     page = lab.open([setup, f"player = views.player(result, window='2m', step='1m', tiles={tiles!r})\nplayer"])
     page.wait_for_selector(".cerlab-linked[data-revision]")

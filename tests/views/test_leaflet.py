@@ -4,7 +4,7 @@ import pytest
 
 import cerlab
 from cerlab import views
-from cerlab.views import leaflet
+from cerlab.views.maps import leaflet
 from tests.views.cases import drives
 
 

@@ -8,14 +8,14 @@ import pytest
 
 import cerlab
 from cerlab import fleet, views
-from cerlab.views import routes, scene
+from cerlab.views.maps import ground, mercator
 from tests.fleet.drives import drive
 from tests.needs import real_data
 from tests.views.cases import NOON, bars, drives, layer, oven, texts
 
 
 def longitudes(path):
-    return [round(scene.unproject(x, 0)[1], 4) for x in path[::2]]
+    return [round(mercator.unproject(x, 0)[1], 4) for x in path[::2]]
 
 
 def test_an_episode_runs_from_its_first_fix_to_its_last():
@@ -36,7 +36,8 @@ def test_each_episode_shows_the_event_that_its_explanation_names(sample):
 
 def test_the_printed_map_has_legend_scale_and_credit(sample, tmp_path):
     shown = texts(views.save(views.route_map(sample, credit="Simulated", hide="route"), tmp_path / "a.svg"))
-    assert {*sample.fluents, "station", "ice or snow", "10 km", "Simulated."} <= set(shown)
+    assert {*sample.fluents, "station", "ice or snow", "10 km"} <= set(shown)
+    assert "Simulated. Waters and borders: GSHHG. Towns: GeoNames, CC BY 4.0." in shown
     assert "route" not in shown
 
 
@@ -80,7 +81,7 @@ def test_without_positions_there_is_no_map():
 def test_every_view_accepts_an_empty_result(speeds, tmp_path):
     result = drives(speeds=speeds)
     assert "No episodes." in texts(views.save(views.timeline(result), tmp_path / "a.svg"))
-    assert "highSpeed" in texts(views.save(views.route_map(result), tmp_path / "b.svg"))
+    assert "highSpeed" not in texts(views.save(views.route_map(result), tmp_path / "b.svg"))
     bench = views.explore(result, baseline=result, folder=tmp_path)
     assert bench.linked.picture().data.startswith(b"\x89PNG")
     assert all(
@@ -102,7 +103,7 @@ def test_big_data_is_thinned_for_display_but_exported_whole(tmp_path):
     )
     result = fleet.recognize(fixes)
     figure = views.route_map(result)
-    assert len(figure.get_root().render()) < 3_000_000
+    assert len(figure.get_root().render()) < 3_200_000
     small_print = " ".join(texts(views.save(figure, tmp_path / "a.svg")))
     assert "Routes show 1 in 3 of 200,000 fixes" in small_print and "2,000 of 20,000 episodes" in small_print
     assert pl.read_csv(views.save(result, tmp_path / "a.csv")).height == 20_000
@@ -114,28 +115,5 @@ def test_the_real_envirocar_file_gives_a_timeline_and_a_map(tmp_path):
     result = fleet.recognize(fixes, stations=fleet.read_places(real_data("stations/Tankstellen.csv")))
     figure, count = views.route_map(result), result["highSpeed"].height
     assert 0 < count == len(bars(views.timeline(result))) == len(set(layer(figure, "highSpeed")["ids"]))
-    assert 0 < len(layer(figure, "station")["paths"]) <= routes.MAX_STATIONS
+    assert 0 < len(layer(figure, "station")["paths"]) <= ground.MAX_STATIONS
     assert views.save(figure, tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
-
-
-def test_tiles_are_embedded_credited_and_fetched_once(tile_server, monkeypatch):
-    figure = views.route_map(drives(), tiles=tile_server.tiles("ok"))
-    svg = figure.to_svg()
-    assert svg.count("data:image/png") == len(tile_server.agents) > 0
-    assert "© Mock" in svg and tile_server.agents[0].startswith("cerlab")
-    monkeypatch.setenv("CERLAB_OFFLINE", "1")
-    assert figure.to_svg() == svg
-
-
-@pytest.mark.parametrize(("kind", "reason"), [("refused", "403"), ("page", "other than a PNG")])
-def test_without_tiles_the_map_is_drawn_and_the_reason_given(tile_server, kind, reason):
-    with pytest.warns(cerlab.CerlabWarning, match=f"without its background.*{reason}"):
-        svg = views.route_map(drives(), tiles=tile_server.tiles(kind)).to_svg()
-    assert "highSpeed" in svg and "Mock" not in svg and len(tile_server.agents) == 1
-
-
-def test_offline_asks_no_server(tile_server, monkeypatch):
-    monkeypatch.setenv("CERLAB_OFFLINE", "1")
-    with pytest.warns(cerlab.CerlabWarning, match="CERLAB_OFFLINE"):
-        views.route_map(drives(), tiles=tile_server.tiles("ok")).to_svg()
-    assert tile_server.agents == []

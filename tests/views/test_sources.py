@@ -119,10 +119,20 @@ def test_what_cannot_work_says_what_to_pass(call, message):
         call()
 
 
+PLACES = pl.DataFrame({"lat": [50.0], "lon": [10.0]})
+
+
+def map_with(option, given):
+    return views.route_map(PLACES, **{option: given})
+
+
 VIEWS = {
     "timeline": views.timeline,
     "timeline baseline": lambda given: views.timeline(Spells(), baseline=given),
     "route_map": views.route_map,
+    "route_map layers": lambda given: views.route_map(PLACES, layers=[given]),
+    **{f"route_map {name}": partial(map_with, name) for name in ("fixes", "roads", "zones")},
+    "hotspots": views.hotspots,
     "explore": views.explore,
     "explore labels": lambda given: views.explore(Spells(), labels=given),
     "player": partial(views.player, window=4, step=2),

@@ -15,7 +15,6 @@ from cerlab.core.errors import DataError
 from cerlab.core.files import FilePath, to_path
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Duration, Time
-from cerlab.fleet import FleetResult
 from cerlab.views.arguments import require_result, rules_of
 from cerlab.views.comparing import compare
 from cerlab.views.display import Live, as_text
@@ -24,8 +23,8 @@ from cerlab.views.gathering import gather
 from cerlab.views.lanes import Timeline, steady_rows
 from cerlab.views.linked import LinkedViews
 from cerlab.views.maps import RouteMap
+from cerlab.views.maps.subject import Subject
 from cerlab.views.reporting import report
-from cerlab.views.routes import Routes
 from cerlab.views.workbench.pages import FilterPage, ParameterPage, button, export_page
 from cerlab.views.workbench.state import Filters, State
 from cerlab.views.workbench.texts import as_python, summary
@@ -34,13 +33,14 @@ from cerlab.views.workbench.texts import as_python, summary
 class Workbench(Live):
     """What `explore` returns. It shows a `state` in the `linked` views, and exports to a `folder`.
 
+    The map also has what is `drawn_with` the result: the `fixes`, `roads`, `zones` and `layers` of `route_map`.
     `result` is the one on screen, `baseline` the pinned one, and `controls` has the slider of each parameter.
     """
 
-    def __init__(self, state: State, linked: LinkedViews, folder: Path) -> None:
+    def __init__(self, state: State, linked: LinkedViews, folder: Path, drawn_with: dict[str, Any]) -> None:
         self._state, self.linked, self._folder = state, linked, folder
-        self._routes = Routes(state.result) if isinstance(state.result, FleetResult) else None
-        self._vehicles = self._routes.vehicles if self._routes else []
+        self._drawn_with, self._subject = drawn_with, Subject.with_routes(state.result, **drawn_with)
+        self._vehicles = self._subject.routes.vehicles if self._subject and self._subject.routes else []
         self._rows: Sequence[str] = self._vehicles
         self.message, self.summary, self._code = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
         self.editor = ipywidgets.Textarea(self._rule_text, rows=14).add_class("cerlab-editor")
@@ -61,7 +61,7 @@ class Workbench(Live):
             apply = button("Apply rules", lambda: self.edit(self.editor.value), self._try)
             pages["Rules"] = ipywidgets.VBox([self.editor, apply])
         pages["Filter"] = self._filter_page.box
-        pages["Export"] = export_page(self.export, self._try, has_map=self._routes is not None)
+        pages["Export"] = export_page(self.export, self._try, has_map=self._subject is not None)
         pages["Code"] = self._code
         return ipywidgets.Tab(list(pages.values()), titles=list(pages))
 
@@ -106,8 +106,8 @@ class Workbench(Live):
     @property
     def code(self) -> str:
         """Python that makes the figures on screen from the `result` that was explored."""
-        map_options = self._map_view | {"credit": self.linked.credit or None} if self._routes else None
-        return as_python(self._state, self.linked.zoom, map_options)
+        options = {"tiles": self.linked.tiles_shown, "credit": self.linked.credit or None} | self._drawn_with
+        return as_python(self._state, self.linked.zoom, self._map_view | options if self._subject else None)
 
     @property
     def _rule_text(self) -> str:
@@ -179,7 +179,7 @@ class Workbench(Live):
 
     def route_map(self) -> RouteMap:
         """The map as it is on screen: a folium map."""
-        if not self._routes:
+        if not self._subject:
             raise DataError("This result has no positions, so there is no map.")
         return self.linked.route_map()
 
@@ -199,7 +199,7 @@ class Workbench(Live):
             [path] = _free_paths(self._folder, ["episodes"], suffix)
             return [save(self.result, path)]
         figures: dict[str, Any] = {"timeline": self.timeline()}
-        if self._routes:
+        if self._subject:
             figures["map"] = self.route_map()
         if suffix == ".html":
             [path] = _free_paths(self._folder, ["report"], suffix)
@@ -246,8 +246,8 @@ class Workbench(Live):
         self._rows = everything.rows or self._rows
         episodes = state.filters.apply(everything)
         with self.linked.hold_sync():
-            if self._routes and with_ground:
-                self.linked.lay(self._routes, episodes, state.filters.entities)
+            if self._subject and with_ground:
+                self.linked.lay(self._subject, episodes, state.filters.entities)
             self.linked.draw(state.result, episodes)
         self._pin.description = "Pin baseline" if state.baseline is None else "Unpin baseline"
         self.summary.value = summary(state, episodes)
@@ -271,6 +271,10 @@ def explore(
     between: Sequence[Time] | None = None,
     baseline: BaseResult | Frame | None = None,
     labels: Frame | None = None,
+    fixes: Frame | None = None,
+    roads: Frame | FilePath | None = None,
+    zones: Frame | FilePath | None = None,
+    layers: Any = None,
     tiles: Any = None,
     credit: str = "",
     folder: FilePath = "exports",
@@ -282,7 +286,8 @@ def explore(
         entities, fluents, between: The filters to begin with, as in `timeline`.
         baseline: A result, or its `intervals`, to compare with from the start.
         labels: Labeled intervals, as in `score`; their F1 is shown as the sliders move.
-        tiles, credit: As in `route_map`.
+        fixes, roads, zones, layers, credit: As in `route_map`.
+        tiles: As in `route_map`. Without it, the map's button "Tiles" turns on those of OpenStreetMap.
         folder: Where the Export button writes.
 
     Returns:
@@ -291,4 +296,5 @@ def explore(
     result = require_result(result, "explore", "recognizes again as its sliders move")
     filters = Filters().changed({"entities": entities, "fluents": fluents, "between": between})
     state = State(original=result, result=result, filters=filters, baseline=baseline, labels=labels)
-    return Workbench(state, LinkedViews(tiles, credit), to_path(folder, "folder"))
+    drawn_with = {"fixes": fixes, "roads": roads, "zones": zones, "layers": layers}
+    return Workbench(state, LinkedViews(tiles, credit), to_path(folder, "folder"), drawn_with)

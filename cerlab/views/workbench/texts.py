@@ -2,12 +2,13 @@
 
 from dataclasses import asdict
 from datetime import date, timedelta
+from pathlib import PurePath
 from typing import Any
 
 import polars as pl
 
 from cerlab.core.results import BaseResult
-from cerlab.views.arguments import rules_of
+from cerlab.views.arguments import is_frame, rules_of
 from cerlab.views.display import as_text
 from cerlab.views.episodes import Episodes
 from cerlab.views.scoring import score
@@ -43,11 +44,22 @@ def as_python(state: State, zoom: tuple[Any, Any] | None, map_options: dict[str,
     if map_options is not None:
         calls["route_map"] = filters | map_options
     for view, options in calls.items():
-        arguments = ["tuned", *(f"{name}={_literal(value)}" for name, value in options.items() if value is not None)]
+        arguments = ["tuned", *(_argument(name, value) for name, value in options.items() if value is not None)]
         if state.baseline is not None:
             arguments.append("baseline=baseline")
         lines.append(f"{view} = views.{view}({', '.join(arguments)})")
     return "\n".join(lines)
+
+
+def _argument(name: str, value: Any) -> str:
+    """A frame or a tile provider cannot be written out, so a variable of the option's name stands for it."""
+    return f"{name}={_literal(value) if _is_writable(value) else name}"
+
+
+def _is_writable(value: Any) -> bool:
+    if type(value) in (dict, list, tuple):
+        return all(map(_is_writable, value.values() if isinstance(value, dict) else value))
+    return not (is_frame(value) or isinstance(value, dict))
 
 
 def _rerun(original: BaseResult, result: BaseResult) -> str:
@@ -63,6 +75,10 @@ def _literal(value: Any) -> str:
     """Python for a setting: times as text, and the rule text on its own lines."""
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_literal, value))}]"
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{key!r}: {_literal(one)}' for key, one in value.items())}}}"
+    if isinstance(value, PurePath):
+        return repr(str(value))
     if isinstance(value, str) and "\n" in value:
         return '"""' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\r", "\\r") + '"""'
     if isinstance(value, timedelta):

@@ -3,7 +3,6 @@
 import html
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import anywidget
@@ -13,26 +12,33 @@ from IPython.display import display
 
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
+from cerlab.core.files import FilePath
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Time
-from cerlab.views import leaflet, style
+from cerlab.views import style
 from cerlab.views.arguments import as_names
 from cerlab.views.display import Live, asset, picture, script_json
-from cerlab.views.gathering import gather
-from cerlab.views.print_map import map_svg
-from cerlab.views.routes import Routes
-from cerlab.views.scene import Box, Scene, legend, project, unproject
+from cerlab.views.maps import backdrop, leaflet
+from cerlab.views.maps import tiles as tile_sources
+from cerlab.views.maps.mercator import Box, project, unproject
+from cerlab.views.maps.printing import map_svg
+from cerlab.views.maps.scene import Scene, legend, small_print
+from cerlab.views.maps.subject import Subject
 from cerlab.views.style import Spec
-from cerlab.views.tiles import provider
 
 Bounds = Sequence[Sequence[float]]
 
 
-def for_browser(scene: Scene, below: Scene | None = None, picked: int = -1) -> Spec:
-    """A `scene` as `map.js` takes it, with the id that is `picked` and a legend that includes the scene `below`."""
-    groups = legend([*(below.layers if below else []), *scene.layers])
-    looks = [[_look(layer) for layer in group] for group in groups]
-    return {"layers": scene.layers, "box": scene.box, "notes": scene.notes, "legend": looks, "picked": picked}
+def for_browser(scene: Scene, picked: int = -1) -> Spec:
+    """A `scene` as `map.js` takes it, with the id that is `picked`."""
+    return {
+        "layers": scene.layers,
+        "box": scene.box,
+        "notes": scene.notes,
+        "credits": [html.escape(credit) for credit in small_print(scene.layers, "credit")],
+        "legend": [[_look(layer) for layer in group] for group in legend(scene.layers)],
+        "picked": picked,
+    }
 
 
 def _look(layer: Spec) -> Spec:
@@ -58,14 +64,17 @@ class _Page(folium.Figure):
             # All that folium's popups need of jQuery.
             "window.$ = (html) => document.createRange().createContextualFragment(html).children;</script>"
         )
-        ground, overlay = for_browser(figure.ground), for_browser(figure.overlay, figure.ground)
-        tail = f"""<script>{asset("map.js")}
+        view = figure.view or figure.ground.box
+        scenes = [backdrop.for_screen(figure.ground.features, view), figure.ground, figure.overlay]
+        source = tile_sources.for_browser(figure.source) if figure.source else None
+        tail = f"""<script>{asset("maps/map.js")}
             document.body.className = "cerlab-page";
             const key = L.DomUtil.create("div", "cerlab-key", document.body);
             const scene = new SceneMap({name}, key, {{ hidden: {script_json(figure.hidden)} }});
-            scene.draw({script_json(ground)}, {script_json(overlay)});
+            scene.draw(...{script_json([for_browser(one) for one in scenes])});
+            scene.setTiles({script_json(source)});
             {name}.attributionControl.setPrefix("Leaflet").addAttribution({script_json(html.escape(figure.credit))});
-            const fit = () => ({name}.invalidateSize(), scene.fit({script_json(figure.view or figure.ground.box)}));
+            const fit = () => ({name}.invalidateSize(), scene.fit({script_json(view)}));
             // A page that is loaded out of sight has no size to fit yet.
             new ResizeObserver((_, observer) => innerWidth && (fit(), observer.disconnect())).observe(key);
         </script></html>"""
@@ -99,43 +108,50 @@ class RouteMap(folium.Map):
         hide: Iterable[str] = (),
         credit: str = "",
     ) -> None:
-        self.ground, self.overlay, self.source = ground, overlay, provider(tiles)
-        self.view = None if bounds is None else _box(bounds)
+        self.ground, self.overlay, self.source = ground, overlay, tile_sources.provider(tiles)
+        self.view = None if bounds is None else to_box(bounds).beside(ground.box)
         self.hidden, self.credit = as_names(hide), credit
         center = unproject(*ground.box.center)
-        super().__init__(center, tiles=None, control_scale=True, prefer_canvas=True, zoom_snap=0.25)
+        super().__init__(center, tiles=None, control_scale=True, prefer_canvas=True, zoom_snap=0.25, max_zoom=19)
         self.default_js, self.default_css = [], []
-        if self.source:
-            folium.TileLayer(self.source, attr=self.source.html_attribution or " ", opacity=0.6).add_to(self)
         _Page(self)
 
     def to_svg(self, width: float = style.WIDTH) -> str:
         """The printed map as the text of an SVG file, `width` pixels wide."""
-        scene = self.ground + self.overlay
-        shown = replace(scene, layers=[layer for layer in scene.layers if layer["label"] not in self.hidden])
-        return map_svg(shown, width, self.view, self.source, self.credit)
+        return map_svg(self.ground + self.overlay, width, self.view, self.source, self.credit, self.hidden)
 
     def _ipython_display_(self) -> None:
         display(Live([_Frame(page=self.get_root().render())], lambda: picture(self.to_svg())))
 
 
 def route_map(
-    result: BaseResult,
+    result: BaseResult | Frame,
     *,
     entities: Iterable[object] | None = None,
     fluents: Iterable[str] | None = None,
     between: Sequence[Time] | None = None,
     baseline: BaseResult | Frame | None = None,
+    fixes: Frame | None = None,
+    roads: Frame | FilePath | None = None,
+    zones: Frame | FilePath | None = None,
+    layers: Any = None,
     bounds: Bounds | None = None,
     hide: Iterable[str] = (),
     tiles: Any = None,
     credit: str = "",
 ) -> RouteMap:
-    """Draws episodes along the vehicles' routes, with the events that began them, stations and ice.
+    """Draws routes, episodes and places on a map that has coasts, borders and towns with no network.
 
     Args:
-        result: From `fleet.recognize`, since a map needs positions.
+        result: Any result or frame with positions: that of `fleet.recognize`, one whose input events or episodes have
+            `lat` and `lon`, or a frame of fixes, episodes, encounters, trips, places or zones.
         entities, fluents, between, baseline: As in `timeline`.
+        fixes: The routes to draw the episodes along, if the result has none: `vehicle`, `time`, `lat` and `lon`.
+        roads: Streets, as a file or as a frame from `fleet.read_roads`. An OpenStreetMap extract also gives water,
+            parks and the names of places. By default the result's roads.
+        zones: Outlines with their names, as a file or as a frame from `fleet.read_zones`. By default the result's.
+        layers: Your own points, lines and polygons: a file or a frame, a list of them, or a dict of them by the name
+            that the legend is to show.
         bounds: What to show, as ((south, west), (north, east)) in degrees. By default all the routes.
         hide: Entries of the legend to leave out, such as "station".
         tiles: A background: "OpenStreetMap", another xyzservices provider, or a URL with {z}/{x}/{y}. Its server
@@ -145,12 +161,12 @@ def route_map(
     Returns:
         A folium map.
     """
-    routes = Routes(result)
-    episodes = gather(result, baseline=baseline).only(entities, fluents, between)
-    return RouteMap(routes.ground(episodes, entities), routes.overlay(episodes, result), tiles, bounds, hide, credit)
+    subject = Subject(result, fixes=fixes, roads=roads, zones=zones, layers=layers)
+    return RouteMap(*subject.scenes(entities, fluents, between, baseline), tiles, bounds, hide, credit)
 
 
-def _box(bounds: Bounds) -> Box:
+def to_box(bounds: Bounds) -> Box:
+    """The part of the map within some `bounds`, which are as for `route_map`."""
     try:
         (south, west), (north, east) = bounds
         (left, right), (top, bottom) = project([north, south], [west, east if east > west else east + 360])

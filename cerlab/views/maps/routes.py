@@ -1,0 +1,152 @@
+"""The fixes of some vehicles, indexed so that any stretch of a vehicle's time becomes lines."""
+
+import itertools
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+
+from cerlab.calculus import Result
+from cerlab.core.time import Clock
+from cerlab.fleet import FleetResult
+from cerlab.fleet.observed import observed_tracks
+from cerlab.geo.sphere import Array
+from cerlab.views.maps.mercator import WORLD, middle_meridian, to_points
+from cerlab.views.maps.shapes import position_columns, with_positions
+
+
+class Lines(NamedTuple):
+    """Paths through ranges of fixes, the range that each belongs to, and the stride that met the budget."""
+
+    paths: list[list[int]]
+    owners: Array
+    stride: int
+
+
+class Routes:
+    """Some `fixes`, sorted by vehicle and time, of which a silence follows the rows `last_heard`.
+
+    `clock` is that of their episodes, and `entity` is what the rules' input calls the column of vehicles.
+    """
+
+    def __init__(
+        self, fixes: pl.DataFrame, last_heard: Array, clock: Clock | None = None, entity: str = "vehicle"
+    ) -> None:
+        wanted = [name for name in ("vehicle", "time", "lat", "lon", "frozen_precipitation") if name in fixes]
+        self.fixes, self.entity = fixes.select(wanted), entity
+        self.legs = np.searchsorted(last_heard, np.arange(len(self.fixes))).astype(np.int32)
+        if "stray" in fixes and fixes["stray"].any():
+            is_believed = ~fixes["stray"]
+            self.fixes, self.legs = self.fixes.filter(is_believed), self.legs[is_believed.to_numpy()]
+        self.lat, self.lon = self.fixes["lat"].to_numpy(), self.fixes["lon"].to_numpy()
+        self.clock = Clock.shared({"time": self.fixes["time"]}, clock) or Clock()
+        self.ticks = self.clock.encode(self.fixes["time"], "time").to_numpy()
+        self.middle = middle_meridian(self.lon)
+
+        runs = self.fixes["vehicle"].rle().struct.unnest()
+        stops = np.cumsum(runs["len"].to_numpy(), dtype=np.int64)
+        firsts = stops - runs["len"].to_numpy()
+        self._rows = dict(zip(runs["value"].cast(pl.String), zip(firsts, stops, strict=True), strict=True))
+        # A line is broken where the tracker was silent, rather than drawn across country.
+        self._breaks = np.diff(self.legs, prepend=-1) > 0
+
+    @staticmethod
+    def of_fixes(frame: pl.DataFrame) -> "Routes":
+        """The routes in a `frame` that `fleet.recognize` would take."""
+        tracks, last_heard = observed_tracks(with_positions(frame, "fixes"), None)
+        return Routes(tracks.fixes, last_heard)
+
+    @staticmethod
+    def of_result(result: object) -> "Routes | None":
+        """The routes of a fleet, or those in the input events of any `result` that have positions and an entity."""
+        if isinstance(result, FleetResult):
+            return Routes(result.fixes, result.last_heard, result.inputs.clock)
+        if not isinstance(result, Result):
+            return None
+        frames, entity = [], ""
+        for name, given in result.inputs.inputs.items():
+            found = position_columns(given.schema)
+            others = [column for column in given.schema if column not in (found or ())]
+            if found and others and not given.lasting and all(given.schema[one].is_numeric() for one in found):
+                events, entity = result.inputs[name], others[0]
+                fixes = events.select("time", vehicle=events[entity].cast(pl.String), lat=found[0], lon=found[1])
+                frames.append(fixes.cast({"lat": pl.Float64, "lon": pl.Float64}))
+        if not frames:
+            return None
+        fixes = pl.concat(frames)
+        if not fixes.select((pl.col("lat").abs() <= 90).all() & (pl.col("lon").abs() <= 360).all()).item():
+            return None  # They are no degrees.
+        tracks, last_heard = observed_tracks(fixes, None)
+        # Its times need not be seconds, so no position is too far from the last.
+        return Routes(tracks.fixes.drop("stray", strict=False), last_heard, result.inputs.clock, entity)
+
+    @property
+    def vehicles(self) -> list[str]:
+        """The vehicles' names, as text."""
+        return list(self._rows)
+
+    def with_vehicles(self, table: pl.DataFrame, result: object) -> pl.DataFrame:
+        """A `table` of episodes with the first `vehicle` among their `args` and the `other` of a pair, or nulls.
+
+        A zone or a route may be named like a vehicle, so the rules of a `result` decide which fluents are of pairs.
+        """
+        known = pl.col("args").list.filter(pl.element().is_in(self.vehicles))
+        other = known.list.get(1, null_on_oob=True)
+        if isinstance(result, Result):
+            sources = {name: result.argument_sources(name) for name in result.fluents}
+            pairs = [name for name, its in sources.items() if its.count(self.entity) + its.count("other") > 1]
+            other = pl.when(pl.col("fluent").is_in(pairs)).then(other)
+        return table.with_columns(vehicle=known.list.first(), other=other)
+
+    def stretches(self, table: pl.DataFrame) -> tuple[Array, Array]:
+        """For each episode of a `table`, the rows of its vehicle's latest fixes at its start and at its end."""
+        never = np.iinfo(np.int64).max
+        edges = [self.clock.encode(table[edge], edge).fill_null(never).to_numpy() for edge in ("start", "end")]
+        bounds = np.column_stack(edges)
+        for times, vehicle in zip(bounds, table["vehicle"], strict=True):
+            first, stop = self._rows[vehicle]
+            times[:] = first + np.maximum(self.ticks[first:stop].searchsorted(times, "right") - 1, 0)
+        first_rows, last_rows = bounds.T
+        return first_rows, last_rows
+
+    def positions(self, rows: Array, times: pl.Series) -> tuple[Array, Array]:
+        """The latitudes and longitudes at some `times`, on the way from the fixes in these `rows` to the next."""
+        onward = np.minimum(rows + 1, len(self.ticks) - 1)
+        onward = np.where(self.legs[onward] == self.legs[rows], onward, rows)
+        ticks = self.clock.encode(times, "time").cast(pl.Float64).fill_null(math.inf).to_numpy()
+        share = np.clip((ticks - self.ticks[rows]) / np.maximum(self.ticks[onward] - self.ticks[rows], 1), 0, 1)
+        east = (self.lon[onward] - self.lon[rows] + 180) % 360 - 180
+        return self.lat[rows] + share * (self.lat[onward] - self.lat[rows]), self.lon[rows] + share * east
+
+    def meetings(self, pairs: pl.DataFrame) -> tuple[Array, Array]:
+        """The latitudes and longitudes halfway between each `vehicle` and `other` of some `pairs`, at the start."""
+        lat, lon = self.positions(self.stretches(pairs)[0], pairs["start"])
+        other_rows, _ = self.stretches(pairs.with_columns(vehicle="other"))
+        other_lat, other_lon = self.positions(other_rows, pairs["start"])
+        return (lat + other_lat) / 2, lon + ((other_lon - lon + 180) % 360 - 180) / 2
+
+    def runs(self, mask: Array) -> tuple[Array, Array]:
+        """The first and last row of each unbroken run of the fixes that a `mask` chooses."""
+        goes_on = mask & np.roll(mask, 1) & ~self._breaks
+        return np.flatnonzero(mask & ~goes_on), np.flatnonzero(mask & ~np.roll(goes_on, -1))
+
+    def lines(self, first: Array, last: Array, budget: int) -> Lines:
+        """The paths from each `first` row to its `last`, with about so many points in all as the `budget` allows."""
+        stride = max(1, math.ceil((last - first + 1).sum() / budget))
+        # Each range takes two points at least, so with very many ranges some are left out.
+        ranges = np.arange(0, len(first), max(1, math.ceil(2 * len(first) / budget)))
+        counts = np.ceil((last - first)[ranges] / stride).astype(np.int64) + 1
+        owner = np.repeat(ranges, counts)
+        within = np.arange(len(owner)) - np.repeat(np.cumsum(counts) - counts, counts)
+        rows = np.minimum(first[owner] + stride * within, last[owner])
+        points = self.points(self.lat[rows], self.lon[rows])
+        leaves_map = np.abs(np.diff(points[:, 0], prepend=0)) > WORLD / 2  # on a voyage around the world
+        is_new = (np.diff(owner, prepend=-1) != 0) | (np.diff(self.legs[rows], prepend=-1) != 0)
+        begins, flat = np.flatnonzero(is_new | leaves_map), points.ravel().tolist()
+        paths = [flat[2 * begin : 2 * stop] for begin, stop in itertools.pairwise([*begins, len(rows)])]
+        return Lines(paths, owner[begins], stride)
+
+    def points(self, lat: Any, lon: Any) -> Array:
+        """A row of x and y for each `lat` and `lon`, on the same turn of the world as the routes."""
+        return to_points(lat, lon, self.middle)
