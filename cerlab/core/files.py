@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from cerlab.core.errors import DataError, nearest
 
@@ -23,6 +23,12 @@ def to_path(path: object, what: str = "A path") -> Path:
     if not isinstance(path, str | os.PathLike):
         raise DataError(f"{what} must be text or a Path, not {type(path).__name__}.")
     return Path(path).expanduser()
+
+
+def names_files(given: object) -> TypeGuard[Files]:
+    """Whether an argument that may also be a frame is a path, a pattern or a list of them."""
+    entries = given if isinstance(given, list | tuple) and given else [given]
+    return all(isinstance(entry, str | os.PathLike) for entry in entries)
 
 
 def find_files(

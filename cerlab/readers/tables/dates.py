@@ -23,6 +23,7 @@ ZONE = rf" *(?P<zone>{ABBREVIATION})? *(?:(?P<sign>[+-])(?P<oh>\d\d?):?(?P<om>\d
 STAMP = rf"{DATE}(?:(?:[T_]|,? +){CLOCK}{ZONE}|$)"
 # As C, Java and the command `date` write it: Wed Jan 15 08:00:00 GMT+08:00 2025.
 YEAR_LAST = rf"(?i)^(?:[a-z]{{3}} )?({_MONTH} \d\d?) (\d\d?:\d\d.*?) (\d{{4}})$", "$1 $3 $2"
+_ISO_OFFSET = r"[+-][0-9]{2}:[0-9]{2}$"
 _ISO = [
     f"%Y-%m-%d{gap}%H:%M:%S{fraction}{zone}" for gap in "T " for fraction in ("", "%.f") for zone in ("", "Z", "%#z")
 ]
@@ -43,11 +44,8 @@ def parse_dates(sheet: Sheet, text: pl.Series, added: str = "") -> tuple[pl.Seri
             return _as_read(in_format(text, form), form)
         except pl.exceptions.PolarsError as error:
             raise sheet.error(f"time_format={form!r} cannot be used ({str(error).splitlines()[0]}).") from None
-    for form in _ISO if text.head(100).str.contains(r"^\d{4}-").any() else []:
-        if text.head(100).str.to_datetime(form, strict=False).count() == text.head(100).count():
-            times = text.str.to_datetime(form, strict=False, time_unit="us", cache=False)
-            if times.count() == text.count():
-                return _as_read(times, form)
+    if read := _in_one_iso_form(text):
+        return read
     text = with_separators(text.str.strip_chars().str.replace_all(r"\s+", " ").str.replace(*YEAR_LAST))
     parts = text.str.extract_groups(STAMP).struct.unnest()
     number = {name: pl.col(name).cast(pl.Int32, strict=False) for name in "hms"}
@@ -62,6 +60,26 @@ def parse_dates(sheet: Sheet, text: pl.Series, added: str = "") -> tuple[pl.Seri
     read = parts.select(pl.when(valid).then(pl.lit(_dates(sheet, parts, text)).cast(pl.Datetime("us")) + clock))
     offsets = offsets_in(sheet, parts)
     return read.to_series(), offsets if offsets.count() else None
+
+
+def _in_one_iso_form(text: pl.Series) -> tuple[pl.Series, pl.Series | None] | None:
+    """The quick way, for a column that a program wrote."""
+    if not text.head(100).str.contains(r"^\d{4}-").any():
+        return None
+    offsets = None
+    # Polars parses offsets several times more slowly than the rest, and a file has only a few different ones.
+    if text.head(100).str.contains(_ISO_OFFSET).all():
+        tails = text.str.tail(len("+01:00"))
+        distinct = tails.drop_nulls().unique()
+        if distinct.str.contains(_ISO_OFFSET).all():
+            minutes = {tail: int(tail[:3]) * 60 + int(tail[0] + tail[4:]) for tail in distinct}
+            text, offsets = text.str.head(-len("+01:00")), tails.replace_strict(minutes, return_dtype=pl.Int32)
+    for form in _ISO:
+        if text.head(100).str.to_datetime(form, strict=False).count() == text.head(100).count():
+            times = text.str.to_datetime(form, strict=False, time_unit="us", cache=False)
+            if times.count() == text.count():
+                return _as_read(times, form) if offsets is None else (times.dt.replace_time_zone(None), offsets)
+    return None
 
 
 def _as_read(times: pl.Series, form: str) -> tuple[pl.Series, pl.Series | None]:
