@@ -18,7 +18,7 @@ from cerlab.cluster.tasks import map_shared
 from cerlab.cluster.whole import Whole
 from cerlab.core.columns import Frame, to_frame
 from cerlab.core.errors import DataError, unheard, warn
-from cerlab.core.files import DRAFTS, FilePath, to_path
+from cerlab.core.files import DRAFTS, FilePath, Files, to_path
 from cerlab.core.notes import Note, summed
 from cerlab.core.parameters import Params
 from cerlab.core.time import Clock, Time
@@ -43,13 +43,13 @@ def recognize_fleet(
     client: "Client",
     fixes: Source,
     *,
-    stations: Frame | None = None,
+    stations: Frame | Files | None = None,
     weather: "xr.Dataset | None" = None,
-    vehicles: Frame | None = None,
+    vehicles: Frame | Files | None = None,
     rules: RuleSource | None = None,
     params: Params | None = None,
-    roads: Frame | None = None,
-    zones: Frame | None = None,
+    roads: Frame | Files | None = None,
+    zones: Frame | Files | None = None,
     events: Mapping[str, Source | Frame] | None = None,
     facts: Mapping[str, Frame] | None = None,
     start: Time | None = None,
@@ -170,7 +170,7 @@ def enrich(
     fixes: Source,
     into: FilePath,
     *,
-    stations: Frame | None = None,
+    stations: Frame | Files | None = None,
     weather: "xr.Dataset | None" = None,
     within_m: float = 300,
     rows_per_part: int = ROWS_PER_PART,

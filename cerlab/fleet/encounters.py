@@ -8,6 +8,7 @@ import polars as pl
 
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
+from cerlab.core.files import Files
 from cerlab.core.intervals import with_duration
 from cerlab.core.time import LATEST, Clock, Span
 from cerlab.fleet.fixes import MICROS, Tracks, clock_of
@@ -22,7 +23,7 @@ FASTEST = 400  # m/s, beyond an airliner. A faster step is a tracker's leap, and
 _FALSE_POSITIONS = ["position jumps", "held position"]
 
 
-def encounters(fixes: Frame, *, within_m: float, max_silence: Span | None = None) -> pl.DataFrame:
+def encounters(fixes: Frame | Files, *, within_m: float, max_silence: Span | None = None) -> pl.DataFrame:
     """Each time that two vehicles or ships were near each other, whether or not they report at the same instants.
 
     A vehicle is taken to move evenly from each fix to the next. It is nowhere during a silence, and it does not pass

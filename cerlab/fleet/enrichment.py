@@ -8,11 +8,12 @@ import polars as pl
 
 from cerlab.core.columns import ANYTHING, Frame, check
 from cerlab.core.errors import DataError
+from cerlab.core.files import Files
 from cerlab.fleet import gauge
 from cerlab.fleet.fixes import FULL_TANK, Tracks, check_fixes, check_zone, clock_of, liters, micros
 from cerlab.fleet.motion import add_motion
 from cerlab.fleet.posted import check_limits
-from cerlab.fleet.roads import allowing_for_noise, match_roads
+from cerlab.fleet.roads import allowing_for_noise, match_roads, read_roads
 from cerlab.fleet.signals import with_own_columns_kept
 from cerlab.fleet.vehicles import check_vehicles, own_facts, own_value
 from cerlab.fleet.visits import without_stray_visits, zones_around
@@ -21,6 +22,7 @@ from cerlab.geo.places import PlaceIndex
 from cerlab.geo.roads.network import Network
 from cerlab.geo.sphere import coordinates
 from cerlab.geo.zones import ZoneIndex
+from cerlab.readers.arguments import fixes_from, frame_from, places_from
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -50,22 +52,22 @@ class Enrichment:
     @classmethod
     def of(
         cls,
-        stations: Frame | None = None,
+        stations: Frame | Files | None = None,
         weather: "xr.Dataset | None" = None,
-        vehicles: Frame | None = None,
-        roads: Frame | None = None,
+        vehicles: Frame | Files | None = None,
+        roads: Frame | Files | None = None,
         facts: Mapping[str, Frame] | None = None,
-        zones: Frame | None = None,
+        zones: Frame | Files | None = None,
     ) -> "Enrichment":
         """From the user's `stations`, `weather`, `vehicles`, `roads`, `facts` and `zones`, checked."""
         if not isinstance(facts, Mapping | None):
             raise DataError(f"facts is a mapping from predicates to frames, not {type(facts).__name__}.")
         if stations is not None:
-            stations = check(stations, "stations")
+            stations = places_from(stations, "stations")
             coordinates(stations, "stations")
         network = zone_index = None
         if roads is not None:
-            roads = check(roads, "roads")
+            roads = frame_from(roads, "roads", read_roads)
             if "geometry" in roads.columns:
                 network = Network.of(roads)
             else:
@@ -75,9 +77,9 @@ class Enrichment:
             zone_index = ZoneIndex(zones)
         return cls(stations, weather, check_vehicles(vehicles), roads, facts or {}, zones, zone_index, network)
 
-    def checked(self, frame: Frame, *, needs_zone: bool = True) -> pl.DataFrame:
+    def checked(self, frame: Frame | Files, *, needs_zone: bool = True) -> pl.DataFrame:
         """What `check_fixes` makes of a user's `frame`. With weather its times are refused if it `needs_zone`."""
-        given = check(frame, "fixes")
+        given = fixes_from(frame)
         fixes = check_fixes(given)
         if self.weather is not None and needs_zone:
             check_zone(given["time"])

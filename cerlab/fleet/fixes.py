@@ -7,9 +7,11 @@ import polars as pl
 
 from cerlab.core.columns import ANYTHING, Frame, Identifiers, Numbers, check
 from cerlab.core.errors import DataError
+from cerlab.core.files import Files
 from cerlab.core.time import Clock
 from cerlab.fleet.signals import signal_columns
 from cerlab.geo.sphere import LATITUDES, LONGITUDES, Array
+from cerlab.readers.arguments import fixes_from
 
 REQUIRED = ("vehicle", "time", "lat", "lon")
 # A fuel column's name gives its unit: what it reads when the tank is full, or None for liters.
@@ -31,12 +33,12 @@ class VehicleIds(Identifiers):
         return column if column.dtype.is_integer() else super().read(column, table)
 
 
-def check_fixes(frame: Frame) -> pl.DataFrame:
+def check_fixes(frame: Frame | Files) -> pl.DataFrame:
     """The `frame` with `speed_kmh`, `heading_deg` and all measures as floats, null where they say nothing.
 
     Times become integer or decimal seconds, or timestamps or durations in microseconds.
     """
-    fixes = check(frame, "fixes")
+    fixes = fixes_from(frame)
     try:
         check(fixes, "fixes", **dict.fromkeys(REQUIRED, ANYTHING))
     except DataError as error:

@@ -7,13 +7,14 @@ import polars as pl
 
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
+from cerlab.core.files import Files
 from cerlab.fleet.fixes import FULL_TANK, Tracks, check_fixes, micros
 from cerlab.fleet.gauge import LEAST_REFUELING, evened
 
 USUAL_SLOSH = 0.95  # the share of the readings whose slosh counts, which leaves out a sensor's wild values
 
 
-def refuelings(fixes: Frame, *, at_least: float | None = None) -> pl.DataFrame:
+def refuelings(fixes: Frame | Files, *, at_least: float | None = None) -> pl.DataFrame:
     """Each run of rising fuel levels that adds enough to be a refueling. Slosh is evened out first.
 
     Args:
@@ -27,7 +28,7 @@ def refuelings(fixes: Frame, *, at_least: float | None = None) -> pl.DataFrame:
     return _refuelings(_levels(fixes), at_least)
 
 
-def fuel_spent(fixes: Frame, *, at_least: float | None = None) -> pl.DataFrame:
+def fuel_spent(fixes: Frame | Files, *, at_least: float | None = None) -> pl.DataFrame:
     """The fuel that each vehicle took on and used, in the unit of the fuel column.
 
     Args:
@@ -44,7 +45,7 @@ def fuel_spent(fixes: Frame, *, at_least: float | None = None) -> pl.DataFrame:
     return both.select("vehicle", refueled, pl.col("spent") + refueled)
 
 
-def _levels(frame: Frame) -> pl.DataFrame:
+def _levels(frame: Frame | Files) -> pl.DataFrame:
     """Each reading's `vehicle`, `time` and `level` without slosh, and the size of that `slosh`."""
     checked = check_fixes(frame)
     name = next((name for name in FULL_TANK if name in checked.columns), None)

@@ -19,7 +19,7 @@ from cerlab.calculus.online.state import State
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
 from cerlab.core.feeds import Sink
-from cerlab.core.files import FilePath, to_path
+from cerlab.core.files import FilePath, Files, to_path
 from cerlab.core.notes import Count, Note
 from cerlab.core.parameters import Params
 from cerlab.core.time import LATEST, Clock, Duration, Span, Time, to_timedelta
@@ -58,12 +58,12 @@ class Monitor(calculus.Monitor):
         rules: RuleSource | None = None,
         *,
         window: Span,
-        stations: Frame | None = None,
+        stations: Frame | Files | None = None,
         weather: "xr.Dataset | None" = None,
-        vehicles: Frame | None = None,
+        vehicles: Frame | Files | None = None,
         params: Params | None = None,
-        roads: Frame | None = None,
-        zones: Frame | None = None,
+        roads: Frame | Files | None = None,
+        zones: Frame | Files | None = None,
         events: Mapping[str, Frame] | None = None,
         facts: Mapping[str, Frame] | None = None,
         start: Time | None = None,
@@ -125,7 +125,7 @@ class Monitor(calculus.Monitor):
         return result
 
     def push(  # type: ignore[override]
-        self, fixes: Frame | None = None, *, events: Mapping[str, Frame] | None = None
+        self, fixes: Frame | Files | None = None, *, events: Mapping[str, Frame] | None = None
     ) -> None:
         """Adds fixes, events or both, to count from the next query on. A bad batch is refused whole.
 
@@ -136,7 +136,7 @@ class Monitor(calculus.Monitor):
         self._order_batch(fixes, events, withdrawn=False)
 
     def retract(  # type: ignore[override]
-        self, fixes: Frame | None = None, *, events: Mapping[str, Frame] | None = None
+        self, fixes: Frame | Files | None = None, *, events: Mapping[str, Frame] | None = None
     ) -> None:
         """Withdraws fixes, events or both from the next query on.
 
@@ -146,7 +146,7 @@ class Monitor(calculus.Monitor):
         """
         self._order_batch(fixes, events, withdrawn=True)
 
-    def _order_batch(self, fixes: Frame | None, events: Mapping[str, Frame] | None, withdrawn: bool) -> None:
+    def _order_batch(self, fixes: Frame | Files | None, events: Mapping[str, Frame] | None, withdrawn: bool) -> None:
         state, stage = self._draft(), self._stage
         if isinstance(fixes, Mapping) or (fixes is None and events is None):
             raise DataError("Give a frame of fixes, or a mapping from names to frames as events=, or both.")

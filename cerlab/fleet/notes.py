@@ -158,7 +158,9 @@ def _never_given(rules: Rules, events: Sequence[str], impossible: Sequence[str])
     if clauses:
         verb = "are" if len(impossible) > 1 else "is"
         opening = f"{_listed(impossible, 'and')} {verb} empty. " if impossible else ""
-        yield Note(LACKING, f"{opening}The run has {'. It also has '.join(clauses)}.")
+        lacks_fuel = any(_INPUTS["fuelLevel"] in inputs for inputs in causes.values())
+        advice = " If the file has a fuel level, give fuel= and fuel_unit= to fleet.read_gps." if lacks_fuel else ""
+        yield Note(LACKING, f"{opening}The run has {'. It also has '.join(clauses)}.{advice}")
 
 
 def _affected(rules: Rules, events: Sequence[str]) -> list[str]:

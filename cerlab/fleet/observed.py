@@ -4,6 +4,7 @@ from numbers import Real
 
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
+from cerlab.core.files import Files
 from cerlab.core.time import Span, to_timedelta
 from cerlab.fleet.events import LONGEST_SILENCE
 from cerlab.fleet.fixes import Tracks, check_fixes
@@ -12,7 +13,7 @@ from cerlab.fleet.silence import AUTOMATIC, silences
 from cerlab.geo.sphere import Array
 
 
-def observed_tracks(fixes: Frame, max_silence: Span | None) -> tuple[Tracks, Array]:
+def observed_tracks(fixes: Frame | Files, max_silence: Span | None) -> tuple[Tracks, Array]:
     """The tracks in the `fixes` with their motion, and the rows that a silence by `max_silence` follows."""
     longest = AUTOMATIC if max_silence is None else seconds(max_silence, "max_silence")
     tracks = add_motion(Tracks.of(check_fixes(fixes)))

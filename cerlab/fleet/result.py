@@ -18,6 +18,7 @@ from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.terms import Place
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean, warn
+from cerlab.core.files import Files
 from cerlab.core.parameters import Params
 from cerlab.core.time import Span, Time
 from cerlab.fleet import notes
@@ -37,21 +38,23 @@ if TYPE_CHECKING:
 
 
 def recognize(
-    fixes: Frame,
+    fixes: Frame | Files,
     *,
-    stations: Frame | None = None,
+    stations: Frame | Files | None = None,
     weather: "xr.Dataset | None" = None,
-    vehicles: Frame | None = None,
+    vehicles: Frame | Files | None = None,
     rules: RuleSource | None = None,
     params: Params | None = None,
-    roads: Frame | None = None,
-    zones: Frame | None = None,
+    roads: Frame | Files | None = None,
+    zones: Frame | Files | None = None,
     events: Mapping[str, Frame] | None = None,
     facts: Mapping[str, Frame] | None = None,
     start: Time | None = None,
     end: Time | None = None,
 ) -> "FleetResult":
     """Finds speeding, dangerous driving and chances to refuel in GPS fixes, or what rules of your own describe.
+
+    The fixes, stations, vehicles, roads and zones may each be given as the path of a file that needs no hints.
 
     Args:
         fixes: A Polars or pandas frame with `vehicle`, `time`, `lat` and `lon`, in any order, as `read_gps` gives.
@@ -81,7 +84,7 @@ def recognize(
 
 
 def recognize_with(
-    fixes: Frame,
+    fixes: Frame | Files,
     encode: Callable[[Mapping[str, pl.DataFrame]], Events],
     *,
     enrichment: Enrichment,

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from cerlab.core.columns import Frame, check
+from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, warn
 from cerlab.core.files import Files, find_files
 from cerlab.fleet.fixes import MICROS, Tracks, check_fixes
@@ -16,6 +16,7 @@ from cerlab.geo.roads.maxspeed import unreadable
 from cerlab.geo.roads.network import UNKNOWN, Network, check_roads
 from cerlab.geo.roads.ways import WAY_REACH_S, judge_ways
 from cerlab.geo.sphere import Array
+from cerlab.readers.arguments import fixes_from, frame_from
 from cerlab.readers.geodata import read_geodata
 
 ROAD_REACH = (
@@ -69,7 +70,7 @@ def road_limits(roads: Frame) -> pl.DataFrame:
     return roads.with_columns(tags.traits(roads).select(sides))
 
 
-def add_roads(fixes: Frame, roads: Frame) -> pl.DataFrame:
+def add_roads(fixes: Frame | Files, roads: Frame | Files) -> pl.DataFrame:
     """The fixes with the road that each was taken on. Each vehicle's track is matched as a route through the network.
 
     Args:
@@ -81,7 +82,7 @@ def add_roads(fixes: Frame, roads: Frame) -> pl.DataFrame:
         `road_limit_kmh`. That is the highest limit of the roads that are plausible for the fix. It is infinite if the
         road has no limit, and null if a plausible road has no known limit.
     """
-    fixes = check(fixes, "fixes")
+    fixes, roads = fixes_from(fixes), frame_from(roads, "roads", read_roads)
     checked = check_fixes(fixes).select("vehicle", "time", "lat", "lon", "speed_kmh", "heading_deg")
     tracks = Tracks.of(checked)
     matched = tracks.fixes.select("vehicle", "time").with_columns(_at_fixes(match(Network.of(roads), _fixes(tracks))))

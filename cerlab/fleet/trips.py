@@ -12,6 +12,7 @@ import polars as pl
 from cerlab.core.columns import Frame
 from cerlab.core.compiled import is_set, kernel, long_kernel
 from cerlab.core.errors import DataError
+from cerlab.core.files import Files
 from cerlab.core.intervals import with_duration
 from cerlab.core.stopping import Stop
 from cerlab.core.time import Span
@@ -26,7 +27,9 @@ from cerlab.geo.sphere import Array, between
 _TRIP, _STOP, _NEITHER = range(3)
 
 
-def trips(fixes: Frame, *, stop: Span = "5m", within_m: float = 100, max_silence: Span | None = None) -> pl.DataFrame:
+def trips(
+    fixes: Frame | Files, *, stop: Span = "5m", within_m: float = 100, max_silence: Span | None = None
+) -> pl.DataFrame:
     """Each drive from one stop, or one long silence, to the next.
 
     Args:
@@ -51,7 +54,9 @@ def trips(fixes: Frame, *, stop: Span = "5m", within_m: float = 100, max_silence
     return _runs(steps, _TRIP, measures)
 
 
-def stops(fixes: Frame, *, stop: Span = "5m", within_m: float = 100, max_silence: Span | None = None) -> pl.DataFrame:
+def stops(
+    fixes: Frame | Files, *, stop: Span = "5m", within_m: float = 100, max_silence: Span | None = None
+) -> pl.DataFrame:
     """Each time that a vehicle stayed in one place. Its tracker may be silent meanwhile, if it wakes in that place.
 
     Args:
@@ -77,7 +82,7 @@ def _runs(steps: pl.DataFrame, kind: int, measures: dict[str, pl.Expr]) -> pl.Da
     return with_duration(found).select("vehicle", "start", "end", "duration", "observed", *measures)
 
 
-def _steps(fixes: Frame, stop: Span, within_m: float, max_silence: Span | None) -> pl.DataFrame:
+def _steps(fixes: Frame | Files, stop: Span, within_m: float, max_silence: Span | None) -> pl.DataFrame:
     """A row for each step, with both its ends and its `kind`."""
     shortest = round(seconds(stop, "stop") * MICROS)
     if shortest == 0:

@@ -2,12 +2,16 @@
 
 import math
 import re
+from functools import partial
 
 import polars as pl
 
 from cerlab.core.columns import Frame, Numbers, check
 from cerlab.core.errors import DataError, nearest
+from cerlab.core.files import Files
 from cerlab.fleet.fixes import VehicleIds
+from cerlab.readers import read_table
+from cerlab.readers.arguments import frame_from
 
 # For each parameter, the predicate that the rules read and the usual column names, as letters in lower case.
 OWN = {
@@ -17,11 +21,11 @@ OWN = {
 }
 
 
-def check_vehicles(frame: Frame | None) -> pl.DataFrame:
+def check_vehicles(frame: Frame | Files | None) -> pl.DataFrame:
     """One row per vehicle of the `frame`: `vehicle` as text, and each parameter in `OWN`, null where none is given."""
     if frame is None:
         return pl.DataFrame(schema={"vehicle": pl.String} | dict.fromkeys(OWN, pl.Float64))
-    table = _with_vehicle_column(check(frame, "vehicles"))
+    table = _with_vehicle_column(frame_from(frame, "vehicles", partial(read_table, time=False)))
     labels = _own_columns(table.columns)
     ranges = {
         label: Numbers(low=0, high=1 if name == "lowFuelShare" else math.inf, nullable=True, finite=False)

@@ -10,19 +10,21 @@ import xarray as xr
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-from cerlab.core.columns import Frame, Numbers, Times, check, to_frame
+from cerlab.core.columns import Frame, Numbers, Times, check
 from cerlab.core.compiled import kernel
 from cerlab.core.errors import DataError
+from cerlab.core.files import Files
 from cerlab.core.time import Clock, Duration, to_micros
 from cerlab.fleet.fixes import check_zone
 from cerlab.fleet.weather_grid import Indices, nearest_points
 from cerlab.fleet.weather_roles import FROZEN, PRECIPITATION, TEMPERATURE, Source, sources
+from cerlab.readers.arguments import fixes_from
 from cerlab.readers.weather.fields import Floats, Grid, with_positions
 
 Micros = NDArray[np.int64]
 
 
-def add_weather(fixes: Frame, weather: xr.Dataset, *, within: Duration = "3h") -> pl.DataFrame:
+def add_weather(fixes: Frame | Files, weather: xr.Dataset, *, within: Duration = "3h") -> pl.DataFrame:
     """The fixes, in their order, with the `temperature_c` and `frozen_precipitation` nearest in place and time.
 
     Args:
@@ -34,7 +36,7 @@ def add_weather(fixes: Frame, weather: xr.Dataset, *, within: Duration = "3h") -
         The fixes with `temperature_c` in degrees Celsius and `frozen_precipitation` as a Boolean. Both are null off the
         grid, and where no field is valid within that time.
     """
-    frame = to_frame(fixes, "fixes")
+    frame = fixes_from(fixes)
     if "time" in frame.columns:
         check_zone(frame["time"])
     return frame.with_columns(weather_at(frame, weather, within))

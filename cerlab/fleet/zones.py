@@ -1,6 +1,5 @@
 """A user's zones: their names, their speed limits and their polygons."""
 
-import os
 import re
 
 import polars as pl
@@ -8,7 +7,7 @@ import shapely
 
 from cerlab.core.columns import ANYTHING, Frame, check
 from cerlab.core.errors import DataError, counted, did_you_mean, warn
-from cerlab.core.files import Files
+from cerlab.core.files import Files, names_files
 from cerlab.geo.roads.maxspeed import limits_kmh, unreadable
 from cerlab.geo.zones import polygons_of
 from cerlab.readers.geodata import LAYER, read_geodata
@@ -55,7 +54,7 @@ def read_zones(
 
 def check_zones(zones: Frame | Files) -> pl.DataFrame:
     """What `read_zones` gives, from a path or from a frame of `zones` with a `geometry` in WKB."""
-    if isinstance(zones, str | os.PathLike | list | tuple):
+    if names_files(zones):
         return read_zones(zones)
     frame = check(zones, "zones", geometry=ANYTHING)
     # What was read keeps the attribute that its limits came from, which must not bring back one that was removed.

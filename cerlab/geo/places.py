@@ -6,37 +6,39 @@ from numbers import Real
 import numpy as np
 import polars as pl
 
-from cerlab.core.columns import Frame, check
+from cerlab.core.columns import Frame
 from cerlab.core.compiled import kernel, row_kernel
 from cerlab.core.errors import DataError
+from cerlab.core.files import Files
 from cerlab.core.threads import in_parallel
 from cerlab.geo.sphere import CHUNK, EARTH_RADIUS, Array, Vector, arc, coordinates, point
+from cerlab.readers.arguments import fixes_from, places_from
 
 CROWDED = 60  # places in a cell, from which a search over a shorter distance first is worth its index
 
 
-def add_places(fixes: Frame, places: Frame, *, within_m: float) -> pl.DataFrame:
+def add_places(fixes: Frame | Files, places: Frame | Files, *, within_m: float) -> pl.DataFrame:
     """The fixes with the nearest of some places, such as gas stations.
 
     Args:
-        fixes, places: Polars or pandas frames with `lat` and `lon` in degrees. A row without them is near nothing.
+        fixes, places: Frames with `lat` and `lon` in degrees, or files' paths. A row without them is near nothing.
         within_m: How far away a place may be, in meters.
 
     Returns:
         The fixes in their order, with the row number of the nearest `place` and its great-circle distance `place_m`.
         Both are null where no place is near enough. Of equally near places the first counts.
     """
-    fixes = check(fixes, "fixes")
+    fixes = fixes_from(fixes)
     return fixes.with_columns(PlaceIndex(places, within_m).nearest(fixes))
 
 
 class PlaceIndex:
     """The `places`, sorted into cells for a search over `within_m` meters."""
 
-    def __init__(self, places: Frame, within_m: float) -> None:
+    def __init__(self, places: Frame | Files, within_m: float) -> None:
         if not isinstance(within_m, Real) or not float(within_m) >= 0:
             raise DataError(f"The distance to a place must be a number of meters, 0 or more; got {within_m!r}.")
-        lat, lon = coordinates(check(places, "places"), "places")
+        lat, lon = coordinates(places_from(places, "places"), "places")
         reach = min(float(within_m), math.pi * EARTH_RADIUS)
         self._grids: list[tuple[float, Array, Array]] = []
         while True:

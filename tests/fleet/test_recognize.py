@@ -203,7 +203,7 @@ TWO = drive([50, 50])
     ("arguments", "message"),
     [
         ({"fixes": TWO.rename({"lat": "latitude"})}, "no column 'lat'.*read_gps"),
-        ({"fixes": "trips.csv"}, "must be a Polars or pandas frame"),
+        ({"fixes": 7}, "must be a Polars or pandas frame"),
         ({"fixes": TWO.cast({"time": pl.String})}, "timestamps, dates, durations or seconds"),
         ({"fixes": TWO.with_columns(time=1736942400000)}, "whole seconds"),
         ({"fixes": TWO.with_columns(lat=-58321307)}, "lat must be from -90 to 90"),

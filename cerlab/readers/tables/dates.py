@@ -44,8 +44,8 @@ def parse_dates(sheet: Sheet, text: pl.Series, added: str = "") -> tuple[pl.Seri
             return _as_read(in_format(text, form), form)
         except pl.exceptions.PolarsError as error:
             raise sheet.error(f"time_format={form!r} cannot be used ({str(error).splitlines()[0]}).") from None
-    if read := _in_one_iso_form(text):
-        return read
+    if quickly_read := _in_one_iso_form(text):
+        return quickly_read
     text = with_separators(text.str.strip_chars().str.replace_all(r"\s+", " ").str.replace(*YEAR_LAST))
     parts = text.str.extract_groups(STAMP).struct.unnest()
     number = {name: pl.col(name).cast(pl.Int32, strict=False) for name in "hms"}
