@@ -7,13 +7,16 @@ import os
 import sys
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import timedelta
 
 import polars as pl
 
 import cerlab
-from cerlab import workspace
+from cerlab import cli_inputs, workspace
 from cerlab.core import spreadsheet
 from cerlab.core.errors import CerlabError, CerlabWarning, DataError, warn
+from cerlab.core.time import moment, to_timedelta
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -48,28 +51,53 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("directory", metavar="DIR", help="files that are there already are left alone")
     init.set_defaults(command=_init)
 
-    run = commands.add_parser("run", help="print the intervals that rules find in a stream, as CSV")
+    run = commands.add_parser("run", help="print the intervals that rules find in streams or tables, as CSV")
     run.add_argument("rules", metavar="RULES", help="a rule file, or a folder of them")
-    run.add_argument("streams", metavar="STREAM", nargs="+", help="a file of name|arrival|time|argument|... records")
+    kinds = "a table with a signal in each column, such as a CSV file, or a stream of name|arrival|time|... records"
+    run.add_argument("data", metavar="DATA", nargs="+", help=kinds)
     add = run.add_argument
     add("-b", "--background", metavar="PATH", action="append", default=[], help="a further rule file or folder")
-    add("-p", "--param", metavar="NAME=NUMBER", action="append", default=[], type=_param, help="override a threshold")
-    add("--start", type=int, help="ignore records up to this time (default: none is ignored)")
-    add("--end", type=int, help="the last query time (default: the last record)")
-    add("--tick", type=int, help="the distance between time-points (default: 1)")
-    add("--window", type=int, help="replay in order of arrival, and print each query after its query_time")
-    add("--step", type=int, help="the distance between queries (default: the window)")
+    add("-p", "--param", metavar="NAME=VALUE", action="append", default=[], type=_param, help="override a threshold")
+    add("--by", metavar="COLUMN", help="the column of a table that says whose readings a row holds")
+    add("--hint", metavar="NAME=VALUE", action="append", default=[], type=_hint, help="as in zone=Europe/Berlin")
+    add("--start", type=_time, help="ignore records up to this time (default: none is ignored)")
+    add("--end", type=_time, help="the last query time (default: the last record)")
+    add("--tick", type=_time, help="the distance between time-points (default: 1)")
+    add("--window", type=_time, help="replay in order of arrival, and print each query after its query_time")
+    add("--step", type=_time, help="the distance between queries (default: the window)")
     add("--events", action="store_true", help="print the derived events in place of the intervals")
     run.set_defaults(command=_run)
     return parser
 
 
-def _param(text: str) -> tuple[str, float]:
+def _param(text: str) -> tuple[str, float | timedelta]:
     name, _, value = text.partition("=")
-    try:
+    with suppress(ValueError):
         return name, float(value)
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"write NAME=NUMBER, as in speedLimit=80, not {text!r}") from None
+    with suppress(DataError):
+        return name, to_timedelta(value)
+    raise argparse.ArgumentTypeError(f"write NAME=NUMBER or a duration, as in speedLimit=80 or hold=5m, not {text!r}")
+
+
+def _hint(text: str) -> tuple[str, object]:
+    """A keyword of `read_table`. Its value is text, unless it is a whole number, True or False."""
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write NAME=VALUE, as in zone=Europe/Berlin, not {text!r}")
+    return name, int(value) if value.isdecimal() else {"true": True, "false": False}.get(value.lower(), value)
+
+
+def _time(text: str) -> float | str:
+    """A time or a length of time: a number, or text that the data's clock will read."""
+    for read in (int, float):
+        with suppress(ValueError):
+            return read(text)
+    try:
+        moment(text, "It")
+    except DataError:
+        advice = "write a number, a duration such as 5m or a time such as '2026-01-31 08:00'"
+        raise argparse.ArgumentTypeError(f"{advice}, not {text!r}") from None
+    return text
 
 
 def _init(options: argparse.Namespace) -> Iterator[str]:
@@ -83,7 +111,7 @@ def _run(options: argparse.Namespace) -> Iterator[str]:
     rules = cerlab.Rules.read(options.rules, *options.background)
     if not rules.fluents and not rules.output_events:
         raise DataError(f"{options.rules} defines no fluent and no event, so there is nothing to recognize.")
-    events = cerlab.read_rtec(options.streams, rules)
+    events = cli_inputs.read(options.data, rules, options.by, dict(options.hint))
     shared = {"start": options.start, "end": options.end, "tick": options.tick, "params": dict(options.param)}
     header = "event,args,time\n" if options.events else "fluent,args,value,start,end\n"
     if options.window is None:

@@ -80,6 +80,53 @@ def test_an_empty_stream_gives_the_header(run):
     assert run(ON, "")[:2] == (0, "fluent,args,value,start,end\n")
 
 
+PLANT = """Datum;Uhrzeit;tank;Flow [l/s];level
+15.03.2024;10:00;a;1,5;1
+15.03.2024;10:05;a;7,5;1
+15.03.2024;10:10;a;8,5;
+15.03.2024;10:15;a;1,0;1
+15.03.2024;10:00;b;9,0;1
+15.03.2024;10:05;b;1,0;1
+"""
+HIGH = "threshold(hold, 10m). high when 'Flow [l/s]' > 5 and level > 0 for hold."
+
+
+def test_run_takes_a_wide_table_and_the_short_form(run):
+    _, out, _ = run(HIGH, PLANT, "--by", "tank")
+    assert out.splitlines()[1:] == ["high,a,true,2024-03-15T10:05:00,2024-03-15T10:15:00"]
+    _, out, _ = run(HIGH, PLANT, "--by=tank", "-p", "hold=5m", "--hint", "zone=Europe/Berlin", "--end=2024-03-15 10:05")
+    assert out.splitlines()[1:] == ["high,b,true,2024-03-15T10:00:00+01:00,2024-03-15T10:05:00+01:00"]
+    _, out, _ = run(HIGH, PLANT, "--by=tank", "--window=1h", "--step=10m")
+    assert out.splitlines()[1:] == ["2024-03-15T10:15:00,high,a,true,2024-03-15T10:05:00,2024-03-15T10:15:00"]
+
+
+def test_a_table_with_the_name_of_an_input_holds_its_records(run, tmp_path):
+    (tmp_path / "work.csv").write_text("start,end\n3,5\n")
+    (tmp_path / "more.csv").write_text("time,a\n6,1.5\n7,0\n")
+    status, out, err = run("x when a > 0 and not work.", "time,a\n1,1\n4,1\n", "work.csv", "more.csv")
+    assert (status, out.splitlines()[1:]) == (0, ["x,all,true,2,3", "x,all,true,5,8"]), err
+
+
+def test_the_short_form_reads_a_stream_too(run):
+    records = "up|1|1|a\nspeed|2|2|a|95\ndown|5|5|a\n"
+    assert run("x when count(up, 3) > 0 and speed > 90 until down.", records)[1].endswith("x,a,true,3,6\n")
+
+
+@pytest.mark.parametrize(
+    ("records", "options", "cause"),
+    [
+        (PLANT, ["--by=tanks"], "Did you mean 'tank'"),
+        ("time,tank,level\n1,a,1\n1,b,1\n", [], "by='tank'"),
+        (PLANT, ["--hint=zoen=UTC"], "zone"),
+        ("up|3|3|a", ["--by=tank"], "are for tables"),
+    ],
+)
+def test_a_table_that_cannot_be_read_is_an_error(run, records, options, cause):
+    status, out, err = run(HIGH, records, *options)
+    assert (status, out) == (1, "")
+    assert cause in err
+
+
 def test_init_writes_the_notebooks_once(tmp_path, capsys):
     assert main(["init", str(tmp_path / "lab")]) == 0
     assert (tmp_path / "lab/notebooks/02-rules.ipynb").exists()
@@ -124,3 +171,10 @@ def test_the_magic_shows_an_error_at_the_editors_line_without_a_traceback(shell,
     assert cause in shown
     assert "Traceback" not in shown
     assert "rules" not in shell.user_ns
+
+
+def test_the_magic_reads_the_short_form(shell):
+    shell.run_cell("%%rules\nwarm when celsius > 8 for 5m.")
+    assert (shell.user_ns["rules"].fluents, shell.user_ns["rules"].input_events) == (["warm"], ["celsius"])
+    error = shell.run_cell("%%rules\nwarm when celsius > 8\n  && door.").error_in_exec
+    assert (error.line, error.column) == (3, 3)

@@ -98,7 +98,7 @@ class Result(BaseResult):
         return output.events(self.run, self._tables("event")).sort("event", "args", "time")
 
     def _tables(self, space: str) -> list[tuple[Node, Table]]:
-        tables = [(node, self.run.tables[node]) for node in self.rules.nodes if node.is_output and node.space == space]
+        tables = [(node, self.run.tables[node]) for node in self.rules.nodes if node.is_shown and node.space == space]
         return [(node, output.visible(self.run, table)) for node, table in tables] if space == "fluent" else tables
 
     def __contains__(self, name: object) -> bool:

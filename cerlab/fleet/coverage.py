@@ -99,7 +99,7 @@ def _known(rules: Rules, observed: Observations) -> pl.DataFrame:
     }
     if enrichment.zones is None:
         known |= dict.fromkeys(OF_ZONES, never)
-    known |= dict.fromkeys(rules.input_fluents, never)
+    known |= dict.fromkeys(rules.input_fluents - set(rules.input_events), never)
     for name in wanted(rules, enrichment.events):
         if name not in EVENTS:
             readings = observed.readings(name)

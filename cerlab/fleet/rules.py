@@ -24,6 +24,7 @@ RULES = Path(__file__).with_name("fleet.prolog")
 RuleSource: TypeAlias = Rules | FilePath
 
 _SPACE = RULES.with_name("space.prolog")
+_OBSERVATION = {("observedFrom", 1): "observedFrom(position).\n", ("observedUntil", 1): "observedUntil(signalLost).\n"}
 
 
 @cache
@@ -57,7 +58,11 @@ _Subject: TypeAlias = tuple[str, Signature | str]  # a kind of thing, and which 
 def _lacking(rules: Rules, enrichment: Enrichment) -> Iterator[_Subject]:
     """The fluents, predicates and parameters that the rules need and do not have."""
     program = rules.program
+    # To a short rule, a name that the text does not define may be a fluent, and one with a further argument.
     read = {(node.name, node.arity) for node in rules.mentions if node.space == "fluent"}
+    read |= {(node.name, arity) for node in rules.mentions if node.takes_any_form for arity in (1, 2)}
+    if rules.expansion.rules:
+        yield from (("predicate", key) for key in _OBSERVATION if key not in program.definitions)
     if enrichment.zones is None:
         read.discard(("inZone", 2))
     else:
@@ -85,7 +90,7 @@ def _library() -> dict[_Subject, str]:
     for clause in parse(RULES.read_text(encoding="utf-8") + _SPACE.read_text(encoding="utf-8"), RULES.name):
         if signature(clause.head)[0] != DIRECTIVE:
             texts[_subject(clause)] += f"{clause.text}\n"
-    return dict(texts)
+    return dict(texts) | {("predicate", key): text for key, text in _OBSERVATION.items()}
 
 
 def _subject(clause: Clause) -> _Subject:

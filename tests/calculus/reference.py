@@ -3,6 +3,7 @@
 import math
 import operator
 import statistics
+from datetime import timedelta
 from functools import cache
 from itertools import groupby, product
 
@@ -70,9 +71,13 @@ def match(pattern, term, known):
 
 
 class Reference:
-    """`records` are (time, event); `instances` are all the pairs ("=", F, V) and the events that can be derived."""
+    """`records` are (time, event); `instances` are all the pairs ("=", F, V) and the events that can be derived.
 
-    def __init__(self, text, records, instances, start, end):
+    For the calendar, `wall` gives what the clock on the wall shows at a time.
+    """
+
+    def __init__(self, text, records, instances, start, end, wall=None):
+        self.wall = wall
         self.clauses = [(plain(clause.head), plain(clause.body)) for clause in parse(text)]
         self.records, self.instances, self.start, self.end = records, instances, start, end
         self.holds, self.initiated, self.broken, self.points, self.derived = map(
@@ -116,6 +121,14 @@ class Reference:
 
     def derived(self, event, time):
         return self.proves("happensAt", event, time)
+
+    def rings(self, text, time):
+        """Whether the clock on the wall reaches a time of day then, for the first time that day."""
+        if text == "everyHour":
+            return self.wall(time).hour != self.wall(time - 1).hour
+        hours, minutes = map(int, text.split(":"))
+        *before, day = ((self.wall(at) - timedelta(hours=hours, minutes=minutes)).date() for at in range(time + 1))
+        return day > max(before)
 
     def points(self, pair):
         return frozenset().union(*self.answers("holdsFor", pair))
@@ -165,6 +178,12 @@ class Reference:
                 return [
                     found for at in range(self.start, self.end + 1) for found in self.solve(goal, known | {time: at})
                 ]
+            case ("happensAt", ("daily", text), time):
+                return [known] if time > self.start and self.rings(text, time) else []
+            case ("hour", time, result):
+                return each(result, [self.wall(time).hour])
+            case ("weekday", time, result):
+                return each(result, [self.wall(time).isoweekday()])
             case ("happensAt", ("start", pair), time):
                 return each(pair, self.instances, lambda p: self.holds(p, time + 1) and not self.holds(p, time))
             case ("happensAt", ("end", pair), time):

@@ -40,6 +40,7 @@ def test_the_only_column_of_timestamps_is_the_time():
     ("table", "by", "message"),
     [
         (TABLE, "tanks", "no column 'tanks'. Did you mean 'tank'"),
+        (pl.DataFrame({"time": [1, 1, 2, 2], "tank": [*"abab"], "flow": 5}), None, "as in by='tank'"),
         (TABLE, ["tank"], "by names one column"),
         (TABLE, "time", "holds the times"),
         (TABLE, "on", "on must be given"),

@@ -3,8 +3,10 @@ from datetime import timedelta
 from zoneinfo import ZoneInfo
 
 import ipywidgets
+import polars as pl
 import pytest
 
+import cerlab
 from cerlab import views
 from tests.views.cases import HOT, NOON, bars, drives, oven, texts
 
@@ -120,3 +122,21 @@ def test_the_filter_controls_and_python_agree_in_the_zone_of_the_data():
     assert [bar["row"] for bar in bars(bench.timeline())] == ["b"] * 16
     between.index = (0, len(between.options) - 1)
     assert (bench.settings["between"], len(bars(bench.timeline()))) == (None, 30)
+
+
+def test_the_short_form_has_sliders_an_editor_and_no_helpers_in_sight():
+    table = pl.DataFrame({"time": [NOON + timedelta(minutes=10 * row) for row in range(len(DAY))], "celsius": DAY})
+    text = (
+        "threshold(limit, 30). threshold(hold, 10m).\nhot when mean(celsius, 5m) > limit or celsius > limit for hold."
+    )
+    bench = views.explore(cerlab.recognize(cerlab.Rules(text), cerlab.signals(table)))
+    assert (bench.editor.value, bench.controls["hold"].description) == (text, "hold (s)")
+    assert bench.result.intervals.height == 3
+    bench.controls["hold"].value = 1200
+    assert bench.result.intervals.height == 1
+    bench.editor.value = text.replace(" or ", " || ")
+    press(bench, "Apply rules")
+    assert "line 2" in bench.message.value and "Write &#x27;or&#x27;" in bench.message.value
+    bench.edit(text + "\ncool when not hot.")
+    assert bench.result.counts() == {"hot": 1, "cool": 2}
+    assert "as last checked" not in bench.linked.frame + str(views.timeline(bench.result).to_dict())

@@ -124,6 +124,12 @@ class Table:
             return Table((), size=min(self.size, 1))
         return table.where(breaks if count is None else changes(table.columns[:count], table.size))
 
+    def as_events(self) -> "Table":
+        """The distinct rows in the order of event tables. Mostly one sort will do, as few share their time."""
+        table = self.by_time()
+        is_first = changes([table[at] for at in event_order(self.width)], self.size)
+        return table.where(is_first) if self.width <= 2 or is_first.all() else table.distinct().by_time()
+
     def seek(self, probes: Sequence[Cells], size: int) -> tuple[Cells, Cells]:
         """For each row of probes, the range of rows that equal it in the leading columns of the order."""
         low, high = np.zeros(size, np.int64), filled(size, self.size)

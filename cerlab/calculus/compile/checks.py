@@ -8,7 +8,7 @@ from cerlab.calculus.compile.planner import Planner
 from cerlab.calculus.compile.plans import PRODUCING, Lookup, Node
 from cerlab.calculus.language.advice import comma_before, misspelt, suggest
 from cerlab.calculus.language.parameters import THRESHOLD
-from cerlab.calculus.language.program import BUILT_IN, DECLARATIONS, Program, is_pair
+from cerlab.calculus.language.program import BUILT_IN, DECLARATIONS, HIDDEN, Program, is_pair
 from cerlab.calculus.language.terms import (
     Place,
     Signature,
@@ -34,7 +34,7 @@ def check(planner: Planner, nodes: list[Node], parameters: Mapping[str, Paramete
         for goal in node.lookups:
             if isinstance(goal, Fact):
                 _check_fact(goal, planner, parameters)
-            elif not isinstance(goal, Seen):
+            elif not (isinstance(goal, Seen) or goal.is_built_in):
                 notes += _check_reference(goal, planner, arities)
         if node.kind == "simple":
             notes += _check_definition(node, nodes, planner)
@@ -88,8 +88,8 @@ def _check_reference(goal: Lookup, planner: Planner, arities: dict[tuple[str, st
     if first != goal.signature[1]:
         _check_arity(goal.signature, goal.place, [(goal.name, first)])
     declared = {signature(arguments(term)[0])[0] for term in planner.program.declared if is_pair(term)}
-    is_undeclared = goal.space == "fluent" and goal.name not in declared
-    if is_undeclared and (meant := misspelt(goal.name, [name for name, _ in defined])):
+    is_undeclared = goal.space == "fluent" and goal.name not in {*declared, *planner.program.any_form}
+    if is_undeclared and (meant := misspelt(goal.name, [name for name, _ in defined if not name.startswith(HIDDEN)])):
         raise goal.place.error(
             f"There is no fluent {goal.name}. Did you mean {meant!r}? If it is an input, declare it with "
             f"collectIntervals({show(make(goal.name, ['_'] * goal.signature[1]))}=_)."

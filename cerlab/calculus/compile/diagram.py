@@ -43,11 +43,11 @@ class Diagram:
         self.edges: set[tuple[str, str]] = set()
         self._column: dict[str, int] = {}
         for stratum in strata:
-            nodes = [node for node in stratum.nodes if node.is_output or node in inputs]
+            nodes = [node for node in stratum.nodes if not node.is_hidden and (node.is_output or node in inputs)]
             edges = {
                 (source.name, node.name)
                 for node in nodes
-                for source in node.sources
+                for source in _shown_sources(node)
                 if source.kind != "domain" and (stratum.cyclic or source.name != node.name)
             }
             column = 1 + max((self._column.get(source, -1) for source, _ in edges), default=-1)
@@ -146,3 +146,12 @@ def _legend(fills: dict[str, str], top: float) -> Iterator[str]:
     for at, (label, fill) in enumerate(fills.items()):
         yield f'<rect x="{10 + 110 * at}" y="{top:.0f}" width="12" height="12" rx="2" fill="{fill}" stroke="#777"/>'
         yield f'<text x="{27 + 110 * at}" y="{top + 10:.0f}" fill="#555" font-size="11">{label}</text>'
+
+
+def _shown_sources(node: Node) -> list[Node]:
+    """What a node reads, directly or by way of helpers."""
+    found = list(node.sources)
+    for source in found:  # It grows on the way.
+        if source.is_hidden:
+            found += [further for further in source.sources if further not in found]
+    return [source for source in found if not source.is_hidden]

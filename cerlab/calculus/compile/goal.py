@@ -121,6 +121,9 @@ class Solving(Protocol):
     def solve(self, goals: Iterable[Goal], rows: Rows) -> Rows:
         """The solutions of a conjunction that extend the rows."""
 
+    def form_of(self, name: str) -> str | None:
+        """Whether an input is a "signal", a "fluent" by intervals or another "event". None if it is not given."""
+
     def covers(self, times: Cells) -> Mask:
         """Whether the run is to evaluate each of these times."""
 

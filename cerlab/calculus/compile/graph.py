@@ -31,9 +31,12 @@ def connect(planner: Planner) -> list[Node]:
 
     for node in [node for peers in named.values() for node in peers]:
         for goal in [*node.lookups, *(goal for plan in node.plans for goal in lookups(plan.support))]:
+            if goal.is_built_in:
+                continue
             key = goal.space, goal.signature
             if goal.space != "fact" and key not in planner.defined and not named[key]:
-                named[key].append(Node("input event" if goal.space == "event" else "input fluent", *goal.signature))
+                kind = "input event" if goal.space == "event" else "input fluent"
+                named[key].append(Node(kind, *goal.signature, takes_any_form=goal.name in planner.program.any_form))
             goal.sources = tuple(source for source in named[key] if _may_give(source, goal))
     return [node for peers in named.values() for node in peers]
 
@@ -104,15 +107,15 @@ def _depth_first(roots: Iterable[Node], onward: Callable[[Node], list[Node]], se
 def _cycle(group: list[Node]) -> Stratum:
     members = set(group)
     inside = {node: [goal for goal in node.lookups if members & set(goal.sources)] for node in group}
-    names = ", ".join(sorted({node.name for node in group}))
-    for node in group:
+    names = ", ".join(sorted({node.name for node in group if not node.is_hidden}))
+    for node in sorted(group, key=lambda node: node.is_hidden):
         if node.kind == "static":
             raise inside[node][0].place.error(
                 f"A cycle through the holdsFor rule of {node.name} has no meaning ({names}). "
                 "Let the rules in the cycle test simple fluents with holdsAt."
             )
         for lookup in inside[node]:
-            if lookup.is_past:
+            if lookup.recalls:
                 raise lookup.place.error(
                     f"{lookup.name} is read at an earlier time by a rule that it depends on itself ({names}). "
                     "Remember it in a fluent that is tested with holdsAt at the time of the rule, and let a deadline "

@@ -1,15 +1,17 @@
 """What rules compile to: a plan for each way a rule can succeed, a node for each table, and the lookups between."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
-from typing import Literal, Protocol, TypeAlias
+from typing import ClassVar, Literal, Protocol, TypeAlias
 
-from cerlab.calculus.columns.cells import Cells, Mask
+from cerlab.calculus.columns.cells import Cells, Mask, Symbols
 from cerlab.calculus.columns.rows import TIME
 from cerlab.calculus.columns.tables import Table
+from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.goal import Body, Goal, LookBack, walk
+from cerlab.calculus.language.program import HIDDEN
 from cerlab.calculus.language.terms import Clause, Signature, Term, Var, variables
 
 Space: TypeAlias = Literal["event", "fluent", "fact"]  # Each has names of its own.
@@ -30,7 +32,10 @@ class Tables(Protocol):
     """What a lookup makes its table from."""
 
     start: int
+    floor: int
     end: int
+    symbols: Symbols
+    timing: Timing
     records: dict["Node", Table]
     tables: dict["Node", Table]
 
@@ -42,6 +47,9 @@ class Tables(Protocol):
 
     def recalled(self, nodes: Collection["Node"]) -> Table:
         """The same, with what a monitor keeps from before its window for the rules that look back."""
+
+    def readings(self, nodes: Collection["Node"]) -> Table:
+        """The same, of a signal, with one row for each entity and time."""
 
     def covers(self, times: Cells) -> Mask:
         """Whether the run is to evaluate each of these times."""
@@ -58,10 +66,22 @@ class Lookup(Goal):
     sources: tuple["Node", ...] = ()
     at: Var = TIME
 
+    is_built_in: ClassVar[bool] = False  # It has no sources, as the engine makes its table.
+
     @property
     def is_past(self) -> bool:
         """Whether it is read at an earlier time than the rule's own."""
         return self.at is not TIME
+
+    @property
+    def recalls(self) -> bool:
+        """Whether earlier records than those of the rule's own time bear on it."""
+        return self.is_past
+
+    @property
+    def table_key(self) -> Hashable:
+        """Lookups with the same key search the same table."""
+        return type(self), self.signature, self.sources, self.is_past
 
     @property
     @abstractmethod
@@ -76,7 +96,7 @@ class Lookup(Goal):
 
     @abstractmethod
     def table(self, run: Tables) -> Table:
-        """What it searches. Lookups of one kind with the same sources share this."""
+        """What it searches."""
 
 
 def lookups(goals: Iterable[Goal]) -> Iterator[Lookup]:
@@ -142,7 +162,7 @@ class Plan:
 
     @cached_property
     def reads_past(self) -> bool:
-        return any(goal.is_past for goal in lookups(self.goals))
+        return any(goal.recalls for goal in lookups(self.goals))
 
     @property
     def watched(self) -> list[Term]:
@@ -165,6 +185,7 @@ class Node:
     arity: int
     plans: list[Plan] = field(default_factory=list)
     grounding: list[Plan] | None = None
+    takes_any_form: bool = False  # Of an input that the fact anyForm names.
 
     def __repr__(self) -> str:
         return f"{self.name}/{self.arity}"
@@ -191,6 +212,15 @@ class Node:
     @property
     def is_output(self) -> bool:
         return self.kind in ("simple", "static", "event")
+
+    @property
+    def is_hidden(self) -> bool:
+        """Whether it is a helper, of which users see nothing."""
+        return self.name.startswith(HIDDEN) and not self.is_input
+
+    @property
+    def is_shown(self) -> bool:
+        return self.is_output and not self.is_hidden
 
     @cached_property
     def lookups(self) -> list[Lookup]:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from cerlab.calculus.compile.conditions.facts import Seen
 from cerlab.calculus.compile.diagram import Diagram
 from cerlab.calculus.compile.planner import Planner
 from cerlab.calculus.compile.plans import Lookup, Node
+from cerlab.calculus.compile.short.expansion import Expansion
 from cerlab.calculus.language import parameters
 from cerlab.calculus.language.at_once import with_effects_at_once
 from cerlab.calculus.language.parser import parse
@@ -25,7 +26,7 @@ MAX_CHARACTERS = 5_000_000
 
 
 class Rules:
-    """Rules in RTEC's syntax, checked and planned. A mistake raises a `RuleError` that says where it is.
+    """Rules in RTEC's syntax or the short form, checked and planned. A mistake raises a `RuleError` with its line.
 
     Args:
         text: The rules, facts and `threshold` parameters. For files, use `Rules.read`.
@@ -76,9 +77,12 @@ class Rules:
             raise RuleError(f"Rules may have {MAX_CHARACTERS:,} characters in all. Give large tables as facts=.")
         self.sources, self.predicates = list(sources), dict(predicates)
         clauses = with_effects_at_once([clause for name, text in sources for clause in parse(text, name)])
-        self.program = Program(clauses, [name for name, _ in sources], predicates)
-        self.parameters = parameters.declared(self.program)
+        program_of = partial(Program, files=[name for name, _ in sources], predicates=predicates)
+        self.durations = [place for clause in clauses for place in clause.durations]
         try:
+            self.expansion = Expansion(clauses, program_of)
+            self.program = program_of(self.expansion.clauses)
+            self.parameters = parameters.declared(self.program)
             planner = Planner(self.program)
         except RecursionError:
             raise RuleError("Conditions and helpers are nested too deeply. Split the rule into fluents.") from None
@@ -99,6 +103,11 @@ class Rules:
     def text(self) -> str:
         """The text of all its files."""
         return "\n".join(text for _, text in self.sources)
+
+    @property
+    def expanded(self) -> str:
+        """The text with ordinary clauses in place of each rule in the short form. It gives the same answers."""
+        return "\n".join(self.expansion.text(name, text) for name, text in self.sources)
 
     @property
     def fluents(self) -> list[str]:
@@ -124,7 +133,7 @@ class Rules:
         return list(dict.fromkeys(node.name for node in self.nodes if node.kind in kinds and self._matters(node)))
 
     def _matters(self, node: Node) -> bool:
-        return not node.is_input or node in self.mentions
+        return not node.is_hidden and (not node.is_input or node in self.mentions)
 
     @cached_property
     def mentions(self) -> dict[Node, Lookup]:
@@ -134,7 +143,7 @@ class Rules:
 
     def outputs(self, name: str) -> list[Node]:
         """The nodes of the output fluent or event of that `name`."""
-        return [node for node in self.nodes if node.name == name and node.is_output]
+        return [node for node in self.nodes if node.name == name and node.is_shown]
 
     def needs(self, name: str) -> set[str]:
         """The names of the inputs that the output of that `name` depends on."""

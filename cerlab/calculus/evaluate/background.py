@@ -19,6 +19,7 @@ from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import Events, Input
 from cerlab.calculus.evaluate.frames import facts_of
 from cerlab.calculus.evaluate.records import columns_read
+from cerlab.calculus.evaluate.suitability import check_suits
 from cerlab.calculus.language.advice import comma_before, suggest
 from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.terms import Place, Signature, Term, arguments, is_ground, show, variables
@@ -112,6 +113,7 @@ class Background:
 
         `earlier` has the columns of the inputs that a monitor was given before.
         """
+        check_suits(self.rules, events)
         for name, given in events.inputs.items():
             outputs = [] if any(node.name == name for node in self.rules.mentions) else self.rules.outputs(name)
             if outputs and given.table.size:
@@ -132,6 +134,8 @@ class Background:
         """A fluent's last column is its value, so a rule with one argument too few would just never find it true."""
         for node, mention in self.rules.mentions.items():
             given = events.inputs.get(node.name)
+            if node.takes_any_form and not (given and given.lasting):
+                continue
             if node.space != "fluent" or not given or not given.table.size or "value" in given.schema:
                 continue
             reading = [goal for other in self.rules.nodes for goal in other.lookups if node in goal.sources]
@@ -191,8 +195,10 @@ class Background:
         read = {node.name for node in self.rules.mentions}
         notes = []
         for node, goal in sorted(self.rules.mentions.items(), key=lambda item: item[1].place.line):
-            if node.name not in events:
+            if node.name not in events and not (node.takes_any_form and node.space == "fluent"):
                 outputs = self.rules.output_events if node.space == "event" else self.rules.fluents
+                if self.rules.expansion.rules:  # In a short rule, a name could have been meant as any of these.
+                    outputs = [*self.rules.output_events, *self.rules.fluents, *self.rules.parameters]
                 hint = suggest(node.name, {*events} - read) or suggest(node.name, [*events, *outputs])
                 if node.name in self.rules.fluents and node.space == "event":
                     hint = f" For the fluent, write start({node.name}(...)=true) or test it with holdsAt."

@@ -30,7 +30,7 @@ class Evaluation(Run):
             self._keep(node, self._by_inertia(node), Table.empty(node.width - 1))
         elif node.kind == "event":
             found = [self._effects(node, plan) for plan in node.plans]
-            self.tables[node] = Table.stack(found, node.width).distinct().by_time()
+            self.tables[node] = Table.stack(found, node.width).as_events()
         elif node.kind == "static":
             self.tables[node] = self._by_interval_rules(node)
         elif node.kind == "domain":

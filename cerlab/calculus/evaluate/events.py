@@ -37,6 +37,13 @@ class Input:
         return self.table.columns[: len(self.schema)]
 
     @property
+    def form(self) -> str:
+        """A "fluent" by intervals, a "signal" of an entity and a value, or another "event"."""
+        if self.lasting:
+            return "fluent"
+        return "signal" if len(self.schema) == 2 else "event"
+
+    @property
     def arrivals(self) -> Cells:
         """When each row of `table` came in: by default at its time."""
         return self.table[len(self.schema)] if self.has_arrival else self.table.time

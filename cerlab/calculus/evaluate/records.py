@@ -3,11 +3,13 @@
 The records of an input fluent are (arguments..., value, end, start), with the engine's (start, end].
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
 from cerlab.calculus.columns.algebra import OPEN, coalesce
-from cerlab.calculus.columns.cells import Cells, Symbols, filled
+from cerlab.calculus.columns.cells import SMALL, Cells, Symbols, filled
 from cerlab.calculus.columns.tables import Table, event_order
 from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import Node
@@ -19,6 +21,8 @@ def columns_read(node: Node, given: Input, place: Place) -> list[str]:
     """The input's columns that are the node's arguments and, if it is there, its value."""
     labels = list(given.schema)
     args = [label for label in labels if label != "value"]
+    if node.takes_any_form and labels and (node.space == "event" or not given.lasting):
+        return labels if given.form == "signal" and node.space == "event" else labels[:1]
     if node.space == "event" and (len(labels) == node.arity or (given.lasting and len(args) == node.arity)):
         return labels if len(labels) == node.arity else args
     if node.space == "fluent":
@@ -40,9 +44,14 @@ def read(node: Node, given: Input | None, place: Place, timing: Timing, symbols:
     """The records of an input node."""
     if given is None or not given.table.size:
         return Table.empty(node.width)
+    if node.takes_any_form and node.space == "fluent" and not given.lasting:
+        return Table.empty(node.width)
     table, labels = given.records, list(given.schema)
     chosen = [labels.index(label) for label in columns_read(node, given, place)]
     columns, time = [table[at] for at in chosen], on_ticks(table.time, timing)
+    if node.space == "event" and len(chosen) < node.arity:  # It takes any form, and is no signal.
+        marks = _marks(table.columns[1 : len(labels)], table.size)
+        return Table([*columns, marks, time], event_order(node.width))
     if node.space == "event":
         if len(chosen) == table.width - 1 and time is table.time:
             return table
@@ -61,6 +70,14 @@ def read(node: Node, given: Input | None, place: Place, timing: Timing, symbols:
         example = 0.5 if timing.clock.is_numeric else "30s"
         raise place.error(f"{node.name} is given by time-points, so say how long each lasts, as in tick={example!r}.")
     return Table([*columns, end, start]).by_time()
+
+
+def _marks(columns: Sequence[Cells], size: int) -> Cells:
+    """A number for each row that tells it from other rows, so that two records at one time count as two."""
+    if not columns:
+        return filled(size, 0)
+    hashes = pl.DataFrame(list(columns), orient="col").hash_rows()
+    return (hashes % SMALL).cast(pl.Int64).to_numpy(writable=True)
 
 
 def on_ticks(times: Cells, timing: Timing) -> Cells:

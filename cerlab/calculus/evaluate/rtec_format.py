@@ -41,7 +41,7 @@ def read_rtec(path: Files, rules: Rules) -> Events:
     lines = pl.concat([_lines(file) for file in find_files(path)]).with_columns(name=pl.col("fields").list.first())
     declared = dict(signature(arguments(term)[0]) for term in rules.program.declared if is_pair(term))
     nodes = {name: Node("input fluent", name, arity) for name, arity in declared.items()}
-    nodes |= {node.name: node for node in rules.nodes if node.is_input}
+    nodes |= {node.name: node for node in rules.nodes if node.is_input and not node.takes_any_form}
     symbols = Symbols()
     groups = lines.partition_by("name", as_dict=True)
     inputs = {name: _input(group, nodes.get(name), rules, symbols) for (name,), group in groups.items()}

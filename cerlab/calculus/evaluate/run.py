@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Collection, Hashable, Mapping
 from typing import Any, NamedTuple, TypeVar
 
+from cerlab.calculus.columns import readings
 from cerlab.calculus.columns.algebra import coalesce
 from cerlab.calculus.columns.cells import Cells, Mask
 from cerlab.calculus.columns.tables import Table
@@ -78,7 +79,7 @@ class Run:
 
     def source(self, goal: Lookup) -> Table:
         """The table that a lookup reads."""
-        return self.once((type(goal), goal.signature, goal.sources, goal.is_past), lambda: goal.table(self))
+        return self.once(goal.table_key, lambda: goal.table(self))
 
     def covers(self, times: Cells) -> Mask:
         """No record lies at the start itself, but the start event of a complement or of an input fluent may."""
@@ -103,3 +104,13 @@ class Run:
         if node.space == "fluent":
             return coalesce(Table.stack([*earlier, present], node.width))
         return Table.stack([*earlier, present.where(present.time > self.floor)], node.width).by_time()
+
+    def readings(self, nodes: Collection[Node]) -> Table:
+        """The same, of a signal, with one row for each entity and time."""
+        if not nodes:
+            return Table.empty(3)
+        return self.once(("readings", *nodes), lambda: readings.of_records(self.recalled(nodes), self.symbols))
+
+    def form_of(self, name: str) -> str | None:
+        """The form of an input's frame, if it has one."""
+        return self.events.inputs[name].form if name in self.events else None

@@ -28,6 +28,8 @@ def signals(table: Frame, by: str | None = None) -> dict[str, pl.DataFrame]:
     if by == time:
         raise DataError(f"by names the column of entities, but {by!r} holds the times.")
     frame = check(frame, "The table", **{time: Times()}, **({} if by is None else {by: Column()}))
+    if by is None:
+        _check_one_entity(frame, time)
     entities = pl.repeat(ONLY_ENTITY, len(frame), eager=True) if by is None else frame[by]
     entity_label = "entity" if by is None or by in _TIMES else by
     shared = {"time": frame[time], entity_label: entities}
@@ -43,6 +45,20 @@ def signals(table: Frame, by: str | None = None) -> dict[str, pl.DataFrame]:
         values = values.fill_nan(None) if values.dtype.is_float() else values
         found[column.name] = pl.DataFrame(shared | {label: values}).filter(values.is_not_null())
     return found
+
+
+def _check_one_entity(frame: pl.DataFrame, time: str) -> None:
+    """The readings of several entities would pass for one signal that jumps about."""
+    times = frame[time].n_unique()
+    if 2 * times > len(frame):
+        return
+    for column in frame.get_columns():
+        is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+        if is_text and pl.DataFrame({"time": frame[time], "entity": column}).n_unique() >= 2 * times > 0:
+            raise DataError(
+                f"The table has several rows for a time, which differ in {column.name!r}. "
+                f"Say whose readings they are, as in by={column.name!r}, or drop that column."
+            )
 
 
 def _time_column(frame: pl.DataFrame) -> str:

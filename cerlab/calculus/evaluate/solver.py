@@ -100,6 +100,9 @@ class Solver:
             raise _CrowdedError
         return all_pairs(low, high)
 
+    def form_of(self, name: str) -> str | None:
+        return self.run.form_of(name)
+
     def covers(self, times: Cells) -> Mask:
         return self.run.covers(times)
 

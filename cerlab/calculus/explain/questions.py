@@ -12,8 +12,9 @@ from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import UnknownNameError
 from cerlab.calculus.evaluate.instances import written_values
 from cerlab.calculus.evaluate.run import Run
+from cerlab.calculus.evaluate.signals import ONLY_ENTITY
 from cerlab.calculus.explain.attempts import Instance, own
-from cerlab.calculus.explain.why_not import WhyNot
+from cerlab.calculus.explain.short_rules import Inquiry
 from cerlab.calculus.language.literals import NUMBER, number
 from cerlab.core.errors import DataError, counted, did_you_mean
 from cerlab.core.explanation import Explanation
@@ -28,6 +29,8 @@ def explain(run: Run, name: str, args: Sequence[object], value: object, at: Time
     With no `value`, the question is about the one that holds. Without `edges`, it is about `true` if that is a value.
     """
     named = outputs(run.rules, name)
+    if not args and all(node.arity == 1 for node in named) and _has_no_entities(run):
+        args = [ONLY_ENTITY]
     nodes = [node for node in named if node.arity == len(args) and node.space == named[0].space]
     if not nodes:
         raise DataError(f"{name} has {counted(named[0].arity, 'argument')}, not {len(args)}. The time goes in at=.")
@@ -35,7 +38,7 @@ def explain(run: Run, name: str, args: Sequence[object], value: object, at: Time
     given = [*args, value] if is_fluent and value is not None else args
     columns = run.merged(nodes).columns
     instance = tuple(_cell(each, column, run.symbols) for each, column in zip(given, columns, strict=False))
-    time, inquiry = run.timing.instant(at, "at"), WhyNot(run)
+    time, inquiry = run.timing.instant(at, "at"), Inquiry(run)
     instances = [instance]
     if is_fluent and value is None:
         instances = _pairs_meant(inquiry, nodes, instance, time, edges=edges)
@@ -45,14 +48,16 @@ def explain(run: Run, name: str, args: Sequence[object], value: object, at: Time
     return told
 
 
-def _answer(inquiry: WhyNot, nodes: Sequence[Node], instance: Instance, time: int, *, edges: bool) -> Explanation:
+def _answer(inquiry: Inquiry, nodes: Sequence[Node], instance: Instance, time: int, *, edges: bool) -> Explanation:
     found = inquiry.occurrence(nodes, instance, time)
     if found is None and edges:
         found = inquiry.occurrence(nodes, instance, time, edges=True)
     return inquiry.account(nodes, instance, found) if found else inquiry.miss(nodes, instance, time)
 
 
-def _pairs_meant(inquiry: WhyNot, nodes: Sequence[Node], fluent: Instance, time: int, *, edges: bool) -> list[Instance]:
+def _pairs_meant(
+    inquiry: Inquiry, nodes: Sequence[Node], fluent: Instance, time: int, *, edges: bool
+) -> list[Instance]:
     """The pairs that a question with no value is about. The fluent alone stands for any value."""
     run, true = inquiry.run, inquiry.run.symbols.cell("true")
     *_, all_values = run.merged(nodes).pair
@@ -65,6 +70,12 @@ def _pairs_meant(inquiry: WhyNot, nodes: Sequence[Node], fluent: Instance, time:
         if len(values):
             return [(*fluent, value) for value in ([true] if true in values else np.unique(values).tolist())]
     return [(*fluent, true) if is_boolean else fluent]
+
+
+def _has_no_entities(run: Run) -> bool:
+    """Whether all inputs are about the one entity that `signals` makes up."""
+    firsts = [column for given in run.events.inputs.values() for column in given.arguments[:1] if len(column)]
+    return bool(firsts) and all((column == run.symbols.cell(ONLY_ENTITY)).all() for column in firsts)
 
 
 def outputs(rules: Rules, name: str) -> list[Node]:

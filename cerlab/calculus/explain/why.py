@@ -204,7 +204,7 @@ class Why:
         """A goal that succeeded, with the reasons for the fluents and events that it read."""
         if isinstance(goal, First):
             return [told for inner in goal.branches[0] for told in self._condition(inner, attempt)]
-        if isinstance(goal, Timed) and (instance := attempt.instance(goal)) is not None:
+        if isinstance(goal, Happens | OnFluent) and (instance := attempt.instance(goal)) is not None:
             return [self._read(goal, instance, attempt)]
         self._note_signal(goal, attempt)
         text = self.words.condition(goal, attempt, passed=True)

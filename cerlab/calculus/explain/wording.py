@@ -110,7 +110,7 @@ class Wording:
         """The input row that an attempt read."""
         words = self.about(attempt.plan, attempt.row)
         labels = [column.label for at, column in self.columns.items() if (at.space, at.name) == ("event", goal.name)]
-        fields = ", ".join(f"{name}={words.text(arg)}" for name, arg in zip(labels, goal.args, strict=True))
+        fields = ", ".join(f"{name}={words.text(arg)}" for name, arg in zip(labels, goal.args, strict=False))
         return f"input {goal.name}{f'({fields})' if fields else ''} at {self.time(attempt.time_of(goal))}"
 
     def shortfall(self, goal: Goal, attempt: Attempt) -> str:

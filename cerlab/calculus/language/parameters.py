@@ -13,18 +13,20 @@ Details: TypeAlias = dict[str, list[Term]]
 THRESHOLD = ("threshold", 2)
 _DETAILS = {"thresholdRange": 2, "thresholdStep": 1, "thresholdUnit": 1, "thresholdLabel": 1}
 _HUGE = 1e300
+_ROUND_SECONDS = (1, 5, 10, 30, 60, 300, 600, 1800, 3600, 6 * 3600, 24 * 3600)
 
 
 def declared(program: Program) -> dict[str, Parameter]:
     """The parameters of a program, in the order of its text."""
     defaults: dict[str, float] = {}
+    details: dict[Term, Details] = {}
     for clause in program.facts.get(THRESHOLD, []):
         name, value = arguments(clause.head)
         if isinstance(name, str) and isinstance(value, int | float):
             if name in defaults:
                 raise clause.place.error(f"The parameter {name} is given twice. Keep one threshold fact for it.")
             defaults[name] = value
-    details: dict[Term, Details] = {name: {} for name in defaults}
+            details[name] = _of_duration(value) if clause.durations else {}
     for detail, count in _DETAILS.items():
         for clause in program.facts.get((detail, count + 1), []):
             name, *values = arguments(clause.head)
@@ -35,6 +37,12 @@ def declared(program: Program) -> dict[str, Parameter]:
                 raise clause.place.error("Write thresholdRange(Name, Low, High) with Low < High, and a step above 0.")
             details[name][detail] = values
     return {name: _parameter(name, default, details[name]) for name, default in defaults.items()}
+
+
+def _of_duration(seconds: float) -> Details:
+    """A threshold such as 30m is in seconds, and its slider moves by a round duration."""
+    steps = [step for step in _ROUND_SECONDS if step <= seconds / 10 and seconds % step == 0]
+    return {"thresholdUnit": ["s"], "thresholdStep": [max(steps)]} if steps else {"thresholdUnit": ["s"]}
 
 
 def _rises(low: Term, high: Term) -> bool:

@@ -9,6 +9,7 @@ from typing import Any
 from lark import Lark, Token, UnexpectedInput, UnexpectedToken
 
 from cerlab.calculus.language.literals import number, seconds, unquoted
+from cerlab.calculus.language.short.reader import read_rule
 from cerlab.calculus.language.terms import MAX_DEPTH, TOO_DEEP, Clause, Compound, Place, Term, Var
 
 MAX_TOKENS = 100_000
@@ -27,6 +28,7 @@ _SLIPS = {
     r"[¬~]": _NOT,
     r"[−–×·÷]": "Write arithmetic with the plain signs - * and /.",
     r"in\b": "Write member(X, [a, b]) for 'is one of'.",
+    r"(when|if|WHEN|When)\b": "The short form is: name when Condition. Its name is one word, with no arguments.",
     r"#|//": "Comments begin with %.",
     r"/\*": "This comment is never closed with */.",
     r"['\"]": "This quote is not closed on its line.",
@@ -37,9 +39,17 @@ _SLIPS = {
 }
 
 
-def parse(text: str, source: str = "") -> list[Clause]:
-    """The clauses of a rule text. A directive is a clause whose head is `DIRECTIVE`."""
-    text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+def normalized(text: str) -> str:
+    """The text as its places count it."""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def parse(text: str, source: str = "", *, at: Place | None = None) -> list[Clause]:
+    """The clauses of a rule text. A directive is a clause whose head is `DIRECTIVE`.
+
+    Text that stands for something else, as the expansion of a short rule does, is all `at` that one's place.
+    """
+    text = normalized(text)
     reading: Any = _lark().parse_interactive(text)
     last: Token | None = None
     read: list[Token] = []
@@ -49,7 +59,7 @@ def parse(text: str, source: str = "") -> list[Clause]:
         for token in reading.lexer_thread.lex(reading.parser_state):
             reading.feed_token(token)
             last = token
-            length = 0 if token.type == "END" else length + 1
+            length = 0 if token.type in ("END", "SHORT") else length + 1
             if token.type in ("FUNCTOR", "LIST", "LPAR"):
                 brackets.append(token)
             elif token.type in ("RPAR", "RSQB"):
@@ -69,7 +79,7 @@ def parse(text: str, source: str = "") -> list[Clause]:
         position, problem = _diagnosis(fault, text, read, brackets, reading.accepts())
         line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
         raise Place(source, line, column, text).error(problem) from None
-    return [_clause(_Builder(text, source), tree) for tree in written]
+    return [_clause(_Builder(text, source, at), tree) for tree in written]
 
 
 @cache
@@ -93,8 +103,8 @@ def _clause(builder: "_Builder", tree: Any) -> Clause:
 class _Builder:
     """One method for each rule of the grammar, for one clause."""
 
-    def __init__(self, text: str, source: str) -> None:
-        self.text, self.source = text, source
+    def __init__(self, text: str, source: str, at: Place | None) -> None:
+        self.text, self.source, self.at = text, source, at
         self.variables: dict[str, Var] = {}
         self.first: Token | None = None
         self.durations: list[Place] = []
@@ -102,12 +112,15 @@ class _Builder:
     def place(self, token: Token) -> Place:
         if self.first is None or (token.start_pos or 0) < (self.first.start_pos or 0):
             self.first = token
-        return Place(self.source, token.line or 0, token.column or 0, self.text)
+        return self.at or Place(self.source, token.line or 0, token.column or 0, self.text)
 
     def clause(self, head: Term, *rest: Any) -> Clause:
         *neck_and_body, full_stop = rest
         _, body = neck_and_body or (None, "true")
         return self._ending_at(full_stop, head, body)
+
+    def short(self, token: Token) -> Clause:
+        return read_rule(str(token), self.place(token))
 
     def directive(self, neck: Token, *rest: Any) -> Clause:
         self.place(neck)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import Any, TypeAlias
 
@@ -53,6 +54,7 @@ intDurGreater(All, Least, Kept) :-
 intDurLess(All, Most, Kept) :-
     findall((S,E), (member((S,E), All), E \\== inf, E - S < Most), Kept).
 """
+HIDDEN = "$"  # Begins the names of helper fluents and events, which no result shows.
 BUILT_IN = "built in"
 FOUND = "found by findall"  # The name of the term that stands for a list which is never built.
 
@@ -81,6 +83,11 @@ class Program:
             for clause in group:
                 home = self.facts if _is_row(clause) and not in_order else self.helpers
                 home.setdefault(key, []).append(clause)
+
+    @cached_property
+    def any_form(self) -> set[Term]:
+        """The inputs that are read in whatever form they come, as the fact anyForm(Name) declares."""
+        return {arguments(clause.head)[0] for clause in self.facts.get(("anyForm", 1), [])}
 
     def has_table(self, key: Signature) -> bool:
         """Whether a predicate has rows, or may be given some."""

@@ -26,7 +26,7 @@ class Reported:
         """What is reported after a query, the changes that lead to it, and the episodes that are now final."""
         live, finished, changed, kinds, next_id = {}, {}, [], [NOTHING], self.next_id
         for node in window.rules.nodes:
-            if not (node.is_output and node.space == "fluent"):
+            if not (node.is_shown and node.space == "fluent"):
                 continue
             before = self.live.get(node, Table.empty(node.width + 1))
             is_final = window.final(node, _intervals(node, before))

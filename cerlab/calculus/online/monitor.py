@@ -274,7 +274,7 @@ class Monitor:
 
 def _events(tables: Mapping[Node, Table]) -> list[tuple[Node, Table]]:
     """The tables of derived events."""
-    return [(node, table) for node, table in tables.items() if node.kind == "event"]
+    return [(node, table) for node, table in tables.items() if node.kind == "event" and node.is_shown]
 
 
 def _latest(late: list[tuple[str, Input]]) -> list[tuple[str, Input]]:

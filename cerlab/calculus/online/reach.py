@@ -12,6 +12,7 @@ from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.conditions.comparisons import Compare, Is
 from cerlab.calculus.compile.conditions.facts import Fact, Member
 from cerlab.calculus.compile.conditions.nested import Aggregate, First
+from cerlab.calculus.compile.conditions.readings import Usual
 from cerlab.calculus.compile.conditions.timed import Timed
 from cerlab.calculus.compile.goal import Body, Goal
 from cerlab.calculus.compile.plans import Node
@@ -57,8 +58,10 @@ class Reach:
                 ages[goal.result] = max((own.get(goal.at, math.inf) for own in inner), default=0)
                 self._age(gaps, extents, ages)
         for goal in goals:
-            if isinstance(goal, Timed) and goal.is_past:
+            if isinstance(goal, Timed) and goal.recalls:
                 age = ages.get(goal.at, math.inf)
+                if isinstance(goal, Usual):
+                    age += goal.reach(_extent(goal.length, extents).most)
                 if age == math.inf:
                     raise _unbounded(goal, [gap for gap in gaps if gap.earlier is goal.at], extents)
                 self.lengths |= {source: max(age, self.lengths.get(source, 0)) for source in goal.sources}

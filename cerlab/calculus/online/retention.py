@@ -8,6 +8,7 @@ from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.conditions.comparisons import Compare, QueryTime, Unifies
 from cerlab.calculus.compile.conditions.intervals import Allen, Filter, GivesIntervals, HoldsFor, IsEmpty
 from cerlab.calculus.compile.conditions.nested import Not
+from cerlab.calculus.compile.conditions.readings import OnSignal
 from cerlab.calculus.compile.goal import Body, Goal, LookBack, walk
 from cerlab.calculus.compile.graph import waves
 from cerlab.calculus.compile.partition import entity_positions
@@ -29,6 +30,8 @@ class Retention:
     def __init__(self, background: Background, timing: Timing) -> None:
         rules = background.rules
         self.look_backs = Reach(background, timing.step / timing.per_unit).lengths
+        readers = (goal for node in rules.nodes for goal in node.lookups if isinstance(goal, OnSignal))
+        self.signals = {source for goal in readers for source in goal.sources}  # These also keep their last readings.
         new_entities = NewEntities(rules.strata)
         self.gates, self.keeps_events = new_entities.gates, new_entities.trouble
         self.waves = waves(rules.strata)
@@ -55,6 +58,11 @@ class Retention:
 
     def _check_needs_no_past(self, node: Node) -> None:
         for lookup in node.lookups:
+            if node.is_hidden and any(source in self.revising for source in lookup.sources):
+                raise lookup.place.error(
+                    f"A monitor cannot count {lookup.name}: with for, until or a duration filter, it may begin longer "
+                    "ago than the monitor remembers. Count an event, or a rule that has none of those."
+                )
             if any(source in self.revising for source in lookup.sources):
                 raise lookup.place.error(
                     f"{lookup.name} rests on the length or the relations of whole intervals, so its past can change "

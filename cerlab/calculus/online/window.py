@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from cerlab.calculus.columns import readings
 from cerlab.calculus.columns.algebra import OPEN, PAST, IntervalLists, clip, coalesce, in_order
 from cerlab.calculus.columns.cells import Cells, Mask, filled
 from cerlab.calculus.columns.rows import Rows
@@ -83,6 +84,8 @@ class WindowRun(Evaluation):
         nothing = Table.empty(node.width)
         old = self.before.tables.get(node, nothing)
         table = Table.stack([self.before.past.get(node, nothing), old.where(self.final(node, old))], node.width)
+        if node in self.retention.signals:
+            return readings.still_needed(table.by_time(), oldest)
         if node.space == "event":
             return table.where(table.time >= oldest).by_time()
         return table.where(table.end >= oldest)

@@ -13,6 +13,7 @@ from cerlab.ontology.owl.terms import UNNAMED_BARRIER, Atom
 from cerlab.ontology.readings.intake import Intake
 from cerlab.ontology.readings.patterns import Patterns
 from cerlab.ontology.readings.runs import Runs, tabulate
+from cerlab.ontology.readings.signals import Signals
 from cerlab.ontology.readings.site import Site
 from cerlab.ontology.readings.store import Store
 from cerlab.ontology.readings.timescale import Timescale
@@ -35,6 +36,7 @@ class Recognizer:
         self._patterns, self._params, self._intake = patterns, params, intake
         self._names = patterns.site.names
         self._runs = {name: Runs(intake) for name in patterns.inputs}
+        self._signals = Signals(patterns.signals, intake)
         static = replace(intake.store, readings={}, episodes=None)
         self._facts = {name: self._fact_table(static, atom) for name, atom in patterns.facts.items()}
 
@@ -42,11 +44,13 @@ class Recognizer:
         """Takes in the fresh readings, and gives every episode so far. Its times are microseconds."""
         for name, own in self._runs.items():
             own.add_class(self._patterns.inputs[name])
+        self._signals.update()
         now = self._intake.now
         runs = tabulate(self._runs, now)
-        if now is None or runs.is_empty():
+        if now is None or (runs.is_empty() and not self._signals.by_source):
             return no_episodes()
-        if self._facts and UNNAMED_BARRIER in runs["barrier"]:
+        barriers = {*runs["barrier"].unique(), *(source.barrier for source in self._signals.by_source)}
+        if self._facts and UNNAMED_BARRIER in barriers:
             warn(f"Some readings have no barrier, and the rules ask about {', '.join(self._facts)}; map them to one.")
         found = self._run_rules(runs, now)
         if found.is_empty():
@@ -61,9 +65,10 @@ class Recognizer:
             unfed = {name for name, runs in self._runs.items() if not runs.by_source}
         else:
             unfed = {name for name, iri in patterns.inputs.items() if ahead.members(iri, "observation") is None}
+        unfed |= self._signals.unfed(self._signals.by_source if ahead is None else ahead.readings)
         blind = [short(iri) for name, iri in patterns.classes.items() if patterns.needs[name] & unfed]
         if blind:
-            lacking = ", ".join(sorted(short(patterns.inputs[name]) for name in unfed))
+            lacking = ", ".join(sorted(short((patterns.inputs | patterns.signals)[name]) for name in unfed))
             warn(f"No reading tells {lacking} (no sensor, or no baseline yet), so {', '.join(blind)} may be missed.")
 
     def _fact_table(self, store: Store, atom: Atom) -> pl.DataFrame:
@@ -78,6 +83,8 @@ class Recognizer:
         )
         given = states.partition_by("name", as_dict=True, include_key=False)
         inputs = {name: given.get((name,), states.clear().drop("name")) for name in self._runs}
+        for name, frame in self._signals.frames().items():
+            inputs[name] = frame.with_columns(pl.col("barrier").replace(shortenings)).cast({"time": scale.rules_dtype})
         result = recognize(patterns.rules, inputs, facts=self._facts, params=self._params, end=scale.rules_time(now))
         in_full = {short: iri for iri, short in shortenings.items()}
         return result.intervals.filter(pl.col("fluent").is_in(list(patterns.classes)), value="true").select(
@@ -111,6 +118,7 @@ class Recognizer:
         began = pl.col("began")
         until = pl.col("until").fill_null(began)
         onset = pl.when(until >= began).then("since").max().over(episode).fill_null(began)
+        onset = pl.when(pl.col("fluent").is_in(list(patterns.short))).then(began).otherwise(onset)  # It dates itself.
         reach = {name: patterns.reach.get(iri, 0) for name, iri in patterns.classes.items()}
         lines = pl.col("line").filter(until >= pl.col("start") - pl.col("reach")).drop_nulls().sort()
         return (

@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
 
-from rdflib import URIRef
+from rdflib import RDF, URIRef
 
 from cerlab.calculus import Rules
+from cerlab.calculus.compile.short.names import subjects
 from cerlab.calculus.language.parser import parse
+from cerlab.calculus.language.short.syntax import Number, ShortRule
 from cerlab.calculus.language.terms import Clause, Compound, Term, arguments, signature
 from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.time import to_micros
@@ -31,6 +33,8 @@ class Patterns:
     Attributes:
         classes: The event classes.
         inputs: The classes of readings that the rules ask about.
+        signals: The observable properties and the sensors whose readings short rules use.
+        short: The fluents that short rules define.
         facts: The classes and properties that they call as background facts.
         needs: The inputs that each event class rests on.
         reach: By IRI, how many microseconds before an episode a run of readings may end and still be evidence.
@@ -42,25 +46,28 @@ class Patterns:
         self.classes = {rule_name(iri): iri for iri, _ in written}
         self.reach = {iri: to_micros(text, "evidenceWithin") for iri, text in site.links(WW + "evidenceWithin").items()}
         self.inputs: dict[str, str] = {}
+        self.signals: dict[str, str] = {}
         self.facts: dict[str, Atom] = {}
         owned = [(iri, clause) for iri, text in written for clause in parse(text, _source_name(iri))]
         self._clauses = [clause for _, clause in owned]
+        self._short_rules = [clause for clause in self._clauses if isinstance(clause, ShortRule)]
+        self.short = {rule.name for rule in self._short_rules}
         owners = self._owners(owned)
         self._check_definitions()
         sources = [(_source_name(iri), text) for iri, text in written]
         sources.append(("the rules that the class hierarchy adds", "".join(self._link_terms(set(owners)))))
         self.rules = Rules.of(sources, {})
         self.needs = {name: self.rules.needs(name) for name in self.classes}
-        unknown = set().union(*self.needs.values()) - self.inputs.keys()
+        unknown = set().union(*self.needs.values()) - {*self.inputs, *self.signals}
         if unknown:
             name = min(unknown)
-            hint = did_you_mean(name, map(rule_name, schema.classes))
+            hint = did_you_mean(name, map(rule_name, [*schema.classes, *site.signals]))
             raise DataError(f"The rules use {name!r}, which is no class asked for as {name}(Barrier)=true.{hint}")
         for note in self.rules.notes:
             warn(note)
 
     def wait(self, fluent: str, params: Mapping[str, float]) -> int:
-        """The microseconds that a fluent defined by `intDurGreater` must last before it can be known to hold."""
+        """The microseconds that a fluent defined by `intDurGreater` or `for` must last before it is known to hold."""
         settled = self.rules.settle(params)
         seconds = min(_least_seconds(clause, settled) for clause in self._clauses if _defined(clause) == fluent)
         return to_micros(timedelta(seconds=seconds))
@@ -84,6 +91,13 @@ class Patterns:
             if not any(signature(fluent) == (name, 1) and value == "true" for fluent, value in map(arguments, pairs)):
                 raise DataError(f"The rules of {local_name(iri)} must define the fluent {name}(Barrier)=true.")
 
+    def _is_of_barriers(self, iri: str) -> bool:
+        """Whether a class is below `Barrier`, or has members that the ontology names, which no reading is."""
+        schema = self._schema
+        kinds = [URIRef(kind) for kind in schema.tbox.below(iri) if isinstance(kind, str)]
+        has_members = any((None, RDF.type, kind) in schema.graph for kind in kinds)
+        return has_members or iri in schema.tbox.below(WW + "Barrier")
+
     def _link_terms(self, defined_fluents: set[str]) -> list[str]:
         """Fills `inputs` and `facts` with the terms that the rules use, and gives the clauses that those need."""
         schema = self._schema
@@ -91,6 +105,14 @@ class Patterns:
         in_bodies = {signature(term) for clause in self._clauses for term in _within(clause.body)}
         in_heads = {signature(term) for clause in self._clauses for term in _within(clause.head)}
         called = in_bodies - in_heads - {("start", 1), ("end", 1)}
+        named = {name.name for rule in self._short_rules for name in subjects(rule)} - defined_fluents
+        self.signals = {rule_name(iri): iri for iri in sorted(self.site.signals) if rule_name(iri) in named}
+        # A short rule writes a class of barriers just as it writes one of readings or events.
+        of_barriers = {
+            rule_name(iri) for iri in schema.classes if rule_name(iri) in named and self._is_of_barriers(iri)
+        }
+        called |= {(name, 1) for name in named & of_barriers}
+        asked |= named - of_barriers
         added = []
         for iri in sorted(schema.classes | schema.properties):
             name, is_class = rule_name(iri), iri in schema.classes
@@ -108,6 +130,8 @@ class Patterns:
                 added.append(_union_rule(name, subclasses))
             else:
                 self.inputs[name] = iri
+                if name in named:  # So that `not` asks for readings outside the class, and not for their absence.
+                    added.append(f"collectIntervals({name}(_)=true). collectIntervals({name}(_)=false).\n")
         return added
 
 
@@ -122,7 +146,9 @@ def _union_rule(name: str, parts: list[str]) -> str:
 
 
 def _least_seconds(clause: Clause, params: Mapping[str, float]) -> float:
-    """The limit of the `intDurGreater` that gives a clause's intervals, or 0."""
+    """The limit of the `intDurGreater` that gives a clause's intervals, that of its `for`, or 0."""
+    if isinstance(clause, ShortRule) and (least := clause.when.least):
+        return least.value if isinstance(least, Number) else params[least.name]
     goals = [term for term in _within(clause.body) if isinstance(term, Compound)]
     thresholds = [goal.args for goal in goals if signature(goal) == ("threshold", 2)]
     values = {variable: params.get(str(name)) for name, variable in thresholds}

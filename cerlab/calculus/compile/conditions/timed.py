@@ -1,8 +1,8 @@
 """Conditions at the time of a rule, or at an earlier one: happensAt and holdsAt."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import ClassVar, Literal, Self
+from typing import ClassVar, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -178,6 +178,18 @@ class HoldsAt(OnFluent):
         return f"{told} {words.when(self.at)}" if self.is_past else told
 
 
+EventReader: TypeAlias = Callable[[Term, Term, Place], Goal | None]
+_EVENT_READERS: dict[str, EventReader] = {}
+
+
+def reads_event(name: str) -> Callable[[EventReader], EventReader]:
+    """Registers the function that makes a goal from the argument, time and place of an event that is built in.
+
+    If it gives None, the event is one of the user's that has the same name.
+    """
+    return lambda reader: _EVENT_READERS.setdefault(name, reader)
+
+
 @reads("happensAt", arity=2, form="happensAt(Event, T)")
 def _happens_at(_: str, args: tuple[Term, ...], place: Place) -> Goal:
     event, time = args
@@ -189,6 +201,8 @@ def _happens_at(_: str, args: tuple[Term, ...], place: Place) -> Goal:
             return change(*fluent_pattern(changed, place), time=time, place=place)
         if arguments(changed):
             raise place.error(f"A fluent needs a value. Write {name}({show(changed, quoted=True)}=true).")
+    if name in _EVENT_READERS and arity == 1 and (built_in := _EVENT_READERS[name](arguments(event)[0], time, place)):
+        return built_in
     if is_pair(event) or not name:
         raise place.error("happensAt needs an event, as in moving(V, S), start(f(X)=true) or end(f(X)=true).")
     return Happens(name, arguments(event), time=time, place=place)

@@ -1,0 +1,86 @@
+"""The helpers that say when there is anything to judge: an entity is observed, and a signal is heard."""
+
+from cerlab.calculus.compile.short.names import Meaning, Record
+from cerlab.calculus.compile.short.writer import Writer, happens, pair, quoted, term, threshold, within
+from cerlab.calculus.language.program import HIDDEN
+from cerlab.calculus.language.short.syntax import Name, Window
+from cerlab.calculus.language.terms import Place
+
+# A rule that reads no input cannot be run. It is still accepted, as the fleet adds `observedFrom` to what it has read.
+_NO_RECORD = Record(f"{HIDDEN}no record", Meaning("event", 1))
+
+
+def observed(writer: Writer) -> str:
+    """The fluent that holds from an entity's first record on, except from `observedUntil` to its next record."""
+    name, place = writer.helper("the entity is observed", of_rule=True), writer.rule.place
+    for record in writer.records or [_NO_RECORD]:
+        for event in _events(writer, record, place):
+            writer.add(place, f"initiatedAt({pair(name)}, T)", happens(event))
+    _end_with_observation(writer, name, place)
+    return name
+
+
+def observed_throughout(writer: Writer, window: Window) -> str:
+    """The fluent that holds while the entity has been observed for all of a window."""
+    place, begins = window.place, f"start({pair(observed(writer))})"
+    name = writer.helper(f"observed for {window.length.text}", of_rule=True)
+    due = term(writer.helper(f"{window.length.text} after observation began", of_rule=True))
+    length, binding = writer.length(window.length, "Length")
+    writer.add(place, happens(due), happens(begins, "T0"), *binding, f"T is T0 + {length}")
+    writer.add(place, f"initiatedAt({pair(name)}, T)", happens(due), *binding, f"\\+ {within(begins, length, 'T0')}")
+    writer.add(place, f"terminatedAt({pair(name)}, T)", happens(begins))
+    return name
+
+
+def heard(writer: Writer, signal: Name) -> str:
+    """The fluent that holds from each reading of a signal until it falls silent."""
+    name, place, reading = writer.helper(f"{signal.name} is heard"), signal.place, term(signal.name, "_")
+    writer.add(place, f"initiatedAt({pair(name)}, T)", happens(reading))
+    _end_with_observation(writer, name, place)
+    limit, binding = silence_limit(writer, signal)
+    if limit is None:
+        _end_by_rhythm(writer, name, signal)
+    elif limit != "inf":
+        writer.add(place, f"fi({pair(name)}, {pair(name, 'false')}, {limit})", *binding)
+        writer.add(place, f"p({pair(name)})")
+    return name
+
+
+def silence_limit(writer: Writer, signal: Name) -> tuple[str | None, list[str]]:
+    """The signal's `maxSilence`, if it has one: a number, or a variable with the goal that binds it."""
+    limit = writer.names.silence_limit(signal.name)
+    if isinstance(limit, str):
+        return "Limit", [threshold(limit, "Limit")]
+    return None if limit is None else quoted(limit), []
+
+
+def _end_by_rhythm(writer: Writer, name: str, signal: Name) -> None:
+    place, reading, silent = signal.place, happens(term(signal.name, "_")), happens(f"silent({term(signal.name)})")
+    if not (writer.names.observed_from and writer.names.observed_until):
+        writer.add(place, f"terminatedAt({pair(name)}, T)", silent)
+        return
+    # Something else tells when the whole entity falls silent. So it takes a sign of life to show that a signal has.
+    overdue = pair(writer.helper(f"{signal.name} is overdue"))
+    writer.add(place, f"initiatedAt({overdue}, T)", silent)
+    writer.add(place, f"terminatedAt({overdue}, T)", reading)
+    for record in writer.names.observed_from:
+        for event in _events(writer, record, place):
+            writer.add(
+                place, f"terminatedAt({pair(name)}, T)", happens(event), f"holdsAt({overdue}, T)", f"\\+ {reading}"
+            )
+
+
+def _end_with_observation(writer: Writer, name: str, place: Place) -> None:
+    for record in writer.names.observed_until:
+        for event in _events(writer, record, place):
+            writer.add(place, f"terminatedAt({pair(name)}, T)", happens(event))
+
+
+def _events(writer: Writer, record: Record, place: Place) -> list[str]:
+    """The events that are the records of an input, or the starts of its intervals."""
+    name = Name(record.name, place, record.name)
+    if record.meaning.kind == "fluent":
+        return [f"start({writer.pattern(name, record.meaning)}=_)"]
+    if record.meaning.kind == "input":
+        writer.add(place, f"anyForm({quoted(record.name)})")
+    return [writer.pattern(name, record.meaning)]

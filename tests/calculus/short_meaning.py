@@ -1,0 +1,222 @@
+"""What the short form means, worked out a point at a time from the manual. It knows nothing of the expansion.
+
+A condition or a quantity is a tuple that begins with its operator. None is "unknown". Times are whole numbers: the
+data's own, or nanoseconds since 1970.
+"""
+
+import math
+import operator
+import statistics
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from zoneinfo import ZoneInfo
+
+SECOND = 10**9
+HOUR = 3600 * SECOND
+RELATIONS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "=": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
+ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": lambda a, b: a / b if b else None}
+TOTALS = {"sum": sum, "mean": statistics.fmean, "median": statistics.median, "min": min, "max": max}
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    when: tuple
+    when_for: int = 0
+    until: tuple | None = None
+    until_for: int = 0
+
+
+@dataclass(eq=False)
+class Meaning:
+    """The rules for one entity. The state at a point is that after its records, and lasts until the next point."""
+
+    rules: dict  # By name.
+    records: dict  # By name: the (time, value) of a signal or an event, or the (start, end) of the fluent "busy".
+    points: list
+    zone: str | None = None  # None where the times are integers.
+    thresholds: dict = field(default_factory=dict)
+    limits: dict = field(default_factory=dict)  # From maxSilence.
+    has_contact: bool = False  # Whether observedFrom(ping) and observedUntil(lost) are declared.
+
+    @cache  # noqa: B019
+    def times(self, name):
+        return sorted({record[0] for record in self.records.get(name, [])})
+
+    def local(self, time):
+        return datetime.fromtimestamp(time // SECOND, ZoneInfo(self.zone))
+
+    def inputs(self, part):
+        if part[0] == "rule":
+            rule = self.rules[part[1]]
+            return self.inputs(rule.when) | (self.inputs(rule.until) if rule.until else set())
+        own = {item for item in part[1:] if item in ("a", "b", "on", "mode", "tick", "busy")}
+        return own.union(*(self.inputs(item) for item in part[1:] if isinstance(item, tuple)))
+
+    def observed_since(self, rule, time):
+        names = ["ping"] if self.has_contact else self.inputs(("rule", rule.name))
+        lost = max((at for at in self.times("lost") if at <= time), default=-math.inf)
+        return min((at for name in names for at in self.times(name) if lost < at <= time), default=None)
+
+    def patience(self, name, last):
+        times = [at for at in self.times(name) if at <= last][-33:]
+        steps = sorted((later - earlier for earlier, later in zip(times, times[1:])), reverse=True)[:3]  # noqa: B905, RUF007
+        if not steps:
+            return 25 * HOUR if self.zone else math.inf
+        return 7 * steps[-1] // 2
+
+    def last_reading(self, name, time):
+        return max(((at, value) for at, value in self.records.get(name, []) if at <= time), default=(None, None))
+
+    def reading(self, name, time):
+        last, value = self.last_reading(name, time)
+        if last is None or any(last <= at <= time for at in self.times("lost")):
+            return None
+        if name in self.limits:
+            return value if time < last + self.limits[name] else None
+        overdue = last + self.patience(name, last)
+        is_silent = any(overdue < at <= time for at in self.times("ping")) if self.has_contact else overdue <= time
+        return None if is_silent else value
+
+    def usual(self, name, length, time):
+        if self.reading(name, time) is None:
+            return None
+        now, values = self.local(self.last_reading(name, time)[0]), []
+        for days in range(1, length // (24 * HOUR) + 1):
+            then = first_showing(now.replace(tzinfo=None) - timedelta(days=days), self.zone)
+            last, value = self.last_reading(name, then)
+            if last is not None and then < last + self.limits.get(name, self.patience(name, last)):
+                values.append(value)
+        return statistics.median(values) if values else None
+
+    def window(self, rule, function, name, length, time):
+        inside = sorted({record for record in self.records.get(name, []) if time - length < record[0] <= time})
+        values = [value for _, value in inside]
+        if function == "count":
+            return None if self.observed_since(rule, time) is None else len(inside)
+        if not inside or (self.has_contact and self.observed_since(rule, time) is None):
+            return None
+        if function == "std":
+            return statistics.stdev(values) if len(values) > 1 else None
+        if function == "change":
+            first, last = inside[0][0], inside[-1][0]
+            return self.last_reading(name, last)[1] - self.last_reading(name, first)[1] if first < last else None
+        return TOTALS[function](values)
+
+    def quantity(self, rule, part, time):
+        match part:
+            case "number", value:
+                return value
+            case "threshold", name:
+                return self.thresholds[name]
+            case "signal", name:
+                return self.reading(name, time)
+            case ("hour" | "weekday",):
+                now = self.local(time)
+                is_observed = self.observed_since(rule, time) is not None
+                return (now.hour if part == ("hour",) else now.isoweekday()) if is_observed else None
+            case "usual", name, length:
+                return self.usual(name, length, time)
+            case "window", function, name, length:
+                return self.window(rule, function, name, length, time)
+            case "abs", operand:
+                value = self.quantity(rule, operand, time)
+                return None if value is None else abs(value)
+        left, right = (self.quantity(rule, operand, time) for operand in part[1:])
+        return None if None in (left, right) else ARITHMETIC[part[0]](left, right)
+
+    def comparison(self, rule, part, time, waits):
+        relation, *sides = part
+        left, right = (self.quantity(rule, side, time) for side in sides)
+        if None in (left, right):
+            return None
+        truth = RELATIONS[relation](left, right)
+        if waits and sides[0][:2] == ("window", "count"):
+            few = {"<": True, "<=": True, ">": False, ">=": False}
+            few |= {"=": True, "!=": False} if sides[1] == ("number", 0) else {}
+            if few.get(relation) is truth and time - self.observed_since(rule, time) < sides[0][3]:
+                return None
+        return truth
+
+    def truth(self, rule, part, time, waits=True):
+        match part:
+            case "not", operand:
+                truth = self.truth(rule, operand, time, waits)
+                return None if truth is None else not truth
+            case "and" | "or", *operands:
+                truths, decisive = [self.truth(rule, operand, time, waits) for operand in operands], part[0] == "or"
+                return decisive if decisive in truths else None if None in truths else not decisive
+            case "state", name:
+                value = self.reading(name, time)
+                return None if value is None else bool(value)
+            case "text", name, text:
+                value = self.reading(name, time)
+                return None if value is None else value == text
+            case "event", name:
+                holds = time in self.times(name)
+            case "fluent", name:
+                holds = any(start <= time < end for start, end in self.records.get(name, []))
+            case "rule", name:
+                holds = time in self.holding(name)
+            case "daily", hour:
+                moment = self.local(time).replace(hour=hour, minute=0, second=0, tzinfo=None)
+                holds = time == first_showing(moment, self.zone) and self.observed_since(rule, time) is not None
+            case _:
+                return self.comparison(rule, part, time, waits)
+        return holds or (None if self.observed_since(rule, time) is None else False)
+
+    def judged(self, rule, part, time, waits=True):
+        is_blind = self.has_contact and self.observed_since(rule, time) is None
+        return None if is_blind else self.truth(rule, part, time, waits)
+
+    def kept(self, rule, part, least):
+        """The points in those stretches of a condition that last long enough."""
+        found = set()
+        for start, end in stretches(self.points, {time for time in self.points if self.judged(rule, part, time)}):
+            if (self.points[-1] if end is None else end) - start >= least:
+                found |= {time for time in self.points if start <= time and (end is None or time < end)}
+        return found
+
+    @cache  # noqa: B019
+    def holding(self, name):
+        """The points at which a rule holds."""
+        rule = self.rules[name]
+        begun = self.kept(rule, rule.when, rule.when_for)
+        if rule.until is None:
+            return begun
+        ended, found, holds = self.kept(rule, rule.until, rule.until_for), set(), False
+        for time in self.points:
+            goes_on = holds and self.judged(rule, rule.until, time, waits=False) is not None
+            holds = time not in ended and (time in begun or goes_on)
+            if holds:
+                found.add(time)
+        return found
+
+
+@cache
+def first_showing(wall, zone):
+    """The first time at which a clock in the zone shows that or later, found by watching it."""
+    time = wall.replace(tzinfo=UTC) - timedelta(hours=15)
+    while time.astimezone(ZoneInfo(zone)).replace(tzinfo=None) < wall:
+        time += timedelta(minutes=15)
+    return int(time.timestamp()) * SECOND
+
+
+def stretches(points, chosen):
+    """The (start, end) of each run of chosen points. The last may have no end."""
+    found, start = [], None
+    for time in points:
+        if start is None and time in chosen:
+            start = time
+        elif start is not None and time not in chosen:
+            found.append((start, time))
+            start = None
+    return found if start is None else [*found, (start, None)]

@@ -1,0 +1,309 @@
+"""The short form by examples: its meaning, its words in errors and explanations, and what stays hidden."""
+
+import pickle
+from datetime import datetime, timedelta
+
+import polars as pl
+import pytest
+
+import cerlab
+from tests.calculus.support import ON, brief, run, stream
+
+START = datetime(2026, 5, 4)
+STORM = """threshold(ratio, 1.5).
+storm when flow > ratio * median(flow, 3d) for 30m until flow < 1.1 * median(flow, 3d) for 1h."""
+
+
+def at(minutes):
+    return START + timedelta(minutes=minutes)
+
+
+def table(step=10, **columns):
+    times = [at(step * row) for row in range(len(next(iter(columns.values()))))]
+    return cerlab.signals(pl.DataFrame({"time": times, **columns}))
+
+
+def happening(**minutes):
+    return {name: pl.DataFrame({"time": map(at, own), "entity": "all"}) for name, own in minutes.items()}
+
+
+def minutes(result, name):
+    edges = result[name].select((pl.col("start", "end") - START).dt.total_minutes())
+    return edges.rows()
+
+
+def found(text, events, **options):
+    rules = cerlab.Rules(text)
+    return minutes(cerlab.recognize(rules, events, **options), rules.fluents[-1])
+
+
+FLOW = table(flow=[100] * 20 + [200] * 2 + [100] * 8 + [200] * 6 + [120] * 3 + [100] * 9)
+
+
+def test_for_and_until_are_dated_from_their_beginnings():
+    assert found(STORM, FLOW) == [(300, 390)]
+
+
+def test_a_stretch_of_exactly_the_duration_counts():
+    assert [found(f"x when a > 0 for {least}.", table(a=[0, 1, 1, 0])) for least in ("20m", "1201s")] == [
+        [(10, 30)],
+        [],
+    ]
+
+
+def test_missing_rows_change_nothing_and_a_stopped_probe_ends_its_episode():
+    events = table(a=[9, 9, 9, 9, None, None, 9, 9, None, None, None, None, None, 0], b=[1] * 14)
+    assert found("x when a > 5.", events) == found("x when a > 5 until a < 1.", events) == [(0, 105)]
+    assert found("x when not a > 5.", events) == [(130, None)]
+    assert found("x when a > 5 or b > 0.", events) == [(0, None)]
+    assert found("maxSilence(a, 15m). x when a > 5.", events) == [(0, 45), (60, 85)]
+    assert found("maxSilence(1m). maxSilence(a, inf). x when a > 5.", events) == [(0, 130)]
+
+
+def test_two_outages_do_not_pass_for_the_rhythm():
+    readings = [9] * 5 + ([None] * 20 + [9]) * 2 + [None] * 20
+    assert found("x when a > 5.", table(a=readings), end=at(700)) == [(0, 75), (250, 285), (460, 495)]
+
+
+def test_a_lone_reading_does_not_hold_for_ever():
+    assert found("x when a > 5.", table(a=[9]), end=at(9000)) == [(0, 25 * 60)]
+
+
+def test_arithmetic_without_a_value_is_unknown():
+    events = table(a=[4, 4, -4, 4], b=[1, 0, 1, 1])
+    assert found("x when not sqrt(a) / b > 9.", events) == [(0, 10), (30, None)]
+    assert found("x when a ** 0.5 + b ** -1 + log(a) + floor(-a / 3) > 0.", events) == [(0, 10), (30, None)]
+    assert found("x when -a ** 2 = -16 and 2 * 3 + 1 - 4 - 2 = b.", events) == [(0, 10), (20, None)]
+
+
+def test_absence_is_not_claimed_for_time_that_was_not_observed():
+    events = happening(visit=[200], motion=[0])
+    assert found("observedFrom(motion). x when count(visit, 1h) = 0.", events, end=at(300)) == [(60, 200), (260, None)]
+
+
+def test_names_take_their_meaning_from_ordinary_rules_and_give_it_to_them():
+    text = f"""{ON}
+    initiatedAt(gear(X)=G, T) :- happensAt(shift(X, G), T).
+    initiatedAt(in(X, Zone)=true, T) :- happensAt(enters(X, Zone), T).
+    happensAt(twice(X, Y), T) :- happensAt(level(X, L), T), Y is 2 * L.
+    x when on and gear = 'high' and twice > 5 and in(yard).
+    y when in and count(on, 3) = 1 or count(enters(yard), 1) > 0.
+    happensAt(alarm(X), T) :- happensAt(start(x(X)=true), T).
+    """
+    records = "1 up a, 2 shift a high, 3 level a 3, 4 enters a yard, 6 down a, 7 up a, 8 shift a low, 12 level a 1"
+    assert run(text, records, "x", "y", "alarm") == "x(a) 5-7, x(a) 8-9, y(a) 5-6, y(a) 8-11, alarm(a) 4, alarm(a) 7"
+
+
+def test_facts_give_an_entity_its_own_limit_and_class():
+    text = "limit(a, 5). limit(b, 1). tank(a). tank(c). x when level > limit. y when level > 0 and not tank."
+    assert run(text, "1 level a 3, 1 level b 3, 1 level c 3") == "x(b) 2-, y(b) 2-"
+
+
+def test_an_input_is_read_in_the_form_that_it_has():
+    rules = cerlab.Rules("maxSilence(inf). x when on until not on for 5. y when count(on, 9) > 1.")
+    forms = [
+        pl.DataFrame({"time": [1, 3], "who": "a", "on": [True, False]}),
+        pl.DataFrame({"time": [1, 3], "who": "a", "on": [2.5, 0]}),
+        pl.DataFrame({"time": [1, 2], "who": "a"}),
+        pl.DataFrame({"time": [2, 2], "who": "a", "lat": [1.5, 2.5], "lon": 0}),
+        pl.DataFrame({"who": "a", "start": [2], "end": [4]}),
+    ]
+    assert [brief(cerlab.recognize(rules, {"on": frame}, end=20)) for frame in forms] == [
+        "x(a) 2-4, y(a) 4-11",
+        "x(a) 2-4, y(a) 4-11",
+        "x(a) 2-4, y(a) 3-11",
+        "x(a) 3-4, y(a) 3-12",
+        "x(a) 2-4",
+    ]
+
+
+def test_any_of_several_rules_is_enough():
+    result = cerlab.recognize(cerlab.Rules("x when a > 0.\nx when b > 0."), table(a=[1, 1, 0, 0], b=[0, 1, 1, 0]))
+    assert minutes(result, "x") == [(0, 30)]
+    assert "ended at 00:30:00 by the rule on line 2" in str(result.why("x", "all", at=at(5)))
+
+
+def test_any_column_can_be_named():
+    events = table(**{"Flow [l/s]": [1, 9], "pH": [7, 7], "Größe": [2, 2], "for": [3, 3], "hour": [30, 30]})
+    text = "x when 'Flow [l/s]' ≥ 5 % a comment. With a stop\n and pH == 7 and Größe != 'for' - 0 and 'hour' > 24."
+    assert found(text, events) == [(10, None)]
+
+
+def test_a_duration_in_a_threshold_has_a_slider_in_seconds():
+    rules = cerlab.Rules("threshold(hold, 30m). threshold(span, 1h). x when max(a, span) > 0 for hold.")
+    hold = rules.parameters["hold"]
+    assert (hold.default, hold.high, hold.step, hold.unit) == (1800, 3600, 60, "s")
+    result = cerlab.recognize(rules, table(a=[0, 1] + [0] * 9))
+    settings = [{}, {"hold": "61m"}, {"hold": 0, "span": timedelta(minutes=5)}, {"span": 0}]
+    assert [minutes(result.rerun(params), "x") for params in settings] == [[(10, 70)], [], [(10, 15)], []]
+
+
+def test_helpers_stay_out_of_sight():
+    rules = cerlab.Rules(STORM + "\ncalm when not storm and hour < 3.")
+    result = cerlab.recognize(rules, FLOW)
+    assert repr(rules) == "Rules(fluents: storm, calm; input events: flow)"
+    assert rules.graph().edges == {("flow", "storm"), ("storm", "calm"), ("flow", "calm")}
+    assert (result.counts(), result.events.rows(), result.notes) == ({"storm": 1, "calm": 1}, [], [])
+    assert result["storm"].columns == ["entity", "value", "start", "end", "duration"]
+    assert pickle.loads(pickle.dumps(result)).intervals.equals(result.intervals)
+    expanded = cerlab.Rules(rules.expanded)
+    assert (expanded.expanded, expanded.notes, expanded.expansion.rules) == (rules.expanded, [], {})
+    assert cerlab.recognize(expanded, FLOW).intervals.equals(result.intervals)
+
+
+def test_why_gives_the_value_the_limit_and_the_baseline():
+    told = cerlab.recognize(cerlab.Rules(STORM), FLOW).why("storm", at=at(320))
+    assert str(told).splitlines() == [
+        "storm(all)=true holds from 2026-05-04 05:00:00 until 2026-05-04 06:30:00",
+        "  began at 05:00:00 by the rule on line 2",
+        "    flow 200 was above ratio * median(flow, 3d) = 150",
+        "      parameter ratio is 1.5",
+        "      median(flow, 3d) was 100",
+        "    that lasted 1 h, from 05:00:00 until 06:00:00; 30 min needed",
+        "  ended at 06:30:00 by the rule on line 2",
+        "    flow 100 was below 1.1 * median(flow, 3d) = 110",
+        "      median(flow, 3d) was 100",
+        "    that lasted 1 h 20 min so far, from 06:30:00 on; 1 h needed",
+    ]
+    assert (told.began_by, told.reasons[0].rule) == (["flow"], STORM.splitlines()[1])
+    assert [(signal.label, round(signal.threshold), len(signal.frame)) for signal in told.signals] == [
+        ("flow", 150, 48),
+        ("flow", 110, 48),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "events", "minute", "reason"),
+    [
+        ("x when count(brake, 5m) >= 3.", happening(brake=[1, 2, 9]), 3, "but 2 brakes in the 5 min before; 3 needed"),
+        ("x when count(b, 5m) = 0.", happening(b=[0, 8]), 9, "but 1 b in the 5 min before; none allowed"),
+        ("observedFrom(a). x when count(b, 5m) = 0.", happening(a=[0], b=[9]), 1, "into time that was not observed"),
+        (
+            "x when a > 5 for 30m.",
+            table(a=[9, 9, 0]),
+            5,
+            "but that lasted 20 min, from 00:00:00 until 00:20:00; 30 min",
+        ),
+        (
+            "x when a > 5.",
+            table(a=[9, 9, *[None] * 5, 0]),
+            60,
+            "fell silent at 00:45:00, after its reading at 00:10:00",
+        ),
+        ("x when a > 5 and b > 5.", table(a=[None, 9], b=[9, 9]), 5, "but a had no reading yet"),
+        ("x when std(a, 5m) > 0.", table(a=[1, 2]), 10, "a had fewer than two readings in the 5 min before"),
+        ("x when a > usual(a, 2d).", table(a=[1, 2]), 10, "no reading at this time of day in the 2 d before"),
+        ("x when 1 / a > 5.", table(a=[0, 0]), 5, "1 / a > 5 had no value, as in a division by zero"),
+        ("x when a > 5 until b > 5.", table(a=[9, 9], b=[9, 9]), 5, "but so did what ends it: b > 5"),
+        ("x when not on.", table(on=[True, True]), 5, "but on read true at 00:00:00, which the rule excludes"),
+        ("x when a > 0 and hour >= 22.", table(a=[9, 9]), 5, "but hour 0 was not at least 22"),
+        ("y when a > 5. x when y.", table(a=[1, 1]), 5, "but y(all)=true does not hold at 00:05:00"),
+        ("x when a > 1.", table(a=[0.99999999, 1]), 5, "but a 0.99999999 was not above 1"),
+    ],
+)
+def test_why_not_speaks_of_what_was_written(text, events, minute, reason):
+    assert reason in str(cerlab.recognize(cerlab.Rules(text), events).why_not("x", "all", at=at(minute)))
+
+
+@pytest.mark.parametrize(
+    ("text", "column", "advice"),
+    [
+        ("x when a > 5", 13, "A full stop is missing"),
+        ("x when a > 5\ny when b > 5.", 13, "A full stop is missing"),
+        ("X when a > 5.", 1, "begins with a small letter. Write x."),
+        ("x(V) when a > 5.", 6, "The short form is: name when Condition."),
+        ("x if a > 5.", 3, "The short form is: name when Condition."),
+        ("x when.", 7, "A name or a number belongs here"),
+        ("x when a > 5 && b.", 14, "Write 'and'"),
+        ("x when a > 5, b.", 13, "Write 'and'"),
+        ("x when !a.", 8, "Write 'not'"),
+        ("x when a => 5.", 10, "Write >= for"),
+        ("x when a above 5.", 10, "Compare with"),
+        ("x when (a > 5.", 14, r"A closing \) is missing"),
+        ("x when a > 5 for 30 min.", 18, "A duration is one word. Write 30min"),
+        ("x when a > 5 for 30x.", 18, "needs a number and a unit"),
+        ("x when a > 5 for '30m'.", 18, "without quotes"),
+        ("x when a > 5 for hold.", 18, r"add threshold\(hold, 30m\)"),
+        ("x when a > 5 for 5m and b.", 21, "One 'for' follows a whole condition"),
+        ("x when a > 5 km.", 14, "A number has no unit here"),
+        ("x when avg(a, 5m) > 5.", 15, "Did you mean 'mean'"),
+        ("x when mean(a) > 5.", 14, r"as in mean\(flow, 7d\)"),
+        ("x when mean(a + b, 5m) > 5.", 15, "takes one name and a duration"),
+        ("x when mean(a, 0s) > 5.", 16, "A window of no length"),
+        ("x when usual(a, 1h) > 5.", 17, "Write a day or more"),
+        ("x when mean(a, 5m).", 8, "is a number, not a condition"),
+        ("x when (a > 5) + 1 > 2.", 9, "is a condition, not a number"),
+        ("x when on(V).", 11, "The short form has no variables"),
+        ("x when hour >= 22:30.", 16, r"daily\('22:30'\)"),
+        ("x when weekday = 'monday'.", 8, "Monday is 1"),
+        ("x when daily('25:00').", 8, "is no time of day"),
+        ("threshold(limit, 5). x when a > limt.", 33, "Did you mean 'limit'"),
+        ("y when a > 5. x when y > 5.", 22, "y is a fluent, not a number"),
+        ("flow when flow > 5.", 11, "flow rests on itself"),
+        ("maxSilence(a, soon). x when a > 5.", 1, r"Write maxSilence\(flow, 10m\)"),
+        ("x when y. initiatedAt(y(E)=true, T) :- happensAt(start(x(E)=true), T).", 1, r"of x has no meaning \(x, y\)"),
+        (f"x when {'(' * 30}a{')' * 30}.", 34, "nested over 25 deep"),
+        (f"x when {'a or ' * 300}a.", 1003, "over 400 words"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_mistake_gets_its_place_and_what_to_write(text, column, advice):
+    with pytest.raises(cerlab.RuleError, match=advice) as caught:
+        cerlab.Rules(f"\n{text}")
+    assert (caught.value.line, caught.value.column) == (2, column)
+
+
+@pytest.mark.parametrize(
+    ("text", "events", "advice"),
+    [
+        ("x when a > 5.", table(a=["on"]), "a holds text, such as 'on'. Compare it with quoted text"),
+        ("x when a.", table(a=["on"]), "Write a = 'on'"),
+        ("x when a = 'on'.", table(a=[1]), "a holds no text"),
+        ("x when mean(a, 5m) > 0.", table(a=[True]), "a is true or false"),
+        ("x when a > 5.", happening(a=[1]), r"a is no signal.*count\(a, 1h\)"),
+        ("x when a > 5 for 5m.", stream("1 a e 9"), "integer times, whose unit is unknown"),
+        ("x when hour > 5.", table(a=[1]), r"observedFrom\(flow\)"),
+    ],
+)
+def test_data_that_does_not_suit_a_rule_is_refused(text, events, advice):
+    with pytest.raises(cerlab.RuleError, match=advice):
+        cerlab.recognize(cerlab.Rules(text), events)
+
+
+def test_a_misspelt_signal_is_warned_of():
+    with pytest.warns(cerlab.CerlabWarning, match="line 1: the data has no event 'flwo'. Did you mean 'flow'"):
+        cerlab.recognize(cerlab.Rules("x when flwo > 5."), FLOW)
+
+
+def test_a_monitor_reports_an_episode_with_its_true_start_and_explains_it():
+    monitor = cerlab.Monitor(cerlab.Rules(STORM), window="15m")
+    monitor.push(FLOW)
+    changes = {
+        minute: monitor.advance(at(minute)).select("change", "start", "end").rows() for minute in range(0, 480, 10)
+    }
+    assert {minute: rows for minute, rows in changes.items() if rows} == {
+        330: [("added", at(300), None)],
+        450: [("changed", at(300), at(390))],
+    }
+    assert "but flow 100 was not above ratio * median(flow, 3d) = 150" in str(
+        monitor.result.why_not("storm", at=at(470))
+    )
+    assert "before the monitor's window" in str(monitor.result.why("storm", at=at(320)))
+
+
+def test_a_monitor_keeps_no_more_as_time_goes_on(tmp_path):
+    """Also where two conditions with `for` take turns, so that one of them always holds."""
+    rules = cerlab.Rules("x when a > 0 for 20m until a <= 0 for 20m. y when x and mean(a, 1h) > 0.")
+    monitor, kept = cerlab.Monitor(rules, window="1h", sink=lambda finished: None), []
+    monitor.push(table(a=[1, 1, 1, 0, 0, 0] * 48))
+    for hour in range(0, 48, 3):
+        monitor.advance(at(60 * hour))
+        carried = monitor._state.carried
+        kept.append(sum(own.size for own in [*carried.tables.values(), *carried.past.values()]))
+    assert max(kept[8:]) <= max(kept[:8])
+
+
+def test_a_monitor_refuses_to_count_what_may_yet_change():
+    with pytest.raises(cerlab.RuleError, match="line 2") as caught:
+        cerlab.Monitor(cerlab.Rules("x when a > 0 for 5m.\ny when count(x, 1h) > 2."), window="1h")
+    assert "$" not in str(caught.value)
