@@ -17,11 +17,23 @@ from cerlab.core.files import Files
 from cerlab.core.time import Clock, Duration, to_micros
 from cerlab.fleet.fixes import check_zone
 from cerlab.fleet.weather_grid import Indices, nearest_points
-from cerlab.fleet.weather_roles import FROZEN, PRECIPITATION, TEMPERATURE, Source, sources
+from cerlab.fleet.weather_roles import (
+    ANY_KIND,
+    FREEZING_RAIN,
+    ICE_PELLETS,
+    PARTS_OF_PRECIPITATION,
+    PRECIPITATION,
+    SNOW,
+    TEMPERATURE,
+    Role,
+    answers,
+)
+from cerlab.fleet.weather_source import Source
 from cerlab.readers.arguments import fixes_from
 from cerlab.readers.weather.fields import Floats, Grid, with_positions
 
 Micros = NDArray[np.int64]
+_THAW_C = 0.001  # so that 273.15 K in single precision is still a frost
 
 
 def add_weather(fixes: Frame | Files, weather: xr.Dataset, *, within: Duration = "3h") -> pl.DataFrame:
@@ -51,27 +63,33 @@ def weather_at(frame: pl.DataFrame, weather: xr.Dataset, within: Duration = "3h"
     if not isinstance(weather, xr.Dataset):
         raise DataError(f"weather must be an xarray Dataset, as read_weather gives, not {type(weather).__name__}.")
     weather = with_positions(weather)
-    lookup = _Lookup(positions, to_micros(within, "within"))
-    thermometers = sources(weather, TEMPERATURE)
-    kinds = [sources(weather, role) for role in FROZEN]
-    if not thermometers and not any(kinds):
+    if not any(answers(weather, role) for role in (TEMPERATURE, *SNOW, *ICE_PELLETS, *FREEZING_RAIN, *ANY_KIND)):
         raise DataError(
             "The weather has neither a temperature near the ground (such as t2m) nor a kind of frozen precipitation "
             f"(csnow, cicep, cfrzr, cpofp, ptype, sf). It has: {', '.join(map(str, weather.data_vars)) or 'nothing'}. "
             "If one of these is such a field, rename it, as in weather.rename(mine='t2m')."
         )
-    temperature = lookup.first_known(thermometers)
-    # fmax is "or" over ones and zeros, and NaN only where no kind is known.
-    frozen = reduce(np.fmax, (lookup.first_known(kind) for kind in kinds if kind), np.full(len(frame), np.nan))
-    open_question = np.isnan(frozen) & ~np.isnan(temperature)
-    if open_question.any():
-        falling = lookup.first_known(sources(weather, PRECIPITATION), open_question)
-        is_thawing = (temperature >= 0.001) & ~np.isnan(falling)
-        frozen = np.where(open_question, np.where(is_thawing, 0, falling), frozen)
+    lookup = _Lookup(weather, positions, to_micros(within, "within"))
+    temperature = lookup.first_known(TEMPERATURE)
     return [
         pl.Series("temperature_c", temperature, nan_to_null=True),
-        pl.Series("frozen_precipitation", frozen, nan_to_null=True) > 0,
+        pl.Series("frozen_precipitation", _frozen(lookup, temperature), nan_to_null=True) > 0,
     ]
+
+
+def _frozen(lookup: "_Lookup", temperature: Floats) -> Floats:
+    """1 where something frozen falls, 0 where nothing does, and NaN where the weather cannot tell."""
+    snow, pellets, glaze, any_kind = map(lookup.any_of, (SNOW, ICE_PELLETS, FREEZING_RAIN, ANY_KIND))
+    frozen: Floats = reduce(np.fmax, (snow, pellets, glaze, any_kind))
+    # What falls in a frost is frozen, unless the weather rules out every kind that it could be.
+    is_settled = (frozen == 1) | ~np.isnan(any_kind) | ~np.isnan(snow + pellets + glaze)
+    is_frosty = temperature < _THAW_C
+    is_open = ~is_settled & (is_frosty | (np.isnan(frozen) & ~np.isnan(temperature)))
+    if not is_open.any():
+        return frozen
+    falling = lookup.first_known(PRECIPITATION, is_open)
+    falling = np.fmax(falling, lookup.any_of(PARTS_OF_PRECIPITATION, is_open & np.isnan(falling)))
+    return np.asarray(np.fmax(frozen, falling * is_frosty))
 
 
 class _Job(NamedTuple):
@@ -85,7 +103,7 @@ class _Job(NamedTuple):
 class _Lookup:
     """Reads variables at the fixes, a field at a time. Variables share the work of matching places and times."""
 
-    def __init__(self, fixes: pl.DataFrame, within: int) -> None:
+    def __init__(self, weather: xr.Dataset, fixes: pl.DataFrame, within: int) -> None:
         if within < 0:
             raise DataError("within cannot be negative.")
         times = fixes["time"]
@@ -95,18 +113,26 @@ class _Lookup:
             micros = times.dt.epoch("us")
         else:
             raise DataError(f"Weather needs fixes whose time is a timestamp, not {times.dtype}.")
+        self._weather = weather
         self._time = micros.fill_null(-(2**62)).to_numpy()
         self._lat, self._lon = fixes["lat"].to_numpy(), fixes["lon"].to_numpy()
         self._within = min(within, 2**61)
         self._points: list[tuple[Grid, Indices]] = []
         self._groups: dict[tuple[int, bytes], list[tuple[Indices, Indices]]] = {}
 
-    def first_known(self, ranked: list[Source], wanted: NDArray[np.bool_] | None = None) -> Floats:
-        """For each wanted fix, the value of the first source that has one; NaN if none has."""
+    def first_known(self, role: Role, wanted: NDArray[np.bool_] | None = None) -> Floats:
+        """For each wanted fix, the value of the role's best variable that has one; NaN if none has."""
         values = np.full(len(self._time), np.nan)
-        for source in ranked:
-            self._fill(values, source, np.isnan(values) if wanted is None else np.isnan(values) & wanted)
+        for variable in answers(self._weather, role):
+            unknown = np.isnan(values) if wanted is None else np.isnan(values) & wanted
+            if wanted is None or unknown.any():
+                self._fill(values, Source(variable, role.form), unknown)
         return values
+
+    def any_of(self, roles: tuple[Role, ...], wanted: NDArray[np.bool_] | None = None) -> Floats:
+        """For each wanted fix, 1 if any of the roles says yes, and NaN if none is known."""
+        known = [self.first_known(role, wanted) for role in roles if answers(self._weather, role)]
+        return reduce(np.fmax, known) if known else np.broadcast_to(np.nan, len(self._time))
 
     def _fill(self, values: Floats, source: Source, wanted: NDArray[np.bool_]) -> None:
         points, slots = self._points_on(source.grid), np.arange(len(source.times))
@@ -114,12 +140,12 @@ class _Lookup:
         def read(job: _Job) -> bool:
             field = source.field(job.slot)
             if field is not None:
-                values[job.rows] = source.meaning(field[job.cells])
+                values[job.rows] = source.meaning.of(field[job.cells])
             return field is not None
 
         # A variable is blank at the times that only other variables have. Those fixes go on to the next nearest time.
         while len(slots) and wanted.any():
-            groups = self._by_time(points, source.times[slots], wanted)
+            groups = self._by_time(points, source.starts[slots], source.times[slots], wanted)
             jobs = [
                 _Job(slot, rows, cells) for slot, (rows, cells) in zip(slots.tolist(), groups, strict=True) if len(rows)
             ]
@@ -140,12 +166,14 @@ class _Lookup:
         self._points.append((grid, points))
         return points
 
-    def _by_time(self, points: Indices, times: Micros, wanted: NDArray[np.bool_]) -> list[tuple[Indices, Indices]]:
-        """For each time, the rows of the wanted fixes that are nearest to it, and their grid points."""
-        key, everyone = (id(points), times.tobytes()), wanted.all()
+    def _by_time(
+        self, points: Indices, starts: Micros, times: Micros, wanted: NDArray[np.bool_]
+    ) -> list[tuple[Indices, Indices]]:
+        """For each period, the rows of the wanted fixes that are nearest to it, and their grid points."""
+        key, everyone = (id(points), starts.tobytes() + times.tobytes()), wanted.all()
         if everyone and key in self._groups:
             return self._groups[key]
-        rows, cells, ends = _group(self._time, np.where(wanted, points, np.int32(-1)), times, self._within)
+        rows, cells, ends = _group(self._time, np.where(wanted, points, np.int32(-1)), starts, times, self._within)
         groups = list(zip(np.split(rows, ends[:-1]), np.split(cells, ends[:-1]), strict=True))
         if everyone:
             self._groups[key] = groups
@@ -153,16 +181,18 @@ class _Lookup:
 
 
 @kernel
-def _group(time: Micros, points: Indices, times: Micros, within: int) -> tuple[Indices, Indices, Micros]:
-    """A counting sort of the fixes on the grid by their nearest time; of two equally near, the later."""
-    middles = times[:-1] + (times[1:] - times[:-1] + 1) // 2
+def _group(
+    time: Micros, points: Indices, starts: Micros, times: Micros, within: int
+) -> tuple[Indices, Indices, Micros]:
+    """A counting sort of the fixes on the grid by their nearest period; of two equally near, the later."""
+    middles = times[:-1] + (np.maximum(starts[1:] - times[:-1], 1) + 1) // 2
     nearest, counts = np.full(len(time), -1, np.int32), np.zeros(len(times), np.int64)
     slot = 0
     for row in range(len(time)):
         if points[row] >= 0:
             if (slot > 0 and time[row] < middles[slot - 1]) or (slot < len(middles) and time[row] >= middles[slot]):
                 slot = int(np.searchsorted(middles, time[row], side="right"))
-            if abs(time[row] - times[slot]) <= within:
+            if starts[slot] - within <= time[row] <= times[slot] + within:
                 nearest[row] = slot
                 counts[slot] += 1
     ends = np.cumsum(counts)

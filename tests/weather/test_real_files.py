@@ -131,3 +131,11 @@ def test_every_field_equals_what_eccodes_reads_alone(name):
             eccodes.codes_release(handle)
     found = [(field.GRIB_shortName, np.nan_to_num(field.values, nan=1e30).tobytes()) for field in real(name).values()]
     assert sorted(found) == sorted(expected)
+
+
+def test_knowing_the_freezing_rain_hides_no_snow():
+    weather = real(GFS)
+    cells = [(lat, lon, utc(2011, 1, 15, 12)) for lat in weather.latitude.values for lon in weather.longitude.values]
+    cold_and_wet = (weather.t2m < 273.151) & (weather.prate > 0.01 / 3600)
+    assert sum(frozen(weather[["t2m", "prate"]], *cells)) == int(cold_and_wet.sum()) == 1468
+    assert sum(frozen(weather[["t2m", "prate", "cfrzr"]], *cells)) == int((cold_and_wet | (weather.cfrzr > 0)).sum())

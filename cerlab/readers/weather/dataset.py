@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from xarray.core import indexing
 from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.files import FileKind, FilePath, find_files, read_head
 from cerlab.readers.weather import grib, netcdf
-from cerlab.readers.weather.fields import NO_TIME, Field, Floats, Grid, Quantity
+from cerlab.readers.weather.fields import NO_TIME, Field, Floats, Grid, Quantity, is_placeholder
 
 _NAMED_FOR_HEIGHT = re.compile(r"([a-z]+)(?:2|10|100|200)m?")
 
@@ -133,10 +134,12 @@ def _dataset(variables: dict[str, list[Field]], units: dict[str, str]) -> xr.Dat
             grids.append(first.grid)
         number = next(number for number, grid in enumerate(grids) if grid.matches(first.grid))
         dims = _add_grid(coordinates, first.grid, f"_{number + 1}" if number else "")
-        best = {field.time: field for field in sorted(fields, key=_merit)}
+        best: dict[np.datetime64, Field] = {}
+        for field in sorted(fields, key=_merit):
+            best[field.time] = _or_earlier_run(field, best[field.time]) if field.time in best else field
         superseded += len(fields) - len(best)
         series = [best.get(time) for time in times]
-        if first.quantity.statistic == "accum":
+        if first.quantity.statistic in ("accum", "avg"):
             coordinates[f"{name}_since"] = ("time", [field.since if field else NO_TIME for field in series])
         decoders = [field.decode if field else None for field in series]
         lazy = indexing.LazilyIndexedArray(_Series(decoders, first.grid.shape))
@@ -147,6 +150,18 @@ def _dataset(variables: dict[str, list[Field]], units: dict[str, str]) -> xr.Dat
 def _merit(field: Field) -> tuple[bool, np.datetime64, np.datetime64]:
     """Of fields valid at one time: not a sum over no time at all, then the latest run, then the shortest period."""
     return bool(field.since != field.time), field.issued, field.time if np.isnat(field.since) else field.since
+
+
+def _or_earlier_run(field: Field, earlier: Field) -> Field:
+    """The field, but with the values of an earlier run where hour 0 of its own only holds their place."""
+    if field.issued != field.time or earlier.issued == field.issued:
+        return field
+
+    def decode() -> Floats:
+        values = field.decode()
+        return earlier.decode() if is_placeholder(values) else values
+
+    return replace(field, decode=decode)
 
 
 def _add_grid(coordinates: dict[str, Any], grid: Grid, suffix: str) -> tuple[str, ...]:

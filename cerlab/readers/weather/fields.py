@@ -14,6 +14,8 @@ Floats = NDArray[np.float64]
 MAX_POINTS = 50_000_000
 NO_TIME: np.datetime64 = np.datetime64("NaT", "us")
 
+# Older ERA5 files have an axis for the final and the preliminary data, of which each time has one.
+_VERSIONS = "expver"
 _PRESSURE = {"pressure_level", "plev", "isobaricInhPa"}
 _LATITUDE = {"latitude", "lat", "lats", "xlat", "nav_lat", "degrees_north"}
 _LONGITUDE = {"longitude", "lon", "lons", "long", "xlong", "nav_lon", "degrees_east"}
@@ -141,6 +143,17 @@ def _utc(coordinate: xr.Variable) -> xr.Variable:
 def decode(variable: xr.Variable, index: dict[Hashable, int], dims: tuple[Hashable, ...], name: str) -> Floats:
     """The values of one field of an xarray variable."""
     try:
-        return np.asarray(variable.isel(index).load().transpose(*dims).values, np.float64)
+        values = np.asarray(variable.isel(index).load().transpose(..., *dims).values, np.float64)
     except (OSError, RuntimeError, ValueError) as error:
         raise DataError(f"{name} cannot be decoded: {error}") from error
+    return np.fmax.reduce(values) if values.ndim > len(dims) else values
+
+
+def other_dims(variable: xr.DataArray, grid_dims: tuple[Hashable, ...], slot: Slot) -> list[Hashable]:
+    """The dimensions of a `variable`, such as levels, that neither its `grid_dims` nor a `slot` account for."""
+    return [dim for dim in variable.dims if dim not in (*grid_dims, *slot.at, _VERSIONS)]
+
+
+def is_placeholder(values: Floats) -> bool:
+    """Whether the `values` of a run's hour 0 are all zero, as where a model has not yet let anything fall."""
+    return not np.nan_to_num(values).any()

@@ -147,13 +147,15 @@ class Scanner:
             return None
         name, kind, statistic = (_get(handle, key, "") for key in ("cfVarName", "typeOfLevel", "stepType"))
         codes = [_get(handle, key, 0) for key in _PARAMETER_KEYS[_get(handle, "edition", 0)]]
-        name = "_".join(map(str, ["parameter", *codes])) if name == "unknown" else name
+        is_unknown = name == "unknown"
+        name = "_".join(map(str, ["parameter", *codes])) if is_unknown else name
         quantity = Quantity(name, _level(handle, kind), statistic, f"member{_get(handle, 'number', 0)}")
         key = (quantity, *codes)
         if key not in self._attrs:
             self._attrs[key] = {
                 "long_name": _get(handle, "name", ""),
-                "units": _get(handle, "units", ""),
+                "units": _get(handle, "parameterUnits" if is_unknown else "units", ""),
+                "wmo_parameter": _wmo_parameter(codes),
                 "GRIB_cfVarName": name,
                 "GRIB_shortName": _get(handle, "shortName", ""),
                 "GRIB_typeOfLevel": kind,
@@ -164,6 +166,14 @@ class Scanner:
         if digest not in self._grids:
             self._grids[digest] = _grid(handle, path)
         return quantity, self._attrs[key], self._grids[digest]
+
+
+def _wmo_parameter(codes: list[int]) -> str:
+    """A quantity's numbers, which all centres share. GRIB 1 has them only in its first three tables."""
+    if len(codes) == len(_PARAMETER_KEYS[2]):
+        return "-".join(map(str, codes))
+    table, number = codes
+    return f"grib1-{number}" if table <= 3 else ""
 
 
 def _get(handle: Any, key: str, default: float | str) -> Any:

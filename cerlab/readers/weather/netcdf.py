@@ -25,7 +25,7 @@ def fields(path: str) -> Iterator[Field]:
             continue
         grid, dims = located
         cf.check_size(math.prod(grid.shape), path)
-        others = [dim for dim in variable.dims if dim not in dims and dim not in slots[0].at]
+        others = cf.other_dims(variable, dims, slots[0])
         for positions in itertools.product(*(range(variable.sizes[dim]) for dim in others)):
             at = dict(zip(others, positions, strict=True))
             level = "_".join(f"{dim}{variable[dim].values[at[dim]]}".removesuffix(".0") for dim in others)
