@@ -94,8 +94,8 @@ def add_roads(fixes: Frame | Files, roads: Frame | Files) -> pl.DataFrame:
 def match_roads(tracks: Tracks, network: Network) -> list[pl.Series]:
     """The columns of `add_roads` for `tracks` whose speeds are still as they were read, and three to judge a speed by.
 
-    `way_limit_kmh` is like `road_limit_kmh`, but holds for the whole way over which the fix's speed is measured.
-    `way_floor_kmh` is the highest known limit that is plausible on that way, even if an unknown one is plausible too.
+    `way_limit_kmh` is like `road_limit_kmh`, but allows for more doubt, and for the whole way that gave the speed.
+    `way_floor_kmh` is the highest known limit that is possible on that way, even if an unknown one is possible too.
     `way_in_doubt` says that the speed comes from positions whose noise could feign an excess over that limit.
     """
     fixes = _fixes(tracks)
@@ -130,7 +130,7 @@ def _fixes(tracks: Tracks) -> Array:
 
 def _at_fixes(matches: Array) -> list[pl.Series]:
     road = pl.Series("road", matches["road"]).replace(NO_ROAD, None)
-    return [road, _known("road_limit_kmh", np.where(matches["is_open"], UNKNOWN, matches["limit"]))]
+    return [road, _known("road_limit_kmh", matches["plausible_limit"])]
 
 
 def _known(name: str, limits: Array) -> pl.Series:

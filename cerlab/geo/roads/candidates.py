@@ -21,8 +21,8 @@ OFF_ROAD = 0.01  # the weight of being on no road; that of a road passing at 37 
 WRONG_HEADING = 0.1  # the weight of a road that points another way than the heading
 OFF_ROAD_HEADING = 0.3  # and that of a heading where any is possible
 TOO_FAST = 0.5  # the least weight of a road that is rarely driven so fast
-NEGLIGIBLE = 0.002  # of the weight of the best state
-MOST_STATES = 24
+NEGLIGIBLE = 0.008  # of the weight of the best state
+MOST_STATES = 20
 
 NEIGHBOR_S = 60  # Fixes further apart do not check each other's heading or give a pace.
 PACE_S = 5  # seconds either way over which positions give a pace that their noise does not swamp

@@ -19,7 +19,8 @@ BLOCK_S = 90
 MARGIN_S = LONGEST_STEP_S
 REACH_S = BLOCK_S + MARGIN_S + NEIGHBOR_S  # Fixes further apart do not affect each other's answers.
 
-PLAUSIBLE = 0.15  # Roads with a higher limit, or with none known, count if they are this probable together.
+PLAUSIBLE = 0.25  # Roads with a higher limit, or with none known, count if they are this probable together.
+POSSIBLE = 0.08  # the same where a speed is judged, as a false offense is worse than a missed one
 MINOR_AT_START = 0.3  # the weight of a minor road for a vehicle whose past is not known
 
 NO_ROAD = -1
@@ -27,8 +28,9 @@ MATCH = np.dtype(
     [
         ("road", "i4"),  # the likeliest
         ("aside", "f4"),  # meters to the left of it
-        ("limit", "f8"),  # the highest plausible one that is known, or else `UNKNOWN`
-        ("is_open", "?"),  # whether it is plausible that none is known
+        ("plausible_limit", "f8"),  # the highest, or `UNKNOWN` if it is plausible that none is known
+        ("limit", "f8"),  # the highest possible one that is known, or else `UNKNOWN`
+        ("is_open", "?"),  # whether it is possible that none is known
         ("step_limit", "f8"),  # the same two for the whole route from the fix before
         ("step_is_open", "?"),
         ("step_m", "f8"),  # the expected length of that route, or NaN if the fixes are not joined
@@ -187,7 +189,8 @@ def _read_limit(edges: Array, lattice: _Lattice, row: int, tally: Array, answer:
         count = _add(tally, count, limit, weight)
         total += weight
         unknown += weight * (limit == UNKNOWN)
-    answer.limit, answer.is_open = _highest(tally, PLAUSIBLE * total), unknown >= PLAUSIBLE * total
+    answer.plausible_limit = _highest(tally, PLAUSIBLE * total) if unknown < PLAUSIBLE * total else UNKNOWN
+    answer.limit, answer.is_open = _highest(tally, POSSIBLE * total), unknown >= POSSIBLE * total
 
 
 @row_kernel
@@ -206,7 +209,7 @@ def _read_step(lattice: _Lattice, row: int, tally: Array, answer: np.record) -> 
             unknown += weight * move.is_open
             meters += weight * move.meters
             slot += 1
-    answer.step_limit, answer.step_is_open = _highest(tally, PLAUSIBLE * total), unknown >= PLAUSIBLE * total
+    answer.step_limit, answer.step_is_open = _highest(tally, POSSIBLE * total), unknown >= POSSIBLE * total
     answer.step_m = meters / total
 
 

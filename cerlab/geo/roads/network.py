@@ -24,9 +24,9 @@ NO_EDGE = -1
 UNKNOWN = 0.0  # as a limit; it is lower than all known ones
 
 # How unlikely a turn is, as minus the logarithm of its odds against driving straight on.
-RIGHT_ANGLE = 1.0
+RIGHT_ANGLE = 0.6
 U_TURN = 6.0
-ONTO_MINOR = 2.0
+ONTO_MINOR = 1.5
 
 PIECE = np.dtype(
     [

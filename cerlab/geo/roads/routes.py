@@ -18,12 +18,12 @@ LONGEST_STEP_S = 150  # Fixes further apart are not joined by a route.
 FASTEST = 100.0  # m/s
 JITTER_M = 200.0  # by which noise can lengthen a step
 
-DETOUR_M, DETOUR_M_PER_S = 6.0, 2.0  # A detour of so many meters, and so many for each second of the step, costs 1.
+DETOUR_M, DETOUR_POWER = 6.0, 0.7  # A detour costs 1 for so many meters times the step's seconds to this power.
 BACKING_M = 20.0  # the deviation by which noise makes a vehicle seem to move back along its edge
-LEAVING = 5.0  # the cost of leaving the network, and that of returning
-ROAMING_PER_S, MOST_ROAMING = 0.05, 2.0  # and of staying off it, to match the usual cost of a route
+LEAVING = 6.0  # the cost of leaving the network, and that of returning
+ROAMING_PER_S, MOST_ROAMING = 0.1, 3.5  # and of staying off it, to match the usual cost of a route
 NO_ROUTE = 14.0  # of a move that the map does not allow, as it may lack a link or have a one-way street wrong
-MARGIN = 8.0  # A route that costs this much more than the best from the same state does not matter.
+MARGIN = 6.0  # A route that costs this much more than the best from the same state does not matter.
 
 # The `meters`, `limit` and `is_open` of these are those of a `_Route`.
 MOVE = np.dtype([("weight", "f8"), ("meters", "f4"), ("is_open", "?"), ("limit", "f8")], align=True)
@@ -84,7 +84,7 @@ def find_moves(network: Network, fixes: Array, points: Array, states: Array, fir
         for target in range(1, len(targets)):
             wanted[targets[target].edge] = target
             radius = max(radius, distance(goal, vector(targets[target].spot)))
-        step = _Step(goal, radius, 1 / (DETOUR_M + DETOUR_M_PER_S * fixes[row].step))
+        step = _Step(goal, radius, 1 / (DETOUR_M * max(fixes[row].step, 1.0) ** DETOUR_POWER))
         for source in range(1, len(sources) if len(targets) > 1 else 0):
             own = table[source * len(targets) : (source + 1) * len(targets)]
             _search(network, sources[source], targets, step, queue, reached, firsts[row - 1] + source, wanted, own)
