@@ -20,7 +20,7 @@ from cerlab.simulate.tracker import Tracker
 
 NETWORKS = {"Bayreuth": "north-bayreuth.osm.gz", "Baltimore": "baltimore.osm.pbf", "Helsinki": "helsinki.osm.pbf"}
 STEPS_S = (1, 5, 15, 30)
-NOISE = {"noise_m": 10, "noise_kmh": 1, "noise_deg": 5}
+NOISE = {"noise_m": 10, "noise_deg": 5}
 TRIPS, SPEEDING_TRIPS, SPEEDING_PACE = 60, 20, 1.3
 AFTER_DROP_S = 30
 PEER_FIXES = 200  # about as many as leuvenmapmatching is given for each network and step
@@ -101,9 +101,9 @@ def wrong(found, truth):
     return found.ne_missing(truth).mean()
 
 
-def flagged(truth, fixes, roads):
+def flagged(truth, fixes, roads, **params):
     """The `truth`, with whether each of its seconds is in an episode of speeding that the `fixes` give."""
-    episodes = fleet.recognize(fixes.drop("true_road", "true_limit_kmh"), roads=roads)["highSpeed"]
+    episodes = fleet.recognize(fixes.drop("true_road", "true_limit_kmh"), roads=roads, params=params)["highSpeed"]
     # With integer times, an episode starts and ends one second after the fixes that decide it.
     episodes = episodes.select("vehicle", time=pl.col("start") - 1, until=pl.col("end") - 1).sort("time")
     seconds = truth.sort("time").join_asof(episodes, on="time", by="vehicle", check_sortedness=False)
@@ -135,6 +135,13 @@ def score(name, roads, plane, lawful, speeding):
             yield {"network": name, "readings": readings, "step_s": step} | {k: 100 * v for k, v in shares.items()}
 
 
+def with_noisy_speeds(name, roads, lawful):
+    fixes = Tracker(every=5, noise_kmh=1, **NOISE).report(lawful)
+    shares = [100 * flagged(lawful, fixes, roads, speedTolerance=kmh)["flagged"].mean() for kmh in (0, 3)]
+    detail = f"({shares[1]:.2f} % with a tolerance of 3 km/h)"
+    report(f"{name}, false speeding if speeds are off by 1 km/h", shares[0], "% of the time", detail=detail)
+
+
 def race(name, roads, plane, lawful):
     """For each step, the microseconds for a fix and the percentages of wrong roads and limits, of both matchers."""
     peer, network = Peer(plane), Network.of(roads)
@@ -159,6 +166,7 @@ def main():
         roads = fleet.read_roads(reference(f"data/roads/{file}"))
         plane, lawful = Plane(roads), with_drops(drives(roads, trips=TRIPS, seed=7))
         scores += score(name, roads, plane, lawful, drives(roads, trips=SPEEDING_TRIPS, pace=SPEEDING_PACE, seed=8))
+        with_noisy_speeds(name, roads, lawful)
         races += race(name, roads, plane, lawful)
     scores, races = pl.DataFrame(scores), pl.DataFrame(races)
     races = races.with_columns(times=pl.col("their_us") / pl.col("our_us"))

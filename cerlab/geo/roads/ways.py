@@ -17,7 +17,7 @@ WAY_REACH_S = 90  # The matches within this time of a fix show its noise. No oth
 SPEED_SPAN_S = 4  # A speed from dense positions is measured over about this long on either side of its fix.
 SLOW_STEP_S = 30  # A tracker that is quicker than this has not measured a speed across the gap before it.
 HARMLESS_M = 3.0  # Less scatter than this is hard to tell from the corners that a map cuts.
-CONFIDENCE = 2.0  # standard errors that are put down to noise
+CONFIDENCE = 2.3  # standard errors that are put down to noise
 PROOF_SPANS_S = (0, 4, 8, 16, 32)  # on either side of a fix; a long one shows a slight excess, a short one a brief one
 
 # `limit` and `is_open` are as in a `MATCH`. A speed is `in_doubt` if noise could feign an excess over the limit.
