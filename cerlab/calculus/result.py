@@ -1,11 +1,11 @@
 """What recognition gives: frames of intervals and events, and the reasons for them."""
 
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 
 import polars as pl
 
-from cerlab.calculus.columns.tables import Table
+from cerlab.calculus.columns.tables import MANY, Table
 from cerlab.calculus.compile.argument_types import Position
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
@@ -23,6 +23,7 @@ from cerlab.core.intervals import with_duration
 from cerlab.core.notes import Count, Note
 from cerlab.core.parameters import Params
 from cerlab.core.results import BaseResult
+from cerlab.core.stopping import stoppable
 from cerlab.core.time import Span, Time
 
 
@@ -90,12 +91,12 @@ class Result(BaseResult):
     @cached_property
     def intervals(self) -> pl.DataFrame:
         """All episodes: `fluent`, `args` as a list of text, `value`, `start`, and `end`, which is null while open."""
-        return output.intervals(self.run, self._tables("fluent")).sort("fluent", "args", "value", "start")
+        return _sorted(output.intervals(self.run, self._tables("fluent")), "fluent", "args", "value", "start")
 
     @cached_property
     def events(self) -> pl.DataFrame:
         """All derived events: `event`, `args` as a list of text, and `time`."""
-        return output.events(self.run, self._tables("event")).sort("event", "args", "time")
+        return _sorted(output.events(self.run, self._tables("event")), "event", "args", "time")
 
     def _tables(self, space: str) -> list[tuple[Node, Table]]:
         tables = [(node, self.run.tables[node]) for node in self.rules.nodes if node.is_shown and node.space == space]
@@ -123,7 +124,7 @@ class Result(BaseResult):
             times = {"time": run.timing.decode(table.time)}
         cells = zip(columns.items(), table.columns, strict=False)
         frame = pl.DataFrame({label: typed(run.symbols, column, dtype) for (label, dtype), column in cells} | times)
-        return frame.with_columns(further).sort(*list(columns)[: node.arity], next(iter(times)), maintain_order=True)
+        return _sorted(frame.with_columns(further), *list(columns)[: node.arity], next(iter(times)))
 
     def argument_sources(self, fluent: str) -> list[str | None]:
         """For each argument of a `fluent`, the name of an input column that feeds it, or None if none does."""
@@ -222,6 +223,11 @@ class Result(BaseResult):
         for node, table in [*self._tables("fluent"), *self._tables("event")]:
             counts[node.name] += table.size
         return counts
+
+
+def _sorted(frame: pl.DataFrame, *by: str) -> pl.DataFrame:
+    work = partial(frame.sort, *by, maintain_order=True)
+    return stoppable(work) if len(frame) > MANY else work()
 
 
 def _notes(run: Run) -> list[Note]:

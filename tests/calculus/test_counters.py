@@ -112,6 +112,7 @@ class Tale:
 @pytest.mark.parametrize("seed", SEEDS)
 def test_computed_values_agree_with_the_definition_in_batch_and_live(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(sweep, "_FIRST_ROOM", 2)  # So the machine often has to pause for room.
+    monkeypatch.setattr(sweep, "MORSEL", 4)
     tale = Tale(seed)
     rules, events = cerlab.Rules(tale.text), frames(tale.records)
     result = cerlab.recognize(rules, events, start=0, end=END)

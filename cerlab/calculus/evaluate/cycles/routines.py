@@ -71,7 +71,10 @@ class Hooks:
 
 
 class Routines:
-    """Writes the `program`. `points` solves a plan that reads nothing of the stratum; `fed` counts what it gave."""
+    """Writes the `program`. `points` solves a plan that reads nothing of the stratum; `fed` counts what it gave.
+
+    With `by_entity`, the machine does all of one entity before the next.
+    """
 
     def __init__(
         self, solver: Solver, nodes: Sequence[Node], held: Mapping[Node, Held], points: Callable[[Plan], Table]
@@ -79,8 +82,8 @@ class Routines:
         self.solver, self.nodes, self.fed, self._points = solver, nodes, 0, points
         self.program = program = Program()
         self.goals = GoalWriter(program, solver, nodes)
-        self._by_entity = all(_stays_with_entity(plan, nodes) for node in nodes for plan in node.playing(*TIMED_ROLES))
-        self._by_entity &= all(node.arity for node in nodes)
+        self.by_entity = all(_stays_with_entity(plan, nodes) for node in nodes for plan in node.playing(*TIMED_ROLES))
+        self.by_entity &= all(node.arity for node in nodes)
         self._hooks = {
             node: Hooks([program.fresh() for _ in range(node.arity + 1)], program.fresh(), program.fresh())
             for node in nodes
@@ -116,8 +119,8 @@ class Routines:
         """Has the routine run for each row of an event table, which it finds in these registers."""
         program = self.program
         table = table.where(table.time <= self.solver.end)
-        table = table.by_time() if self._by_entity else table.sorted_by([table.width - 1])
-        groups = table[0] if self._by_entity else filled(table.size, 0)
+        table = table.by_time() if self.by_entity else table.sorted_by([table.width - 1])
+        groups = table[0] if self.by_entity else filled(table.size, 0)
         address, first = program.table([groups, table.time, *table.subject]), program.fresh(table.width - 1)
         if table.size:
             program.tasks.append((groups[0], table.time[0], routine.rank, routine.address.address, address))

@@ -1,11 +1,12 @@
 """Runs the machine over a stratum: gives it memory and answers, and reads its spans as tables."""
 
-from collections.abc import Callable, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from cerlab.calculus.columns.algebra import OPEN, PAST, in_order
-from cerlab.calculus.columns.cells import Cells, filled
+from cerlab.calculus.columns.cells import Cells, Mask, filled
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.plans import Node, Plan
 from cerlab.calculus.evaluate.cycles import machine, memory
@@ -14,7 +15,7 @@ from cerlab.calculus.evaluate.cycles.memory import NONE, Memory
 from cerlab.calculus.evaluate.cycles.routines import Held, Routines
 from cerlab.calculus.evaluate.instances import dropped
 from cerlab.calculus.evaluate.run import Dropped
-from cerlab.calculus.evaluate.solver import Solver
+from cerlab.calculus.evaluate.solver import MORSEL, Solver
 
 MAX_EXTRA_CHANGES = 20_000_000  # Beyond two of each node for each event. Deadlines that feed each other never end.
 _FIRST_ROOM = 1024  # A power of two, as the hash table needs.
@@ -27,7 +28,7 @@ class Sweep:
         self, solver: Solver, nodes: Sequence[Node], held: Mapping[Node, Held], points: Callable[[Plan], Table]
     ) -> None:
         routines = Routines(solver, nodes, held, points)
-        self._nodes, self._program = nodes, routines.program
+        self._nodes, self._program, self._by_entity = nodes, routines.program, routines.by_entity
         self._most_spans = MAX_EXTRA_CHANGES + 2 * len(nodes) * routines.fed
         self._memory = self._loaded(routines)
         while (state := machine.run(self._memory, solver.end)) != machine.FINISHED:
@@ -40,32 +41,47 @@ class Sweep:
         self._memory = self._memory._replace(rows=filled(0, 0))
 
     def intervals(self, node: Node) -> Table:
-        spans = self._spans
-        chosen = np.flatnonzero(self._is_of(node) & (spans[:, memory.START] < spans[:, memory.END]))
-        return in_order(Table(self._columns(node, chosen, memory.VALUE, memory.START, memory.END)))
+        parts = []
+        for spans in self._pieces():
+            chosen = np.flatnonzero(self._is_of(node, spans) & (spans[:, memory.START] < spans[:, memory.END]))
+            parts.append(
+                in_order(self._table(node, spans.take(chosen, axis=0), memory.VALUE, memory.START, memory.END))
+            )
+        return Table(Table.stack(parts, node.width).columns, range(node.width - 1))
 
     def events(self, node: Node) -> Table:
-        return Table(self._columns(node, np.flatnonzero(self._is_of(node)), memory.START)).distinct().by_time()
+        return self._table(node, self._spans[self._is_of(node, self._spans)], memory.START).distinct().by_time()
 
     def timers(self, node: Node) -> Table:
         """The pairs whose deadlines were set, and when."""
         spans, times = self._noted(node, "armed")
-        return Table([*self._columns(node, spans, memory.VALUE), times]).distinct()
+        return Table([*self._table(node, self._spans[spans], memory.VALUE).columns, times]).distinct()
 
     def dropped(self, node: Node) -> list[Dropped]:
         values, _ = self._noted(node, "dropped")
-        return dropped(values, self._spans[self._is_of(node), memory.VALUE]) if len(values) else []
+        return dropped(values, self._spans[self._is_of(node, self._spans), memory.VALUE]) if len(values) else []
 
-    def _is_of(self, node: Node) -> np.ndarray:
-        entries = self._memory.entries[: self._memory.registers[memory.ENTRIES]]
-        is_own: np.ndarray = entries[:, memory.TAG] == self._program.tag((node, all_arguments(node)))
-        return is_own.take(self._spans[:, memory.OWNER])
+    def _pieces(self) -> Iterator[Cells]:
+        """The spans of a few entities at a time, if they were made in that order. So they are sorted in the cache."""
+        spans, entries = self._spans, self._memory.entries
 
-    def _columns(self, node: Node, spans: Cells, *fields: int) -> list[Cells]:
+        def entity(span: Cells) -> int:
+            return int(entries[span[memory.OWNER], memory.KEY])
+
+        while self._by_entity and len(spans) > MORSEL:
+            cut = bisect_right(spans, entity(spans[MORSEL]), key=entity)
+            yield spans[:cut]
+            spans = spans[cut:]
+        yield spans
+
+    def _is_of(self, node: Node, spans: Cells) -> Mask:
+        tags = self._memory.entries[:, memory.TAG][spans[:, memory.OWNER]]
+        return np.equal(tags, self._program.tag((node, all_arguments(node))))
+
+    def _table(self, node: Node, spans: Cells, *fields: int) -> Table:
         """The arguments of some spans, and some of their fields."""
-        owners = self._spans[spans, memory.OWNER]
-        args = [self._memory.entries[owners, memory.KEY + at] for at in range(node.arity)]
-        return [*args, *(self._spans[spans, field] for field in fields)]
+        args = [self._memory.entries[:, memory.KEY + at][spans[:, memory.OWNER]] for at in range(node.arity)]
+        return Table([*args, *(spans[:, field].copy() for field in fields)])
 
     def _noted(self, node: Node, kind: str) -> tuple[Cells, Cells]:
         is_own = self._notes[:, memory.NOTE_KIND] == self._program.tag((node, kind))
