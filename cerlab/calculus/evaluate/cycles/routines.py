@@ -120,13 +120,15 @@ class Routines:
         program = self.program
         table = table.where(table.time <= self.solver.end)
         table = table.by_time() if self.by_entity else table.sorted_by([table.width - 1])
-        groups = table[0] if self.by_entity else filled(table.size, 0)
-        address, first = program.table([groups, table.time, *table.subject]), program.fresh(table.width - 1)
+        groups, *others = table.subject if self.by_entity else (filled(table.size, 0), *table.subject)
+        columns = [groups, table.time, *others]
+        address, first = program.table(columns), program.fresh(len(others))
         if table.size:
             program.tasks.append((groups[0], table.time[0], routine.rank, routine.address.address, address))
-        program.add(machine.FEED, table.width + 1, program.row_cells, routine.rank, first)
+        program.add(machine.FEED, len(columns), program.row_cells, routine.rank, first)
         self.fed += table.size
-        return list(range(first, first + table.width - 1))
+        registers = list(range(first, first + len(others)))
+        return [memory.GROUP, *registers] if self.by_entity else registers
 
     def _recall(self, node: Node, pairs: Table, phase: Phase, subroutine: Label) -> None:
         """What was so at the floor is done again, at its own time."""

@@ -41,13 +41,14 @@ class Sweep:
         self._memory = self._memory._replace(rows=filled(0, 0))
 
     def intervals(self, node: Node) -> Table:
-        parts = []
+        columns, size = [np.empty(len(self._spans), np.int64) for _ in range(node.width)], 0
         for spans in self._pieces():
             chosen = np.flatnonzero(self._is_of(node, spans) & (spans[:, memory.START] < spans[:, memory.END]))
-            parts.append(
-                in_order(self._table(node, spans.take(chosen, axis=0), memory.VALUE, memory.START, memory.END))
-            )
-        return Table(Table.stack(parts, node.width).columns, range(node.width - 1))
+            piece = self._table(node, spans.take(chosen, axis=0), memory.VALUE, memory.START, memory.END)
+            for column, part in zip(columns, in_order(piece).columns, strict=True):
+                column[size : size + piece.size] = part
+            size += piece.size
+        return Table([column[:size] for column in columns], range(node.width - 1))
 
     def events(self, node: Node) -> Table:
         return self._table(node, self._spans[self._is_of(node, self._spans)], memory.START).distinct().by_time()
