@@ -113,9 +113,9 @@ def test_a_bare_number_is_in_mph_only_where_nearly_all_others_are(others, kmh):
 
 
 def write_osm(path, *ways):
-    nodes = '<node id="1" lat="50" lon="11"/><node id="2" lat="50" lon="11.01"/>'
+    nodes = '<node id="2" lat="50" lon="11.01"/><node id="-1" lat="50" lon="11"/>'  # as an editor writes them
     tags = ("".join(f'<tag k="{key}" v="{value}"/>' for key, value in way.items()) for way in ways)
-    body = "".join(f'<way id="{n}"><nd ref="1"/><nd ref="2"/>{text}</way>' for n, text in enumerate(tags, 1))
+    body = "".join(f'<way id="{n}"><nd ref="-1"/><nd ref="2"/>{text}</way>' for n, text in enumerate(tags, 1))
     path.write_text(f'<?xml version="1.0"?>\n<osm version="0.6">{nodes}{body}</osm>')
     return path
 

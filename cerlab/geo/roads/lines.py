@@ -122,7 +122,7 @@ def _tidy(vertices: pl.DataFrame) -> pl.DataFrame:
 
 
 def _wrapped(degrees: Array) -> Array:
-    return (degrees + 180) % 360 - 180
+    return np.asarray((degrees + 180) % 360 - 180)
 
 
 def _meters(east: Array, north: Array, lat: Array) -> Array:

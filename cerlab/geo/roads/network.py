@@ -4,13 +4,15 @@ A *stretch* is a part of a line with no junction inside it. It gives an *edge* f
 Points and directions are in space, in meters from the center of the Earth, so no place needs a projection.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from cerlab.core.columns import ANYTHING, Frame, check
+from cerlab.core.columns import Frame, check
 from cerlab.core.errors import DataError
+from cerlab.core.stopping import stoppable
 from cerlab.geo.places import copy_to_cells
 from cerlab.geo.roads.lines import in_pieces, joined, nodes_of, vertices_of
 from cerlab.geo.roads.tags import is_road, traits
@@ -73,7 +75,7 @@ class Network(NamedTuple):
             raise DataError("roads has no line that a motor vehicle can use.")
         lines = traits(roads).with_row_index("road")[road_of_line]
         if "osm_id" not in roads.columns:  # OpenStreetMap's ways meet only where they share a node.
-            vertices = joined(vertices, lines["level"].to_numpy())
+            vertices = stoppable(partial(joined, vertices, lines["level"].to_numpy()))
         vertices = in_pieces(vertices, PIECE_M)
         pieces, stretch, stretches = _pieces(vertices)
         ways = _both_ways(stretches.hstack(lines[stretches["line"]]))
@@ -91,7 +93,7 @@ def check_roads(roads: Frame) -> pl.DataFrame:
     roads = check(roads, "roads")
     if roads.schema.get("geometry") != pl.Binary:
         raise DataError("roads needs a column geometry of lines as WKB. fleet.read_roads(path) gives such a frame.")
-    return check(roads, "roads", geometry=ANYTHING)
+    return roads
 
 
 def degrees(points: Array) -> tuple[Array, Array]:
@@ -102,7 +104,8 @@ def degrees(points: Array) -> tuple[Array, Array]:
 
 def _in_space(vertices: pl.DataFrame) -> Array:
     lat, lon = np.radians(vertices["lat"].to_numpy()), np.radians(vertices["lon"].to_numpy())
-    return EARTH_RADIUS * np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    ring = EARTH_RADIUS * np.cos(lat)
+    return np.column_stack([ring * np.cos(lon), ring * np.sin(lon), EARTH_RADIUS * np.sin(lat)])
 
 
 def _along(pieces: Array, share: Array | float) -> Array:
@@ -121,7 +124,7 @@ def _pieces(vertices: pl.DataFrame) -> tuple[Array, Array, pl.DataFrame]:
     table = pl.DataFrame({"line": line[start], "length": pieces["length"], "from": node[start], "to": node[start + 1]})
     before = pl.col("length").cum_sum() - pl.col("length")
     section = (before // STRETCH_M).over("line")
-    at_junction = np.bincount(node)[node[start]] > 1
+    at_junction = pl.lit(pl.Series(np.bincount(node)[node[start]] > 1))
     begins = pl.col("line").ne_missing(pl.col("line").shift()) | section.ne_missing(section.shift()) | at_junction
     table = table.with_columns(stretch=begins.cum_sum() - 1).with_row_index("piece")
     pieces["offset"] = table.select(before.over("stretch")).to_series().to_numpy()

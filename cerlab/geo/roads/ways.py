@@ -17,6 +17,7 @@ WAY_REACH_S = 90  # The matches within this time of a fix show its noise. No oth
 SPEED_SPAN_S = 4  # A speed from dense positions is measured over about this long on either side of its fix.
 SLOW_STEP_S = 30  # A tracker that is quicker than this has not measured a speed across the gap before it.
 HARMLESS_M = 3.0  # Less scatter than this is hard to tell from the corners that a map cuts.
+FEW_CHANGES = 3  # A scatter that is judged from only so many steps may well be twice as large.
 CONFIDENCE = 2.3  # standard errors that are put down to noise
 PROOF_SPANS_S = (0, 4, 8, 16, 32)  # on either side of a fix; a long one shows a slight excess, a short one a brief one
 
@@ -92,8 +93,10 @@ def _scatter(fixes: Array, matches: Array, row: int) -> float:
         change = abs(matches[later].aside - matches[later - 1].aside)
         if not math.isnan(change):
             total, count = total + change, count + 1
-    # Two normal errors differ by 2 / √π standard deviations on average.
-    return total / count * math.sqrt(math.pi) / 2 if count else 0.0
+    if not count:
+        return 0.0
+    deviation = total / count * math.sqrt(math.pi) / 2  # Two normal errors differ by 2 / √π of it on average.
+    return deviation * (1 + FEW_CHANGES / count)
 
 
 @row_kernel

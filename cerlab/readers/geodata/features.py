@@ -111,6 +111,8 @@ def _read_layer(copy: Staged, name: str, label: str, crs: str | int | None) -> p
     import pyogrio.raw
 
     options = {"TAGS_FORMAT": "JSON"} if copy.format in (Format.OSM_PBF, Format.OSM_XML) else {}
+    if copy.format is Format.OSM_XML:  # Editors and Overpass write nodes in any order, which the quick index refuses.
+        options["USE_CUSTOM_INDEXING"] = "NO"
     # Off the main thread GDAL would print its remarks, and also the errors that it raises.
     pyogrio.set_gdal_config_options({"CPL_LOG": os.devnull})
     read = partial(pyogrio.raw.read, copy.source, layer=name, force_2d=True, datetime_as_string=True, **options)
