@@ -27,7 +27,7 @@ from cerlab.readers.arguments import fixes_from, frame_from, places_from
 if TYPE_CHECKING:
     import xarray as xr
 
-_ALWAYS_ADDED = ("acceleration", "cornering", "step_m", "stray", "withdrawn")  # The last is a monitor's.
+_ALWAYS_ADDED = ("acceleration", "cornering", "step_m", "sure_kmh", "stray", "withdrawn")  # The last is live.
 
 
 @dataclass(frozen=True)

@@ -68,7 +68,7 @@ def check_params(params: Mapping[str, float]) -> None:
 
 def derive(fixes: pl.DataFrame, params: Mapping[str, float], names: Iterable[str]) -> dict[str, pl.DataFrame]:
     """The named events that happen at fixes, which are sorted and have their motion, and whatever else is known."""
-    time, speed, acceleration = pl.col("time"), pl.col("speed_kmh"), pl.col("acceleration")
+    time, speed, acceleration = pl.col("time"), pl.col("sure_kmh").alias("speed_kmh"), pl.col("acceleration")
     fixes = fixes.with_columns(
         pl.lit(None, dtype).alias(name)
         for name, dtype in (("place_m", pl.Float64), ("frozen_precipitation", pl.Boolean))

@@ -107,7 +107,7 @@ class Observations:
             values = fixes.get_column(column)
             return values.fill_nan(None) if values.dtype.is_float() else values
         if signal == "speed":
-            return fixes["speed_kmh"]
+            return fixes["sure_kmh"].alias("speed_kmh")
         if signal == "fuel":
             return self.enrichment.fuel_levels(self.tracks, self.params)
         if signal == "limit":

@@ -68,6 +68,44 @@ def test_a_plausible_single_fast_fix_is_an_episode(kind, step):
     assert len(fleet.recognize(kind(drive([86] * 9 + [100] + [86] * 9, step)))["highSpeed"]) == 1
 
 
+@pytest.mark.parametrize("step", [15, 60, 300])
+def test_a_long_fast_step_is_an_episode_just_where_it_was_driven(step):
+    result = fleet.recognize(positions(drive([80] * 9 + [100] * 2 + [80] * 9, step)))
+    assert spans(result, "highSpeed") == [(8 * step, 10 * step)]
+    assert result["highSpeed"]["distance_km"].item() == pytest.approx(100 * 2 * step / 3600, rel=0.001)
+
+
+@pytest.mark.parametrize(
+    "tracker",
+    [Tracker(noise_kmh=1), Tracker(noise_kmh=2), Tracker(every=5, noise_m=10, noise_kmh=2)]
+    + [Tracker(noise_m=meters, readings=False) for meters in (1, 3, 10)],
+    ids=["1 km/h", "2 km/h", "2 km/h at 5 s", "1 m", "3 m", "10 m"],
+)
+@pytest.mark.parametrize(("speed", "share"), [(88, 0), (97, 1)])
+def test_noise_neither_lifts_a_cruise_over_the_limit_nor_hides_one_above_it(tracker, speed, share):
+    result = fleet.recognize(tracker.report(drive([speed] * 1801, 1, headings=35)))
+    assert result["highSpeed"]["duration"].sum().total_seconds() / 1800 == pytest.approx(share, abs=0.01 + 0.1 * share)
+    assert (result.fixes["sure_kmh"] <= result.fixes["speed_kmh"]).all()
+
+
+def test_the_speed_before_a_gap_is_not_that_of_the_gap():
+    fixes = positions(drive([70] * 60 + [120] * 120, 1))
+    assert enriched(pl.concat([fixes[:60], fixes[120:]])).fixes["speed_kmh"][:60].max() == pytest.approx(70, abs=0.1)
+
+
+@pytest.mark.parametrize("step", [1, 5, 15])
+@pytest.mark.parametrize("seed", range(3))
+def test_jumps_among_the_repeats_of_a_parked_position_are_no_speeding(step, seed):
+    flickers = np.random.default_rng(seed).random(600) < 0.05
+    fixes = positions(drive([0] * 600, step, off=flickers.cumsum() % 3 * 0.5))
+    assert fleet.recognize(Tracker(strays=0.005, shifts=0.005).report(fixes, seed=seed))["highSpeed"].is_empty()
+
+
+def test_a_jump_that_stays_in_flowing_traffic_is_no_speeding():
+    fixes = positions(drive([75] * 20, 15, off=(60 + 170j) * (np.arange(20) > 9)))
+    assert fleet.recognize(fixes)["highSpeed"].is_empty()
+
+
 @each_kind
 @pytest.mark.parametrize("noise", [0, 1])
 def test_braking_from_120_to_60_in_five_seconds_is_dangerous(kind, noise):
@@ -90,7 +128,7 @@ def test_a_position_that_jumps_in_a_town_and_stays_gives_nothing(step, over, dir
 
 
 @pytest.mark.parametrize("step", [1, 5, 120])
-@pytest.mark.parametrize("wrong", [[175], [175, 180]])
+@pytest.mark.parametrize("wrong", [[175], [175, 180], [210, 165]])
 def test_a_reading_that_the_positions_contradict_is_set_aside(step, wrong):
     fixes = with_speeds(drive([99] * (6 + len(wrong)), step), [99, 98, 93, *wrong, 92, 98, 99])
     assert reasons(fixes) == dict.fromkeys(range(3, 3 + len(wrong)), "wrong speed")

@@ -149,7 +149,8 @@ def test_of_rival_rows_the_same_one_is_kept_in_any_order():
 def test_sparse_fixes_give_speeds_but_no_maneuvers(kind):
     fixes = kind(drive([100, 100, 0, 110, 20, 20], 30, headings=[0, 0, 0, 90, 180, 180]))
     assert abrupt(fixes, hardAcceleration=0.1, hardBraking=0.1, hardCornering=0.1) == {}
-    assert events(fixes)["moving"]["speed_kmh"].round().to_list() == [100, 100, 110, 20, 20]
+    read, plotted = [100, 100, 110, 20, 20], [100, 110, 20, 20, 20]  # A long step's speed is dated from its beginning.
+    assert events(fixes)["moving"]["speed_kmh"].round().to_list() == (read if "speed_kmh" in fixes else plotted)
 
 
 def test_nothing_carries_over_from_one_vehicle_to_the_next():

@@ -24,7 +24,7 @@ def test_a_position_that_is_renewed_every_twelve_seconds(kind, speeding_km):
 def test_a_motorway_drive_with_four_decimals_and_uneven_times():
     result = fleet.recognize(without_readings(read(fleet.read_gps, "gps/shapes/envirocar_2013_track.json")))
     assert result["dangerousDriving"].is_empty()
-    assert result["highSpeed"]["top_speed_kmh"].max() == pytest.approx(165, rel=0.07)
+    assert result["highSpeed"]["top_speed_kmh"].max() == pytest.approx(165, rel=0.05)
 
 
 def test_a_bus_does_not_do_175():

@@ -1,7 +1,7 @@
 """How noisy a tracker's own speeds and headings are near each fix, and the speed that noisy readings support.
 
 Noise makes readings zigzag: up, down and up again. Driving does not within a few seconds, so clean readings are
-left as they are. In slower steps the two cannot be told apart, and readings are taken as they come.
+left as they are. In slower steps driving zigzags too, so that counts as noise only where the positions scatter.
 """
 
 import math
@@ -10,48 +10,66 @@ import numpy as np
 
 from cerlab.core.compiled import kernel, row_kernel
 from cerlab.fleet.motion.noise import NOISE_SPAN
-from cerlab.fleet.motion.track import KMH, QUICK_STEP, STEERING_SPEED, seconds, turn
+from cerlab.fleet.motion.track import DENSE_STEP, KMH, QUICK_STEP, STEERING_SPEED, seconds, turn
 from cerlab.geo.sphere import Array
 
 CONFIDENCE = 2.5  # standard deviations that are put down to noise
 HIDDEN = 1.0  # and those that no average removes, since it cannot show how the speed varies within its window
+PEAK_DEVIATIONS = 1.5  # and those by which a brief peak can be feigned on top of that, at a reading each second
 FEWEST = 16  # readings from which noise can be judged
 ZIGZAG_SHARE = 0.1  # Pure noise zigzags at 5 of 12 readings.
 ZIGZAG_SIZE = 0.9  # standard deviations in the smallest of a zigzag's three changes, on average
 LARGEST_ZIGZAG = 12.0  # km/h or degrees; beyond this it is driving, or a wrong reading
-HARMLESS = 0.65  # km/h or degrees of noise that rounding to whole numbers explains
+HARMLESS = 0.55  # km/h or degrees of noise that a sound receiver has
+POOR_RECEPTION = 1.5  # mean meters by which positions veer to and fro; bends double this in slower steps
+FEW_READINGS = 1.3  # by how much the few readings of a slower tracker may understate its noise
+NOISIEST = 2.0  # km/h or degrees of noise; in slower steps, larger zigzags are mostly traffic
 WIDEST_WINDOW = 8  # seconds either way over which noisy speeds are averaged, at most
 _UNITS = 1000  # Sums are kept in whole thousandths, so that they do not depend on where a track begins.
+# The readings that were judged, those that zigzag, the zigzags' sizes, and the positions' scatter.
+_TOTALS = np.dtype([(name, np.int64) for name in ("judged", "zigzags", "sizes", "scatter")])
 
 
 @kernel
-def flicker(fixes: Array, readings: Array, speed: Array, circular: bool) -> Array:
+def flicker(fixes: Array, path: Array, nodes: Array, readings: Array, speed: Array, circular: bool) -> Array:
     """The standard deviation of the `readings` at each of the `fixes`, judged where the `speed` is not low.
 
-    Readings are `circular` if they are headings.
+    Readings are `circular` if they are headings. The fixes' `path` is at their `nodes`.
     """
-    # Running totals of the readings that were judged, those that zigzag, and the zigzags' sizes.
-    totals = np.zeros((len(fixes) + 1, 3), np.int64)
-    judged = zigzags = sizes = 0
-    for i in range(3, len(fixes)):
-        if speed[i - 1] > STEERING_SPEED * KMH and fixes[i].time - fixes[i - 3].time <= 3e6 * QUICK_STEP:
-            size = _zigzag(readings[i - 3], readings[i - 2], readings[i - 1], readings[i], circular)
-            judged += not math.isnan(size)
-            if 0 < size <= LARGEST_ZIGZAG:
-                zigzags, sizes = zigzags + 1, sizes + int(size * _UNITS)
-        totals[i + 1, 0], totals[i + 1, 1], totals[i + 1, 2] = judged, zigzags, sizes
+    totals = _running_totals(fixes, path, nodes, readings, speed, circular)
     deviation, first, end = np.zeros(len(fixes)), 0, 0
     for i in range(len(fixes)):
         while fixes[i].time - fixes[first].time > NOISE_SPAN * 1e6:
             first += 1
         while end < len(fixes) and fixes[end].time - fixes[i].time <= NOISE_SPAN * 1e6:
             end += 1
-        judged, zigzags = totals[end, 0] - totals[first, 0], totals[end, 1] - totals[first, 1]
-        if judged >= FEWEST and zigzags >= ZIGZAG_SHARE * judged:
-            size = (totals[end, 2] - totals[first, 2]) / _UNITS / zigzags
-            if size / ZIGZAG_SIZE > HARMLESS:
-                deviation[i] = size / ZIGZAG_SIZE
+        judged, zigzags = totals[end].judged - totals[first].judged, totals[end].zigzags - totals[first].zigzags
+        if zigzags == 0:
+            continue
+        is_quick = seconds(fixes, first, end - 1) <= QUICK_STEP * (end - 1 - first)
+        is_frequent = is_quick and judged >= FEWEST and zigzags >= ZIGZAG_SHARE * judged
+        scatter = (totals[end].scatter - totals[first].scatter) / _UNITS / (end - first)
+        size = (totals[end].sizes - totals[first].sizes) / _UNITS / zigzags / ZIGZAG_SIZE
+        if scatter > (POOR_RECEPTION if is_quick else 2 * POOR_RECEPTION) or (is_frequent and size > HARMLESS):
+            deviation[i] = size if is_quick else min(size * FEW_READINGS, NOISIEST)
     return deviation
+
+
+@kernel
+def _running_totals(fixes: Array, path: Array, nodes: Array, readings: Array, speed: Array, circular: bool) -> Array:
+    totals = np.zeros(len(fixes) + 1, _TOTALS)
+    for i in range(3, len(fixes)):
+        totals[i + 1] = totals[i]
+        total = totals[i + 1]
+        if not (fixes[i].held or fixes[i].grid):
+            total.scatter += int(path[nodes[i]].across_m * _UNITS)
+        if speed[i - 1] > STEERING_SPEED * KMH and fixes[i].time - fixes[i - 3].time <= 3e6 * DENSE_STEP:
+            size = _zigzag(readings[i - 3], readings[i - 2], readings[i - 1], readings[i], circular)
+            total.judged += not math.isnan(size)
+            if 0 < size <= LARGEST_ZIGZAG:
+                total.zigzags += 1
+                total.sizes += int(size * _UNITS)
+    return totals
 
 
 @row_kernel
@@ -64,8 +82,18 @@ def _zigzag(a: float, b: float, c: float, d: float, circular: bool) -> float:
 
 
 @row_kernel
-def supported_speed(fixes: Array, speed: Array, i: int, deviation: float) -> float:
-    """The least speed at fix `i` of the `fixes` that agrees with `speed` readings of this standard `deviation`.
+def peak_margin(fixes: Array, i: int, deviation: float) -> float:
+    """By how much readings of this standard `deviation` can feign a peak at fix `i` of the `fixes`.
+
+    Fewer readings give noise fewer chances to make one.
+    """
+    step = seconds(fixes, i - 1, i) if i > 0 else 1.0
+    return PEAK_DEVIATIONS * deviation / min(max(step, 1.0), DENSE_STEP)
+
+
+@row_kernel
+def supported_speed(fixes: Array, speed: Array, i: int, deviation: float) -> tuple[float, float]:
+    """The least and the most speed at fix `i` of the `fixes`, by `speed` readings of this standard `deviation`.
 
     The window widens for as long as one speed fits all windows so far, so that a real change is not averaged away.
     """
@@ -79,4 +107,4 @@ def supported_speed(fixes: Array, speed: Array, i: int, deviation: float) -> flo
         if not (mean - error <= most and mean + error >= least):
             break
         least, most = max(least, mean - max(error, HIDDEN * deviation)), min(most, mean + error)
-    return float(least if least > STEERING_SPEED * KMH else speed[i])
+    return (least, most) if least > STEERING_SPEED * KMH else (speed[i], speed[i])

@@ -19,11 +19,11 @@ from cerlab.fleet.motion.track import (
     angle,
     meters,
     reach,
+    rhythm,
     same_place,
     seconds,
     size,
     turn,
-    unevenness,
     velocity,
     way,
     within,
@@ -118,10 +118,10 @@ def _freezes(path: Array, first: int, last: int) -> bool:
 
 @row_kernel
 def _true_span(fixes: Array, i: int, ahead: int, speed: float) -> float:
-    """The seconds between two readings. Uneven times may be a second short, and the way covered then tells."""
+    """The seconds between two readings. Uneven times may be a second short, as the rhythm or the way then tells."""
     span = seconds(fixes, i, ahead)
-    doubt = min(unevenness(fixes, ahead, RHYTHM_STEPS), 1.0)
-    return min(max(span, meters(fixes, i, ahead) / speed), span + doubt)
+    mean_step, uneven = rhythm(fixes, ahead, RHYTHM_STEPS)
+    return min(max(span, mean_step * (ahead - i), meters(fixes, i, ahead) / speed), span + min(uneven, 1.0))
 
 
 @row_kernel

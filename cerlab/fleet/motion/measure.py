@@ -10,12 +10,13 @@ import polars as pl
 from cerlab.core.compiled import kernel, row_kernel
 from cerlab.core.threads import in_parallel
 from cerlab.fleet.fixes import MICROS, Tracks
-from cerlab.fleet.motion.flicker import flicker, supported_speed
+from cerlab.fleet.motion.flicker import flicker, peak_margin, supported_speed
 from cerlab.fleet.motion.maneuvers import GENTLE, by_headings, by_positions, by_speeds, next_reading
 from cerlab.fleet.motion.noise import grid, mark_noise
 from cerlab.fleet.motion.path import LONGEST_HOLD, find_path, is_stray, travel
+from cerlab.fleet.motion.peaks import ESTIMATE, KEPT_UP, WIDEST_MARGIN, confirmed
 from cerlab.fleet.motion.readings import HEADING_SLACK, SPIKE, is_held_speed, is_wrong_heading, is_wrong_speed
-from cerlab.fleet.motion.speeds import WALKING_SPEED, is_hop, leg_at, speed_at
+from cerlab.fleet.motion.speeds import HOP_SPEED, WALKING_SPEED, Speed, is_hop, leg_at, looks_ahead, speed_at
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
     FIX,
@@ -41,13 +42,13 @@ from cerlab.fleet.motion.track import (
 )
 from cerlab.geo.sphere import CHUNK, Array, arc, between, point
 
-REACH = 4 * LONGEST_STEP + 60  # seconds; fixes further apart do not affect each other's motion
-NEARBY, LONG_STEP = 400, 20  # like REACH, if no step counts for more than a long one; see `toward_nearby`
+REACH = 5 * LONGEST_STEP + 60  # seconds; fixes further apart do not affect each other's motion
+NEARBY, LONG_STEP = 400 + 2 * KEPT_UP, 20  # like REACH, if no step counts for more than a long one; see `toward_nearby`
 REST_KMH = 4.0
+LIKELY_FACTOR = 1.015  # A speed is given as at most this much of the least, or noise would inflate top speeds.
 CREEPING_KMH = 0.5  # a slower reading is a standstill's
-HOP_KMH = 15.0  # a move between two readings of rest is no evidence of more than this
 
-_MEASURES = ("speed_kmh", "heading_deg", "acceleration", "cornering", "step_m")
+_MEASURES = ("speed_kmh", "heading_deg", "acceleration", "cornering", "step_m", "sure_kmh")
 
 
 def add_motion(tracks: Tracks) -> Tracks:
@@ -59,6 +60,7 @@ def add_motion(tracks: Tracks) -> Tracks:
     Returns:
         The tracks with these columns. A measure is null where the fixes cannot tell.
         `speed_kmh`, `heading_deg`: The tracker's own if they are believed, or else what the positions support.
+        `sure_kmh`: The speed without the peaks that noise can explain, which is what rules compare with limits.
         `acceleration`, `cornering`: In m/s², looking ahead from the fix.
         `step_m`: The way from the fix before.
         `stray`: Whether the position jumps off the track.
@@ -103,7 +105,7 @@ def _measure_vehicles(firsts: Array, time: Array, lat: Array, lon: Array, found:
             if row == end or time[row] - time[row - 1] > LONGEST_STEP * 1e6:
                 _measure(time[first:row], lat[first:row], lon[first:row], found[:, first:row], faults[first:row])
                 if first + 1 == row and math.isnan(found[0, first]):
-                    found[0, first] = _lone_speed(time, lat, lon, first, firsts[vehicle], end)
+                    found[0, first] = found[5, first] = _lone_speed(time, lat, lon, first, firsts[vehicle], end)
                 first = row
 
 
@@ -127,30 +129,48 @@ def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array) -
     for i in range(len(time)):
         fixes[i].time, fixes[i].grid = time[i], grid(lat[i], lon[i])
         fixes[i].x, fixes[i].y, fixes[i].z = point(lat[i], lon[i])
+        fixes[i].has_speed = not math.isnan(found[0, i])
     path, nodes = find_path(fixes)
     mark_noise(path)
     given = found[0].copy()
     speed, heading = _believed(fixes, path, nodes, lat, lon, given, found[1].copy(), faults)
-    noise = flicker(fixes, speed, speed, False)
-    kmh, course, likeliest = speed.copy(), heading.copy(), speed / KMH
+    noise = flicker(fixes, path, nodes, speed, speed, False)
+    estimates, likeliest = _estimates(fixes, path, nodes, speed, noise)
+    kmh, course = confirmed(fixes, estimates), heading.copy()
     for i in range(len(fixes)):
         k = nodes[i]
-        if noise[i] > 0 and not math.isnan(speed[i]):
-            kmh[i] = supported_speed(fixes, speed, i, noise[i])
-        if k < len(path) and math.isnan(speed[i]):
-            if i > 0 and nodes[i - 1] == k and math.isnan(speed[i - 1]):
-                kmh[i], likeliest[i] = kmh[i - 1], likeliest[i - 1]
-            else:
-                least, likeliest[i], _ = speed_at(path, k)
-                kmh[i] = least * KMH
         if k < len(path) and math.isnan(heading[i]) and kmh[i] >= CREEPING_KMH:
             first, last = leg_at(path, k, LEG_SPAN)
             leg, _ = travel(path, first, last)
             course[i] = bearing(lat[i], lon[i], leg) if size(leg) > 0 else np.nan
-    found[0], found[1] = kmh, course
+    found[1], found[5] = course, kmh
     found[2], found[3] = _maneuvers(fixes, path, nodes, given, speed, noise, heading, kmh)
     found[4] = _steps(fixes, path, nodes, speed, likeliest)
-    _add_hops(fixes, path, nodes, speed, found[0], found[4])
+    _add_hops(fixes, path, nodes, speed, found[5], found[4])
+    for i in range(len(fixes)):
+        found[0, i] = np.fmax(found[5, i], min(estimates[i].middle, estimates[i].least * LIKELY_FACTOR))
+
+
+@kernel
+def _estimates(fixes: Array, path: Array, nodes: Array, speed: Array, noise: Array) -> tuple[Array, Array]:
+    """Each fix's `ESTIMATE`, from its reading or else from the path, and the likeliest m/s with which it is reached."""
+    estimates, likeliest = np.empty(len(fixes), ESTIMATE), speed / KMH
+    known, found = -1, Speed(np.nan, np.nan, np.nan, 0.0)
+    for i in range(len(fixes)):
+        least, most, margin, k = speed[i], speed[i], 0.0, nodes[i]
+        if noise[i] > 0 and not math.isnan(speed[i]):
+            least, most = supported_speed(fixes, speed, i, noise[i])
+            margin = peak_margin(fixes, i, noise[i])
+        elif math.isnan(speed[i]) and k < len(path):
+            if known != k:
+                known, found = k, speed_at(path, k)
+            likeliest[i] = found.likeliest
+            if not fixes[i].held and looks_ahead(path, k):
+                known, found = k + 1, speed_at(path, k + 1)
+            least, most, margin = found.least * KMH, found.most * KMH, found.margin * KMH
+        estimates[i].least, estimates[i].margin = least, margin
+        estimates[i].middle = least + min((most - least) / 2, WIDEST_MARGIN) if margin > 0 else least
+    return estimates, likeliest
 
 
 @kernel
@@ -163,7 +183,7 @@ def _add_hops(fixes: Array, path: Array, nodes: Array, speed: Array, kmh: Array,
             leap = meters(fixes, i - 1, i)
             mean_kmh = leap / seconds(fixes, i - 1, i) * KMH
             if mean_kmh > REST_KMH + max(speed[i - 1], speed[i]):
-                kmh[i - 1], steps[i] = min(mean_kmh, HOP_KMH), arc(leap)
+                kmh[i - 1], steps[i] = min(mean_kmh, HOP_SPEED * KMH), arc(leap)
         has_rested = is_resting and (has_rested or not fixes[i].held)
 
 
@@ -197,7 +217,7 @@ def _maneuvers(
 ) -> tuple[Array, Array]:
     """The acceleration and the cornering at each fix, from the readings where there are any."""
     along, across, plotted = np.full(len(fixes), np.nan), np.full(len(fixes), np.nan), np.zeros(len(fixes), np.bool_)
-    heading_noise = flicker(fixes, heading, kmh, True)
+    heading_noise = flicker(fixes, path, nodes, heading, kmh, True)
     for i in range(len(fixes) - 1):
         if seconds(fixes, i, i + 1) > DENSE_STEP:
             continue
@@ -269,7 +289,7 @@ def _steps(fixes: Array, path: Array, nodes: Array, speed: Array, likeliest: Arr
             if faster * KMH < CREEPING_KMH:
                 covered = 0.0
             elif faster < WALKING_SPEED and k < len(path):  # A parked tracker's readings flicker about this much.
-                covered = np.fmin(covered, speed_at(path, k)[1] * step)
+                covered = np.fmin(covered, speed_at(path, k).likeliest * step)
         if covered > 0:
             steps[i] = arc(covered) if step > DENSE_STEP else covered
     return steps

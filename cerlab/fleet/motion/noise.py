@@ -8,7 +8,7 @@ shows no noise, and nothing is then taken off its speeds.
 import math
 
 from cerlab.core.compiled import kernel, row_kernel
-from cerlab.fleet.motion.path import CLOCK_ERROR, SWERVE, has_jump, rounding
+from cerlab.fleet.motion.path import CLOCK_ERROR, PULLING_AWAY, SWERVE, has_jump, rounding
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
     NOISE,
@@ -18,6 +18,7 @@ from cerlab.fleet.motion.track import (
     meters,
     minus,
     plus,
+    same_place,
     scaled,
     seconds,
     size,
@@ -75,6 +76,20 @@ def mark_noise(path: Array) -> None:
         if speed > STEERING_SPEED and k + 2 < len(path) and _is_mistimed_pair(path, k):
             other = seconds(path, k - 2, k - 1)  # The longer steps also understate the speed that the error is worth.
             path[k].clock_s = _explained(abs(step - other), CLOCK_ERROR) * max(step / other, other / step)
+    for k in range(1, len(path)):
+        if _crosses_a_cell(path, k):
+            path[k].along_m = max(path[k].along_m, meters(path, k - 1, k))
+
+
+@row_kernel
+def _crosses_a_cell(path: Array, k: int) -> bool:
+    """Whether step k leaves or reaches a standstill too fast for a vehicle, by one unit of rounded coordinates."""
+    length, step = meters(path, k - 1, k), seconds(path, k - 1, k)
+    if not PULLING_AWAY * step**2 / 2 < length <= rounding(path, k):
+        return False
+    if max(path[k - 1].age, path[k].age) > 0:  # The repeats were taken for held positions.
+        return True
+    return (k > 1 and same_place(path, k - 2, k - 1)) or (k + 1 < len(path) and same_place(path, k, k + 1))
 
 
 @row_kernel

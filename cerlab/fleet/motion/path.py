@@ -11,6 +11,7 @@ from cerlab.fleet.motion.track import (
     NOISE,
     TOP_ACCELERATION,
     TOP_SPEED,
+    angle,
     apart,
     meters,
     plus,
@@ -29,6 +30,7 @@ CRAWL = 0.5  # m/s; at less it makes no difference whether a position was held
 PULLING_AWAY = 3.0  # m/s², brisk for a start from rest
 SWERVE = 1.2  # m/s²; a step that leaves its neighbors' course and speed by less is ordinary driving
 SURGE = 28.0  # m/s; however long a step is, it is not this much faster than both its neighbors
+BRISK_POWER = 10.0  # W/kg that go into speed; a driver seldom keeps this up for a whole step
 CLOCK_ERROR = 2.5  # seconds by which uneven times may misstate a step
 
 
@@ -88,8 +90,10 @@ def _is_held(fixes: Array, first: int, new: int) -> bool:
     onward = new + 1
     while onward < len(fixes) and same_place(fixes, new, onward) and seconds(fixes, new, onward) <= LONGEST_HOLD:
         onward += 1
+    if onward == new + 1 < len(fixes) and meters(fixes, first, onward) < leap / 2:
+        return False  # The new position only strays.
     # A vehicle on its way has come from somewhere, or goes somewhere. A parked one's position only flickers.
-    comes = first > 0 and seconds(fixes, first - 1, first) <= LONGEST_HOLD and meters(fixes, first - 1, new) > leap
+    comes = _was_driven_to(fixes, first) and meters(fixes, first - 1, new) > leap
     goes = onward < len(fixes) and seconds(fixes, new, onward) <= LONGEST_HOLD and meters(fixes, first, onward) > leap
     if not (comes or goes):
         return False
@@ -103,6 +107,18 @@ def _is_held(fixes: Array, first: int, new: int) -> bool:
     if abs(leap / hold - arriving) < arriving / 4:
         return True  # The leap just makes up for the time that was lost.
     return leap > NOISE / 2 + PULLING_AWAY * step**2 / 2 and leap / step > 1.5 * (leaving if goes else arriving)
+
+
+@row_kernel
+def _was_driven_to(fixes: Array, i: int) -> bool:
+    """Whether a vehicle can have come to fix i from the position before it, which is not one that only strays."""
+    if i == 0 or seconds(fixes, i - 1, i) > LONGEST_HOLD:
+        return False
+    since, leap = i - 1, meters(fixes, i - 1, i)
+    while since > 0 and same_place(fixes, since - 1, since) and seconds(fixes, since - 1, i) <= LONGEST_HOLD:
+        since -= 1
+    strays = since == i - 1 > 0 and meters(fixes, i - 2, i) < leap / 2
+    return leap < TOP_SPEED * seconds(fixes, since, i) and not strays
 
 
 @kernel
@@ -126,9 +142,19 @@ def _mark_jumps(path: Array) -> None:
             path[k].jump |= too_fast or apart(now, other) > max(slack, TOP_ACCELERATION * step)
         else:
             off_course = min(apart(now, before), apart(now, after)) > max(slack, 2 * apart(before, after))
-            path[k].jump |= off_course or gain > min(2 * slack, noise + SURGE) or _outruns(path, k, noise)
+            lurches = gain > noise and not path[k].has_speed and _lurches(before, now, after, step)
+            path[k].jump |= off_course or lurches or gain > min(2 * slack, noise + SURGE) or _outruns(path, k, noise)
         if k < last and apart(now, after) > 2 * max(noise, min(slack, SURGE / 2)) and _is_smooth_without(path, k):
             path[k].jump = path[k + 1].jump = True
+
+
+@row_kernel
+def _lurches(before: Vector, now: Vector, after: Vector, step: float) -> bool:
+    """Whether a step is faster than those around it by more than drivers ask of an engine, and veers as well."""
+    power = (size(now) ** 2 - max(size(before), size(after)) ** 2) / 2 / step
+    if power <= BRISK_POWER:
+        return False
+    return min(angle(before, now), angle(now, after)) * size(now) * step > NOISE / 2
 
 
 @kernel

@@ -46,7 +46,7 @@ def is_wrong_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int
     k = min(nodes[i], len(path) - 1)
     if path[k].jump and step > DENSE_STEP:  # Some trackers take their speed from the positions, jumps and all.
         return bool(above > SPIKE or reading - before > TALLEST_SPIKE)
-    is_spike = above > allowed
+    is_spike = above > allowed or (above > SPIKE and reading - (before + after) / 2 > allowed)
     is_dip = below > allowed and step <= DENSE_STEP and not math.isnan(before + after)
     if not (is_spike or is_dip) or _is_borne_out(fixes, i, reading):
         return False
@@ -76,7 +76,8 @@ def _farther_reading(fixes: Array, speed: Array, i: int, direction: int) -> floa
         return np.nan
     if 0 <= far < len(fixes) and abs(seconds(fixes, i, far)) <= LONGEST_STEP:
         is_alike = abs(speed[near] - speed[i]) < SPIKE
-        if is_alike or math.isnan(speed[near]):
+        is_taller_spike = speed[near] > speed[i] > speed[far] + SPIKE
+        if is_alike or is_taller_spike or math.isnan(speed[near]):
             return float(speed[far])
     return float(speed[near])
 
@@ -104,7 +105,7 @@ def is_held_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int)
     # Between sparse fixes a vehicle can stop and go, and meet the same speed again by chance.
     if seconds(fixes, i - 1, i) > DENSE_STEP and (reading == 0 or until - since < 3):
         return False
-    least, _, most = speed_at(path, k)
+    least, _, most, _ = speed_at(path, k)
     if reading > most * KMH + slack:
         return True
     # A parked vehicle's positions can run off for some seconds, so it takes more to raise a speed than to lower one.

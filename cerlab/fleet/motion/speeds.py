@@ -1,14 +1,17 @@
 """Speed from positions: as much as they support, given their noise."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from cerlab.core.compiled import row_kernel
-from cerlab.fleet.motion.noise import are_equally_long, beyond, uncertainty
+from cerlab.fleet.motion.noise import RENEWAL_ERROR, are_equally_long, beyond, uncertainty
 from cerlab.fleet.motion.path import CLOCK_ERROR, PULLING_AWAY, SURGE, has_jump, travel
 from cerlab.fleet.motion.track import (
+    DENSE_STEP,
     JITTER,
+    KMH,
     LEG_SPAN,
     LONGEST_STEP,
     TOP_SPEED,
@@ -34,28 +37,54 @@ SCATTER_SPEED, LONGEST_LEG = 3.5, 14  # a leg lasts until its scatter is worth s
 # No average shows how the speed varies within its window. This share of the scatter stays, up to this of the speed.
 HIDDEN_SHARE, MOST_HIDDEN = 0.5, 0.04
 SCATTER_SHARE = 1 / 3  # of a path's uncertainty across the track that lengthens each leg, by moving its ends sideways
+PEAK_ERRORS = 3  # times the error of one leg, by which a brief peak can be feigned
+HOP_SPEED = 15 / KMH  # A move from one stop to the next within a step is no evidence of more than this.
+GAP_STEPS = 3.5  # A step that is so many times as long as the one before is a gap.
+
+
+class Speed(NamedTuple):
+    """The `least`, `likeliest` and `most` m/s that positions support, and the `margin` by which a peak may be false."""
+
+    least: float
+    likeliest: float
+    most: float
+    margin: float
 
 
 @row_kernel
-def speed_at(path: Array, k: int) -> tuple[float, float, float]:
-    """The speed with which the `path` reaches fix `k`: the least, the likeliest and the most. NaN if it cannot tell."""
+def speed_at(path: Array, k: int) -> Speed:
+    """The speed with which the `path` reaches fix `k`, or NaN if it cannot tell."""
     if _is_trip(path, k):
-        # The positions may lag behind, so the trip may have taken the steps on either side as well.
-        least = meters(path, k - 1, k) / seconds(path, k - 2, k + 1)
         likeliest = meters(path, k - 1, k) / seconds(path, k - 1, k)
-        return least, likeliest, likeliest
+        return Speed(min(likeliest, HOP_SPEED), likeliest, likeliest, 0.0)
     first, last = leg_at(path, k, LEG_SPAN)
     leg, span = travel(path, first, last)
     if size(leg) <= JITTER * span:
         drift = _drift(path, k)
         if not math.isnan(drift):
-            return drift, drift, max(drift, WALKING_SPEED)
+            return Speed(drift, drift, max(drift, WALKING_SPEED), 0.0)
     error, scatter = uncertainty(path, k, size(leg) / span if span > 0 else 0.0)
     least, likeliest, most = _bounds(path, k, error, scatter)
     slowest, fastest = _by_coarse_clock(path, k)
     if not math.isnan(slowest):
-        return slowest, likeliest, fastest
-    return min(least, _caught_up(path, k)), likeliest, most
+        return Speed(slowest, likeliest, fastest, 0.0)
+    if least > TOP_SPEED:
+        return Speed(np.nan, np.nan, np.nan, 0.0)
+    stale = likeliest * min(max(path[first].age, path[last].age), RENEWAL_ERROR)
+    margin = PEAK_ERRORS * max(error, stale) / max(span, LEG_SPAN)
+    return Speed(min(least, _caught_up(path, k)), likeliest, most, margin)
+
+
+@row_kernel
+def looks_ahead(path: Array, k: int) -> bool:
+    """Whether fix `k` of the `path` takes the speed of the step that it begins.
+
+    A fix's speed holds until the next fix, so the speed of a long step would otherwise be dated a whole step late.
+    """
+    if not 0 < k < len(path) - 1:
+        return False
+    before, after = seconds(path, k - 1, k), seconds(path, k, k + 1)
+    return before > DENSE_STEP and after <= GAP_STEPS * before
 
 
 @row_kernel
@@ -63,6 +92,8 @@ def leg_at(path: Array, k: int, span: float) -> tuple[int, int]:
     """The ends of a leg of `span` seconds at fix `k` of the `path`: the step up to it, or else the steps around it."""
     first = reach(path, k, span / 2, -1)
     last = max(k, reach(path, first, span, 1))
+    if last > k > first and seconds(path, last - 1, last) > max(span, GAP_STEPS * seconds(path, k - 1, k)):
+        last -= 1
     return min(first, reach(path, last, span, -1)), last
 
 
@@ -140,7 +171,7 @@ def _by_coarse_clock(path: Array, k: int) -> tuple[float, float]:
 def is_hop(path: Array, k: int) -> bool:
     """Whether a vehicle that stood at both ends of step `k` of the `path` can have driven it, and must have."""
     step, leap = seconds(path, k - 1, k), meters(path, k - 1, k)
-    in_reach = step >= SHORTEST_TRIP and leap < min(PULLING_AWAY * step / 4, SURGE) * step
+    in_reach = step >= SHORTEST_TRIP and leap < _stop_to_stop(step)
     # A position that only strays comes back.
     lasting = min(meters(path, max(k - 2, 0), k), meters(path, k - 1, min(k + 1, len(path) - 1)))
     return in_reach and min(leap, lasting) > JITTER
@@ -148,12 +179,19 @@ def is_hop(path: Array, k: int) -> bool:
 
 @row_kernel
 def _is_trip(path: Array, k: int) -> bool:
-    """Whether step k looks like a jump only because the vehicle stood still before it and after it."""
-    if not (1 < k < len(path) - 1 and path[k].jump) or path[k - 1].jump or path[k + 1].jump:
+    """Whether step k leads from one stop to another faster than a vehicle can, as when positions lag behind."""
+    if not 1 < k < len(path) - 1 or path[k - 1].jump or path[k + 1].jump:
         return False
-    step = seconds(path, k - 1, k)
-    stands = max(meters(path, k - 2, k - 1), meters(path, k, k + 1)) < JITTER / 2
-    return stands and step >= SHORTEST_TRIP and meters(path, k - 1, k) < TOP_SPEED * step
+    step, leap = seconds(path, k - 1, k), meters(path, k - 1, k)
+    if step < SHORTEST_TRIP or not (path[k].jump or leap > _stop_to_stop(step)):
+        return False
+    return leap < TOP_SPEED * step and max(meters(path, k - 2, k - 1), meters(path, k, k + 1)) < JITTER / 2
+
+
+@row_kernel
+def _stop_to_stop(step: float) -> float:
+    """The most meters between two stops that are this many seconds apart."""
+    return min(PULLING_AWAY * step / 4, SURGE) * step
 
 
 @row_kernel

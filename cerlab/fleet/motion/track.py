@@ -42,6 +42,7 @@ FIX = np.dtype(
         ("ahead", np.int32),
         ("jumps", np.int32),  # how many steps of the track have jumped, up to this fix
         ("jump", np.bool_),  # whether the step to this fix is one
+        ("has_speed", np.bool_),  # whether the tracker gave one
         ("held", np.bool_),  # whether the position is only the last one again
     ],
     align=True,
@@ -75,14 +76,25 @@ def within(fixes: Array, i: int, span: float) -> tuple[int, int]:
 
 
 @row_kernel
-def unevenness(fixes: Array, k: int, steps: int) -> float:
-    """By how many seconds step `k` of the `fixes` and so many `steps` either side differ, gaps aside."""
+def rhythm(fixes: Array, k: int, steps: int) -> tuple[float, float]:
+    """The mean seconds of step `k` of the `fixes` and so many `steps` either side, and by how many they differ.
+
+    Gaps are left out.
+    """
     shortest = longest = own = fixes[k].time - fixes[k - 1].time
+    total = count = 0
     for other in range(max(k - steps, 1), min(k + steps + 1, len(fixes))):
         step = fixes[other].time - fixes[other - 1].time
         if step <= 3 * own + 2e6 and abs(fixes[other].time - fixes[k].time) <= 5e6 * DENSE_STEP:
             shortest, longest = min(shortest, step), max(longest, step)
-    return float(longest - shortest) / 1e6
+            total, count = total + step, count + 1
+    return total / count / 1e6, float(longest - shortest) / 1e6
+
+
+@row_kernel
+def unevenness(fixes: Array, k: int, steps: int) -> float:
+    """By how many seconds step `k` of the `fixes` and so many `steps` either side differ, gaps aside."""
+    return rhythm(fixes, k, steps)[1]
 
 
 @row_kernel
