@@ -5,7 +5,7 @@ from functools import cached_property, partial
 
 import polars as pl
 
-from cerlab.calculus.columns.tables import MANY, Table
+from cerlab.calculus.columns.tables import MANY, Table, event_order
 from cerlab.calculus.compile.argument_types import Position
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
@@ -124,7 +124,10 @@ class Result(BaseResult):
             times = {"time": run.timing.decode(table.time)}
         cells = zip(columns.items(), table.columns, strict=False)
         frame = pl.DataFrame({label: typed(run.symbols, column, dtype) for (label, dtype), column in cells} | times)
-        return _sorted(frame.with_columns(further), *list(columns)[: node.arity], next(iter(times)))
+        keys = [*list(columns)[: node.arity], next(iter(times))]
+        if node.space == "event" and node.arity == 1 and table.order == event_order(table.width):
+            keys.pop()  # Each entity's events are in time order already, and one key sorts much faster than two.
+        return _sorted(frame.with_columns(further), *keys)
 
     def argument_sources(self, fluent: str) -> list[str | None]:
         """For each argument of a `fluent`, the name of an input column that feeds it, or None if none does."""

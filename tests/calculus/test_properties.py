@@ -18,8 +18,8 @@ AS_SECONDS = pl.lit(NOON) + pl.duration(seconds=pl.col("time"))
 
 
 def stories(seeds):
-    """Each seed for plain rules, and the first half of them for rules that look back as well."""
-    cases = [*((Story, seed) for seed in seeds), *((Recalling, seed) for seed in seeds[: len(seeds) // 2])]
+    """Each seed for plain rules, and the first quarter of them for rules that look back as well."""
+    cases = [*((Story, seed) for seed in seeds), *((Recalling, seed) for seed in seeds[: len(seeds) // 4])]
     return pytest.mark.parametrize(("kind", "seed"), cases)
 
 

@@ -153,3 +153,16 @@ def test_intervals_from_read_table_run_to_their_last_end(client, tmp_path):
     rules = cerlab.Rules("holdsFor(f(X)=true, I) :- holdsFor(busy(X)=true, I).")
     frames = {"busy": cerlab.read_table(pl.DataFrame({"unit": ["a", "b", "c"], "start": [1, 4, 6], "end": [3, 50, 9]}))}
     assert_same(cluster.recognize(client, rules, stored(frames, tmp_path)), cerlab.recognize(rules, frames))
+
+
+def test_rules_that_look_back_and_wait_give_the_answer_of_one_process(client, tmp_path):
+    rules = cerlab.Rules("""
+        happensAt(quiet(X), T) :- happensAt(level(_, X), T0), T is T0 + 30,
+            \\+ (happensAt(level(_, X), T1), T1 > T0, T1 =< T).
+        initiatedAt(high(X)=true, T) :- happensAt(reset(X), T),
+            aggregate_all(mean(L), (happensAt(level(L, X), T0), T0 =< T, T - T0 < 50), Mean), Mean > 5.
+        terminatedAt(high(X)=true, T) :- happensAt(quiet(X), T).
+    """)
+    expected = cerlab.recognize(rules, records())
+    assert len(expected["high"]) > 10
+    assert_same(cluster.recognize(client, rules, stored(records(), tmp_path), rows_per_part=200), expected)

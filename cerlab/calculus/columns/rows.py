@@ -12,16 +12,18 @@ from cerlab.calculus.columns.tables import Table, pairs
 from cerlab.calculus.language.terms import Compound, Signature, Term, Var, is_ground, signature, variables
 
 TIME = Var("time")
+_FEW = 1_000  # Rows for which a column of one value costs no more than finding that it is one.
 
 
 class Rows:
     """Selecting rows only notes the choice; a column follows it when it is next read."""
 
-    __slots__ = ("_columns", "size", "symbols")
+    __slots__ = ("_columns", "_constants", "size", "symbols")
 
     def __init__(self, size: int, symbols: Symbols) -> None:
         self.size, self.symbols = size, symbols
         self._columns: dict[Var, tuple[Cells | IntervalLists, tuple[Cells, ...]]] = {}
+        self._constants: Mapping[Var, Cells] = {}  # The one cell of each column that is known to hold no other.
 
     @staticmethod
     def of_events(events: Table, patterns: Sequence[Term], symbols: Symbols, at: Var = TIME) -> "Rows":
@@ -82,7 +84,9 @@ class Rows:
         """The values of some arithmetic: a column, or one cell for all rows."""
         if isinstance(expression, Compound):
             return arithmetic.exactly(expression.name, [self.number(arg) for arg in expression.args], self.symbols)
-        return self[expression] if isinstance(expression, Var) else np.array([self.symbols.cell(expression)])
+        if isinstance(expression, Var):
+            return self._constants[expression] if expression in self._constants else self[expression]
+        return np.array([self.symbols.cell(expression)])
 
     def table(self, terms: Sequence[Term]) -> Table:
         return Table(map(self.cells, terms), size=self.size) if self.size else Table.empty(len(terms))
@@ -90,6 +94,7 @@ class Rows:
     def take(self, chosen: Cells) -> "Rows":
         rows = Rows(len(chosen), self.symbols)
         rows._columns = {var: (column, (*choices, chosen)) for var, (column, choices) in self._columns.items()}
+        rows._constants = self._constants
         return rows
 
     def where(self, mask: Mask) -> "Rows":
@@ -101,6 +106,7 @@ class Rows:
     def binding(self, columns: Mapping[Var, Cells | IntervalLists], chosen: tuple[Cells, ...] = ()) -> "Rows":
         rows = Rows(self.size, self.symbols)
         rows._columns = self._columns | {var: (column, chosen) for var, column in columns.items()}
+        rows._constants = {var: cell for var, cell in self._constants.items() if var not in columns}
         return rows
 
     def numbered(self) -> tuple["Rows", Var]:
@@ -132,7 +138,17 @@ class Rows:
     def join(self, table: Table, patterns: Sequence[Term]) -> "Rows":
         """Each of these rows with each row of a table that fits the patterns."""
         table, patterns = self.opened(table, patterns)
-        return self.join_on(table, patterns, self.known_columns(patterns))
+        keys = self.known_columns(patterns)
+        if self.size > _FEW and not any(var in self for var in variables(*patterns)):
+            found = Rows(1, self.symbols).join_on(table, patterns, keys)
+            if found.size == 1:  # As for a threshold.
+                return self._with_constants({var: found[var] for var in variables(*patterns)})
+        return self.join_on(table, patterns, keys)
+
+    def _with_constants(self, cells: dict[Var, Cells]) -> "Rows":
+        rows = self.binding(cells, (np.broadcast_to(np.int64(0), self.size),))
+        rows._constants = {**rows._constants, **cells}
+        return rows
 
     def join_on(self, table: Table, patterns: Sequence[Term], keys: Sequence[int]) -> "Rows":
         """The same, searching by some columns whose patterns are known, and testing the others."""

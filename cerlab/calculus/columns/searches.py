@@ -3,10 +3,12 @@
 import numpy as np
 
 from cerlab.calculus.columns.cells import Cells, Mask
-from cerlab.core.compiled import kernel
+from cerlab.core.compiled import kernel, row_kernel
+
+_NEAR = 4  # Rows that are tried before a search, since the next probe mostly lies just after the last.
 
 
-@kernel
+@row_kernel
 def gallop(column: Cells, low: int, high: int, value: int) -> int:
     """The first position in [low, high) that holds at least `value`; quick when it is near `low`."""
     stride = 1
@@ -40,10 +42,36 @@ def narrow(column: Cells, low: Cells, high: Cells, probe: Cells) -> None:
 def first_at_least(column: Cells, low: Cells, high: Cells, probe: Cells) -> Cells:
     """In each range of rows, the first that holds at least its probe; the range's end if none does."""
     found = np.empty(len(low), np.int64)
+    last_low = last_high = last_probe = row = -1
     for i in range(len(low)):
-        onward = i > 0 and low[i] == low[i - 1] and high[i] == high[i - 1] and probe[i] >= probe[i - 1]
-        found[i] = gallop(column, found[i - 1] if onward else low[i], high[i], probe[i])
+        onward = (low[i] == last_low) & (high[i] == last_high) & (probe[i] >= last_probe)
+        last_low, last_high, last_probe = low[i], high[i], probe[i]
+        row = found[i] = _near(column, row if onward else last_low, last_high, last_probe)
     return found
+
+
+@kernel
+def narrow_between(column: Cells, low: Cells, high: Cells, first: Cells, stop: Cells) -> None:
+    """Shrink each range of rows to those where the column is at least `first` and less than `stop`."""
+    last_low = last_high = last_first = last_stop = begin = end = -1
+    for i in range(len(low)):
+        if (low[i] != last_low) | (high[i] != last_high) | (first[i] < last_first) | (stop[i] < last_stop):
+            begin = end = low[i]
+        last_low, last_high, last_first, last_stop = low[i], high[i], first[i], stop[i]
+        begin, end = _near(column, begin, last_high, last_first), _near(column, end, last_high, last_stop)
+        low[i], high[i] = begin, max(begin, end)
+
+
+@row_kernel
+def _near(column: Cells, low: int, high: int, value: int) -> int:
+    """As `gallop`. The first few rows are counted, which takes no branch that a processor would often guess wrong."""
+    if low + _NEAR <= high:
+        passed = 0
+        for ahead in range(_NEAR):
+            passed += column[np.uint64(low + ahead)] < value
+        if passed < _NEAR:
+            return low + passed
+    return gallop(column, low, high, value)
 
 
 @kernel
@@ -82,12 +110,13 @@ def run_starts(column: Cells) -> Cells:
 @kernel
 def ascends(column: Cells, breaks: Mask) -> bool:
     """Whether the column is sorted between the breaks. If so, breaks are added where it rises."""
+    before, after, is_break = column[:-1], column[1:], breaks[1:]  # One index for all, so that the loops vectorize.
     falls = False
-    for i in range(1, len(column)):
-        falls |= (column[i] < column[i - 1]) & ~breaks[i]
+    for i in range(len(after)):
+        falls |= (after[i] < before[i]) & ~is_break[i]
     if not falls:
-        for i in range(1, len(column)):
-            breaks[i] |= column[i] != column[i - 1]
+        for i in range(len(after)):
+            is_break[i] |= after[i] != before[i]
     return not falls
 
 

@@ -1,7 +1,7 @@
 """Totals over many ranges of one column, at a cost that does not grow with the ranges' length.
 
-Nothing is ever subtracted from a running sum, and sums are kept in two floats, to some 32 digits. So a total depends
-only on the numbers in its range: a huge value leaves no trace once it has left, and a monitor agrees with a batch run.
+Nothing is ever subtracted from a running sum, and sums are kept in two floats. So a total depends only on the numbers
+in its range: a huge value leaves no trace once it has left, and a monitor agrees with a batch run.
 """
 
 from functools import cached_property
@@ -17,10 +17,13 @@ from cerlab.calculus.language.terms import Term
 from cerlab.core.compiled import kernel, row_kernel
 
 Floats: TypeAlias = NDArray[np.float64]
-Double: TypeAlias = tuple[float, float]  # A number as the nearest float, and what that float is short of it.
+Double: TypeAlias = tuple[float, float]  # A number as a float near it, and the rest.
 
 TOTALS = ("sum", "min", "max", "mean", "median", "std", "change")
-_FEWEST = {"count": 0, "sum": 0, "std": 2}  # Solutions that a total needs, where that is not one.
+_FEWEST = {"sum": 0, "std": 2}  # Solutions that a total needs, where that is not one.
+# What is summed: the items, how far they lie from one of them, or the squares of that. Offsets are small where the
+# items are large and alike, and so keep the digits that a standard deviation needs.
+_ITEMS, _OFFSETS, _SQUARES = range(3)
 _SPLITTER = 2.0**27 + 1  # Parts a float into halves whose products are exact.
 
 
@@ -35,11 +38,11 @@ class Series:
 
         `how` is "count", one of `TOTALS`, or "earliest" or "latest", which give one of the times.
         """
-        has_total = high - low >= _FEWEST.get(how, 1)
+        if how == "count":
+            return np.ones(len(low), np.bool_), high - low
+        has_total = high - low >= _FEWEST[how] if how in _FEWEST else low < high
         if not has_total.all():
             low, high = low[has_total], high[has_total]
-        if how == "count":
-            return has_total, high - low
         if how in ("earliest", "latest"):
             return has_total, self.times[low if how == "earliest" else high - 1]
         if (low[1:] >= low[:-1]).all():
@@ -59,29 +62,30 @@ class Series:
             return low < high, self._extreme(how, low, high)
         if how == "change":
             return self._change(low, high)
+        if how == "sum":
+            return self._sum(low, high)
         if how == "median":
             numbers = _medians(self._numbers, low, high)
         elif how == "std":
-            numbers = self._deviations(low, high)
+            offsets, squares = (_sums(self._numbers, low, high, terms) for terms in (_OFFSETS, _SQUARES))
+            numbers = _deviations(*offsets, *squares, high - low)
         else:
-            sums, rests = _sums(self._numbers, low, high, False)
-            numbers = sums if how == "sum" else _means(sums, rests, high - low)
-        cells = from_floats(numbers)
-        if how == "sum":
-            is_whole = self._decimals[low] == self._decimals[high]
-            is_small = is_whole & (abs(numbers) < SMALL) & (not self._has_large)
-            cells[is_small] = numbers[is_small]
-            for row in np.flatnonzero(is_whole & ~is_small):
-                cells[row] = self.symbols.cell(self._exact_sums[high[row]] - self._exact_sums[low[row]])
+            numbers = _means(*_sums(self._numbers, low, high, _ITEMS), high - low)
+        return ~np.isnan(numbers), from_floats(numbers)
+
+    def _sum(self, low: Cells, high: Cells) -> tuple[Mask, Cells]:
+        """A sum of integers is an integer, and exact."""
+        sums, rests = _sums(self._numbers, low, high, _ITEMS)
+        numbers = sums + np.nan_to_num(rests)
+        cells, is_whole = from_floats(numbers), self._decimals[low] == self._decimals[high]
+        is_small = is_whole & (abs(numbers) < SMALL) & (not self._has_large)
+        np.copyto(cells, numbers, casting="unsafe", where=is_small)
+        for row in np.flatnonzero(is_whole & ~is_small):
+            cells[row] = self.symbols.cell(self._exact_sums[high[row]] - self._exact_sums[low[row]])
         return ~np.isnan(numbers), cells
 
     def _extreme(self, how: str, low: Cells, high: Cells) -> Cells:
         return self.items[_extremes(self._ranks, low, high, 1.0 if how == "max" else -1.0)]
-
-    def _deviations(self, low: Cells, high: Cells) -> Floats:
-        sums, squares = (_sums(self._numbers, low, high, squared) for squared in (False, True))
-        is_flat = self._extreme("min", low, high) == self._extreme("max", low, high)
-        return np.where(is_flat, 0.0, _deviations(*sums, *squares, high - low))
 
     def _change(self, low: Cells, high: Cells) -> tuple[Mask, Cells]:
         """The latest item less the earliest. Of several at one time the greatest counts."""
@@ -121,12 +125,8 @@ class Series:
 @row_kernel
 def _plus(a: float, a_rest: float, b: float, b_rest: float) -> Double:
     total = a + b
-    if not np.isfinite(total):
-        return total, 0.0
     b_taken = total - a
-    rest = (a - (total - b_taken)) + (b - b_taken) + (a_rest + b_rest)
-    nearest = total + rest
-    return nearest, rest - (nearest - total)
+    return total, a_rest + ((a - (total - b_taken)) + (b - b_taken) + b_rest)
 
 
 @row_kernel
@@ -135,22 +135,26 @@ def _times(a: float, b: float) -> Double:
     product = a * b
     a_high, b_high = a * _SPLITTER - (a * _SPLITTER - a), b * _SPLITTER - (b * _SPLITTER - b)
     a_low, b_low = a - a_high, b - b_high
-    rest = (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low
-    return product, rest if np.isfinite(rest) else 0.0
+    return product, (a_high * b_high - product) + a_high * b_low + a_low * b_high + a_low * b_low
 
 
 @row_kernel
 def _divided(a: float, a_rest: float, count: float) -> Double:
-    quotient = a / count
-    if not np.isfinite(quotient):
-        return quotient, 0.0
+    share = 1 / count
+    quotient = a * share
     back, back_rest = _times(quotient, count)
-    return _plus(quotient, 0.0, ((a - back) - back_rest + a_rest) / count, 0.0)
+    return quotient, ((a - back) - back_rest + a_rest) * share
+
+
+@row_kernel
+def _rounded(a: float, rest: float) -> float:
+    """The rest of an infinite number, or of one near the greatest float, is NaN."""
+    return a + rest if rest == rest else a
 
 
 @kernel
-def _sums(numbers: Floats, low: Cells, high: Cells, squared: bool) -> tuple[Floats, Floats]:
-    """The sum of each range, or of its squares, as a `Double`.
+def _sums(numbers: Floats, low: Cells, high: Cells, terms: int) -> tuple[Floats, Floats]:
+    """The sum of the terms of each range, as a `Double`.
 
     A range is the rows before a pivot, whose sums up to that are stored, and those from it on, which a running sum has.
     """
@@ -158,23 +162,32 @@ def _sums(numbers: Floats, low: Cells, high: Cells, squared: bool) -> tuple[Floa
     stored, stored_rests = np.zeros(longest + 1), np.zeros(longest + 1)  # By distance from the pivot.
     sums, rests = np.empty(len(low)), np.empty(len(low))
     pivot = reached = -1
-    running = running_rest = 0.0
+    running = running_rest = center = 0.0
     for i in range(len(low)):
-        if low[i] > pivot or high[i] < reached:
+        if low[i] >= pivot or high[i] < reached:
             pivot = reached = high[i]
-            running = running_rest = 0.0
+            center = 0.0 if terms == _ITEMS else numbers[pivot - 1]
+            running = running_rest = total = total_rest = 0.0
             for back in range(1, pivot - low[i] + 1):
-                number = numbers[pivot - back]
-                term, rest = _times(number, number) if squared else (number, 0.0)
-                stored[back], stored_rests[back] = _plus(stored[back - 1], stored_rests[back - 1], term, rest)
+                total, total_rest = _plus_term(total, total_rest, numbers[np.uint64(pivot - back)], center, terms)
+                stored[back], stored_rests[back] = total, total_rest
         while reached < high[i]:
-            number = numbers[reached]
-            term, rest = _times(number, number) if squared else (number, 0.0)
-            running, running_rest = _plus(running, running_rest, term, rest)
+            running, running_rest = _plus_term(running, running_rest, numbers[np.uint64(reached)], center, terms)
             reached += 1
-        back = pivot - low[i]
-        sums[i], rests[i] = _plus(stored[back], stored_rests[back], running, running_rest)
+        distance = np.uint64(pivot - low[i])  # An unsigned index spares the test for a negative one.
+        sums[i], rests[i] = _plus(stored[distance], stored_rests[distance], running, running_rest)
     return sums, rests
+
+
+@row_kernel
+def _plus_term(total: float, total_rest: float, number: float, center: float, terms: int) -> Double:
+    term, rest = number, 0.0
+    if terms != _ITEMS:
+        term, rest = _plus(term, 0.0, -center, 0.0)
+    if terms == _SQUARES:
+        square, square_rest = _times(term, term)
+        term, rest = square, square_rest + 2 * term * rest
+    return _plus(total, total_rest, term, rest)
 
 
 @kernel
@@ -182,7 +195,8 @@ def _means(sums: Floats, rests: Floats, counts: Cells) -> Floats:
     """Rounded once, so that the mean of equal numbers is that number."""
     means = np.empty(len(sums))
     for i in range(len(sums)):
-        means[i], _ = _divided(sums[i], rests[i], float(counts[i]))
+        mean, rest = _divided(sums[i], rests[i], float(counts[i]))
+        means[i] = _rounded(mean, rest)
     return means
 
 
@@ -191,11 +205,12 @@ def _deviations(sums: Floats, rests: Floats, squares: Floats, square_rests: Floa
     """The standard deviations of samples."""
     deviations = np.empty(len(sums))
     for i in range(len(sums)):
-        mean, mean_rest = _divided(sums[i], rests[i], float(counts[i]))
-        explained, explained_rest = _times(mean, sums[i])
-        explained_rest += mean * rests[i] + mean_rest * sums[i]
-        spread, _ = _plus(squares[i], square_rests[i], -explained, -explained_rest)
-        deviations[i] = 0.0 if spread < 0 else np.sqrt(spread / (counts[i] - 1))
+        total, total_rest = _plus(sums[i], 0.0, rests[i], 0.0)
+        mean, mean_rest = _divided(total, total_rest, float(counts[i]))
+        explained, explained_rest = _times(mean, total)
+        explained_rest += mean * total_rest + mean_rest * total
+        spread, rest = _plus(squares[i], square_rests[i], -explained, -explained_rest)
+        deviations[i] = 0.0 if spread + rest < 0 else np.sqrt((spread + rest) / (counts[i] - 1))
     return deviations
 
 
@@ -206,20 +221,26 @@ def _extremes(numbers: Floats, low: Cells, high: Cells, sign: float) -> Cells:
     Ranges are split at a pivot, as in `_sums`.
     """
     _, longest = searches.measure(low, high)
-    stored, found = np.empty(longest + 1, np.int64), np.empty(len(low), np.int64)
+    stored, stored_best = np.empty(longest, np.int64), np.empty(longest)
+    found = np.empty(len(low), np.int64)
     pivot = reached = running = -1
+    running_best = 0.0
     for i in range(len(low)):
         if low[i] > pivot or high[i] < reached:
-            pivot = running = stored[0] = high[i] - 1
             reached = high[i]
-            for back in range(1, pivot - low[i] + 1):
-                later = stored[back - 1]
-                stored[back] = later if sign * numbers[later] > sign * numbers[pivot - back] else pivot - back
+            pivot = running = row = reached - 1
+            running_best = best = sign * numbers[pivot]
+            for back in range(pivot - low[i] + 1):
+                number = sign * numbers[np.uint64(pivot - back)]
+                row, best = (pivot - back, number) if number >= best else (row, best)
+                stored[back], stored_best[back] = row, best
         while reached < high[i]:
-            running = reached if sign * numbers[reached] > sign * numbers[running] else running
+            number = sign * numbers[np.uint64(reached)]
+            running, running_best = (reached, number) if number > running_best else (running, running_best)
             reached += 1
-        earlier = stored[pivot - low[i]]
-        found[i] = running if sign * numbers[running] > sign * numbers[earlier] else earlier
+        distance = np.uint64(pivot - low[i])
+        earlier = stored[distance]
+        found[i] = running if running_best > stored_best[distance] else earlier
     return found
 
 

@@ -130,6 +130,11 @@ class Table:
         is_first = changes([table[at] for at in event_order(self.width)], self.size)
         return table.where(is_first) if self.width <= 2 or is_first.all() else table.distinct().by_time()
 
+    def sorted_if_unique(self, positions: Iterable[int]) -> "Table | None":
+        """The table in the order of those columns, unless two rows are alike in them."""
+        table, breaks = self._sorted(tuple(positions))
+        return table if breaks.all() else None
+
     def seek(self, probes: Sequence[Cells], size: int) -> tuple[Cells, Cells]:
         """For each row of probes, the range of rows that equal it in the leading columns of the order."""
         low, high = np.zeros(size, np.int64), filled(size, self.size)

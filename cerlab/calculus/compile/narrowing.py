@@ -54,13 +54,14 @@ def _narrowed(goals: Sequence[Goal], around: _Around) -> Body:
         if isinstance(goal, Trigger) and goal.at not in bound:
             _check_is_past(goal, goal.at, around)
             within, pending = _range(goal.at, pending, bound)
-            read_later = {var for later in pending for var in later.variables}
-            is_unread = around.wanted is not None and not (set(goal.variables) - bound) & (read_later | around.wanted)
-            goal = replace(goal, within=within, only_latest=is_unread)
+            only_latest = _latest_will_do(goal.at, set(goal.variables) - bound, pending, around.wanted)
+            goal = replace(goal, within=within, only_latest=only_latest)
         elif isinstance(goal, Sometime) and isinstance(goal.result, Var):
             _check_is_past(goal, goal.result, around)
             within, pending = _range(goal.result, pending, bound)
             goal = replace(goal, within=within)
+            if pending and isinstance(first := pending[0], HoldsAt) and first.at is goal.result:
+                pending[0] = replace(first, within=within)  # If that fails, it has failed for the whole range.
         elif isinstance(goal, Shifted):
             _check_is_past(goal, goal.later, around)
         elif goal.branches:
@@ -95,6 +96,22 @@ def _range(time: Var, pending: Sequence[Goal], bound: set[Var]) -> tuple[Range, 
     is_complete = not any(gap.later is time for goal in rest for gap in goal.gaps)
     lower, upper = (bounds(time, gaps, bound, upper=side) for side in (False, True))
     return Range(lower, upper, is_complete), rest
+
+
+def _latest_will_do(time: Var, binds: set[Var], pending: Sequence[Goal], wanted: frozenset[Var] | None) -> bool:
+    """Whether the rest succeeds for the latest of some events if it does for any, as in "A, and no C since"."""
+    if wanted is None or binds & wanted:
+        return False
+    readers = [goal for goal in pending if binds & set(goal.variables)]
+    return all(binds & set(goal.variables) == {time} and _gains_by_later(goal, time) for goal in readers)
+
+
+def _gains_by_later(goal: Goal, time: Var) -> bool:
+    """Whether the goal excludes something after that time, and reads the time for nothing else."""
+    readers = [inner for branch in goal.branches for inner in branch if time in inner.variables]
+    return isinstance(goal, Not) and all(
+        type(inner) is Apart and inner.name != "=:=" and inner.later is time for inner in readers
+    )
 
 
 def _only_fluents_read(time: Term | None, goals: Sequence[Goal]) -> tuple[HoldsAt, ...] | None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.language.terms import Compound, Place, RuleError, Term, Var, variables
-from cerlab.core.compiled import kernel
+from cerlab.core.compiled import kernel, row_kernel
 
 _LONGEST = 2.0**62  # Lengths are cut to this, so that they fit 64 bits. In nanoseconds it is 146 years.
 _MOST_PATHS = 200  # Chains of comparisons that are followed. Longer ones are still tested, but narrow no search.
@@ -45,6 +46,14 @@ class Bound(NamedTuple):
     origin: Var
     gaps: tuple[Gap, ...]
 
+    def longest(self, rows: Rows, timing: Timing) -> Cells:
+        """How far the limit lies from the origin, on its own side of that."""
+        return reduce(_added, (gap.longest(rows, timing) for gap in self.gaps))
+
+
+def _added(lengths: Cells, others: Cells) -> Cells:
+    return moved(lengths, others) if len(lengths) >= len(others) else moved(others, lengths)
+
 
 @dataclass(frozen=True)
 class Range:
@@ -64,34 +73,28 @@ class Range:
         return variables(*(bound.origin for bound in (*self.lower, *self.upper)), *(gap.most for gap in self.gaps))
 
     def limits(self, rows: Rows, timing: Timing) -> tuple[Cells, Cells]:
-        """For each row, the first time in the range and the last. That is never after the rule's own time."""
-        first, last = filled(rows.size, PAST), filled(rows.size, OPEN)
-        for bound in self.lower:
-            np.maximum(first, _limit(bound, -1, rows, timing), out=first)
+        """For each row, the first time in the range, and the first after it. No range passes the rule's own time."""
+        firsts = [moved(rows[bound.origin], -bound.longest(rows, timing)) for bound in self.lower]
+        stops, is_past = [], False
         for bound in self.upper:
-            np.minimum(last, _limit(bound, 1, rows, timing), out=last)
-        if TIME in rows:
-            if self.is_complete and self.upper and (last - timing.step >= rows[TIME]).any():
+            longest = bound.longest(rows, timing)
+            stops.append(moved(rows[bound.origin], longest + 1))
+            is_past |= bound.origin is TIME and bool(longest.max() <= 0)
+        if TIME in rows and not is_past:
+            if stops and self.is_complete and (reduce(np.minimum, stops) - timing.step > rows[TIME]).any():
                 raise in_the_future("This bound", self.upper[0].gaps[0].place)
-            np.minimum(last, rows[TIME], out=last)
-        return first, last
+            stops.append(rows[TIME] + 1)
+        first = reduce(np.maximum, firsts) if firsts else filled(rows.size, PAST)
+        return first, reduce(np.minimum, stops) if stops else filled(rows.size, OPEN)
 
     def rows_in(self, events: Table, probes: Sequence[Cells], rows: Rows, timing: Timing) -> tuple[Cells, Cells]:
-        """For each row, the events in the range, from the first up to the next after it.
+        """For each row, the first of the events in the range, and the first after those.
 
         The events are sorted by the columns that must equal the `probes`, and then by time.
         """
-        first, last = self.limits(rows, timing)
         low, high = events.seek(probes, rows.size)
-        begin, stop = (searches.first_at_least(events.time, low, high, edge) for edge in (first, last + 1))
-        return begin, np.maximum(begin, stop)
-
-
-def _limit(bound: Bound, direction: int, rows: Rows, timing: Timing) -> Cells:
-    times = rows[bound.origin]
-    for gap in bound.gaps:
-        times = moved(times, direction * gap.longest(rows, timing))
-    return times
+        searches.narrow_between(events.time, low, high, *self.limits(rows, timing))
+        return low, high
 
 
 def counts(rows: Rows, length: Term, timing: Timing, place: Place) -> NDArray[np.float64]:
@@ -109,11 +112,18 @@ def counts(rows: Rows, length: Term, timing: Timing, place: Place) -> NDArray[np
 def moved(times: Cells, lengths: Cells) -> Cells:
     """The times plus a column of lengths, or plus one length, without overflow."""
     found = np.empty(len(times), np.int64)
-    step = int(len(lengths) > 1)
-    for i in range(len(times)):
-        length = lengths[i * step]
-        found[i] = min(times[i], OPEN - length) + length if length > 0 else max(times[i], PAST - length) + length
+    if len(lengths) == 1:
+        for i in range(len(times)):
+            found[i] = _moved(times[i], lengths[0])
+    else:
+        for i in range(len(times)):
+            found[i] = _moved(times[i], lengths[i])
     return found
+
+
+@row_kernel
+def _moved(time: int, length: int) -> int:
+    return min(max(time, PAST - min(length, 0)), OPEN - max(length, 0)) + length
 
 
 def bounds(time: Var, gaps: Sequence[Gap], known: Collection[Var], *, upper: bool) -> tuple[Bound, ...]:

@@ -68,6 +68,10 @@ class Branch:
     def value(self, term: Term) -> Term:
         return resolve(term, self.bindings)
 
+    def of_head(self, *apart_from: Term) -> set[Var]:
+        """The head's variables, which a nested goal shares with the rule even before they are bound."""
+        return set(variables(*map(self.value, self.outer))) - set(variables(*apart_from))
+
     @property
     def body(self) -> Body:
         return tuple(goal.resolved(self.bindings) for goal in self.goals)
@@ -223,7 +227,7 @@ class Unfolder:
         return self.equal(branch, goal.place, "=", fresh, written)
 
     def negation(self, branch: Branch, place: Place, name: str, goal: Term) -> list[Branch]:
-        return self._fails(goal, branch, place, keep=variables(*map(branch.value, branch.outer)))
+        return self._fails(goal, branch, place, keep=branch.of_head())
 
     def implication(self, branch: Branch, place: Place, name: str, test: Term, then: Term = "true") -> list[Branch]:
         return self._if_then(test, then, [branch], place)[0]
@@ -265,7 +269,7 @@ class Unfolder:
 
     def member(self, branch: Branch, place: Place, name: str, item: Term, items: Term) -> list[Branch]:
         if signature(items)[0] == FOUND:
-            template, goal = renamed(*arguments(items), keep=branch.bound)
+            template, goal = renamed(*arguments(items), keep=branch.bound | branch.of_head())
             return self.solve(Compound(",", [goal, Compound("=", [item, template], place)]), [branch])
         if signature(items)[0] != "[]":
             raise place.error(
@@ -286,7 +290,7 @@ class Unfolder:
     def findall(
         self, branch: Branch, place: Place, name: str, template: Term, goal: Term, result: Term
     ) -> list[Branch]:
-        template, goal = renamed(template, goal, keep=branch.bound)
+        template, goal = renamed(template, goal, keep=branch.bound | branch.of_head(template))
         first, *tests = conjuncts(goal)
         if signature(first) == ("member", 2):
             item, listed = arguments(first)
@@ -324,7 +328,7 @@ class Unfolder:
     def _total(self, branch: Branch, place: Place, how: str, template: Term, goal: Term, result: Term) -> list[Branch]:
         item = Var()
         giving = goal if how == "count" else Compound(",", [goal, Compound("is", [item, template], place)])
-        shared, bodies = self._alternatives(giving, branch, keep=[item])
+        shared, bodies = self._alternatives(giving, branch, keep=[item, *branch.of_head(template, result)])
         shared = tuple(var for var in shared if var is not item)
         return [branch.then(Aggregate(how, shared, result, branches=bodies, item=item, place=place))]
 

@@ -111,7 +111,7 @@ class WhyNot(Why):
         elif last_end > PAST:
             held = f"it last held {self.words.span(int(starts[ends == last_end][0]), last_end)}"
             reasons.append(Explanation(held, self._ending(node, instance, last_end, "ended")))
-        if not reasons and later and later[0].failed and later[0].time < next_start:
+        if not reasons and later and later[0].failed and later[0].time < min(next_start, self.run.end + 1):
             reasons.append(self._missed(later.pop(0)))
 
         waiting += [self.words.awaited(each.plan, given(self.run, each.plan, instance), each) for each in later]
@@ -155,6 +155,8 @@ class WhyNot(Why):
         tried = 1
         if plan.is_delayed:
             tried, rows = self._dated(plan, rows)
+            is_awaited = (rows[plan.trigger.at] <= until) & (until <= rows[TIME])
+            rows = rows.where(is_awaited) if is_awaited.any() else rows
         times = rows[TIME]
         earlier = times[times <= until]
         rows = rows.where(times == (earlier.max() if len(earlier) else times.min()))

@@ -10,7 +10,8 @@ from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.compile.argument_types import leaves
 from cerlab.calculus.compile.conditions.comparisons import Compare
 from cerlab.calculus.compile.conditions.intervals import Algebra
-from cerlab.calculus.compile.conditions.nested import Aggregate
+from cerlab.calculus.compile.conditions.nested import Aggregate, Not
+from cerlab.calculus.compile.conditions.sometime import Sometime
 from cerlab.calculus.compile.conditions.timed import Change
 from cerlab.calculus.compile.goal import Body, Goal
 from cerlab.calculus.compile.plans import Lookup, Node, Plan, lookups
@@ -192,12 +193,16 @@ class RowWords:
     def when(self, at: Var, within: Range | None = None) -> str:
         if at is TIME:
             return "then"
-        if at in self._row:
+        if within is None and at in self._row:
             return f"at {self.moment(at)}"
+        return self.during(within)
+
+    def during(self, within: Range | None) -> str:
         if within is None or not all(map(self.knows, within.inputs)):
             return "in its range of time"
         timing, time = self._run.timing, self._wording.time
-        first, last = (int(limit[0]) for limit in within.limits(self._row, timing))
+        first, stop = (int(limit[0]) for limit in within.limits(self._row, timing))
+        last = stop - 1
         is_recent = last >= self._row[TIME][0] - timing.step
         if not within.lower:
             return "before" if is_recent else f"up to {time(last)}"
@@ -216,7 +221,10 @@ class RowWords:
         for branch in list(branches)[:_LISTED_BRANCHES]:
             inner = furthest(self._run, self._plan, branch, self._row)
             if inner.failed:
-                parts.append(self._wording.condition(inner.failed, inner, passed=False))
+                told = self._wording.condition(inner.failed, inner, passed=False)
+                if isinstance(inner.failed, Not) and inner.passed and isinstance(every := inner.passed[-1], Sometime):
+                    told += f", as at every time {self._wording.about(self._plan, inner.row).during(every.within)}"
+                parts.append(told)
             elif inner.passed:
                 parts.append(self._wording.condition(inner.passed[-1], inner, passed=True))
         return ", and ".join(dict.fromkeys(filter(None, parts)))

@@ -95,12 +95,11 @@ class Aggregate(Goal):
         """The (keys..., item, time) of each solution, sorted by keys and time. A repeated record is one solution."""
         times = found[self.at] if self.at and self.at in found else filled(found.size, 0)
         items = times if self.name in _WITHOUT_ITEMS else found[self.item]
-        own = [var for var in variables(*(var for goal in branch for var in goal.variables)) if var not in given]
-        others = [found[var] for var in own if found.is_cells(var)]
-        table = Table([*keys, times, items]).sorted_by(range(len(keys) + 1))
-        if not changes(table.columns[: len(keys) + 1], table.size).all():
-            table = Table([*keys, times, items, *others]).distinct()
         count = len(keys)
+        table = Table([*keys, times, items]).sorted_if_unique(range(count + 1))
+        if table is None:
+            own = [var for goal in branch for var in goal.variables if var not in given and found.is_cells(var)]
+            table = Table([*keys, times, items, *(found[var] for var in variables(*own))]).distinct()
         return Table([*table.columns[:count], table[count + 1], table[count]], [*range(count), count + 1])
 
     def totalled(self, rows: Rows, series: Series, low: Cells, high: Cells) -> Rows:

@@ -38,7 +38,7 @@ class Index:
         """A table of (keys..., ..., time), and each row's range in it. None if a row has several ranges, or none."""
         numbered, origin = rows.numbered()
         found = solver.solve(self.lengths, numbered)
-        if self.lengths and not np.array_equal(found[origin], numbered[origin]):
+        if found[origin] is not numbered[origin] and not np.array_equal(found[origin], numbered[origin]):
             return None
         assert self.events.within
         table = solver.once(self.events, make)

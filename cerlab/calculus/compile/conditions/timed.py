@@ -21,10 +21,11 @@ from cerlab.calculus.language.terms import Place, Term, Var, arguments, resolve,
 
 @dataclass(eq=False)
 class Timed(Lookup):
-    """A lookup at one time-point, which the rule calls `time`."""
+    """A lookup at one time-point, which the rule calls `time`. One that is searched for lies `within` a range."""
 
     _: KW_ONLY
     time: Term
+    within: Range | None = None
 
     @property
     def written(self) -> tuple[Term, ...]:
@@ -37,6 +38,9 @@ class Timed(Lookup):
         if not self.sources:
             return Table.empty(width)
         return run.recalled(self.sources) if self.is_past else run.merged(self.sources)
+
+    def _when(self, words: Words, passed: bool) -> str:
+        return words.when(self.at, None if passed else self.within)
 
     def _instants(self, rows: Rows) -> Cells:
         """The times at which it is read, where other goals have given them."""
@@ -52,11 +56,10 @@ class Timed(Lookup):
 class Trigger(Timed):
     """A lookup of events, which can give a rule its times.
 
-    One that binds an earlier time searches `within` a range. With `only_latest`, no other goal reads what it binds.
+    With `only_latest`, the last event in its range is enough.
     """
 
     _: KW_ONLY
-    within: Range | None = None
     only_latest: bool = False
 
     verb: ClassVar[str]
@@ -94,7 +97,7 @@ class Trigger(Timed):
 
     def worded(self, words: Words, passed: bool) -> str:
         subject = words.subject(self.name, self.args, self.space)
-        return f"{subject} did {'' if passed else 'not '}{self.verb} {words.when(self.at, self.within)}"
+        return f"{subject} did {'' if passed else 'not '}{self.verb} {self._when(words, passed)}"
 
 
 class Happens(Trigger):
@@ -175,7 +178,7 @@ class HoldsAt(OnFluent):
 
     def worded(self, words: Words, passed: bool) -> str:
         told = f"{words.subject(self.name, self.args, 'fluent')} {'held' if passed else 'did not hold'}"
-        return f"{told} {words.when(self.at)}" if self.is_past else told
+        return f"{told} {self._when(words, passed)}" if self.is_past else told
 
 
 EventReader: TypeAlias = Callable[[Term, Term, Place], Goal | None]
