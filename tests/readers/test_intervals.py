@@ -33,6 +33,7 @@ def test_usual_names(saved, header):
     ("text", "hints"),
     [
         ("Start date,Start time,End date,End time\n15.03.2024,10:00,15.03.2024,11:00\n", {}),
+        ("Date,Start Time,End Time\n2024-03-15 00:00:00,10:00:00,11:00:00\n", {}),
         ("Date,Start,End\n2024-03-15,10:00,11:00\n", {}),
         ("start,end\n10:00,11:00\n", {"origin": "2024-03-15"}),
         ("start_s,end_s\n0,3600\n", {"origin": TEN}),

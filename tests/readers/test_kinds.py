@@ -70,6 +70,19 @@ def test_leading_zeros_that_a_spreadsheet_dropped(saved):
     assert table["time"].item() == datetime(2024, 3, 5, 1, 20)
 
 
+def test_a_date_named_by_its_form_beside_a_temperature(saved):
+    assert read_table(saved("YYYYMMDD,HH,T\n20240315,10,31\n")).rows() == [(TEN, 31)]
+
+
+def test_a_format_with_a_zones_name(saved):
+    assert read_table(saved("time,n\n075/2024 05:00 EST,1\n"), time_format="%j/%Y %H:%M %Z")["time"].item() == START
+
+
+def test_places_keep_their_timed_lists_as_attributes(saved):
+    station = {"position": {"lat": 1, "lon": 2}, "prices": [{"time": str(TEN)}] * 2}
+    assert read_places(saved(json.dumps([station]))).select("lat", "lon").rows() == [(1, 2)]
+
+
 def test_epochs_that_happen_to_spell_a_date(saved):
     assert read_table(saved("time,n\n1710101000,1\n1710101010,1\n"))["time"][0].year == 2024
 

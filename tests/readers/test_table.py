@@ -29,6 +29,7 @@ SAVINGS = {
     "export details": "Exported,2024-03-16\nRows,2\n" + CLEAN,
     "long details": "Site,Süd\nFrom,2024-03-15\nTo,2024-03-16\nRows,2\nBy,me\n\n" + CLEAN,
     "a block of details": "# Export\nsite,lat,lon,height\na,1.5,2.5,3\n\n" + CLEAN,
+    "commas only in the header": CLEAN.replace(",", ";").replace(";", ",", 2),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": CLEAN.replace("\n", "\n\n  \n,,\n"),
     "trailing separators": CLEAN.replace("\n", ",\n"),

@@ -19,7 +19,9 @@ ZONES |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST
 ABBREVIATION = "Z|UTC|GMT|MESZ|MEZ|MSK|[A-Z]{2,3}T"
 DATE = rf"(?i)^(?:[a-z]{{3,9}},? +)??(?P<a>\d{{1,4}}|{_MONTH})[-/. ] ?(?P<b>\d\d?|{_MONTH})(?:st|nd|rd|th)?[-/., ] ?(?P<c>\d{{1,4}})\.?"  # noqa: E501
 CLOCK = r"(?P<h>\d\d?)[:.](?P<m>\d\d)(?:[:.](?P<s>\d\d)(?:[.,](?P<f>\d+))?)? *(?P<half>[ap]\.?m\.?)?"
-ZONE = rf" *(?P<zone>{ABBREVIATION})? *(?:(?P<sign>[+-])(?P<oh>\d\d?):?(?P<om>\d\d)?)?$"
+_OFFSET = r"(?:(?P<sign>[+-])(?P<oh>\d\d?):?(?P<om>\d\d)?)?"
+ZONE = rf" *(?P<zone>{ABBREVIATION})? *{_OFFSET}$"
+_NAMED_ZONE = rf" (?P<zone>{ABBREVIATION})\b{_OFFSET}"
 STAMP = rf"{DATE}(?:(?:[T_]|,? +){CLOCK}{ZONE}|$)"
 # As C, Java and the command `date` write it: Wed Jan 15 08:00:00 GMT+08:00 2025.
 YEAR_LAST = rf"(?i)^(?:[a-z]{{3}} )?({_MONTH} \d\d?) (\d\d?:\d\d.*?) (\d{{4}})$", "$1 $3 $2"
@@ -41,9 +43,12 @@ def parse_dates(sheet: Sheet, text: pl.Series, added: str = "") -> tuple[pl.Seri
     if sheet.hints.time_format:
         form = added + sheet.hints.time_format
         try:
-            return _as_read(in_format(text, form), form)
+            times, offsets = _as_read(in_format(text, form), form)
         except pl.exceptions.PolarsError as error:
             raise sheet.error(f"time_format={form!r} cannot be used ({str(error).splitlines()[0]}).") from None
+        if "%Z" in form:  # Polars passes over a zone's name.
+            offsets = offsets_in(sheet, text.str.extract_groups(_NAMED_ZONE).struct.unnest())
+        return times, offsets
     if quickly_read := _in_one_iso_form(text):
         return quickly_read
     text = with_separators(text.str.strip_chars().str.replace_all(r"\s+", " ").str.replace(*YEAR_LAST))
@@ -83,7 +88,7 @@ def _in_one_iso_form(text: pl.Series) -> tuple[pl.Series, pl.Series | None] | No
 
 
 def _as_read(times: pl.Series, form: str) -> tuple[pl.Series, pl.Series | None]:
-    in_utc = (form.endswith("Z") and not form.endswith("%Z")) or bool(getattr(times.dtype, "time_zone", None))
+    in_utc = form.endswith("Z") or bool(getattr(times.dtype, "time_zone", None))
     return times.dt.replace_time_zone(None), pl.zeros(1, pl.Int32, eager=True) if in_utc else None
 
 

@@ -14,27 +14,28 @@ from cerlab.readers.tables.sheet import ROW, Sheet, unused
 AT_CENTER = "each line or area is read as the point at its center."
 
 
-def read_features(sheet: Sheet, path: Path, places: bool) -> None:
-    """Fill the sheet from a file that GDAL reads. Unless it is to hold `places`, only points count."""
+def read_features(sheet: Sheet, path: Path) -> None:
+    """Fill the sheet from a file that GDAL reads. Unless it is to hold places, only points count."""
     try:
         features = read_geodata(path, layer=sheet.hints.layer, crs=sheet.hints.crs)
     except CerlabError as error:  # An unpacked file is known to its user by another name.
         raise type(error)(str(error).replace(str(path), sheet.name)) from None
     geometries = shapely.from_wkb(features["geometry"].to_numpy())
     is_point = shapely.get_dimensions(geometries) == 0
-    if not places and not is_point.any():
+    if not sheet.of_places and not is_point.any():
         raise sheet.error("it holds lines or areas, whose points have no times. fleet.read_zones reads areas.")
     for row in (~is_point).nonzero()[0]:
         lat, lon = center_of(shapely.get_coordinates(geometries[row]).tolist())
         geometries[row] = shapely.Point(lon, lat)
     points, rows = shapely.get_coordinates(geometries, return_index=True)  # A feature may have several.
-    attributes = features.drop("geometry", *([LAYER] if features[LAYER].n_unique() == 1 else []))
+    empty = [column.name for column in features if not column.count()]  # GDAL gives OpenStreetMap dozens of these.
+    attributes = features.drop("geometry", *empty, *([LAYER] if features[LAYER].n_unique() == 1 else []))
     attributes = attributes.rename({name: unused(name, attributes.columns) for name in ("lat", "lon")}, strict=False)
     numbers = pl.Series(ROW, rows + 1, pl.UInt32)
     columns = [numbers, pl.Series("lat", points[:, 1]), pl.Series("lon", points[:, 0])]
     sheet.frame = pl.DataFrame([*columns, *(column.gather(rows) for column in attributes)])
     sheet.typed = True
-    if not places:
+    if not sheet.of_places:
         sheet.set_aside(pl.Series(~is_point[rows]), "a line or an area, whose points have no times")
     elif not is_point.all():
         sheet.say(AT_CENTER)

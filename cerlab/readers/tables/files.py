@@ -27,11 +27,11 @@ _NO_TABLES = {
     FileKind.PICTURE: "a picture or a PDF",
     FileKind.LFS_POINTER: "a Git LFS pointer; fetch the file that it stands for",
 }
-_TEXT_READERS = {"JSON": read_json, "NMEA": read_nmea, "subtitles": read_subtitles, "XML": read_xml}
+_TEXT_READERS = {"GPX": read_gpx, "JSON": read_json, "NMEA": read_nmea, "subtitles": read_subtitles, "XML": read_xml}
 
 
-def read_file(sheet: Sheet, path: Path, places: bool) -> list[Sheet]:
-    """The file's cells, in `sheet` or for a workbook in copies of it. `places` takes waypoints, not tracks."""
+def read_file(sheet: Sheet, path: Path) -> list[Sheet]:
+    """The file's cells, in `sheet` or for a workbook in copies of it."""
     head = read_head(path, HEAD)
     kind = FileKind.of(head)
     if kind in _NO_TABLES:
@@ -40,27 +40,27 @@ def read_file(sheet: Sheet, path: Path, places: bool) -> list[Sheet]:
         return read_workbook(sheet, path)
     if kind is FileKind.PARQUET:
         _read_parquet(sheet, path)
-    elif form := _geographic_format(sheet, path, head, places):
+    elif form := _geographic_format(sheet, path, head):
         sheet.decisions["format"] = form
-        read_features(sheet, path, places)
+        read_features(sheet, path)
     else:
-        _read_text(sheet, path, head, places)
+        _read_text(sheet, path, head)
     return [sheet]
 
 
-def _geographic_format(sheet: Sheet, path: Path, head: bytes, places: bool) -> str | None:
+def _geographic_format(sheet: Sheet, path: Path, head: bytes) -> str | None:
     """The format of a file that is GDAL's to read. It would lose the times along a line, in KML and in GeoJSON."""
     form = Format.of(head[:4096])
     if form is Format.GEOJSON:
         is_projected = re.search(rb'"crs"\s*:\s*\{[^}]*EPSG:+(?!4326\b)\d', head) and b'"Feature' in head
         return "GeoJSON" if is_projected or sheet.hints.crs else None
-    if form is Format.KML and not places:
+    if form is Format.KML and not sheet.of_places:
         sheet.limit(path.stat().st_size, MAX_PARSED_BYTES, "bytes of XML")
         return None if has_tracks(path.read_bytes()) else "KML"
     return form.name.lower() if form else None
 
 
-def _read_text(sheet: Sheet, path: Path, head: bytes, places: bool) -> None:
+def _read_text(sheet: Sheet, path: Path, head: bytes) -> None:
     if not sheet.hints.encoding and _is_binary(head[:4096]):
         raise sheet.error("this is neither text nor a known kind of table. If it is text, give encoding=.")
     form = sheet.decisions["format"] = _text_format(sheet, head)
@@ -71,8 +71,6 @@ def _read_text(sheet: Sheet, path: Path, head: bytes, places: bool) -> None:
     data = _with_line_feeds(_as_utf8(sheet, path.read_bytes()))
     if form == "text table":
         read_delimited(sheet, data)
-    elif form == "GPX":
-        read_gpx(sheet, data.decode(), places)
     else:
         _TEXT_READERS[form](sheet, data.decode())
 

@@ -9,7 +9,7 @@ from cerlab.readers.tables.cells import numbers, text_of
 from cerlab.readers.tables.hints import MICROS
 from cerlab.readers.tables.names import is_id, rank, time_unit_of, words
 from cerlab.readers.tables.sheet import Sheet
-from cerlab.readers.tables.times import DECIMALS, convert, kind_of_times, read_time
+from cerlab.readers.tables.times import DECIMALS, convert, holds_days, kind_of_times, read_time
 
 _STARTS = {"start", "starts", "started", "begin", "begins", "began", "beginning", "onset", "beginn", "inicio", "debut"}
 _ENDS = {"end", "ends", "ended", "ending", "finish", "finished", "stop", "stopped", "offset", "ende", "fim", "fin"}
@@ -58,7 +58,7 @@ def _find_edges(sheet: Sheet) -> Edges | None:
     start, end = _edge(sheet, starts[subject]), _edge(sheet, ends[subject])
     paired = {name for side in (starts, ends) for names in side.values() for name in names}
     others = {name: kind_of_times(sheet, name) for name in sheet.columns if rank(name, "time") and name not in paired}
-    dates = [name for name in others if others[name] == "date"]
+    dates = [name for name in others if holds_days(sheet, name)]
     if dates and kind_of_times(sheet, start[0]) == "clock":
         return Edges([dates[0], *start], [dates[0], *end])
     own = [name for name in others if others[name] and name not in dates]

@@ -57,9 +57,11 @@ def _cells(members: list[Member], hints: Hints, places: bool) -> Iterator[Sheet]
     quiet = sum(sizes.values()) < LONG_LOAD_BYTES and len(members) < _MANY_FILES
 
     def read(member: Member) -> list[Sheet]:
-        file = Sheet(member.name, member.path.stem if stems[member.path.stem] == 1 else member.name, hints)
+        file = Sheet(
+            member.name, member.path.stem if stems[member.path.stem] == 1 else member.name, hints, of_places=places
+        )
         with _guarded(file):
-            return read_file(file, member.path, places)
+            return read_file(file, member.path)
 
     with tqdm(total=sum(sizes.values()), desc="Reading", unit="B", unit_scale=True, leave=False, disable=quiet) as bar:
         packed = [member for member in members if member.inside]

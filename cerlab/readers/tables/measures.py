@@ -150,6 +150,8 @@ def _speed_unit(sheet: Sheet, name: str, evidence: _Evidence, moves: bool) -> st
     unit = unit_named(hint) if hint else stated_unit(sheet, name)
     if hint and unit not in _KMH:
         raise sheet.error(f"speed_unit= takes one of {', '.join(_KMH)}, not {hint!r}.")
+    if unit is None and words(name) == ["sog"] and ("knots" in fitting or not evidence.ratio):
+        return "knots"  # AIS and NMEA define the speed over ground so.
     if unit is None or unit not in _KMH:
         if len(fitting) > 1:
             raise sheet.error(

@@ -14,6 +14,7 @@ _WKT = rf"(?i)^(?:SRID=\d+;)?POINT\s*(?:Z|M|ZM)?\s*\(\s*{_NUMBER}\s+{_NUMBER}"
 PAIR = r"^(?:geo:|[(\[])?([-+]?\d+\.\d+)°?\s*[,; ]\s*([-+]?\d+\.\d+)°?[)\]]?$"
 _HEMISPHERES = {"NS": r"(?i)^n\W?s\b|^lat.*(?:ref|hemi|dir|ns)", "EW": r"(?i)^e\W?w\b|^lon.*(?:ref|hemi|dir|ew)"}
 _LINE = r"(?i)^\s*(?:[(\[]\s*[(\[]\s*[-+]?\d|(?:SRID=\d+;)?(?:MULTI)?(?:LINESTRING|POLYGON))"
+_LISTED_POINTS = r"^\s*\[\s*\{.*?\d\.\d+°?, ?-?\d+\.\d"
 _SEXAGESIMAL = r"""^([-+]?)(\d+)\s*[°º]\s*([\d.]+)\s*['′’]\s*(?:([\d.]+)\s*(?:"|″|”|'')?)?$"""
 
 
@@ -64,7 +65,7 @@ def _coordinates(sheet: Sheet) -> tuple[pl.Series, pl.Series, list[str]]:
 def _refuse_lines(sheet: Sheet) -> None:
     for name in sheet.columns:
         column = sheet.frame[name].drop_nulls().head(200)
-        if column.dtype == pl.String and 2 * column.str.contains(_LINE).sum() > len(column):
+        if column.dtype == pl.String and 2 * column.str.contains(f"{_LINE}|{_LISTED_POINTS}").sum() > len(column):
             raise sheet.error(
                 f"each cell of {name!r} holds a whole line or area, a list of points without times of their own. "
                 "That layout is not read. Make a row for each point first, with its time if it is a fix."

@@ -1,11 +1,11 @@
 """Rows that do not fit their header: another separator above than below, and separators in unquoted text."""
 
 from cerlab.readers.tables.layout import Rows, column_kinds, extent, kind_of
-from cerlab.readers.tables.names import words
+from cerlab.readers.tables.names import rank, words
 
 SEPARATORS = "\t;|,"
 _PROSE = {"address", "adresse", "anschrift", "description", "comment", "comments", "note", "notes", "remark"}
-_PROSE |= {"remarks", "message", "text"}
+_PROSE |= {"remarks", "message", "text", "location", "place"}
 
 
 def with_header_split(rows: Rows, separator: str) -> Rows:
@@ -16,7 +16,8 @@ def with_header_split(rows: Rows, separator: str) -> Rows:
     for other in SEPARATORS.replace(separator, ""):
         names = [name.strip() for name in rows[first - 1][0].split(other)]
         fits_the_data_too = all(separator.join(row).count(other) + 1 == len(names) for row in rows[first:] if any(row))
-        if len(names) == len(rows[first]) > 2 and not fits_the_data_too:
+        is_no_title = len(names) > 2 or any(rank(name, "time") for name in names)
+        if len(names) == len(rows[first]) and is_no_title and not fits_the_data_too:
             return [*rows[: first - 1], names, *rows[first:]]
     return rows
 

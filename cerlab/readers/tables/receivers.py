@@ -13,7 +13,7 @@ _SENTENCES = ("RMC", "GGA", "GLL")
 _KNOWN = ("time", "lat", "lon", "speed", "course", "name", "part")  # Any other extension of GPX is a further column.
 
 
-def read_gpx(sheet: Sheet, text: str, places: bool) -> None:
+def read_gpx(sheet: Sheet, text: str) -> None:
     import gpxpy
     from gpxpy.gpx import GPXException
 
@@ -25,7 +25,7 @@ def read_gpx(sheet: Sheet, text: str, places: bool) -> None:
         (track.name or f"track {number}", [point for segment in track.segments for point in segment.points])
         for number, track in enumerate(gpx.tracks, 1)
     ]
-    if places or not tracks:
+    if sheet.of_places or not tracks:
         tracks = [(None, [*gpx.waypoints, *(point for route in gpx.routes for point in route.points)])]
     records = []
     for track, points in tracks:
@@ -46,7 +46,7 @@ def read_gpx(sheet: Sheet, text: str, places: bool) -> None:
             }
             records.append({key: value for key, value in record.items() if value is not None})
     if not records:
-        raise sheet.error(f"the GPX has no {'waypoints' if places else 'track points'}.")
+        raise sheet.error(f"the GPX has no {'waypoints' if sheet.of_places else 'track points'}.")
     fill(sheet, records)
     name_vehicles(sheet)
 

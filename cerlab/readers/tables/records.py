@@ -90,13 +90,13 @@ def _is_table(value: Any) -> bool:
 
 def _from_list(sheet: Sheet, items: list[Record]) -> list[Record]:
     """The items, or for those that only wrap records, these with what tells their wrappers apart."""
-    wrappers = {at: item for at, item in enumerate(items) if _wraps(item)}
-    if not wrappers:
+    may_be_series = not sheet.of_places and sheet.hints.time is not False
+    are_wrappers = [_wraps_fixes(item) or (may_be_series and _wraps_series(item)) for item in items]
+    if not any(are_wrappers):
         return items
-    owners = dict(zip(wrappers, owners_of([_scalars(item) for item in wrappers.values()]), strict=True))
     records = []
-    for at, item in enumerate(items):
-        records += [owners[at] | row for row in _unwrapped(sheet, item)] if at in wrappers else [item]
+    for item, owner, wraps in zip(items, owners_of(list(map(_scalars, items))), are_wrappers, strict=True):
+        records += [owner | row for row in _unwrapped(sheet, item)] if wraps else [item]
     return records
 
 
@@ -104,16 +104,19 @@ def _scalars(record: Record) -> Record:
     return {key: value for key, value in flat(record) if type(value) is not list}
 
 
-def _wraps(record: Record) -> bool:
+def _lists(record: Record) -> list[list[Record]]:
+    return [value for value in record.values() if type(value) is list and _is_table(value)]
+
+
+def _wraps_fixes(record: Record) -> bool:
     """Whether the record is one like {"vehicle": 7, "points": [...]}, whose points have the times and positions."""
-    lists = [value for value in record.values() if type(value) is list and _is_table(value)]
-    if not lists:
-        return False
-    if any(_are_timed(items) and _are_placed(items) for items in lists):
-        return not _are_placed([record])
-    holds_times = any(_are_timed(items) or _wraps(items[0]) for items in lists)
-    is_record = _are_timed([record]) or any(rank(key, "lat") for key in record) or "geometry" in record
-    return holds_times and not is_record
+    return any(_are_timed(items) and _are_placed(items) for items in _lists(record)) and not _are_placed([record])
+
+
+def _wraps_series(record: Record) -> bool:
+    """Whether the record is one like {"gauge": 7, "values": [...]}, which has times only in its lists."""
+    holds_times = any(_are_timed(items) or _wraps_series(items[0]) for items in _lists(record))
+    return holds_times and not (_are_timed([record]) or "geometry" in record or any(rank(key, "lat") for key in record))
 
 
 def _are_timed(records: list[Record]) -> bool:

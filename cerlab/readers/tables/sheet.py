@@ -22,6 +22,7 @@ class Sheet:
     label: str
     hints: Hints
     frame: pl.DataFrame = field(default_factory=pl.DataFrame)
+    of_places: bool = False  # Places are wanted of it, such as waypoints and areas, and no timed records.
     has_header: bool = True
     typed: bool = False  # The format tells numbers from text by itself.
     separator: str | None = None

@@ -24,7 +24,7 @@ _DAY_ZERO = r"^(?:1899-12-3\d|1900-01-00|190[04]-01-01)[ T]"  # A workbook's dat
 _MIDNIGHT = r"[ T]00:00(?::00[.0]*)?$"
 DECIMALS = "decimal numbers, kept as they are"
 _DAY_NUMBERS = (25_000, 80_000)  # A spreadsheet's days from 1968 to 2119.
-_ABOUT_TIME, _ABOUT_DATES = "(?i)time|date|datum|stamp|fecha", "(?i)date|datum|fecha|yy"
+_ABOUT_TIME, _ABOUT_DATES = "(?i)time|date|datum|stamp|fecha|yymmdd", "(?i)date|datum|fecha|yy"
 _FUTURE = 1_900_000_000  # Epoch seconds from 2030 on are more likely to be something else.
 _MANY_TIMES = 30  # So many epochs do not all spell a date by chance.
 _NO_RANK = 99
@@ -168,7 +168,7 @@ def _find(sheet: Sheet) -> list[str]:
     if not dated:
         raise lacks(sheet, "time", "time= (time=False if the table has no times)")
     best = next((name for name in dated if kinds[name] != "date" or clocks), dated[0])
-    if kinds[best] == "date" or as_text(sheet.frame[best].head(200)).str.contains(_MIDNIGHT).all():
+    if holds_days(sheet, best):
         if clocks:
             return [best, clocks[0]]
         if by_name and by_name[0] not in dated and ranks[by_name[0]] < _NO_RANK:
@@ -182,6 +182,12 @@ def _find(sheet: Sheet) -> list[str]:
     if rivals:
         sheet.say(f"took {best!r} as the time, not {rivals[0]!r}. Choose with time=.")
     return [best]
+
+
+def holds_days(sheet: Sheet, name: str) -> bool:
+    """Whether the column holds dates without a clock time. A workbook writes them with midnight."""
+    kind = kind_of_times(sheet, name)
+    return kind == "date" or (kind == "stamp" and _sample(sheet, name).str.contains(_MIDNIGHT).all())
 
 
 def _is_clock(sheet: Sheet, name: str, kind: str | None) -> bool:
