@@ -107,12 +107,16 @@ def _uses_points(sheet: Sheet) -> bool:
 
 
 def _are_pairs(sheet: Sheet, text: pl.Series, uses_points: Callable[[], bool]) -> bool:
-    """Whether cells such as "-0017,5" are a value and its flag. Any two of three signs show that."""
+    """Whether cells such as "-0017,5" are a value and its flag. Any two of three signs show that.
+
+    The signs are commas between the file's columns, leading zeros, and decimal points in other columns.
+    """
     sample = text.head(1000)
     if sheet.hints.decimal == "," or not sample.str.contains(",", literal=True).any() or _votes(sample) != ",":
         return False
     is_padded = sample.str.contains(r"^[+-]?0\d").any()
-    if (sheet.separator == ",") + is_padded + ((sheet.separator == "," or is_padded) and uses_points()) < 2:
+    signs = (sheet.separator == ",") + is_padded
+    if not signs or signs + uses_points() < 2:
         return False
     example = sheet.example(text, text.str.contains(",", literal=True))
     sheet.say(f"{text.name!r} stays text, as the comma in {example} seems no decimal mark. If it is, give decimal=','.")

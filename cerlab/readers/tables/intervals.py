@@ -9,7 +9,8 @@ from cerlab.readers.tables.cells import numbers, text_of
 from cerlab.readers.tables.hints import MICROS
 from cerlab.readers.tables.names import is_id, rank, time_unit_of, words
 from cerlab.readers.tables.sheet import Sheet
-from cerlab.readers.tables.times import DECIMALS, convert, holds_days, kind_of_times, read_time
+from cerlab.readers.tables.time_columns import holds_days, kind_of_times
+from cerlab.readers.tables.times import DECIMALS, convert, read_time
 
 _STARTS = {"start", "starts", "started", "begin", "begins", "began", "beginning", "onset", "beginn", "inicio", "debut"}
 _ENDS = {"end", "ends", "ended", "ending", "finish", "finished", "stop", "stopped", "offset", "ende", "fim", "fin"}

@@ -239,6 +239,7 @@ def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def kind_of(cell: str) -> str:
+    """Whether a cell is missing, a date, a number or text."""
     return next((kind for kind, pattern in _KINDS.items() if pattern.match(cell)), "text")
 
 

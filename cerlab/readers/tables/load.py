@@ -100,10 +100,10 @@ def _interpreted(sheet: Sheet, meaning: Meaning) -> Sheet:
         decimals = [column for column in sheet.frame if column.dtype == pl.Decimal]
         sheet.frame = sheet.frame.with_columns(map(_from_decimals, decimals))
         meaning(sheet)
-    if sheet.page and not sheet.decisions.get("vehicle", "").startswith("no column"):
-        sheet.put(
-            unused("sheet", sheet.columns), pl.repeat(sheet.page, sheet.frame.height, dtype=pl.String, eager=True)
-        )
+    page_names_vehicle = sheet.decisions.get("vehicle", "").startswith("no column")
+    if sheet.page and not page_names_vehicle:
+        pages = pl.repeat(sheet.page, sheet.frame.height, dtype=pl.String, eager=True)
+        sheet.put(unused("sheet", sheet.columns), pages)
     return sheet
 
 

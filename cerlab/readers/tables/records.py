@@ -32,9 +32,8 @@ def read_json(sheet: Sheet, text: str) -> None:
     try:
         if isinstance(document, dict) and "epcisBody" in document:
             body = document["epcisBody"]
-            return read_events(
-                sheet, (body if "eventList" in body else body["queryResults"]["resultsBody"])["eventList"]
-            )
+            holder = body if "eventList" in body else body["queryResults"]["resultsBody"]
+            return read_events(sheet, holder["eventList"])
         records = _records(sheet, document)
         if any(map(is_event, records[:100])):
             return read_events(sheet, records)

@@ -37,10 +37,11 @@ def read_subtitles(sheet: Sheet, text: str) -> None:
             continue
         payload = _payload(lines[at + 1 : following], is_webvtt, is_last=following is None)
         voice = re.search(_VOICE, payload)
-        words, speaker = re.sub(_MARKUP, "", payload).strip(), voice and html.unescape(voice[1].strip())
-        cues.append(
-            (at + 1, _offset(timing[1]), _offset(timing[2]), html.unescape(words) if is_webvtt else words, speaker)
-        )
+        speaker = html.unescape(voice[1].strip()) if voice else None
+        words = re.sub(_MARKUP, "", payload).strip()
+        if is_webvtt:
+            words = html.unescape(words)
+        cues.append((at + 1, _offset(timing[1]), _offset(timing[2]), words, speaker))
     sheet.record(list(broken), list(broken.values()), "a cue whose times cannot be read")
     frame = pl.DataFrame(cues, schema=_SCHEMA, orient="row")
     sheet.frame = frame if frame["speaker"].count() else frame.drop("speaker")
