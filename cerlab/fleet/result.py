@@ -20,6 +20,7 @@ from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.files import Files
 from cerlab.core.parameters import Params
+from cerlab.core.stopping import stoppable
 from cerlab.core.time import Span, Time
 from cerlab.fleet import notes
 from cerlab.fleet.coverage import coverage, judged
@@ -97,11 +98,14 @@ def recognize_with(
 
     `encode` makes the rules' input of the derived events.
     """
-    settled, tracks = settle(rules, params), Tracks.of(enrichment.checked(fixes))
+    settled, checked = settle(rules, params), enrichment.checked(fixes)
+    tracks = stoppable(lambda: Tracks.of(checked))
     if enrichment.fuel_is_share is None:
         enrichment = replace(enrichment, fuel_is_share=fuel_is_share(tracks.fixes))
-    observed = Observations(enrichment.enrich(tracks, enrichment.index(settled)), enrichment, settled)
-    events = encode({**observed.events(wanted(rules, enrichment.events)), **enrichment.events})
+    enriched = stoppable(lambda: enrichment.enrich(tracks, enrichment.index(settled)))
+    observed = stoppable(lambda: Observations(enriched, enrichment, settled))
+    derived = stoppable(lambda: observed.events(wanted(rules, enrichment.events)))
+    events = encode({**derived, **enrichment.events})
     facts = enrichment.facts(tracks.names.dtype)
     found = calculus.recognize(rules, events, facts=facts, params=params, start=start, end=end)
     result = FleetResult(found, observed)

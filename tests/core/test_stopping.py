@@ -104,3 +104,24 @@ def test_ctrl_c_neither_waits_for_the_compiler_nor_crashes_a_quick_kernel(tmp_pa
             assert interrupted(again_and_again, lambda: calls[0])
     """
     run(script, tmp_path)
+
+
+def test_ctrl_c_stops_a_first_sweep_and_later_ones(tmp_path):
+    script = """
+        import sys, traceback
+        import polars as pl
+        import cerlab
+        from cerlab.calculus.evaluate.cycles import sweep
+
+        def is_sweeping():
+            stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident])
+            return any(frame.filename == sweep.__file__ for frame in stack)
+
+        sweep.MAX_EXTRA_CHANGES = 10**18
+        rules = cerlab.Rules("initiatedAt(f=on, T) :- happensAt(go, T). fi(f=on, f=off, 1). fi(f=off, f=on, 1).")
+        events = {"go": pl.DataFrame({"time": [1]})}
+        for _ in range(3):
+            assert interrupted(lambda: cerlab.recognize(rules, events, end=10**15), is_sweeping)
+            assert cerlab.recognize(rules, events, end=10).counts() == {"f": 10}
+    """
+    run(script, tmp_path)

@@ -14,6 +14,7 @@ from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.evaluate.frames import Records
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.stopping import stoppable
 from cerlab.core.threads import in_parallel
 from cerlab.core.time import Clock
 
@@ -100,9 +101,11 @@ class Events(Mapping[str, pl.DataFrame]):
         timing = Timing(self.clock or Clock())
         largest_first = sorted(checked, key=lambda name: -len(checked[name].frame))
         is_large = sum(len(records.frame) for records in checked.values()) > _MANY_RECORDS
-        encoded = in_parallel(
-            lambda name: self._encode(name, checked[name], timing), largest_first, worthwhile=is_large
-        )
+
+        def encode(name: str) -> Input:
+            return self._encode(name, checked[name], timing)
+
+        encoded = stoppable(lambda: in_parallel(encode, largest_first)) if is_large else map(encode, largest_first)
         by_name = dict(zip(largest_first, encoded, strict=True))
         self.inputs = {name: by_name[name] for name in checked}
 

@@ -11,7 +11,6 @@ NUMBER = r"[+-]?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?"
 
 _ESCAPE = r"\\(x[0-9a-fA-F]+\\?|[0-7]+\\?|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|c\s*|\n[^\S\n]*|.)"
 _CHARACTERS = dict(zip("abefnrstv\\'\"`", "\a\b\x1b\f\n\r \t\v\\'\"`", strict=True)) | {"c": "", "\n": ""}
-_NOWHERE = Place()
 _SURROGATES = range(0xD800, 0xE000)
 
 
@@ -31,7 +30,7 @@ def seconds(text: str, place: Place) -> float:
     return int(length) if length.is_integer() else length
 
 
-def unquoted(name: str, place: Place = _NOWHERE) -> str:
+def unquoted(name: str, place: Place) -> str:
     """The name without its quotes, and with its escapes read as SWI-Prolog reads them."""
     quote = name[0]
     if quote not in "'\"":

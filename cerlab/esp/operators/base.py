@@ -10,6 +10,7 @@ import polars as pl
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.intervals import Ints
+from cerlab.core.stopping import stoppable
 from cerlab.esp.buffers import Buffer, Records, Release
 from cerlab.esp.section import Section
 from cerlab.esp.timebase import Timebase
@@ -77,5 +78,6 @@ class Operator(ABC):
     def run(cls, frames: Sequence[Frame], options: Mapping[str, Any], names: Sequence[str] = ()) -> pl.DataFrame:
         """What the operator's function returns. The frames are called "input0", "input1"... unless given `names`."""
         operator = cls.build(len(frames), options)
-        tracks = to_tracks(frames, names or [f"input{number}" for number in range(len(frames))], Timebase())
+        names = names or [f"input{number}" for number in range(len(frames))]
+        tracks = stoppable(lambda: to_tracks(frames, names, Timebase()))
         return operator.apply(tracks).frame

@@ -17,6 +17,7 @@ import polars as pl
 from rdflib import XSD, BNode, Literal
 
 from cerlab.core.errors import DataError
+from cerlab.core.stopping import stoppable
 
 Value: TypeAlias = dict[str, pl.Expr]  # By kind; in each row at most one is not null.
 KINDS = ("iri", "episode", "observation", "number", "time", "duration", "boolean", "text", "tagged")
@@ -160,12 +161,12 @@ class Relation:
 
     def numbered(self, variable: str) -> "Relation":
         """With a key for each row. The plan runs here, since it may order its rows differently each time."""
-        frame = self.frame.collect().with_row_index(f"{variable}|number").lazy()
+        frame = stoppable(self.frame.collect).with_row_index(f"{variable}|number").lazy()
         return Relation(frame, self.certain | {variable})
 
     def collect(self, variables: Sequence[str]) -> pl.DataFrame:
         """One column for each variable: typed if its terms are of one kind, and else as text."""
-        frame = self.project(variables).frame.collect()
+        frame = stoppable(self.project(variables).frame.collect)
         outputs = {}
         for variable in variables:
             columns = self.columns([variable])

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from cerlab.core.archives import Member
 from cerlab.core.columns import to_frame
 from cerlab.core.errors import CerlabWarning, DataError
+from cerlab.core.stopping import stoppable
 from cerlab.readers.tables.dates import DayOrderError
 from cerlab.readers.tables.files import read_file
 from cerlab.readers.tables.hints import Hints
@@ -61,7 +62,7 @@ def _cells(members: list[Member], hints: Hints, places: bool) -> Iterator[Sheet]
             member.name, member.path.stem if stems[member.path.stem] == 1 else member.name, hints, of_places=places
         )
         with _guarded(file):
-            return read_file(file, member.path)
+            return stoppable(lambda: read_file(file, member.path))
 
     with tqdm(total=sum(sizes.values()), desc="Reading", unit="B", unit_scale=True, leave=False, disable=quiet) as bar:
         packed = [member for member in members if member.inside]
@@ -99,7 +100,7 @@ def _interpreted(sheet: Sheet, meaning: Meaning) -> Sheet:
     with _guarded(sheet):
         decimals = [column for column in sheet.frame if column.dtype == pl.Decimal]
         sheet.frame = sheet.frame.with_columns(map(_from_decimals, decimals))
-        meaning(sheet)
+        stoppable(lambda: meaning(sheet))
     page_names_vehicle = sheet.decisions.get("vehicle", "").startswith("no column")
     if sheet.page and not page_names_vehicle:
         pages = pl.repeat(sheet.page, sheet.frame.height, dtype=pl.String, eager=True)

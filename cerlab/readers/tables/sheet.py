@@ -8,6 +8,7 @@ from datetime import datetime
 import polars as pl
 
 from cerlab.core.errors import DataError, LimitError, counted
+from cerlab.core.stopping import check_stop
 from cerlab.readers.tables.hints import Hints
 
 ROW = "\0row"  # Each row's number in its file, under a name that no file uses.
@@ -66,6 +67,7 @@ class Sheet:
 
     def put(self, role: str, values: pl.Series, *sources: str) -> None:
         """Replace the columns `sources` by the column `role`. An unrelated column of that name makes way."""
+        check_stop()
         at = self.frame.columns.index(sources[0]) if sources else self.frame.width
         self.frame = self.frame.drop(sources)
         if role in self.frame.columns:

@@ -63,6 +63,11 @@ class _Reader:
         """The next word."""
         return self.words[self.at]
 
+    def take_unquoted(self) -> str:
+        """Takes the next word, without its quotes."""
+        word = self.take()
+        return unquoted(word.text, word.place)
+
     def take(self) -> Word:
         self.at += 1
         return self.words[self.at - 1]
@@ -225,7 +230,7 @@ class _Reader:
         if function == "daily":
             if self.word.kind != "quoted":
                 raise self.word.place.error("Write the time of day in quotes, as in daily('10:00').")
-            time = unquoted(self.take().text)
+            time = self.take_unquoted()
             self.close()
             return Daily(*self.since(first), time)
         if function in FUNCTIONS:
@@ -246,7 +251,7 @@ class _Reader:
         if word.kind not in ("name", "quoted"):
             is_slip = word.text in _ADVICE and word.text not in (*KEYWORDS, ")", ",")
             raise self.unexpected(_ADVICE[word.text] if is_slip else "A name or a number belongs here.")
-        name, args = unquoted(self.take().text), list[Term]()
+        name, args = self.take_unquoted(), list[Term]()
         if self.word.text == "(" and not self.word.is_spaced:
             while self.takes("," if args else "("):
                 args.append(self.argument(name))
@@ -267,7 +272,7 @@ class _Reader:
         if word.kind not in ("name", "quoted", "number"):
             raise self.unexpected(f"A name or a number belongs here.{meant}")
         self.take()
-        return number(word.text) if word.kind == "number" else unquoted(word.text)
+        return number(word.text) if word.kind == "number" else unquoted(word.text, word.place)
 
 
 def _finite(word: Word) -> float:
