@@ -52,6 +52,8 @@ def totals(how, values, span):
         "T0 < T, (T - T0) / 60 =< 4 / 60",
         "T0 < T, T - T0 < 4.5",
         "Since is T - 4, Until is T - 1, between(Since, Until, T0)",
+        "T0 < T, Since is max(0, T - 5), T0 > Since",
+        "T0 < T, T - T0 < min(5, 1.0e30)",
         "Age is T - T0, Age > 0, Age < 5",
         "T0 < T, threshold(half, W), T - T0 < 2 * W",
         "T0 < T, patience(V, W), T0 >= T - W",
@@ -128,6 +130,22 @@ def test_absence_is_reported_when_the_wait_is_over_and_never_past_the_end():
     assert run(UNANSWERED, records, end=25) == "x(v) 15, x(v) 25"
 
 
+def test_a_delay_may_be_written_in_steps():
+    text = ON + "happensAt(x(V), T) :- happensAt(a(V), T0), T1 is T0 + 2, holdsAt(on(V)=true, T1), T is T1 + 1."
+    result = cerlab.recognize(cerlab.Rules(text), stream("2 up v, 1 a v, 3 a v, 5 down v, 4 a v"), end=9)
+    assert brief(result, "x") == "x(v) 4, x(v) 6"
+    assert "input a(x0=v) at 1" in str(result.why("x", "v", at=4))
+
+
+def test_the_advice_for_a_rule_that_reads_its_own_past_works():
+    text = """
+        happensAt(alert(V), T) :- happensAt(a(V), T), \\+ holdsAt(recent(V)=true, T).
+        initiatedAt(recent(V)=true, T) :- happensAt(alert(V), T).
+        fi(recent(V)=true, recent(V)=false, 5).
+    """
+    assert run(text, "1 a v, 4 a v, 7 a v, 10 a v", "alert") == "alert(v) 1, alert(v) 7"
+
+
 def test_a_delay_may_come_from_the_data_and_moves_on_to_a_tick():
     text = "initiatedAt(due(V)=D, T) :- happensAt(order(V, D), T0), D =< 20, T is T0 + D."
     assert run(text, "10 order v 17, 15 order v 5, 15 order w 99", end=200, tick=5) == "due(v)=17 35-, due(v)=5 25-35"
@@ -198,6 +216,7 @@ def test_a_slider_changes_the_length_of_a_window():
         (AT_B + "T1 is T + 1, holdsAt(on(V)=true, T1).", "T1 may lie after"),
         (AT_B + "threshold(w, W), happensAt(a(V), T0), T0 =< T + W. threshold(w, 3).", "This bound may lie after"),
         (AT_B + "T0 is T * 2, holdsAt(on(V)=true, T0).", "For some record T0 may lie after"),
+        (AT_B + "\\+ happensAt(a(V), T0), T0 < T, T - T0 < 5.", "Put its bounds inside that"),
         (AT_B + "holdsAt(on(V)=true, T - 60).", "write T0 is T - 60"),
         (AT_B + "aggregate_all(avg(T0), (happensAt(a(V), T0), T0 < T), M), M > 1.", "mean(X), median(X)"),
         (AT_B + "aggregate_all(change(T), happensAt(a(V), T), M), M > 1.", "needs solutions at earlier times"),

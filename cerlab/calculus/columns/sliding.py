@@ -50,7 +50,8 @@ class Series:
         else:
             order = np.lexsort([high, low])
             back = np.argsort(order)
-            is_number, totals = (column[back] for column in self._slid(how, low[order], high[order]))
+            is_number, totals = self._slid(how, low[order], high[order])
+            is_number, totals = is_number[back], totals[back]
         if is_number.all():
             return has_total, totals
         has_total[has_total] = is_number

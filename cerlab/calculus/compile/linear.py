@@ -1,10 +1,12 @@
 """Comparisons of times, however they are written, in the one form `later - earlier < Length`."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
+from itertools import product
 from typing import TypeAlias
 
+from cerlab.calculus.columns.cells import SMALL
 from cerlab.calculus.compile.conditions.comparisons import Compare, Is, Precedes, Unifies
 from cerlab.calculus.compile.conditions.times import Apart
 from cerlab.calculus.compile.goal import Goal
@@ -20,33 +22,56 @@ _BACKWARD = {">": "<", ">=": "=<", "@>": "<", "@>=": "=<"}
 class Linear:
     """`instants` has the column of each time variable. `aliases` are other variables that `is` computes from those."""
 
-    def __init__(self, instants: Mapping[Var, Var], aliases: Mapping[Var, Sum] | None = None) -> None:
-        self.instants, self.aliases = instants, dict(aliases or {})
+    def __init__(self, instants: Mapping[Var, Var]) -> None:
+        self.instants = instants
+        self.aliases: dict[Var, Sum] = {}
+        self._extremes: dict[Term, Term] = {}  # Likewise those that are the max, min or abs of something.
+
+    def copy(self) -> "Linear":
+        linear = Linear(self.instants)
+        linear.aliases, linear._extremes = dict(self.aliases), dict(self._extremes)
+        return linear
 
     def learn(self, goal: Goal) -> None:
         """Notes an alias, such as `Since is T - 300` or `Elapsed is T - T0`."""
-        if isinstance(goal, Is) and isinstance(goal.result, Var) and goal.result not in self.instants:
-            parts = self._sum(goal.args[0])
-            if parts and any(part in self.instants for part in parts):
-                self.aliases.setdefault(goal.result, parts)
+        if not (isinstance(goal, Is) and isinstance(goal.result, Var)) or goal.result in self.instants:
+            return
+        parts = self._sum(goal.args[0])
+        if parts is None:
+            self._extremes.setdefault(goal.result, goal.args[0])
+        elif any(part in self.instants for part in parts):
+            self.aliases.setdefault(goal.result, parts)
 
-    def comparisons(self, goal: Goal) -> list[Apart]:
-        """What the goal says, if it only compares two times. Otherwise nothing."""
+    def rests_on(self, aliases: Iterable[Var]) -> list[Var]:
+        """The variables that may take the place of these in a rewritten goal."""
+        found: list[Var] = []
+        for var in aliases:
+            for each in (var, *variables(self._extremes.get(var, var))):
+                found += variables(each, *filter(None, self.aliases.get(each, ())))
+        return found
+
+    def rewritten(self, goal: Goal) -> list[Goal]:
+        """What the goal says of how far times lie apart and, unless that is all it says, the goal itself."""
+        relation = (_FORWARD | _BACKWARD).get(goal.name)
         if isinstance(goal, Is) and goal.result in self.instants:
             sides = goal.written[::-1]
         elif isinstance(goal, Compare) or (isinstance(goal, Precedes | Unifies) and {*goal.args} <= {*self.instants}):
             sides = goal.args
         else:
-            return []
-        if goal.name not in _FORWARD | _BACKWARD:
-            return []
-        relation = (_FORWARD | _BACKWARD)[goal.name]
+            return [goal]
+        if relation is None:
+            return [goal]
         small, large = sides[::-1] if goal.name in _BACKWARD else sides
-        smalls = [small]
-        if signature(small) == ("abs", 1) and relation != "=:=":
-            smalls = [*arguments(small), Compound("-", arguments(small))]
-        found = [self._apart(goal, relation, Compound("-", [each, large])) for each in smalls]
-        return [apart for apart in found if apart] if all(found) else []
+        pairs = [(small, large)] if relation == "=:=" else product(self._each(small, "max"), self._each(large, "min"))
+        found = [self._apart(goal, relation, Compound("-", pair)) for pair in pairs]
+        return [*filter(None, found), *([] if all(found) else [goal])]
+
+    def _each(self, side: Term, extreme: str) -> Sequence[Term]:
+        """The terms of which a side is the max, or the min. A comparison with that side holds for each of them."""
+        term = self._extremes.get(side, side)
+        if signature(term) == ("abs", 1) and extreme == "max":
+            return [*arguments(term), Compound("-", arguments(term))]
+        return arguments(term) if signature(term) == (extreme, 2) and self._sum(term) is None else [side]
 
     def _apart(self, goal: Goal, relation: str, difference: Term) -> Apart | None:
         """The goal for `difference < 0`, or for another relation."""
@@ -97,7 +122,7 @@ def _added(left: Sum, right: Sum) -> Sum:
 def _as_term(parts: Sum) -> Term:
     total: Term = 0
     for part, factor in parts.items():
-        term: Term = int(factor) if factor.denominator == 1 else float(factor)
+        term: Term = int(factor) if factor.denominator == 1 and abs(factor) < SMALL else float(factor)
         if part is not None and abs(factor) == 1:
             term = part if factor == 1 else Compound("-", [part])
         elif part is not None:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from cerlab.calculus.columns.rows import TIME
-from cerlab.calculus.compile.conditions.comparisons import Is, Now
+from cerlab.calculus.compile.conditions.comparisons import Compare, Is, Now
 from cerlab.calculus.compile.conditions.facts import Member
 from cerlab.calculus.compile.conditions.nested import Aggregate, First
 from cerlab.calculus.compile.conditions.sometime import Sometime
@@ -13,8 +14,8 @@ from cerlab.calculus.compile.conditions.times import Apart, AsNumber, AsTime, De
 from cerlab.calculus.compile.goal import Body, Goal, order, walk
 from cerlab.calculus.compile.linear import Linear
 from cerlab.calculus.compile.plans import Lookup, Plan
-from cerlab.calculus.compile.ranges import Instant, negated
-from cerlab.calculus.language.terms import Term, Var, show, variables
+from cerlab.calculus.compile.ranges import Instant, bounds, negated
+from cerlab.calculus.language.terms import Compound, Term, Var, show, variables
 
 _OF_TIMES = {"min": "earliest", "max": "latest"}
 
@@ -25,9 +26,11 @@ def timed_plan(plan: Plan, time: Term) -> Plan:
     if not isinstance(time, Var):
         raise place.error(f"The time of this rule would be {show(time)}. To work one out, write T is T0 + 30.")
     timeline = _Timeline(plan, time)
+    _check_bounds_are_inside(plan.goals)
     head = variables(*plan.head)
     goals = timeline.exact(plan.goals, Linear(timeline.instants), head)
     trigger = next((goal for goal in goals if isinstance(goal, Trigger) and not goal.is_past), None)
+    opening: list[Goal]
     if trigger:
         opening, rest = [trigger], [goal for goal in goals if goal is not trigger]
     else:
@@ -35,29 +38,44 @@ def timed_plan(plan: Plan, time: Term) -> Plan:
     return replace(plan, goals=timeline.finished(opening, rest, head))
 
 
+def _check_bounds_are_inside(goals: Body) -> None:
+    """A time in a negation or a total is its own, so a comparison outside is about some other variable of that name."""
+    inside = (inner for goal in goals if not isinstance(goal, First) for branch in goal.branches for inner in branch)
+    local = {str(inner.time) for inner in inside if isinstance(inner, Timed)}
+    known = {goal.time for goal in walk(goals) if isinstance(goal, Timed)}
+    known.update(var for goal in goals for var in goal.binds)
+    for goal in goals:
+        for var in goal.variables if isinstance(goal, Compare) else ():
+            if var.name in local and var not in known:
+                raise goal.place.error(
+                    f"{var} is unbound here, since it belongs to a negation or a total. Put its bounds inside that, "
+                    f"in parentheses: \\+ (happensAt(e(X), {var}), {var} =< T, T - {var} < 300)."
+                )
+
+
 def _delayed(goals: Body, time: Var, plan: Plan) -> tuple[list[Goal], list[Goal]]:
-    """An earlier event, the goals that work out the rule's time from it, and `Delay`; and then the other goals."""
-    chain: list[Goal] = []
-    reached = [TIME]
+    """An earlier event, the goals that may say how long to wait after it, and `Delay`; and then the other goals."""
     triggers = {goal.at: goal for goal in reversed(goals) if isinstance(goal, Trigger)}
-    while reached[-1] not in triggers:
-        links = {goal: own for goal in goals if (own := _solved_for(goal, reached[-1])) and own.earlier not in reached}
-        if not links:
-            raise plan.clause.place.error(
-                f"Nothing says when this rule applies. Add a happensAt(Event, {time}) to its body, or date it after "
-                f"an event: happensAt(Event, T0), {time} is T0 + 30."
-            )
-        link = next((goal for goal, own in links.items() if own.earlier in triggers), next(iter(links)))
-        goals, shifted = tuple(goal for goal in goals if goal is not link), links[link]
-        chain.append(shifted if chain else Delay(**vars(shifted)))
-        reached.append(shifted.earlier)
-    trigger, (delay, *steps) = triggers[reached[-1]], chain
-    others = [goal for goal in goals if goal is not trigger]
-    independent = [goal for goal in others if _times_read(goal, time) <= set(reached[1:])]
-    early = order([*steps, *independent], [*trigger.variables, *variables(trigger.time)], plan.head)
+    equations = [goal for goal in goals if isinstance(goal, Apart) and goal.name == "=:="]
+    chains = bounds(TIME, [gap for goal in equations for gap in goal.gaps], triggers, upper=True)
+    if not chains:
+        raise plan.clause.place.error(
+            f"Nothing says when this rule applies. Add a happensAt(Event, {time}) to its body, or date it after "
+            f"an event: happensAt(Event, T0), {time} is T0 + 30."
+        )
+    origin, gaps = chains[0]
+    trigger, dating = (
+        triggers[origin],
+        next(goal for goal in equations if {goal.later, goal.earlier} == {TIME, gaps[0].earlier}),
+    )
+    length = reduce(lambda one, other: Compound("+", [one, other]), [gap.most for gap in gaps])
+    delay = Delay(dating.name, (length,), later=TIME, earlier=origin, place=dating.place)
+    others = [goal for goal in goals if goal not in (trigger, dating)]
+    independent = [goal for goal in others if _times_read(goal, time) <= {origin}]
+    early = order(independent, [*trigger.variables, *variables(trigger.time)], plan.head)
     if lacked := delay.needs(early.bound, set()):
         raise delay.place.error(f"{lacked[0]} must be known when the event happens, as the rule's time depends on it.")
-    return [trigger, *early.goals, delay], [goal for goal in [*steps, *others] if goal not in early.goals]
+    return [trigger, *early.goals, delay], [goal for goal in others if goal not in early.goals]
 
 
 def _times_read(goal: Goal, time: Var) -> set[Var]:
@@ -113,7 +131,7 @@ class _Timeline:
 
         `kept` are the variables that are read after them.
         """
-        linear = Linear(self.instants, linear.aliases)
+        linear = linear.copy()
         for goal in goals:
             linear.learn(goal)
         found: list[Goal] = []
@@ -124,11 +142,11 @@ class _Timeline:
             elif goal.branches:
                 found.append(self._nested(goal, linear))
             else:
-                found += linear.comparisons(goal) or [goal]
+                found += linear.rewritten(goal)
         return _without_spent_aliases(found, goals, set(linear.aliases) - set(kept))
 
     def _nested(self, goal: Goal, linear: Linear) -> Goal:
-        shared = [*goal.args, *(part for var in goal.args for part in linear.aliases.get(var, ()) if part)]
+        shared = [*goal.args, *linear.rests_on(variables(*goal.args))]
         shared = [*shared, *(self.instants[var] for var in variables(*shared) if var in self.instants)]
         if picked := self._picking.get(goal):
             assert isinstance(goal, Aggregate) and isinstance(goal.result, Var)

@@ -116,15 +116,17 @@ class Wording:
 
     def shortfall(self, goal: Goal, attempt: Attempt) -> str:
         """A count over a range of time that failed a comparison: "2 brake(van) in the 5 min before; 3 needed"."""
-        words = self.about(attempt.plan, attempt.row)
-        for total in attempt.passed if isinstance(goal, Compare) else ():
-            if isinstance(total, Aggregate) and total.name == "count" and total.read and total.period(words):
-                for count, limit, relation in ((*goal.args, goal.name), (*goal.args[::-1], _MIRRORED.get(goal.name))):
-                    if count is total.result and relation in _WANTED:
-                        counted = words.subject(total.read.name, total.read.args, total.read.space)
-                        wanted = _WANTED[relation].format(words.quantity(limit, named=False))
-                        return f"{words.text(count)} {counted}{total.period(words)}; {wanted}"
-        return ""
+        if not isinstance(goal, Compare):
+            return ""
+        words, (left, right) = self.about(attempt.plan, attempt.row), goal.args
+        counts = {each.result: each for each in attempt.passed if isinstance(each, Aggregate) and each.name == "count"}
+        count, limit, relation = (left, right, goal.name) if left in counts else (right, left, _MIRRORED.get(goal.name))
+        total = counts.get(count)
+        if not (total and total.read and total.period(words) and relation in _WANTED):
+            return ""
+        counted = words.subject(total.read.name, total.read.args, total.read.space)
+        wanted = _WANTED[relation].format(words.quantity(limit, named=False))
+        return f"{words.text(count)} {counted}{total.period(words)}; {wanted}"
 
     def length(self, number: float) -> str:
         """A number that stands for a length of time, in the largest unit that it is a whole number of."""

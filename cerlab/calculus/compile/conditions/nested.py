@@ -86,7 +86,7 @@ class Aggregate(Goal):
         parts = []
         for branch in self.branches:
             for origins, found in solver.within([branch], rows):
-                parts.append(self.solutions(branch, found, [origins], given=rows))
+                parts.append(self.solutions(branch, found, [origins], given=set(rows)))
         origins, items, times = Table.stack(parts, 3).sorted_by([0, 2]).columns
         edges = np.searchsorted(origins, np.arange(rows.size + 1))
         return self.totalled(rows, Series(items, times, solver.symbols), edges[:-1], edges[1:])
