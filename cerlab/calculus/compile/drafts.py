@@ -8,7 +8,7 @@ from cerlab.calculus.compile.conditions.intervals import GivesIntervals, Support
 from cerlab.calculus.compile.conditions.timed import Timed
 from cerlab.calculus.compile.goal import Body, walk
 from cerlab.calculus.compile.plans import TIMED_ROLES, Plan, Role, Space
-from cerlab.calculus.compile.timeline import timed_plan
+from cerlab.calculus.compile.times.timeline import timed_plan
 from cerlab.calculus.compile.unfold import Branch, Unfolder
 from cerlab.calculus.language.program import Program, fluent_pattern, is_pair, split_at_cut
 from cerlab.calculus.language.terms import (

@@ -6,8 +6,8 @@ from cerlab.calculus.compile.argument_types import ArgumentTypes, Position, leav
 from cerlab.calculus.compile.conditions.facts import Fact, InDomain, Seen
 from cerlab.calculus.compile.drafts import Drafter, Subject, check_kinds, role_of, written_subject
 from cerlab.calculus.compile.goal import Goal, order, schedule, unbound, walk
-from cerlab.calculus.compile.narrowing import narrowed
 from cerlab.calculus.compile.plans import Plan, Space
+from cerlab.calculus.compile.times.narrowing import narrowed
 from cerlab.calculus.compile.unfold import Branch
 from cerlab.calculus.language.program import Program
 from cerlab.calculus.language.terms import (
