@@ -172,16 +172,18 @@ def enrich(
     *,
     stations: Frame | Files | None = None,
     weather: "xr.Dataset | None" = None,
+    roads: Frame | None = None,
+    zones: Frame | None = None,
     within_m: float = 300,
     rows_per_part: int = ROWS_PER_PART,
     scratch: FilePath | None = None,
 ) -> list[Path]:
-    """Writes the fixes with their motion, weather and nearest station into a new folder.
+    """Writes the fixes with their motion, weather, nearest station, road and zones into a new folder.
 
     Args:
         client, fixes, rows_per_part, scratch: As for `cluster.recognize_fleet`.
         into: A folder that is new or empty, and that all the workers can write to.
-        stations, weather: As for `fleet.recognize`.
+        stations, weather, roads, zones: As for `fleet.recognize`.
         within_m: How far away the nearest station may be, in meters.
 
     Returns:
@@ -189,7 +191,7 @@ def enrich(
         `fleet.recognize(...).fixes`.
     """
     table, folder = _table(fixes), to_path(into, "into").absolute()
-    context = Enrichment.of(stations, weather)
+    context = Enrichment.of(stations, weather, roads=roads, zones=zones)
     index = None if context.stations is None else PlaceIndex(context.stations, within_m)
     context.enrich(Tracks.of(check_fixes(no_rows(table.rows, "fixes"))), index)
     if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):

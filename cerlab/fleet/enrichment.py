@@ -84,7 +84,12 @@ class Enrichment:
         if self.weather is not None and needs_zone:
             check_zone(given["time"])
         check_limits(fixes)
-        return with_own_columns_kept(fixes, _ALWAYS_ADDED if self.network is None else (*_ALWAYS_ADDED, "road"))
+        added = list(_ALWAYS_ADDED)
+        if self.network is not None and "road_limit_kmh" not in fixes.columns:  # Otherwise it is from `add_roads`.
+            added.append("road")
+        if self.stations is not None and "place_m" not in fixes.columns:
+            added.append("place")
+        return with_own_columns_kept(fixes, added)
 
     def index(self, params: Mapping[str, float]) -> PlaceIndex | None:
         """The stations, if there are any, indexed for the radius among the `params`."""

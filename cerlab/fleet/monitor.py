@@ -116,7 +116,8 @@ class Monitor(calculus.Monitor):
         observed = stage.observed(None if state.now is None else _micros(state, state.now))
         run = state.as_run()
         # Events that have never happened still give their names and types to the columns of a fluent.
-        blank = Events(stage.blank_events(), symbols=run.symbols)
+        unseen = [name for name in stage.names if name not in run.events and name in self.rules.input_events]
+        blank = Events(observed.without_fixes().events(unseen), symbols=run.symbols)
         run.events = Events.of(blank.inputs | run.events.inputs, run.symbols, run.events.clock)
         result = FleetResult(Result(run), observed, whole=False, has_sink=stage.forgets)
         if stage.late_count:

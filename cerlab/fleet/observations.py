@@ -41,6 +41,12 @@ class Observations:
         vars(other).update({name: known for name, known in vars(self).items() if name in lasting})
         return other
 
+    def without_fixes(self) -> "Observations":
+        """What no fixes with these columns show: events that have their columns, and no rows."""
+        none = self.tracks.fixes.clear()
+        tracks = replace(self.tracks, fixes=none, keys=self.tracks.keys.clear(), firsts=self.tracks.firsts[:1])
+        return replace(self, tracks=replace(tracks, names=tracks.names.clear()))
+
     def outdated_by(self, params: Mapping[str, float], name: str) -> bool:
         """Whether the event of that `name` may be different under other `params`."""
         return not self._differing(params).isdisjoint(self._deciding(name))

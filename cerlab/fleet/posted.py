@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from cerlab.core.columns import Numbers, check
 from cerlab.core.errors import DataError
 from cerlab.fleet.signals import letters
 from cerlab.fleet.visits import zone_pairs
@@ -20,6 +21,7 @@ def limit_columns(fixes: pl.DataFrame) -> list[str]:
 
 def check_limits(fixes: pl.DataFrame) -> None:
     """Refuses `fixes` that state a limit which cannot be read."""
+    check(fixes, "fixes", road_limit_kmh=Numbers(above=0, optional=True, nullable=True, finite=False))
     for name in limit_columns(fixes):
         column = fixes[name]
         if not column.dtype.is_numeric() and (wrong := unreadable(column)):
@@ -77,8 +79,8 @@ def _of_column(column: pl.Series) -> pl.DataFrame:
 
 def _of_roads(fixes: pl.DataFrame, roads: pl.DataFrame | None) -> pl.DataFrame:
     """A speed is judged by the highest limit along the way on which it was measured, if the match shows that."""
-    here = fixes["road_limit_kmh"].cast(pl.Float64)
-    limits = fixes.get_column("way_limit_kmh", default=here).cast(pl.Float64)
+    here = fixes["road_limit_kmh"].cast(pl.Float64).fill_nan(None)
+    limits = fixes.get_column("way_limit_kmh", default=here).cast(pl.Float64).fill_nan(None)
     road = pl.lit("the road") if roads is None else pl.lit(_road_names(roads).gather(fixes["road"]))
     set_by = pl.when(limits == here).then(road).otherwise(pl.lit("a road just before or beside the fix"))
     return limits.to_frame("limit_kmh").with_columns(set_by=set_by)

@@ -235,15 +235,6 @@ class FixStage:
         # Text ids come as an Enum of the vehicles at hand, which would differ from batch to batch.
         return {name: frame.cast({"vehicle": self.ids}) for name, frame in events.items()}
 
-    def blank_events(self) -> Frames:
-        """An empty frame for each event and signal that it derives."""
-        return Observations(self._followed(self.recent.clear()), self.enrichment, self.params).events(self.names)
-
-    def _followed(self, fixes: pl.DataFrame) -> Tracks:
-        if not self.started and self.enrichment.zone_index is not None:
-            fixes = fixes.with_columns(zones_around(fixes, self.enrichment.zone_index))
-        return self.enrichment.follow(Tracks.of(fixes))
-
     def _announced(self) -> Frames:
         return {"signalLost": self.silences.filter(pl.col("shown") <= self.now).select("time", "vehicle")}
 
@@ -305,7 +296,9 @@ class FixStage:
         fixes = pl.concat([self.past, self.recent], how="diagonal_relaxed")
         if now is not None:
             fixes = fixes.filter(micros(fixes) <= now)
-        tracks = self._followed(fixes)
+        if not self.started and self.enrichment.zone_index is not None:
+            fixes = fixes.with_columns(zones_around(fixes, self.enrichment.zone_index))
+        tracks = self.enrichment.follow(Tracks.of(fixes))
         incomplete = self.incomplete.cast({"vehicle": self.ids}, strict=False)
         tracks = replace(tracks, dropped=pl.concat([incomplete, tracks.dropped]))
         return Observations(tracks, self.enrichment, self.params)
