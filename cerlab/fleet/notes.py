@@ -191,6 +191,8 @@ def _on_sources(rules: Rules, observed: Observations) -> Iterator[Note]:
     for name in wanted(rules, given):
         is_absent = name not in EVENTS and name not in BUILT_IN and not column_for(name, observed.columns)
         if is_absent and (hint := did_you_mean(name, observed.columns)):
+            if name == "speedLimit":
+                hint = " For the limit at each fix, write limit."
             yield Note(NO_SOURCE, f"The fixes have no column {name!r}.{hint}", place=name)
 
 

@@ -23,8 +23,11 @@ from cerlab.fleet.signals import BUILT_IN
 RULES = Path(__file__).with_name("fleet.prolog")
 RuleSource: TypeAlias = Rules | FilePath
 
-_SPACE = RULES.with_name("space.prolog")
-_OBSERVATION = {("observedFrom", 1): "observedFrom(position).\n", ("observedUntil", 1): "observedUntil(signalLost).\n"}
+_ON_DEMAND = RULES.with_name("on_demand.prolog")
+_ADDED = "the added rules"  # what errors and explanations call the text that `load_rules` adds
+# A short rule takes enterZone(depot) for a fluent, unless some ordinary rule reads it as an event.
+_ENTERING = "happensAt('$entering'(V, Zone), T) :- happensAt(enterZone(V, Zone), T).\n"
+_FOR_SHORT_RULES = (("observedFrom", 1), ("observedUntil", 1), ("observedState", 1))
 
 
 @cache
@@ -48,7 +51,7 @@ def load_rules(
         taken |= lacking
         taken |= _parameters_read(taken) - {("parameter", name) for name in own.parameters}
         added = "".join(text for subject, text in _library().items() if subject in taken)
-        rules = Rules.of([*own.sources, (RULES.name, added)], own.predicates)
+        rules = Rules.of([*own.sources, (_ADDED, added)], own.predicates)
     return rules
 
 
@@ -62,7 +65,7 @@ def _lacking(rules: Rules, enrichment: Enrichment) -> Iterator[_Subject]:
     read = {(node.name, node.arity) for node in rules.mentions if node.space == "fluent"}
     read |= {(node.name, arity) for node in rules.mentions if node.takes_any_form for arity in (1, 2)}
     if rules.expansion.rules:
-        yield from (("predicate", key) for key in _OBSERVATION if key not in program.definitions)
+        yield from (("predicate", key) for key in _FOR_SHORT_RULES if key not in program.definitions)
     if enrichment.zones is None:
         read.discard(("inZone", 2))
     else:
@@ -87,10 +90,10 @@ def _parameters_read(subjects: Collection[_Subject]) -> set[_Subject]:
 def _library() -> dict[_Subject, str]:
     """The text of each shipped fluent, predicate and parameter."""
     texts: dict[_Subject, str] = defaultdict(str)
-    for clause in parse(RULES.read_text(encoding="utf-8") + _SPACE.read_text(encoding="utf-8"), RULES.name):
+    for clause in parse(RULES.read_text(encoding="utf-8") + _ON_DEMAND.read_text(encoding="utf-8"), RULES.name):
         if signature(clause.head)[0] != DIRECTIVE:
             texts[_subject(clause)] += f"{clause.text}\n"
-    return dict(texts) | {("predicate", key): text for key, text in _OBSERVATION.items()}
+    return dict(texts) | {("fluent", ("enterZone", 2)): _ENTERING}
 
 
 def _subject(clause: Clause) -> _Subject:
@@ -124,4 +127,4 @@ def settle(rules: Rules, params: Params | None) -> Mapping[str, float]:
 
 @cache
 def _defaults() -> dict[str, float]:
-    return shipped().settle(None) | Rules.read(_SPACE).settle(None)
+    return shipped().settle(None) | Rules.read(_ON_DEMAND).settle(None)

@@ -133,6 +133,8 @@ def test_signals_events_zones_and_roads_equal_one_process(client, tmp_path, fixe
     doors = fixes[::300].select("time", truck="vehicle")
     doors.write_parquet(tmp_path / "doors.parquet")
     rules = fleet.RULES.read_text(encoding="utf-8") + CROSSINGS + above("engineRpm", 4000) + OPEN_DOOR
+    rules += "hurried when mean(speed, 1m) > limit and not inZone for 20s. parked when stopped for 1m."
+    rules += "\nhappensAt(later(V), T) :- happensAt(enterZone(V, _), T0), T is T0 + 3600."
     options = {"rules": rules, "vehicles": vehicles, "zones": fleet.read_zones(SAMPLE / "zones.geojson")}
     options["roads"] = fleet.read_roads(SAMPLE / "roads.geojson")
     events = {"door": tmp_path / "doors.parquet"}
@@ -140,7 +142,7 @@ def test_signals_events_zones_and_roads_equal_one_process(client, tmp_path, fixe
     expected = fleet.recognize(fixes, events={"door": doors}, **options)
     assert_same(found, expected)
     assert_frame_equal(found.coverage, expected.coverage)
-    assert all(expected.counts()[name] for name in ("inZone", "entered", "high", "risk"))
+    assert all(expected.counts()[name] for name in ("inZone", "entered", "high", "risk", "hurried", "parked", "later"))
     summaries = {"summaries": {"Engine RPM": "max"}, "at_least": "1m"}
     assert_frame_equal(found.episodes("inZone", **summaries), expected.episodes("inZone", **summaries))
 

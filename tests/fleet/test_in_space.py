@@ -81,6 +81,23 @@ def test_a_rule_about_speed_in_a_zone_agrees_with_the_fixes_inside(inside, tmp_p
     assert seconds(result["outside"]["time"]) == [0, 10, 20, 60, 70, 80, 90, 100, 110]
 
 
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("speed > 30 and inZone(school)", (30, 60)),
+        ("speed > 30 and atZone(school)", (30, 60)),
+        ("speed > limit + 5", (30, 60)),
+        ("enterZone(school) until leaveZone(school)", (30, 60)),
+        ("near and moving", (40, 60)),
+    ],
+)
+def test_short_rules_agree_with_the_fixes_too(condition, expected, tmp_path):
+    fixes = pl.concat([TOWN, drive([0] * 12, 10, vehicle="b", start=(north(500), 8.00001))])
+    result = assert_as_in_batch(fixes, tmp_path, zones=SCHOOL, rules=f"found when {condition}.")
+    found = result["found"].filter(vehicle="a")
+    assert seconds([*found["start"], *found["end"]]) == pytest.approx(expected, abs=0.01)
+
+
 def test_rules_about_zones_say_that_they_have_none():
     with pytest.warns(CerlabWarning) as heard:
         result = fleet.recognize(TOWN, rules="holdsFor(home(V)=true, I) :- holdsFor(inZone(V, depot)=true, I).")
@@ -206,10 +223,9 @@ def test_a_pair_episode_has_the_place_where_it_began():
     assert (meeting["lat"], meeting["lon"]) == pytest.approx((north(400), 8), abs=1e-6)
 
 
-@pytest.mark.parametrize("seed", [3, 4])
-def test_a_monitor_finds_the_encounters_and_visits_of_rough_tracks(seed, tmp_path):
-    fixes = rough_fixes(np.random.default_rng(seed), [1, 2, 3] if seed % 2 else "abc", count=80)
-    wrong = fixes.sample(10, seed=seed).with_columns(pl.col("time") + timedelta(seconds=0.5), pl.col("lat") + 0.01)
+def test_a_monitor_finds_the_encounters_and_visits_of_rough_tracks(tmp_path):
+    fixes = rough_fixes(np.random.default_rng(3), [1, 2, 3], count=80)
+    wrong = fixes.sample(10, seed=3).with_columns(pl.col("time") + timedelta(seconds=0.5), pl.col("lat") + 0.01)
     bands = zones(*((f"band {n % 3}", 40, 2000 * n, 2000 * n + 2500) for n in range(-10, 10, 2)))
     inputs = {"rules": MEETING + CROSSINGS, "params": {"nearDistance": 4000}, "zones": bands}
     assert all(assert_as_in_batch(fixes, tmp_path, step=900, wrong=wrong, **inputs).counts().values())

@@ -86,6 +86,25 @@ def test_a_monitor_repairs_signals_after_late_repeated_and_withdrawn_fixes(tmp_p
     assert result.counts() == {"high": 10, "full": 1, "on": 1}
 
 
+def test_in_a_short_rule_moving_and_stopped_last_from_fix_to_fix(tmp_path):
+    rules = "idle when stopped for 30s. driving when moving. going when not stopped."
+    result = assert_as_in_batch(drive([30, 0, 0, 30, 0, 0, 0, 0, 30, 30], 10), tmp_path, rules=rules)
+    assert spans(result, "idle") == [(40, 80)]
+    assert spans(result, "driving") == spans(result, "going") == [(0, 10), (30, 40), (80, 90.001)]
+    assert "stopped held from 12:00:40 until 12:01:20" in str(result.why("idle", "a", at=at(50)))
+
+
+def test_a_rule_that_looks_back_over_a_signal_keeps_its_limit_in_a_monitor(tmp_path):
+    rules = """
+        initiatedAt(strained(V)=true, T) :-
+            happensAt(moving(V, S), T), S > 60,
+            aggregate_all(mean(R), (happensAt(rpm(V, R), T0), T0 =< T, T - T0 < 25), Mean), Mean > 4000.
+        terminatedAt(strained(V)=true, T) :- happensAt(signalLost(V), T).
+    """
+    result = assert_as_in_batch(FIXES, tmp_path, rules=rules)
+    assert spans(result, "strained") == [(30, 50.001)] and result["strained"]["limit_kmh"].to_list() == [60]
+
+
 def test_a_signal_may_begin_empty_and_go_on_in_decimals_but_not_as_text():
     monitor = fleet.Monitor(above("rpm", 4000), window="10m")
     for rows in (FIXES[:1].with_columns(rpm=pl.lit(None, pl.String)), FIXES[1:2], FIXES[2:].cast({"rpm": pl.Float64})):

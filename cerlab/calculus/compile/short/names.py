@@ -65,6 +65,7 @@ class Names:
         }
         self.observed_from = [self._event(clause) for clause in program.definitions.get(("observedFrom", 1), [])]
         self.observed_until = [self._event(clause) for clause in program.definitions.get(("observedUntil", 1), [])]
+        self.observed_states = {self._event(each).name for each in program.definitions.get(("observedState", 1), [])}
 
     def is_defined(self, name: str) -> bool:
         """Whether rules give this fluent or event, and not the data."""

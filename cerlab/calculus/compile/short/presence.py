@@ -46,6 +46,20 @@ def heard(writer: Writer, signal: Name) -> str:
     return name
 
 
+def reported(writer: Writer, event: Name, meaning: Meaning) -> str:
+    """The fluent that holds from each such event until a record of `observedFrom` comes without it."""
+    name, place = writer.helper(f"{event.text} is reported"), event.place
+    if meaning.kind == "input":
+        writer.add(place, f"anyForm({quoted(event.name)})")
+    report = happens(writer.pattern(event, meaning))
+    writer.add(place, f"initiatedAt({pair(name)}, T)", report)
+    for record in writer.names.observed_from:
+        for sign in _events(writer, record, place):
+            writer.add(place, f"terminatedAt({pair(name)}, T)", happens(sign), f"\\+ {report}")
+    _end_with_observation(writer, name, place)
+    return name
+
+
 def silence_limit(writer: Writer, signal: Name) -> tuple[str | None, list[str]]:
     """The signal's `maxSilence`, if it has one: a number, or a variable with the goal that binds it."""
     limit = writer.names.silence_limit(signal.name)

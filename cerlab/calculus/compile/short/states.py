@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from cerlab.calculus.compile.conditions.calendar import EVERY_HOUR, time_of_day
 from cerlab.calculus.compile.short.names import Meaning
-from cerlab.calculus.compile.short.presence import heard, observed
+from cerlab.calculus.compile.short.presence import heard, observed, reported
 from cerlab.calculus.compile.short.writer import Writer, happens, holds_for, pair, quoted, term
 from cerlab.calculus.language.short.syntax import Daily, Name
 
@@ -30,7 +30,12 @@ def state(writer: Writer, subject: Name, value: str, truth: bool) -> State:
     words = subject.text if value == "true" else f"{subject.text} = {quoted(value)}"
     found = State(writer.helper(words, of_rule=True), subject, writer.names.meaning(subject), value)
     kind, arity = found.meaning
-    if kind == "input":
+    if subject.name in writer.names.observed_states and kind in ("input", "event") and value == "true":
+        lasting = pair(reported(writer, subject, found.meaning))
+        writer.add(subject.place, holds_for(pair(found.helper)), holds_for(lasting))
+        _otherwise_false(writer, found, truth)
+        found.meaning = Meaning("fluent", arity)  # So it is explained as what it stands for.
+    elif kind == "input":
         _of_any_form(writer, found, subject, truth)
     elif kind == "event" and arity == 2 and not subject.args:
         _signal(writer, found, subject)

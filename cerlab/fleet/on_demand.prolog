@@ -1,4 +1,15 @@
-% The fluents about space. fleet.recognize adds them to your rules, unless those define them.
+% What fleet.recognize adds to your rules where they need it, unless they define it themselves.
+
+% For short rules. A vehicle is observed from each fix until a silence. An event that happens at every fix
+% while a state lasts stands for that state, so that "stopped for 5m" means what it says.
+
+observedFrom(position).
+observedUntil(signalLost).
+observedState(moving).
+observedState(stopped).
+observedState(closeToGas).
+observedState(iceOnRoad).
+observedState(atZone).
 
 % With zones=. A visit lasts from the first fix inside to the first outside, and holdsAt agrees with both.
 
