@@ -10,7 +10,7 @@ from cerlab.core.errors import DataError
 from cerlab.simulate.region import METERS_PER_LAT, Array
 
 START = datetime(2025, 6, 30, 8, tzinfo=UTC)
-SOUTH, WEST = 40.3, -73.85  # open water, off New York
+SOUTH, WEST = 40.2, -73.6  # open water, off New York
 SEA_PER_SHIP_M = 2500.0  # The sea is a square that gives each ship a square of this side.
 SECONDS = 2 * 3600
 NOISE_M = 3.0
@@ -73,13 +73,14 @@ def _reports(place: complex, arrival: int, departure: int, rng: np.random.Genera
     """A ship that comes to a `place` along an arc, lies there from `arrival` to `departure`, and goes on."""
     step = int(rng.integers(30, 91))
     times = np.arange(rng.integers(step), SECONDS, step)
-    speed, course, radius = rng.uniform(2, 4), rng.uniform(0, 2 * np.pi), rng.choice([-1, 1]) * rng.uniform(2e3, 5e3)
+    speed, course, radius = rng.uniform(2, 4), rng.uniform(0, 2 * np.pi), rng.choice([-1, 1]) * rng.uniform(1e4, 4e4)
     sailed = speed * (times - np.clip(times, arrival, departure))
     positions: Array = place + np.exp(1j * course) * radius * (np.exp(1j * sailed / radius) - 1)
     positions += NOISE_M * (rng.standard_normal(len(times)) + 1j * rng.standard_normal(len(times)))
     lat = SOUTH + positions.imag / METERS_PER_LAT
     lon = WEST + positions.real / METERS_PER_LAT / np.cos(np.radians(SOUTH))
-    kmh = np.abs(np.where(sailed == 0, 0, speed * 3.6) + 0.2 * rng.standard_normal(len(times)))
+    is_still = (times >= arrival) & (times < departure)
+    kmh = np.abs(np.where(is_still, 0, speed * 3.6) + 0.2 * rng.standard_normal(len(times)))
     return pl.DataFrame({"time": times, "lat": lat.round(5), "lon": lon.round(5), "speed_kmh": kmh.round(1)})
 
 

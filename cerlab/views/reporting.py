@@ -58,13 +58,16 @@ def report(
     if not isinstance(figures, list | tuple | None):
         raise DataError(f"figures= needs a list of charts and maps, not {type(figures).__name__}.")
     table = episode_table(result)
-    counts = ", ".join(f"{(table['fluent'] == name).sum():,} of {name}" for name in result.fluents)
+    summary = None
+    if isinstance(result, FleetResult) and not result.has_sink:
+        summary = result.summary(by or whose(result))
+    elif rank or by:
+        raise DataError("rank= and by= need the result of fleet.recognize, which has all episodes and distances.")
+    counts = ", ".join(_count_text(name, table, summary) for name in result.fluents)
     body = [f"<h1>{html.escape(title)}</h1><p>Episodes: {html.escape(counts or 'none')}.</p>"]
     body += [f'<p class="cerlab-note">{html.escape(note)}</p>' for note in result.notes]
-    if isinstance(result, FleetResult):
-        body += _rankings_html(result, rank, by, min_km)
-    elif rank or by:
-        raise DataError("rank= and by= are for the result of fleet.recognize, which knows the distances driven.")
+    if summary is not None:
+        body += _rankings_html(summary, rank, min_km)
     for figure in figures or _whole_figures(result):
         body.append(_map_html(figure) if isinstance(figure, RouteMap) else _chart_html(figure))
     body += [_parameters_html(result), _episodes_html(table)]
@@ -86,10 +89,13 @@ def _whole_figures(result: BaseResult) -> list[Any]:
     return figures
 
 
-def _rankings_html(result: FleetResult, fluents: Sequence[str] | None, by: str | None, min_km: float) -> list[str]:
-    if fluents is None and result.has_sink:
-        return []
-    summary = result.summary(by or whose(result))
+def _count_text(fluent: str, episodes: pl.DataFrame, summary: pl.DataFrame | None) -> str:
+    count, column = (episodes["fluent"] == fluent).sum(), f"{fluent}_count"
+    is_unknown = summary is not None and column in summary.columns and not summary[column].count()
+    return f"{fluent} could not be judged" if is_unknown and not count else f"{count:,} of {fluent}"
+
+
+def _rankings_html(summary: pl.DataFrame, fluents: Sequence[str] | None, min_km: float) -> list[str]:
     if fluents is None:
         fluents = offenses(summary)
     parts = []

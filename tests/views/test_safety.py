@@ -59,6 +59,7 @@ def test_the_report_shows_each_drivers_exposure(shift, tmp_path):
         "too little driving: under 20 km",
     ]
     assert page.find("b") is None
+    assert page.p.get_text().endswith("reFuelOpportunity could not be judged.")
 
 
 def test_bad_arguments(shift, tmp_path):
