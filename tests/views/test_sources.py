@@ -144,6 +144,7 @@ VIEWS = {
     "sweep": partial(views.sweep, limit=[1]),
     "sweep grid": lambda given: views.sweep(Spells(), given),
     "sweep_chart": views.sweep_chart,
+    "ranking": lambda given: views.ranking(given, "highSpeed"),
     "report": lambda given: views.report(given, "a.html"),
     "report path": lambda given: views.report(Spells(), given),
     **{f"save {suffix}": partial(views.save, path=f"a{suffix}") for suffix in (".png", ".html", ".csv", ".geojson")},
