@@ -12,7 +12,7 @@ from cerlab.core.files import Files
 from cerlab.fleet import gauge
 from cerlab.fleet.fixes import FULL_TANK, Tracks, check_fixes, check_zone, clock_of, liters, micros
 from cerlab.fleet.motion import add_motion
-from cerlab.fleet.posted import check_limits
+from cerlab.fleet.posted import HAS_READING, check_limits
 from cerlab.fleet.roads import allowing_for_noise, match_roads, read_roads
 from cerlab.fleet.signals import with_own_columns_kept
 from cerlab.fleet.vehicles import check_vehicles, own_facts, own_value
@@ -114,6 +114,10 @@ class Enrichment:
         """The `tracks` that have their surroundings, with what depends on neighboring fixes: roads and motion."""
         if self.network is not None:
             tracks = replace(tracks, fixes=tracks.fixes.with_columns(match_roads(tracks, self.network)))
+        if self.zones is not None:
+            tracks = replace(
+                tracks, fixes=tracks.fixes.with_columns(pl.col("speed_kmh").is_not_null().alias(HAS_READING))
+            )
         tracks = add_motion(tracks)
         if self.network is not None:
             tracks = replace(tracks, fixes=allowing_for_noise(tracks.fixes))

@@ -8,9 +8,11 @@ from cerlab.core.errors import DataError
 from cerlab.fleet.signals import letters
 from cerlab.fleet.visits import zone_pairs
 from cerlab.geo.roads.maxspeed import limits_kmh, unreadable
+from cerlab.geo.sphere import Array
 
 # The names of a column of limits, as letters in lower case, and the unit of its plain numbers.
 _UNITS = {"speedlimit": "km/h", "speedlimitkmh": "km/h", "speedlimitkph": "km/h", "speedlimitmph": "mph"}
+HAS_READING = "has_speed_reading"  # the column that tells the tracker's own speeds from those of the positions
 _NOTHING_POSTED = {"limit_kmh": pl.Float64, "set_by": pl.String}
 
 
@@ -100,4 +102,21 @@ def _of_zones(fixes: pl.DataFrame, zones: pl.DataFrame) -> pl.DataFrame:
     rows, zone_rows = zone_pairs(fixes)
     best = np.full(len(fixes), len(zones))
     np.minimum.at(best, rows, rank[zone_rows])
-    return pl.concat([limits[strictest_first], nothing_posted(1)])[best]
+    ranked = pl.concat([limits[strictest_first], nothing_posted(1)])
+    return ranked[best[_judging_rows(fixes, ranked["limit_kmh"].fill_null(np.inf).to_numpy()[best])]]
+
+
+def _judging_rows(fixes: pl.DataFrame, limits: Array) -> Array:
+    """For each fix, the row whose limit it is judged by: its own, or that of the fix across a border.
+
+    A speed from the positions is measured between fixes, so at a border it may be that of the way outside. It is held
+    to the lower limit only if the next fix on that side is too fast as well.
+    """
+    rows, speed = np.arange(len(fixes)), fixes["sure_kmh"].to_numpy()
+    is_first = fixes["vehicle"].ne_missing(fixes["vehicle"].shift()).to_numpy()
+    before, after = rows - ~is_first, rows + ~np.roll(is_first, -1)
+    outer = np.where(limits[before] > limits[after], before, after)
+    inner = before + after - outer
+    is_borne_out = (limits[inner] <= limits) & (speed[inner] > limits)
+    is_in_doubt = ~fixes[HAS_READING].to_numpy() & (limits[outer] > limits) & (speed > limits) & ~is_borne_out
+    return np.where(is_in_doubt, outer, rows)

@@ -10,7 +10,7 @@ from polars.testing import assert_frame_equal
 
 from cerlab import CerlabError, CerlabWarning, fleet
 from cerlab.fleet import enrichment
-from tests.fleet.drives import METERS_PER_DEGREE, at, drive, reported, seconds, spans
+from tests.fleet.drives import METERS_PER_DEGREE, at, drive, positions, reported, seconds, spans
 from tests.fleet.feeds import assert_as_in_batch
 from tests.fleet.test_monitor import rough_fixes
 from tests.needs import ROOT
@@ -98,6 +98,15 @@ def test_short_rules_agree_with_the_fixes_too(condition, expected, tmp_path):
     assert seconds([*found["start"], *found["end"]]) == pytest.approx(expected, abs=0.01)
 
 
+def test_no_fixes_and_no_zones_are_no_mistake():
+    inputs = {"rules": MEETING + CROSSINGS + "fast when speed > limit.", "roads": road(("50", 0, 500))}
+    expected = fleet.recognize(TOWN, zones=SCHOOL, **inputs)
+    monitor = fleet.Monitor(window="1m", zones=SCHOOL, **inputs)
+    for result in (monitor.result, fleet.recognize(TOWN.clear(), zones=SCHOOL, **inputs)):
+        assert all(result[name].columns == expected[name].columns for name in expected.fluents)
+    assert fleet.recognize(TOWN, zones=SCHOOL.clear(), **inputs).intervals.is_empty()
+
+
 def test_rules_about_zones_say_that_they_have_none():
     with pytest.warns(CerlabWarning) as heard:
         result = fleet.recognize(TOWN, rules="holdsFor(home(V)=true, I) :- holdsFor(inZone(V, depot)=true, I).")
@@ -134,6 +143,17 @@ def test_no_offense_rests_on_a_road_that_is_in_doubt():
     assert offenses(result) == [] and result.coverage["limit_known"].item() == 0
     faster = fleet.recognize(drive([130] * 20, 10, off=1.5), roads=roads)
     assert offenses(faster) == [(0, 190.001, 120)] and offenses(faster.rerun({"speedLimit": 140})) == []
+
+
+@pytest.mark.parametrize("step", [5, 20])
+def test_a_speed_that_was_measured_outside_a_zone_breaks_no_limit_in_it(step, tmp_path):
+    meters = step / 3.6  # for each km/h
+    school = zones(("school", 30, 235 * meters, 385 * meters))
+    careful = positions(drive([48] * 6 + [28] * 5 + [48] * 5, step))
+    result = assert_as_in_batch(careful, tmp_path, zones=school)
+    assert spans(result, "inZone") == [(5 * step, 11 * step)] and offenses(result) == []
+    heedless = fleet.recognize(positions(drive([48] * 16, step)), zones=school)
+    assert spans(heedless, "highSpeed") == spans(heedless, "inZone") == [(5 * step, 9 * step)]
 
 
 def test_the_tolerance_is_no_part_of_the_limit_that_was_broken():
