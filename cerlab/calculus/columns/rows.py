@@ -12,7 +12,6 @@ from cerlab.calculus.columns.tables import Table, pairs
 from cerlab.calculus.language.terms import Compound, Signature, Term, Var, is_ground, signature, variables
 
 TIME = Var("time")
-_FEW = 1_000  # Rows for which a column of one value costs no more than finding that it is one.
 
 
 class Rows:
@@ -109,6 +108,13 @@ class Rows:
         rows._constants = {var: cell for var, cell in self._constants.items() if var not in columns}
         return rows
 
+    def match_all(self, pattern: Term, cell: int) -> "Rows":
+        """As `match`, with a column that holds one cell throughout. Arithmetic then works on that cell alone."""
+        rows = self.match([pattern], [filled(self.size, cell)])
+        if isinstance(pattern, Var):
+            rows._constants = {**rows._constants, pattern: filled(1, cell)}
+        return rows
+
     def numbered(self) -> tuple["Rows", Var]:
         """These rows with a new variable that holds the number of each, by which later rows know their origin."""
         origin = Var()
@@ -138,17 +144,7 @@ class Rows:
     def join(self, table: Table, patterns: Sequence[Term]) -> "Rows":
         """Each of these rows with each row of a table that fits the patterns."""
         table, patterns = self.opened(table, patterns)
-        keys = self.known_columns(patterns)
-        if self.size > _FEW and not any(var in self for var in variables(*patterns)):
-            found = Rows(1, self.symbols).join_on(table, patterns, keys)
-            if found.size == 1:  # As for a threshold.
-                return self._with_constants({var: found[var] for var in variables(*patterns)})
-        return self.join_on(table, patterns, keys)
-
-    def _with_constants(self, cells: dict[Var, Cells]) -> "Rows":
-        rows = self.binding(cells, (np.broadcast_to(np.int64(0), self.size),))
-        rows._constants = {**rows._constants, **cells}
-        return rows
+        return self.join_on(table, patterns, self.known_columns(patterns))
 
     def join_on(self, table: Table, patterns: Sequence[Term], keys: Sequence[int]) -> "Rows":
         """The same, searching by some columns whose patterns are known, and testing the others."""

@@ -51,14 +51,14 @@ def first_at_least(column: Cells, low: Cells, high: Cells, probe: Cells) -> Cell
 
 
 @kernel
-def narrow_between(column: Cells, low: Cells, high: Cells, first: Cells, stop: Cells) -> None:
-    """Shrink each range of rows to those where the column is at least `first` and less than `stop`."""
-    last_low = last_high = last_first = last_stop = begin = end = -1
+def narrow_between(column: Cells, low: Cells, high: Cells, first: Cells, last: Cells) -> None:
+    """Shrink each range of rows to those where the column lies from `first` to `last`."""
+    bottom = top = least = most = begin = end = -1
     for i in range(len(low)):
-        if (low[i] != last_low) | (high[i] != last_high) | (first[i] < last_first) | (stop[i] < last_stop):
+        if (low[i] != bottom) | (high[i] != top) | (first[i] < least) | (last[i] < most):
             begin = end = low[i]
-        last_low, last_high, last_first, last_stop = low[i], high[i], first[i], stop[i]
-        begin, end = _near(column, begin, last_high, last_first), _near(column, end, last_high, last_stop)
+        bottom, top, least, most = low[i], high[i], first[i], last[i]
+        begin, end = _near(column, begin, top, least), _near(column, end, top, most + 1)
         low[i], high[i] = begin, max(begin, end)
 
 

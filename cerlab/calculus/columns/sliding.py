@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cerlab.calculus.columns import arithmetic, searches
-from cerlab.calculus.columns.cells import FIRST_SYMBOL, SMALL, Cells, Mask, Symbols, from_floats, is_integer, to_floats
+from cerlab.calculus.columns.arithmetic import number
+from cerlab.calculus.columns.cells import FIRST_SYMBOL, SMALL, Cells, Mask, Symbols, from_floats, is_integer
 from cerlab.calculus.language.terms import Term
 from cerlab.core.compiled import kernel, row_kernel
 
@@ -71,7 +72,7 @@ class Series:
             offsets, squares = (_sums(self._numbers, low, high, terms) for terms in (_OFFSETS, _SQUARES))
             numbers = _deviations(*offsets, *squares, high - low)
         else:
-            numbers = _means(*_sums(self._numbers, low, high, _ITEMS), high - low)
+            numbers = _means(self._numbers, low, high)
         return ~np.isnan(numbers), from_floats(numbers)
 
     def _sum(self, low: Cells, high: Cells) -> tuple[Mask, Cells]:
@@ -96,8 +97,8 @@ class Series:
         return first_stop < high, arithmetic.exactly("-", [latest, earliest], self.symbols) if len(low) else latest
 
     @cached_property
-    def _numbers(self) -> Floats:
-        return np.array(self._terms, np.float64) if self._has_large else to_floats(self.items)
+    def _numbers(self) -> Cells:
+        return from_floats(np.array(self._terms, np.float64)) if self._has_large else self.items
 
     @cached_property
     def _has_large(self) -> bool:
@@ -109,8 +110,8 @@ class Series:
         return [self.symbols.term(cell) for cell in self.items.tolist()]
 
     @cached_property
-    def _ranks(self) -> Floats:
-        return self.symbols.ranks(self.items).astype(np.float64) if self._has_large else self._numbers
+    def _ranks(self) -> Cells:
+        return self.symbols.ranks(self.items) if self._has_large else self.items
 
     @cached_property
     def _exact_sums(self) -> list[int]:
@@ -154,7 +155,7 @@ def _rounded(a: float, rest: float) -> float:
 
 
 @kernel
-def _sums(numbers: Floats, low: Cells, high: Cells, terms: int) -> tuple[Floats, Floats]:
+def _sums(items: Cells, low: Cells, high: Cells, terms: int) -> tuple[Floats, Floats]:
     """The sum of the terms of each range, as a `Double`.
 
     A range is the rows before a pivot, whose sums up to that are stored, and those from it on, which a running sum has.
@@ -167,13 +168,13 @@ def _sums(numbers: Floats, low: Cells, high: Cells, terms: int) -> tuple[Floats,
     for i in range(len(low)):
         if low[i] >= pivot or high[i] < reached:
             pivot = reached = high[i]
-            center = 0.0 if terms == _ITEMS else numbers[pivot - 1]
+            center = 0.0 if terms == _ITEMS else number(items[pivot - 1])
             running = running_rest = total = total_rest = 0.0
             for back in range(1, pivot - low[i] + 1):
-                total, total_rest = _plus_term(total, total_rest, numbers[np.uint64(pivot - back)], center, terms)
+                total, total_rest = _plus_term(total, total_rest, number(items[np.uint64(pivot - back)]), center, terms)
                 stored[back], stored_rests[back] = total, total_rest
         while reached < high[i]:
-            running, running_rest = _plus_term(running, running_rest, numbers[np.uint64(reached)], center, terms)
+            running, running_rest = _plus_term(running, running_rest, number(items[np.uint64(reached)]), center, terms)
             reached += 1
         distance = np.uint64(pivot - low[i])  # An unsigned index spares the test for a negative one.
         sums[i], rests[i] = _plus(stored[distance], stored_rests[distance], running, running_rest)
@@ -181,8 +182,8 @@ def _sums(numbers: Floats, low: Cells, high: Cells, terms: int) -> tuple[Floats,
 
 
 @row_kernel
-def _plus_term(total: float, total_rest: float, number: float, center: float, terms: int) -> Double:
-    term, rest = number, 0.0
+def _plus_term(total: float, total_rest: float, value: float, center: float, terms: int) -> Double:
+    term, rest = value, 0.0
     if terms != _ITEMS:
         term, rest = _plus(term, 0.0, -center, 0.0)
     if terms == _SQUARES:
@@ -192,11 +193,11 @@ def _plus_term(total: float, total_rest: float, number: float, center: float, te
 
 
 @kernel
-def _means(sums: Floats, rests: Floats, counts: Cells) -> Floats:
+def _means(items: Cells, low: Cells, high: Cells) -> Floats:
     """Rounded once, so that the mean of equal numbers is that number."""
-    means = np.empty(len(sums))
-    for i in range(len(sums)):
-        mean, rest = _divided(sums[i], rests[i], float(counts[i]))
+    means, rests = _sums(items, low, high, _ITEMS)
+    for i in range(len(means)):
+        mean, rest = _divided(means[i], rests[i], float(high[i] - low[i]))
         means[i] = _rounded(mean, rest)
     return means
 
@@ -216,7 +217,7 @@ def _deviations(sums: Floats, rests: Floats, squares: Floats, square_rests: Floa
 
 
 @kernel
-def _extremes(numbers: Floats, low: Cells, high: Cells, sign: float) -> Cells:
+def _extremes(items: Cells, low: Cells, high: Cells, sign: float) -> Cells:
     """The first row of each range that holds its greatest number or, with a negative sign, its least.
 
     Ranges are split at a pivot, as in `_sums`.
@@ -230,14 +231,14 @@ def _extremes(numbers: Floats, low: Cells, high: Cells, sign: float) -> Cells:
         if low[i] > pivot or high[i] < reached:
             reached = high[i]
             pivot = running = row = reached - 1
-            running_best = best = sign * numbers[pivot]
+            running_best = best = sign * number(items[pivot])
             for back in range(pivot - low[i] + 1):
-                number = sign * numbers[np.uint64(pivot - back)]
-                row, best = (pivot - back, number) if number >= best else (row, best)
+                signed = sign * number(items[np.uint64(pivot - back)])
+                row, best = (pivot - back, signed) if signed >= best else (row, best)
                 stored[back], stored_best[back] = row, best
         while reached < high[i]:
-            number = sign * numbers[np.uint64(reached)]
-            running, running_best = (reached, number) if number > running_best else (running, running_best)
+            signed = sign * number(items[np.uint64(reached)])
+            running, running_best = (reached, signed) if signed > running_best else (running, running_best)
             reached += 1
         distance = np.uint64(pivot - low[i])
         earlier = stored[distance]
@@ -246,7 +247,7 @@ def _extremes(numbers: Floats, low: Cells, high: Cells, sign: float) -> Cells:
 
 
 @kernel
-def _medians(numbers: Floats, low: Cells, high: Cells) -> Floats:
+def _medians(items: Cells, low: Cells, high: Cells) -> Floats:
     """Ranges that overlap are taken together, so that only the numbers that they cover are sorted."""
     medians = np.empty(len(low))
     first = 0
@@ -256,14 +257,17 @@ def _medians(numbers: Floats, low: Cells, high: Cells) -> Floats:
             end = max(end, high[stop])
             stop += 1
         begin = low[first]
-        _overlapping_medians(numbers[begin:end], low[first:stop] - begin, high[first:stop] - begin, medians[first:stop])
+        _overlapping_medians(items[begin:end], low[first:stop] - begin, high[first:stop] - begin, medians[first:stop])
         first = stop
     return medians
 
 
 @kernel
-def _overlapping_medians(numbers: Floats, low: Cells, high: Cells, medians: Floats) -> None:
+def _overlapping_medians(items: Cells, low: Cells, high: Cells, medians: Floats) -> None:
     """A Fenwick tree counts the ranks that are in the range."""
+    numbers = np.empty(len(items))
+    for row in range(len(items)):
+        numbers[row] = number(items[row])
     order = np.argsort(numbers, kind="mergesort")
     ranks, tree = np.empty(len(order), np.int64), np.zeros(len(order) + 1, np.int64)
     for rank in range(len(order)):

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from cerlab.calculus.columns import searches
 from cerlab.calculus.columns.algebra import OPEN, PAST
-from cerlab.calculus.columns.cells import Cells, filled, to_floats
+from cerlab.calculus.columns.arithmetic import number
+from cerlab.calculus.columns.cells import Cells, filled
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
@@ -73,19 +74,19 @@ class Range:
         return variables(*(bound.origin for bound in (*self.lower, *self.upper)), *(gap.most for gap in self.gaps))
 
     def limits(self, rows: Rows, timing: Timing) -> tuple[Cells, Cells]:
-        """For each row, the first time in the range, and the first after it. No range passes the rule's own time."""
+        """For each row, the first time in the range and the last. That is never after the rule's own time."""
         firsts = [moved(rows[bound.origin], -bound.longest(rows, timing)) for bound in self.lower]
-        stops, is_past = [], False
+        lasts, is_past = [], False
         for bound in self.upper:
             longest = bound.longest(rows, timing)
-            stops.append(moved(rows[bound.origin], longest + 1))
+            lasts.append(moved(rows[bound.origin], longest) if longest.any() else rows[bound.origin])
             is_past |= bound.origin is TIME and bool(longest.max() <= 0)
         if TIME in rows and not is_past:
-            if stops and self.is_complete and (reduce(np.minimum, stops) - timing.step > rows[TIME]).any():
+            if lasts and self.is_complete and (reduce(np.minimum, lasts) - timing.step >= rows[TIME]).any():
                 raise in_the_future("This bound", self.upper[0].gaps[0].place)
-            stops.append(rows[TIME] + 1)
+            lasts.append(rows[TIME])
         first = reduce(np.maximum, firsts) if firsts else filled(rows.size, PAST)
-        return first, reduce(np.minimum, stops) if stops else filled(rows.size, OPEN)
+        return first, reduce(np.minimum, lasts) if lasts else filled(rows.size, OPEN)
 
     def rows_in(self, events: Table, probes: Sequence[Cells], rows: Rows, timing: Timing) -> tuple[Cells, Cells]:
         """For each row, the first of the events in the range, and the first after those.
@@ -99,13 +100,20 @@ class Range:
 
 def counts(rows: Rows, length: Term, timing: Timing, place: Place) -> NDArray[np.float64]:
     """A number in a rule as a length of time in the engine's counts, which for integer times may have a fraction."""
-    numbers = to_floats(rows.number(length))
-    if np.isnan(numbers).any():
+    lengths, are_numbers = _counts(rows.number(length), timing.per_unit, timing.is_continuous)
+    if not are_numbers:
         raise place.error("This length of time is no number for some record: it is text, or a division by zero.")
-    numbers = np.clip(numbers, -_LONGEST / timing.per_unit, _LONGEST / timing.per_unit)
-    if not timing.is_continuous:
-        return numbers
-    return np.rint(numbers * timing.per_unit)
+    return lengths
+
+
+@kernel
+def _counts(cells: Cells, per_unit: int, is_continuous: bool) -> tuple[NDArray[np.float64], bool]:
+    lengths, are_numbers = np.empty(len(cells)), True
+    for i in range(len(cells)):
+        length = number(cells[i]) * per_unit
+        are_numbers &= not np.isnan(length)
+        lengths[i] = min(max(np.rint(length) if is_continuous else length, -_LONGEST), _LONGEST)
+    return lengths, are_numbers
 
 
 @kernel

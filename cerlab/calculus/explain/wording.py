@@ -203,8 +203,7 @@ class RowWords:
         if within is None or not all(map(self.knows, within.inputs)):
             return "in its range of time"
         timing, time = self._run.timing, self._wording.time
-        first, stop = (int(limit[0]) for limit in within.limits(self._row, timing))
-        last = stop - 1
+        first, last = (int(limit[0]) for limit in within.limits(self._row, timing))
         is_recent = last >= self._row[TIME][0] - timing.step
         if not within.lower:
             return "before" if is_recent else f"up to {time(last)}"

@@ -77,7 +77,8 @@ class Is(Arithmetic):
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         cells = rows.number(self.args[0])
-        if (cells == arithmetic.NO_NUMBER).any() or _first_text(cells, rows) is not None:
+        has_symbols = cells.max() >= FIRST_SYMBOL
+        if has_symbols and ((cells == arithmetic.NO_NUMBER).any() or _first_text(cells, rows) is not None):
             raise self._no_number(rows)
         return _assigned(self, rows, cells)
 

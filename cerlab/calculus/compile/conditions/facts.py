@@ -4,7 +4,6 @@ from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
 from cerlab.calculus.columns import searches
-from cerlab.calculus.columns.cells import filled
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import Table, changes
 from cerlab.calculus.compile.goal import Goal, Solving, Words
@@ -41,7 +40,7 @@ class Fact(Lookup):
         if isinstance(self.parameter, str):  # It is the same for all rows, so it is looked up once.
             values = table[1][table[0] == solver.symbols.cell(self.parameter)]
             if len(values) == 1:
-                return rows.match(patterns[1:], [filled(rows.size, values[0])])
+                return rows.match_all(patterns[1], values[0])
         return rows.join(table, patterns)
 
     def worded(self, words: Words, passed: bool) -> str:

@@ -30,8 +30,8 @@ class Sometime(Goal):
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         assert isinstance(self.result, Var)
         step = solver.timing.step
-        first, stop = self.within.limits(rows, solver.timing)
-        first, last = -(-first.clip(solver.start) // step), (stop - 1) // step  # Both count ticks.
+        first, last = self.within.limits(rows, solver.timing)
+        first, last = -(-first.clip(solver.start) // step), last // step  # Both count ticks.
         if self.fluents is not None:
             parts = [
                 Table([np.arange(rows.size), first]),
