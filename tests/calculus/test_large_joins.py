@@ -9,8 +9,8 @@ import pytest
 
 import cerlab
 from cerlab.calculus.columns import tables
-from cerlab.calculus.evaluate import large_joins
-from tests.calculus.support import ON
+from cerlab.calculus.evaluate import evaluation, large_joins
+from tests.calculus.support import ON, brief, monitored, stream
 
 COMPARISONS = {"<": operator.lt, "=<": operator.le, ">": operator.gt, ">=": operator.ge, "=:=": operator.eq}
 
@@ -103,6 +103,23 @@ def test_a_pair_fluent_over_many_entities_of_which_few_are_on_at_once(rules, gro
     result = cerlab.recognize(cerlab.Rules(ON + rules + grounding), events, facts={"unit": ups.select("unit")})
     expected = [(x, y, "true", 10 * x + 1, 10 * y + 46) for x in range(10_000) for y in range(max(x - 4, 0), x)]
     assert result["both"].drop("duration").rows() == expected
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_pairs_that_hold_together_are_all_that_matter(seed, monkeypatch):
+    rng = random.Random(seed)
+    last = ["I = C", "intDurGreater(C, 2, I)", "relative_complement_all(C, [D], I)", "intersect_all([C, D], I)"][
+        seed % 4
+    ]
+    rules = cerlab.Rules(f"""{ON}
+        holdsFor(both(X, Y)=true, I) :-
+            holdsFor(on(X)=true, A), holdsFor(on(Y)=true, B), holdsFor(on(0)=true, D), intersect_all([A, B], C), {last}.
+    """)
+    records = [f"{rng.randint(1, 40)} {rng.choice(['up', 'down', 'down'])} {rng.randrange(6)}" for _ in range(90)]
+    events = stream(",".join(records))
+    in_batch, live = cerlab.recognize(rules, events, start=0, end=40), monitored(rules, events, 6, 4, 0, 40, 1)
+    monkeypatch.setattr(evaluation, "concurrent", lambda *_: None)
+    assert brief(in_batch) == brief(live) == brief(cerlab.recognize(rules, events, start=0, end=40))
 
 
 def test_interval_lists_survive_a_join_in_pieces():

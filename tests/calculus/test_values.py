@@ -94,6 +94,19 @@ def test_a_bad_escape_is_an_error(name, message):
         cerlab.Rules(f"folder({name}).")
 
 
+def test_times_that_are_large_integers_are_exact_too():
+    rules = (
+        ON
+        + """
+        happensAt(waited(D), T) :- happensAt(e(Sent), T), D is T - Sent.
+        holdsFor(long(X)=true, I) :- holdsFor(on(X)=true, A), intDurGreater(A, 2, I).
+    """
+    )
+    now = 1_700_000_000_000_000_001
+    records = f"{now} up a, {now} up b, {now + 2} down a, {now + 3} down b, {now + 100} e {now}"
+    assert run(rules, records, "waited", "long") == f"long(b) {now + 1}-{now + 4}, waited(100) {now + 100}"
+
+
 def test_a_list_in_the_data_has_a_head_and_a_tail():
     rules = cerlab.Rules("happensAt(r(X, Rest), T) :- happensAt(e([X|Rest]), T).")
     events = {"e": pl.DataFrame({"time": [1, 2, 3], "tags": [[], ["a"], ["b", "c"]]})}

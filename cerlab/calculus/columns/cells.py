@@ -84,6 +84,14 @@ class Symbols:
             return self.terms[cell - FIRST_SYMBOL]
         return int(cell) if -SMALL < cell < SMALL else float(to_floats(np.array([cell]))[0])
 
+    def floats(self, cells: Cells) -> NDArray[np.float64]:
+        """As `to_floats`, but with the nearest float for a large integer."""
+        numbers = to_floats(cells)
+        for row in np.flatnonzero((cells >= FIRST_SYMBOL) & (cells < FIRST_SYMBOL + len(self.terms))):
+            if isinstance(term := self.term(cells[row]), int):
+                numbers[row] = term
+        return numbers
+
     def encode(self, column: pl.Series) -> Cells:
         """The cells of a column without nulls. Booleans are true and false; times and durations are seconds."""
         dtype = column.dtype

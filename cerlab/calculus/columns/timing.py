@@ -10,9 +10,10 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cerlab.calculus.columns.algebra import OPEN
-from cerlab.calculus.columns.cells import FIRST_SYMBOL, SMALL, Cells, from_floats, to_floats
+from cerlab.calculus.columns.cells import Cells, Symbols, from_floats, is_integer
 from cerlab.core.time import Clock, Span, Time
 
 _LATEST = 2**63 - 2**59  # About the year 2244, which leaves room to add a window.
@@ -109,16 +110,19 @@ class Timing:
         length: Span = clock.decode_lengths(pl.Series([inside * clock.per_unit // self.per_unit]))[0]
         return length
 
-    def numbers(self, times: Cells) -> Cells:
+    def numbers(self, times: Cells, symbols: Symbols) -> Cells:
         """Times as rules see them: seconds or the data's own numbers, and inf for an open end."""
-        cells = from_floats(times / self.per_unit) if self.is_continuous else times
-        too_large = (times >= OPEN) if self.is_continuous else (abs(times) >= SMALL)
-        return np.where(too_large, from_floats(np.where(times >= OPEN, np.inf, times)), cells)
+        is_open = times >= OPEN
+        cells = from_floats(times / self.per_unit) if self.is_continuous else times.copy()
+        if not self.is_continuous:
+            is_large = ~is_integer(times) & ~is_open
+            cells[is_large] = symbols.cells(times[is_large].tolist())
+        cells[is_open] = symbols.cell(np.inf)
+        return cells
 
-    def delays(self, cells: Cells) -> Cells | None:
+    def delays(self, lengths: NDArray[np.float64]) -> Cells | None:
         """Numbers in rules as lengths of time, in whole steps; None unless all are positive numbers."""
-        lengths = to_floats(cells)
-        if (cells >= FIRST_SYMBOL).any() or not (lengths > 0).all():
+        if not (lengths > 0).all():
             return None
         longest = LONGEST_DELAY // self.per_unit
         fractions, wholes = np.modf(np.minimum(lengths, longest))  # Apart, so that years stay exact to the nanosecond.

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from cerlab.calculus.columns import searches
 from cerlab.calculus.columns.algebra import OPEN, PAST
 from cerlab.calculus.columns.arithmetic import number
-from cerlab.calculus.columns.cells import Cells, filled
+from cerlab.calculus.columns.cells import Cells, filled, from_floats
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
@@ -100,7 +100,10 @@ class Range:
 
 def counts(rows: Rows, length: Term, timing: Timing, place: Place) -> NDArray[np.float64]:
     """A number in a rule as a length of time in the engine's counts, which for integer times may have a fraction."""
-    lengths, are_numbers = _counts(rows.number(length), timing.per_unit, timing.is_continuous)
+    cells = rows.number(length)
+    lengths, are_numbers = _counts(cells, timing.per_unit, timing.is_continuous)
+    if not are_numbers and not np.isnan(numbers := rows.symbols.floats(cells)).any():  # Some are large integers.
+        lengths, are_numbers = _counts(from_floats(numbers), timing.per_unit, timing.is_continuous)
     if not are_numbers:
         raise place.error("This length of time is no number for some record: it is text, or a division by zero.")
     return lengths

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from cerlab.calculus.columns.cells import FIRST_SYMBOL, Cells, Mask, filled
+from cerlab.calculus.columns.cells import Cells, Mask, filled
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.columns.tables import Table, changes
 from cerlab.calculus.columns.timing import LONGEST_DELAY
@@ -93,11 +93,7 @@ def written_values(node: Node) -> list[Term]:
 
 def delays_of(deadline: Plan, lengths: Cells, run: Run) -> Cells:
     """The lengths that a deadline's rule gives, in the engine's time."""
-    symbols, place = run.symbols, deadline.clause.place
-    if (lengths >= FIRST_SYMBOL).any():  # Large integers are symbols.
-        terms = map(symbols.term, lengths.tolist())
-        lengths = symbols.cells(float(term) if isinstance(term, int) else term for term in terms)
-    delays = run.timing.delays(lengths)
+    place, delays = deadline.clause.place, run.timing.delays(run.symbols.floats(lengths))
     if delays is None:
         raise place.error("The delay of this deadline is not a positive number.")
     if run.end - run.start >= LONGEST_DELAY and (delays >= LONGEST_DELAY).any():

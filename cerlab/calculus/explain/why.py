@@ -312,7 +312,7 @@ class Why:
         """The comparisons by which a filter kept or dropped its first intervals within some time."""
         timing, told = self.run.timing, []
         for interval in _meeting(attempt, goal.args[0], around)[:_MOST_SHOWN]:
-            shown = [timing.numbers(np.array([edge + timing.shift])) for edge in interval]
+            shown = [timing.numbers(np.array([edge + timing.shift]), self.run.symbols) for edge in interval]
             row = attempt.row.binding(dict(zip(goal.edges, shown, strict=True)))
             tried = best(self.run, attempt.plan, goal.branches, row)
             if tried is None:

@@ -5,7 +5,6 @@ from datetime import datetime
 
 from cerlab.calculus.columns.algebra import OPEN
 from cerlab.calculus.columns.arithmetic import ELAPSED
-from cerlab.calculus.columns.cells import to_floats
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.compile.argument_types import leaves
 from cerlab.calculus.compile.conditions.comparisons import Compare
@@ -184,7 +183,7 @@ class RowWords:
         return parameters[parameter].unit if parameter in parameters else ""
 
     def number(self, expression: Term) -> float:
-        return float(to_floats(self._row.number(expression))[0])
+        return float(self._run.symbols.floats(self._row.number(expression))[0])
 
     def length(self, number: float) -> str:
         return self._wording.length(number)

@@ -172,7 +172,7 @@ class Now(Goal):
     gives_time = True
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
-        return _assigned(self, rows, solver.timing.numbers(rows[TIME]))
+        return _assigned(self, rows, solver.timing.numbers(rows[TIME], rows.symbols))
 
     def worded(self, words: Words, passed: bool) -> str:
         return "" if passed else "the time did not match"
@@ -182,7 +182,7 @@ class QueryTime(Now):
     """`queryTime(Q)`: the end of the run."""
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
-        return _assigned(self, rows, solver.timing.numbers(np.array([solver.end])))
+        return _assigned(self, rows, solver.timing.numbers(np.array([solver.end]), rows.symbols))
 
 
 def _assigned(goal: Goal, rows: Rows, cells: Cells) -> Rows:

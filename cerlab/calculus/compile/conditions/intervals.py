@@ -247,7 +247,7 @@ class Filter(Algebra):
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         owners, start, end = solver.whole(self, rows, rows.lists(self.args[0])).flat()
-        shown = [solver.timing.numbers(edge + solver.timing.shift) for edge in (start, end)]
+        shown = [solver.timing.numbers(edge + solver.timing.shift, rows.symbols) for edge in (start, end)]
         kept = solver.satisfied(self.branches, rows.take(owners).binding(dict(zip(self.edges, shown, strict=True))))
         return self._giving(rows, IntervalLists.gathered(rows.size, owners[kept], start[kept], end[kept]))
 

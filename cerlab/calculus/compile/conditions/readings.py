@@ -109,7 +109,7 @@ class Usual(OnSignal, Timed, OnCalendar):
             raise self.place.error(f"usual looks back over a duration of at most {MOST_DAYS} days.")
         if not table.size:
             return rows.none()
-        numbers = table.derived("numbers", lambda: to_floats(table[1]))
+        numbers = table.derived("numbers", lambda: rows.symbols.floats(table[1]))
         earlier = np.full((rows.size, max(int(days.max()), 0)), np.nan)
         for day in range(earlier.shape[1]):
             times = calendar.days_before(self._instants(rows), day + 1, zone)

@@ -8,7 +8,6 @@ import numpy as np
 
 from cerlab.calculus.columns import algebra, searches
 from cerlab.calculus.columns.algebra import OPEN, IntervalLists
-from cerlab.calculus.columns.cells import to_floats
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.compile.conditions.intervals import Algebra, HoldsFor, Support
 from cerlab.calculus.compile.goal import Goal, LookBack, Solving, lacking, reads
@@ -43,7 +42,7 @@ class HoldsAtLeast(HoldsFor):
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         assert self.result is not None
-        lengths = to_floats(rows.cells(self.length)) * solver.timing.per_unit
+        lengths = rows.symbols.floats(rows.cells(self.length)) * solver.timing.per_unit
         if np.isnan(lengths).any():
             raise self.place.error("The length in holdsAtLeast(F=V, Length, I) is a number.")
         lengths = np.rint(lengths) if solver.timing.is_continuous else np.ceil(lengths)

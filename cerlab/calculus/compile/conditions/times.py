@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from cerlab.calculus.columns.cells import Cells
+from cerlab.calculus.columns.cells import Cells, is_integer
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.compile.conditions.comparisons import Arithmetic, Now
 from cerlab.calculus.compile.goal import Goal, Solving, Words, lacking
@@ -107,7 +107,7 @@ class AsNumber(Now):
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         assert self.result is not None
-        return rows.match([self.result], [solver.timing.numbers(rows.cells(self.args[0]))])
+        return rows.match([self.result], [solver.timing.numbers(rows.cells(self.args[0]), rows.symbols)])
 
 
 class AsTime(Goal):
@@ -117,6 +117,8 @@ class AsTime(Goal):
         assert self.result is not None
         timing = solver.timing
         times = np.floor(counts(rows, self.args[0], timing, self.place)).astype(np.int64)
+        if not timing.is_continuous and not is_integer(times).all():
+            raise self.place.error("An integer this large cannot be made a time. Give the times as timestamps.")
         grain = timing.per_unit // _MICROSECONDS if timing.is_continuous else timing.step
         nearest = times + grain // 2 if timing.is_continuous else times
         return rows.match([self.result], [nearest // grain * grain])
