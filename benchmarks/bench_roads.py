@@ -23,7 +23,7 @@ STEPS_S = (1, 5, 15, 30)
 NOISE = {"noise_m": 10, "noise_deg": 5}
 TRIPS, SPEEDING_TRIPS, SPEEDING_PACE = 60, 20, 1.3
 AFTER_DROP_S = 30
-PEER_FIXES = 200  # about as many as leuvenmapmatching is given for each network and step
+PEER_FIXES = {1: 2000, 5: 500, 15: 200, 30: 200}  # about as many as leuvenmapmatching is given on each network
 METERS_PER_DEGREE = 111_195
 
 
@@ -147,7 +147,7 @@ def race(name, roads, plane, lawful):
     peer, network = Peer(plane), Network.of(roads)
     for step in STEPS_S:
         fixes = Tracker(every=step, readings=False, **NOISE).report(lawful)
-        fixes = fixes.filter(pl.col("vehicle") <= fixes["vehicle"].head(PEER_FIXES).last())
+        fixes = fixes.filter(pl.col("vehicle") <= fixes["vehicle"].head(PEER_FIXES[step]).last())
         tracks = Tracks.of(check_fixes(fixes))
         runs = [timed(lambda tracks=tracks: pl.DataFrame(match_roads(tracks, network))) for _ in range(3)]
         row = {"network": name, "step_s": step, "fixes": len(tracks.fixes)}

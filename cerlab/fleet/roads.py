@@ -134,4 +134,4 @@ def _at_fixes(matches: Array) -> list[pl.Series]:
 
 
 def _known(name: str, limits: Array) -> pl.Series:
-    return pl.Series(name, limits).replace(UNKNOWN, None)
+    return pl.Series(name, np.where(limits == UNKNOWN, np.nan, limits), nan_to_null=True)

@@ -91,6 +91,16 @@ def test_no_limit_is_not_an_unknown_one():
     assert speeding(fixes, network(road((0, 0), (2000, 0))))["limit_kmh"].to_list() == [90]
 
 
+@pytest.mark.parametrize("every", [1, 10])
+def test_a_vehicle_may_turn_around_anywhere(every):
+    assert found(track((0, 0), (600, 0), (0, 0), every=every), STREET) == [(0, 50)]
+
+
+def test_speeding_against_a_one_way_street_is_found():
+    roads = network(road((0, 0), (1000, 0), maxspeed="30", oneway="yes"))
+    assert speeding(track((1000, 0), (0, 0)), roads)["duration"].sum() > 50
+
+
 def test_a_footway_is_never_matched():
     roads = network(road((0, 9), (900, 9), highway="footway"), road((0, 0), (900, 0), highway="primary", maxspeed="50"))
     assert found(track((0, 9), (900, 9), kmh=20), roads) == [(1, 50)]

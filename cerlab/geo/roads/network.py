@@ -18,7 +18,7 @@ from cerlab.geo.roads.lines import in_pieces, joined, nodes_of, vertices_of
 from cerlab.geo.roads.tags import is_road, traits
 from cerlab.geo.sphere import EARTH_RADIUS, Array
 
-SEARCH_M = 60.0  # A road further from a fix is not considered.
+SEARCH_M = 50.0  # A road further from a fix is not considered.
 PIECE_M = 40.0
 CELL_REACH_M = SEARCH_M + PIECE_M / 2  # from a fix to the middle of a piece
 STRETCH_M = 160.0  # A longer one could wind past a fix twice.

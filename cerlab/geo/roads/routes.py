@@ -23,7 +23,7 @@ BACKING_M = 20.0  # the deviation by which noise makes a vehicle seem to move ba
 LEAVING = 6.0  # the cost of leaving the network, and that of returning
 ROAMING_PER_S, MOST_ROAMING = 0.1, 3.5  # and of staying off it, to match the usual cost of a route
 NO_ROUTE = 14.0  # of a move that the map does not allow, as it may lack a link or have a one-way street wrong
-MARGIN = 6.0  # A route that costs this much more than the best from the same state does not matter.
+MARGIN = 5.0  # A route that costs this much more than the best from the same state does not matter.
 
 # The `meters`, `limit` and `is_open` of these are those of a `_Route`.
 MOVE = np.dtype([("weight", "f8"), ("meters", "f4"), ("is_open", "?"), ("limit", "f8")], align=True)
@@ -41,6 +41,14 @@ class _Route(NamedTuple):
     meters: float
     limit: float
     is_open: bool
+
+
+class _Scratch(NamedTuple):
+    """A heap and, for each edge, the last search that `reached` it and the target that is `wanted` on it, or 0."""
+
+    queue: Array
+    reached: Array
+    wanted: Array
 
 
 class _Step(NamedTuple):
@@ -71,26 +79,41 @@ def find_moves(network: Network, fixes: Array, points: Array, states: Array, fir
         starts[row + 1] = starts[row]
         if _is_joined(fixes, points, row):
             starts[row + 1] += (firsts[row] - firsts[row - 1]) * (firsts[row + 1] - firsts[row])
-    moves, queue = np.empty(starts[-1], MOVE), np.empty(_QUEUE_SIZE, _QUEUED)
-    # For each edge, the last search that reached it, and which state of the next fix is on it, or 0.
-    reached, wanted = np.zeros(len(network.edges), np.int32), np.zeros(len(network.edges), np.int8)
+    moves, count = np.empty(starts[-1], MOVE), len(network.edges)
+    scratch = _Scratch(np.empty(_QUEUE_SIZE, _QUEUED), np.zeros(count, np.int32), np.zeros(count, np.int8))
     for row in range(1, len(fixes)):
-        if starts[row + 1] == starts[row]:
-            continue
-        sources, targets = states[firsts[row - 1] : firsts[row]], states[firsts[row] : firsts[row + 1]]
-        table = moves[starts[row] : starts[row + 1]]
-        _without_routes(network.edges, sources, targets, fixes[row].step, table)
-        goal, radius = vector(points[row]), 0.0
-        for target in range(1, len(targets)):
-            wanted[targets[target].edge] = target
-            radius = max(radius, distance(goal, vector(targets[target].spot)))
-        step = _Step(goal, radius, 1 / (DETOUR_M * max(fixes[row].step, 1.0) ** DETOUR_POWER))
-        for source in range(1, len(sources) if len(targets) > 1 else 0):
-            own = table[source * len(targets) : (source + 1) * len(targets)]
-            _search(network, sources[source], targets, step, queue, reached, firsts[row - 1] + source, wanted, own)
-        for target in targets[1:]:
-            wanted[target.edge] = 0
+        if starts[row + 1] > starts[row]:
+            sources, targets = states[firsts[row - 1] : firsts[row]], states[firsts[row] : firsts[row + 1]]
+            table, seconds = moves[starts[row] : starts[row + 1]], fixes[row].step
+            _without_routes(network.edges, sources, targets, seconds, table)
+            _with_routes(network, sources, targets, seconds, vector(points[row]), scratch, firsts[row - 1], table)
     return moves, starts
+
+
+@row_kernel
+def _with_routes(
+    network: Network,
+    sources: Array,
+    targets: Array,
+    seconds: float,
+    goal: Vector,
+    scratch: _Scratch,
+    first_search: int,
+    moves: Array,
+) -> None:
+    """Improves the `moves` of a step of so many `seconds` to the fix at `goal` by a search from each source."""
+    if len(targets) == 1:
+        return
+    radius = 0.0
+    for target in range(1, len(targets)):
+        scratch.wanted[targets[target].edge] = target
+        radius = max(radius, distance(goal, vector(targets[target].spot)))
+    step = _Step(goal, radius, 1 / (DETOUR_M * max(seconds, 1.0) ** DETOUR_POWER))
+    for source in range(1, len(sources)):
+        own = moves[source * len(targets) : (source + 1) * len(targets)]
+        _search(network, sources[source], targets, step, scratch, first_search + source, own)
+    for target in range(1, len(targets)):
+        scratch.wanted[targets[target].edge] = 0
 
 
 @row_kernel
@@ -109,17 +132,10 @@ def _without_routes(edges: Array, sources: Array, targets: Array, seconds: float
 
 @row_kernel
 def _search(
-    network: Network,
-    source: np.record,
-    targets: Array,
-    step: _Step,
-    queue: Array,
-    reached: Array,
-    search: int,
-    wanted: Array,
-    moves: Array,
+    network: Network, source: np.record, targets: Array, step: _Step, scratch: _Scratch, search: int, moves: Array
 ) -> None:
     """Improves the `moves` from a `source` to the `targets`. `search` is a number that no other search has."""
+    queue, reached, wanted = scratch
     spot, edge = vector(source.spot), network.edges[source.edge]
     # A route's cost includes that of the straight line, which is taken off at each target.
     longest_straight = (distance(spot, step.goal) + step.radius) * step.per_meter
@@ -134,7 +150,7 @@ def _search(
         if cost < MARGIN:  # No way around the block is cheaper.
             reached[source.edge] = search
             bound, missing = min(bound, longest_straight + cost + MARGIN), missing - 1
-    size = _turn(network, edge, _driven(route, edge, edge.length - source.offset, step), step, bound, queue, 0)
+    size = _turn(network.turns, edge, _driven(route, edge, edge.length - source.offset, step), step, bound, queue, 0)
     while size and missing and queue[0].hope <= bound:
         number, route = queue[0].edge, _Route(queue[0].cost, queue[0].meters, queue[0].limit, queue[0].is_open)
         size = _pop(queue, size)
@@ -146,7 +162,7 @@ def _search(
             cost = max(whole.cost - distance(spot, vector(targets[target].spot)) * step.per_meter, 0.0)
             _offer(moves[target], cost, whole)
             bound, missing = min(bound, longest_straight + cost + MARGIN), missing - 1
-        size = _turn(network, edge, _driven(route, edge, edge.length, step), step, bound, queue, size)
+        size = _turn(network.turns, edge, _driven(route, edge, edge.length, step), step, bound, queue, size)
 
 
 @row_kernel
@@ -164,10 +180,11 @@ def _offer(move: np.record, cost: float, route: _Route) -> None:
 
 
 @row_kernel
-def _turn(network: Network, edge: np.record, route: _Route, step: _Step, bound: float, queue: Array, size: int) -> int:
+def _turn(turns: Array, edge: np.record, route: _Route, step: _Step, bound: float, queue: Array, size: int) -> int:
     """Queues the ways on from the end of an `edge` that may cost at most `bound`, and gives the queue's new size."""
     rest = max(distance(vector(edge.end), step.goal) - step.radius, 0.0) * step.per_meter
-    for turn in network.turns[edge.first_turn : edge.last_turn]:
+    for number in range(edge.first_turn, edge.last_turn):
+        turn = turns[number]
         hope = route.cost + turn.cost + rest
         if hope > bound or size == len(queue):
             continue
