@@ -41,7 +41,7 @@ def read_roads(path: Files, *, layer: str | None = None, crs: str | int | None =
     """
     roads = pl.concat([_read_file(file, layer, crs) for file in find_files(path)], how="diagonal_relaxed")
     unused = [tag for tag in tags.TAGS if tag not in _ALWAYS_KEPT and not roads[tag].count()]
-    return roads.drop(unused)
+    return roads.drop(unused).with_columns(tags.attribute(roads, "name"))
 
 
 def _read_file(path: Path, layer: str | None, crs: str | int | None) -> pl.DataFrame:

@@ -66,6 +66,8 @@ def test_only_what_makes_no_sense_is_unreadable():
         ({}, None, None),
         ({"maxspeed": 50}, 50, 50),
         ({"MAXSPEED": "50"}, 50, 50),
+        ({"SPEED_LIMIT": 60}, 60, 60),
+        ({"speed_limit_mph": 25.0}, 25 * MPH, 25 * MPH),
         ({"maxspeed": "50", "maxspeed__backward": "30"}, 50, 30),
         ({"maxspeed__forward": "70"}, 70, None),
         ({"maxspeed": "50", "speedLimit": 40}, 40, 40),
@@ -153,11 +155,15 @@ def test_a_projected_layer_of_multilines_keeps_its_attributes_and_is_matched(tmp
     to_utm = pyproj.Transformer.from_crs(4326, 25832, always_xy=True).transform
     parts = [[to_utm(*place) for place in degrees(part)] for part in ([(0, 0), (300, 0)], [(300, 0), (300, 300)])]
     geometry = shapely.geometry.mapping(shapely.MultiLineString(parts))
-    feature = {"type": "Feature", "geometry": geometry, "properties": {"owner": "county", "speedLimit": "40 mph"}}
+    feature = {
+        "type": "Feature",
+        "geometry": geometry,
+        "properties": {"NAME": "Elm", "owner": "county", "speedLimit": "40 mph"},
+    }
     path = tmp_path / "streets.geojson"
     path.write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}))
     roads = fleet.read_roads(path, crs="EPSG:25832")
-    assert roads["owner"].to_list() == ["county"]
+    assert roads.select("name", "owner").rows() == [("Elm", "county")]
     matched = fleet.add_roads(track((0, 0), (300, 0), (300, 300)), roads)
     assert matched.select("road", "road_limit_kmh").unique().rows() == [(0, 40 * MPH)]
 

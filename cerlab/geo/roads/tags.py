@@ -11,7 +11,7 @@ _SIDES = ("forward", "backward")
 _IMPLICIT = ("maxspeed:type", "source:maxspeed", "zone:maxspeed", "zone:traffic")
 _ACCESS = ("motorcar", "motor_vehicle", "vehicle", "access")  # the more specific first
 _FLEETS = ("psv", "bus", "hgv")
-SIGNED = ("speedLimit", "maxspeed", *(f"maxspeed:{side}" for side in _SIDES))
+SIGNED = ("speedLimit", "speedLimitKmh", "speedLimitMph", "maxspeed", *(f"maxspeed:{side}" for side in _SIDES))
 TAGS = (
     *("name", "ref", "highway", "maxspeed", "oneway", "junction", "bridge", "tunnel", "layer"),
     *(*_ACCESS, *_FLEETS, *_IMPLICIT),
@@ -84,10 +84,14 @@ def traits(roads: pl.DataFrame) -> pl.DataFrame:
 
 
 def attribute(roads: pl.DataFrame, name: str) -> pl.Series:
-    """An attribute as text, null where it is blank or absent. Shapefiles often have their names in capitals."""
-    spellings = [column for column in roads.columns if column.lower() == name.lower()]
+    """An attribute as text, null where it is blank or absent. Case and punctuation in its name do not matter."""
+    spellings = [column for column in roads.columns if _letters(column) == _letters(name)]
     texts = [pl.col(column).cast(pl.String).str.strip_chars().replace(["", "NaN"], None) for column in spellings]
     return roads.select(pl.coalesce(*texts, pl.repeat(None, pl.len(), dtype=pl.String)).alias(name)).to_series()
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def _text(roads: pl.DataFrame, name: str) -> pl.Expr:
@@ -132,7 +136,9 @@ def _limit(roads: pl.DataFrame, side: str) -> pl.Expr:
     at_times = in_kmh(first_given(f"maxspeed:{side}:conditional", "maxspeed:conditional"))
     # A limit for some hours says nothing of the others.
     tagged = pl.when(usual.is_not_null()).then(pl.max_horizontal(usual, at_times))
-    return pl.coalesce(limits_kmh(attribute(roads, "speedLimit")), tagged)
+    stated = limits_kmh(first_given("speedLimit", "speedLimitKmh"))
+    stated_in_mph = limits_kmh(attribute(roads, "speedLimitMph").str.replace(r"^([\d.]+)$", "${1} mph"))
+    return pl.coalesce(stated, stated_in_mph, tagged)
 
 
 def _is_mostly_mph(maxspeed: pl.Series) -> bool:
