@@ -1,6 +1,9 @@
 """The short form by examples: its meaning, its words in errors and explanations, and what stays hidden."""
 
+import os
 import pickle
+import random
+import re
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -262,6 +265,7 @@ def test_a_mistake_gets_its_place_and_what_to_write(text, column, advice):
         ("x when mean(a, 5m) > 0.", table(a=[True]), "a is true or false"),
         ("x when a > 5.", happening(a=[1]), r"a is no signal.*count\(a, 1h\)"),
         ("x when a > 5 for 5m.", stream("1 a e 9"), "integer times, whose unit is unknown"),
+        ("x when a.", {"a": pl.DataFrame({"time": [START]})}, "has only times"),
         ("x when hour > 5.", table(a=[1]), r"observedFrom\(flow\)"),
     ],
 )
@@ -307,3 +311,32 @@ def test_a_monitor_refuses_to_count_what_may_yet_change():
     with pytest.raises(cerlab.RuleError, match="line 2") as caught:
         cerlab.Monitor(cerlab.Rules("x when a > 0 for 5m.\ny when count(x, 1h) > 2."), window="1h")
     assert "$" not in str(caught.value)
+
+
+def test_a_monitor_knows_a_declared_signal_before_its_first_reading():
+    monitor = cerlab.Monitor(cerlab.Rules("maxSilence(on, inf). x when a > 0 and not on."), window="10m")
+    for minute, state in ((0, None), (30, None), (60, False)):
+        monitor.push(cerlab.signals(pl.DataFrame({"time": [at(minute)], "a": 1, "on": state})))
+        monitor.advance(at(minute))
+    assert minutes(monitor.result, "x") == [(60, None)]
+
+
+WHOLE = """threshold(level, 2). threshold(hold, 20m). maxSilence(b, hold). tank(all). own(all, 3).
+x when a > level * median(a, 1h) and not on for hold until abs(change(b, 25m)) < own or mode = 'eco' for 5m.
+y when (x or count(tick, 30m) = 0) and tank and 1 <= weekday < 6 and a / b > usual(a, 1d) until daily('1:00')."""
+STRAY = [*"()'\".,%_0X", "''", "1e999", "0s", "400w", "true", "when", "not", "**", "f(1)", "$", "é", "\0", "9" * 400]
+
+
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
+def test_mutated_rules_run_and_are_explained_or_get_our_own_error():
+    rng, words = random.Random(0), list(re.finditer(r"\w+|[<>=]+|\S", WHOLE))
+    events = table(a=[1, 9, 9, 0], b=[0.0, 1, 1, 5], on=[True, False] * 2, mode=["eco"] * 4) | happening(tick=[15])
+    for _ in range(int(os.environ.get("CERLAB_FUZZ_ROUNDS", 25))):
+        word = rng.choice(words)
+        text = WHOLE[: word.start()] + rng.choice(["", rng.choice(STRAY), *[rng.choice(words)[0]] * 3]) + WHOLE[word.end() :]
+        try:
+            result = cerlab.recognize(cerlab.Rules(text), events)
+            told = [result.why(name, "all", at=at(minute)) for name in result.fluents for minute in (0, 15)]
+        except cerlab.CerlabError as error:
+            told = [error]
+        assert not re.search(r"\$\w|Entity", str(told).replace("$" + WHOLE[word.end() :][:1], "")), text

@@ -25,6 +25,12 @@ def check_suits(rules: Rules, events: Events) -> None:
                 _check_numbers(test, events)
             elif isinstance(test.subject, Name) and (given := _given(test.subject, events)) and test.heard:
                 _check_state(test, test.subject, given, events)
+    for node, mention in rules.mentions.items():
+        if node.takes_any_form and node.name in events and not events.inputs[node.name].schema:
+            raise mention.place.error(
+                f"The frame of {node.name} has only times, so nothing says whose records they are. "
+                "Add a column of entities; beside cerlab.signals(table), it holds 'all'."
+            )
     if events.clock is None:
         return
     for goal in walk(goal for node in rules.nodes for plan in node.plans for goal in plan.goals):

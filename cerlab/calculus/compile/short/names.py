@@ -49,7 +49,9 @@ class Names:
         self._declared = [fluent_pattern(pair, Place()) for pair in program.declared if is_pair(pair)]
         # Of two meanings for a name, the later one here wins.
         read = [(goal.space, goal.signature) for plan in plans for goal in lookups(plan.goals) if goal.space != "fact"]
+        signals = [show(arguments(clause.head)[0]) for clause in program.definitions.get(("maxSilence", 2), [])]
         timed: list[tuple[Space, Signature]] = [
+            *(("event", (name, 2)) for name in signals),
             *(shown for own in self._rules.values() for rule in own for shown in _shown_by_arguments(rule)),
             *(("fluent", (name, len(patterns) - 1)) for name, patterns in self._declared),
             *read,
