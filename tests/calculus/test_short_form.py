@@ -120,6 +120,20 @@ def test_an_input_is_read_in_the_form_that_it_has():
     ]
 
 
+def test_an_event_can_be_declared_a_state():
+    events = happening(up=[0, 5, 30, 40], ping=[0, 5, 10, 30, 40, 45])
+    assert found("observedFrom(ping). observedState(up). x when up for 12m.", events) == [(30, 45)]
+    assert found("observedFrom(ping). observedState(up). x when not up.", events) == [(10, 30), (45, None)]
+
+
+def test_days_have_names():
+    events = table(24 * 60, a=[1] * 8)
+    assert found("x when a > 0 and (weekday >= saturday or weekday = 'Tuesday').", events) == [
+        (1440, 2880),
+        (7200, 10080),
+    ]
+
+
 def test_any_of_several_rules_is_enough():
     result = cerlab.recognize(cerlab.Rules("x when a > 0.\nx when b > 0."), table(a=[1, 1, 0, 0], b=[0, 1, 1, 0]))
     assert minutes(result, "x") == [(0, 30)]
@@ -179,7 +193,7 @@ def test_why_gives_the_value_the_limit_and_the_baseline():
     ("text", "events", "minute", "reason"),
     [
         ("x when count(brake, 5m) >= 3.", happening(brake=[1, 2, 9]), 3, "but 2 brakes in the 5 min before; 3 needed"),
-        ("x when count(b, 5m) = 0.", happening(b=[0, 8]), 9, "but 1 b in the 5 min before; none allowed"),
+        ("x when count(b, 5m) = 0.", happening(b=[0, 8]), 8, "but 1 b in the 5 min before; none allowed"),
         ("observedFrom(a). x when count(b, 5m) = 0.", happening(a=[0], b=[9]), 1, "into time that was not observed"),
         (
             "x when a > 5 for 30m.",
@@ -219,6 +233,7 @@ def test_why_not_speaks_of_what_was_written(text, events, minute, reason):
         ("x when.", 7, "A name or a number belongs here"),
         ("x when a > 5 && b.", 14, "Write 'and'"),
         ("x when a > 5, b.", 13, "Write 'and'"),
+        ("x when a > .5.", 12, "as in 0.5"),
         ("x when !a.", 8, "Write 'not'"),
         ("x when a => 5.", 10, "Write >= for"),
         ("x when a above 5.", 10, "Compare with"),
@@ -238,7 +253,7 @@ def test_why_not_speaks_of_what_was_written(text, events, minute, reason):
         ("x when (a > 5) + 1 > 2.", 9, "is a condition, not a number"),
         ("x when on(V).", 11, "The short form has no variables"),
         ("x when hour >= 22:30.", 16, r"daily\('22:30'\)"),
-        ("x when weekday = 'monday'.", 8, "Monday is 1"),
+        ("x when weekday = 'Mon'.", 8, "Monday is 1"),
         ("x when daily('25:00').", 8, "is no time of day"),
         ("threshold(limit, 5). x when a > limt.", 33, "Did you mean 'limit'"),
         ("y when a > 5. x when y > 5.", 22, "y is a fluent, not a number"),
@@ -266,11 +281,13 @@ def test_a_mistake_gets_its_place_and_what_to_write(text, column, advice):
         ("x when a > 5.", happening(a=[1]), r"a is no signal.*count\(a, 1h\)"),
         ("x when a > 5 for 5m.", stream("1 a e 9"), "integer times, whose unit is unknown"),
         ("x when a.", {"a": pl.DataFrame({"time": [START]})}, "has only times"),
+        ("x when not (b or not a) for 5m.", happening(a=[1]), "a is an event, which is true for an instant"),
+        ("x when a.", pl.DataFrame({"time": [1], "a": 1}), r"write cerlab.signals\(table\)"),
         ("x when hour > 5.", table(a=[1]), r"observedFrom\(flow\)"),
     ],
 )
 def test_data_that_does_not_suit_a_rule_is_refused(text, events, advice):
-    with pytest.raises(cerlab.RuleError, match=advice):
+    with pytest.raises(cerlab.CerlabError, match=advice):
         cerlab.recognize(cerlab.Rules(text), events)
 
 
@@ -333,7 +350,11 @@ def test_mutated_rules_run_and_are_explained_or_get_our_own_error():
     events = table(a=[1, 9, 9, 0], b=[0.0, 1, 1, 5], on=[True, False] * 2, mode=["eco"] * 4) | happening(tick=[15])
     for _ in range(int(os.environ.get("CERLAB_FUZZ_ROUNDS", 25))):
         word = rng.choice(words)
-        text = WHOLE[: word.start()] + rng.choice(["", rng.choice(STRAY), *[rng.choice(words)[0]] * 3]) + WHOLE[word.end() :]
+        text = (
+            WHOLE[: word.start()]
+            + rng.choice(["", rng.choice(STRAY), *[rng.choice(words)[0]] * 3])
+            + WHOLE[word.end() :]
+        )
         try:
             result = cerlab.recognize(cerlab.Rules(text), events)
             told = [result.why(name, "all", at=at(minute)) for name in result.fluents for minute in (0, 15)]

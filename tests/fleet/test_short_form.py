@@ -46,6 +46,17 @@ def test_a_column_falls_silent_only_while_the_fixes_go_on():
     ]
 
 
+def test_stopped_and_moving_last_from_fix_to_fix():
+    fixes = drive([30, 20, 10, 0, 0, 0, 0, 10, 20, 30], rpm=900)
+    result = fleet.recognize(
+        fixes, rules="idle when stopped and rpm > 0 for 15s. going when moving. on when moving > 0."
+    )
+    assert spans(result, "idle") == [(15, 35)]
+    assert spans(result, "going") == spans(result, "on") == [(0, 15), (35, 45.001)]
+    assert "stopped held from 12:00:15 until 12:00:35" in str(result.why("idle", "a", at=at(20)))
+    assert result.rerun(rules=result.rules.text).rules.text.count("observedFrom") == 1
+
+
 def test_zones_are_named_with_or_without_their_argument():
     zones = fleet.read_zones(ROOT / "datasets/fleet/zones.geojson")
     fixes = fleet.read_gps(ROOT / "datasets/fleet/gps.csv").drop("fuel")

@@ -7,9 +7,10 @@ from cerlab.calculus.compile.conditions.calendar import OnCalendar
 from cerlab.calculus.compile.goal import walk
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.compile.short.comparisons import Compared
+from cerlab.calculus.compile.short.expansion import Expanded
 from cerlab.calculus.compile.short.states import State
 from cerlab.calculus.evaluate.events import Events, Input
-from cerlab.calculus.language.short.syntax import Name, Window
+from cerlab.calculus.language.short.syntax import Logic, Name, Part, ShortRule, Window
 
 
 def check_suits(rules: Rules, events: Events) -> None:
@@ -20,6 +21,8 @@ def check_suits(rules: Rules, events: Events) -> None:
                 f"{rule.name} reads no data, so nothing says of whom it holds. "
                 "Name an input whose entities it is about, as in observedFrom(flow)."
             )
+        if events.clock and events.clock.kind != "integer":  # With integers, events at consecutive ticks do last.
+            _check_can_last(rule, expanded, events)
         for test, _ in expanded.atoms.values():
             if isinstance(test, Compared):
                 _check_numbers(test, events)
@@ -41,6 +44,29 @@ def check_suits(rules: Rules, events: Events) -> None:
             f"The data has {events.clock}, whose unit is unknown, so a duration has none either. "
             "Write it as a plain number, such as 300, or give timestamps."
         )
+
+
+def _check_can_last(rule: ShortRule, expanded: Expanded, events: Events) -> None:
+    def instant(part: Part, truth: bool) -> Part | None:
+        """An event without which a condition cannot have that `truth`."""
+        if isinstance(part, Logic):
+            if part.operator == "not":
+                return instant(part.operands[0], not truth)
+            found = [instant(operand, truth) for operand in part.operands]
+            needs_all = (part.operator == "and") == truth
+            return next(filter(None, found), None) if needs_all or all(found) else None
+        test, affirms = expanded.atoms[part.text]
+        if not isinstance(test, State) or affirms != truth:
+            return None
+        given = _given(test.subject, events) if isinstance(test.subject, Name) else None
+        return test.subject if test.is_momentary(given.form if given else None) else None
+
+    for stretch in rule.stretches:
+        if stretch.least and (event := instant(stretch.condition, True)):
+            raise event.place.error(
+                f"{event.text} is an event, which is true for an instant and never for {stretch.least.text}. "
+                f"Say what ends it, as in: going when {event.text} until ... Or count it in a window."
+            )
 
 
 def _given(name: Name, events: Events) -> Input | None:

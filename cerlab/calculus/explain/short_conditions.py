@@ -139,7 +139,7 @@ class Conditions:
         if isinstance(subject, Name) and test.heard and (form == "signal" or test.meaning.kind == "event"):
             silence, last = self.silence(subject.name, test.heard, time), self.reading(subject.name, time)
             return silence if silence or not last else f"{subject.text} read {show(last[0])} at {last[1]}"
-        if form == "event" or test.meaning.kind in ("event", "calendar"):
+        if test.is_momentary(form):
             told = f"happened at {self.words.time(time)}" if held else "did not happen then"
             return f"{subject.text} {told}"
         if test.meaning.kind == "input" and form is None:

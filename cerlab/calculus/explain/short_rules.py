@@ -89,7 +89,7 @@ class Inquiry(WhyNot):
                 *told,
                 Explanation(f"the monitor has forgotten the records up to {self.words.time(self.run.floor)}"),
             ]
-        for rule, plans in rules.items():
+        for rule, plans in rules.items() if point <= self.run.end else ():
             reasons = self._obstacles(rule, self._conditions_of(rule, instance), point)
             told.append(Explanation(f"missed by {rule_of(plans[0])}", reasons, rule.text))
         rule, plans = next(iter(rules.items()))

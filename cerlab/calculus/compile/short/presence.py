@@ -37,6 +37,8 @@ def heard(writer: Writer, signal: Name) -> str:
     name, place, reading = writer.helper(f"{signal.name} is heard"), signal.place, term(signal.name, "_")
     writer.add(place, f"initiatedAt({pair(name)}, T)", happens(reading))
     _end_with_observation(writer, name, place)
+    if signal.name in writer.names.observed_states:
+        _end_without(writer, name, happens(reading), place)
     limit, binding = silence_limit(writer, signal)
     if limit is None:
         _end_by_rhythm(writer, name, signal)
@@ -53,9 +55,7 @@ def reported(writer: Writer, event: Name, meaning: Meaning) -> str:
         writer.add(place, f"anyForm({quoted(event.name)})")
     report = happens(writer.pattern(event, meaning))
     writer.add(place, f"initiatedAt({pair(name)}, T)", report)
-    for record in writer.names.observed_from:
-        for sign in _events(writer, record, place):
-            writer.add(place, f"terminatedAt({pair(name)}, T)", happens(sign), f"\\+ {report}")
+    _end_without(writer, name, report, place)
     _end_with_observation(writer, name, place)
     return name
 
@@ -77,11 +77,14 @@ def _end_by_rhythm(writer: Writer, name: str, signal: Name) -> None:
     overdue = pair(writer.helper(f"{signal.name} is overdue"))
     writer.add(place, f"initiatedAt({overdue}, T)", silent)
     writer.add(place, f"terminatedAt({overdue}, T)", reading)
+    _end_without(writer, name, reading, place, f"holdsAt({overdue}, T)")
+
+
+def _end_without(writer: Writer, name: str, missing: str, place: Place, *goals: str) -> None:
+    """Ends a fluent at each record of `observedFrom` at which the `goals` hold and the goal `missing` does not."""
     for record in writer.names.observed_from:
-        for event in _events(writer, record, place):
-            writer.add(
-                place, f"terminatedAt({pair(name)}, T)", happens(event), f"holdsAt({overdue}, T)", f"\\+ {reading}"
-            )
+        for sign in _events(writer, record, place):
+            writer.add(place, f"terminatedAt({pair(name)}, T)", happens(sign), *goals, f"\\+ {missing}")
 
 
 def _end_with_observation(writer: Writer, name: str, place: Place) -> None:

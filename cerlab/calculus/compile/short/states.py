@@ -23,6 +23,11 @@ class State:
     meaning: Meaning
     value: str
     heard: str | None = None
+    has_instants: bool = False
+
+    def is_momentary(self, form: str | None) -> bool:
+        """Whether it is true for instants only, if the subject's frame has that `form`."""
+        return self.has_instants and (self.meaning.kind != "input" or form == "event")
 
 
 def state(writer: Writer, subject: Name, value: str, truth: bool) -> State:
@@ -95,6 +100,7 @@ def _signal(writer: Writer, found: State, subject: Name, *guards: str) -> None:
 def _instants(writer: Writer, found: State, *goals: str) -> None:
     """An event is true for one instant."""
     place, instant = found.subject.place, writer.helper(f"{found.helper[1:]} happens")
+    found.has_instants = True
     writer.add(place, f"initiatedAt({pair(instant)}, T)", *goals)
     writer.add(place, f"fi({pair(instant)}, {pair(instant, 'false')}, {_INSTANT})")
     writer.add(place, f"p({pair(instant)})")

@@ -26,6 +26,7 @@ from cerlab.calculus.language.terms import Compound, Place, RuleError, Term, Var
 MAX_NESTING = 25
 _SPELLINGS = {"<": "<", ">": ">", "<=": "<= =< ≤", ">=": ">= ≥", "=": "= == =:=", "!=": "!= \\= =\\= <> ≠"}
 _COMPARISONS = {spelling: operator for operator, spellings in _SPELLINGS.items() for spelling in spellings.split()}
+_DAYS = {"monday": 1, "tuesday": 2, "wednesday": 3, "thursday": 4, "friday": 5, "saturday": 6, "sunday": 7}
 _OTHER_WORDS = {"avg": "mean", "average": "mean", "stdev": "std", "stddev": "std", "total": "sum", "diff": "change"}
 
 # What people type in place of a word of the short form, and what to write.
@@ -91,6 +92,8 @@ class _Reader:
         word = self.word
         if word.kind == "clock":
             advice = f"Write hour >= 22 for the hour, or daily('{word.text}') for the moment."
+        elif word.text == "." and self.words[self.at + 1].kind != "end":
+            advice = "Write a digit before a decimal point, as in 0.5, and a space or a new line after a full stop."
         found = "The rule ends too early." if word.kind == "end" else f"Unexpected {word.text[:40]!r}."
         return word.place.error(f"{found} {advice}")
 
@@ -165,7 +168,7 @@ class _Reader:
         while self.word.text in _COMPARISONS:
             operator, right_first = _COMPARISONS[self.take().text], self.at
             right = self.sum()
-            chain.append(Comparison(*self.since(left_first), operator, (left, right)))
+            chain.append(Comparison(*self.since(left_first), operator, _with_days_as_numbers(left, right)))
             left, left_first = right, right_first
         if chain[1:]:
             return Logic(*self.since(first), "and", tuple(chain))
@@ -273,6 +276,14 @@ class _Reader:
             raise self.unexpected(f"A name or a number belongs here.{meant}")
         self.take()
         return number(word.text) if word.kind == "number" else unquoted(word.text, word.place)
+
+
+def _with_days_as_numbers(*sides: Part) -> tuple[Part, ...]:
+    """Beside weekday, monday is 1."""
+    if not any(side.text == "weekday" for side in sides):
+        return sides
+    days = [_DAYS.get(side.name.lower()) if isinstance(side, Name) else None for side in sides]
+    return tuple(Number(side.text, side.place, day) if day else side for side, day in zip(sides, days, strict=True))
 
 
 def _finite(word: Word) -> float:
