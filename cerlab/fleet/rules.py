@@ -25,8 +25,6 @@ RuleSource: TypeAlias = Rules | FilePath
 
 _ON_DEMAND = RULES.with_name("on_demand.prolog")
 _ADDED = "the added rules"  # what errors and explanations call the text that `load_rules` adds
-# A short rule takes enterZone(depot) for a fluent, unless some ordinary rule reads it as an event.
-_ENTERING = "happensAt('$entering'(V, Zone), T) :- happensAt(enterZone(V, Zone), T).\n"
 _FOR_SHORT_RULES = (("observedFrom", 1), ("observedUntil", 1), ("observedState", 1))
 
 
@@ -93,7 +91,7 @@ def _library() -> dict[_Subject, str]:
     for clause in parse(RULES.read_text(encoding="utf-8") + _ON_DEMAND.read_text(encoding="utf-8"), RULES.name):
         if signature(clause.head)[0] != DIRECTIVE:
             texts[_subject(clause)] += f"{clause.text}\n"
-    return dict(texts) | {("fluent", ("enterZone", 2)): _ENTERING}
+    return dict(texts)
 
 
 def _subject(clause: Clause) -> _Subject:

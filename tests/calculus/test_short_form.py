@@ -134,6 +134,19 @@ def test_days_have_names():
     ]
 
 
+def test_a_name_with_arguments_is_an_event_or_a_fluent():
+    rules = cerlab.Rules("x when door(front) until shut(front, _). y when count(door(back), 9) > 0. z when door.")
+    shut = pl.DataFrame({"time": [4, 6], "who": "a", "which": ["back", "front"], "by": 7})
+    forms = [
+        pl.DataFrame({"time": [1, 3], "who": "a", "which": ["front", "back"]}),
+        pl.DataFrame({"who": "a", "which": ["front", "back"], "start": [2, 3], "end": [3, 5]}),
+    ]
+    assert [brief(cerlab.recognize(rules, {"door": frame, "shut": shut}, end=20)) for frame in forms] == [
+        "x(a) 2-7, y(a) 4-13, z(a) 2-3, z(a) 4-5",
+        "x(a) 2-7, y(a) 4-13, z(a) 2-5",
+    ]
+
+
 def test_any_of_several_rules_is_enough():
     result = cerlab.recognize(cerlab.Rules("x when a > 0.\nx when b > 0."), table(a=[1, 1, 0, 0], b=[0, 1, 1, 0]))
     assert minutes(result, "x") == [(0, 30)]

@@ -17,6 +17,7 @@ ENTITIES = ("x", "y")
 ZONE = "Europe/Berlin"
 # Two days before the clocks go forward, and two before they go back.
 ORIGINS = [int(datetime(2026, *day, tzinfo=UTC).timestamp()) * SECOND for day in ((3, 27), (10, 23))]
+NO_TICK = ("not", ("event", "tick"))
 FUNCTIONS = ("count", "sum", "mean", "median", "min", "max", "std", "change")
 
 
@@ -37,8 +38,14 @@ class Story:
             when = ("and", self.comparison(("signal", "a")), self.condition(0)) if name == "r1" else self.condition(2)
             if not Meaning(self.rules, {}, []).inputs(when):
                 when = ("or", when, ("event", "tick"))
-            self.rules[name] = Rule(name, when, when_for, until, until_for if until else 0)
+            when_for, until_for = when_for * self.can_last(when), until_for * self.can_last(until)
+            self.rules[name] = Rule(name, when, when_for, until, until_for)
         self.records = {entity: self.entity_records() for entity in ENTITIES}
+
+    def can_last(self, condition):
+        """With timestamps, `for` is refused after what may be a mere instant."""
+        is_instant = any(kind in repr(condition) for kind in ("event", "daily")) and condition != NO_TICK
+        return condition is not None and not (self.is_stamped and is_instant)
 
     def length(self):
         return self.random.choice([1, 2, 4, 6, 10]) * self.unit
@@ -72,7 +79,7 @@ class Story:
             *[(rng.choice(list(RELATIONS)), count, ("number", rng.randint(0, 2)))] * 2,
             ("state", "on"),
             ("text", "mode", "eco"),
-            ("event", "tick"),
+            rng.choice([("event", "tick"), NO_TICK]),
             ("fluent", "busy"),
             *(("rule", name) for name in self.rules),
         ]

@@ -21,10 +21,12 @@ def columns_read(node: Node, given: Input, place: Place) -> list[str]:
     """The input's columns that are the node's arguments and, if it is there, its value."""
     labels = list(given.schema)
     args = [label for label in labels if label != "value"]
-    if node.takes_any_form and labels and (node.space == "event" or not given.lasting):
-        return labels if given.form == "signal" and node.space == "event" else labels[:1]
+    if node.takes_any_form and node.space == "fluent" and not given.lasting:
+        return labels[:1]  # It is empty.
     if node.space == "event" and (len(labels) == node.arity or (given.lasting and len(args) == node.arity)):
         return labels if len(labels) == node.arity else args
+    if node.takes_any_form and labels and (node.space, node.arity) == ("event", 2):
+        return labels[:1]  # A mark stands for the other columns.
     if node.space == "fluent":
         if len(args) == node.arity < len(labels):
             return [*args, "value"]

@@ -10,7 +10,7 @@ from cerlab.calculus.compile.plans import PRODUCING, Plan, Space, lookups
 from cerlab.calculus.language.advice import misspelt, suggest
 from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.program import Program, fluent_pattern, is_pair
-from cerlab.calculus.language.short.syntax import CALENDAR, Comparison, Name, Part, ShortRule, Window
+from cerlab.calculus.language.short.syntax import CALENDAR, Comparison, Name, Part, ShortRule
 from cerlab.calculus.language.terms import Clause, Place, Signature, Term, arguments, show
 
 # An "input" is a name of which the rules say nothing more. Its frame shows whether it is a signal, event or fluent.
@@ -18,7 +18,7 @@ Kind: TypeAlias = Literal["threshold", "calendar", "fact", "fluent", "event", "i
 
 
 class Meaning(NamedTuple):
-    """`arity` counts the entity too."""
+    """`arity` counts the entity too. An input has one only if a rule gives it arguments, and is then no signal."""
 
     kind: Kind
     arity: int = 0
@@ -52,14 +52,15 @@ class Names:
         signals = [show(arguments(clause.head)[0]) for clause in program.definitions.get(("maxSilence", 2), [])]
         timed: list[tuple[Space, Signature]] = [
             *(("event", (name, 2)) for name in signals),
-            *(shown for own in self._rules.values() for rule in own for shown in _shown_by_arguments(rule)),
             *(("fluent", (name, len(patterns) - 1)) for name, patterns in self._declared),
             *read,
             *((plan.space, plan.signature) for own in self._plans.values() for plan in own),
             *(("fluent", (name, 1)) for name in self._rules),
         ]
         facts = sorted({*program.definitions, *program.dynamic})
+        named = [name for rule in chain(*self._rules.values()) for name in subjects(rule)]
         self._meanings = {
+            **{name.name: Meaning("input", 1 + len(name.args)) for name in named if name.args},
             **{name: Meaning("fact", arity) for name, arity in facts if arity == 1},
             **{name: Meaning(space, arity) for space, (name, arity) in timed},
             **dict.fromkeys(self.thresholds, Meaning("threshold")),
@@ -157,11 +158,3 @@ def compared_text(part: Part) -> Name | None:
         case Comparison(operator="=" | "!=", operands=(Name(), Name(args=()) as text)):
             return text if text.is_quoted or text.name in ("true", "false") else None
     return None
-
-
-def _shown_by_arguments(rule: ShortRule) -> Iterator[tuple[Space, Signature]]:
-    """A name with arguments is no signal. It is an event where it is counted, and else a fluent."""
-    counted = [part.subject for part in rule.walk() if isinstance(part, Window)]
-    for name in subjects(rule):
-        if name.args:
-            yield "event" if name in counted else "fluent", (name.name, 1 + len(name.args))

@@ -27,7 +27,8 @@ class State:
 
     def is_momentary(self, form: str | None) -> bool:
         """Whether it is true for instants only, if the subject's frame has that `form`."""
-        return self.has_instants and (self.meaning.kind != "input" or form == "event")
+        is_event = form == "event" or (form == "signal" and self.heard is None)
+        return self.has_instants and (self.meaning.kind != "input" or is_event)
 
 
 def state(writer: Writer, subject: Name, value: str, truth: bool) -> State:
@@ -40,6 +41,8 @@ def state(writer: Writer, subject: Name, value: str, truth: bool) -> State:
         writer.add(subject.place, holds_for(pair(found.helper)), holds_for(lasting))
         _otherwise_false(writer, found, truth)
         found.meaning = Meaning("fluent", arity)  # So it is explained as what it stands for.
+    elif kind == "input" and arity:
+        _event_or_fluent(writer, found, subject, truth)
     elif kind == "input":
         _of_any_form(writer, found, subject, truth)
     elif kind == "event" and arity == 2 and not subject.args:
@@ -82,6 +85,14 @@ def _of_any_form(writer: Writer, found: State, subject: Name, truth: bool) -> No
         _instants(writer, found, happens(term(subject.name, "_")), f"givenAs({name}, event)")
     writer.add(subject.place, holds_for(pair(found.helper)), holds_for(pair(subject.name, quoted(found.value))))
     _otherwise_false(writer, found, truth, f"\\+ givenAs({name}, signal)")
+
+
+def _event_or_fluent(writer: Writer, found: State, subject: Name, truth: bool) -> None:
+    name, pattern = quoted(subject.name), writer.pattern(subject, found.meaning)
+    writer.add(subject.place, f"anyForm({name})")
+    if found.value == "true":
+        _instants(writer, found, happens(pattern), f"\\+ givenAs({name}, fluent)")
+    _fluent(writer, found, subject, pattern, truth)
 
 
 def _signal(writer: Writer, found: State, subject: Name, *guards: str) -> None:

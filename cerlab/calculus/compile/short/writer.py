@@ -57,7 +57,7 @@ class Writer:
 
     def pattern(self, name: Name, meaning: Meaning) -> str:
         """An event, a fluent or a fact about the entity, with the arguments that the rule gives and _ for the rest."""
-        arity = 2 if meaning.kind == "input" else meaning.arity
+        arity = 2 if meaning == Meaning("input") else meaning.arity
         if not arity:
             raise name.place.error(f"{name.name} has no argument, but in the short form the first one is the entity.")
         if len(name.args) >= arity:
