@@ -213,6 +213,11 @@ class FleetResult(Result):
     def _vehicle_positions(self) -> set[Position]:
         return vehicle_positions(self.rules, [*EVENTS, *wanted(self.rules, self._observed.enrichment.events)])
 
+    def argument_sources(self, fluent: str) -> list[str | None]:
+        """For each argument of a `fluent`, the input column that feeds it. That of any vehicle is "vehicle"."""
+        vehicles = self._vehicle_arguments(self.rules.outputs(fluent)[0])
+        return ["vehicle" if at in vehicles else name for at, name in enumerate(super().argument_sources(fluent))]
+
     def _vehicle_arguments(self, node: Node) -> list[int]:
         width = node.arity + 1 if node.space == "fluent" else node.arity
         positions = (Position(node.space, node.name, width, at) for at in range(node.arity))

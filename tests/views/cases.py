@@ -1,5 +1,6 @@
 """Small results whose episodes can be checked by eye."""
 
+import io
 import re
 import warnings
 from datetime import UTC, date, datetime, timedelta
@@ -110,3 +111,8 @@ def texts(path):
     """The text that an SVG file shows."""
     root = ElementTree.parse(path).getroot()
     return [node.text for node in root.iter() if re.search(r"\}(text|tspan)$", node.tag) and node.text]
+
+
+def shown(figure, width=640):
+    """The text on a printed map."""
+    return texts(io.StringIO(figure.to_svg(width)))

@@ -1,10 +1,13 @@
 """The views in real JupyterLab and as saved pages, with every host but loopback blocked."""
 
 import base64
+import itertools
 
 import folium
 import nbformat
+import polars as pl
 import pytest
+import shapely
 
 from cerlab import views
 from tests import browser
@@ -144,12 +147,16 @@ def test_the_saved_notebook_has_a_current_picture_of_each_view(page):
     slide(page, "ArrowLeft")
 
 
-def test_the_player_plays_while_the_kernel_answers_and_stops_when_paused(lab, tile_server):
+def test_the_player_plays_while_the_kernel_answers_and_one_click_brings_tiles(lab, tile_server):
     tiles = tile_server.url
     setup = SETUP + "result = drives(speeds=[95] * 600)"
-    page = lab.open([setup, f"player = views.player(result, window='2m', step='1m', tiles={tiles!r})\nplayer"])
+    setup += f"\nfrom cerlab.views.maps import tiles\ntiles.DEFAULT = {tiles!r}"
+    page = lab.open([setup, "player = views.player(result, window='2m', step='1m')\nplayer"])
     page.wait_for_selector(".cerlab-linked[data-revision]")
+    assert tile_server.requests == []
+    page.get_by_role("button", name="Tiles").click()
     page.wait_for_selector(".leaflet-tile-loaded", state="attached")
+    assert "Tiles: 127.0.0.1" in page.locator(".leaflet-control-attribution").inner_text()
     before, start = amber(page, ".cerlab-map canvas"), browser.evaluate(page, "player.stream.now")
     button = page.locator(".widget-play button").first
     redrawn(page, button.click)
@@ -161,6 +168,7 @@ def test_the_player_plays_while_the_kernel_answers_and_stops_when_paused(lab, ti
     page.wait_for_timeout(1200)
     assert browser.evaluate(page, "player.stream.now") == paused > start
     assert amber(page, ".cerlab-map canvas") > before == 0
+    assert browser.evaluate(page, "player.linked.tiles_shown") == tiles
     assert (page.outside, page.problems) == ([], [])
 
 
@@ -189,3 +197,33 @@ def test_a_saved_map_takes_folium_markers(lab, tmp_path):
     assert page.locator(".leaflet-popup-content").inner_text() == "Depot"
     assert page.locator(".leaflet-marker-icon").evaluate("(image) => image.naturalWidth") > 0
     assert amber(page) > 500 and (page.outside, page.problems) == ([], [])
+
+
+def opened_map(lab, figure, path):
+    page = browser.new_page(lab.browser, width=700, height=560)
+    page.goto(views.save(figure, path / "map.html").as_uri())
+    page.wait_for_selector(".cerlab-key button")
+    return page
+
+
+def test_the_screen_map_has_water_and_names_apart_and_lists_what_is_in_view(lab, tmp_path):
+    piers = pl.DataFrame({"lat": [40.4, 40.44, 40.48, 40.52, 40.56], "lon": -73.85, "name": NAMES})
+    figure = views.route_map(drives(), layers={"piers": piers}, bounds=((40.35, -74.3), (40.9, -73.65)))
+    page = opened_map(lab, figure, tmp_path)
+    assert page.locator(".leaflet-base-pane canvas").evaluate_all(PIXELS, [201, 223, 236]) > 20_000
+    names = page.evaluate("scene.names.placed.map(({ text, x, y, width }) => [text, x, y, width])")
+    assert {"New York City", *NAMES} <= {text for text, *_ in names}
+    boxes = [shapely.box(x - width / 2, y - 5, x + width / 2, y + 5) for _, x, y, width in names]
+    assert not any(one.intersects(other) for one, other in itertools.combinations(boxes, 2))
+    assert {"piers", "town"} <= set(page.locator(".cerlab-key button").all_inner_texts())
+    assert "highSpeed" not in page.locator(".cerlab-key").inner_text()
+    page.evaluate("scene.map.setView([50, 10.01], 14, { animate: false }) && null")
+    assert "highSpeed" in page.locator(".cerlab-key").inner_text()
+    assert (page.outside, page.problems) == ([], [])
+
+
+def test_a_refusal_is_not_shown_as_a_tile(lab, tile_server, tmp_path):
+    tile_server.status, tile_server.headers = 403, {"Access-Control-Allow-Origin": "*"}
+    page = opened_map(lab, views.route_map(drives(), tiles=tile_server.tiles), tmp_path)
+    page.get_by_text("127.0.0.1 refused its tiles").wait_for()
+    assert page.locator(".leaflet-tile").count() == 0 and amber(page) > 100 and page.problems == []

@@ -16,6 +16,7 @@ from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.files import FilePath
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Time
+from cerlab.fleet.motion import REST_KMH
 from cerlab.geo.hotspots import find_hotspots
 from cerlab.geo.sphere import EARTH_RADIUS, Array, points
 from cerlab.views import style
@@ -153,6 +154,9 @@ def _driving(routes: Routes, per: str) -> pl.DataFrame:
     if per == "km":
         chords = np.linalg.norm(np.diff(points(routes.lat, routes.lon), axis=0), axis=1)
         steps = 2 * EARTH_RADIUS * np.arcsin(np.minimum(chords / (2 * EARTH_RADIUS), 1)) / 1000
+        if "speed_kmh" in routes.fixes:  # The positions of a vehicle at rest wander, and that is no driving.
+            is_at_rest = routes.fixes["speed_kmh"].to_numpy() < REST_KMH
+            steps[is_at_rest[1:] & is_at_rest[:-1]] = 0
     else:
         steps = np.diff(routes.ticks) / (1 if routes.clock.kind == "integer" else routes.clock.per_unit) / 3600
     steps = np.where(np.diff(routes.legs) == 0, steps, 0)

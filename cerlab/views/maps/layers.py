@@ -21,8 +21,8 @@ from cerlab.views.maps import streets
 from cerlab.views.maps.features import Features
 from cerlab.views.maps.shapes import Shapes, column_named
 
-ZONE_COLOR = "#6A3D9A"
-_COLORS = ("#01665E", "#8C510A", "#C51B7D", "#4D7A0B", "#35478C", "#4D4D4D")  # darker than those of episodes
+ZONE_COLOR = "#00694F"
+_COLORS = ("#8C510A", "#6A3D9A", "#C51B7D", "#4D7A0B", "#35478C", "#4D4D4D")  # darker than those of episodes
 _GEOGRAPHIC = {".geojson", ".gpkg", ".shp", ".kml", ".kmz", ".osm", ".pbf"}
 _UNSHOWN = (LAYER, "other_tags", "source_file")  # columns that readers add
 _FEW = 12  # So many shapes are named even where that hides some of the data.

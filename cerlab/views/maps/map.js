@@ -139,11 +139,11 @@ const NameCanvas = SceneCanvas.extend({
         const text = whole.length <= LONGEST ? whole : `${whole.slice(0, LONGEST - 1)}…`;
         if (!layer.repeats && placed.some((name) => name.text === text)) return;
         const { width } = this._ctx.measureText(text);
-        const insists = index < (layer.insists ?? 0);
-        const isFree = (name) => [...covered(name, width, layer.font), ...(layer.dotted && !insists ? [anchor] : [])]
+        const mayStray = index < (layer.insists ?? 0) && !(index && layer.dotted);
+        const isFree = (name) => [...covered(name, width, layer.font), ...(layer.dotted && !mayStray ? [anchor] : [])]
           .every((point) => isInside(point) && !taken.has(cell(point)));
         const offset = layer.offset ?? OFFSET;
-        const gaps = insists ? [offset, offset + 2 * GAP] : [offset];
+        const gaps = mayStray ? [offset, offset + 2 * GAP] : [offset];
         const name = gaps.flatMap((gap) => candidates(layer.font, points, anchor, width, gap)).find(isFree);
         if (!name) return;
         const aroundDot = layer.dotted ? covered({ x: anchor[0], y: anchor[1], angle: 0 }, 4 * GAP, 4 * GAP) : [];

@@ -68,20 +68,22 @@ class Room:
                 text = whole if len(whole) <= _LONGEST else whole[: _LONGEST - 1] + "…"
                 is_repeated = not layer.get("repeats") and any(name.text == text for name in placed)
                 if left[layer["priority"]] and not is_repeated:
-                    name = self._fit(text, layer, path, insists=number < layer.get("insists", 0))
+                    name = self._fit(text, layer, path, number)
                     if name:
                         placed.append(name)
                         left[layer["priority"]] -= 1
         return placed
 
-    def _fit(self, text: str, layer: Spec, path: Array, insists: bool) -> Name | None:
-        """A name that the layer insists on lies further from its point if it must, and hides as little as it can."""
+    def _fit(self, text: str, layer: Spec, path: Array, number: int) -> Name | None:
+        """A name that the layer insists on hides as little as it can. It lies further from its point if it must."""
+        insists = number < layer.get("insists", 0)
+        may_stray = insists and not (number and layer.get("dotted"))  # Of towns only the first, or dots get mixed up.
         width, height = text_width(text, layer["font"], layer.get("bold", False)), layer["font"]
         offset, free = layer.get("offset", _OFFSET), []
-        for gap in [offset, offset + 2 * _GAP] if insists else [offset]:
+        for gap in [offset, offset + 2 * _GAP] if may_stray else [offset]:
             for candidate in _candidates(text, layer, path, width, gap):
                 points = _covered(candidate, width, height)
-                if layer.get("dotted") and not insists:
+                if layer.get("dotted") and not may_stray:
                     points = np.vstack([points, candidate.anchor])
                 is_inside = (points > 2).all() and (points < self._size - 2).all()
                 if is_inside and not self._taken[self._cells(points)].any():

@@ -15,6 +15,8 @@ from cerlab.geo.sphere import Array
 from cerlab.views.maps.mercator import WORLD, middle_meridian, to_points
 from cerlab.views.maps.shapes import position_columns, with_positions
 
+_COLUMNS = ("vehicle", "time", "lat", "lon", "speed_kmh", "frozen_precipitation")
+
 
 class Lines(NamedTuple):
     """Paths through ranges of fixes, the range that each belongs to, and the stride that met the budget."""
@@ -33,8 +35,7 @@ class Routes:
     def __init__(
         self, fixes: pl.DataFrame, last_heard: Array, clock: Clock | None = None, entity: str = "vehicle"
     ) -> None:
-        wanted = [name for name in ("vehicle", "time", "lat", "lon", "frozen_precipitation") if name in fixes]
-        self.fixes, self.entity = fixes.select(wanted), entity
+        self.fixes, self.entity = fixes.select(name for name in _COLUMNS if name in fixes), entity
         self.legs = np.searchsorted(last_heard, np.arange(len(self.fixes))).astype(np.int32)
         if "stray" in fixes and fixes["stray"].any():
             is_believed = ~fixes["stray"]
@@ -78,8 +79,8 @@ class Routes:
         if not fixes.select((pl.col("lat").abs() <= 90).all() & (pl.col("lon").abs() <= 360).all()).item():
             return None  # They are no degrees.
         tracks, last_heard = observed_tracks(fixes, None)
-        # Its times need not be seconds, so no position is too far from the last.
-        return Routes(tracks.fixes.drop("stray", strict=False), last_heard, result.inputs.clock, entity)
+        # Its times need not be seconds, so its speeds mean nothing, and no position is too far from the last.
+        return Routes(tracks.fixes.drop("stray", "speed_kmh", strict=False), last_heard, result.inputs.clock, entity)
 
     @property
     def vehicles(self) -> list[str]:
@@ -89,15 +90,19 @@ class Routes:
     def with_vehicles(self, table: pl.DataFrame, result: object) -> pl.DataFrame:
         """A `table` of episodes with the first `vehicle` among their `args` and the `other` of a pair, or nulls.
 
-        A zone or a route may be named like a vehicle, so the rules of a `result` decide which fluents are of pairs.
+        A zone or a bus line may be named like a vehicle, so the rules of a `result` say which arguments count.
         """
-        known = pl.col("args").list.filter(pl.element().is_in(self.vehicles))
-        other = known.list.get(1, null_on_oob=True)
+        args = pl.col("args")
         if isinstance(result, Result):
-            sources = {name: result.argument_sources(name) for name in result.fluents}
-            pairs = [name for name, its in sources.items() if its.count(self.entity) + its.count("other") > 1]
-            other = pl.when(pl.col("fluent").is_in(pairs)).then(other)
-        return table.with_columns(vehicle=known.list.first(), other=other)
+            args = args.list.filter(pl.element().is_in(self.vehicles)).list.head(1)
+            for fluent in result.fluents:
+                sources = result.argument_sources(fluent)
+                own = [at for at, source in enumerate(sources) if source in (self.entity, "other")]
+                if own or isinstance(result, FleetResult):
+                    of_vehicles = pl.col("args").list.gather(pl.lit(own, pl.List(pl.Int64)), null_on_oob=True)
+                    args = pl.when(pl.col("fluent") == fluent).then(of_vehicles).otherwise(args)
+        known = table.select(args.list.filter(pl.element().is_in(self.vehicles))).to_series()
+        return table.with_columns(vehicle=known.list.first(), other=known.list.get(1, null_on_oob=True))
 
     def stretches(self, table: pl.DataFrame) -> tuple[Array, Array]:
         """For each episode of a `table`, the rows of its vehicle's latest fixes at its start and at its end."""

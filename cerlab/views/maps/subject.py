@@ -27,6 +27,7 @@ from cerlab.views.maps.shapes import position_columns, with_positions
 
 _NOTHING = Scene([], Box(0, 0, WORLD, WORLD), [])
 _ENTITIES = ("vehicle", "other", "entity", "barrier")  # the columns of a frame of episodes that say whose they are
+_KINDS = {"closest_m": "encounter", "end_lat": "trip", "observed": "stop"}  # The fleet's frames, by a column of each.
 _TRIP = {"start_lat": "lat", "start_lon": "lon"}
 
 
@@ -56,7 +57,7 @@ class Subject:
         self.overlay = Overlay(self.routes, middle)
         if isinstance(source, FleetResult):
             roads = source.roads if roads is None else roads
-            zones = getattr(source, "zones", None) if zones is None else zones
+            zones = source.zones if zones is None else zones
         self._features = [*_streets(roads), *_zones(zones), *own_layers.of_layers(layers), *self._shapes]
 
     @staticmethod
@@ -150,7 +151,7 @@ def _as_intervals(frame: pl.DataFrame, arguments: Sequence[str] | None = None) -
         args = pl.col("args")
     else:
         args = pl.concat_list(pl.col(arguments).cast(pl.String)) if arguments else pl.lit([], pl.List(pl.String))
-    kind = "encounter" if "other" in columns else "trip" if "end_lat" in columns else "episode"
+    kind = next((kind for column, kind in _KINDS.items() if column in columns), "episode")
     fluent = next((pl.col(name) for name in ("fluent", "kind") if name in columns), pl.lit(None))
     shown_otherwise = {"fluent", "args", "value", "start", "end", "duration", *PLACES, *arguments}
     laid_out = frame.with_columns(

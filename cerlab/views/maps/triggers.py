@@ -9,6 +9,8 @@ from cerlab.calculus import Events, Result
 from cerlab.core.time import Clock
 from cerlab.geo.sphere import Array
 
+_UNMARKED = {"atZone", "nearBegins", "postedLimit"}  # They would only repeat what an outline or a ring shows.
+
 
 class _Occurrences(NamedTuple):
     """The sorted fingerprints of an input's records."""
@@ -30,7 +32,8 @@ class Triggers:
         if self._clock.kind == "integer":  # There an episode starts one tick after its cause.
             causes = causes.with_columns(pl.col("time") - (result.tick or 1))
         starts, fluents = self._fingerprints(causes), table["fluent"].to_numpy()
-        triggers = {fluent: result.rules.triggers(fluent) & set(result.inputs.names) for fluent in result.fluents}
+        events = set(result.inputs.names) - _UNMARKED
+        triggers = {fluent: result.rules.triggers(fluent) & events for fluent in result.fluents}
         seen = {event: self._seen(result.inputs, event) for event in sorted(set().union(*triggers.values()))}
         marks = np.full(table.height, None)
         for event in sorted(seen, key=lambda event: len(seen[event]), reverse=True):
