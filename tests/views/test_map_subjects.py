@@ -86,6 +86,13 @@ def test_a_layer_past_the_budget_is_thinned_and_says_so():
     assert "Showing 4,000 of 12,000" in " ".join(shown(figure))
 
 
+def test_a_crowd_is_named_only_where_the_names_can_be_told_apart():
+    lat, lon = (axis.ravel() for axis in np.meshgrid(np.arange(50) / 100, np.arange(50) / 100))
+    crowd = pl.DataFrame({"lat": lat, "lon": lon, "name": [f"mast {number}" for number in range(2500)]})
+    assert not any(text.startswith("mast") for text in shown(views.route_map(crowd)))
+    assert "mast 51" in shown(views.route_map(crowd, bounds=((0.005, 0.005), (0.025, 0.025))))
+
+
 def test_the_workbench_draws_layers_and_its_code_repeats_them(tmp_path):
     (tmp_path / "gates.csv").write_text("name,lat,lon\nGate,50.002,10.01\n")
     result, yard = drives(), frame_of(YARD, zone=["Yard"])

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import shutil
 from xml.etree import ElementTree
 
 import numpy as np
@@ -79,7 +80,7 @@ def test_a_harbor_has_its_city_and_says_that_the_coast_is_coarse():
 
 def test_a_country_has_its_borders_and_cities_and_needs_no_caveat():
     texts = shown(views.route_map(NOWHERE, bounds=((47, 5), (55, 16))))
-    assert {"Berlin", "Hamburg", "Munich", "border", "river"} <= set(texts)
+    assert {"Berlin", "Hamburg", "Munich", "Leipzig", "border", "river"} <= set(texts)
     assert "shore" not in " ".join(texts) and "simplified" not in " ".join(texts)
 
 
@@ -104,6 +105,14 @@ def test_the_legend_lists_only_what_is_in_view():
     assert "dangerousDriving" not in shown(views.route_map(result))
     before_the_speeding = shown(views.route_map(result, bounds=((49.999, 10.001), (50.001, 10.004))))
     assert "route" in before_the_speeding and not {"highSpeed", "Began with", "station"} & set(before_the_speeding)
+
+
+def test_a_finer_coast_is_used_where_it_is_installed(tmp_path, monkeypatch):
+    for file in earth._folder().glob("*_i.dat"):
+        shutil.copy(file, tmp_path / file.name.replace("_i.", "_h."))
+    monkeypatch.setattr(earth, "_folder", lambda: tmp_path)
+    monkeypatch.setattr(earth, "_earth", earth._earth.__wrapped__)
+    assert "shore, known to about 0.5 km" in shown(views.route_map(NOWHERE, bounds=HARBOR))
 
 
 def test_towns_can_be_hidden():

@@ -1,6 +1,7 @@
 """Zones, and the files and frames that users add to a map."""
 
 import itertools
+import math
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -19,12 +20,14 @@ from cerlab.views.arguments import is_frame
 from cerlab.views.gathering import details
 from cerlab.views.maps import streets
 from cerlab.views.maps.features import Features
+from cerlab.views.maps.mercator import Box
 from cerlab.views.maps.shapes import Shapes, column_named
 
 ZONE_COLOR = "#00694F"
 _COLORS = ("#8C510A", "#6A3D9A", "#C51B7D", "#4D7A0B", "#35478C", "#4D4D4D")  # darker than those of episodes
 _GEOGRAPHIC = {".geojson", ".gpkg", ".shp", ".kml", ".kmz", ".osm", ".pbf"}
 _UNSHOWN = (LAYER, "other_tags", "source_file")  # columns that readers add
+_LEAST_SPACING = 15  # pixels between the shapes of a crowd, below which no one could tell whose a name is
 _FEW = 12  # So many shapes are named even where that hides some of the data.
 
 
@@ -93,6 +96,11 @@ def _names(shapes: Shapes, look: style.Spec) -> Features:
     """Each row's name once, on its largest part."""
     by_size = np.argsort(-shapely.length(shapes.parts), kind="stable")
     firsts = by_size[shapes.table["_row"][by_size].is_first_distinct().to_numpy()]
-    is_few = len(firsts) <= _FEW
-    look = look | {"font": 10, "priority": 1 if is_few else 3, "insists": _FEW if is_few else 0, "repeats": True}
-    return Features(look, shapely.point_on_surface(shapes.parts[firsts]), shapes.table["_name"].to_numpy()[firsts])
+    spots = shapely.point_on_surface(shapes.parts[firsts])
+    if len(spots) <= _FEW:
+        look = look | {"priority": 1, "insists": _FEW, "repeats": True}
+    else:
+        box = Box.around(shapely.get_coordinates(spots))
+        spacing = max(box.width, box.height) / math.sqrt(len(spots))
+        look = look | {"priority": 3, "coarsest": spacing / _LEAST_SPACING}
+    return Features(look | {"font": 10}, spots, shapes.table["_name"].to_numpy()[firsts])

@@ -177,20 +177,25 @@ def _round_down(number: float) -> float:
     return max(power * factor for factor in (1, 2, 5) if power * factor <= number * (1 + 1e-9))
 
 
+def _round_degrees(angle: float) -> float:
+    """Down to a round step, which for large angles divides the circle."""
+    return max((step for step in (30, 60, 90) if step <= angle), default=_round_down(angle))
+
+
 def _graticule(box: Box, zoom: float, room: Room) -> tuple[str, str]:
     """The lines of latitude and longitude, and their labels, which take their room."""
     north, west = unproject(box.left, box.top)
     south, east = unproject(box.right, box.bottom)
     width, height = box.width * zoom, box.height * zoom
     lines, labels = "", ""
-    step = _round_down((east - west) / max(2, width / 210))
+    step = _round_degrees((east - west) / max(2, width / 210))
     for lon in np.arange(math.ceil(west / step), east / step) * step:
         projected, _ = project(0, lon)
         x = float(projected - box.left) * zoom
         lines += f"M{x:.1f},0V{height:.1f}"
         if x < width - 45:
             labels += _degrees(x + 3, 12, (lon + 180) % 360 - 180, "E", "W", room)
-    step = _round_down((north - south) / max(2, height / 210))
+    step = _round_degrees((north - south) / max(2, height / 210))
     for lat in np.arange(math.ceil(max(south, -85) / step), min(north, 85) / step) * step:
         _, projected = project(lat, 0)
         y = float(projected - box.top) * zoom
@@ -213,9 +218,13 @@ def _scale_bar(box: Box, zoom: float, room: Room) -> str:
     height = box.height * zoom
     meters_per_pixel = box.meters_per_unit / zoom
     meters = _round_down(meters_per_pixel * box.width * zoom / 4)
-    room.reserve(0, height - 28, 16 + max(45, meters / meters_per_pixel), height)
+    length = f"{meters / 1000:,g} km" if meters >= 1000 else f"{meters:g} m"
+    if box.height > WORLD / 20:  # The scale changes visibly from top to bottom.
+        latitude, _ = unproject(*box.center)
+        length += f" at {abs(latitude):.0f}°{'S' if latitude < 0 else 'N'}"
+    room.reserve(0, height - 28, 20 + max(text_width(length, 10), meters / meters_per_pixel), height)
     bar = f'd="M12,{height - 16:.1f}v5h{meters / meters_per_pixel:.1f}v-5" fill="none"'
-    label = _text(17, height - 15, f"{meters / 1000:g} km" if meters >= 1000 else f"{meters:g} m", 10, halo=True)
+    label = _text(17, height - 15, length, 10, halo=True)
     return f'<path {bar} stroke="white" stroke-width="3"/>{label}<path id="scale" {bar} stroke="{style.INK}"/>'
 
 
