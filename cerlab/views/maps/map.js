@@ -1,7 +1,7 @@
 const WORLD_ZOOM = 18; // the zoom at which one unit of a scene is one pixel
 
 const CELL = 3; // Names are placed as in names.py, which explains these.
-const [GAP, OFFSET, PIXELS_PER_NAME, LONGEST] = [7, 5, 16000, 40];
+const [GAP, OFFSET, PIXELS_PER_NAME, LONGEST, MOST_SAMPLES] = [7, 5, 16000, 40, 300];
 const SIDES = [[1, 0], [-1, 0], [0, -1], [0, 1], [0.9, -0.8], [-0.9, -0.8], [0.9, 0.8], [-0.9, 0.8]];
 const DOT = "M-.6,0A.6,.6 0 1 0 .6,0A.6,.6 0 1 0 -.6,0Z";
 
@@ -94,7 +94,7 @@ const SceneCanvas = L.Canvas.extend({
   },
 });
 
-// Names, each where it has room. `placed` lists those in view.
+// Names, each where it has room and hides nothing on the `spared` canvas. `placed` lists those in view.
 const NameCanvas = SceneCanvas.extend({
   _draw() {
     if (!this._bounds) return;
@@ -128,6 +128,10 @@ const NameCanvas = SceneCanvas.extend({
       const middle = { x: x - frame.x + width / 2, y: y - frame.y + height / 2, angle: 0 };
       for (const point of covered(middle, width, height)) taken.add(cell(point));
     }
+    const data = new Set();
+    for (const layer of this.spared?.layers() ?? []) {
+      for (const point of inked(layer, scale, corner)) if (isInside(point)) data.add(cell(point));
+    }
     const most = Math.max(6, (size.x * size.y) / PIXELS_PER_NAME);
     for (const layer of this.layers().toSorted((one, other) => one.priority - other.priority)) {
       this._ctx.font = fontOf(layer);
@@ -139,13 +143,17 @@ const NameCanvas = SceneCanvas.extend({
         const text = whole.length <= LONGEST ? whole : `${whole.slice(0, LONGEST - 1)}…`;
         if (!layer.repeats && placed.some((name) => name.text === text)) return;
         const { width } = this._ctx.measureText(text);
-        const mayStray = index < (layer.insists ?? 0) && !(index && layer.dotted);
+        const insists = index < (layer.insists ?? 0);
+        const mayStray = insists && !(index && layer.dotted);
         const isFree = (name) => [...covered(name, width, layer.font), ...(layer.dotted && !mayStray ? [anchor] : [])]
           .every((point) => isInside(point) && !taken.has(cell(point)));
         const offset = layer.offset ?? OFFSET;
         const gaps = mayStray ? [offset, offset + 2 * GAP] : [offset];
-        const name = gaps.flatMap((gap) => candidates(layer.font, points, anchor, width, gap)).find(isFree);
-        if (!name) return;
+        const free = gaps.map((gap) => candidates(layer.font, points, anchor, width, gap).filter(isFree)).find((all) => all.length) ?? [];
+        const hidden = free.map((name) => covered(name, width, layer.font).filter((point) => data.has(cell(point))).length);
+        const least = Math.min(...hidden);
+        const name = free[hidden.indexOf(least)];
+        if (!name || (least && !insists)) return;
         const aroundDot = layer.dotted ? covered({ x: anchor[0], y: anchor[1], angle: 0 }, 4 * GAP, 4 * GAP) : [];
         for (const point of [...covered(name, width + 2 * GAP, layer.font + 2 * GAP), ...aroundDot]) taken.add(cell(point));
         placed.push({ ...name, text, layer, anchor, width });
@@ -167,6 +175,20 @@ function candidates(font, points, [x, y], width, gap) {
     return Math.hypot(across, down) > 0.9 * width ? [{ x, y, angle: Math.atan(down / across) }] : [];
   }
   return SIDES.map(([across, down]) => ({ x: x + across * (width / 2 + gap), y: y + down * (font / 2 + gap), angle: 0 }));
+}
+
+// Points all over what a layer of episodes or symbols paints, in pixels from a corner.
+function* inked({ paths, size = 0 }, scale, corner) {
+  for (const path of paths) {
+    let [x, y] = [path[0] * scale - corner.x, path[1] * scale - corner.y];
+    for (const [across, down] of [[0, 0], ...SIDES.slice(0, 4)]) yield [x + 0.6 * size * across, y + 0.6 * size * down];
+    for (let i = 2; i < path.length; i += 2) {
+      const [across, down] = [path[i] * scale - corner.x - x, path[i + 1] * scale - corner.y - y];
+      const steps = Math.min(Math.floor(Math.hypot(across, down) / CELL), MOST_SAMPLES);
+      for (let step = 1; step <= steps; step++) yield [x + (across * step) / steps, y + (down * step) / steps];
+      if (steps) [x, y] = [x + across, y + down];
+    }
+  }
 }
 
 // Points all over a name's rectangle, close enough to hit every cell.
@@ -217,7 +239,8 @@ class SceneMap {
     // A slider redraws only the episodes' canvas.
     const kinds = [[SceneCanvas, "base"], [SceneCanvas, "scene"], [SceneCanvas, "scene"], [NameCanvas, "scene"]];
     [this.base, this.below, this.above, this.names] = kinds.map(([Kind, pane]) => new Kind({ pane }).addTo(map));
-    map.on("moveend", () => this.overlay && this.drawKey());
+    this.names.spared = this.above;
+    map.on("moveend viewreset", () => this.overlay && this.drawKey()); // After a jump, names are placed at the latter.
     const find = ({ latlng }) => this.above.find(latlng) ?? this.below.find(latlng);
     const tooltip = L.tooltip({ className: "cerlab-tip", direction: "top", offset: [0, -8], opacity: 1 });
     map.on("mousemove", (event) => {
@@ -242,10 +265,10 @@ class SceneMap {
       this.below.show(shapes.filter((layer) => !layer.base));
       for (const credit of this.credits) this.map.attributionControl.removeAttribution(credit);
       for (const credit of (this.credits = backdrop.credits)) this.map.attributionControl.addAttribution(credit);
-      this.names.show(fixed.filter((layer) => layer.names && !(layer.base && this.hasTiles)));
     }
     const lines = moving.filter((layer) => !layer.symbol);
     this.above.show([...lines, ...fixed.filter(isOnTop), ...moving.filter((layer) => layer.symbol)], overlay.picked);
+    if (isNew) this.names.show(fixed.filter((layer) => layer.names && !(layer.base && this.hasTiles)));
     Object.assign(this, { backdrop, ground, overlay });
     this.drawKey();
   }
