@@ -141,11 +141,14 @@ def number(cell: int) -> float:
 def select(left: Cells, right: Cells, size: int, less: bool, equal: bool, greater: bool) -> tuple[Cells, bool]:
     """The rows that pass a comparison, and whether there were no symbols."""
     rows = np.empty(size, np.int64)
-    left_step, right_step = int(len(left) > 1), int(len(right) > 1)
+    x, y = (number(left[0]), number(right[0])) if size else (0.0, 0.0)
     count, numbers = 0, True
     for i in range(size):
-        x, y = number(left[i * left_step]), number(right[i * right_step])
-        rows[count] = i
+        if len(left) > 1:
+            x = number(left[i])
+        if len(right) > 1:
+            y = number(right[i])
+        rows[np.uint64(count)] = i
         count += (less & (x < y)) | (equal & (x == y)) | (greater & (x > y))
         numbers &= (x == x) & (y == y)
     return rows[:count], numbers

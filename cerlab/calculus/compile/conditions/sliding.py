@@ -1,9 +1,8 @@
-"""Totals and negations over a range of time, from one table of solutions that all rows share.
+"""Totals and searches over a range of time, from one table of solutions that all rows share.
 
 They keep the `branches` that they were written with, which explanations use, and which give the same answers.
 """
 
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
@@ -12,20 +11,16 @@ from cerlab.calculus.columns.cells import Cells
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.sliding import Series
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.compile.conditions.nested import Aggregate, Not
+from cerlab.calculus.compile.conditions.nested import Aggregate, First
 from cerlab.calculus.compile.conditions.timed import Trigger
 from cerlab.calculus.compile.goal import Body, Solving
-from cerlab.calculus.language.terms import Var
+from cerlab.calculus.language.terms import Var, variables
 
 
 @dataclass(frozen=True)
 class Index:
-    """A branch in three parts: goals that give the `lengths` of a range, the `events` in it, and `tests` of those.
+    """The `events` in a range, and `tests` that depend on a row only by `keys`, and so are solved once for them all."""
 
-    The tests depend on a row only by the variables in `keys`, so they are solved once for every event.
-    """
-
-    lengths: Body
     events: Trigger
     tests: Body
     keys: tuple[Var, ...]
@@ -34,50 +29,55 @@ class Index:
         rows = Rows.of_events(*solver.source(self.events), solver.symbols, self.events.at)
         return solver.solve(self.tests, rows)
 
-    def ranges(self, rows: Rows, solver: Solving, make: Callable[[], Table]) -> tuple[Table, Cells, Cells] | None:
-        """A table of (keys..., ..., time), and each row's range in it. None if a row has several ranges, or none."""
-        numbered, origin = rows.numbered()
-        found = solver.solve(self.lengths, numbered)
-        if found[origin] is not numbered[origin] and not np.array_equal(found[origin], numbered[origin]):
-            return None
+    def rows_in(self, table: Table, rows: Rows, solver: Solving) -> tuple[Cells, Cells]:
+        """Each row's range in a table of the solutions, which is sorted by keys and time."""
         assert self.events.within
-        table = solver.once(self.events, make)
-        return table, *self.events.within.rows_in(table, [found[key] for key in self.keys], found, solver.timing)
+        return self.events.within.rows_in(table, [rows[key] for key in self.keys], rows, solver.timing)
 
 
 @dataclass(eq=False)
 class SlidingAggregate(Aggregate):
+    """`lengths` are the goals that come before the events, such as the threshold that the range depends on."""
+
     _: KW_ONLY
+    lengths: Body
     index: Index
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
-        ranges = self.index.ranges(rows, solver, lambda: self._table(solver))
-        if ranges is None:
+        numbered, origin = rows.numbered()
+        found = solver.solve(self.lengths, numbered)
+        if self.lengths and not np.array_equal(
+            found[origin], numbered[origin]
+        ):  # Not one range for each row.
             return super().solve(rows, solver)
-        table, low, high = ranges
-        *_, items, times = table.columns
-        return self.totalled(rows, solver.once(self, lambda: Series(items, times, solver.symbols)), low, high)
+        table, series = solver.once(self, lambda: self._series(solver))
+        return self.totalled(rows, series, *self.index.rows_in(table, found, solver))
 
-    def _table(self, solver: Solving) -> Table:
+    def _series(self, solver: Solving) -> tuple[Table, Series]:
         index = self.index
-        found = index.solutions(solver)
-        if not found.size:
-            return Table.empty(len(index.keys) + 2)
-        return self.solutions((index.events, *index.tests), found, [found[key] for key in index.keys], given=index.keys)
+        found, table = index.solutions(solver), Table.empty(len(index.keys) + 2)
+        if found.size:
+            table = self.solutions((index.events, *index.tests), found, [found[key] for key in index.keys], index.keys)
+        *_, items, times = table.columns
+        return table, Series(items, times, solver.symbols)
 
 
 @dataclass(eq=False)
-class SlidingNot(Not):
+class SlidingLatest(First):
+    """The latest event in a range that passes some tests, where any other would serve no better."""
+
     _: KW_ONLY
     index: Index
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
-        ranges = self.index.ranges(rows, solver, lambda: self._table(solver))
-        if ranges is None:
-            return super().solve(rows, solver)
-        _, low, high = ranges
-        return rows.where(low == high)
+        keys, at = self.index.keys, self.index.events.at
+        own = [*(var for var in variables(*self.args) if var not in (*keys, at)), at]
 
-    def _table(self, solver: Solving) -> Table:
-        table = self.index.solutions(solver).table([*self.index.keys, self.index.events.at])
-        return table.sorted_by(range(table.width))
+        def solutions() -> Table:
+            table = self.index.solutions(solver).table([*keys, *own])
+            return table.sorted_by([*range(len(keys)), table.width - 1])
+
+        table = solver.once(self, solutions)
+        low, high = self.index.rows_in(table, rows, solver)
+        is_found = low < high
+        return rows.where(is_found).match(own, table.columns[len(keys) :], (high[is_found] - 1,))

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from cerlab.calculus.columns.rows import TIME
 from cerlab.calculus.compile.conditions.comparisons import Is
 from cerlab.calculus.compile.conditions.facts import Fact
 from cerlab.calculus.compile.conditions.nested import Aggregate, First, Not
-from cerlab.calculus.compile.conditions.sliding import Index, SlidingAggregate, SlidingNot
+from cerlab.calculus.compile.conditions.sliding import Index, SlidingAggregate, SlidingLatest
 from cerlab.calculus.compile.conditions.sometime import Sometime
 from cerlab.calculus.compile.conditions.timed import HoldsAt, Timed, Trigger
 from cerlab.calculus.compile.conditions.times import Apart, AsTime, Shifted
@@ -30,6 +31,10 @@ class _Around:
     facts: tuple[Fact, ...] = ()
     from_numbers: frozenset[Var] = frozenset()
 
+    def after(self, goals: Sequence[Goal]) -> "_Around":
+        bound = self.bound | {var for goal in goals for var in goal.variables}
+        return replace(self, bound=bound, facts=(*self.facts, *(goal for goal in goals if isinstance(goal, Fact))))
+
 
 def narrowed(goals: Body, head: Iterable[Term]) -> Body:
     """The goals of a plan that reads the past, which are in running order."""
@@ -48,27 +53,25 @@ def _with_goals(around: _Around, goals: Sequence[Goal]) -> _Around:
 
 def _narrowed(goals: Sequence[Goal], around: _Around) -> Body:
     around = _with_goals(around, goals)
-    pending, done, bound = list(goals), list[Goal](), set(around.bound)
+    pending, done = list(goals), list[Goal]()
     while pending:
         goal = pending.pop(0)
-        if isinstance(goal, Trigger) and goal.at not in bound:
+        if isinstance(goal, Trigger) and goal.at not in around.bound:
             _check_is_past(goal, goal.at, around)
-            within, pending = _range(goal.at, pending, bound)
-            only_latest = _latest_will_do(goal.at, set(goal.variables) - bound, pending, around.wanted)
-            goal = replace(goal, within=within, only_latest=only_latest)
+            within, pending = _range(goal.at, pending, set(around.bound))
+            goal, pending = _searching(replace(goal, within=within), pending, around)
         elif isinstance(goal, Sometime) and isinstance(goal.result, Var):
             _check_is_past(goal, goal.result, around)
-            within, pending = _range(goal.result, pending, bound)
+            within, pending = _range(goal.result, pending, set(around.bound))
             goal = replace(goal, within=within)
             if pending and isinstance(first := pending[0], HoldsAt) and first.at is goal.result:
                 pending[0] = replace(first, within=within)  # If that fails, it has failed for the whole range.
         elif isinstance(goal, Shifted):
             _check_is_past(goal, goal.later, around)
         elif goal.branches:
-            facts = (*around.facts, *(earlier for earlier in done if isinstance(earlier, Fact)))
-            goal = _nested(goal, replace(around, bound=frozenset(bound), facts=facts))
+            goal = _nested(goal, around)
         done.append(goal)
-        bound.update(goal.variables)
+        around = around.after([goal])
     for position, goal in enumerate(done):
         if isinstance(goal, Sometime) and around.wanted is not None and goal.result not in around.wanted:
             goal.fluents = _only_fluents_read(goal.result, done[position + 1 :])
@@ -130,36 +133,48 @@ def _nested(goal: Goal, around: _Around) -> Goal:
     wanted = frozenset(variables(*goal.args)) if isinstance(goal, First) else frozenset()
     inside = replace(around, wanted=None if isinstance(goal, Aggregate) else wanted)
     goal = replace(goal, branches=tuple(_narrowed(branch, inside) for branch in goal.branches))
-    index = _index(goal.branches[0], around) if len(goal.branches) == 1 else None
-    if index and isinstance(goal, Aggregate):
-        return SlidingAggregate(**vars(goal), index=index)
-    if index and isinstance(goal, Not) and index.tests:  # Without tests, the events' own table serves.
-        return SlidingNot(**vars(goal), index=index)
-    return goal
+    return _sliding(goal, around) if isinstance(goal, Aggregate) and len(goal.branches) == 1 else goal
 
 
-def _index(branch: Body, around: _Around) -> Index | None:
-    """The branch in a form that is solved once for all rows, if it reads one range and tests each event by itself."""
-    position = next((at for at, goal in enumerate(branch) if not isinstance(goal, Fact | Is)), None)
-    if position is None:
-        return None
-    lengths, events, tests = branch[:position], branch[position], branch[position + 1 :]
-    if not (isinstance(events, Trigger) and events.within):
-        return None
+def _sliding(total: Aggregate, around: _Around) -> Aggregate:
+    """The total in a form that slides, if it reads one range and tests each event in that by itself."""
+    (branch,) = total.branches
+    lengths = tuple(takewhile(lambda goal: isinstance(goal, Fact | Is), branch))
+    match branch[len(lengths) :]:
+        case [Trigger(within=Range()) as events, *tests] if index := _index(events, tests, around.after(lengths)):
+            return SlidingAggregate(**vars(total), lengths=lengths, index=index)
+    return total
+
+
+def _searching(events: Trigger, pending: list[Goal], around: _Around) -> tuple[Goal, list[Goal]]:
+    """A lookup in a range, made to find one event if that will do, and the goals that then remain."""
+    for count in range(len(pending) + 1):
+        tests, rest = pending[:count], pending[count:]
+        read = tuple(variables(*(var for goal in (events, *tests) for var in goal.variables)))
+        if not _latest_will_do(events.at, set(read) - around.bound, rest, around.wanted):
+            continue
+        if not tests:
+            return replace(events, only_latest=True), rest
+        if index := _index(events, tests, around):
+            return SlidingLatest(args=read, branches=((events, *tests),), place=events.place, index=index), rest
+        break
+    return events, pending
+
+
+def _index(events: Trigger, tests: Sequence[Goal], around: _Around) -> Index | None:
+    """None unless the tests can be solved for each event without the row that looks back at it."""
     if not all(_reads_only(goal, events.at) for goal in walk(tests)):
         return None
-    bound = around.bound | {var for goal in lengths for var in goal.variables}
     read = variables(*(var for goal in (events, *tests) for var in goal.variables))
-    keys = tuple(var for var in read if var in bound)
+    keys = tuple(var for var in read if var in around.bound)
     # A threshold, or a fact about the entity, that a test compares with is looked up for each event as well.
     facts, own = [], set(events.variables)
     for key in (key for key in keys if key not in own):
-        giving = (goal for goal in (*around.facts, *lengths) if isinstance(goal, Fact))
-        fact = next((goal for goal in giving if set(goal.variables) - own == {key}), None)
+        fact = next((fact for fact in around.facts if set(fact.variables) - own == {key}), None)
         if fact is None:
             return None
         facts.append(fact)
-    return Index(lengths, events, (*facts, *tests), keys)
+    return Index(events, (*facts, *tests), keys)
 
 
 def _reads_only(goal: Goal, at: Var) -> bool:
