@@ -9,6 +9,8 @@ from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, warn
 from cerlab.core.files import Files, find_files
 from cerlab.fleet.fixes import MICROS, Tracks, check_fixes
+from cerlab.fleet.motion.speeds import GAP_STEPS
+from cerlab.fleet.motion.track import DENSE_STEP
 from cerlab.geo.roads import tags
 from cerlab.geo.roads.candidates import FIX
 from cerlab.geo.roads.matching import NO_ROAD, REACH_S, match
@@ -19,9 +21,8 @@ from cerlab.geo.sphere import Array
 from cerlab.readers.arguments import fixes_from, frame_from
 from cerlab.readers.geodata import read_geodata
 
-ROAD_REACH = (
-    REACH_S + WAY_REACH_S
-)  # seconds; a fix's road and limits depend only on its vehicle's fixes within this time
+# A fix's road and limits depend only on its vehicle's fixes within this many seconds.
+ROAD_REACH = REACH_S + WAY_REACH_S
 _ALWAYS_KEPT = ("name", "highway", "maxspeed")
 _EXAMPLES = 5  # of the values that a warning lists
 
@@ -96,11 +97,11 @@ def match_roads(tracks: Tracks, network: Network) -> list[pl.Series]:
 
     `way_limit_kmh` is like `road_limit_kmh`, but allows for more doubt, and for the whole way that gave the speed.
     `way_floor_kmh` is the highest known limit that is possible on that way, even if an unknown one is possible too.
-    `way_in_doubt` says that the speed comes from positions whose noise could feign an excess over that limit.
+    `way_in_doubt` says that noise, or an average taken against it, could feign an excess over that limit.
     """
     fixes = _fixes(tracks)
     matches = match(network, fixes)
-    ways = judge_ways(fixes, matches)
+    ways = judge_ways(fixes, matches, _looks_ahead(fixes["step"]))
     return [
         *_at_fixes(matches),
         _known("way_limit_kmh", np.where(ways["is_open"], UNKNOWN, ways["limit"])),
@@ -112,8 +113,8 @@ def match_roads(tracks: Tracks, network: Network) -> list[pl.Series]:
 def allowing_for_noise(fixes: pl.DataFrame) -> pl.DataFrame:
     """`fixes` with their motion and the columns of `match_roads`, where no speed that is in doubt exceeds its way's."""
     limits = pl.col("way_limit_kmh", "way_floor_kmh")
-    is_excused = pl.col("way_in_doubt") & (pl.col("speed_kmh") > limits)
-    raised = pl.when(~is_excused.fill_null(False)).then(limits).otherwise("speed_kmh")
+    is_excused = pl.col("way_in_doubt") & (pl.col("sure_kmh") > limits)
+    raised = pl.when(~is_excused.fill_null(False)).then(limits).otherwise("sure_kmh")
     return fixes.with_columns(raised).drop("way_in_doubt")
 
 
@@ -126,6 +127,15 @@ def _fixes(tracks: Tracks) -> Array:
     fixes["step"][1:] = np.diff(fixes["micros"]) / MICROS
     fixes["step"][tracks.firsts[:-1]] = np.inf
     return fixes
+
+
+def _looks_ahead(steps: Array) -> Array:
+    """Which fixes may take the speed of the step after them, by the rule of `motion.speeds.looks_ahead`.
+
+    Steps that are too long for a route are not told apart, so that no fix beyond reach matters.
+    """
+    after = np.minimum(np.roll(steps, -1), WAY_REACH_S)
+    return np.asarray((steps > DENSE_STEP) & (steps <= WAY_REACH_S) & (after <= GAP_STEPS * steps))
 
 
 def _at_fixes(matches: Array) -> list[pl.Series]:

@@ -118,22 +118,24 @@ def test_a_stray_fix_on_a_fast_road_is_not_held_to_the_default():
     assert speeding(fixes, network(road((0, 0), (2000, 0), maxspeed="120"))).is_empty()
 
 
-def test_a_speed_from_positions_is_no_offense_just_after_the_limit_drops():
-    roads = network(road((0, 0), (2400, 0), maxspeed="100"), road((2400, 0), (4000, 0), maxspeed="50"))
-    fast, slow = track((0, 0), (2400, 0), kmh=96), track((2400, 0), (4000, 0), kmh=48)
-    drive = pl.concat([fast, slow[1:].with_columns(pl.col("time") + 90)]).drop("speed_kmh")
-    sparse = drive.filter(pl.col("time") % 20 == 0)
-    assert fleet.add_roads(sparse, roads).filter(time=100)["road_limit_kmh"].to_list() == [50]
-    assert fleet.recognize(sparse).fixes.filter(time=100)["speed_kmh"][0] > 65
-    assert speeding(sparse, roads).is_empty()
+@pytest.mark.parametrize("every", [8, 20])
+def test_a_speed_from_positions_is_no_offense_at_either_end_of_a_village(every):
+    village = road((2400, 0), (3600, 0), maxspeed="50")
+    roads = network(road((0, 0), (2400, 0), maxspeed="100"), village, road((3600, 0), (6000, 0), maxspeed="100"))
+    legs = [track((0, 0), (2400, 0), kmh=96), track((2400, 0), (3600, 0), kmh=48), track((3600, 0), (6000, 0), kmh=96)]
+    drive = pl.concat(leg.head(90) for leg in legs).with_columns(time=pl.int_range(pl.len())).drop("speed_kmh")
+    sparse = drive.filter(pl.col("time") % every == 5)
+    result = fleet.recognize(sparse, roads=roads)
+    assert result.fixes.filter(road_limit_kmh=50)["sure_kmh"].max() > 55
+    assert result["highSpeed"].is_empty()
 
 
-def test_noise_in_positions_is_not_speeding_but_a_clear_excess_is():
-    roads, tracker = network(road((0, 0), (20_000, 0), maxspeed="30")), Tracker(every=15, noise_m=10, readings=False)
-    lawful, fast = (tracker.report(track((0, 0), (20_000, 0), kmh=kmh)) for kmh in (28, 40))
-    assert (fleet.recognize(lawful).fixes["speed_kmh"] > 30).sum() > 10
-    assert len(speeding(lawful, roads)) <= 1
-    assert speeding(fast, roads)["duration"].sum() > 0.9 * 1800
+@pytest.mark.parametrize(("kmh", "noise_m", "in_doubt"), [(28, 10, True), (42, 10, False), (31, 0, False)])
+def test_noisy_positions_must_show_a_clear_excess(kmh, noise_m, in_doubt):
+    fixes = Tracker(every=15, noise_m=noise_m, readings=False).report(track((0, 0), (20_000, 0), kmh=kmh))
+    roads = Network.of(network(road((0, 0), (20_000, 0), maxspeed="30")))
+    doubts = pl.DataFrame(match_roads(Tracks.of(check_fixes(fixes)), roads))["way_in_doubt"]
+    assert (doubts == in_doubt).mean() > 0.95
 
 
 def can_turn(roads):
@@ -177,7 +179,11 @@ def traffic():
     long_days = trips.with_columns(vehicle=pl.col("vehicle") % 3).with_columns(
         time=pl.int_range(pl.len()).over("vehicle")
     )
-    trackers = [Tracker(noise_m=8), Tracker(every=4, noise_m=10, readings=False), Tracker(every=25, noise_m=10)]
+    trackers = [
+        Tracker(noise_m=8),
+        Tracker(every=4, noise_m=10, readings=False),
+        Tracker(every=50, noise_m=10, readings=False),
+    ]
     reports = [tracker.report(long_days.filter(vehicle=number)) for number, tracker in enumerate(trackers)]
     return pl.concat(reports, how="diagonal").drop("true_road", "true_limit_kmh")
 
@@ -261,13 +267,14 @@ def test_simulated_drivers_keep_the_limits_and_the_one_way_streets():
     assert trips.filter(is_one_way & (pl.col("heading_deg") - 180).abs().lt(45)).is_empty()
 
 
+@pytest.mark.parametrize("readings", [True, False])
 @pytest.mark.parametrize("file", ["north-bayreuth.osm.gz", "baltimore.osm.pbf", "helsinki.osm.pbf"])
-def test_real_networks_beat_the_nearest_road_and_give_little_false_speeding(file):
+def test_real_networks_beat_the_nearest_road_and_give_little_false_speeding(file, readings):
     from benchmarks.bench_roads import Plane, flagged, wrong
 
     roads = fleet.read_roads(real_data(f"roads/{file}"))
-    trips = drives(roads, trips=15, seed=3)
-    fixes = Tracker(every=5, noise_m=10, readings=False).report(trips)
+    trips = drives(roads, trips=10, seed=3)
+    fixes = Tracker(every=5, noise_m=10, readings=readings).report(trips)
     ours = wrong(fleet.add_roads(fixes, roads)["road_limit_kmh"], fixes["true_limit_kmh"])
     assert ours <= wrong(Plane(roads).nearest_limits(fixes), fixes["true_limit_kmh"]) / 2
     assert flagged(trips, fixes, roads)["flagged"].mean() < 0.005

@@ -11,10 +11,13 @@ import numpy as np
 from cerlab.core.compiled import kernel, row_kernel
 from cerlab.geo.roads.matching import NO_ROAD, earliest, latest
 from cerlab.geo.roads.network import UNKNOWN
+from cerlab.geo.roads.routes import LONGEST_STEP_S
 from cerlab.geo.sphere import Array
 
-WAY_REACH_S = 90  # The matches within this time of a fix show its noise. No other match bears on its way.
+WAY_REACH_S = LONGEST_STEP_S  # No match that is further from a fix bears on its way.
+NOISE_SPAN_S = 90  # The matches within this time of a fix show its noise.
 SPEED_SPAN_S = 4  # A speed from dense positions is measured over about this long on either side of its fix.
+READING_SPAN_S = 8  # Noisy readings are averaged over at most this long on either side.
 SLOW_STEP_S = 30  # A tracker that is quicker than this has not measured a speed across the gap before it.
 HARMLESS_M = 3.0  # Less scatter than this is hard to tell from the corners that a map cuts.
 FEW_CHANGES = 3  # A scatter that is judged from only so many steps may well be twice as large.
@@ -23,48 +26,70 @@ PROOF_SPANS_S = (0, 4, 8, 16, 32)  # on either side of a fix; a long one shows a
 
 # `limit` and `is_open` are as in a `MATCH`. A speed is `in_doubt` if noise could feign an excess over the limit.
 WAY = np.dtype([("limit", "f8"), ("is_open", "?"), ("in_doubt", "?")], align=True)
+_NO_STEP = -1
 
 
 @kernel
-def judge_ways(fixes: Array, matches: Array) -> Array:
-    """A `WAY` for each of the `fixes`, from their `matches`."""
+def judge_ways(fixes: Array, matches: Array, looks_ahead: Array) -> Array:
+    """A `WAY` for each of the `fixes`, from their `matches`. A fix that `looks_ahead` has the next step's speed."""
     ways = np.empty(len(fixes), WAY)
     for row in range(len(fixes)):
         way, is_read = ways[row], not math.isnan(fixes[row].speed)
         way.limit, way.is_open, way.in_doubt = matches[row].limit, matches[row].is_open, False
-        if is_read and matches[row].road != NO_ROAD:
+        if is_read and matches[row].road != NO_ROAD:  # One that strays off the network has its neighbors' limits.
+            way.in_doubt = fixes[row].speed <= way.limit and _is_near_faster_road(fixes, matches, row)
             continue
-        # A fix that strays off the network has its neighbors' limits too.
-        first, last = _steps_around(fixes, matches, row, SPEED_SPAN_S)
+        own = _own_step(fixes, matches, row, looks_ahead[row])
+        if own == _NO_STEP:
+            way.is_open = True
+            continue
+        first, last = _steps_around(fixes, matches, row, own, SPEED_SPAN_S)
         for step in matches[first : last + 1]:
             way.limit, way.is_open = max(way.limit, step.step_limit), way.is_open or step.step_is_open
-        if is_read:
-            continue
-        way.is_open = way.is_open or first > last  # Its speed is that of a step with no route.
-        way.in_doubt = way.limit != UNKNOWN and not _is_borne_out(fixes, matches, row, way.is_open)
+        if not is_read and way.limit != UNKNOWN:
+            way.in_doubt = not _is_borne_out(fixes, matches, row, own, way.is_open)
     return ways
 
 
 @row_kernel
-def _steps_around(fixes: Array, matches: Array, row: int, seconds: float) -> tuple[int, int]:
-    """The first and last of the joined steps within so many `seconds` of a fix. A step has the row that it leads to.
+def _is_near_faster_road(fixes: Array, matches: Array, row: int) -> bool:
+    """Whether the reading in this `row` may be averaged with some that were taken under a higher or unknown limit."""
+    is_near = False
+    for other in matches[earliest(fixes, row, READING_SPAN_S) : latest(fixes, row, READING_SPAN_S) + 1]:
+        is_near = is_near or other.is_open or other.limit > matches[row].limit
+    return is_near
 
-    The step to the fix always counts, or else the one from it, if that is short.
-    """
+
+@row_kernel
+def _has_route(matches: Array, step: int) -> bool:
+    """Whether a `step` joins two fixes. A step has the row of the fix that it leads to."""
+    return step < len(matches) and not math.isnan(matches[step].step_m)
+
+
+@row_kernel
+def _own_step(fixes: Array, matches: Array, row: int, looks_ahead: bool) -> int:
+    """The step whose speed the fix in this `row` has, if that has a route."""
+    if _has_route(matches, row) and not looks_ahead:
+        return row
+    if _has_route(matches, row + 1) and (looks_ahead or fixes[row + 1].step <= SLOW_STEP_S):
+        return row + 1
+    return _NO_STEP
+
+
+@row_kernel
+def _steps_around(fixes: Array, matches: Array, row: int, own: int, seconds: float) -> tuple[int, int]:
+    """The first and last of a fix's `own` step and those joined to it within so many `seconds` of the fix."""
     since, until = earliest(fixes, row, seconds), latest(fixes, row, seconds)
-    first = row
-    if math.isnan(matches[row].step_m):
-        first, until = row + 1, max(until, min(latest(fixes, row, SLOW_STEP_S), row + 1))
-    while first <= row and first - 1 > since and not math.isnan(matches[first - 1].step_m):
+    first = last = own
+    while first - 1 > since and _has_route(matches, first - 1):
         first -= 1
-    last = row
-    while last < until and not math.isnan(matches[last + 1].step_m):
+    while last < until and _has_route(matches, last + 1):
         last += 1
     return first, last
 
 
 @row_kernel
-def _is_borne_out(fixes: Array, matches: Array, row: int, is_open: bool) -> bool:
+def _is_borne_out(fixes: Array, matches: Array, row: int, own: int, is_open: bool) -> bool:
     """Whether there is no noise to speak of, or the mean speed around a fix is clearly above all limits on the way.
 
     Fast driving where no limit is known proves nothing, unless the fix's own way `is_open` too.
@@ -73,9 +98,7 @@ def _is_borne_out(fixes: Array, matches: Array, row: int, is_open: bool) -> bool
     if scatter < HARMLESS_M:
         return True
     for seconds in PROOF_SPANS_S:
-        first, last = _steps_around(fixes, matches, row, seconds)
-        if first > last:
-            continue
+        first, last = _steps_around(fixes, matches, row, own, seconds)
         speed, error = _fitted_speed(fixes[first : last + 1], matches[first : last + 1])
         limit = UNKNOWN
         for step in matches[first : last + 1]:
@@ -89,7 +112,7 @@ def _is_borne_out(fixes: Array, matches: Array, row: int, is_open: bool) -> bool
 def _scatter(fixes: Array, matches: Array, row: int) -> float:
     """The standard deviation of the positions near a fix, from how they change sides. A lasting offset is no noise."""
     total, count = 0.0, 0
-    for later in range(earliest(fixes, row, WAY_REACH_S) + 1, latest(fixes, row, WAY_REACH_S) + 1):
+    for later in range(earliest(fixes, row, NOISE_SPAN_S) + 1, latest(fixes, row, NOISE_SPAN_S) + 1):
         change = abs(matches[later].aside - matches[later - 1].aside)
         if not math.isnan(change):
             total, count = total + change, count + 1
