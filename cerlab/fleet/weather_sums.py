@@ -68,7 +68,7 @@ def _behavior(
         if falls:
             return False, False, has_risen
         has_risen |= bool((new > old + trace).any())
-        wet_steps += is_wet
+        wet_steps += bool(is_wet)
         if wet_steps == _CONVINCING_STEPS:
             break
     return len(ordered) > 1, starts_daily, has_risen

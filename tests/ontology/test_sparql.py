@@ -72,14 +72,14 @@ def ontology(tmp_path_factory):
     return read(tmp_path_factory.mktemp("sparql"), DATA)
 
 
-def oxigraph_rows(sparql, names):
+def oxigraph_rows(sparql, names, data=DATA):
     def value(term):
         kind = term.datatype.value.split("#")[-1] if isinstance(term, pyoxigraph.Literal) else ""
         convert = {"integer": float, "decimal": float, "double": float, "boolean": "true".__eq__}.get(kind, str)
         return None if term is None else convert(term.value)
 
     store = pyoxigraph.Store()
-    store.load(HEADER + DATA, pyoxigraph.RdfFormat.TURTLE)
+    store.load(HEADER + data, pyoxigraph.RdfFormat.TURTLE)
     result = store.query(sparql, prefixes={"": EX, "xsd": "http://www.w3.org/2001/XMLSchema#"})
     if isinstance(result, pyoxigraph.QueryBoolean):
         return [(bool(result),)]

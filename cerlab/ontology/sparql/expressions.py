@@ -1,7 +1,6 @@
 """SPARQL expressions and aggregates as Polars expressions. What SPARQL calls an error is a null."""
 
 import operator
-from collections.abc import Callable
 from itertools import product
 
 import polars as pl
@@ -9,13 +8,12 @@ from rdflib import XSD, Literal
 
 from cerlab.core.errors import DataError
 from cerlab.ontology.owl.terms import Facet, is_variable
-from cerlab.ontology.sparql.relations import KINDS, Relation, Value, constant, is_bound, same_term
+from cerlab.ontology.sparql.numbers import ARITHMETIC, Binary, calculated, integer, is_nan, total
+from cerlab.ontology.sparql.relations import EXACT, KINDS, Relation, Value, constant, is_bound, kinds_of, same_term
 from cerlab.ontology.sparql.syntax import AGGREGATES, Call, Expression, Part, Query, walk
 
-_Binary = Callable[[pl.Expr, pl.Expr], pl.Expr]
-_ORDERINGS: dict[str, _Binary] = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_ARITHMETIC: dict[str, _Binary] = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
-_RESULT_KINDS = {(sign, "number", "number"): "number" for sign in _ARITHMETIC} | {
+_ORDERINGS: dict[str, Binary] = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+_RESULT_KINDS = {
     ("-", "time", "time"): "duration",
     **{(sign, kind, "duration"): kind for sign in "+-" for kind in ("time", "duration")},
 }
@@ -61,38 +59,50 @@ def evaluate(expression: Expression, relation: Relation, zone: str | None) -> Va
         case "!=":
             return {"boolean": ~_equal(name, first, *others)}
         case "ABS":
-            return {"number": first["number"].abs()} if "number" in first else {}
+            return {
+                kind: first[kind].abs() if kind == "number" else first[kind]
+                for kind in ("number", EXACT)
+                if kind in first
+            }
         case _ if name in _TIME_PARTS:
-            return _time_part(name, first)
+            return _time_part(name, kinds_of(first))
         case _ if name in _ORDERINGS:
             return _compared(name, first, *others)
-    return _calculated(name, first, *others)
+    return _calculated(name, first, others[0], relation)
 
 
 def _compared(sign: str, left: Value, right: Value) -> Value:
-    tests = [_ORDERINGS[sign](left[kind], right[kind]) for kind in _ORDERED if kind in left and kind in right]
+    tests = [_ordered(sign, kind, left[kind], right[kind]) for kind in _ORDERED if kind in left and kind in right]
     if not tests:
         _refuse_mistyped(sign, left, right)
         return {}
     return {"boolean": pl.coalesce(tests)}
 
 
-def _calculated(sign: str, left: Value, right: Value) -> Value:
-    if sign == "/" and "number" in right:
-        right = {"number": pl.when(right["number"] != 0).then(right["number"])}
+def _ordered(sign: str, kind: str, left: pl.Expr, right: pl.Expr) -> pl.Expr:
+    test = _ORDERINGS[sign](left, right)
+    if kind != "number":
+        return test
+    return pl.when(test.is_not_null()).then(test & ~is_nan(left) & ~is_nan(right))
+
+
+def _calculated(sign: str, left: Value, right: Value, relation: Relation) -> Value:
     results: dict[str, list[pl.Expr]] = {}
     for left_kind, right_kind in product(left, right):
         kind = _RESULT_KINDS.get((sign, left_kind, right_kind))
         if kind:
-            results.setdefault(kind, []).append(_ARITHMETIC[sign](left[left_kind], right[right_kind]))
-    if not results:
+            results.setdefault(kind, []).append(ARITHMETIC[sign](left[left_kind], right[right_kind]))
+    value = {kind: pl.coalesce(own) for kind, own in results.items()}
+    if "number" in left and "number" in right:
+        value |= calculated(sign, left, right, relation)
+    if not value:
         _refuse_mistyped(sign, left, right)
-    return {kind: pl.coalesce(own) for kind, own in results.items()}
+    return value
 
 
 def _time_part(name: str, value: Value) -> Value:
     if "time" in value:
-        return {"number": getattr(value["time"].dt, _TIME_PARTS[name])().cast(pl.Int64)}
+        return integer(getattr(value["time"].dt, _TIME_PARTS[name])())
     if value and value.keys() <= {"number", "duration"}:
         raise DataError(
             f"{name} needs a timestamp, but is given a {' or '.join(value)}, which has no place in the calendar. "
@@ -105,7 +115,7 @@ def _refuse_mistyped(name: str, first: Value, second: Value) -> None:
     """Where a time meets text or a number, the standard would give no rows and no reason."""
     for kind, example in ("time", '"2024-03-01T00:00:00"^^xsd:dateTime'), ("duration", '"PT5M"^^xsd:duration'):
         if first and second and kind in first | second:
-            kinds = " and ".join("/".join(value) for value in (first, second))
+            kinds = " and ".join("/".join(kinds_of(value)) for value in (first, second))
             raise DataError(
                 f"{name} cannot combine {kinds}. Write a {kind} as {example}. "
                 "The times of readings and episodes are of the same kind as those of the mapping's table."
@@ -113,23 +123,29 @@ def _refuse_mistyped(name: str, first: Value, second: Value) -> None:
 
 
 def _equal(name: str, left: Value, right: Value) -> pl.Expr:
+    left, right = kinds_of(left), kinds_of(right)
     if len(left) == len(right) == 1 and left.keys() != right.keys():
         _refuse_mistyped(name, left, right)
-    return pl.when(is_bound(left) & is_bound(right)).then(same_term(left, right))
+    return pl.when(is_bound(left) & is_bound(right)).then(same_term(left, right) & ~_holds_nan(left))
+
+
+def _holds_nan(value: Value) -> pl.Expr:
+    return is_nan(value["number"]).fill_null(False) if "number" in value else pl.lit(False)
 
 
 def truth(value: Value) -> pl.Expr:
     tests = [value[kind] != empty for kind, empty in (("boolean", False), ("number", 0), ("text", "")) if kind in value]
-    return pl.coalesce(*tests, pl.lit(None, pl.Boolean))
+    return pl.coalesce(*tests, pl.lit(None, pl.Boolean)) & ~_holds_nan(value)
 
 
 def within(value: Value, facet: Facet, zone: str | None, *, relaxed: bool = False) -> pl.Expr:
     """Whether a value meets a facet. A relaxed limit is met by every value that could be compared with it."""
+    value = kinds_of(value)
     if isinstance(facet.limit, Literal):
-        ((kind, limit),) = constant(facet.limit, zone).items()
+        ((kind, limit),) = kinds_of(constant(facet.limit, zone)).items()
         if kind not in value:
             return pl.lit(False)
-        return value[kind].is_not_null() if relaxed else _ORDERINGS[facet.operator](value[kind], limit)
+        return value[kind].is_not_null() if relaxed else _ordered(facet.operator, kind, value[kind], limit)
     kinds = [kind for kind, names in _DATATYPES.items() if facet.limit.removeprefix(str(XSD)) in names.split()]
     if facet.operator == "is not":  # Only a value that is plainly of another kind counts against a range.
         return is_bound({kind: value[kind] for kind in value if kinds and kind not in (*kinds, "tagged")})
@@ -146,19 +162,23 @@ def _extreme(value: Value, *, is_least: bool) -> Value:
         if kind in value:
             extremes[kind] = pl.when(none_before).then(value[kind].min() if is_least else value[kind].max())
             none_before &= value[kind].count() == 0
+    if EXACT in value:
+        is_exact = value[EXACT].filter(value["number"] == extremes["number"]).any()
+        extremes[EXACT] = pl.when(is_exact).then(True)
     return extremes
 
 
-def aggregate(call: Call, value: Value) -> Value:
-    """An aggregate over columns; `value` is empty where its argument is never bound."""
+def aggregate(call: Call, value: Value, relation: Relation) -> Value:
+    """An aggregate over columns of a `relation`; `value` is empty where its argument is never bound."""
     if call.name == "COUNT":
-        counts = [(column.drop_nulls().n_unique() if call.distinct else column.count()) for column in value.values()]
-        return {"number": sum(counts, pl.len() * 0).cast(pl.Int64)}
+        columns = [column.drop_nulls() for column in kinds_of(value).values()]
+        return integer(sum((column.n_unique() if call.distinct else column.len() for column in columns), pl.len() * 0))
     if call.name in ("MIN", "MAX"):
         return _extreme(value, is_least=call.name == "MIN")
-    kind = "duration" if "duration" in value and "number" not in value else "number"
-    if kind not in value:
-        return {"number": pl.when(pl.len() == 0).then(pl.lit(0, pl.Int64))}
-    column = value[kind].unique() if call.distinct else value[kind]
-    total = column.sum() if call.name == "SUM" else column.mean().fill_null(column.sum())
-    return {kind: pl.when(value[kind].null_count() == 0).then(total)}
+    if "number" in value:
+        return total(value, relation, distinct=call.distinct, mean=call.name == "AVG")
+    if "duration" not in value:
+        return integer(pl.when(pl.len() == 0).then(0))
+    column = value["duration"].unique() if call.distinct else value["duration"]
+    length = column.sum() if call.name == "SUM" else column.mean().fill_null(column.sum())
+    return {"duration": pl.when(value["duration"].null_count() == 0).then(length)}

@@ -20,6 +20,7 @@ from cerlab.core.errors import DataError
 from cerlab.core.stopping import stoppable
 
 Value: TypeAlias = dict[str, pl.Expr]  # By kind; in each row at most one is not null.
+EXACT = "exact"  # No kind, but it may stand beside "number": true for an integer or a decimal, and null for a double.
 KINDS = ("iri", "episode", "observation", "number", "time", "duration", "boolean", "text", "tagged")
 OBSERVATION_IRI, EPISODE_IRI = "urn:cerlab:observation:", "urn:cerlab:episode:"
 ROWS = 2**40  # An observation's key is its signal's number times this, plus its row.
@@ -65,7 +66,18 @@ def to_columns(variable: str, terms: Sequence[object], zone: str | None) -> list
             f"{variable}|{kind}", [value if own == kind else None for own, value in encoded], strict=False
         )
         columns.append(column.dt.convert_time_zone(zone) if kind == "time" and zone else column)
+    if any(map(_is_exact, terms)):
+        columns.append(pl.Series(f"{variable}|{EXACT}", [_is_exact(term) or None for term in terms], pl.Boolean))
     return columns
+
+
+def _is_exact(term: object) -> bool:
+    return isinstance(term, Literal) and not term.ill_typed and type(term.value) in (int, Decimal)
+
+
+def kinds_of(value: Value) -> Value:
+    """The `value` without its mark of exactness."""
+    return {kind: column for kind, column in value.items() if kind != EXACT}
 
 
 def constant(term: object, zone: str | None) -> Value:
@@ -73,7 +85,8 @@ def constant(term: object, zone: str | None) -> Value:
     if kind == "time" and zone:
         return {kind: pl.lit(value).dt.convert_time_zone(zone)}
     if kind in ("number", "observation"):
-        return {kind: pl.lit(value, pl.Int64 if isinstance(value, int) else pl.Float64)}
+        number = {kind: pl.lit(value, pl.Int64 if isinstance(value, int) else pl.Float64)}
+        return number | {EXACT: pl.lit(True)} if _is_exact(term) else number
     return {kind: pl.lit(value)}
 
 
@@ -82,7 +95,7 @@ def is_bound(value: Value) -> pl.Expr:
 
 
 def same_term(left: Value, right: Value) -> pl.Expr:
-    tests = [(left[kind] == right[kind]).fill_null(False) for kind in left if kind in right]
+    tests = [(left[kind] == right[kind]).fill_null(False) for kind in kinds_of(left) if kind in right]
     return pl.any_horizontal(False, *tests)
 
 
@@ -105,8 +118,8 @@ class Relation:
     def variables(self) -> set[str]:
         return {_variable_of(column) for column in self.schema} - {""}
 
-    def columns(self, variables: Iterable[str]) -> list[str]:
-        possible = [f"{variable}|{kind}" for variable in variables for kind in KINDS]
+    def columns(self, variables: Iterable[str], kinds: Sequence[str] = (*KINDS, EXACT)) -> list[str]:
+        possible = [f"{variable}|{kind}" for variable in variables for kind in kinds]
         return [column for column in possible if column in self.schema]
 
     def value(self, variable: str) -> Value:
@@ -134,7 +147,7 @@ class Relation:
             return other.join(self)
         shared = sorted(self.variables & other.variables)
         keys = [variable for variable in shared if variable in self.certain & other.certain]
-        on = [column for column in self.columns(keys) if column in other.schema]
+        on = [column for column in self.columns(keys, KINDS) if column in other.schema]
         certain = self.certain | other.certain
         if {_variable_of(column) for column in on} != set(keys):  # The two sides have no kind in common for some key.
             return Relation(union([self, other]).frame.clear(), certain)
@@ -143,6 +156,7 @@ class Relation:
         mixed_numbers = [column for column in on if self.schema[column] != other.schema[column]]
         left = self._joinable(keys, on, mixed_numbers)
         right = other.project(other.variables)._joinable(keys, on, mixed_numbers).rename(renamed)
+        right = right.drop(other.columns(keys, [EXACT]))
         frame = left.join(right, on=on, nulls_equal=True) if on else left.join(right, how="cross", suffix="~")
         joined = Relation(frame.drop(f"{_NOTHING}~", strict=False), certain)
         for variable in loose:
@@ -154,7 +168,7 @@ class Relation:
     def _joinable(self, keys: list[str], on: list[str], mixed_numbers: list[str]) -> pl.LazyFrame:
         """The rows whose keys are of kinds that the other side has too, with numbers in a type that both share."""
         frame = self.frame.with_columns(pl.col(mixed_numbers).cast(pl.Float64)) if mixed_numbers else self.frame
-        unmatched = [column for column in self.columns(keys) if column not in on]
+        unmatched = [column for column in self.columns(keys, KINDS) if column not in on]
         if not unmatched:
             return frame
         return frame.filter(pl.all_horizontal(pl.col(column).is_null() for column in unmatched)).drop(unmatched)
@@ -164,12 +178,16 @@ class Relation:
         frame = stoppable(self.frame.collect).with_row_index(f"{variable}|number").lazy()
         return Relation(frame, self.certain | {variable})
 
+    def unmatched(self, matched: "Relation", number: str) -> "Relation":
+        """The rows whose `number`, which `numbered` gave them, is not among those `matched`."""
+        return Relation(self.frame.join(matched.frame, on=f"{number}|number", how="anti"), self.certain)
+
     def collect(self, variables: Sequence[str]) -> pl.DataFrame:
         """One column for each variable: typed if its terms are of one kind, and else as text."""
         frame = stoppable(self.project(variables).frame.collect)
         outputs = {}
         for variable in variables:
-            columns = self.columns([variable])
+            columns = self.columns([variable], KINDS)
             filled = [column for column in columns if frame[column].count()]
             shown = [_shown(frame[column]) for column in filled or columns[:1]]
             if len(shown) > 1:

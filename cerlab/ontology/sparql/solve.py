@@ -6,8 +6,20 @@ from cerlab.core.errors import warn
 from cerlab.ontology.owl.rewriting import Branch, fold, may_be_unnamed
 from cerlab.ontology.sparql.dataset import Dataset
 from cerlab.ontology.sparql.expressions import aggregate, aggregate_name, evaluate, truth
-from cerlab.ontology.sparql.relations import Relation, to_columns, union
-from cerlab.ontology.sparql.syntax import Basic, Bind, Expression, Group, Part, Query, Union, Values, in_scope
+from cerlab.ontology.sparql.numbers import integer
+from cerlab.ontology.sparql.relations import KINDS, Relation, to_columns, union
+from cerlab.ontology.sparql.syntax import (
+    Basic,
+    Bind,
+    Expression,
+    Group,
+    Part,
+    Query,
+    Union,
+    Values,
+    in_scope,
+    variables,
+)
 
 
 def solve(query: Query, data: Dataset) -> Relation:
@@ -33,7 +45,11 @@ def _sorted(relation: Relation, query: Query, selected: list[str], data: Dataset
         relation = _bound(relation, Bind(expression, key), data)
         descending[key] = descends
     descending |= dict.fromkeys(selected, False)
-    by = {column: descends for name, descends in descending.items() for column in reversed(relation.columns([name]))}
+    by = {
+        column: descends
+        for name, descends in descending.items()
+        for column in reversed(relation.columns([name], KINDS))
+    }
     if not by:
         return relation
     return Relation(relation.frame.sort(list(by), descending=list(by.values()), nulls_last=list(by.values())))
@@ -52,8 +68,8 @@ def _match(part: Part, query: Query, data: Dataset) -> Relation:
             return _basic(part, query, data)
         case Union(groups):
             return union([_match(group, query, data) for group in groups])
-        case Values(variables, rows):
-            cells = {variable: [row[place] for row in rows] for place, variable in enumerate(variables)}
+        case Values(header, rows):
+            cells = {variable: [row[place] for row in rows] for place, variable in enumerate(header)}
             columns = [column for variable, own in cells.items() for column in to_columns(variable, own, data.zone)]
             certain = frozenset(variable for variable, own in cells.items() if not any(cell is None for cell in own))
             return Relation(pl.LazyFrame(columns), certain) if columns else Relation.unit(len(rows))
@@ -75,10 +91,11 @@ def _match(part: Part, query: Query, data: Dataset) -> Relation:
 def _basic(basic: Basic, query: Query, data: Dataset) -> Relation:
     """The standard drops a match whose variable has no name, unless the query is a set. That must not pass unseen."""
     named, needed = query.answer_variables(basic), query.as_set().answer_variables(basic)
-    matches = data.answers(fold(Branch(named, basic.atoms), data.tbox), named)
+    blanks = [name for name in variables(basic) if name not in named] if query.counts_matches else []
+    matches = _each_match(basic, named, blanks, data)
     unused = [name for name in named if name not in needed and may_be_unnamed(name, basic.atoms, data.tbox)]
     if unused:
-        certain = data.answers(fold(Branch(needed, basic.atoms), data.tbox), needed)
+        certain = _answers(basic, needed, data)
         if certain.frame.collect().height > matches.project(needed, distinct=True).frame.collect().height:
             warn(
                 f"Some answers are left out because the ontology implies their {' or '.join(unused)} but gives it no "
@@ -87,13 +104,29 @@ def _basic(basic: Basic, query: Query, data: Dataset) -> Relation:
     return matches
 
 
+def _each_match(basic: Basic, named: tuple[str, ...], blanks: list[str], data: Dataset) -> Relation:
+    """A row for each way of naming the blank nodes. Individuals that are only implied add one where there is none."""
+    atoms, head = basic.atoms, (*named, *blanks)
+    found = [finer := _answers(basic, head, data)]
+    while unnamed := {name for name in head if name in blanks and may_be_unnamed(name, atoms, data.tbox)}:
+        head = tuple(name for name in head if name not in unnamed)
+        atoms = tuple(atom for atom in atoms if unnamed.isdisjoint(atom.terms))
+        coarser = _answers(basic, head, data).numbered("?.row")
+        found.append(coarser.unmatched(coarser.join(finer.project(head, distinct=True)), "?.row"))
+        finer = coarser
+    return union([relation.project(named) for relation in found])
+
+
+def _answers(basic: Basic, head: tuple[str, ...], data: Dataset) -> Relation:
+    return data.answers(fold(Branch(head, basic.atoms), data.tbox), head)
+
+
 def _optional(left: Relation, group: Group, query: Query, data: Dataset) -> Relation:
     left = left.numbered("?.row")
     matched = left.join(_match(Group(group.parts), query, data))
     for condition in group.filters:
         matched = _filtered(matched, condition, data)
-    unmatched = Relation(left.frame.join(matched.frame, on="?.row|number", how="anti"), left.certain)
-    both = union([matched, unmatched])
+    both = union([matched, left.unmatched(matched, "?.row")])
     return both.project(sorted(both.variables - {"?.row"}))
 
 
@@ -113,10 +146,10 @@ def _grouped(relation: Relation, query: Query, data: Dataset) -> Relation:
         if call.arguments:
             name = f"?.argument{number}"
             relation = _bound(relation, Bind(call.arguments[0], name), data)
-            value = aggregate(call, relation.value(name))
+            value = aggregate(call, relation.value(name), relation)
         else:
             whole = relation.columns(in_scope(query.where))
-            value = {"number": (pl.struct(whole).n_unique() if call.distinct and whole else pl.len()).cast(pl.Int64)}
+            value = integer(pl.struct(whole).n_unique() if call.distinct and whole else pl.len())
         columns |= {f"{aggregate_name(call)}|{kind}": column for kind, column in value.items()}
     keys = relation.columns(dict.fromkeys(key.variable for key in query.group))
     if keys:

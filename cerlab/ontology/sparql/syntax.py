@@ -82,6 +82,11 @@ class Query:
     def is_grouped(self) -> bool:
         return bool(self.group or self.aggregates)
 
+    @property
+    def counts_matches(self) -> bool:
+        """Whether it makes a difference how often a pattern matches."""
+        return self.is_grouped or not (self.distinct or self.select is None)
+
     def as_set(self) -> "Query":
         """With DISTINCT, unless matches are counted."""
         return replace(self, distinct=self.distinct or not self.is_grouped)
@@ -89,7 +94,7 @@ class Query:
     def answer_variables(self, basic: Basic) -> tuple[str, ...]:
         """The variables of a basic pattern that must have names. The others may match unnamed individuals."""
         own = [variable for variable in variables(basic) if variable in self.named or not variable.startswith(BLANK)]
-        if self.is_grouped or not (self.distinct or self.select is None):
+        if self.counts_matches:
             return tuple(own)  # Each match counts, so each must be known.
         used = {name for output in self.outputs for name in variables(output)}
         for node in walk(self.where):
