@@ -61,7 +61,8 @@ def test_lists_that_python_takes_for_equal_are_told_apart():
     happensAt(whole(N), T) :- happensAt(e(N), T), member(N, [1, 2]).
     happensAt(decimal(N), T) :- happensAt(e(N), T), member(N, [1.0, 2.0]).
     """
-    assert run(rules, "5 e 1") == "whole(1) 5"
+    with pytest.warns(cerlab.CerlabWarning, match="1.0 never equals"):
+        assert run(rules, "5 e 1") == "whole(1) 5"
 
 
 def test_groundings_that_differ_only_in_their_lists_all_count():
