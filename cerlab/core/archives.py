@@ -5,10 +5,11 @@ import gzip
 import lzma
 import tarfile
 import tempfile
+import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
@@ -52,6 +53,18 @@ def unpacked(paths: Sequence[Path], limit: int = MAX_UNPACKED_BYTES) -> Iterator
     with tempfile.TemporaryDirectory(prefix="cerlab-", ignore_cleanup_errors=True) as folder:
         unpacker = _Unpacker(Path(folder), limit)
         yield [member for path in paths for member in unpacker.members(Member(path, str(path)))]
+
+
+class Kept:
+    """What `unpacked` gives, for data that is read later: the `members` last as long as this object."""
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        stack = ExitStack()
+        self.members = stack.enter_context(unpacked(paths))
+        weakref.finalize(self, stack.close)
+
+    def __deepcopy__(self, memo: object) -> "Kept":
+        return self  # A copy would not keep the files.
 
 
 class _Unpacker:

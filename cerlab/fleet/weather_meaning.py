@@ -31,6 +31,11 @@ class Meaning:
         self._is_sum = variable.attrs.get("GRIB_stepType") == "accum"
 
     @property
+    def may_be_sum(self) -> bool:
+        """Whether the variable is an amount of water and no rate."""
+        return self._form == "amount" and (self._is_sum or self._conversion("mm", *_AMOUNTS) is not None)
+
+    @property
     def trace(self) -> float:
         """The most that counts as nothing, in the variable's own unit."""
         if self._form == "share":
@@ -65,15 +70,18 @@ class Meaning:
             raise self._refusal(cause if self._label else f"{cause} as kelvin", "C")
 
     def _converted(self, default: str, *wanted: str, like: str) -> Conversion:
-        """The conversion to the first of the wanted units that fits."""
-        unit = re.sub(r"\s*of water( equivalent)?", "", self._label) or default
-        try:
-            found = next(filter(None, (conversion(unit, to) for to in wanted)), None)
-        except DataError:
-            found = None
+        found = self._conversion(default, *wanted)
         if found is None:
             raise self._refusal(f"is labelled {self._label!r}, which is no unit of {like}", default)
         return found
+
+    def _conversion(self, default: str, *wanted: str) -> Conversion | None:
+        """The conversion to the first of the wanted units that fits."""
+        unit = re.sub(r"\s*of water( equivalent)?", "", self._label) or default
+        try:
+            return next(filter(None, (conversion(unit, to) for to in wanted)), None)
+        except DataError:
+            return None
 
     def _refusal(self, cause: str, example: str) -> DataError:
         return DataError(

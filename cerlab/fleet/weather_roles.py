@@ -44,8 +44,9 @@ SNOW = (
     _role(
         "snowfall",
         "amount",
-        f"tsrwe srweq sprate tsrate prsn 0-1-53 0-1-12 0-1-66 0-1-57 grib1-64 sf snowfall asnow 0-1-29 "
-        f"{_cf('snowfall')} {_cf('solid_precipitation')} thickness_of_snowfall_amount",
+        "tsrwe srweq sprate tsrate prsn precsno 0-1-53 0-1-12 0-1-66 0-1-57 grib1-64 avg_tsrwe msr sf snowfall "
+        f"snownc asnow 0-1-29 {_cf('snowfall')} {_cf('solid_precipitation')} thickness_of_snowfall_amount "
+        "0-1-13 grib1-65",
     ),
     _role(
         "large-scale snowfall",
@@ -60,7 +61,7 @@ SNOW = (
 )
 ICE_PELLETS = (
     _role("ice pellets", "flag", "cicep cicep_surface cicepsfc 0-1-35"),
-    _role("fall of ice pellets", "amount", f"iprate 0-1-68 0-1-75 {_cf('graupel_fall')}"),
+    _role("fall of ice pellets", "amount", f"iprate frozr 0-1-68 0-1-75 {_cf('graupel_fall')}"),
 )
 FREEZING_RAIN = (
     _role("freezing rain", "flag", "cfrzr cfrzr_surface cfrzrsfc 0-1-34"),
@@ -71,18 +72,18 @@ ANY_KIND = (_role("frozen precipitation", "flag", "frozen_precipitation"), _role
 PRECIPITATION = _role(
     "precipitation",
     "amount",
-    f"prate tprate pr 0-1-7 grib1-59 tp apcp apcp_surface tot_prec total_precipitation precipitation precip "
-    f"0-1-52 0-1-8 grib1-61 {_cf('precipitation')}",
+    "prate tprate pr prectot 0-1-7 grib1-59 avg_tprate mtpr tp apcp apcp_surface tot_prec total_precipitation "
+    f"precipitation precip 0-1-52 0-1-8 grib1-61 {_cf('precipitation')}",
 )
 # Where the total is not given, any of these shows that something falls.
 PARTS_OF_PRECIPITATION = (
     _role("rain", "flag", "crain crain_surface crainsfc 0-1-33"),
     _role("rainfall", "amount", f"rprate rain 0-1-65 {_cf('rainfall')}"),
-    _role("large-scale precipitation", "amount", "lsp ncpcp rain_gsp 0-1-54 0-1-9 0-1-77 grib1-62"),
-    _role("convective precipitation", "amount", "cpr cp acpcp rain_con 0-1-37 0-1-10 0-1-76 grib1-63"),
+    _role("large-scale precipitation", "amount", "lsp ncpcp rainnc rain_gsp 0-1-54 0-1-9 0-1-77 grib1-62"),
+    _role("convective precipitation", "amount", "cpr cp acpcp rainc rain_con 0-1-37 0-1-10 0-1-76 grib1-63"),
 )
 
-_SNOW_ON_THE_GROUND = "grib1-65"  # ecCodes gives this the name of snowfall.
+_SNOW_ON_THE_GROUND = ("grib1-65", "0-1-13")  # Only a sum of these over a period is snowfall.
 
 
 class _Rank(NamedTuple):
@@ -101,7 +102,7 @@ def answers(weather: xr.Dataset, role: Role) -> list[xr.DataArray]:
         known_as = [name, *map(attrs.get, ("GRIB_cfVarName", "source_name", "standard_name", "wmo_parameter"))]
         ranks = [role.aliases.index(str(alias).lower()) for alias in known_as if str(alias).lower() in role.aliases]
         statistic, is_ground = attrs.get("GRIB_stepType", "instant"), attrs.get("GRIB_typeOfLevel") == "surface"
-        if not ranks or (_SNOW_ON_THE_GROUND in known_as and statistic == "instant"):
+        if not ranks or (attrs.get("wmo_parameter") in _SNOW_ON_THE_GROUND and statistic != "accum"):
             continue
         is_extreme = statistic in ("min", "max") or re.search("m(in|ax)imum", str(attrs.get("cell_methods")))
         if not is_extreme and not is_aloft(weather[name]):

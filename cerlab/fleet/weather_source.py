@@ -33,7 +33,7 @@ class Source:
         self._is_mean = variable.attrs.get("GRIB_stepType") == "avg"
         if form in ("temperature", "type", "share"):
             slots = [slot._replace(since=np.datetime64("NaT", "us")) for slot in slots]
-        elif form == "amount" and slots and weather_sums.is_undated_sum(variable, slots):
+        elif self.meaning.may_be_sum and slots and all(np.isnat(slot.since) for slot in slots):
             slots = weather_sums.dated(variable, self.grid, slots, self._decode, self.meaning.trace)
         # Of overlapping forecasts the latest run comes first; cfgrib pads the steps that a run lacks with blanks.
         slots.sort(key=lambda slot: slot.issued, reverse=True)

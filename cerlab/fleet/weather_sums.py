@@ -6,6 +6,7 @@ label all of these alike, so the values have to tell: a running sum never falls,
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -19,11 +20,13 @@ _CONVINCING_STEPS = 24  # wet steps without a fall
 _MOMENT, _DAY = np.timedelta64(1, "us"), np.timedelta64(1, "D")
 
 
-def is_undated_sum(variable: xr.DataArray, slots: Sequence[Slot]) -> bool:
-    """Whether a `variable` of amounts is a sum, and its `slots` lack the beginnings of their periods."""
-    attrs = variable.attrs
-    is_sum = attrs.get("GRIB_stepType") == "accum" or attrs.get("units") in _ECMWF_UNITS or "running" in attrs
-    return is_sum and all(np.isnat(slot.since) for slot in slots)
+class _Behavior(NamedTuple):
+    """What a variable's values do from one field to the next."""
+
+    can_run: bool
+    starts_daily: bool = False
+    has_risen: bool = False
+    wet_steps: int = 0  # those from a field that holds something
 
 
 def dated(
@@ -32,46 +35,59 @@ def dated(
     """The `slots` of a `variable` on a `grid` with their beginnings. To `decode` them shows falls beyond a `trace`."""
     times = np.unique([slot.time for slot in slots])
     is_forecast = any(slot.issued != slot.time for slot in slots)
-    is_running, starts_daily, has_risen = _behavior(slots, decode, trace, is_forecast)
-    if "running" in variable.attrs:
-        is_running = bool(variable.attrs["running"])
-    elif is_running and not is_forecast and not _is_fine(grid):
-        if has_risen:
-            name = variable.name
-            raise DataError(
-                f"The weather's {name} never falls, so it may be a running sum or the amount of each step. "
-                f"Say which, with weather[{name!r}].attrs['running'] = 1 or 0."
-            )
-        is_running = False
-    if is_running and is_forecast:
+    behavior = _behavior(slots, decode, trace, is_forecast)
+    if not _is_running(variable, grid, behavior, is_forecast):
+        # Other sources than ECMWF may as well date an amount at the start of its period.
+        if len(times) == 1 or not (_is_ecmwf_sum(variable) or "running" in variable.attrs):
+            return list(slots)
+        return [slot._replace(since=slot.time - np.diff(times).min()) for slot in slots]
+    if is_forecast:
         return [slot._replace(since=slot.issued) for slot in slots]
-    if is_running and starts_daily:
+    if behavior.starts_daily:
         return [slot._replace(since=_midnight_before(slot)) for slot in slots]
-    if is_running:
-        return [slot._replace(since=times[0] - 2 * _DAY) for slot in slots]
-    return [slot._replace(since=slot.time - np.diff(times).min()) for slot in slots] if len(times) > 1 else list(slots)
+    return [slot._replace(since=times[0] - 2 * _DAY) for slot in slots]
 
 
-def _behavior(
-    slots: Sequence[Slot], decode: Callable[[Slot], Floats], trace: float, is_forecast: bool
-) -> tuple[bool, bool, bool]:
-    """Whether the sums can be running ones, whether they can start again each midnight, and whether they rise."""
+def _is_ecmwf_sum(variable: xr.DataArray) -> bool:
+    return variable.attrs.get("GRIB_stepType") == "accum" or variable.attrs.get("units") in _ECMWF_UNITS
+
+
+def _is_running(variable: xr.DataArray, grid: Grid, behavior: _Behavior, is_forecast: bool) -> bool:
+    """Asks where it makes a difference, and neither the source nor the values tell."""
+    if "running" in variable.attrs:
+        return bool(variable.attrs["running"])
+    if not behavior.can_run:
+        return False
+    if _is_ecmwf_sum(variable) and (is_forecast or _is_fine(grid)):
+        return True
+    if behavior.wet_steps and (behavior.has_risen or _is_ecmwf_sum(variable)):
+        raise DataError(
+            f"The weather's {variable.name} never falls, so it may be a running sum or the amount of each step. "
+            f"Say which, with weather[{variable.name!r}].attrs['running'] = 1 or 0."
+        )
+    return False
+
+
+def _behavior(slots: Sequence[Slot], decode: Callable[[Slot], Floats], trace: float, is_forecast: bool) -> _Behavior:
     ordered = sorted(slots, key=lambda slot: (slot.issued, slot.time))
-    wet_steps, starts_daily, has_risen = 0, True, False
+    wet_steps, has_risen = 0, False
+    falls_at_midnight = []
     for (earlier, old), (later, new) in pairwise((slot, decode(slot)) for slot in ordered):
         if is_forecast and earlier.issued != later.issued:
             continue
         falls, is_wet = (new < old - trace).any(), (old > trace).any()
         if not is_forecast and _midnight_before(earlier) != _midnight_before(later):
-            starts_daily &= bool(falls or not is_wet)
+            falls_at_midnight += [falls] if is_wet else []
             continue
         if falls:
-            return False, False, has_risen
+            return _Behavior(can_run=False)
         has_risen |= bool((new > old + trace).any())
-        wet_steps += bool(is_wet)
-        if wet_steps == _CONVINCING_STEPS:
+        wet_steps += is_wet
+        if wet_steps >= _CONVINCING_STEPS and (is_forecast or falls_at_midnight):
             break
-    return len(ordered) > 1, starts_daily, has_risen
+    # One fall is enough, as a day's first hour can bring more than the whole day before.
+    starts_daily = any(falls_at_midnight) or not falls_at_midnight
+    return _Behavior(len(ordered) > 1, starts_daily, has_risen, wet_steps)
 
 
 def _midnight_before(slot: Slot) -> np.datetime64:

@@ -1,5 +1,9 @@
 """Sums, means, units and names of precipitation, as weather services really write them."""
 
+import bz2
+import gc
+import pickle
+import tempfile
 from datetime import timedelta
 from pathlib import Path
 
@@ -9,6 +13,7 @@ import xarray as xr
 
 from cerlab import CerlabError
 from cerlab.fleet import read_weather
+from tests.core.test_archives import zipped
 from tests.weather.files import dataset, frozen, hour, message, temperatures, write
 
 INPUTS = Path(__file__).parent / "inputs"
@@ -36,7 +41,12 @@ def at_each_time(weather):
 
 @pytest.mark.parametrize(
     ("name", "hours"),
-    [("era5land-running-sum.nc", [2]), ("hrrr-hour-zero.grib2", [7, 8, 9]), ("icon-snow.grib2", [8, 9])],
+    [
+        ("era5land-running-sum.nc", [2]),
+        ("cds-zip.nc", [2]),
+        ("hrrr-hour-zero.grib2", [7, 8, 9]),
+        ("icon-snow.grib2", [8, 9]),
+    ],
 )
 def test_the_hours_in_which_it_snows(name, hours):
     _, found = at_each_time(read_weather(INPUTS / name))
@@ -171,3 +181,48 @@ def test_final_and_preliminary_era5_data_are_one_series(tmp_path):
     both.to_netcdf(tmp_path / "a.nc")
     for weather in both, read_weather(tmp_path / "a.nc"):
         assert temperatures(weather, (51, 5, hour(0)), (51, 5, hour(9))) == [1, 2]
+
+
+def test_unpacked_files_last_as_long_as_the_weather(tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
+    members = {"t.grib2.bz2": bz2.compress(message("2t", 270)), "p.grib2": message("prate", 1), "README.txt": b"GRIB"}
+    weather = read_weather(write(tmp_path / "download.zip", zipped(members))).copy(deep=True)
+    gc.collect()
+    assert hourly(weather, [0]) == hourly(pickle.loads(pickle.dumps(weather)), [0]) == [True]
+    del weather
+    gc.collect()
+    assert not list((tmp_path / "temporary").iterdir())
+
+
+@pytest.mark.parametrize(("name", "unit"), [("TOT_PREC", "kg m-2"), ("tp", "mm"), ("RAINNC", "mm")])
+def test_a_running_sum_of_any_source_is_asked_about(name, unit):
+    weather = dataset(range(4), **LAND, t2m=(-3, "C"), **{name: (series([0, 1, 1, 1]), unit)})
+    with pytest.raises(CerlabError, match="never falls"):
+        hourly(weather, [1])
+    weather[name].attrs["running"] = 1
+    assert hourly(weather, range(4)) == [False, True, False, False]
+
+
+def test_a_total_that_stands_still_is_not_taken_for_snowfall():
+    with pytest.raises(CerlabError, match="never falls"):
+        hourly(sums(range(3), [2, 2, 2]), [1])
+
+
+def test_a_first_hour_wetter_than_the_day_before_hides_no_later_snow():
+    hours = [11, 12, 13, 14, 36, 37, 38]  # 13 and 37 are the first of their days.
+    assert hourly(sums(hours, [1, 1, 5, 5, 5, 2, 2], **LAND), [13, 14, 37, 38]) == [True, False, True, False]
+
+
+def test_the_snow_that_a_run_adds_to_the_ground_is_snowfall(tmp_path):
+    cover = [message("sdwe", 20, step=step, parameterNumber=13) for step in (1, 2, 3)]
+    added = [message("sdwe", step // 2, step=f"0-{step}", parameterNumber=13, stepType="accum") for step in (1, 2, 3)]
+    assert hourly(read_weather(write(tmp_path / "a", *cover, *added)), [1, 2, 3]) == [False, True, False]
+
+
+@pytest.mark.parametrize("template", [5, 6, 2])
+def test_a_probability_a_percentile_or_a_spread_is_not_the_quantity(tmp_path, template):
+    keys = {"productDefinitionTemplateNumber": template} | ({"derivedForecast": 2} if template == 2 else {})
+    fields = message("2t", 270), message("prate", 0), message("prate", 40, **keys)
+    weather = read_weather(write(tmp_path / "a", *fields))
+    assert (len(weather.data_vars), hourly(weather, [0])) == (3, [False])

@@ -158,7 +158,7 @@ def test_files_in_different_units_are_not_mixed(tmp_path):
         (b"", "is empty"),
         (b"vehicle,time,lat,lon\n", "neither GRIB nor NetCDF"),
         (b"<html>This GRIB file was not found</html>", "GRIB"),
-        (gzip.compress(message("2t", 280)), "compressed archive"),
+        (gzip.compress(message("2t", 280)[:-9]), "cut short"),
         (message("2t", RAMP)[:-9], "cut short"),
         (message("2t", RAMP) + message("2t", RAMP, step=3)[:100], "cut short"),
         (message("2t", RAMP) + message("2t", RAMP, step=3)[:-2], "cut short"),

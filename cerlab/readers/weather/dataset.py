@@ -13,11 +13,14 @@ from tqdm.auto import tqdm
 from xarray.backends import BackendArray
 from xarray.core import indexing
 
+from cerlab.core.archives import Kept, Member
 from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.files import FileKind, FilePath, find_files, read_head
 from cerlab.readers.weather import grib, netcdf
 from cerlab.readers.weather.fields import NO_TIME, Field, Floats, Grid, Quantity, is_placeholder
 
+_INDEX = ".idx"  # Downloads and cfgrib both leave index files beside the data.
+_NOTES = (".txt", ".md", ".json", ".xml", ".html")  # These may well speak of GRIB.
 _NAMED_FOR_HEIGHT = re.compile(r"([a-z]+)(?:2|10|100|200)m?")
 
 
@@ -30,50 +33,59 @@ def read_weather(
     """GRIB and NetCDF files as one lazy dataset, with a variable for each quantity and level, and `time` in UTC.
 
     Args:
-        source: A file, a folder, a pattern, or a list of them.
+        source: A file, a folder, a pattern, or a list of them. Archives, such as ZIP and bzip2, are unpacked.
         fields: The variables to keep, such as "t2m" or "u_80m". All by default.
         units: The true unit of variables that the files label wrongly, as in `{"t2m": "C"}`.
 
     Returns:
         A dataset over `time` and the files' grid, for `add_weather` or `recognize`. A field is decoded when it is used.
     """
-    paths, scanner = _paths(source), grib.Scanner()
+    kept, scanner = Kept(_paths(source)), grib.Scanner()
+    files = [file for file in kept.members if not _is_accessory(file)] or kept.members
     by_quantity: dict[Quantity, list[Field]] = defaultdict(list)
-    for path in tqdm(paths, "Reading weather", unit="file", delay=2, leave=False):
-        for field in _fields(path, scanner):
+    for file in tqdm(files, "Reading weather", unit="file", delay=2, leave=False):
+        for field in _fields(file, scanner):
             by_quantity[field.quantity].append(field)
     variables = {name: by_quantity[quantity] for quantity, name in _names(by_quantity).items()}
     if fields is not None:
         wanted = [_resolve(name, variables) for name in ([fields] if isinstance(fields, str) else fields)]
         variables = {name: variables[name] for name in wanted}
-    dataset = _dataset(variables, {_resolve(name, variables): unit for name, unit in (units or {}).items()})
-    return dataset.assign_attrs(files=len(paths), time_zone="UTC")
+    dataset = _dataset(variables, {_resolve(name, variables): unit for name, unit in (units or {}).items()}, kept)
+    return dataset.assign_attrs(files=len(files), time_zone="UTC")
 
 
-def _paths(source: FilePath | Iterable[FilePath]) -> list[str]:
+def _paths(source: FilePath | Iterable[FilePath]) -> list[Path]:
     if isinstance(source, Iterable) and not isinstance(source, str | bytes):
         source = list(source)
-    # Downloads and cfgrib both leave index files beside the data.
-    files = find_files(source, kind="weather file", in_folder="*", wanted=lambda file: file.suffix != ".idx")
-    return [str(file.absolute()) for file in files]
+    files = find_files(source, kind="weather file", in_folder="*", wanted=lambda file: file.suffix != _INDEX)
+    return [file.absolute() for file in files]
 
 
-def _fields(path: str, scanner: grib.Scanner) -> list[Field]:
-    head = read_head(Path(path))
-    kind = FileKind.of(head)
-    if kind is FileKind.EMPTY:
-        raise DataError(f"{path} is empty.")
-    if kind in (FileKind.ZIP, FileKind.COMPRESSED):
-        raise DataError(f"{path} is a compressed archive. Unpack it, and read the GRIB or NetCDF files in it.")
-    if kind in (FileKind.CLASSIC_NETCDF, FileKind.HDF5):
-        fields = list(netcdf.fields(path))
-    elif b"GRIB" in head:  # A bulletin's heading may come before the first message.
-        fields = list(scanner.fields(path))
-    else:
-        raise DataError(f"{path} is neither GRIB nor NetCDF.")
+def _format_of(path: Path) -> str | None:
+    head = read_head(path)
+    if FileKind.of(head) in (FileKind.CLASSIC_NETCDF, FileKind.HDF5):
+        return "NetCDF"
+    return "GRIB" if b"GRIB" in head else None  # A bulletin's heading may come before the first message.
+
+
+def _is_accessory(file: Member) -> bool:
+    """Whether a file in an archive only goes with the weather, as a license does."""
+    return bool(file.inside) and (file.path.suffix in (_INDEX, *_NOTES) or not _format_of(file.path))
+
+
+def _fields(file: Member, scanner: grib.Scanner) -> list[Field]:
+    path, form = str(file.path), _format_of(file.path)
+    if not form:
+        raise DataError(f"{file.name} is {'neither GRIB nor NetCDF' if file.path.stat().st_size else 'empty'}.")
+    try:
+        fields = list(netcdf.fields(path) if form == "NetCDF" else scanner.fields(path))
+    except DataError as error:
+        if file.name == path:
+            raise
+        raise type(error)(str(error).replace(path, file.name)) from None
     if not fields:
-        raise DataError(f"{path} holds no field with latitudes, longitudes and times in the ordinary calendar.")
-    return fields
+        raise DataError(f"{file.name} holds no field with latitudes, longitudes and times in the ordinary calendar.")
+    return fields if file.name == path else [replace(field, path=file.name) for field in fields]
 
 
 def _family(name: str) -> str:
@@ -119,7 +131,7 @@ def _resolve(name: str, variables: dict[str, list[Field]]) -> str:
     return matches[0]
 
 
-def _dataset(variables: dict[str, list[Field]], units: dict[str, str]) -> xr.Dataset:
+def _dataset(variables: dict[str, list[Field]], units: dict[str, str], kept: Kept) -> xr.Dataset:
     times = np.unique(np.array([field.time for fields in variables.values() for field in fields], "M8[us]"))
     coordinates: dict[str, Any] = {"time": times}
     data, grids, superseded = {}, list[Grid](), 0
@@ -142,7 +154,7 @@ def _dataset(variables: dict[str, list[Field]], units: dict[str, str]) -> xr.Dat
         if first.quantity.statistic in ("accum", "avg"):
             coordinates[f"{name}_since"] = ("time", [field.since if field else NO_TIME for field in series])
         decoders = [field.decode if field else None for field in series]
-        lazy = indexing.LazilyIndexedArray(_Series(decoders, first.grid.shape))
+        lazy = indexing.LazilyIndexedArray(_Series(decoders, first.grid.shape, kept))
         data[name] = xr.Variable(("time", *dims), lazy, first.attrs | ({"units": units[name]} if name in units else {}))
     return xr.Dataset(data, coordinates, {"fields_superseded": superseded})
 
@@ -180,7 +192,8 @@ def _add_grid(coordinates: dict[str, Any], grid: Grid, suffix: str) -> tuple[str
 class _Series(BackendArray):
     """A variable that decodes a field whenever it is asked for one, and keeps none."""
 
-    def __init__(self, decoders: Sequence[Callable[[], Floats] | None], shape: tuple[int, ...]) -> None:
+    def __init__(self, decoders: Sequence[Callable[[], Floats] | None], shape: tuple[int, ...], kept: Kept) -> None:
+        self._kept = kept  # The decoders may need files that were unpacked.
         self.decoders, self.shape, self.dtype = decoders, (len(decoders), *shape), np.dtype(np.float64)
 
     def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:

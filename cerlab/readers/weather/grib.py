@@ -25,6 +25,8 @@ _PARAMETER_KEYS = {
     1: ("table2Version", "indicatorOfParameter"),
     2: ("discipline", "parameterCategory", "parameterNumber"),
 }
+_MEANS = (0, 1, 6)  # of an ensemble, in WMO code table 4.7. The others are spreads and extremes.
+_NO_LIMIT = 1e9  # ecCodes gives a missing limit as a greater number.
 # The usual product templates of GRIB 2, and where in section 4 each has the end of its period, if it has one.
 _PERIOD_AT = {0: 34, 1: 37, 8: 34, 11: 37}
 
@@ -149,13 +151,16 @@ class Scanner:
         codes = [_get(handle, key, 0) for key in _PARAMETER_KEYS[_get(handle, "edition", 0)]]
         is_unknown = name == "unknown"
         name = "_".join(map(str, ["parameter", *codes])) if is_unknown else name
+        derived = _derived(handle)
+        name += derived
         quantity = Quantity(name, _level(handle, kind), statistic, f"member{_get(handle, 'number', 0)}")
         key = (quantity, *codes)
         if key not in self._attrs:
+            unit = _get(handle, "parameterUnits" if is_unknown else "units", "")
             self._attrs[key] = {
                 "long_name": _get(handle, "name", ""),
-                "units": _get(handle, "parameterUnits" if is_unknown else "units", ""),
-                "wmo_parameter": _wmo_parameter(codes),
+                "units": "%" if "probability" in derived else unit,
+                "wmo_parameter": "" if derived else _wmo_parameter(codes),
                 "GRIB_cfVarName": name,
                 "GRIB_shortName": _get(handle, "shortName", ""),
                 "GRIB_typeOfLevel": kind,
@@ -166,6 +171,18 @@ class Scanner:
         if digest not in self._grids:
             self._grids[digest] = _grid(handle, path)
         return quantity, self._attrs[key], self._grids[digest]
+
+
+def _derived(handle: Any) -> str:
+    """The ending of the name of a field that has a quantity's numbers, but is a statistic of an ensemble."""
+    if eccodes.codes_is_defined(handle, "probabilityType"):
+        limits = (_get(handle, key, 0.0) for key in ("lowerLimit", "upperLimit"))
+        named = "".join(f"_{limit:g}" for limit in limits if abs(limit) < _NO_LIMIT)
+        return f"_probability{_get(handle, 'probabilityType', 0)}{named}"
+    if eccodes.codes_is_defined(handle, "percentileValue"):
+        return f"_percentile{_get(handle, 'percentileValue', 0)}"
+    code = _get(handle, "derivedForecast", 0)
+    return "" if code in _MEANS else f"_derived{code}"
 
 
 def _wmo_parameter(codes: list[int]) -> str:
