@@ -226,3 +226,11 @@ def test_a_probability_a_percentile_or_a_spread_is_not_the_quantity(tmp_path, te
     fields = message("2t", 270), message("prate", 0), message("prate", 40, **keys)
     weather = read_weather(write(tmp_path / "a", *fields))
     assert (len(weather.data_vars), hourly(weather, [0])) == (3, [False])
+
+
+def test_sums_that_start_again_every_six_hours():
+    weather = dataset(range(1, 11), t2m=(-3, "C"), APCP_surface=(series([0, 1, 1, 1, 1, 1, 0, 0, 2, 2]), "kg/m^2"))
+    with pytest.raises(CerlabError, match="never falls"):
+        hourly(weather, [1])
+    weather["APCP_surface"].attrs["running"] = 1
+    assert np.flatnonzero(hourly(weather, range(1, 11))).tolist() == [1, 8]
