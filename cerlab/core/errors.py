@@ -41,6 +41,10 @@ class CerlabWarning(UserWarning):
     """The run goes on, but probably not as the user meant."""
 
 
+class CerlabNote(CerlabWarning):
+    """A harmless notice: it tells what was decided, and nothing is lost or in doubt."""
+
+
 def warn(message: str) -> None:
     """Issue a `CerlabWarning`."""
     warnings.warn(message, CerlabWarning, stacklevel=3)

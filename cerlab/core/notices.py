@@ -5,14 +5,15 @@ import sys
 import warnings
 from typing import Any
 
-from cerlab.core.errors import CerlabWarning
+from cerlab.core.errors import CerlabNote, CerlabWarning
 
 # The colors come from the text around the note, so that it suits light and dark themes.
-_STYLE = "border-left: 3px solid #8888; padding: 2px 8px; opacity: 0.8; font-size: 0.9em; white-space: pre-wrap"
+_QUIET = "border-left: 3px solid #8888; padding: 2px 8px; opacity: 0.8; font-size: 0.9em; white-space: pre-wrap"
+_LOUD = "border-left: 4px solid #e69500; background: #e6950030; padding: 6px 8px; white-space: pre-wrap"
 
 
 def show_warnings_as_notes() -> None:
-    """In a Jupyter kernel, show each `CerlabWarning` as a quiet note, not as a red box with a line of source.
+    """In a Jupyter kernel, show a `CerlabNote` quietly and any other `CerlabWarning` in amber, with no source line.
 
     They remain warnings, so filters still silence them or turn them into errors. Other warnings look as before.
     """
@@ -25,8 +26,9 @@ def show_warnings_as_notes() -> None:
         if issubclass(category, CerlabWarning):
             from IPython.display import display
 
-            note = f'<div class="tex2jax_ignore" style="{_STYLE}">{html.escape(str(message))}</div>'
-            display({"text/html": note, "text/plain": f"Note: {message}"}, raw=True)
+            label, style = ("Note", _QUIET) if issubclass(category, CerlabNote) else ("Warning", _LOUD)
+            note = f'<div class="tex2jax_ignore" style="{style}"><b>{label}:</b> {html.escape(str(message))}</div>'
+            display({"text/html": note, "text/plain": f"{label}: {message}"}, raw=True)
         else:
             show_other(message, category, *place, **options)
 

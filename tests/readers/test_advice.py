@@ -54,6 +54,7 @@ STAGGERED = PAIR.with_columns(pl.col("time") + pl.duration(seconds=pl.col("lon")
 MINUTES = drive().with_columns(pl.col("time").dt.truncate("1m"))
 AUTUMN = "time,tag\n2024-10-27 02:40,a\n2024-10-27 02:00,a\n2024-10-27 02:20,latest\n"
 BY_POSITIONS = Fix({"speed": False}, {"speed_kmh": ABSENT})
+SUMMER = {"time": datetime.fromisoformat("2024-07-15 14:00Z")}
 PLACE = {"lat": 51.5012, "lon": 7.2534}
 
 # fmt: off
@@ -168,6 +169,13 @@ CASES = [
          Fix({"fuel_unit": "%"}, {"fuel_share": 0.4}), Fix({"fuel": False}, {"fuel": ABSENT, "fuel (OBD)": 40})),
     case(read_gps, drive(fuel_level=40), "may be in liters or in percent",
          Fix({"fuel_unit": "l"}, {"fuel": 40}), Fix({"fuel_unit": "%"}, {"fuel_share": 0.4})),
+    # What a file says of its own zone and gaps
+    case(read_table, "time,n\n1,5\n2,6\n3,999\n", "may stand for no reading", Fix({"missing": [999]}, {"n": None})),
+    case(read_table, "Time (EST),n\n2024-07-15 10:00,1\n", "all year", Fix({"zone": "America/New_York"}, SUMMER)),
+    case(read_table, "Time (CST),n\n2024-07-15 09:00,1\n", "does not tell their zone",
+         Fix({"zone": "America/Chicago"}, SUMMER)),
+    case(read_table, "time,utc_offset\n2024-07-15 10:00,77\n", "no clear offset",
+         Fix({"zone": "America/New_York"}, SUMMER)),
     # Positions and tags
     case(read_places, "a,b\n51.5012,7.2534\n", "found no latitude column", Fix({"lat": "a", "lon": "b"}, PLACE)),
     case(read_places, "lat,b\n51.5012,7.2534\n", "found no longitude column", Fix({"lon": "b"}, PLACE)),

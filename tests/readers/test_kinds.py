@@ -12,7 +12,7 @@ import pytest
 import shapely
 import xlsxwriter
 
-from cerlab.core.errors import CerlabWarning, DataError
+from cerlab.core.errors import CerlabNote, CerlabWarning, DataError
 from cerlab.readers import load_report, read_gps, read_places, read_rfid, read_table
 from tests.core.test_archives import zipped
 from tests.needs import real_data
@@ -267,3 +267,98 @@ def test_every_value_of_an_epcis_sensor(saved):
         reads = read_rfid(saved(text))
         assert reads["time"].item() == TEN.replace(tzinfo=UTC)
         assert reads["sensorReport"].to_list() == [[report | dict.fromkeys(["time", "value", "uom"])]]
+
+
+def test_an_epcis_event_withdrawn_in_a_later_file(saved):
+    first = saved(json.dumps([EVENT, EVENT | {"epcList": ["b"]}]), "monday.json")
+    second = saved(json.dumps([EVENT | {"errorDeclaration": {"reason": "did_not_occur"}}]), "tuesday.json")
+    assert read_rfid([first, second])["tag"].to_list() == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("head", "hints", "hour"),
+    [
+        ("Time (EST)", {}, 15),
+        ("Time (EST)", {"zone": "UTC"}, 15),
+        ("Time (EST)", {"zone": "America/New_York"}, 14),
+        ("Time (CST)", {"zone": "America/Chicago"}, 15),
+        ("time_pst", {}, 18),
+        ("Time (UTC+1)", {}, 9),
+        ("Time (UTC − 2)", {}, 12),
+        ("Time [GMT+5.5]", {}, 4.5),
+        ("Timestamp (Europe/Berlin)", {}, 8),
+        ("# All times are in UTC\ntime", {}, 10),
+    ],
+)
+def test_a_zone_in_the_header(saved, head, hints, hour):
+    table = read_table(saved(f"{head},n\n2024-07-15 10:00,1\n"), **hints)
+    assert table["time"].item() == datetime(2024, 7, 15, tzinfo=UTC) + timedelta(hours=hour)
+
+
+@pytest.mark.parametrize("header", ["Time (CST)", "Time (CET/CEST)"])
+def test_a_header_that_leaves_the_zone_open(saved, header):
+    with pytest.warns(CerlabWarning, match="Give zone="):
+        assert read_table(saved(f"{header},n\n{TEN},1\n"))["time"].item() == TEN
+
+
+@pytest.mark.parametrize(("offset", "hours"), [("-14.400", -4), ("-14,400", -4), ("3.600", 1), ("9.000", 2.5)])
+def test_an_offset_with_a_mark_for_thousands(saved, offset, hours):
+    title = f"latitude;utc_offset_seconds;timezone\n40,5;{offset};America/New_York\n\n"
+    table = read_table(saved(f"{title}time;t\n2025-01-15T10:00;1,5\n2025-01-15T11:00;2,5\n"))
+    assert table["time"][0] == datetime(2025, 1, 15, 10, tzinfo=UTC) - timedelta(hours=hours)
+
+
+def test_names_and_units_in_two_rows_of_comments(saved):
+    path = saved(
+        "#YY  MM DD hh mm WDIR WSPD GST  WVHT   DPD   APD MWD   PRES  ATMP  VIS  TIDE\n"
+        "#yr  mo dy hr mn degT m/s  m/s     m   sec   sec degT   hPa  degC  nmi    ft\n"
+        "2024 03 15 10 00  270 5.0  6.0  1.20  8.00  5.10 260 1013.0   3.1  9.0  1.00\n"
+        "2024 03 15 10 10  999 5.1  6.0  1.20  8.00  5.10 260 1013.0   3.2  9.0  1.00\n"
+        "2024 03 15 10 20  280 5.1  6.0  1.20  8.00  5.10 260 1013.0   3.2  9.0  1.00\n"
+    )
+    with pytest.warns(CerlabWarning, match=r"'WDIR' may stand for no reading. If so, give missing=\[999\]"):
+        read_table(path)
+    table = read_table(path, missing=[999])
+    assert table.select("time", "WDIR", "WSPD").row(1) == (TEN + timedelta(minutes=10), None, 5.1)
+    assert load_report(table).units["ATMP"] == "degC"
+
+
+@pytest.mark.parametrize(
+    ("text", "hints"),
+    [
+        ("YEAR,DOY,HR,t\n2024,75,10,1\n", {}),
+        ("year,month,day,hour,mm\n2024,3,15,10,4\n", {}),
+        ("date,time\n2024075,10:00\n", {"time_format": "%Y%j %H:%M"}),
+        ("Date,Time\n20240315,1000\n", {"time": ["Date", "Time"], "time_format": "%Y%m%d %H%M"}),
+    ],
+)
+def test_other_calendars(saved, text, hints):
+    assert read_table(saved(text), **hints)["time"].item() == TEN
+
+
+def test_a_year_and_its_day_are_no_plain_number(saved):
+    with pytest.raises(DataError, match="time_format='%Y%j' for 2024-03-15"):
+        read_table(saved("date,n\n2024075,1\n2024076,1\n"))
+
+
+def test_codes_for_an_unknown_heading_and_level():
+    fixes = read_gps(drive(3, course=[10, -1, 350], fuel_percent=[40, 255, 101]))
+    assert fixes.select("heading_deg", "fuel_share").rows() == [(10, 0.4), (None, None), (350, 1.01)]
+    assert read_gps(drive(2, course=[-1, -90]))["heading_deg"].to_list() == [359, 270]
+
+
+def test_a_speed_in_a_rare_unit():
+    assert read_gps(drive(**{"speed (cm/s)": 2000}))["speed_kmh"][0] == pytest.approx(72)
+
+
+def test_two_speakers_in_one_cue(saved):
+    cues = read_table(saved("WEBVTT\n\n00:01.000 --> 00:02.000\n<v Ann>Hi</v>\n<v Bo>Yo\n"))
+    assert cues.select("speaker", "text").rows() == [("Ann", "Hi"), ("Bo", "Yo")]
+
+
+def test_only_a_load_that_loses_nothing_gives_a_quiet_note():
+    with pytest.warns(CerlabNote, match="read as km/h"):
+        read_gps(drive(speed=72))
+    with pytest.warns(CerlabWarning, match="^the frame: there is no fuel") as caught:
+        read_gps(drive(speed=72, fuelLevel=40))
+    assert [warning.category for warning in caught] == [CerlabWarning]

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from functools import cache, partial
+from typing import Any
 
 import polars as pl
 
@@ -12,8 +13,10 @@ from cerlab.readers.tables.sheet import ROW, Sheet, as_text
 
 MISSING = r"(?i)^(?:|-+|\?+|\.|#.*|\\N|n/?a|n\.a\.|-?nan|nat|null|none|nil|[+-]?inf(?:inity)?|bad(?: input| value)?|no ?data|missing|invalid|err(?:or)?|i/o timeout)$"  # noqa: E501
 UNIT = r"(?i:[a-zµ°]+[23²³]?/[a-z]+[23²³]?|°[cf]?|%|mph|kph|kmh|kn|kts?|knots|deg|rpm|dbm|[kh]?pa|m?bar|psi|pp[mb]|ntu|gal|lit(?:er|re)s?|[kcm]?m|m[3³]|ft|kg|l|m?v|ma|kwh?|m?s|c)"  # noqa: E501
+_USUAL_GAPS = ["NA", "N/A", "#N/A", "NaN", "NAN", "nan", "null", "NULL", "-", "Bad"]  # of those in `MISSING`
 _FLOAT_ID = r"^\s*\d+\.0+\s*$"
 _PLACEHOLDERS = (-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999)
+_MAYBE_PLACEHOLDERS = (-99, -99.9, -99.99, -6999, -7999, -32767, -32768, 999, 999.9, 9999, 9999.9, 99999, 32767, 65535)
 _STYLES = {
     ".": r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$",
     ",": r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?$",
@@ -86,6 +89,9 @@ def type_columns(sheet: Sheet, done: list[str], measurements: bool = True) -> No
         column = sheet.frame[name]
         if name in as_written:
             typed.append(as_text(column))
+        elif name not in done and (plain := _plain_numbers(sheet, column)) is not None:
+            typed.append(_without_placeholders(sheet, plain))
+            gaps += plain.null_count() - column.null_count()
         elif name not in done and column.dtype == pl.String:
             text = text_of(column)
             values = text if _are_pairs(sheet, text, uses_points) else _typed(sheet, name, text, measurements)
@@ -99,6 +105,24 @@ def type_columns(sheet: Sheet, done: list[str], measurements: bool = True) -> No
     sheet.frame = sheet.frame.with_columns(typed)
     if gaps:
         sheet.decisions["words read as missing"] = f"{gaps:,} cells"
+
+
+def _plain_numbers(sheet: Sheet, column: pl.Series) -> pl.Series | None:
+    """A short way for numbers that leave nothing to decide. The long way takes seconds for thousands of columns."""
+    if sheet.typed or column.dtype != pl.String or is_id(column.name):
+        return None
+    cells = column.set(column.is_in(_USUAL_GAPS).fill_null(False), None)
+    mark = "," if sheet.separator == ";" else "."
+    if not cells.count() or not cells.str.contains(rf"^-?(?:0|[1-9][0-9]{{0,17}})(?:[{mark}][0-9]+)?$").all():
+        return None
+    if not cells.str.contains(mark, literal=True).any():
+        return _without_missing(sheet, cells.cast(pl.Int64))
+    if not cells.str.contains(rf"[{mark}](?:[0-9]{{1,2}}|[0-9]{{4,}})$").any():  # It may mark thousands.
+        return None
+    sheet.marks.add(mark)
+    if mark == ",":
+        sheet.decisions["decimal mark"] = "comma"
+    return _without_missing(sheet, cells.str.replace(",", ".", literal=True).cast(pl.Float64))
 
 
 def _uses_points(sheet: Sheet) -> bool:
@@ -128,14 +152,19 @@ def _without_placeholders(sheet: Sheet, values: pl.Series) -> pl.Series:
     if sheet.typed or sheet.hints.missing is not None or not values.dtype.is_numeric() or is_id(values.name):
         return values
     lowest = values.min()
-    if lowest not in _PLACEHOLDERS:
+    for extreme in (lowest, values.max()):
+        if extreme in _MAYBE_PLACEHOLDERS and values.drop_nulls().n_unique() > 2 and _stands_alone(values, extreme):
+            sheet.say(f"{extreme!s} in {values.name!r} may stand for no reading. If so, give missing=[{extreme!s}].")
+    if lowest not in _PLACEHOLDERS or not _stands_alone(values, lowest):
         return values
     marked = (values == lowest).fill_null(False)
-    if (values.filter(~marked) < values.filter(marked)[0] / 2).any():
-        return values
     reason = f"{lowest!s} in {values.name!r} stands for no reading, unless you give missing=[]"
     sheet.record(sheet.frame[ROW].filter(marked), as_text(values.filter(marked)), reason, "cell")
     return values.set(marked, None)
+
+
+def _stands_alone(values: pl.Series, extreme: Any) -> bool:
+    return not (values.filter(values != extreme) / extreme > 1 / 2).any()
 
 
 def _typed(sheet: Sheet, name: str, text: pl.Series, measurements: bool) -> pl.Series:
@@ -236,8 +265,8 @@ def _is_missing(sheet: Sheet, text: pl.Series) -> pl.Series:
 
 
 def _without_missing(sheet: Sheet, column: pl.Series) -> pl.Series:
-    codes = pl.Series([str(word) for word in sheet.hints.missing or ()], dtype=pl.String).cast(pl.Float64, strict=False)
     keep = column.is_finite()
-    if codes.count():
+    if sheet.hints.missing:
+        codes = pl.Series([str(word) for word in sheet.hints.missing]).cast(pl.Float64, strict=False)
         keep &= ~column.cast(pl.Float64).is_in(codes.drop_nulls().to_list())
     return column if keep.all() else pl.select(pl.when(keep).then(column)).to_series().alias(column.name)

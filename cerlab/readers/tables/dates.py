@@ -98,7 +98,7 @@ def offsets_in(sheet: Sheet, parts: pl.DataFrame) -> pl.Series:
     stated = pl.when(pl.col("sign") == "-").then(-1).otherwise(1) * (hours * 60 + minutes.fill_null(0))
     names = parts["zone"].str.to_uppercase()
     used = set(names.drop_nulls().unique())
-    known = ZONES | ({"CST": -6} if "CDT" in used else {}) | _abbreviations(sheet.hints.zone)
+    known = ZONES | ({"CST": -6} if "CDT" in used else {}) | abbreviations(sheet.hints.zone)
     if unknown := sorted(used - known.keys()):
         raise sheet.error(
             f"the times are in {unknown[0]}, which may stand for several zones or none. "
@@ -108,7 +108,7 @@ def offsets_in(sheet: Sheet, parts: pl.DataFrame) -> pl.Series:
     return parts.select(pl.coalesce(stated, named)).to_series()
 
 
-def _abbreviations(zone: str | None) -> dict[str, float]:
+def abbreviations(zone: str | None) -> dict[str, float]:
     """What the zone calls its winter and its summer time, with their hours ahead of UTC."""
     seasons = [datetime(2020, month, 1, tzinfo=ZoneInfo(zone)) for month in (1, 7)] if zone else []
     return {str(day.tzname()): (day.utcoffset() or timedelta()) / timedelta(hours=1) for day in seasons}

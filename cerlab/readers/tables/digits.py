@@ -14,7 +14,7 @@ COMPACT = rf"^(?:19|20)\d\d{_MONTH_DAY}(?:[T _]?{_HOUR}(?::?[0-5]\d(?:[0-5]\d(?:
 COMPACT_CLOCK = r"^([01]\d|2[0-3])([0-5]\d)([0-5]\d)$"
 _PARTS = rf"^(\d{{4}})(\d\d)(\d\d)(?:[T _]?(\d\d)(?::?(\d\d))?(?::?(\d\d))?\.?(\d+)?)?({_OFFSET})$"
 _DATES = ["%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y"]
-_FORMS = [*_DATES, "%Y%m", *(date + clock for clock in ("%H%M", "%H%M%S") for date in _DATES)]
+_FORMS = [*_DATES, "%Y%m", "%Y%j", *(date + clock for clock in ("%H%M", "%H%M%S") for date in _DATES)]
 _YEARS = range(1970, 2069)
 
 
@@ -30,7 +30,7 @@ def with_separators(text: pl.Series) -> pl.Series:
 def in_format(text: pl.Series, form: str) -> pl.Series:
     """Timestamps from text in a format of strptime, null where it does not fit."""
     text = text.str.strip_chars()
-    if re.fullmatch(r"(?:%Y-%m-%d )?(?:%[YymdHMS] ?)+", form):
+    if re.fullmatch(r"(?:%Y-%m-%d )?(?:%[YymdjHMS] ?)+", form):
         # A spreadsheet drops leading zeros, and 12000 would pass for 12:00:0.
         parts = text.str.splitn(" ", len(form.split())).struct.unnest()
         padded = [part.str.zfill(_width(codes)) for part, codes in zip(parts, form.split(), strict=True)]
@@ -46,7 +46,7 @@ def in_format(text: pl.Series, form: str) -> pl.Series:
 
 
 def _width(codes: str) -> int:
-    return len(codes) + 2 * codes.count("%Y")
+    return len(codes) + 2 * codes.count("%Y") + codes.count("%j")
 
 
 def formats_of(sample: pl.Series) -> list[str]:
@@ -54,7 +54,7 @@ def formats_of(sample: pl.Series) -> list[str]:
     if not sample.str.contains(r"^\d{5,14}$").all():
         return []
     longest = sample.str.len_chars().sort()[-1]
-    forms = [form for form in _FORMS if _width(form) == longest + longest % 2]
+    forms = [form for form in _FORMS if _width(form) in (longest, longest + longest % 2)]
     return [form for form in forms if in_format(sample, form).dt.year().is_in(_YEARS).fill_null(False).all()]
 
 

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import polars as pl
 
 from cerlab.readers.tables.filling import Record, fill, flat
-from cerlab.readers.tables.sheet import Sheet
+from cerlab.readers.tables.sheet import ROW, Sheet
 
 _EPC_LISTS = ("epcList", "childEPCs", "inputEPCList", "outputEPCList")
 _QUANTITY_LISTS = ("quantityList", "childQuantityList", "inputQuantityList", "outputQuantityList")
@@ -29,12 +29,13 @@ def is_event(record: Record) -> bool:
 def read_events(sheet: Sheet, events: list[Record]) -> None:
     """Fill the sheet from events in the shape of EPCIS' JSON."""
     sheet.decisions["format"] = "EPCIS"
-    declarations = [event for event in events if "errorDeclaration" in event]
-    wrong_ids = {event["eventID"] for event in declarations if "eventID" in event}
-    wrong_contents = {_content(event) for event in declarations if "eventID" not in event}
-    records, rows, reports, withdrawn = [], [], [], []
+    records, rows, reports = [], [], []
     for number, event in enumerate(events, 1):
-        is_withdrawn = event.get("eventID") in wrong_ids or bool(wrong_contents and _content(event) in wrong_contents)
+        content = _content(event)
+        identity = str(event.get("eventID") or content)
+        sheet.events[number] = {identity, content}
+        if "errorDeclaration" in event:
+            sheet.withdrawals.add(identity)
         rest = {key: value for key, value in event.items() if key not in (*_OBJECT_LISTS, "sensorElementList")}
         readings = [
             {"time": element.get("sensorMetadata", {}).get("time")} | report
@@ -45,12 +46,18 @@ def read_events(sheet: Sheet, events: list[Record]) -> None:
             records.append(item | dict(flat(rest)))
             rows.append(number)
             reports.append(readings)
-            withdrawn.append(is_withdrawn)
     fill(sheet, records, rows)
     if any(reports):
         sheet.frame = sheet.frame.with_columns(_sensor_reports(reports))
-    sheet.set_aside(pl.Series(withdrawn), "withdrawn by an errorDeclaration")
     sheet.frame = sheet.frame.drop(name for name in sheet.columns if name.startswith("errorDeclaration"))
+
+
+def set_aside_withdrawn(sheets: list[Sheet]) -> None:
+    """An error declaration often comes days after its event, so it counts for all files of a load."""
+    withdrawals = {key for sheet in sheets for key in sheet.withdrawals}
+    for sheet in sheets:
+        if rows := [row for row, keys in sheet.events.items() if keys & withdrawals]:
+            sheet.set_aside(sheet.frame[ROW].is_in(rows), "withdrawn by an errorDeclaration")
 
 
 def _content(event: Record) -> str:

@@ -38,7 +38,7 @@ def read_features(sheet: Sheet, path: Path) -> None:
     if not sheet.of_places:
         sheet.set_aside(pl.Series(~is_point[rows]), "a line or an area, whose points have no times")
     elif not is_point.all():
-        sheet.say(AT_CENTER)
+        sheet.mention(AT_CENTER)
 
 
 def center_of(points: Sequence[Sequence[float]]) -> tuple[float, float]:

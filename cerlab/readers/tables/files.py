@@ -117,7 +117,7 @@ def _as_utf8(sheet: Sheet, data: bytes) -> bytes:
     decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
     sheet.decisions["encoding"] = encoding = str(decoded.original_encoding)
     if not encoding.startswith("utf"):
-        sheet.say(f"not UTF-8, so read as {encoding}. If letters look wrong, give encoding=.")
+        sheet.mention(f"not UTF-8, so read as {encoding}. If letters look wrong, give encoding=.")
     return (decoded.unicode_markup or "").encode()
 
 

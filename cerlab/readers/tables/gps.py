@@ -93,7 +93,7 @@ def _assume_vehicle(sheet: Sheet) -> None:
         if sheet.page and "vehicle" not in sheet.hints.columns and not stated_vehicle(sheet):
             sheet.say("no column names the vehicle, so the sheet is taken for one. Give vehicle=False if all are one.")
     if unsure:
-        sheet.say(f"vehicle: {sheet.decisions['vehicle']}. Give vehicle= to change that.")
+        sheet.mention(f"vehicle: {sheet.decisions['vehicle']}. Give vehicle= to change that.")
 
 
 def _set_aside_invalid(sheet: Sheet) -> None:

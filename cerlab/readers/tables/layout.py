@@ -23,7 +23,8 @@ _KINDS = {
         rf"[-+−(]?[.,]?\d[\d., ]*(?:[eE][+-]?\d+)?(?:[-)NSEW]|{UNIT})?$|(?i:(?:srid=\d+;)?point[ zm]*)\("
     ),
 }
-_UNIT_WORDS = r"(?i:units?|utc|ph|degrees|deg ?[cf]|m?volts?|meters|metres|percent|[ymdhs\-/.: ]{5,})"
+_TIMES_ARE_IN = r"(?i:\btime(?:s|stamps)\b(?: \w+){0,2} (?:in|are)) ((?:UTC|GMT)(?:[+-][\d:]+)?|[A-Z]\w+/[\w/]+)"
+_UNIT_WORDS = r"(?i:units?|utc|ph|degrees|deg ?[cft]|sec|m?volts?|meters|metres|percent|[ymdhs\-/.: ]{5,})"
 _UNIT_CELL = re.compile(rf"(?:[\[(].*[\])]|[-=_ ]+|{UNIT}|{_UNIT_WORDS})$")
 
 
@@ -95,9 +96,9 @@ def _above_the_data(rows: Rows, used: list[int], kinds: dict[int, str]) -> tuple
 
 
 def _merit(row: list[str], width: int) -> tuple[int, int, int]:
-    """Of rows that name all the data's columns, the header names the time best, and has the fewest units."""
+    """Of rows that name all the data's columns, the header names the time best, with the fewest units and repeats."""
     names_time = min((fit[0] for cell in row if (fit := rank(cell, "time"))), default=_NO_RANK)
-    return min(filled(row), width), -names_time, -_unit_cells(row)
+    return min(filled(row), width), -names_time, -_unit_cells(row) - filled(row) + len(set(row) - {""})
 
 
 def _describes(row: list[str], header: list[str]) -> bool:
@@ -198,6 +199,8 @@ def _read_title(sheet: Sheet, rows: Rows) -> None:
         pair = re.split(r"\s*[:=]\s*", cells[0], maxsplit=1) if len(cells) == 1 else cells
         if len(pair) == 2:
             sheet.stated[pair[0].strip("#/: ")] = pair[1]
+        if sentence := re.search(_TIMES_ARE_IN, " ".join(cells)):
+            sheet.stated.setdefault("time zone", sentence[1])
     for block in _blocks(rows):
         keys, *values = filter(any, rows[block.header : block.rows.stop])
         if len(values) == 1 and filled(keys) > 2:
@@ -240,6 +243,8 @@ def without_blank_rows(frame: pl.DataFrame) -> pl.DataFrame:
 
 def kind_of(cell: str) -> str:
     """Whether a cell is missing, a date, a number or text."""
+    if cell.replace(".", "", 1).isdecimal():  # Most cells are, and the patterns take longer.
+        return "number"
     return next((kind for kind, pattern in _KINDS.items() if pattern.match(cell)), "text")
 
 

@@ -12,9 +12,10 @@ from tqdm import tqdm
 
 from cerlab.core.archives import Member
 from cerlab.core.columns import to_frame
-from cerlab.core.errors import CerlabWarning, DataError
+from cerlab.core.errors import CerlabNote, CerlabWarning, DataError
 from cerlab.core.stopping import stoppable
 from cerlab.readers.tables.dates import DayOrderError
+from cerlab.readers.tables.epcis import set_aside_withdrawn
 from cerlab.readers.tables.files import read_file
 from cerlab.readers.tables.hints import Hints
 from cerlab.readers.tables.names import unit_named
@@ -48,6 +49,7 @@ def load_sheets(source: object, hints: Hints, meaning: Meaning, places: bool = F
             raise error
         sheets[at].hints = replace(hints, day_first=next(iter(shown)))
         _interpreted(sheets[at], meaning).decisions["dates"] += ", like the other files"
+    set_aside_withdrawn(sheets)
     return sheets
 
 
@@ -180,5 +182,6 @@ def finished(frame: pl.DataFrame, sheets: list[Sheet]) -> pl.DataFrame:
     notes = remember(frame, sheets).notes
     if notes:
         more = [f"... and {len(notes) - 8} more; see cerlab.load_report(frame)."] if len(notes) > 8 else []
-        warnings.warn("\n".join([*notes[:8], *more]), CerlabWarning, stacklevel=3)
+        is_harmless = all(all(sheet.notes.values()) for sheet in sheets)
+        warnings.warn("\n".join([*notes[:8], *more]), CerlabNote if is_harmless else CerlabWarning, stacklevel=3)
     return frame

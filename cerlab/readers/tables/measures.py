@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from cerlab.core.errors import DataError
+from cerlab.core.units import conversion
 from cerlab.readers.tables.cells import holds_numbers, numbers
 from cerlab.readers.tables.names import candidates, find, stated_unit, unit_named, words
 from cerlab.readers.tables.sheet import Sheet
@@ -14,6 +16,7 @@ _KMH = {"km/h": 1.0, "mph": 1.609344, "knots": 1.852, "m/s": 3.6}
 # How far the positions may be from a unit. Miles and knots are only 15% apart.
 _TOLERANCE = {"km/h": 1.25, "mph": 1.06, "knots": 1.06, "m/s": 1.25}
 _FUEL = {"l": 1.0, "gal": 3.785411784, "%": 0.01, "share": 1.0}
+_SHARES = (-0.2, 1.2)  # A gauge may read a little past its ends. Beyond lie codes for "unknown", such as 255.
 _KM_PER_DEGREE = 111.195
 SAMPLE = 100_000  # The fixes that the checks on movement look at.
 # Bends shorten the distance between fixes that are farther apart than this, down to this share of the way.
@@ -60,6 +63,10 @@ def _read_heading(sheet: Sheet, name: str) -> None:
     if not values.is_between(0, 360).all():
         # Interpolated headings run into a second turn. Beyond it lie codes for "unknown".
         unknown = ((values.abs() > 720) | (values == _UNKNOWN_HEADING)).fill_null(False)
+        if (
+            values.filter(~unknown & (values < 0)) == -1
+        ).all():  # Phones write -1. Signed angles have other values too.
+            unknown |= (values == -1).fill_null(False)
         sheet.record_cells(name, unknown, "an angle")
         values = values.set(unknown, None) % 360
     courses = [other for other in candidates(sheet, "heading") if other != name and {"cog", "course"} & {*words(other)}]
@@ -91,13 +98,25 @@ def _read_speed(sheet: Sheet, name: str) -> None:
         sheet.say(f"{negative.sum():,} negative speed(s) read as unknown, such as {sheet.example(values, negative)}.")
         values = values.set(negative.fill_null(False), None)
     values = _without_code(sheet, name, values, _UNKNOWN_SPEEDS)
+    stated = None if sheet.hints.speed_unit else stated_unit(sheet, name)
+    if stated and stated not in _KMH and (factor := _in_kmh(stated)):
+        values, stated = values * factor, "km/h"
     evidence = _compare(sheet.frame.head(SAMPLE), values.head(SAMPLE))
-    unit = _speed_unit(sheet, name, evidence, moves=(values > 0).any())
+    unit = _speed_unit(sheet, name, stated, evidence, moves=(values > 0).any())
     if unit == "knots":
         values = _without_code(sheet, name, values, [_UNKNOWN_KNOTS])
     sheet.put("speed_kmh", values * _KMH[unit] if unit != "km/h" else values, name)
     sheet.decisions["speed_kmh"] += f" in {unit}; {evidence}"
     sheet.units["speed_kmh"] = "km/h"
+
+
+def _in_kmh(unit: str) -> float | None:
+    """One of a rarer unit, such as cm/s, in km/h."""
+    try:
+        found = conversion(unit, "km/h")
+    except DataError:
+        return None
+    return found.factor if found else None
 
 
 def _without_code(sheet: Sheet, name: str, speeds: pl.Series, codes: Sequence[float]) -> pl.Series:
@@ -144,10 +163,10 @@ def _compare(fixes: pl.DataFrame, speeds: pl.Series) -> _Evidence:
     return _Evidence(ratio, moving.height, is_sparse=bool(step and step > 1.01 * _CLOSE_HOURS))
 
 
-def _speed_unit(sheet: Sheet, name: str, evidence: _Evidence, moves: bool) -> str:
+def _speed_unit(sheet: Sheet, name: str, stated: str | None, evidence: _Evidence, moves: bool) -> str:
     hint, fitting = sheet.hints.speed_unit, evidence.units
     choose = f"Give speed_unit= ({', '.join(_KMH)}), or speed=False to go by the positions."
-    unit = unit_named(hint) if hint else stated_unit(sheet, name)
+    unit = unit_named(hint) if hint else stated
     if hint and unit not in _KMH:
         raise sheet.error(f"speed_unit= takes one of {', '.join(_KMH)}, not {hint!r}.")
     if unit is None and words(name) == ["sog"] and ("knots" in fitting or not evidence.ratio):
@@ -161,7 +180,7 @@ def _speed_unit(sheet: Sheet, name: str, evidence: _Evidence, moves: bool) -> st
         if not fitting and moves:
             raise sheet.error(f"{name!r} states no known unit, and {evidence}. {choose}")
         if fitting:
-            sheet.say(
+            sheet.mention(
                 f"{name!r} states no unit and is read as {fitting[0]}: {evidence}. Give speed_unit= to settle it."
             )
         return fitting[0] if fitting else "km/h"
@@ -189,6 +208,10 @@ def _read_fuel(sheet: Sheet, name: str) -> None:
         if unit == "share" or not is_our_name:
             reading = "a share of the tank" if unit == "share" else "liters"
             sheet.say(f"{name!r} states no unit and is read as {reading}. {settle} to settle it.")
+    if unit in ("%", "share"):
+        impossible = ~(values * _FUEL[unit]).is_between(*_SHARES).fill_null(True)
+        sheet.record_cells(name, impossible, "a share of a tank")
+        values = values.set(impossible, None)
     if unit in ("%", "share") and not sheet.hints.tank_size:
         role = "fuel_share"
         sheet.put(role, values * _FUEL[unit], name)

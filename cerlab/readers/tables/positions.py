@@ -57,7 +57,7 @@ def _coordinates(sheet: Sheet) -> tuple[pl.Series, pl.Series, list[str]]:
             raise lacks(sheet, "longitude" if lat else "latitude", "lon=" if lat else "lat=")
         lat, lon = _without_header(sheet)
     elif words(lat) == ["y"] and "lat" not in sheet.hints.columns:
-        sheet.say(f"read {lon!r} as longitude and {lat!r} as latitude, in degrees.")
+        sheet.mention(f"read {lon!r} as longitude and {lat!r} as latitude, in degrees.")
     (north, lat_sources), (east, lon_sources) = _degrees(sheet, lat, "NS"), _degrees(sheet, lon, "EW")
     return north, east, [*lat_sources, *lon_sources]
 

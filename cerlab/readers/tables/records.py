@@ -194,7 +194,7 @@ def _rows(sheet: Sheet, record: Record) -> list[Record]:
     lon, lat = points[0][:2]
     if len(points) > 1:
         lat, lon = center_of(points)
-        sheet.say(AT_CENTER)
+        sheet.mention(AT_CENTER)
     return [rest | {"lat": lat, "lon": lon}]
 
 
@@ -211,7 +211,7 @@ def _with_position(sheet: Sheet, record: Record) -> Record:
         lat, lon = center_of([[bounds["minlon"], bounds["minlat"]], [bounds["maxlon"], bounds["maxlat"]]])
     else:
         return record
-    sheet.say(AT_CENTER)
+    sheet.mention(AT_CENTER)
     return _without(record, "bounds", "geometry", "nodes") | {"lat": lat, "lon": lon}
 
 

@@ -22,7 +22,7 @@ class LoadReport:
         decisions: `file`, `about` and `decision`, for each thing that was decided.
         units: The unit of each column for which the files state one.
         set_aside: `file`, `row`, `reason` and `text`, for each row or cell that was left out.
-        notes: What the reader warned of.
+        notes: What the reader warned of, beginning with what is lost or in doubt.
     """
 
     rows: int
@@ -62,12 +62,13 @@ def load_report(frame: pl.DataFrame) -> LoadReport:
 def remember(frame: pl.DataFrame, sheets: list[Sheet]) -> LoadReport:
     """Make the report, and keep it for as long as the frame lives, which so can stay a plain Polars frame."""
     decisions = [(sheet.name, *decision) for sheet in sheets for decision in sheet.decisions.items()]
+    notes = [(is_harmless, f"{sheet.name}: {note}") for sheet in sheets for note, is_harmless in sheet.notes.items()]
     report = _REPORTS[id(frame)] = LoadReport(
         frame.height,
         pl.DataFrame(decisions, schema=["file", "about", "decision"], orient="row"),
         {column: unit for sheet in sheets for column, unit in sheet.units.items() if column in frame.columns},
         pl.concat([_ASIDE.to_frame(), *(aside for sheet in sheets for aside in sheet.asides)]),
-        [f"{sheet.name}: {note}" for sheet in sheets for note in sheet.notes],
+        [note for _, note in sorted(notes, key=lambda note: note[0])],
     )
     weakref.finalize(frame, _REPORTS.pop, id(frame))
     return report

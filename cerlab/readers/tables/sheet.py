@@ -36,7 +36,9 @@ class Sheet:
     verbatim: set[str] = field(default_factory=set)  # Columns that the format says are text.
     units: dict[str, str] = field(default_factory=dict)
     decisions: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    notes: dict[str, bool] = field(default_factory=dict)  # Each note, and whether it is harmless.
+    events: dict[int, set[str]] = field(default_factory=dict)  # By row, the keys by which EPCIS can withdraw an event.
+    withdrawals: set[str] = field(default_factory=set)  # The keys that this file withdraws.
     asides: list[pl.DataFrame] = field(default_factory=list)
 
     @property
@@ -56,9 +58,12 @@ class Sheet:
             raise LimitError(f"{self.name}: {size:,} is past the limit of {limit:,} {what}. Read the data in parts.")
 
     def say(self, note: str) -> None:
-        """Tell the user at load time."""
-        if note not in self.notes:
-            self.notes.append(note)
+        """Warn the user, at load time, of what is lost or in doubt."""
+        self.notes[note] = False
+
+    def mention(self, note: str) -> None:
+        """Tell the user quietly of a decision that the file bears out."""
+        self.notes[note] = True
 
     def example(self, column: pl.Series, where: pl.Series) -> str:
         """The first cell of `column` that `where` marks, for a message."""

@@ -25,7 +25,7 @@ _SCHEMA = pl.Schema(
 
 
 def read_subtitles(sheet: Sheet, text: str) -> None:
-    """A row for each cue: `start` and `end` as durations, its `text` without markup, and any `speaker`."""
+    """A row for each voice of a cue: `start` and `end` as durations, `text` without markup, and any `speaker`."""
     is_webvtt = text.lstrip().startswith("WEBVTT")
     lines = text.replace("\r\n", "\n").split("\n")
     timings = [at for at, line in enumerate(lines) if "-->" in line]
@@ -36,16 +36,23 @@ def read_subtitles(sheet: Sheet, text: str) -> None:
             broken[at + 1] = lines[at]
             continue
         payload = _payload(lines[at + 1 : following], is_webvtt, is_last=following is None)
-        voice = re.search(_VOICE, payload)
-        speaker = html.unescape(voice[1].strip()) if voice else None
-        words = re.sub(_MARKUP, "", payload).strip()
-        if is_webvtt:
-            words = html.unescape(words)
-        cues.append((at + 1, _offset(timing[1]), _offset(timing[2]), words, speaker))
+        for speaker, said in _voices(payload):
+            words = re.sub(_MARKUP, "", said).strip()
+            words = html.unescape(words) if is_webvtt else words
+            cues.append((at + 1, _offset(timing[1]), _offset(timing[2]), words, speaker))
     sheet.record(list(broken), list(broken.values()), "a cue whose times cannot be read")
     frame = pl.DataFrame(cues, schema=_SCHEMA, orient="row")
     sheet.frame = frame if frame["speaker"].count() else frame.drop("speaker")
     sheet.typed, sheet.verbatim = True, {"text", "speaker"}
+
+
+def _voices(payload: str) -> list[tuple[str | None, str]]:
+    """Each speaker of a cue, with what they say."""
+    before, *parts = re.split(_VOICE, payload)
+    if not parts:
+        return [(None, payload)]
+    parts[1] = before + parts[1]
+    return [(html.unescape(name.strip()), said) for name, said in zip(parts[::2], parts[1::2], strict=True)]
 
 
 def _payload(lines: list[str], is_webvtt: bool, is_last: bool) -> str:

@@ -15,7 +15,7 @@ from cerlab.readers.tables.names import find, is_id, lacks, named, rank
 from cerlab.readers.tables.sheet import Sheet
 
 EPOCHS = (631_152_000 * 10**6, 4_102_444_800 * 10**6)  # 1990 to 2100 in microseconds: narrow enough to tell the unit
-_CALENDAR = {"year": range(1000, 2200), "month": range(1, 13), "day": range(1, 32)}
+_CALENDAR = {"year": range(1000, 2200), "month": range(1, 13), "day": range(1, 32), "day of the year": range(1, 367)}
 _CALENDAR |= {"hour": range(25), "minute": range(60), "second": range(61)}
 _CLOCK_FORMS = {0: "", 1: " {}:00", 2: " {}:{}", 3: " {}:{}:{}"}  # By how many columns give the clock.
 DAY_ZERO = r"^(?:1899-12-3\d|1900-01-00|190[04]-01-01)[ T]"  # A workbook's date for a bare clock time.
@@ -98,18 +98,28 @@ def _join_calendar(sheet: Sheet) -> None:
         return [str(name) for name in takewhile(bool, names)]
 
     day, clock = found("year", "month", "day"), found("hour", "minute", "second")
-    if len(day) < 3 and not clock:
+    if day[1:2] == ["MM"] and clock == ["hh"] and "mm" in sheet.columns:  # Elsewhere, mm is the rain.
+        clock.append("mm")
+    ordinal = found("year", "day of the year") if len(day) < 3 else []
+    is_ordinal = len(ordinal) == 2
+    if len(day) < 3 and not clock and not is_ordinal:
         return
     kinds = {name: kind_of_times(sheet, name) for name in sheet.columns}
-    day = [name for name in kinds if kinds[name] == "date"][:1] or day
+    dates = [name for name in kinds if kinds[name] == "date"][:1]
+    day = dates or (ordinal if is_ordinal else day)
     if any(name.lower() == "max" for name in kinds) and [name.lower() for name in clock[1:2]] == ["min"]:
         clock = clock[:1]
     timed = any(kind == "stamp" or (kind == "epoch" and rank(name, "time")) for name, kind in kinds.items())
     clock = [] if "clock" in kinds.values() else clock
-    if not timed and not sheet.hints.time_format and (len(day) == 3 or (day and kinds[day[0]] == "date" and clock)):
-        cells = [text_of(sheet.frame[part]).str.replace(r"\.0+$", "").str.zfill(2) for part in [*day, *clock]]
-        form = "-".join("{}" for _ in day) + _CLOCK_FORMS[len(clock)]
-        sheet.put("date", pl.select(pl.format(form, *cells)).to_series(), *day, *clock)
+    is_spread = bool(clock) if dates else len(day) == 3 or is_ordinal
+    if timed or sheet.hints.time_format or not is_spread:
+        return
+    cells = [text_of(sheet.frame[part]).str.replace(r"\.0+$", "").str.zfill(2) for part in [*day, *clock]]
+    date = pl.concat_str(cells[: len(day)], separator="-")
+    if day == ordinal:
+        date = date.str.to_date("%Y-%j", strict=False)
+    text = pl.format("{}" + _CLOCK_FORMS[len(clock)], date, *cells[len(day) :])
+    sheet.put("date", pl.select(text).to_series(), *day, *clock)
 
 
 def _holds(sheet: Sheet, role: str, name: str) -> bool:

@@ -110,7 +110,7 @@ def _from_numbers(sheet: Sheet, name: str) -> pl.Series:
     unit = hints.time_unit or epoch or (time_unit_of(sheet, name) if hints.origin else None)
     unit = unit or ("excel" if not hints.origin and _are_day_numbers(values) else "tick")
     if unit == "excel" and not hints.time_unit:
-        sheet.say(f"{name!r} is read as a spreadsheet's day numbers. Give time_unit= to settle it.")
+        sheet.mention(f"{name!r} is read as a spreadsheet's day numbers. Give time_unit= to settle it.")
     if unit == "tick":
         return _kept_as_numbers(sheet, name, values)
     micros = (values // 1000 if unit == "ns" else (values * MICROS[unit]).round()).cast(pl.Int64, strict=False)
@@ -198,7 +198,7 @@ def _from_clock(sheet: Sheet, name: str, days: pl.Series | None) -> tuple[pl.Ser
     # An origin later than the first clock time is no mere day: the cells are a stopwatch's, as in a video.
     if "time unit" in sheet.decisions or (times.drop_nulls().head(1) < origin).any():
         sheet.decisions["time unit"] = f"durations since {origin}"
-        sheet.say(f"the clock times are read as the time that has passed since {origin}.")
+        sheet.mention(f"the clock times are read as the time that has passed since {origin}.")
         return _after(_origin(sheet, origin), times - datetime.combine(origin, datetime.min.time())), None
     midnights = (times.forward_fill().diff() < -timedelta(hours=12)).fill_null(False).cum_sum()
     return times + midnights.cast(pl.Int64) * timedelta(days=1), offsets

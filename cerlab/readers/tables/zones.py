@@ -6,12 +6,16 @@ from datetime import timedelta
 import polars as pl
 
 from cerlab.readers.tables.cells import numbers_in, text_of
-from cerlab.readers.tables.dates import ZONE, ZONES, offsets_in
+from cerlab.readers.tables.dates import ZONE, ZONES, abbreviations, offsets_in
 from cerlab.readers.tables.hints import is_zone
 from cerlab.readers.tables.names import candidates, rank, words
 from cerlab.readers.tables.sheet import ROW, Sheet
 
 _NO_TIME = timedelta()
+_FROM_UTC = r"(?i)(?:utc|gmt)(?![a-z]) ?(?:([+−–-]) ?(\d\d?(?:\.(?:5|75))?)[:.]?(\d\d)?)?"
+_ALSO_WORDS = {"WEST", "WET", "Z"}
+_AMBIGUOUS = {"CST", "IST", "BST", "AST"}
+_THOUSANDS = r"^[+-]?\d{1,2}(?:[.,' ]\d00)+$"  # As a spreadsheet groups the seconds of an offset.
 _MOST_ZONES = 1000  # More than there are, so a column with more values holds something else.
 
 
@@ -22,10 +26,8 @@ def with_zone(sheet: Sheet, times: pl.Series, offsets: pl.Series | None, header:
     """
     zone = sheet.hints.zone
     if not getattr(times.dtype, "time_zone", None):
-        stated = re.search(r"(?i)(?:utc|gmt)(?![a-z]) ?(?:([+-])(\d\d?):?(\d\d)?)?", header)
-        if offsets is None and stated:
-            sign, hours, minutes = stated.groups("0")
-            offsets = pl.Series([(int(hours) * 60 + int(minutes)) * (-1 if sign == "-" else 1)])
+        if offsets is None:
+            offsets = _header_offsets(sheet, times, header, by)
         if offsets is None:
             offsets = _stated_offsets(sheet, times, by)
         if offsets is None:
@@ -42,6 +44,35 @@ def with_zone(sheet: Sheet, times: pl.Series, offsets: pl.Series | None, header:
     return times.dt.convert_time_zone(zone) if zone else times
 
 
+def _header_offsets(sheet: Sheet, times: pl.Series, header: str, by: str | None) -> pl.Series | None:
+    """Minutes ahead of UTC, by a header such as "Time (UTC+1)", "Time (Europe/Berlin)" or "Time (EST)"."""
+    if stated := re.search(_FROM_UTC, header):
+        sign, hours, minutes = stated.groups("0")
+        ahead = round(float(hours) * 60) + int(minutes)
+        return pl.Series([ahead if sign == "+" else -ahead])
+    if zone := next(filter(is_zone, re.findall(r"[A-Z][a-z]+(?:/[\w-]+)+", header)), None):
+        return _offsets_of(_localize(sheet, times, zone, by))
+    # In small letters, these are words.
+    names = {word.upper() for word in re.findall("[A-Za-z]+", header) if word not in ("est", "Est", "ist", "Ist")}
+    names &= (ZONES.keys() - _ALSO_WORDS) | _AMBIGUOUS
+    if not names or names & abbreviations(sheet.hints.zone).keys():
+        return None
+    name = min(names)
+    if len(names) > 1 or name in _AMBIGUOUS:
+        if not sheet.hints.zone:
+            sheet.say(f"the times stay as written, as {'/'.join(sorted(names))} does not tell their zone. Give zone=.")
+        return None
+    sheet.say(
+        f"the times are taken to be in {name} (UTC{ZONES[name]:+g}) all year, as the header says. "
+        "If the clock changes for the summer, give its zone=."
+    )
+    return pl.Series([round(ZONES[name] * 60)])
+
+
+def _offsets_of(instants: pl.Series) -> pl.Series:
+    return (instants.dt.base_utc_offset() + instants.dt.dst_offset()).dt.total_minutes()
+
+
 def _stated_offsets(sheet: Sheet, times: pl.Series, by: str | None) -> pl.Series | None:
     """Minutes ahead of UTC, by a column such as `tz` or a title such as "Time zone: UTC+1"."""
     names = [name for name in candidates(sheet, "zone") if name not in sheet.hints.text]
@@ -52,7 +83,7 @@ def _stated_offsets(sheet: Sheet, times: pl.Series, by: str | None) -> pl.Series
         offsets = _offsets(sheet, name, text_of(cells), times, by)
         if offsets is not None and 2 * offsets.count() > times.count():
             otherwise = f" If they are not, give text=[{name!r}]." if name in columns else ""
-            sheet.say(f"the times are taken to be local to the zone that {name!r} states.{otherwise}")
+            sheet.mention(f"the times are taken to be local to the zone that {name!r} states.{otherwise}")
             return offsets
     return None
 
@@ -62,16 +93,28 @@ def _offsets(sheet: Sheet, name: str, cells: pl.Series, times: pl.Series, by: st
     parts = words(name)
     are_counts = 2 * cells.str.contains(r"^[^\p{L}:]*\d[^\p{L}:]*$").sum() > cells.count()
     if are_counts and not (cells.str.contains(r"^[+-](?:0\d|1[0-4])[034][05]$").all() and "seconds" not in parts):
-        return _counted_offsets(parts, numbers_in(sheet, cells.alias(name))) if parts != ["zone"] else None
+        if parts == ["zone"]:
+            return None
+        counted = _counted_offsets(parts, numbers_in(sheet, _ungrouped(name, cells).alias(name)))
+        if counted is None and "offset" in parts:
+            sheet.say(f"{name!r} is passed over, as it is no clear offset from UTC. Check the times, or give zone=.")
+        return counted
     if zones := [zone for zone in cells.drop_nulls().unique().head(_MOST_ZONES) if "/" in zone and is_zone(zone)]:
         offsets = pl.repeat(None, len(times), dtype=pl.Int64, eager=True)
         for zone in zones:
             instants = _localize(sheet, times.set((cells != zone).fill_null(True), None), zone, by)
-            offsets = offsets.fill_null((instants.dt.base_utc_offset() + instants.dt.dst_offset()).dt.total_minutes())
+            offsets = offsets.fill_null(_offsets_of(instants))
         return offsets
-    if parts == ["zone"] and not cells.str.contains(rf"^(?:{'|'.join(ZONES.keys() - {'WEST', 'WET', 'Z'})})\b").any():
+    if parts == ["zone"] and not cells.str.contains(rf"^(?:{'|'.join(ZONES.keys() - _ALSO_WORDS)})\b").any():
         return None  # An area, such as "EAST".
     return offsets_in(sheet, cells.str.extract_groups(rf"^{ZONE}").struct.unnest())
+
+
+def _ungrouped(name: str, cells: pl.Series) -> pl.Series:
+    """Seconds such as -14.400 without their mark for thousands. Those that can be hours, as 5.500 can, stay."""
+    may_be_hours = cells.str.contains(r"^[+-]?(?:\d|1[0-4])[.,][05]00$") & ("sec" not in name.lower())
+    is_grouped = cells.str.contains(_THOUSANDS) & ~may_be_hours
+    return cells.str.replace_all("[.,' ]", "").zip_with(is_grouped.fill_null(False), cells)
 
 
 def _counted_offsets(name: list[str], numbers: pl.Series) -> pl.Series | None:

@@ -46,9 +46,7 @@ class SlidingAggregate(Aggregate):
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         numbered, origin = rows.numbered()
         found = solver.solve(self.lengths, numbered)
-        if self.lengths and not np.array_equal(
-            found[origin], numbered[origin]
-        ):  # Not one range for each row.
+        if self.lengths and not np.array_equal(found[origin], numbered[origin]):  # Not one range for each row.
             return super().solve(rows, solver)
         table, series = solver.once(self, lambda: self._series(solver))
         return self.totalled(rows, series, *self.index.rows_in(table, found, solver))
