@@ -11,18 +11,17 @@ from cerlab import topk
 WINDOW = "60s"
 
 
+def read_table(folder, home, kind):
+    """A house's "sensors" or "activities": `id`, `start` and `end`."""
+    names = ["seconds", "length", "id"]
+    rows = pl.read_csv(folder / f"house{home}.{kind}", separator="\t", has_header=False, new_columns=names)
+    return rows.select("id", start=pl.from_epoch("seconds"), end=pl.from_epoch(pl.col("seconds") + pl.col("length")))
+
+
 def read_home(folder, home):
     """The sensor firings as reads, and the labeled activities."""
-
-    def table(kind):
-        names = ["seconds", "length", "id"]
-        rows = pl.read_csv(folder / f"house{home}.{kind}", separator="\t", has_header=False, new_columns=names)
-        return rows.select(
-            "id", start=pl.from_epoch("seconds"), end=pl.from_epoch(pl.col("seconds") + pl.col("length"))
-        )
-
-    reads = table("sensors").select(time="start", entity=0, primitive=pl.col("id").cast(pl.String))
-    return reads, table("activities").rename({"id": "event"})
+    reads = read_table(folder, home, "sensors").select(time="start", entity=0, primitive=pl.col("id").cast(pl.String))
+    return reads, read_table(folder, home, "activities").rename({"id": "event"})
 
 
 def split(reads, activities):

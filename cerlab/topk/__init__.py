@@ -6,16 +6,19 @@ from cerlab.topk.database import DatabaseError
 from cerlab.topk.index import Stats
 from cerlab.topk.learning import label, stages_from_counts, stages_from_logs
 from cerlab.topk.ranker import Ranker, rank
-from cerlab.topk.uses import object_uses, with_time_of_day
+from cerlab.topk.result import recognize
+from cerlab.topk.uses import UseFeed, object_uses, with_time_of_day
 
 __all__ = [
     "Catalog",
     "DatabaseError",
     "Ranker",
     "Stats",
+    "UseFeed",
     "label",
     "object_uses",
     "rank",
+    "recognize",
     "stages_from_counts",
     "stages_from_logs",
     "study",

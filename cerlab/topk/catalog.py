@@ -95,10 +95,8 @@ class Catalog:
             .join(PRIMITIVE, PRIMITIVE.c.p == STAGE.c.p)
             .order_by(COMPLEX.c.c, STAGE.c.position)
         )
-        latest = self.stats
-        with self.index.session(Stats()):
+        with self.index.aside():
             rows = [tuple(row) for row in self.index.fetch(query)]
-            self.index.stats = latest
         stages = pl.DataFrame(
             rows, ["event", "importance", "position", "primitive", "weight", "duration"], orient="row"
         )
@@ -106,6 +104,16 @@ class Catalog:
             pl.col("event").cast(self.index.event_type),
             pl.col("duration").replace(0, None).cast(pl.Duration("us")),
         )
+
+    def events(self) -> list[str]:
+        """The names of all events, as text, in the order that settles ties."""
+        with self.index.aside():
+            return [row.name for row in self.index.fetch(sa.select(COMPLEX.c.name).order_by(COMPLEX.c.c))]
+
+    def expects_durations(self) -> bool:
+        """Whether any stage has an expected `duration`."""
+        with self.index.aside():
+            return bool(self.index.fetch(sa.select(STAGE.c.c).where(STAGE.c.micros > 0).limit(1)))
 
     def close(self) -> None:
         """Releases the connection. A catalog in memory is gone after this."""

@@ -119,6 +119,16 @@ class Index:
                 self._load(found[0])
             yield
 
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """A session that is no run, and so leaves the latest run's `stats` as they are."""
+        latest = self.stats
+        try:
+            with self.session(Stats()):
+                yield
+        finally:
+            self.stats = latest
+
     def _load(self, meta: sa.Row[Any]) -> None:
         self.trim(0)
         self.names: dict[int, str] = {row.p: row.name for row in self.fetch(sa.select(PRIMITIVE))}

@@ -2,8 +2,8 @@
 
 from collections import deque
 from contextlib import nullcontext
-from itertools import pairwise
-from typing import NamedTuple
+from operator import itemgetter
+from typing import NamedTuple, TypeAlias
 
 import polars as pl
 
@@ -14,22 +14,16 @@ from cerlab.core.time import Clock, Span, Time, moment
 from cerlab.topk.catalog import Catalog
 from cerlab.topk.columns import whole
 from cerlab.topk.index import Stats
-from cerlab.topk.reads import Read, Reads, checked, clock_for, to_reads
-from cerlab.topk.scoring import Scoring
+from cerlab.topk.reads import Entity, Grid, Read, Reads, checked, clock_for, in_ticks, to_reads
+from cerlab.topk.scoring import Score, Scoring
 from cerlab.topk.search import Answer, Search
 from cerlab.topk.tables import Row, Tables, reads_frame
-from cerlab.topk.window import Entity, Evidence, Sighting, Window
+from cerlab.topk.window import Evidence, Window
 
 MAX_WINDOWS = 5_000_000
 LATE_ROWS = 10_000
 
-
-class Grid(NamedTuple):
-    """The kind of time of a run, the ticks in a step, and the steps in a window."""
-
-    clock: Clock
-    step: int
-    width: int
+Slots: TypeAlias = tuple[int, int | None]  # The first and last basic window of a read.
 
 
 class Ranking(NamedTuple):
@@ -50,6 +44,7 @@ def rank(
     depth: int = 64,
     ordered: bool = False,
     durations: bool = False,
+    score: Score = "sum",
     explain: bool = False,
     end: Time | None = None,
 ) -> pl.DataFrame:
@@ -58,6 +53,7 @@ def rank(
     Args:
         catalog: The events, from `Catalog.build` or `Catalog.open`. Afterwards its `stats` has the cost of the run.
         reads: A frame with `time`, `entity` and `primitive`, and maybe `confidence` (above 0, up to 1) and `duration`.
+            With an `end`, a read lasts until then, or for good if it is null; `time` may then be called `start`.
         k: How many pairs to give for each window.
         window: How long a read counts. It is a whole number of steps.
         step: The time between rankings. Both are durations such as "5s", or numbers where the times are numbers.
@@ -65,14 +61,15 @@ def rank(
         depth: The rows in each fetch from a list. It changes the cost, never the ranking.
         ordered: Whether only the stages that were read in stage order count.
         durations: Whether an object that was used for less than its stage's expected `duration` counts only in part.
+        score: How the stages' shares make the score: their "sum", their "max", or their "min", which needs them all.
         explain: Whether to add `evidence`, the read behind each stage, and `to_come`, the stages with no read yet.
-        end: The time up to which to rank. By default the last T is the first that covers the last read.
+        end: The time up to which to rank. By default the last T is the first that covers every read and its end.
 
     Returns:
         `time`, `rank` (from 1), `entity`, `event` and `score`. Events that score zero are left out.
     """
     options = {"per_entity": per_entity, "ordered": ordered, "durations": durations, "explain": explain}
-    ranker = Ranker(catalog, k=k, window=window, step=step, depth=depth, **options)
+    ranker = Ranker(catalog, k=k, window=window, step=step, depth=depth, score=score, **options)
     return ranker._feed(checked(reads, durations), until=end, finish=end is None)
 
 
@@ -88,6 +85,7 @@ class Ranker:
         depth: The rows in each fetch from a list. It changes the cost, never the ranking.
         ordered: Whether only the stages that were read in stage order count.
         durations: Whether an object that was used for less than its stage's expected `duration` counts only in part.
+        score: How the stages' shares make the score: their "sum", their "max", or their "min", which needs them all.
         explain: Whether to add `evidence`, the read behind each stage, and `to_come`, the stages with no read yet.
 
     Attributes:
@@ -106,6 +104,7 @@ class Ranker:
         depth: int = 64,
         ordered: bool = False,
         durations: bool = False,
+        score: Score = "sum",
         explain: bool = False,
     ) -> None:
         if not isinstance(catalog, Catalog):
@@ -116,12 +115,13 @@ class Ranker:
         self._k, self._depth = whole(k, "k"), whole(depth, "depth")
         self._window_length, self._step_length = window, step
         self._per_entity = per_entity
-        self._scoring = Scoring(ordered, durations)
+        self._scoring = Scoring.of(ordered, durations, score)
         self._tables = Tables(self._scoring, explain)
         self._grid: Grid | None = None  # The first time that is seen settles it, and with it the window.
-        self._window = Window(1)
+        self._window = Window(Grid(Clock(), 1, 1))
         self._entity_type: pl.DataType = pl.String()
-        self._latest_slot: int | None = None  # The last basic window that has a read.
+        self._latest_slot: int | None = None  # The last basic window in which a read begins.
+        self._final_slot: int | None = None  # The last in which one begins or ends.
         self._late: deque[Read] = deque(maxlen=LATE_ROWS)
         self._standing: dict[Entity, Ranking] = {}  # By entity, or under None if all are ranked together.
         self._build = ""  # That of the catalog from which the standing rankings come.
@@ -145,7 +145,8 @@ class Ranker:
 
         Args:
             reads: A frame with `time`, `entity` and `primitive`, and maybe `confidence` and `duration`; or one read as
-                a dict; or a list of such dicts.
+                a dict; or a list of such dicts. Push a read that lasts when it begins, with an `end` of None if that is
+                not known yet, and push it again with its `end` once it is.
 
         Returns:
             The rankings of those windows: `time`, `rank`, `entity`, `event` and `score`.
@@ -166,7 +167,7 @@ class Ranker:
         return self._feed(None, until=time)
 
     def flush(self) -> pl.DataFrame:
-        """Closes the windows up to the one with the last read. The feed goes on.
+        """Closes the windows up to the one in which the last read ends. The feed goes on.
 
         Returns:
             The rankings of those windows: `time`, `rank`, `entity`, `event` and `score`.
@@ -190,18 +191,23 @@ class Ranker:
             return self._no_rankings(given)
         reads, entity_type = [], self._entity_type_with(given)
         if given is not None and len(given):
-            reads = to_reads(given, grid.clock, grid.step, self._scoring.durations)
-        slots = {read.slot for read in reads}
+            reads = to_reads(in_ticks(given, grid.clock), grid, self._scoring.durations)
+        spans = {(read.slot, read.last_slot) for read in reads}
         if self._latest_slot is not None:
-            slots.add(self._latest_slot)
-        last = self._last_due(grid, slots, until, finish)
+            spans.add((self._latest_slot, self._final_slot))
+        latest = max((first for first, _ in spans), default=None)
+        final = max((first if end is None else end for first, end in spans), default=None)
+        last = final if finish or latest is None else latest - 1
+        if until is not None:
+            last = grid.clock.instant(until, "The time to rank up to") // grid.step
+        last = self._if_due(last, spans, grid.width)
 
         # Nothing has changed so far, and the database is reached before anything does.
         with nullcontext() if last is None else self._index.session(self.stats):
             if self._grid is None:
-                self._grid, self._window = grid, Window(grid.width)
+                self._grid, self._window = grid, Window(grid, self._scoring.ordered, self._scoring.durations)
             self._entity_type = entity_type
-            self._latest_slot = max(slots, default=None)
+            self._latest_slot, self._final_slot = latest, final
             unknown = self._add(reads)
             if last is not None:
                 self._rank_through(last, grid.step)
@@ -218,13 +224,7 @@ class Ranker:
             clock = clock_for(moment(until, "The time to rank up to"), "The time to rank up to")
         else:
             return None
-        window = clock.positive_length(self._window_length, "window")
-        step = clock.positive_length(self._step_length, "step")
-        if window % step:
-            raise DataError(
-                f"window must be a whole number of steps; got window={self._window_length}, step={self._step_length}."
-            )
-        return Grid(clock, step, window // step)
+        return Grid.of(clock, self._window_length, self._step_length)
 
     def _no_rankings(self, given: pl.DataFrame | None) -> pl.DataFrame:
         """An empty result, whose types follow those of the empty reads."""
@@ -244,35 +244,31 @@ class Ranker:
             raise DataError(f"reads: entity holds {stated}, unlike that of earlier reads.")
         return self._entity_type
 
-    def _last_due(self, grid: Grid, slots: set[int], until: Time | None, finish: bool) -> int | None:
-        """The last basic window to close now, if there is one. `slots` are those that have reads."""
-        if until is not None:
-            last = grid.clock.instant(until, "The time to rank up to") // grid.step
-        elif slots:
-            last = max(slots) if finish else max(slots) - 1
-        else:
+    def _if_due(self, last: int | None, spans: set[Slots], width: int) -> int | None:
+        """The `last` basic window to close, unless it is closed already. `spans` are those of the reads."""
+        closed = self._window.closed
+        if last is None or (closed is not None and last <= closed):
             return None
-        if self._window.closed is not None and last <= self._window.closed:
-            return None
-        _refuse_too_many_windows(slots, last, grid.width)
+        if self._window.has_open_reads and self._latest_slot is not None:
+            spans = spans | {(self._latest_slot, None)}
+        _refuse_too_many_windows(spans, closed, last, width)
         return last
 
     def _add(self, reads: list[Read]) -> list[str]:
         """Puts reads in their basic windows. Returns the unknown primitives that were not met before."""
-        known, unknown, closed = self._index.primitives, self.stats.unknown, self._window.closed
+        known, unknown = self._index.primitives, self.stats.unknown
         newly_unknown = []
         self.stats.reads += len(reads)
         for read in reads:
-            slot, time, entity, primitive, confidence, micros = read
+            primitive = read.primitive
             if primitive not in known:
                 if primitive not in unknown:
                     newly_unknown.append(primitive)
                 unknown[primitive] += 1  # The read is kept: a rebuild may yet give it a meaning.
-            if closed is not None and slot <= closed:
+            if self._window.is_late(read):
                 self.stats.late += 1
                 self._late.append(read)
-            trail = ((time, confidence),) if self._scoring.ordered else ()
-            self._window.add(slot, entity, primitive, Sighting(confidence, time, micros, trail))
+            self._window.add(read)
         return newly_unknown
 
     def _about_unknown(self, primitives: list[str]) -> str:
@@ -314,9 +310,13 @@ class Ranker:
             self._standing[key] = Ranking(answers, rows)
 
 
-def _refuse_too_many_windows(slots: set[int], last: int, width: int) -> None:
-    """Silence is skipped, so each basic window with a read brings at most `width` windows to rank."""
-    edges = [*sorted(slot for slot in slots if slot < last), last]
-    windows = sum(min(later - earlier, width) for earlier, later in pairwise(edges))
+def _refuse_too_many_windows(spans: set[Slots], closed: int | None, last: int, width: int) -> None:
+    """Silence is skipped, so a read brings the windows that it lasts for, and `width` more."""
+    windows, counted_to = 0, closed
+    for first, final in sorted(spans, key=itemgetter(0)):
+        start = first if counted_to is None else max(first, counted_to)
+        stop = last if final is None else min(final + width, last)
+        if stop > start:
+            windows, counted_to = windows + stop - start, stop
     if windows > MAX_WINDOWS:
         raise LimitError(f"That is {windows:,} windows to rank, and the limit is {MAX_WINDOWS:,}. Use a longer step.")

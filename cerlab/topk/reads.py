@@ -1,20 +1,22 @@
 """Reads as users give them, and as the window takes them."""
 
 from collections.abc import Mapping
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import polars as pl
 
-from cerlab.core.columns import Column, Frame, Times, check
+from cerlab.core.columns import Column, Frame, Times, check, refuse, to_frame
 from cerlab.core.errors import DataError
-from cerlab.core.time import Clock
+from cerlab.core.time import Clock, Span
 from cerlab.topk.columns import CONFIDENCES, SCALE, Lengths, Names, scaled
-from cerlab.topk.window import Entity
 
 Reads: TypeAlias = Frame | Mapping[str, object] | list[Mapping[str, object]]
+Entity: TypeAlias = Any  # Text or a whole number, and the same kind throughout a run.
 
+ENDS = Times(optional=True, nullable=True)
 _COLUMNS: dict[str, Column] = {
     "time": Times(),
+    "end": ENDS,
     "entity": Names(),
     "primitive": Names(as_text=True),
     "confidence": CONFIDENCES,
@@ -22,7 +24,10 @@ _COLUMNS: dict[str, Column] = {
 
 
 class Read(NamedTuple):
-    """One read: its basic window, its time in ticks, its scaled confidence, and its microseconds in use."""
+    """One read: its first basic window, its time in ticks, its scaled confidence, and its microseconds in use.
+
+    `last_slot` is the basic window in which it ends, or None while it goes on.
+    """
 
     slot: int
     time: int
@@ -30,6 +35,31 @@ class Read(NamedTuple):
     primitive: str
     confidence: int
     micros: int
+    last_slot: int | None
+
+
+class Grid(NamedTuple):
+    """The kind of time of a run, the ticks in a step, and the steps in a window."""
+
+    clock: Clock
+    step: int
+    width: int
+
+    @staticmethod
+    def of(clock: Clock, window: Span, step: Span) -> "Grid":
+        """The grid of a user's `window` and `step`."""
+        window_ticks, step_ticks = clock.positive_length(window, "window"), clock.positive_length(step, "step")
+        if window_ticks % step_ticks:
+            raise DataError(f"window must be a whole number of steps; got window={window}, step={step}.")
+        return Grid(clock, step_ticks, window_ticks // step_ticks)
+
+    def slot(self, time: int) -> int:
+        """The basic window of a time in ticks."""
+        return -(-time // self.step)  # Rounded up.
+
+    def micros(self, ticks: int) -> int:
+        """A length as stages state it: in microseconds, or in millionths where times are numbers."""
+        return ticks * 10**6 // self.clock.per_unit
 
 
 def clock_for(times: pl.Series, what: str) -> Clock:
@@ -37,26 +67,69 @@ def clock_for(times: pl.Series, what: str) -> Clock:
     return Clock() if times.dtype == pl.Null else Clock.of(times, what).refined("us")
 
 
+def timed(reads: object, name: str) -> pl.DataFrame:
+    """A frame of reads with its `time`, which may have been called `start`."""
+    frame = to_frame(reads, name)
+    return frame.with_columns(time="start") if "start" in frame.columns and "time" not in frame.columns else frame
+
+
+def as_frame(reads: Reads, name: str) -> pl.DataFrame | None:
+    """What was pushed to a feed, as a frame with `time`. An empty list gives None."""
+    given = [reads] if isinstance(reads, Mapping) else reads
+    if not isinstance(given, list):
+        return timed(given, name)
+    if not given:
+        return None
+    try:
+        if any("end" in read for read in given):
+            # An absent end would become null, which means that the read goes on.
+            given = [{"end": read.get("time", read.get("start")), **read} for read in given]
+        return timed(pl.DataFrame(given, infer_schema_length=None), name)
+    except (TypeError, ValueError, AttributeError, OverflowError, pl.exceptions.PolarsError) as error:
+        raise DataError("push takes a frame, one read as a dict, or a list of such reads.") from error
+
+
 def checked(reads: Reads, durations: bool) -> pl.DataFrame | None:
     """A frame of the reads, with `duration` in microseconds if `durations` count. An empty list gives None."""
-    given = [reads] if isinstance(reads, Mapping) else reads
-    if isinstance(given, list):
-        if not given:
-            return None
-        try:
-            given = pl.DataFrame(given, infer_schema_length=None)
-        except (TypeError, ValueError, OverflowError, pl.exceptions.PolarsError) as error:
-            raise DataError("push takes a frame, one read as a dict, or a list of such reads.") from error
+    given = as_frame(reads, "reads")
+    if given is None:
+        return None
     frame = check(given, "reads", **_COLUMNS)
+    has_ends = "end" in frame.columns
     if durations and len(frame):
-        return check(frame, "With durations=True, reads", duration=Lengths())
+        return check(frame, "With durations=True, reads", duration=Lengths(optional=has_ends, nullable=has_ends))
     return frame
 
 
-def to_reads(frame: pl.DataFrame, clock: Clock, step: int, durations: bool) -> list[Read]:
-    """The rows of a checked frame. `step` is in ticks."""
-    times = clock.encode(frame["time"], "reads: time").to_list()
-    slots = [-(-time // step) for time in times]  # Rounded up.
+def in_ticks(frame: pl.DataFrame, clock: Clock, name: str = "reads") -> pl.DataFrame:
+    """Checked reads with `time` and `end` in ticks. A read with no column `end` ends at once."""
+    time = clock.encode(frame["time"], f"{name}: time")
+    if "end" not in frame.columns:
+        return frame.with_columns(time=time, end=time)
+    end = clock.encode(frame["end"], f"{name}: end")
+    refuse(frame["end"], end < time, name, "no earlier than the read's time")
+    return frame.with_columns(time=time, end=end)
+
+
+def without_ended(reads: pl.DataFrame) -> pl.DataFrame:
+    """The reads, less each one with no `end` that another row repeats with its end."""
+    if not reads["end"].has_nulls():
+        return reads
+    key = [column for column in ("entity", "primitive", "time") if column in reads.columns]
+    is_known = pl.col("end").is_not_null()
+    return reads.filter(is_known | ~is_known.any().over(key))
+
+
+def to_reads(ticked: pl.DataFrame, grid: Grid, durations: bool) -> list[Read]:
+    """The rows of a frame from `in_ticks`."""
+    frame = without_ended(ticked)
+    times, ends = frame["time"].to_list(), frame["end"].to_list()
+    slots = [grid.slot(time) for time in times]
+    last_slots = slots if ends == times else [None if end is None else grid.slot(end) for end in ends]
     confidences = scaled(frame["confidence"]).to_list() if "confidence" in frame.columns else [SCALE] * len(frame)
-    micros = frame["duration"].to_list() if durations else [0] * len(frame)
-    return list(map(Read, slots, times, frame["entity"].to_list(), frame["primitive"].to_list(), confidences, micros))
+    micros = frame["duration"].to_list() if durations and "duration" in frame.columns else [0] * len(frame)
+    if durations:
+        lengths = [0 if end is None else grid.micros(end - time) for time, end in zip(times, ends, strict=True)]
+        micros = [length or stated for length, stated in zip(lengths, micros, strict=True)]
+    entities, primitives = frame["entity"].to_list(), frame["primitive"].to_list()
+    return list(map(Read, slots, times, entities, primitives, confidences, micros, last_slots))

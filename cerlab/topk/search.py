@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from cerlab.topk.columns import SCALE
 from cerlab.topk.index import Band, Definition, Group, Index, InvertedList
+from cerlab.topk.reads import Entity
 from cerlab.topk.scoring import POINTS, Scoring
-from cerlab.topk.window import Entity, Evidence
+from cerlab.topk.window import Evidence
 
 
 class Answer(NamedTuple):
@@ -45,6 +46,10 @@ class Cell:
     def unseen(self) -> float:
         """The best score of an event not yet met: it lies in no more lists than it has stages."""
         return min(self.cap, sum(sorted(self.highs)[-self.stage_count :]))
+
+    def unseen_stage(self, place: int) -> float:
+        """The most that a stage of an event not yet met can give, if it is the event's best, or second best, or so."""
+        return min(self.cap, sorted(self.highs)[-place]) if place <= len(self.highs) else 0.0
 
     def read(self, index: Index, depth: int, floor: float, admit: bool) -> list[int]:
         """Takes a page of the most promising list. Returns the events whose partial sum has reached `floor`.
@@ -112,9 +117,20 @@ class Search:
         for answer in previous:
             if answer.entity in self.evidence:
                 self._score(answer.entity, answer.event, answer.definition)
-        for cell in self._read_until_no_unseen_event_can_win():
-            self._settle(cell)
+        started = self._read_until_no_unseen_event_can_win()
+        # Under MIN and MAX one stage must reach the threshold alone, so whatever could win has been probed by now.
+        if self.scoring.score == "sum":
+            for cell in started:
+                self._settle(cell)
         return self.best
+
+    def _unseen(self, cell: Cell) -> float:
+        """The best score of an event that a cell has not met."""
+        if self.scoring.score == "sum":
+            return cell.unseen()
+        # A catalog without stage counts gives every event the number of all primitives.
+        is_counted = cell.stage_count < len(self.index.primitives)
+        return cell.unseen_stage(cell.stage_count if self.scoring.score == "min" and is_counted else 1)
 
     def _floor(self, entity: Entity) -> float:
         """The threshold: just under what rounds to the k-th best score, or just over if the entity would lose a tie."""
@@ -151,7 +167,7 @@ class Search:
                 if item.place + 1 < len(bands):
                     queue_band(entity, item.place + 1, item.confidences)
             for cell in cells:
-                bound = cell.unseen()
+                bound = self._unseen(cell)
                 if bound:
                     heapq.heappush(matrix, (-bound, entity, next(arrivals), cell))
         return started

@@ -1,58 +1,247 @@
 """From a reader's raw log to the reads that are ranked."""
 
+import math
+from collections import deque
+from dataclasses import dataclass
+from numbers import Real
+from typing import TypeAlias
+
 import polars as pl
 
 from cerlab import esp
-from cerlab.core.columns import ANYTHING, Column, Frame, Times, check
+from cerlab.core.columns import ANYTHING, Column, Frame, Numbers, Times, check
 from cerlab.core.errors import DataError
-from cerlab.core.time import Span
+from cerlab.core.feeds import refuse_if_closed
+from cerlab.core.time import Clock, Span, Time
 from cerlab.topk.columns import CONFIDENCES, Names, whole
-from cerlab.topk.reads import clock_for
+from cerlab.topk.ranker import LATE_ROWS
+from cerlab.topk.reads import ENDS, Reads, as_frame, clock_for, in_ticks, timed
+
+Rssi: TypeAlias = bool | tuple[float, float]
+
+USUAL_RSSI = (-80.0, -40.0)  # In dBm: about the faintest reply that a UHF reader hears, and that of a tag close by.
+FAINTEST = 0.01  # The confidence of the weakest read. A tag that was read at all is some evidence.
+_KEY = ["entity", "primitive"]
 
 
 def object_uses(
-    log: Frame, tags: Frame | None = None, *, entity: str | None = None, within: Span = "5s"
+    log: Frame, tags: Frame | None = None, *, entity: str | None = None, within: Span = "5s", rssi: Rssi = False
 ) -> pl.DataFrame:
-    """One row for each burst of repeated reads of an object, ready for `rank`.
+    """One row for each burst of repeated reads of an object, ready for `rank`. `UseFeed` does this on a live log.
 
     Args:
-        log: A reader's log, with `time`, `tag` and maybe `confidence` (above 0, up to 1).
+        log: A reader's log, with `time`, `tag` and maybe `confidence` (above 0, up to 1). A row that lasts until an
+            `end` is a use already, and keeps its times.
         tags: A frame that maps each `tag` to a `primitive`. A tag that it lacks keeps its own name, so that ranking
             counts it as unknown.
         entity: The log's column of who was reading, if there are several. By default the entity is "all".
         within: How long a burst lasts: a duration, or a number where the times are numbers. An object that stays in
             hand gives a row this often, and so stays in the window.
+        rssi: Takes the confidence from the log's `rssi`. Give the weak and the strong signal between which it rises
+            evenly from 0.01 to 1, or True for (-80, -40) dBm.
 
     Returns:
         `time`, `entity`, `primitive`, the highest `confidence`, the `duration` in use, and the number of `reads`.
-        `time` is that of the burst's last read, so a row holds nothing that was not known by then.
+        `time` is that of the burst's last read, so a row holds nothing that was not known by then. If the log has an
+        `end`, so have the uses.
     """
-    columns: dict[str, Column] = {"time": Times(), "tag": Names(), "confidence": CONFIDENCES}
-    if entity:
-        columns[entity] = Names()
-    given = check(log, "log", **columns)
+    reading = _Reading.of(tags, entity, rssi)
+    given = reading.checked(timed(log, "log"))
     clock = clock_for(given["time"], "log: time")
-    longest = clock.positive_length(within, "within")
-    names = given["tag"].cast(pl.String)
-    reads = pl.DataFrame({"time": clock.encode(given["time"], "log: time")}).with_columns(
-        entity=given[entity] if entity else pl.lit("all"),
-        primitive=names if tags is None else names.replace(_objects(tags)),
-        confidence=given["confidence"] if "confidence" in given.columns else 1.0,
-    )
-    reads = reads.sort("time").with_row_index()
-    key = ["entity", "primitive"]
-    firsts = esp.deduplicate(reads, by=key, within=longest)["index"]
-    gap = pl.col("time").diff().over(key)
-    return (
-        reads.with_columns(
-            burst=pl.col("index").is_in(firsts.implode()).cum_sum().over(key),
-            duration=pl.when(gap < longest).then(gap).otherwise(0),
+    bursts = _in_bursts(reading.reads(given, clock), clock.positive_length(within, "within"))
+    return _folded(bursts, clock, "end" in given.columns)
+
+
+class UseFeed:
+    """`object_uses` for a live log. Each call returns the uses that have become final, for a `Ranker`'s `push`.
+
+    The uses come in order of time, `within` plus `lateness` after their last read. They add up to the whole log's.
+
+    Args:
+        tags, entity, within, rssi: As for `object_uses`.
+        lateness: How far a read may lie behind the latest one and still join its burst. By default it is `within`.
+
+    Attributes:
+        late_count: How many reads came later than that. They are passed on at once, as uses of their own.
+        closed: Whether `close` has ended the feed.
+    """
+
+    def __init__(
+        self,
+        tags: Frame | None = None,
+        *,
+        entity: str | None = None,
+        within: Span = "5s",
+        rssi: Rssi = False,
+        lateness: Span | None = None,
+    ) -> None:
+        self.late_count = 0
+        self.closed = False
+        self._reading = _Reading.of(tags, entity, rssi)
+        self._within, self._lateness = within, within if lateness is None else lateness
+        self._clock = Clock()
+        self._held = self._reading.reads(self._reading.empty_log(), self._clock)  # The reads of unfinished bursts.
+        self._has_ends = False
+        self._watermark: int | None = None  # No read that is on time lies before it. None until there is a read.
+        self._late: deque[tuple[object, ...]] = deque(maxlen=LATE_ROWS)
+
+    @property
+    def late(self) -> pl.DataFrame:
+        """The last 10,000 late reads: `time`, `entity`, `primitive` and `confidence`."""
+        schema = self._held.select("time", *_KEY, "confidence").schema
+        return pl.DataFrame(list(self._late), schema, orient="row").with_columns(self._clock.decode(pl.col("time")))
+
+    @property
+    def settled(self) -> Time | None:
+        """The time up to which all uses have been returned, and so the time to which a `Ranker` may `advance`."""
+        if self._watermark is None:
+            return None
+        ticks = self._watermark - self._clock.positive_length(self._within, "within")
+        time: Time = self._clock.decode(pl.Series([ticks])).item()
+        return time
+
+    def push(self, log: Reads) -> pl.DataFrame:
+        """Takes in reads. A bad batch is refused whole.
+
+        Args:
+            log: Rows of the log, as a frame, one dict or a list of dicts.
+
+        Returns:
+            The uses that are now final, with the columns of `object_uses`.
+        """
+        refuse_if_closed(self.closed, "feed")
+        frame = as_frame(log, "log")
+        if frame is None or frame.is_empty():
+            return self._nothing()
+        given = self._reading.checked(frame)
+        clock = clock_for(given["time"], "log: time") if self._watermark is None else self._clock
+        longest, lateness = clock.positive_length(self._within, "within"), clock.length(self._lateness, "lateness")
+        if lateness < 0:
+            raise DataError(f"lateness cannot be negative; got {self._lateness!r}.")
+        reads = self._reading.reads(given, clock)
+        if self._watermark is None:
+            self._clock, self._held, self._watermark = clock, reads.clear(), min(reads["time"]) - int(lateness)
+        elif reads.schema != self._held.schema:
+            raise DataError(f"log: the entity holds {reads['entity'].dtype}, unlike that of earlier reads.")
+        self._has_ends |= "end" in given.columns
+        is_late = (pl.col("time") < self._watermark) & pl.col("end").eq_missing(pl.col("time"))
+        late = reads.filter(is_late)
+        self.late_count += len(late)
+        self._late.extend(late.select("time", *_KEY, "confidence").rows())
+        self._held = pl.concat([self._held, reads.filter(~is_late)])
+        uses = self._release(max(reads["time"]) - int(lateness))
+        return pl.concat([_folded(_in_bursts(late, longest), clock, self._has_ends), uses]) if len(late) else uses
+
+    def advance(self, time: Time) -> pl.DataFrame:
+        """Promises that no read before a time is still to come, as when the readers are silent.
+
+        Args:
+            time: A time of the log's own kind. Before the first read there is nothing to settle, and it is ignored.
+
+        Returns:
+            The uses that are now final, with the columns of `object_uses`.
+        """
+        refuse_if_closed(self.closed, "feed")
+        if self._watermark is None:
+            return self._nothing()
+        return self._release(self._clock.instant(time, "The time to advance to"))
+
+    def close(self) -> pl.DataFrame:
+        """Ends the feed. It takes no more reads then.
+
+        Returns:
+            The uses that were still waiting, with the columns of `object_uses`.
+        """
+        self.closed = True
+        if self._held.is_empty():
+            return self._nothing()
+        return self._release(max(self._held["time"]) + self._clock.positive_length(self._within, "within"))
+
+    def _release(self, watermark: int) -> pl.DataFrame:
+        """A burst is final once its last read lies a whole `within` back: nothing can join it or come before it."""
+        self._watermark = watermark if self._watermark is None else max(watermark, self._watermark)
+        longest = self._clock.positive_length(self._within, "within")
+        bursts = _in_bursts(self._held, longest)
+        is_final = pl.col("time").max().over(*_KEY, "burst") <= self._watermark - longest
+        self._held = bursts.filter(~is_final).drop("burst")
+        return _folded(bursts.filter(is_final), self._clock, self._has_ends)
+
+    def _nothing(self) -> pl.DataFrame:
+        return _folded(_in_bursts(self._held.clear(), 1), self._clock, self._has_ends)
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """How the rows of a log become reads: each tag's object, the column of entities, and the range of signals."""
+
+    objects: dict[str, str]
+    entity: str | None
+    signals: tuple[float, float] | None
+
+    @staticmethod
+    def of(tags: Frame | None, entity: str | None, rssi: Rssi) -> "_Reading":
+        return _Reading({} if tags is None else _objects(tags), entity, _signals(rssi))
+
+    @property
+    def columns(self) -> dict[str, Column]:
+        strength: dict[str, Column] = {"rssi": Numbers()} if self.signals else {"confidence": CONFIDENCES}
+        entities = {self.entity: Names()} if self.entity else {}
+        return {"time": Times(), "end": ENDS, "tag": Names(), **strength, **entities}
+
+    def checked(self, log: pl.DataFrame) -> pl.DataFrame:
+        return check(log, "log", **self.columns)
+
+    def empty_log(self) -> pl.DataFrame:
+        return self.checked(pl.DataFrame({name: [] for name in self.columns}))
+
+    def reads(self, log: pl.DataFrame, clock: Clock) -> pl.DataFrame:
+        """The reads of a checked log, in ticks. Their `duration` is that of a read that lasts, and otherwise 0."""
+        confidence = pl.col("confidence") if "confidence" in log.columns else pl.lit(1.0)
+        if self.signals:
+            weak, strong = self.signals
+            confidence = ((pl.col("rssi") - weak) / (strong - weak)).clip(FAINTEST, 1)
+        reads = in_ticks(log, clock, "log").with_columns(
+            entity=log[self.entity] if self.entity else pl.lit("all"),
+            primitive=log["tag"].cast(pl.String).replace(self.objects),
+            confidence=confidence,
+            duration=pl.col("end") - pl.col("time"),
         )
-        .group_by(*key, "burst")
-        .agg(pl.col("time", "confidence").max(), pl.col("duration").sum(), reads=pl.len())
-        .select(clock.decode(pl.col("time")), *key, "confidence", clock.decode_lengths(pl.col("duration")), "reads")
-        .sort("time", *key)
+        return reads.select("time", "end", *_KEY, "confidence", "duration")
+
+
+def _signals(rssi: Rssi) -> tuple[float, float] | None:
+    if rssi is None or isinstance(rssi, bool):
+        return USUAL_RSSI if rssi else None
+    is_pair = isinstance(rssi, tuple | list) and len(rssi) == 2 and all(isinstance(edge, Real) for edge in rssi)
+    if not is_pair or not -math.inf < rssi[0] < rssi[1] < math.inf:
+        raise DataError(f"rssi must be True, or a weak and then a stronger signal, such as (-80, -40); got {rssi!r}.")
+    return rssi[0], rssi[1]
+
+
+def _in_bursts(reads: pl.DataFrame, longest: int) -> pl.DataFrame:
+    """The reads with the number of their `burst`, and as `duration` the time since the read before, if that is near.
+
+    An object's first read keeps the `duration` that it has, which a feed may know from a read that it has let go.
+    """
+    is_instant = pl.col("end").eq_missing(pl.col("time"))
+    instants = reads.filter(is_instant).sort("time").with_row_index()
+    firsts = esp.deduplicate(instants.select("time", "index", *_KEY), by=_KEY, within=longest)["index"]
+    gap = pl.col("time").diff().over(_KEY)
+    instants = instants.with_columns(
+        duration=pl.when(gap.is_null()).then("duration").when(gap < longest).then(gap).otherwise(0),
+        burst=pl.col("index").is_in(firsts.implode()).cum_sum().over(_KEY).cast(pl.Int64),
     )
+    lasting = reads.filter(~is_instant).with_columns(burst=-1 - pl.int_range(pl.len()))
+    return pl.concat([instants.drop("index"), lasting])
+
+
+def _folded(bursts: pl.DataFrame, clock: Clock, has_ends: bool) -> pl.DataFrame:
+    uses = bursts.group_by(*_KEY, "burst").agg(
+        pl.col("time", "end", "confidence").max(), pl.col("duration").sum(), reads=pl.len()
+    )
+    uses = uses.sort("time", *_KEY, "end")
+    times = clock.decode(pl.col("time", "end") if has_ends else pl.col("time"))
+    return uses.select(times, *_KEY, "confidence", clock.decode_lengths(pl.col("duration")), "reads")
 
 
 def _objects(tags: Frame) -> dict[str, str]:
@@ -69,12 +258,13 @@ def with_time_of_day(reads: Frame, hours: int = 3) -> pl.DataFrame:
 
     Args:
         reads: A frame with `primitive`, and timestamps in `time`. The time of day is that of their zone.
+            A read that lasts is joined by one that lasts as long, and names the part in which it began.
         hours: The length of each part of the day, in whole hours.
 
     Returns:
         Twice as many reads, with the same columns, in order of time. Use it both to learn a catalog and to rank.
     """
-    given = check(reads, "reads", time=ANYTHING, primitive=ANYTHING)
+    given = check(timed(reads, "reads"), "reads", time=ANYTHING, primitive=ANYTHING)
     if given["time"].dtype != pl.Datetime:
         raise DataError(f"The time of day needs timestamps, but time holds {given['time'].dtype}.")
     start = pl.col("time").dt.hour().cast(pl.Int64) // whole(hours, "hours") * hours

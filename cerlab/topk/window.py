@@ -2,7 +2,9 @@
 
 import heapq
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
+
+from cerlab.topk.reads import Entity, Grid, Read
 
 
 class Sighting(NamedTuple):
@@ -14,7 +16,6 @@ class Sighting(NamedTuple):
     reads: tuple[tuple[int, int], ...]  # every (time, confidence), kept only where stage order matters
 
 
-Entity: TypeAlias = Any  # Text or a whole number, and the same kind throughout a run.
 Evidence: TypeAlias = dict[str, Sighting]  # By primitive.
 
 
@@ -28,26 +29,55 @@ def _note(evidence: Evidence, primitive: str, new: Sighting) -> None:
 
 
 class Window:
-    """The last `width` basic windows. Basic window number s holds the reads in ((s - 1) x step, s x step]."""
+    """The last `width` basic windows. Basic window number s holds the reads in ((s - 1) x step, s x step].
 
-    def __init__(self, width: int) -> None:
-        self.width = width
+    A read that lasts is *held* from its first basic window on. In its last it becomes a sighting like any other, and
+    so it expires one window after its end.
+    """
+
+    def __init__(self, grid: Grid, ordered: bool = False, durations: bool = False) -> None:
         self.closed: int | None = None
         self.evidence: dict[Entity, Evidence] = {}
+        self._grid, self._ordered, self._durations = grid, ordered, durations
         self._basic: dict[int, dict[Entity, Evidence]] = {}
         self._waiting: list[int] = []  # a heap of the basic windows not yet closed
         self._live: dict[Entity, dict[int, Evidence]] = {}
         self._changed: set[Entity] = set()
+        self._to_hold: dict[int, list[Read]] = {}  # By the basic window from which they are held.
+        self._held: dict[Entity, list[Read]] = {}
+        self._open: set[tuple[Entity, str, int]] = set()  # The entity, primitive and time of each read with no end yet.
 
-    def add(self, slot: int, entity: Entity, primitive: str, sighting: Sighting) -> None:
+    @property
+    def has_open_reads(self) -> bool:
+        """Whether some read goes on until further notice."""
+        return bool(self._open)
+
+    def is_late(self, read: Read) -> bool:
+        """Whether a read tells something new about a closed basic window."""
+        if self.closed is None or read.slot > self.closed:
+            return False
+        if _identity(read) in self._open:
+            return read.last_slot is not None and read.last_slot <= self.closed
+        return True
+
+    def add(self, read: Read) -> None:
         """Note a read. One for a closed basic window still counts in the windows to come that cover it."""
+        if read.last_slot is None:
+            if _identity(read) not in self._open:
+                self._open.add(_identity(read))
+                self._hold(read)
+            return
+        if self._open:
+            self._open.discard(_identity(read))
+        if read.last_slot > read.slot:
+            self._hold(read)
+        slot = read.last_slot
         if self.closed is None or slot > self.closed:
-            if slot not in self._basic:
-                heapq.heappush(self._waiting, slot)
-            _note(self._basic.setdefault(slot, {}).setdefault(entity, {}), primitive, sighting)
-        elif slot > self.closed + 1 - self.width:
-            _note(self._basic.setdefault(slot, {}).setdefault(entity, {}), primitive, sighting)
-            self._enter(slot, entity)
+            self._await(slot)
+            _note(self._table(slot, read.entity), read.primitive, self._sighting(read, read.micros))
+        elif slot > self.closed + 1 - self._grid.width:
+            _note(self._table(slot, read.entity), read.primitive, self._sighting(read, read.micros))
+            self._enter(slot, read.entity)
 
     def slide(self, last: int) -> Iterator[tuple[int, set[Entity]]]:
         """Close basic windows up to `last`, skipping silence. Yields each with the entities whose evidence changed.
@@ -63,23 +93,66 @@ class Window:
                 heapq.heappop(self._waiting)
             for entity in self._basic.get(slot, ()):
                 self._enter(slot, entity)
-            for entity in self._basic.pop(slot - self.width, ()):
-                del self._live[entity][slot - self.width]
+            expired = slot - self._grid.width
+            for entity in self._basic.pop(expired, ()):
+                del self._live[entity][expired]
                 self._changed.add(entity)
+            self._update_held(slot)
             for entity in [entity for entity in self._changed if entity in self._live]:
-                self._merge(entity)
+                self._merge(entity, slot)
             yield slot, self._changed
             self.closed, self._changed = slot, set()
         self.closed = last
+
+    def _sighting(self, read: Read, micros: int) -> Sighting:
+        trail = ((read.time, read.confidence),) if self._ordered else ()
+        return Sighting(read.confidence, read.time, micros, trail)
+
+    def _table(self, slot: int, entity: Entity) -> Evidence:
+        return self._basic.setdefault(slot, {}).setdefault(entity, {})
+
+    def _await(self, slot: int) -> None:
+        if slot not in self._basic and slot not in self._to_hold:
+            heapq.heappush(self._waiting, slot)
+
+    def _hold(self, read: Read) -> None:
+        slot = read.slot if self.closed is None else max(read.slot, self.closed + 1)
+        self._await(slot)
+        self._to_hold.setdefault(slot, []).append(read)
+
+    def _update_held(self, slot: int) -> None:
+        for read in self._to_hold.pop(slot, ()):
+            self._held.setdefault(read.entity, []).append(read)
+            self._live.setdefault(read.entity, {})
+            self._changed.add(read.entity)
+        for entity, reads in list(self._held.items()):
+            going_on = [read for read in reads if self._goes_on(read, slot)]
+            if len(going_on) < len(reads) or self._durations:  # The time in use grows at every step.
+                self._changed.add(entity)
+            if going_on:
+                self._held[entity] = going_on
+            else:
+                del self._held[entity]
+
+    def _goes_on(self, read: Read, slot: int) -> bool:
+        return _identity(read) in self._open if read.last_slot is None else read.last_slot > slot
 
     def _enter(self, slot: int, entity: Entity) -> None:
         self._live.setdefault(entity, {})[slot] = self._basic[slot][entity]
         self._changed.add(entity)
 
-    def _merge(self, entity: Entity) -> None:
+    def _merge(self, entity: Entity, slot: int) -> None:
         merged = self.evidence[entity] = {}
         for table in self._live[entity].values():
             for primitive, sighting in table.items():
                 _note(merged, primitive, sighting)
+        for read in self._held.get(entity, ()):
+            so_far = self._grid.micros(slot * self._grid.step - read.time)
+            _note(merged, read.primitive, self._sighting(read, so_far))
         if not merged:
             del self._live[entity], self.evidence[entity]
+
+
+def _identity(read: Read) -> tuple[Entity, str, int]:
+    """What the row that gives a read's end shares with the row that began it."""
+    return read.entity, read.primitive, read.time

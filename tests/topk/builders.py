@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement, compress, product
 import polars as pl
 
 STAGE = ["event", "importance", "position", "primitive", "weight", "duration"]
-READ = ["time", "entity", "primitive", "confidence", "duration"]
+READ = ["time", "entity", "primitive", "confidence", "duration", "end"]
 
 
 def frame(rows, columns):
@@ -36,7 +36,17 @@ KITCHEN = stages(
 TEA = reads((1, "Ada", "cup"), (2, "Ada", "kettle"), (3, "Ada", "tap"))
 
 
-def score(definition, seen, ordered, durations):
+def last_moment(read):
+    """A read with no end is an instant, and one whose end is None goes on."""
+    return read[0] if len(read) < 6 else math.inf if read[5] is None else read[5]
+
+
+def as_seen(read, at):
+    """A read that lasts has been in use for as long as it has lasted."""
+    return (*read[:4], min(last_moment(read), at) - read[0]) if last_moment(read) > read[0] else read
+
+
+def exact_score(definition, seen, ordered, durations, aggregate):
     def gain(stage, until=None):
         _, importance, _, primitive, weight, expected = stage
         own = [read for read in seen if read[2] == primitive]
@@ -45,26 +55,32 @@ def score(definition, seen, ordered, durations):
         return importance * weight * q * share
 
     if not ordered:
-        return sum(map(gain, definition))
+        return aggregate(map(gain, definition))
     # Any run of stages in order gives every stage a time, never going back; a stage not read then gains nothing.
     times = sorted({read[0] for read in seen})
     gains = [{time: gain(stage, time) for time in times} for stage in definition]
     runs = combinations_with_replacement(times, len(definition))
-    return max(sum(at[time] for at, time in zip(gains, run, strict=True)) for run in runs)
+    return max(aggregate(at[time] for at, time in zip(gains, run, strict=True)) for run in runs)
 
 
-def brute_force(stage_rows, read_rows, *, k, window, step, per_entity=False, ordered=False, durations=False):
+def brute_force(
+    stage_rows, read_rows, *, k, window, step, per_entity=False, ordered=False, durations=False, score="sum"
+):
+    aggregate = {"sum": sum, "min": min, "max": max}[score]
     definitions = {}
     for stage in sorted(stage_rows):
         definitions.setdefault(stage[0], []).append(stage)
-    slots = [math.ceil(Fraction(read[0], step)) for read in read_rows]
+    times = [time for read in read_rows for time in (read[0], last_moment(read)) if time < math.inf]
+    slots = [math.ceil(Fraction(time, step)) for time in times]
     answers = []
     for at in range(min(slots) * step, max(slots) * step + 1, step):
-        inside = [read for read in read_rows if at - window < read[0] <= at]
+        inside = [as_seen(read, at) for read in read_rows if read[0] <= at and last_moment(read) > at - window]
         entities = sorted({read[1] for read in inside})
         scored = sorted(
             (
-                -score(definitions[event], [read for read in inside if read[1] == entity], ordered, durations),
+                -exact_score(
+                    definitions[event], [read for read in inside if read[1] == entity], ordered, durations, aggregate
+                ),
                 entity,
                 event,
             )

@@ -1,0 +1,321 @@
+"""Activity episodes: the stretches of time for which an event ranks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import polars as pl
+
+from cerlab.core.columns import Frame, to_frame
+from cerlab.core.errors import DataError, counted, did_you_mean, unheard, warn
+from cerlab.core.explanation import Explanation, Signal
+from cerlab.core.found import Found, as_number, settled, shown, slider_step
+from cerlab.core.intervals import with_duration
+from cerlab.core.notes import Count, Note
+from cerlab.core.parameters import Parameter, Params
+from cerlab.core.time import DECIMAL_PLACES, Clock, Span, Time
+from cerlab.topk.catalog import Catalog
+from cerlab.topk.columns import whole
+from cerlab.topk.evidence import Moment
+from cerlab.topk.index import Stats
+from cerlab.topk.ranker import rank
+from cerlab.topk.reads import Entity, Grid, checked, clock_for, in_ticks, without_ended
+from cerlab.topk.scoring import Score, Scoring
+
+_MOST_LISTED = 50  # Of a larger catalog, a result's summary lists only the activities that were found.
+_MOST_NAMED = 5
+
+
+def recognize(
+    catalog: Catalog,
+    reads: Frame,
+    *,
+    window: Span,
+    step: Span,
+    k: int = 1,
+    min_score: float = 0,
+    score: Score = "sum",
+    ordered: bool = False,
+    durations: bool = False,
+    end: Time | None = None,
+) -> "Activities":
+    """The episodes of each entity's activities. An activity holds while it is among the entity's k best.
+
+    A ranking holds from its time until the next step, so an episode outlasts its last read by up to a `window`.
+
+    Args:
+        catalog: The activities, from `Catalog.build` or `Catalog.open`. Keep it open for `rerun` and `why`.
+        reads: A frame with `time` (or `start`), `entity` and `primitive`, and maybe `end`, `confidence` and `duration`.
+        window: How long a read counts after it has ended. It is a whole number of steps.
+        step: The time between rankings. Both are durations such as "5s", or numbers where the times are numbers.
+        k: How many activities an entity can have at once.
+        min_score: The least score, from 0 to 1, with which an activity holds. A score of 0 never does.
+        score: How the stages' shares make the score: their "sum", their "max", or their "min", which needs them all.
+        ordered: Whether only the stages that were read in stage order count.
+        durations: Whether an object that was used for less than its stage's expected `duration` counts only in part.
+        end: The time up to which to rank, by default the end of the last read. What ranks then is still open.
+
+    Returns:
+        The common result. Its fluents are the catalog's events, their argument is `entity`, and its parameters are
+        `window`, `step`, `k` and `min_score`.
+    """
+    given = checked(to_frame(reads, "reads"), durations=False)
+    assert given is not None
+    clock = _clock(given, step)
+    request = _Request(catalog, given, Scoring.of(ordered, durations, score), end)
+    run = request.run(Grid.of(clock, window, step), whole(k, "k"))
+    result = Activities(run, _checked_score(min_score))
+    for note in result.notes:
+        warn(note)
+    return result
+
+
+def _clock(reads: pl.DataFrame, step: Span) -> Clock:
+    """The reads' clock. If they are none and their times have no type, it is one that suits the `step`."""
+    if reads["time"].dtype == pl.Null and isinstance(step, str | timedelta):
+        return Clock(pl.Datetime("us"))
+    return clock_for(reads["time"], "reads: time")
+
+
+def _checked_score(min_score: object) -> float:
+    if not isinstance(min_score, Real) or not 0 <= float(min_score) <= 1:
+        raise DataError(f"min_score must be a number from 0 to 1, as scores are; got {min_score!r}.")
+    return float(min_score)
+
+
+@dataclass(frozen=True)
+class _Request:
+    """What no parameter changes."""
+
+    catalog: Catalog
+    reads: pl.DataFrame
+    scoring: Scoring
+    end: Time | None
+
+    def run(self, grid: Grid, k: int) -> "_Run":
+        window, step = (_span(grid.clock, ticks) for ticks in (grid.width * grid.step, grid.step))
+        reads = self.reads.cast({"time": grid.clock.dtype}) if self.reads.is_empty() else self.reads
+        options: dict[str, Any] = {"per_entity": True, "end": self.end, **vars(self.scoring)}
+        with unheard():
+            rankings = rank(self.catalog, reads, k=k, window=window, step=step, **options)
+        notes = _about_unknown(self.catalog.stats)
+        if self.scoring.durations and not self.catalog.expects_durations():
+            notes.append(Note("durations", "durations=True changes nothing: no stage of the catalog has a duration."))
+        return _Run(self, grid, k, rankings, notes, self.catalog.events(), self.catalog.index.build)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The k best of each entity on one grid, and the `events` and the `build` of the catalog that they come from."""
+
+    request: _Request
+    grid: Grid
+    k: int
+    rankings: pl.DataFrame
+    notes: list[Note]
+    events: list[str]
+    build: str
+
+
+class Activities(Found):
+    """What `topk.recognize` gives. `result[name]` has a row for each episode of an activity.
+
+    Attributes:
+        reads: The reads that it was given.
+        rankings: The rows of `topk.rank` that make the episodes.
+        params: `window` and `step` (in seconds, or in the unit of numeric times), `k` and `min_score`.
+        start, end: The time of the first read, and that of the last ranking.
+    """
+
+    def __init__(self, run: _Run, min_score: float, earlier: "Activities | None" = None) -> None:
+        self._run, self._clock = run, run.grid.clock
+        self.reads, self.fluents = run.request.reads, run.events
+        self.rankings = run.rankings.filter(pl.col("score") >= min_score)
+        window, step = (ticks / self._clock.per_unit for ticks in (run.grid.width * run.grid.step, run.grid.step))
+        self.params = {"window": as_number(window), "step": as_number(step), "k": run.k, "min_score": min_score}
+        self.parameters = earlier.parameters if earlier else self._parameters()
+        self.notes = list(run.notes)
+        self._ticked = without_ended(in_ticks(self.reads, self._clock))
+        self._last = self._last_ranked()
+        first = self._ticked["time"].min()
+        bounds = pl.Series([first, self._last] if len(self.reads) else [None, None], dtype=pl.Int64)
+        self.start, self.end = self._clock.decode(bounds)
+
+    def _last_ranked(self) -> int:
+        """The time of the last ranking, in ticks."""
+        grid, end = self._run.grid, self._run.request.end
+        if end is not None:
+            return self._clock.instant(end, "end") // grid.step * grid.step
+        latest = self._ticked.select(pl.max_horizontal("time", "end").max()).item()
+        return grid.slot(latest or 0) * grid.step
+
+    def _parameters(self) -> dict[str, Parameter]:
+        window, step, k, min_score = self.params.values()
+        unit = "" if self._clock.is_numeric else "s"
+        finest = 1 if self._clock.kind == "integer" else min(step, slider_step(10 * window))
+        # Learned weights can be small, so the slider covers the scores that occur.
+        best = max(self._run.rankings.select(pl.col("score").max()).item() or 1, min_score)
+        notch = slider_step(best)
+        highest = min(1, round(best + notch, DECIMAL_PLACES))
+        parameters = [
+            Parameter("window", window, step, 10 * window, step, unit, "Window"),
+            Parameter("step", step, finest, max(window, 2 * step), finest, unit, "Time between rankings"),
+            Parameter("k", k, 1, max(2, k, min(10, len(self.fluents))), 1, "", "Activities at once"),
+            Parameter("min_score", min_score, 0.0, highest, notch, "", "Least score"),
+        ]
+        return {parameter.name: parameter for parameter in parameters}
+
+    @cached_property
+    def _episodes(self) -> pl.DataFrame:
+        """All episodes in ticks: `fluent`, `entity`, `start`, `end` and `peak_score`."""
+        step, time = self._run.grid.step, pl.col("time")
+        ranked = self.rankings.select(
+            self._clock.encode(self.rankings["time"], "time"), "entity", "score", fluent=pl.col("event").cast(pl.String)
+        )
+        # Along an unbroken run of rankings, the time grows by as much as the number of steps.
+        ranked = ranked.with_columns(run=time - step * pl.int_range(pl.len()).over("fluent", "entity"))
+        episodes = ranked.group_by("fluent", "entity", "run").agg(
+            start=time.min(),
+            end=pl.when(time.max() < self._last).then(time.max() + step),
+            peak_score=pl.col("score").max(),
+        )
+        return episodes.drop("run").sort("fluent", "entity", "start")
+
+    @cached_property
+    def intervals(self) -> pl.DataFrame:
+        """All episodes: `fluent`, `args` as a list of text, `value`, `start`, and `end`, which is null while open."""
+        return self._episodes.select(
+            "fluent",
+            args=pl.concat_list(pl.col("entity").cast(pl.String)),
+            value=pl.lit("true"),
+            start=self._clock.decode(pl.col("start")),
+            end=self._clock.decode(pl.col("end")),
+        )
+
+    def __getitem__(self, name: object) -> pl.DataFrame:
+        """An activity's episodes: `entity`, `value`, `start`, `end`, `duration` and `peak_score`."""
+        found = self._episodes.filter(fluent=self._known(name))
+        found = found.with_columns(self._clock.decode(pl.col("start", "end")), value=pl.lit("true"))
+        return with_duration(found).select("entity", "value", "start", "end", "duration", "peak_score")
+
+    def counts(self) -> dict[str, int]:
+        """The number of episodes of each activity. Of a catalog of over 50, those that have none are left out."""
+        counts = super().counts()
+        return counts if len(counts) <= _MOST_LISTED else {name: count for name, count in counts.items() if count}
+
+    def rerun(self, params: Params | None = None) -> "Activities":
+        """The result with some parameters changed. A change of `min_score` alone needs no new ranking.
+
+        Args:
+            params: Values for any of `window`, `step`, `k` and `min_score`. So that each can be moved alone, a window
+                that is no whole number of steps is lengthened to one, and a note says so.
+
+        Returns:
+            A new result. This one is unchanged.
+        """
+        values = self.params | settled(self.parameters, params)
+        window, step = (self._ticks(values[name], name) for name in ("window", "step"))
+        grid, k = Grid(self._clock, step, -(-window // step)), whole(as_number(values["k"]), "k")
+        run = self._run
+        if (grid, k) != (run.grid, run.k):
+            self._refuse_other_catalog()
+            run = run.request.run(grid, k)
+        result = Activities(run, _checked_score(values["min_score"]), self)
+        if window % step:
+            result.notes.append(Note("window", f"The window is {result.params['window']:g}, a whole number of steps."))
+        return result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A connection cannot travel, as to the workers of a sweep, so the catalog's stages do."""
+        self._refuse_other_catalog()
+        run, request = self._run, self._run.request
+        settings = (request.reads, request.scoring, request.end, run.grid, run.k, self.params["min_score"])
+        return _rebuilt, (request.catalog.stages(), *settings), {"parameters": self.parameters, "notes": self.notes}
+
+    def _ticks(self, length: float, name: str) -> int:
+        return self._clock.positive_length(length if self._clock.is_numeric else f"{length:.6f}s", name)
+
+    def _refuse_other_catalog(self) -> None:
+        index = self._run.request.catalog.index
+        with index.aside():
+            if index.build != self._run.build:
+                raise DataError("The catalog was built anew since this result was made. Call topk.recognize again.")
+
+    def _explain(self, fluent: str, args: Sequence[object], at: Time) -> Explanation:
+        entity, asked = self._entity(fluent, args), self._clock.instant(at, "at")
+        self._refuse_other_catalog()
+        term, step = f"{fluent}({entity})", self._run.grid.step
+        time = asked // step * step
+        if time > self._last:
+            return Explanation(f"Nothing is known of {term} at {self._shown(asked)}: the run ends at {self.end}.")
+        own = self._episodes.filter(fluent=fluent, entity=entity)
+        holding = own.filter(pl.col("start") <= time, (pl.col("end") > time).fill_null(True))
+        if holding.is_empty():
+            reasons = [self._standing(fluent, entity, time, "At")]
+            return Explanation(f"{term} does not hold at {self._shown(asked)}.", reasons)
+        start, end = holding.select("start", "end").row(0)
+        reasons = [self._standing(fluent, entity, start, "It began at")]
+        if time > start:
+            reasons.append(self._standing(fluent, entity, time, "At"))
+        if end is not None:
+            reasons.append(self._standing(fluent, entity, end, "It ended at"))
+        until = "and is still open" if end is None else f"to {self._shown(end)}"
+        scores = self._run.rankings.filter(pl.col("event").cast(pl.String) == fluent, entity=entity)
+        signal = Signal(f"Score of {term}", scores.select("time", value="score"), self.params["min_score"])
+        return Explanation(f"{term} holds from {self._shown(start)} {until}.", reasons, signals=[signal])
+
+    def _entity(self, fluent: str, args: Sequence[object]) -> Entity:
+        entities = {str(entity): entity for entity in self.reads["entity"].unique()}
+        if not args and len(entities) == 1:
+            return self.reads["entity"][0]
+        if len(args) != 1:
+            raise DataError(f"{fluent} has one argument, the entity; got {counted(len(args), 'argument')}.")
+        if str(args[0]) not in entities:
+            raise DataError(f"No read has the entity {args[0]!r}.{did_you_mean(str(args[0]), entities)}")
+        return entities[str(args[0])]
+
+    def _standing(self, fluent: str, entity: Entity, time: int, opening: str) -> Explanation:
+        """Where an activity stood in the ranking at a time in ticks, over the evidence for it."""
+        run, min_score = self._run, self.params["min_score"]
+        moment = Moment(run.request.catalog.index, run.request.scoring, run.grid, self._ticked, entity, time)
+        score, evidence = moment.account(self.fluents.index(fluent))
+        ranking = run.rankings.filter(pl.col("time") == self._clock.decode(pl.Series([time])), entity=entity)
+        leaders = {str(event): points for event, points in ranking.select("event", "score").rows()}
+        if not score:
+            verdict = "it scored nothing"
+        elif fluent not in leaders:
+            ahead = ", ".join(f"{event} ({points:.4g})" for event, points in list(leaders.items())[:_MOST_NAMED])
+            ties = "; a tie goes to the first name" if score == min(leaders.values()) else ""
+            verdict = f"its score of {score:.4g} was not among the best {run.k}, behind {ahead}{ties}"
+        elif score < min_score:
+            verdict = f"its score of {score:.4g} was below min_score, {min_score:g}"
+        else:
+            verdict = f"it had rank {list(leaders).index(fluent) + 1}, with a score of {score:.4g}"
+        return Explanation(f"{opening} {self._shown(time)}: {verdict}.", evidence)
+
+    def _shown(self, ticks: int) -> str:
+        return shown(self._clock, ticks)
+
+
+def _rebuilt(
+    stages: pl.DataFrame, reads: pl.DataFrame, scoring: Scoring, end: Time | None, grid: Grid, k: int, min_score: float
+) -> Activities:
+    return Activities(_Request(Catalog.build(stages), reads, scoring, end).run(grid, k), min_score)
+
+
+def _span(clock: Clock, ticks: int) -> Span:
+    """A length in ticks, as a user would give it."""
+    length: Span = clock.decode_lengths(pl.Series([ticks])).item()
+    return length
+
+
+def _about_unknown(stats: Stats) -> list[Note]:
+    if not stats.unknown:
+        return []
+    names = [repr(name) for name, _ in stats.unknown.most_common(_MOST_NAMED)]
+    more = "..." if len(stats.unknown) > _MOST_NAMED else "."
+    count = Count(stats.unknown.total(), "read")
+    return [Note("unknown", "Ignored ", count, f" of primitives not in the catalog: {', '.join(names)}{more}")]
