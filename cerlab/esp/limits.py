@@ -1,4 +1,4 @@
-"""Time limits: reading `within=` and `when=`, and what follows from them."""
+"""Time limits: reading `within=`, `overlap=` and `when=`, and what follows from them."""
 
 import itertools
 import math
@@ -17,6 +17,7 @@ from cerlab.esp.timebase import LONGEST, Offset, Timebase, length
 from cerlab.esp.track import MOMENTS, Track
 
 Within: TypeAlias = Span | tuple[Span, Span] | None
+Overlap: TypeAlias = bool | Span | None
 
 _SIDE = re.compile(r"(?P<moment>start|peak|end)(?P<input>\d{1,4}|x)\s*(?P<offset>(?:[+-][^+-]+)*)")
 
@@ -59,6 +60,16 @@ def from_within(within: Within, inputs: int) -> list[Limit]:
     for other in range(1, inputs):
         limits.append(Limit(start_of(0), start_of(other), -least))
         limits.append(Limit(start_of(other), start_of(0), most))
+    return limits
+
+
+def from_overlap(overlap: Overlap, inputs: int) -> list[Limit]:
+    """Every other record shares an instant with that of input 0, or misses it by no more than a margin."""
+    margin = length(0 if overlap is True else overlap, "overlap=")
+    limits = []
+    for other in range(1, inputs):
+        limits.append(Limit(start_of(other), Term("end", 0), margin))
+        limits.append(Limit(start_of(0), Term("end", other), margin))
     return limits
 
 

@@ -1,20 +1,21 @@
 """Tasks run together, on whole tables or on a stream."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Self
 
 import polars as pl
 
 from cerlab.core.columns import Frame
-from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.errors import DataError
 from cerlab.core.files import FilePath, read_text, to_path
+from cerlab.core.parameters import Params
 from cerlab.core.time import Duration, Span
 from cerlab.esp import taskfile
+from cerlab.esp.result import Matches
 from cerlab.esp.stream import Stream
-from cerlab.esp.task import Plan, Task
+from cerlab.esp.task import Plan, Task, run_tasks
 from cerlab.esp.timebase import Timebase
-from cerlab.esp.track import to_tracks
 
 
 class Pipeline:
@@ -66,25 +67,25 @@ class Pipeline:
         Returns:
             For each task, the frame that its operator gives.
         """
-        plan, timebase = self._plan, Timebase.with_unit(unit)
-        frames = plan.bind(tracks)
-        self._refuse_unknown_inputs(frames)
-        outputs = {}
-        for name, operator in plan.operators().items():
-            with plan.tasks[name].origin.blamed(name):
-                names = plan.inputs[name]
-                inputs = to_tracks([frames[track] for track in names], names, timebase)
-                frames[name] = outputs[name] = operator.apply(inputs).frame
-        return outputs
+        steps = run_tasks(self._plan, self._plan.bind(tracks), Timebase.with_unit(unit))
+        return {name: step.output.frame for name, step in steps}
 
-    def _refuse_unknown_inputs(self, given: Collection[str]) -> None:
-        plan = self._plan
-        for name, inputs in plan.inputs.items():
-            for number, track in enumerate(inputs):
-                if track not in given and track not in plan.tasks:
-                    known = did_you_mean(track, [*given, *(f"{task}.Output" for task in plan.tasks)])
-                    problem = f"unknown track {track!r}: no task makes it, and it was not given.{known}"
-                    raise plan.tasks[name].origin.error(name, problem, number)
+    def recognize(
+        self, tracks: Mapping[str, Frame], *, params: Params | None = None, unit: Duration | None = None
+    ) -> Matches:
+        """Runs every task, and gives the common result, which the views can draw, compare, score and sweep.
+
+        Args:
+            tracks: A frame for each of `sources`, by name, with `start` (or `time`) and maybe `peak` and `end`.
+            params: Other values for some of the tasks' time limits, such as `{"Jumped_within": "8s"}`. The result's
+                `parameters` lists them. A number is in seconds, or in the times' own unit where the limit has none.
+            unit: Where times are numbers, how long 1 is, such as "s" or "40ms". Durations with a unit need it.
+
+        Returns:
+            A result whose fluents are the tasks. Each output record is an episode, and its arguments are the task's
+            `by`, if it has any.
+        """
+        return Matches(self._plan, self._plan.bind(tracks), Timebase.with_unit(unit), params)
 
     def stream(self, *, lateness: Span | None = None, unit: Duration | None = None) -> Stream:
         """Starts a run that takes its tracks in chunks.

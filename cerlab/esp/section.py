@@ -14,6 +14,7 @@ from cerlab.esp.origin import Line, Origin
 
 SCRIPT_KEYS = ("LuaScript", "LuaLine")
 
+_FLAGS = {"true": True, "false": False}
 _COMMENT = r"\s*(?:(?:#|//|;).*)?"
 
 
@@ -54,6 +55,17 @@ class Section:
         value = self.value(key)
         with self.blamed(key):
             return None if value is None else to_timedelta(value, key)
+
+    def flag(self, key: str) -> bool | None:
+        """True or false."""
+        value = self.value(key)
+        if value is not None and value.lower() not in _FLAGS:
+            raise self.error(f"{key} must be true or false.", key)
+        return None if value is None else _FLAGS[value.lower()]
+
+    def flag_or_duration(self, key: str) -> bool | timedelta | None:
+        """True, false, or a duration with a unit."""
+        return self.flag(key) if (self.value(key) or "").lower() in _FLAGS else self.duration(key)
 
     def names(self, key: str) -> list[str] | None:
         """Names with commas between them."""

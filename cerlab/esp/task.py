@@ -1,12 +1,16 @@
 """Tasks: operators with named inputs, and the order in which they can run."""
 
+import copy
 import graphlib
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
 
-from cerlab.core.errors import DataError
-from cerlab.esp.operators.base import Operator
+from cerlab.core.errors import DataError, did_you_mean
+from cerlab.esp.operators.base import Operator, Output
 from cerlab.esp.operators.registry import OPERATORS, Function
 from cerlab.esp.origin import Origin
+from cerlab.esp.timebase import Timebase
+from cerlab.esp.track import Track, to_tracks
 
 
 class Task:
@@ -26,6 +30,12 @@ class Task:
         self.inputs = inputs
         self.options = options
         self.origin = Origin()
+
+    def with_options(self, options: Mapping[str, object]) -> "Task":
+        """A copy of the task, with these `options` in place of its own."""
+        task = copy.copy(self)
+        task.options = dict(options)
+        return task
 
     def __repr__(self) -> str:
         options = [f"{name}={value!r}" for name, value in self.options.items()]
@@ -70,3 +80,32 @@ class Plan:
         if len(bound) < len(tracks):
             raise DataError("Two of the given tracks have names that differ only in case.")
         return bound
+
+    def refuse_unknown_inputs(self, given: Collection[str]) -> None:
+        """Raises if a task reads a track that is neither `given` nor made by another."""
+        for name, inputs in self.inputs.items():
+            for number, track in enumerate(inputs):
+                if track not in given and track not in self.tasks:
+                    known = did_you_mean(track, [*given, *(f"{task}.Output" for task in self.tasks)])
+                    problem = f"unknown track {track!r}: no task makes it, and it was not given.{known}"
+                    raise self.tasks[name].origin.error(name, problem, number)
+
+
+class Step(NamedTuple):
+    """The tracks that one task read, and what it gave."""
+
+    inputs: list[Track]
+    output: Output
+
+
+def run_tasks(plan: Plan, given: Mapping[str, object], timebase: Timebase) -> Iterator[tuple[str, Step]]:
+    """Runs each task of a `plan` in turn, on whole frames that were `given` under the names that it uses."""
+    plan.refuse_unknown_inputs(given)
+    frames = dict(given)
+    for name, operator in plan.operators().items():
+        with plan.tasks[name].origin.blamed(name):
+            names = plan.inputs[name]
+            inputs = to_tracks([frames[track] for track in names], names, timebase)
+            output = operator.apply(inputs)
+        frames[name] = output.frame
+        yield name, Step(inputs, output)

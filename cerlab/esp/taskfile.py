@@ -95,6 +95,6 @@ def _origin(section: Section, inputs: list[str]) -> Origin:
     for key in section.values:
         if key.startswith("lua"):
             lines["script"] = section.lines[key]
-        elif "time" in key or "duration" in key:
+        elif "time" in key or "duration" in key or key == "overlap":
             lines["time"] = section.lines[key]
     return Origin(section.source, lines)

@@ -35,6 +35,7 @@ class Operator(ABC):
     task_keys: ClassVar[tuple[str, ...]] = ()  # Its keys there, besides `Type` and the inputs.
     takes_one_track: ClassVar[bool] = False
     fewest_tracks: ClassVar[int] = 1
+    merges: ClassVar[bool] = False  # Whether its output comes from all inputs alike, and not from the rows of input 0.
 
     def __init__(self, inputs: int) -> None:
         if self.takes_one_track and inputs != 1:
@@ -55,6 +56,10 @@ class Operator(ABC):
         `remembered` is what the step before asked for. The operator itself keeps no records, so that a step which
         fails changes nothing.
         """
+
+    def reasons(self, tracks: Sequence[Track], row: int) -> list[str]:
+        """Sentences on what decided the outcome for one `row` of input 0, for `why` and `why_not`. By default none."""
+        return []
 
     def pending(self, held: Sequence[Records]) -> Sequence[Records]:
         """Of the records held for each input, those that wait for their own outcome: by default, those of input 0."""

@@ -60,6 +60,9 @@ class CombineWithLast(Combine):
         latest = matcher.partners(latest=True)
         return [np.flatnonzero(latest >= 0), latest[latest >= 0]]
 
+    def reasons(self, tracks: Sequence[Track], row: int) -> list[str]:
+        return [line for other in self.others for line in self.candidates(tracks, row, other).sentences(latest=True)]
+
     def still_needed(self, other: int, track: Track, horizon: float) -> Mask:
         needed = super().still_needed(other, track, horizon)
         limits, number = self.binding(other, track.timebase)
@@ -95,8 +98,9 @@ def combine(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
     Args:
         *tracks: Two or more frames with `start` (or `time`), and maybe `peak` and `end`.
         **options: What makes a partner, as `and_` describes in full. `within` is the greatest gap between starts,
-            such as "2s" or a number, and `when` gives conditions such as "start1 <= end0, end1 >= start0" in its
-            place. `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
+            such as "2s" or a number. In its place, `overlap=True` matches whole records that share some time, and
+            `when` gives conditions such as "start0 <= start1 <= end0 + 2s".
+            `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
             `max_rows` limits the work.
 
     Returns:
@@ -110,13 +114,14 @@ def combine(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
 def combine_with_last(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
     """Each record of the first track with each other track's latest partner that starts no later.
 
-    With neither `within` nor `when`, the partner may be of any age.
+    With no time limit, the partner may be of any age.
 
     Args:
         *tracks: Two or more frames with `start` (or `time`), and maybe `peak` and `end`.
         **options: What makes a partner, as `and_` describes in full. `within` is the greatest gap between starts,
-            such as "2s" or a number, and `when` gives conditions such as "start1 <= end0, end1 >= start0" in its
-            place. `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
+            such as "2s" or a number. In its place, `overlap=True` matches whole records that share some time, and
+            `when` gives conditions such as "start0 <= start1 <= end0 + 2s".
+            `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
             `max_rows` limits the work.
 
     Returns:

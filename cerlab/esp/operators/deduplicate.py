@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from cerlab.core.columns import Frame
-from cerlab.core.intervals import time_columns
+from cerlab.core.intervals import Ints, time_columns
 from cerlab.core.time import Clock, Span
 from cerlab.esp import kernels
 from cerlab.esp.buffers import Buffer, Records, Release
+from cerlab.esp.candidates import listed
 from cerlab.esp.fields import is_member
 from cerlab.esp.keys import By, key_codes
 from cerlab.esp.limits import TimeLimits, from_within
@@ -74,6 +75,22 @@ class Deduplicate(Operator):
         recent = kept.only(track.times["start"][rows] >= buffer.watermark - self._gap(timebase))
         return Release(new.frame, new.ranks, buffer.watermark, held=[buffer.records.only(~due)], remembered=recent)
 
+    def reasons(self, tracks: Sequence[Track], row: int) -> list[str]:
+        (track,) = tracks
+        kept = self._originals(track, settled=0).origins
+        if row in kept:
+            return ["It repeats no record that was kept just before."]
+        starts, keys = track.times["start"], self._keys(track)
+        is_near = starts[kept] >= starts[row] - self._gap(track.timebase)
+        earlier = kept[(kept < row) & is_near & (keys[kept] == keys[row])]
+        if self.test:
+            earlier = earlier[self.test([track, track], [earlier, np.full(len(earlier), row)])]
+        return listed("It repeats", track, earlier)
+
+    def _keys(self, track: Track) -> Ints:
+        by = _data_columns(track.frame.schema) if self.by is None and not self.test else self.by
+        return key_codes([track], by, nulls_equal=True)[0]
+
     def _gap(self, timebase: Timebase) -> int:
         """The most ticks between starts at which a record is still a repeat."""
         just_under = math.ceil(timebase.ticks(self.within)) - 1
@@ -81,8 +98,7 @@ class Deduplicate(Operator):
 
     def _originals(self, track: Track, settled: int) -> Output:
         """The records that repeat no kept one. The first `settled` are known to be kept."""
-        by = _data_columns(track.frame.schema) if self.by is None and not self.test else self.by
-        (keys,) = key_codes([track], by, nulls_equal=True)
+        keys = self._keys(track)
         gap = self._gap(track.timebase)
         if self.test:
             limits = TimeLimits.on(Timebase(Clock()), from_within((0, gap), 2), 2)  # The gap is in ticks already.

@@ -1,12 +1,13 @@
 """Filter: the records of one track that meet some conditions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Never
 
 import polars as pl
 
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.intervals import Ints
 from cerlab.core.time import Span
 from cerlab.esp.buffers import Buffer, Records, Release
 from cerlab.esp.fields import fields
@@ -25,7 +26,15 @@ class Filter(Operator):
 
     name = "filter"
     task_type = "Filter"
-    task_keys = ("RequiredString", "RequiredSubstring", "Column", "MinDuration", "MaxDuration", *SCRIPT_KEYS)
+    task_keys = (
+        "RequiredString",
+        "RequiredSubstring",
+        "IgnoreCase",
+        "Column",
+        "MinDuration",
+        "MaxDuration",
+        *SCRIPT_KEYS,
+    )
     takes_one_track = True
 
     def __init__(
@@ -35,6 +44,7 @@ class Filter(Operator):
         where: Where = None,
         equals: str | None = None,
         contains: str | None = None,
+        ignore_case: bool = False,
         column: str | None = None,
         min_duration: Span | None = None,
         max_duration: Span | None = None,
@@ -42,6 +52,9 @@ class Filter(Operator):
         super().__init__(inputs)
         self.test = to_predicate(where)
         self.equals, self.contains, self.column = equals, contains, column
+        self.ignore_case = ignore_case
+        if ignore_case and equals is None and contains is None:
+            raise DataError("ignore_case= (IgnoreCase) applies only to a required text or part of one.")
         start, end = Term("start", 0), Term("end", 0)
         self.limits = []
         if min_duration is not None:
@@ -56,6 +69,7 @@ class Filter(Operator):
         return {
             "equals": section.text("RequiredString"),
             "contains": section.text("RequiredSubstring"),
+            "ignore_case": section.flag("IgnoreCase"),
             "column": section.value("Column"),
             "min_duration": section.duration("MinDuration"),
             "max_duration": section.duration("MaxDuration"),
@@ -64,16 +78,32 @@ class Filter(Operator):
 
     def apply(self, tracks: Sequence[Track]) -> Output:
         (track,) = tracks
-        rows = TimeLimits.on(track.timebase, self.limits, 1).eligible(0, track)
-        if len(rows) and self.equals is not None:
-            found = self._text(track)[rows] == str(self.equals)
-            rows = rows[found.fill_null(False).to_numpy()]
-        if len(rows) and self.contains is not None:
-            found = self._text(track)[rows].str.contains(str(self.contains), literal=True)
-            rows = rows[found.fill_null(False).to_numpy()]
-        if len(rows) and self.test:
-            rows = rows[self.test(tracks, [rows])]
+        *_, (_, rows) = self._sieve(track)
         return Output(track.frame[rows], rows)
+
+    def reasons(self, tracks: Sequence[Track], row: int) -> list[str]:
+        (track,) = tracks
+        return [next((fault for fault, rows in self._sieve(track) if row not in rows), "It meets every condition.")]
+
+    def _sieve(self, track: Track) -> Iterator[tuple[str, Ints]]:
+        """For each condition in turn, what is wrong with a record that fails it, and the rows that are still in."""
+        rows = TimeLimits.on(track.timebase, self.limits, 1).eligible(0, track)
+        yield "Its duration is outside the limits.", rows
+        if len(rows) and self.equals is not None:
+            text, wanted = self._compared(self._text(track)[rows], self.equals)
+            rows = rows[(text == wanted).fill_null(False).to_numpy()]
+            yield f"Its text is not {self.equals!r}.", rows
+        if len(rows) and self.contains is not None:
+            text, wanted = self._compared(self._text(track)[rows], self.contains)
+            rows = rows[text.str.contains(wanted, literal=True).fill_null(False).to_numpy()]
+            yield f"Its text does not contain {self.contains!r}.", rows
+        if len(rows) and self.test:
+            yield "It does not pass the predicate.", rows[self.test([track], [rows])]
+
+    def _compared(self, text: pl.Series, wanted: object) -> tuple[pl.Series, str]:
+        if self.ignore_case:
+            return _caseless(text), _caseless(pl.Series([str(wanted)])).item()
+        return text, str(wanted)
 
     def release(self, buffers: Sequence[Buffer], remembered: Records) -> Release:
         (buffer,) = buffers
@@ -88,6 +118,11 @@ class Filter(Operator):
         if text.dtype.is_nested():
             raise DataError(f"The column {column!r} of {track.name} holds {text.dtype}, not text.")
         return text.cast(pl.String)
+
+
+def _caseless(text: pl.Series) -> pl.Series:
+    """Lower case alone would keep "ß" apart from "ss", and a final Greek sigma from any other."""
+    return text.str.to_lowercase().str.to_uppercase()
 
 
 def _text_column(track: Track) -> str:
@@ -110,6 +145,7 @@ def filter(
     *,
     equals: str | None = None,
     contains: str | None = None,
+    ignore_case: bool = False,
     column: str | None = None,
     min_duration: Span | None = None,
     max_duration: Span | None = None,
@@ -122,6 +158,7 @@ def filter(
         where: A Polars expression over its columns, or a `Lua` script.
         equals: The text that a record must have, exactly.
         contains: Text that must be part of the record's, taken literally.
+        ignore_case: Whether `equals` and `contains` take upper and lower case as the same, in any alphabet.
         column: The column of that text. By default it is the one called `text`, or the only text column.
         min_duration: The least time from start to end: a duration such as "2s", or a number where times are numbers.
         max_duration: The greatest such time. A record that lasts exactly as long as either limit passes.
@@ -130,6 +167,6 @@ def filter(
     Returns:
         Those records with the track's own columns, in order of start.
     """
-    text = {"equals": equals, "contains": contains, "column": column}
+    text = {"equals": equals, "contains": contains, "ignore_case": ignore_case, "column": column}
     durations = {"min_duration": min_duration, "max_duration": max_duration}
     return Filter.run([track], {"where": where, **text, **durations, **unknown})

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Unpack
 
+import numpy as np
 import polars as pl
 
 from cerlab.core.columns import Frame
+from cerlab.esp.candidates import listed, partners
 from cerlab.esp.keys import key_codes
 from cerlab.esp.matching import Matcher
 from cerlab.esp.operators.base import Output
@@ -27,6 +29,20 @@ class And(Join):
         members = [track.frame[chosen] for track, chosen in zip(tracks, rows, strict=True)]
         return Output(grouped(members), rows[0])
 
+    def reasons(self, tracks: Sequence[Track], row: int) -> list[str]:
+        alone = [tracks[0].only(np.arange(len(tracks[0])) == row), *tracks[1:]]
+        limits = self.binding(1, tracks[0].timebase).limits
+        rows = Matcher(alone, key_codes(alone, self.by), limits, self.tests[1], self.max_rows).groups()
+        if len(rows[0]):
+            return [line for other in self.others for line in partners(tracks[other], np.unique(rows[other]))]
+        candidates = [self.candidates(tracks, row, other) for other in self.others]
+        lacking = [each for each in candidates if not len(each.timely)]
+        if lacking:
+            return [line for each in lacking for line in each.sentences()]
+        causes = ["passes the predicate"] * bool(self.tests[1]) + ["meets the limits between them"] * (self.inputs > 2)
+        timely = [line for each in candidates for line in listed("In time", each.track, each.timely)]
+        return [f"Every track has a record in time, but no group {' and '.join(causes)}.", *timely]
+
 
 class AndThen(And):
     """And, with the starts in the order of the inputs."""
@@ -42,9 +58,11 @@ def and_(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
 
     Args:
         *tracks: Two or more frames with `start` (or `time`), and maybe `peak` and `end`.
-        **options: The conditions. With neither `within` nor `when`, the starts must be equal.
+        **options: The conditions. With none of `within`, `overlap` and `when`, the starts must be equal.
             within: The greatest gap from the first record's start to each other start, or a pair (least, greatest)
                 of offsets from it. Each is a duration such as "2s", or a number where times are numbers.
+            overlap: In place of `within`, True to match whole records: each other record shares an instant with the
+                first. A duration or number, such as "5s", also lets it miss the first by that much.
             when: In place of `within`, conditions on start, peak and end: "start1 <= end0 + 2s, end1 >= start0".
             by: The columns, dotted paths or expressions on which the records must agree.
             where: A Polars expression over `record0`, `record1`..., or a `Lua` script.
@@ -64,8 +82,9 @@ def and_then(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
     Args:
         *tracks: Two or more frames with `start` (or `time`), and maybe `peak` and `end`.
         **options: What makes a partner, as `and_` describes in full. `within` is the greatest gap between starts,
-            such as "2s" or a number, and `when` gives conditions such as "start1 <= end0, end1 >= start0" in its
-            place. `by` names columns that must agree, `where` tests the group's `record0`, `record1`..., and
+            such as "2s" or a number. In its place, `overlap=True` matches whole records that share some time, and
+            `when` gives conditions such as "start0 <= start1 <= end0 + 2s".
+            `by` names columns that must agree, `where` tests the group's `record0`, `record1`..., and
             `max_rows` limits the work.
 
     Returns:

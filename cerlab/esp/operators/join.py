@@ -12,9 +12,21 @@ from cerlab.core.errors import DataError
 from cerlab.core.intervals import time_columns
 from cerlab.core.time import Clock
 from cerlab.esp.buffers import Buffer, Records, Release
+from cerlab.esp.candidates import Candidates
 from cerlab.esp.kernels import Mask
 from cerlab.esp.keys import By, key_codes
-from cerlab.esp.limits import Limit, Term, TimeLimits, Within, for_pair, from_when, from_within, start_of
+from cerlab.esp.limits import (
+    Limit,
+    Overlap,
+    Term,
+    TimeLimits,
+    Within,
+    for_pair,
+    from_overlap,
+    from_when,
+    from_within,
+    start_of,
+)
 from cerlab.esp.matching import MAX_ROWS, Matcher, row_limit
 from cerlab.esp.operators.base import Operator
 from cerlab.esp.predicates import Predicate, Where, to_predicate
@@ -27,6 +39,7 @@ class Options(TypedDict, total=False):
     """What makes a record a partner; `and_` describes each."""
 
     within: Within
+    overlap: Overlap
     when: str | None
     by: By
     where: Where | Mapping[int, Where]
@@ -43,7 +56,7 @@ class Binding(NamedTuple):
 class Join(Operator):
     """Looks for partners of the records of input 0, in each other input on its own unless it `forms_groups`."""
 
-    task_keys = ("MinTimeInterval", "MaxTimeInterval", "TimestampCondition", "By", "MaxRows", *SCRIPT_KEYS)
+    task_keys = ("MinTimeInterval", "MaxTimeInterval", "TimestampCondition", "Overlap", "By", "MaxRows", *SCRIPT_KEYS)
     fewest_tracks = 2
     forms_groups: ClassVar[bool] = False  # Whether it matches one record of every input at once.
     in_order: ClassVar[bool] = False  # Whether a partner may not start earlier.
@@ -54,6 +67,7 @@ class Join(Operator):
         inputs: int,
         *,
         within: Within = None,
+        overlap: Overlap = False,
         when: str | None = None,
         by: By = None,
         where: Where | Mapping[int, Where] = None,
@@ -62,10 +76,14 @@ class Join(Operator):
         super().__init__(inputs)
         if within is not None and when is not None:
             raise DataError("Give the time limits either as within= or as when=, not both.")
+        overlaps = overlap is not False and overlap is not None
+        if overlaps and (within is not None or when is not None):
+            raise DataError("overlap= is a time limit of its own, so give no other beside it.")
         self.others = range(1, inputs)
         self.by = by
         self.max_rows = row_limit(max_rows)
-        self.limits = self.stated_limits(within, when) + self.own_limits()
+        stated = from_overlap(overlap, inputs) if overlaps else self.stated_limits(within, when)
+        self.limits = stated + self.own_limits()
         self._time_limits: dict[tuple[int, Timebase | None], TimeLimits] = {}
         self._check_limits()
         self.tests = self._tests(where)
@@ -73,19 +91,21 @@ class Join(Operator):
     @classmethod
     def options_from(cls, section: Section, inputs: int) -> dict[str, object]:
         least, most = section.duration("MinTimeInterval"), section.duration("MaxTimeInterval")
-        within = None
+        within: Within = None
         if least is not None or most is not None:
             most = most or timedelta()
-            within = (-most if least is None else least, most)
+            is_symmetric = least is None and most >= timedelta()
+            within = most if is_symmetric else (-most if least is None else least, most)
         when = section.value("TimestampCondition")
         if when is not None:
             with section.blamed("TimestampCondition"):
-                if within:
+                if within is not None:
                     raise DataError("give either TimestampCondition or MinTimeInterval and MaxTimeInterval, not both.")
                 for limit in from_when(when, max(inputs, 2)):
                     Timebase(Clock(pl.Duration())).ticks(limit.slack)  # Refuses a number with no unit.
         return {
             "when": when,
+            "overlap": section.flag_or_duration("Overlap"),
             "by": section.names("By"),
             "max_rows": section.whole_number("MaxRows"),
             "where": section.script(),
@@ -141,6 +161,17 @@ class Join(Operator):
         for other in self.others:
             limits = self.binding(other, first.timebase).limits
             yield Matcher([first, tracks[other]], [keys[0], keys[other]], limits, self.tests[other], self.max_rows)
+
+    def reasons(self, tracks: Sequence[Track], row: int) -> list[str]:
+        return [line for other in self.others for line in self.candidates(tracks, row, other).sentences()]
+
+    def candidates(self, tracks: Sequence[Track], row: int, other: int) -> Candidates:
+        """How the records of input `other` stand to one `row` of input 0. A group's predicate is not tried."""
+        first, keys = tracks[0], key_codes(tracks, self.by)
+        limits, number = self.binding(other, first.timebase)
+        has_key = (keys[other] == keys[0][row]) & (keys[other] >= 0)
+        test = None if self.forms_groups else self.tests[other]
+        return Candidates(first, row, tracks[other], has_key, limits, number, test)
 
     def release(self, buffers: Sequence[Buffer], remembered: Records) -> Release:
         first, *others = buffers

@@ -66,8 +66,9 @@ def and_any(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
     Args:
         *tracks: Two or more frames with `start` (or `time`), and maybe `peak` and `end`.
         **options: What makes a partner, as `and_` describes in full. `within` is the greatest gap between starts,
-            such as "2s" or a number, and `when` gives conditions such as "start1 <= end0, end1 >= start0" in its
-            place. `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
+            such as "2s" or a number. In its place, `overlap=True` matches whole records that share some time, and
+            `when` gives conditions such as "start0 <= start1 <= end0 + 2s".
+            `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
             `max_rows` limits the work.
 
     Returns:
@@ -83,8 +84,9 @@ def and_then_any(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
     Args:
         *tracks: Two or more frames with `start` (or `time`), and maybe `peak` and `end`.
         **options: What makes a partner, as `and_` describes in full. `within` is the greatest gap between starts,
-            such as "2s" or a number, and `when` gives conditions such as "start1 <= end0, end1 >= start0" in its
-            place. `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
+            such as "2s" or a number. In its place, `overlap=True` matches whole records that share some time, and
+            `when` gives conditions such as "start0 <= start1 <= end0 + 2s".
+            `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
             `max_rows` limits the work.
 
     Returns:
@@ -100,8 +102,9 @@ def and_not(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
     Args:
         *tracks: Two or more frames with `start` (or `time`), and maybe `peak` and `end`.
         **options: What makes a partner, as `and_` describes in full. `within` is the greatest gap between starts,
-            such as "2s" or a number, and `when` gives conditions such as "start1 <= end0, end1 >= start0" in its
-            place. `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
+            such as "2s" or a number. In its place, `overlap=True` matches whole records that share some time, and
+            `when` gives conditions such as "start0 <= start1 <= end0 + 2s".
+            `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
             `max_rows` limits the work.
 
     Returns:
@@ -117,8 +120,9 @@ def and_not_then(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
     Args:
         *tracks: Two or more frames with `start` (or `time`), and maybe `peak` and `end`.
         **options: What makes a partner, as `and_` describes in full. `within` is the greatest gap between starts,
-            such as "2s" or a number, and `when` gives conditions such as "start1 <= end0, end1 >= start0" in its
-            place. `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
+            such as "2s" or a number. In its place, `overlap=True` matches whole records that share some time, and
+            `when` gives conditions such as "start0 <= start1 <= end0 + 2s".
+            `by` names columns that must agree, `where` tests `record0` and the candidate `record1`, and
             `max_rows` limits the work.
 
     Returns:

@@ -19,6 +19,7 @@ class Or(Operator):
 
     name = "or_"
     task_type = "Or"
+    merges = True
 
     def apply(self, tracks: Sequence[Track]) -> Output:
         order = np.argsort(np.concatenate([track.times["start"] for track in tracks]), kind="stable")
