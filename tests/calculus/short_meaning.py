@@ -10,6 +10,7 @@ import statistics
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 SECOND = 10**9
@@ -58,6 +59,8 @@ class Meaning:
         if part[0] == "rule":
             rule = self.rules[part[1]]
             return self.inputs(rule.when) | (self.inputs(rule.until) if rule.until else set())
+        if part[0] == "window" and part[2] in self.rules:
+            return self.inputs(("rule", part[2]))
         own = {item for item in part[1:] if item in ("a", "b", "on", "mode", "tick", "busy")}
         return own.union(*(self.inputs(item) for item in part[1:] if isinstance(item, tuple)))
 
@@ -66,12 +69,29 @@ class Meaning:
         lost = max((at for at in self.times("lost") if at <= time), default=-math.inf)
         return min((at for name in names for at in self.times(name) if lost < at <= time), default=None)
 
-    def patience(self, name, last):
+    def usual_step(self, name, last):
         times = [at for at in self.times(name) if at <= last][-33:]
-        steps = sorted((later - earlier for earlier, later in zip(times, times[1:])), reverse=True)[:3]  # noqa: B905, RUF007
-        if not steps:
-            return 25 * HOUR if self.zone else math.inf
-        return 7 * steps[-1] // 2
+        return min(sorted((later - earlier for earlier, later in pairwise(times)), reverse=True)[:3], default=None)
+
+    def patience(self, name, last):
+        step = self.usual_step(name, last)
+        return 7 * step // 2 if step else 25 * HOUR if self.zone else math.inf
+
+    def is_late(self, part, time):
+        """Whether a reading that a condition rests on is due and has not come."""
+        match part:
+            case ("signal" | "state" | "text" | "usual", name, *_):
+                last, _ = self.last_reading(name, time)
+                return (
+                    last is not None and name not in self.limits and time >= last + (self.usual_step(name, last) or 1)
+                )
+            case "rule", name:
+                return any(self.is_late(own, time) for own in (self.rules[name].when, self.rules[name].until) if own)
+        return any(self.is_late(item, time) for item in part if isinstance(item, tuple))
+
+    def is_upheld(self, rule, time):
+        goes_on = rule.until and self.judged(rule, rule.until, time, waits=False, on_time=True) is not None
+        return goes_on or self.judged(rule, rule.when, time, on_time=True)
 
     def last_reading(self, name, time):
         return max(((at, value) for at, value in self.records.get(name, []) if at <= time), default=(None, None))
@@ -98,7 +118,11 @@ class Meaning:
         return statistics.median(values) if values else None
 
     def window(self, rule, function, name, length, time):
-        inside = sorted({record for record in self.records.get(name, []) if time - length < record[0] <= time})
+        if name in self.rules:
+            records = [(start, None) for start, _ in stretches(self.points, self.holding(name))]
+        else:
+            records = self.records.get(name, [])
+        inside = sorted({record for record in records if time - length < record[0] <= time})
         values = [value for _, value in inside]
         if function == "count":
             return None if self.observed_since(rule, time) is None else len(inside)
@@ -146,13 +170,20 @@ class Meaning:
                 return None
         return truth
 
-    def truth(self, rule, part, time, waits=True):
+    def truth(self, rule, part, time, waits=True, on_time=False):
+        if on_time and part[0] not in ("not", "and", "or") and self.is_late(part, time):
+            is_sure = part[0] == "rule" and (
+                time not in self.holding(part[1]) or self.is_upheld(self.rules[part[1]], time)
+            )
+            if not is_sure:
+                return None
         match part:
             case "not", operand:
-                truth = self.truth(rule, operand, time, waits)
+                truth = self.truth(rule, operand, time, waits, on_time)
                 return None if truth is None else not truth
             case "and" | "or", *operands:
-                truths, decisive = [self.truth(rule, operand, time, waits) for operand in operands], part[0] == "or"
+                truths = [self.truth(rule, operand, time, waits, on_time) for operand in operands]
+                decisive = part[0] == "or"
                 return decisive if decisive in truths else None if None in truths else not decisive
             case "state", name:
                 value = self.reading(name, time)
@@ -173,15 +204,20 @@ class Meaning:
                 return self.comparison(rule, part, time, waits)
         return holds or (None if self.observed_since(rule, time) is None else False)
 
-    def judged(self, rule, part, time, waits=True):
+    def judged(self, rule, part, time, waits=True, on_time=False):
         is_blind = self.has_contact and self.observed_since(rule, time) is None
-        return None if is_blind else self.truth(rule, part, time, waits)
+        return None if is_blind else self.truth(rule, part, time, waits, on_time)
 
     def kept(self, rule, part, least):
         """The points in those stretches of a condition that last long enough."""
         found = set()
         for start, end in stretches(self.points, {time for time in self.points if self.judged(rule, part, time)}):
-            if (self.points[-1] if end is None else end) - start >= least:
+            sure_until = self.points[-1] if end is None else end
+            for time in reversed([time for time in self.points if least and start <= time <= sure_until]):
+                if not self.is_late(part, time) or self.truth(rule, part, time, on_time=True):
+                    break
+                sure_until = time
+            if sure_until - start >= least:
                 found |= {time for time in self.points if start <= time and (end is None or time < end)}
         return found
 

@@ -337,15 +337,70 @@ def test_a_monitor_keeps_no_more_as_time_goes_on(tmp_path):
     assert max(kept[8:]) <= max(kept[:8])
 
 
-def test_a_monitor_refuses_to_count_what_may_yet_change():
+@pytest.mark.parametrize("wait", ["", " for 20m"])
+def test_a_monitor_keeps_no_more_while_an_episode_with_until_lasts(wait):
+    rules = cerlab.Rules(f"x when a > 5{wait} until a < 0{wait}. y when count(x, 1h) > 0.")
+    monitor, kept = cerlab.Monitor(rules, window="1h"), []
+    monitor.push(table(a=[9, 9, 9, 1, 1, 1] * 48))
+    for hour in range(0, 48, 3):
+        monitor.advance(at(60 * hour))
+        carried = monitor._state.carried
+        kept.append(sum(own.size for own in [*carried.tables.values(), *carried.past.values()]))
+    assert max(kept[8:]) <= max(kept[:8])
+    assert minutes(monitor.result, "x") == [(0, None)]
+
+
+def test_a_monitor_waits_for_what_other_rules_count_or_read():
+    """Each `for` is far longer than the window."""
+    rules = cerlab.Rules("""
+        x when a > 0 for 1h. y when count(x, 4h) >= 2 for 90m. z when count(y, 20m) > 0.
+        happensAt(seen(E), T) :- happensAt(a(E, 2), T), holdsAt(x(E)=true, T).
+    """)
+    events = table(a=[0, 1, 2, 0] + [1, 2, 1, 1, 1, 1, 1, 0] * 2 + [0] * 20)
+    monitor = cerlab.Monitor(rules, window="10m")
+    monitor.push(events)
+    for minute in range(0, 400, 10):
+        monitor.advance(at(minute))
+    assert [minutes(monitor.result, name) for name in "xyz"] == [[(40, 110), (120, 190)], [(120, 280)], [(120, 140)]]
+    assert monitor.result["seen"]["time"].to_list() == [at(50), at(130)]
+
+
+def test_a_monitor_refuses_to_count_what_no_time_decides():
+    text = "holdsFor(x(E)=true, I) :- holdsFor(on(E)=true, A), intDurLess(A, 5, I).\ny when count(x, 9) > 2."
     with pytest.raises(cerlab.RuleError, match="line 2") as caught:
-        cerlab.Monitor(cerlab.Rules("x when a > 0 for 5m.\ny when count(x, 1h) > 2."), window="1h")
+        cerlab.Monitor(cerlab.Rules(text), window=10)
     assert "$" not in str(caught.value)
 
 
-def test_a_monitor_knows_a_declared_signal_before_its_first_reading():
-    monitor = cerlab.Monitor(cerlab.Rules("maxSilence(on, inf). x when a > 0 and not on."), window="10m")
+@pytest.mark.parametrize(
+    ("text", "readings", "expected"),
+    [
+        ("x when a > 5 for 30m.", [1, 1, 1, 9, *[None] * 9, 1], []),
+        ("x when a > 5 for 30m.", [9, *[None] * 200, 1], []),
+        ("x when a > 5 for 30m.", [1, 1, 1, 9, 9, 9, *[None] * 9, 1], [(30, 85)]),
+        ("x when a > 5 for 30m.", [1, 1, 1, 9, None, None, 1], [(30, 60)]),
+        ("x when a > 5 and hour < 1 for 30m.", [1, 1, 1, 9, *[None] * 9, 1], []),
+        ("high when a > 5. x when high for 30m.", [1, 1, 1, 9, *[None] * 9, 1], []),
+        ("x when a > 5 or b > 5 for 30m.", [1, 1, 1, 9, *[None] * 9, 1], [(0, None)]),
+        ("maxSilence(a, 35m). x when a > 5 for 30m.", [1, 1, 1, 9, *[None] * 9, 1], [(30, 65)]),
+    ],
+)
+def test_the_wait_for_a_reading_that_never_comes_does_not_count(text, readings, expected):
+    assert minutes(cerlab.recognize(cerlab.Rules(text), table(a=readings, b=9)), "x") == expected
+
+
+def test_why_not_tells_of_the_reading_that_never_came():
+    result = cerlab.recognize(cerlab.Rules("x when a > 5 for 30m."), table(a=[1, 1, 1, 9, *[None] * 9, 1]))
+    told = "lasted 10 min, from 00:30:00 until 00:40:00, when a reading was due and did not come; 30 min needed"
+    assert told in str(result.why_not("x", at=at(35)))
+
+
+@pytest.mark.parametrize("declaration", ["", "maxSilence(on, inf)."])
+def test_a_monitor_knows_a_signal_before_its_first_reading(declaration, tmp_path):
+    monitor = cerlab.Monitor(cerlab.Rules(f"{declaration} x when a > 0 and not on."), window="10m")
     for minute, state in ((0, None), (30, None), (60, False)):
+        monitor.save(tmp_path / "checkpoint")
+        monitor = cerlab.Monitor.load(tmp_path / "checkpoint")
         monitor.push(cerlab.signals(pl.DataFrame({"time": [at(minute)], "a": 1, "on": state})))
         monitor.advance(at(minute))
     assert minutes(monitor.result, "x") == [(60, None)]

@@ -73,7 +73,7 @@ class Story:
         if depth and rng.random() < 0.6:
             operator = rng.choice(["and", "or", "not"])
             return operator, *(self.condition(depth - 1) for _ in range(1 if operator == "not" else 2))
-        count = ("window", "count", rng.choice(["tick", "a"]), self.length())
+        count = ("window", "count", rng.choice(["tick", "a", *self.rules, *self.rules]), self.length())
         choices = [
             *(self.comparison(self.quantity(1)) for _ in range(5)),
             *[(rng.choice(list(RELATIONS)), count, ("number", rng.randint(0, 2)))] * 2,

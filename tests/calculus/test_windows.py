@@ -51,6 +51,7 @@ def totals(how, values, span):
         "T0 < T, abs(T - T0) =< 4",
         "T0 < T, (T - T0) / 60 =< 4 / 60",
         "T0 < T, T - T0 < 4.5",
+        "\\+ T0 >= T, \\+ T - T0 > 4",
         "Since is T - 4, Until is T - 1, between(Since, Until, T0)",
         "T0 < T, Since is max(0, T - 5), T0 > Since",
         "T0 < T, T - T0 < min(5, 1.0e30)",

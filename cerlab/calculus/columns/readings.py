@@ -39,12 +39,12 @@ def latest(readings: Table, entities: Cells, times: Cells) -> tuple[Cells, Mask]
     return after - 1, after > low
 
 
-def silences(readings: Table, first_patience: int, step: int) -> Cells:
-    """For each reading, when its signal falls silent after it; `OPEN` if the next reading comes in time.
+def deadlines(readings: Table, steps: float, first_patience: int, step: int) -> Cells:
+    """For each reading, the time so many usual `steps` later; `OPEN` if the next reading has come by then.
 
     An entity's first reading shows no rhythm, and is given `first_patience`. Times lie `step` apart.
     """
-    return _silences(changes([readings[0]], readings.size), readings.time, first_patience, step)
+    return _deadlines(changes([readings[0]], readings.size), readings.time, steps, first_patience, step)
 
 
 def still_needed(records: Table, time: int) -> Table:
@@ -55,7 +55,7 @@ def still_needed(records: Table, time: int) -> Table:
 
 
 @kernel
-def _silences(is_first: Mask, time: Cells, first_patience: int, step: int) -> Cells:
+def _deadlines(is_first: Mask, time: Cells, steps: float, first_patience: int, step: int) -> Cells:
     ends = np.full(len(time), OPEN, np.int64)
     first = 0
     for i in range(len(time)):
@@ -65,7 +65,7 @@ def _silences(is_first: Mask, time: Cells, first_patience: int, step: int) -> Ce
         patience = first_patience
         if i > first:
             usual = _usual_step(time, max(first, i - STEPS), i, gap)
-            patience = int(min(PATIENCE * (usual // step), OPEN // step)) * step
+            patience = usual + int(min((steps - 1) * (usual // step), (OPEN - usual) // step)) * step
         if gap > patience and time[i] < OPEN - patience:
             ends[i] = time[i] + patience
     return ends

@@ -145,6 +145,9 @@ class Solving(Protocol):
     def whole(self, goal: Goal, rows: Rows, operand: IntervalLists) -> IntervalLists:
         """The operand of a goal that looks at whole intervals, of which a monitor has to know."""
 
+    def resumed(self, goal: Goal, rows: Rows, seeds: IntervalLists, bridges: IntervalLists) -> list[IntervalLists]:
+        """In a monitor, the operands of extend_through with its own result for their settled parts. Otherwise none."""
+
 
 class Words(Protocol):
     """What a goal may ask in order to word how it fared for one row."""

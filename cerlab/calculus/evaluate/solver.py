@@ -130,3 +130,6 @@ class Solver:
 
     def whole(self, goal: Goal, rows: Rows, operand: IntervalLists) -> IntervalLists:
         return operand
+
+    def resumed(self, goal: Goal, rows: Rows, seeds: IntervalLists, bridges: IntervalLists) -> list[IntervalLists]:
+        return []

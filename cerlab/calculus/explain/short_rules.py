@@ -118,12 +118,20 @@ class Inquiry(WhyNot):
         held = conditions.holding(conditions.expanded.conditions[stretch], time)
         return [*reasons, Explanation(self._lasted(conditions, stretch, held))] if held and stretch.least else reasons
 
+    def _counted(self, conditions: Conditions, stretch: Stretch, held: Interval) -> Interval:
+        """The part of a stretch that counts towards its `for`: not the wait for a reading that has not come."""
+        helper = conditions.expanded.doubts.get(stretch)
+        doubt = conditions.holding(helper, min(held.end, self.run.end)) if helper else None
+        return Interval(held.start, max(doubt.start, held.start)) if doubt else held
+
     def _length(self, held: Interval) -> float:
         return (min(held.end, self.run.end) - held.start) / self.run.timing.per_unit
 
     def _is_kept(self, conditions: Conditions, stretch: Stretch, time: int) -> bool:
         held = conditions.holding(conditions.expanded.conditions[stretch], time)
-        return held is not None and (not stretch.least or self._length(held) >= conditions.number(stretch.least))
+        if held is None or not stretch.least:
+            return held is not None
+        return self._length(self._counted(conditions, stretch, held)) >= conditions.number(stretch.least)
 
     def _in_words(self, length: float) -> str:
         """A length that nobody chose, and that so needs several units: "1 h 20 min 5 s"."""
@@ -136,9 +144,11 @@ class Inquiry(WhyNot):
         return " ".join(self.words.length(part) for part in [*parts, round(length, 6)] if part) or "an instant"
 
     def _lasted(self, conditions: Conditions, stretch: Stretch, held: Interval) -> str:
-        lasted = f"{self._in_words(self._length(held))}{' so far' if held.end == OPEN else ''}"
+        counted = self._counted(conditions, stretch, held)
+        lasted = f"{self._in_words(self._length(counted))}{' so far' if counted.end == OPEN else ''}"
+        missed = "" if counted == held else ", when a reading was due and did not come"
         needed = f"; {conditions.length(stretch.least)} needed" if stretch.least else ""
-        return f"that lasted {lasted}, {self.words.span(*held)}{needed}"
+        return f"that lasted {lasted}, {self.words.span(*counted)}{missed}{needed}"
 
     def _deciding(self, conditions: Conditions, condition: Part, time: int) -> list[Explanation]:
         """The parts of a condition by which it is true at a time, or by which it is not."""

@@ -58,7 +58,9 @@ def replay(
         warn(note)
     if end is None:
         last = max([last, *(int(given.arrivals.max()) for given in events.inputs.values() if given.table.size)])
-    state = State(background, width, timing, incremental, fixed_start=True, timed=True, named=set(events))
+    state = State(background, width, timing, incremental, fixed_start=True, timed=True)
+    state.announce(events)
+    state.named = set(events)
     state.start = state.floor = first
     # Queries fall on whole steps from the start that users see.
     origin = first + 1 if timing.is_continuous and start is None else first

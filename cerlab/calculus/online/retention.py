@@ -9,6 +9,7 @@ from cerlab.calculus.compile.conditions.comparisons import Compare, QueryTime, U
 from cerlab.calculus.compile.conditions.intervals import Allen, Filter, GivesIntervals, HoldsFor, IsEmpty
 from cerlab.calculus.compile.conditions.nested import Not
 from cerlab.calculus.compile.conditions.readings import OnSignal
+from cerlab.calculus.compile.conditions.stretches import ExtendThrough, HoldsAtLeast
 from cerlab.calculus.compile.goal import Body, Goal, LookBack, walk
 from cerlab.calculus.compile.graph import waves
 from cerlab.calculus.compile.partition import entity_positions
@@ -25,6 +26,9 @@ class Retention:
     With `keeps_intervals` those never let go of an interval. `keeps_events` is a plan for whose sake nothing at all is
     forgotten. `positions` tells which argument of a retained node is its entity, if each entity can be treated apart,
     and `entities` gives the entity's term at each goal. `look_backs` tells how far before the window a node is read.
+
+    `resuming` has the node and plan of each extend_through that can go on from that node's past. Where rules with a
+    time read what is still undecided, the window has to wait for it, and does so for each of their `layers`.
     """
 
     def __init__(self, background: Background, timing: Timing) -> None:
@@ -37,12 +41,19 @@ class Retention:
         self.waves = waves(rules.strata)
         self.keeps_intervals = False
         self.revising: list[Node] = []
+        self.resuming: dict[Goal, tuple[Node, Plan]] = {}
+        self._unbounded: set[Node] = set()  # The revising nodes that no length of time is sure to decide.
+        layers: dict[Node, int] = {}
         for stratum in rules.strata:
             for node in stratum.nodes:
                 if node.kind == "static":
                     self._examine_interval_rules(node)
                 else:
                     self._check_needs_no_past(node)
+            below = [layers.get(source, 0) for node in stratum.nodes for source in node.sources]
+            waits = any(node.kind != "static" and self._reads_revised(node) for node in stratum.nodes)
+            layers |= dict.fromkeys(stratum.nodes, max(below, default=0) + waits)
+        self.layers = max(layers.values(), default=0)
         self.retained = {*self.revising, *(source for node in self.revising for source in node.sources)}
         self.positions = self._entity_positions()
         self.entities: dict[Goal, Term] = {}
@@ -58,12 +69,13 @@ class Retention:
 
     def _check_needs_no_past(self, node: Node) -> None:
         for lookup in node.lookups:
-            if node.is_hidden and any(source in self.revising for source in lookup.sources):
+            is_unbounded = not self._unbounded.isdisjoint(lookup.sources)
+            if is_unbounded and node.is_hidden:
                 raise lookup.place.error(
-                    f"A monitor cannot count {lookup.name}: with for, until or a duration filter, it may begin longer "
-                    "ago than the monitor remembers. Count an event, or a rule that has none of those."
+                    f"A monitor cannot count {lookup.name}: with a duration filter or an Allen relation, it may begin "
+                    "longer ago than the monitor remembers. Write 'for' in place of the filter, or count an event."
                 )
-            if any(source in self.revising for source in lookup.sources):
+            if is_unbounded:
                 raise lookup.place.error(
                     f"{lookup.name} rests on the length or the relations of whole intervals, so its past can change "
                     f"after the events that {node.name} would need have left the window. Define {node.name} with "
@@ -75,10 +87,16 @@ class Retention:
 
     def _examine_interval_rules(self, node: Node) -> None:
         needs_all = any(map(_needs_all_history, node.plans))
-        looks_back = any(goal.looks_back > LookBack.NOW for plan in node.plans for goal in walk(plan.goals))
-        if needs_all or looks_back or self._reads_revised(node):
-            self.revising.append(node)
-            self.keeps_intervals |= needs_all or node in self.gates
+        looking_back = [goal for plan in node.plans for goal in walk(plan.goals) if goal.looks_back > LookBack.NOW]
+        if not (needs_all or looking_back or self._reads_revised(node)):
+            return
+        self.revising.append(node)
+        keeps_intervals = needs_all or node in self.gates
+        self.keeps_intervals |= keeps_intervals
+        self.resuming |= _resuming(node)
+        is_bounded = all(isinstance(goal, HoldsAtLeast) or goal in self.resuming for goal in looking_back)
+        if keeps_intervals or not is_bounded or not self._unbounded.isdisjoint(node.sources):
+            self._unbounded.add(node)
 
     def _entity_positions(self) -> dict[Node, int]:
         """Empty if the rules relate different entities. Then all entities wait for the slowest."""
@@ -94,6 +112,14 @@ class Retention:
         if goals and not isinstance(goals[0], Allen) and not self._reads_revised(node):
             return set(goals[1:])
         return set(goals)
+
+
+def _resuming(node: Node) -> dict[Goal, tuple[Node, Plan]]:
+    """The extend_through that gives all of a helper, as for a short rule's until."""
+    if not node.is_hidden or len({plan.clause for plan in node.plans}) > 1:
+        return {}
+    last_goals = {plan.goals[-1]: plan for plan in node.plans if plan.goals[-1].result == plan.results[0]}
+    return {goal: (node, plan) for goal, plan in last_goals.items() if isinstance(goal, ExtendThrough)}
 
 
 def _needs_all_history(plan: Plan) -> bool:

@@ -162,6 +162,7 @@ def take(state: State) -> Snapshot:
     }
     frames = {Label("facts", name): frame for name, frame in state.background.frames.items()}
     frames |= {Label("columns", name): pl.DataFrame(schema=form.schema) for name, form in forms.items()}
+    frames |= {Label("signal", name): pl.DataFrame(schema=form.schema) for name, form in state.announced.items()}
     return writer.snapshot(about, frames)
 
 
@@ -182,6 +183,9 @@ def restore(snapshot: Snapshot, rules: Rules) -> State:
         timing=Timing(_clock(**about["clock"]), about["tick"]),
         named=set(about["named"]),
         forms=forms,
+        announced={
+            name: Input(dict(frame.schema), Table.empty(3)) for name, frame in snapshot.playing("signal").items()
+        },
         orders=[Order(name, given(name, rows), bool(rows["retracts"][0])) for name, rows in reader.batches("orders")],
         late=[(name, given(name, rows)) for name, rows in reader.batches("late")],
         store=Store(

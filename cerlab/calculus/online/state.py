@@ -32,6 +32,7 @@ class State:
     """`timed` tells whether records have shown their kind of time. `named` are all names ever pushed.
 
     `asked_start` is the start as the user gave it, which may wait for the clock's zone to become `start`.
+    `announced` has an empty input for each name that is known to be a signal, even if it has had no record.
     """
 
     background: Background
@@ -49,6 +50,7 @@ class State:
     late_count: int = 0
     named: set[str] = field(default_factory=set)
     forms: dict[str, Input] = field(default_factory=dict)
+    announced: dict[str, Input] = field(default_factory=dict)
     orders: list[Order] = field(default_factory=list)
     store: Store = field(default_factory=Store)
     late: list[tuple[str, Input]] = field(default_factory=list)
@@ -89,8 +91,15 @@ class State:
         forms = dict(self.forms)
         for name, given in inputs.items():
             forms[name] = form_of(name, given, forms, self.named, self.background, self.timing)
+        self.announce(events)
         self.named, self.forms = self.named | set(events.names), forms
         self.orders += [Order(name, forms[name].holding(given.records), retracts) for name, given in inputs.items()]
+
+    def announce(self, events: Events) -> None:
+        """Notes which inputs are signals. Their columns tell, so an empty frame will do."""
+        signals = {name: given for name, given in events.inputs.items() if given.form == "signal"}
+        new = {name: Input(given.schema, Table.empty(3)) for name, given in signals.items() if name not in self.named}
+        self.announced = self.announced | new
 
     def see_records(self, clock: Clock) -> None:
         """Takes on the kind, zone and unit of the first records. Later ones must be comparable with those."""
@@ -163,12 +172,14 @@ class State:
         # The earliest timely record moves back to a tick, and an input fluent's start event comes a tick before that.
         first_tick = (horizon + 1) // timing.step * timing.step
         floor = PAST if retention.keeps_events else first_tick - timing.step - 1
+        for _ in range(retention.layers):
+            floor = max(self.carried.before_undecided(floor), min(floor, self.floor))
         forgets = earlier_start is not None and floor > earlier_start
         intake = take_in(self.store, self._orders_after_start(), horizon, now, self._expiry(floor if forgets else PAST))
         self.store, self.orders, self.now = intake.store, [], now
         self.late_count += sum(given.table.size for _, given in intake.late)
         self.late = [*self.late, *intake.late] if intake.late else self.late
-        events = Events.of(self.store.current, self.background.symbols, timing.clock)
+        events = Events.of(self.announced | self.store.current, self.background.symbols, timing.clock)
         if not self.fixed_start and not forgets:  # Until something is forgotten, an earlier record may come.
             self.start = bounds(events, timing, None, None)[0]
         start = now if self.start is None else self.start
@@ -208,7 +219,7 @@ class State:
 
     def as_run(self) -> Run:
         """The state after the last query as a run, with the history that is kept."""
-        events = Events.of(self.forms | self.store.current, self.background.symbols, self.timing.clock)
+        events = Events.of(self.announced | self.forms | self.store.current, self.background.symbols, self.timing.clock)
         run = Run(self.background, events, self.timing, self.start or 0, self.now or 0)
         run.floor, run.ignored, run.armed = self.floor, self.ignored, self.carried.armed
         run.past = self.carried.past

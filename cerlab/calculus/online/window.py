@@ -7,7 +7,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from cerlab.calculus.columns import readings
-from cerlab.calculus.columns.algebra import OPEN, PAST, IntervalLists, clip, coalesce, in_order
+from cerlab.calculus.columns.algebra import (
+    DIFFERENCE,
+    INTERSECTION,
+    OPEN,
+    PAST,
+    UNION,
+    IntervalLists,
+    clip,
+    coalesce,
+    in_order,
+)
 from cerlab.calculus.columns.cells import Cells, Mask, filled
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import MANY, Table, changes
@@ -37,6 +47,11 @@ class Carried:
     operands: Table = field(default_factory=lambda: Table.empty(3))
     points: dict[Plan, Table] = field(default_factory=dict)
     past: dict[Node, Table] = field(default_factory=dict)
+
+    def before_undecided(self, time: int) -> int:
+        """The time itself, or one before all the operands that are undecided then."""
+        operands = coalesce(self.operands)
+        return int(operands.start[(operands.start <= time) & (time <= operands.end)].min(initial=time + 1)) - 1
 
 
 class WindowRun(Evaluation):
@@ -182,12 +197,26 @@ class WindowRun(Evaluation):
 
     def watch(self, goal: Goal, rows: Rows, operand: IntervalLists) -> IntervalLists:
         """Notes the operand of a whole-interval goal, less its settled part, which may be incomplete here."""
-        entity = self.retention.entities.get(goal)
         owners, start, end = operand.flat()
-        entities = rows[entity][owners] if isinstance(entity, Var) and entity in rows else filled(len(owners), 0)
+        entities = self._entities(goal, rows)[owners]
         owners, entities, start, end = clip(Table([owners, entities, start, end]), self._settled_for(entities)).columns
         self._operands.append(Table([entities, start, end if goal in self.retention.touching else end - 1]))
         return IntervalLists.gathered(rows.size, owners, start, end)
+
+    def _entities(self, goal: Goal, rows: Rows) -> Cells:
+        entity = self.retention.entities.get(goal)
+        return rows[entity] if isinstance(entity, Var) and entity in rows else filled(rows.size, 0)
+
+    def resume(self, goal: Goal, rows: Rows, seeds: IntervalLists, bridges: IntervalLists) -> list[IntervalLists]:
+        """What its node held up to the settled time is all that extend_through needs from before then."""
+        if goal not in self.retention.resuming:
+            return []
+        node, plan = self.retention.resuming[goal]
+        settled = self._settled_for(self._entities(goal, rows))
+        unsettled, old = IntervalLists.since(settled), in_order(self._old(node))
+        low, high = old.seek([rows.cells(term) for term in plan.head], rows.size)
+        held = IntervalLists(low, high, old.start, old.end).combine(unsettled, DIFFERENCE)
+        return [seeds.combine(unsettled, INTERSECTION).combine(held, UNION), bridges.combine(unsettled, INTERSECTION)]
 
 
 class _WatchfulSolver(Solver):
@@ -195,3 +224,6 @@ class _WatchfulSolver(Solver):
 
     def whole(self, goal: Goal, rows: Rows, operand: IntervalLists) -> IntervalLists:
         return self.run.watch(goal, rows, operand)
+
+    def resumed(self, goal: Goal, rows: Rows, seeds: IntervalLists, bridges: IntervalLists) -> list[IntervalLists]:
+        return self.run.resume(goal, rows, seeds, bridges)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -63,10 +64,22 @@ class Silent(OnSignal, Trigger):
 
     verb = "fall silent"
 
+    def _times(self, table: Table, timing: Timing) -> Cells:
+        return _silences(table, timing)
+
     def table(self, run: Tables) -> Table:
         table = super().table(run)
-        ends = _silences(table, run.timing)
+        ends = self._times(table, run.timing)
         return Table([*table.subject, ends], table.order).where(ends <= run.end if self.is_past else run.covers(ends))
+
+
+class Due(Silent):
+    """`happensAt(readingDue(flow(E)), T)`: one usual step has passed with no reading, or a first reading has."""
+
+    verb = "miss a reading"
+
+    def _times(self, table: Table, timing: Timing) -> Cells:
+        return readings.deadlines(table, 1.0, timing.step, timing.step)
 
 
 @dataclass(eq=False)
@@ -142,7 +155,8 @@ class GivenAs(Goal):
 
 
 def _silences(table: Table, timing: Timing) -> Cells:
-    return readings.silences(table, OPEN if timing.clock.is_numeric else FIRST_PATIENCE, timing.step)
+    first_patience = OPEN if timing.clock.is_numeric else FIRST_PATIENCE
+    return readings.deadlines(table, readings.PATIENCE, first_patience, timing.step)
 
 
 def _reading(term: Term, form: str, place: Place) -> tuple[str, tuple[Term, ...]]:
@@ -167,12 +181,15 @@ def _usual(_: str, args: tuple[Term, ...], place: Place) -> Goal:
     )
 
 
-@reads_event("silent")
-def _silent(signal: Term, time: Term, place: Place) -> Goal | None:
-    """With anything but name(Entity) in it, silent is the user's own event."""
+def _about_signal(kind: type[Silent], signal: Term, time: Term, place: Place) -> Goal | None:
+    """With anything but name(Entity) in it, the event is the user's own."""
     if not isinstance(signal, Compound) or len(signal.args) != 1:
         return None
-    return Silent(signal.name, (*signal.args, Var()), time=time, place=place)
+    return kind(signal.name, (*signal.args, Var()), time=time, place=place)
+
+
+reads_event("silent")(partial(_about_signal, Silent))
+reads_event("readingDue")(partial(_about_signal, Due))
 
 
 @reads("givenAs", arity=2)

@@ -1,6 +1,7 @@
 """Short rules to ordinary clauses: and, or, not, for and until, over the helpers of their conditions."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate
@@ -8,13 +9,16 @@ from typing import NamedTuple
 
 from cerlab.calculus.compile.short.comparisons import Compared, compared
 from cerlab.calculus.compile.short.names import Names, compared_text, subjects
-from cerlab.calculus.compile.short.presence import observed, observed_throughout
+from cerlab.calculus.compile.short.presence import late, observed, observed_throughout
 from cerlab.calculus.compile.short.states import State, moment, state
 from cerlab.calculus.compile.short.writer import Writer, Written, holds_for, pair
 from cerlab.calculus.language.parser import normalized, parse
 from cerlab.calculus.language.program import Program
 from cerlab.calculus.language.short.syntax import Comparison, Daily, Logic, Name, Part, ShortRule, Stretch
-from cerlab.calculus.language.terms import Clause
+from cerlab.calculus.language.terms import Clause, Place
+
+# The helpers by which a rule tells those above it of its late readings.
+_HAS_LATE, _IS_UPHELD = "{} has a late reading", "{} is upheld on time"
 
 
 class Atom(NamedTuple):
@@ -29,13 +33,15 @@ class Expanded:
     """What an explanation needs of a rule: its `atoms` by their text, and the helpers for its whole conditions.
 
     `waits` has, by the text of a window, the helper that holds once all of it has been observed. `observed` is the
-    helper outside which the whole rule cannot hold, if there is one.
+    helper outside which the whole rule cannot hold, if there is one. `doubts` has, for a condition with `for`, the
+    helper that holds while it waits on a late reading.
     """
 
     reads_input: bool
     atoms: dict[str, Atom] = field(default_factory=dict)
     conditions: dict[Stretch, str] = field(default_factory=dict)
     waits: dict[str, str] = field(default_factory=dict)
+    doubts: dict[Stretch, str] = field(default_factory=dict)
     observed: str | None = None
 
 
@@ -51,15 +57,17 @@ class Expansion:
         self.origins: dict[Clause, ShortRule] = {}
         self._written: dict[ShortRule, list[Written]] = {rule: [] for rule in short}
         if short:
-            _check_no_cycle(short)
-            self._expand(short, program_of(clause for clause in clauses if not isinstance(clause, ShortRule)))
+            self._expand(
+                _sources_first(short), program_of(clause for clause in clauses if not isinstance(clause, ShortRule))
+            )
         self.clauses = [each for clause in clauses for each in self._standing_for(clause)]
 
     def _expand(self, rules: Sequence[ShortRule], ordinary: Program) -> None:
         writer = Writer(Names(ordinary, rules))
+        timed = _timed(rules)
         for rule in rules:
             writer.begin(rule)
-            self.rules[rule] = _Rule(writer).written()
+            self.rules[rule] = _Rule(writer).written(is_timed=rule.name in timed)
         for written in writer.written.values():
             self._written[written.rule].append(written)
 
@@ -78,7 +86,8 @@ class Expansion:
         """The text of one source with its short rules as comments, each followed by its clauses."""
         text = normalized(text)
         line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
-        for rule in reversed([rule for rule in self.rules if (rule.place.source, rule.place.text) == (source, text)]):
+        rules = [rule for rule in self._written if (rule.place.source, rule.place.text) == (source, text)]
+        for rule in reversed(rules):
             begin = line_starts[rule.place.line - 1] + rule.place.column - 1
             comment = "".join(f"% {line}\n" for line in rule.text.split("\n"))
             clauses = "".join(f"{written.text}\n" for written in self._written[rule])
@@ -86,12 +95,13 @@ class Expansion:
         return text
 
 
-def _check_no_cycle(rules: Sequence[ShortRule]) -> None:
+def _sources_first(rules: Sequence[ShortRule]) -> list[ShortRule]:
+    """The rules, each after those that it reads."""
     reads = {rule.name: dict[str, Name]() for rule in rules}
     for rule in rules:
         reads[rule.name] |= {name.name: name for name in subjects(rule) if name.name in reads}
     try:
-        TopologicalSorter(reads).prepare()
+        ranks = {name: rank for rank, name in enumerate(TopologicalSorter(reads).static_order())}
     except CycleError as error:
         loop = error.args[1]
         read, reader = loop[:2]
@@ -99,6 +109,21 @@ def _check_no_cycle(rules: Sequence[ShortRule]) -> None:
             f"{reader} rests on itself ({' <- '.join(reversed(loop))}). "
             "Give it a name that no signal has, and write 'until' to keep an episode going."
         ) from None
+    return sorted(rules, key=lambda rule: ranks[rule.name])
+
+
+def _timed(rules: Sequence[ShortRule]) -> set[str]:
+    """The names that some `for` waits on, itself or through other rules. Sources come first among the rules."""
+    timed: set[str] = set()
+    for rule in reversed(rules):
+        for stretch in rule.stretches:
+            if stretch.least or rule.name in timed:
+                timed |= {atom.name for atom in _atoms(stretch.condition) if isinstance(atom, Name)}
+    return timed
+
+
+def _atoms(part: Part) -> list[Part]:
+    return [atom for operand in part.operands for atom in _atoms(operand)] if isinstance(part, Logic) else [part]
 
 
 class _Rule:
@@ -108,20 +133,34 @@ class _Rule:
         self.writer, self.rule, self.expanded = writer, writer.rule, Expanded(bool(writer.records))
         self.goals: list[str] = []
 
-    def written(self) -> Expanded:
+    def written(self, *, is_timed: bool) -> Expanded:
+        """It `is_timed` if another rule asks how long it lasts."""
         rule = self.rule
         if self.writer.names.observed_until:
             self.expanded.observed = observed(self.writer)
         for stretch, word in zip(rule.stretches, ("when", "until"), strict=False):
             self.expanded.conditions[stretch] = self.condition(stretch, word)
-        result = self.kept(rule.when)
-        if rule.until:
-            ended, judged = self.kept(rule.until), self.holds(self.judged(rule.until))
-            begun = self.giving(f"relative_complement_all({result}, [{ended}], ")
-            allowed = self.giving(f"relative_complement_all({judged}, [{ended}], ")
-            result = self.giving(f"extend_through({begun}, {allowed}, ")
+        result = self.holds(self.continued(rule.when, rule.until)) if rule.until else self.kept(rule.when)
         self.writer.add(rule.place, holds_for(pair(rule.name), result), *self.goals)
+        if is_timed:
+            self.pass_on_lateness()
         return self.expanded
+
+    @contextmanager
+    def clause(self, name: str, place: Place) -> Iterator[None]:
+        """Writes a clause of a helper, which holds in the intervals that the last goal in the block gives."""
+        outer, self.goals = self.goals, []
+        yield
+        self.writer.add(place, holds_for(pair(name), f"I{len(self.goals)}"), *self.goals)
+        self.goals = outer
+
+    def continued(self, when: Stretch, until: Stretch) -> str:
+        """The helper for the episodes of a rule with until. It has one clause, so a monitor can go on from its past."""
+        name = self.writer.helper(f"{when.text} until {until.text}", of_rule=True)
+        with self.clause(name, self.rule.place):
+            begun, ended, judged = self.kept(when), self.kept(until), self.holds(self.judged(until))
+            self.giving(f"extend_through({self.without(begun, [ended])}, {self.without(judged, [ended])}, ")
+        return name
 
     def condition(self, stretch: Stretch, word: str) -> str:
         """The helper that holds while a whole condition is true."""
@@ -137,14 +176,12 @@ class _Rule:
             self.define(name, condition, truth, waits=False)
         return name
 
-    def define(self, name: str, part: Part, truth: bool, *, waits: bool) -> None:
+    def define(self, name: str, part: Part, truth: bool, *, waits: bool, on_time: bool = False) -> None:
         """Writes a clause by which a helper holds where a condition has that `truth`."""
-        outer, self.goals = self.goals, []
-        result = self.intervals(part, truth, waits)
-        if self.expanded.observed:
-            result = self.combined("intersect_all", [result, self.holds(self.expanded.observed)])
-        self.writer.add(part.place, holds_for(pair(name), result), *self.goals)
-        self.goals = outer
+        with self.clause(name, part.place):
+            result = self.intervals(part, truth, waits, on_time)
+            if self.expanded.observed:
+                self.combined("intersect_all", [result, self.holds(self.expanded.observed)])
 
     def kept(self, stretch: Stretch) -> str:
         """The stretches of a condition that last long enough."""
@@ -153,19 +190,67 @@ class _Rule:
             return self.holds(name)
         length, binding = self.writer.length(stretch.least, f"Length{len(self.goals) + 1}")
         self.goals += binding
-        return self.giving(f"holdsAtLeast({pair(name)}, {length}, ")
+        if not self.lates(stretch.condition):
+            return self.giving(f"holdsAtLeast({pair(name)}, {length}, ")
+        doubt = self.expanded.doubts[stretch] = self.doubt(stretch.condition)
+        return self.giving(f"holdsAtLeast({pair(name)}, {length}, {self.holds(doubt)}, ")
 
-    def intervals(self, part: Part, truth: bool, waits: bool) -> str:
-        """Where a condition has that `truth`. If it `waits`, an absence needs a window that was all observed."""
+    def doubt(self, condition: Part) -> str:
+        """The helper that holds while a reading is late, unless the condition is true without it."""
+        name = self.writer.helper(f"{condition.text} is in doubt", of_rule=True)
+        with self.clause(name, condition.place):
+            waiting = self.combined("union_all", [self.holds(each) for each in self.lates(condition)])
+            self.without(waiting, [self.intervals(condition, True, waits=True, on_time=True)])
+        return name
+
+    def lates(self, condition: Part) -> list[str]:
+        """The helpers that hold while a reading that a condition rests on is late."""
+        found = []
+        for atom in _atoms(condition):
+            test = self.expanded.atoms[atom.text].test
+            if isinstance(test, Compared):
+                signals = [Name(name, atom.place, name, is_quoted=True) for name in test.heard]
+            else:
+                signals = [test.subject] if test.heard and isinstance(test.subject, Name) else []
+            found += [helper for signal in signals for helper in late(self.writer, signal)]
+            if isinstance(atom, Name) and atom.name in self.writer.late_rules:
+                found.append(self.writer.helper(_HAS_LATE.format(atom.name)))
+        return list(dict.fromkeys(found))
+
+    def pass_on_lateness(self) -> None:
+        """Writes when the rule has a late reading, and when readings that are not late would uphold it."""
+        rule, writer = self.rule, self.writer
+        if not writer.names.is_short(rule.name):
+            return
+        for helper in [each for stretch in rule.stretches for each in self.lates(stretch.condition)]:
+            writer.late_rules.add(rule.name)
+            with self.clause(writer.helper(_HAS_LATE.format(rule.name)), rule.place):
+                self.holds(helper)
+        upheld = writer.helper(_IS_UPHELD.format(rule.name))
+        self.define(upheld, rule.when.condition, True, waits=True, on_time=True)
+        if rule.until:
+            for truth in (True, False):
+                self.define(upheld, rule.until.condition, truth, waits=False, on_time=True)
+
+    def intervals(self, part: Part, truth: bool, waits: bool, on_time: bool) -> str:
+        """Where a condition has that `truth`. If it `waits`, an absence needs a window that was all observed.
+
+        With `on_time`, a signal says nothing while its reading is late.
+        """
         if isinstance(part, Logic) and part.operator == "not":
-            return self.intervals(part.operands[0], not truth, waits)
+            return self.intervals(part.operands[0], not truth, waits, on_time)
         if isinstance(part, Logic):
             needs_all = (part.operator == "and") == truth
-            operands = [self.intervals(operand, truth, waits) for operand in part.operands]
+            operands = [self.intervals(operand, truth, waits, on_time) for operand in part.operands]
             return self.combined("intersect_all" if needs_all else "union_all", operands)
         atom = self.atom(part, truth)
         self.expanded.atoms.setdefault(part.text, atom)
         found = self.holds(atom.test.helper, atom.truth == truth)
+        if on_time and isinstance(part, Name) and part.name in self.writer.late_rules:
+            upheld = [self.holds(self.writer.helper(_IS_UPHELD.format(part.name)))] if truth else []
+            return self.combined("intersect_all", [found, *upheld])
+        if on_time and (lates := self.lates(part)):
+            found = self.without(found, [self.holds(each) for each in lates])
         if waits and isinstance(atom.test, Compared) and (window := atom.test.absence(truth)):
             waited = self.expanded.waits[window.text] = observed_throughout(self.writer, window)
             return self.combined("intersect_all", [found, self.holds(waited)])
@@ -190,6 +275,9 @@ class _Rule:
 
     def combined(self, predicate: str, operands: list[str]) -> str:
         return self.giving(f"{predicate}([{', '.join(operands)}], ")
+
+    def without(self, whole: str, parts: list[str]) -> str:
+        return self.giving(f"relative_complement_all({whole}, [{', '.join(parts)}], ")
 
     def giving(self, opening: str) -> str:
         """Adds a goal, given up to its last argument, which is a new variable."""

@@ -74,6 +74,10 @@ class Names:
         """Whether rules give this fluent or event, and not the data."""
         return name in self._rules or name in self._plans
 
+    def is_short(self, name: str) -> bool:
+        """Whether short rules alone give this fluent."""
+        return name in self._rules and name not in self._plans
+
     def meaning(self, name: Name) -> Meaning:
         if name.name in CALENDAR and not name.is_quoted:
             return Meaning("calendar")

@@ -48,6 +48,17 @@ def heard(writer: Writer, signal: Name) -> str:
     return name
 
 
+def late(writer: Writer, signal: Name) -> list[str]:
+    """The fluent that holds from when a reading is due until it comes, if the signal goes by its rhythm."""
+    if signal.name in writer.names.observed_states or writer.names.silence_limit(signal.name) is not None:
+        return []
+    name = writer.helper(f"{signal.name} is late")
+    guards = [f"givenAs({quoted(signal.name)}, signal)"] if writer.names.meaning(signal).kind == "input" else []
+    writer.add(signal.place, f"initiatedAt({pair(name)}, T)", happens(f"readingDue({term(signal.name)})"), *guards)
+    writer.add(signal.place, f"terminatedAt({pair(name)}, T)", happens(term(signal.name, "_")))
+    return [name]
+
+
 def reported(writer: Writer, event: Name, meaning: Meaning) -> str:
     """The fluent that holds from each such event until a record of `observedFrom` comes without it."""
     name, place = writer.helper(f"{event.text} is reported"), event.place

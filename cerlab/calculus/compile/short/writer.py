@@ -31,6 +31,7 @@ class Writer:
     def __init__(self, names: Names) -> None:
         self.names = names
         self.written: dict[str, Written] = {}
+        self.late_rules: set[str] = set()  # The names of the rules so far that rest on a signal which may be late.
         self._helpers: dict[tuple[str, Hashable], str] = {}
         self._namesakes: Counter[str] = Counter()
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from cerlab.calculus.columns.rows import TIME
 from cerlab.calculus.compile.conditions.comparisons import Compare, Is
-from cerlab.calculus.compile.conditions.nested import Aggregate, First
+from cerlab.calculus.compile.conditions.nested import Aggregate, First, Not
 from cerlab.calculus.compile.conditions.timed import Timed, Trigger
 from cerlab.calculus.compile.goal import Body, Goal, walk
 from cerlab.calculus.compile.plans import Plan
@@ -16,6 +16,7 @@ from cerlab.calculus.compile.times.linear import Linear
 from cerlab.calculus.language.terms import Term, Var, show, variables
 
 _OF_TIMES = {"min": "earliest", "max": "latest"}
+_OPPOSITES = {"<": ">=", "=<": ">", ">": "=<", ">=": "<"}
 
 
 def timed_plan(plan: Plan, time: Term) -> Plan:
@@ -88,7 +89,7 @@ class _Timeline:
         for goal in goals:
             linear.learn(goal)
         found: list[Goal] = []
-        for goal in goals:
+        for goal in (_without_negation(goal, linear) for goal in goals):
             if isinstance(goal, Timed):
                 assert isinstance(goal.time, Var)
                 found.append(replace(goal, at=self.instants[goal.time]))
@@ -119,6 +120,15 @@ class _Timeline:
         if isinstance(goal, Aggregate) and not goal.at:
             goal = replace(goal, at=_solution_time(goal, branches))
         return replace(goal, args=tuple(var for var in variables(*shared) if var in used), branches=branches)
+
+
+def _without_negation(goal: Goal, linear: Linear) -> Goal:
+    """`\\+ T0 >= T` is the bound `T0 < T`."""
+    match goal:
+        case Not(branches=[[Compare(name="<" | "=<" | ">" | ">=") as denied]]):
+            affirmed = replace(denied, name=_OPPOSITES[denied.name])
+            return goal if linear.rewritten(affirmed) == [affirmed] else affirmed
+    return goal
 
 
 def _solution_time(goal: Aggregate, branches: Sequence[Body]) -> Var | None:

@@ -95,6 +95,10 @@ class Stretch:
     condition: Part
     least: Number | Name | None
 
+    @property
+    def text(self) -> str:
+        return f"{self.condition.text} for {self.least.text}" if self.least else self.condition.text
+
 
 @dataclass(frozen=True, eq=False)
 class ShortRule(Clause):
