@@ -301,8 +301,10 @@ def test_a_header_that_leaves_the_zone_open(saved, header):
         assert read_table(saved(f"{header},n\n{TEN},1\n"))["time"].item() == TEN
 
 
-@pytest.mark.parametrize(("offset", "hours"), [("-14.400", -4), ("-14,400", -4), ("3.600", 1), ("9.000", 2.5)])
-def test_an_offset_with_a_mark_for_thousands(saved, offset, hours):
+@pytest.mark.parametrize(
+    ("offset", "hours"), [("-14.400", -4), ("-14,400", -4), ("-1,44E+04", -4), ("3.600", 1), ("9.000", 2.5)]
+)
+def test_an_offset_as_a_spreadsheet_saves_it(saved, offset, hours):
     title = f"latitude;utc_offset_seconds;timezone\n40,5;{offset};America/New_York\n\n"
     table = read_table(saved(f"{title}time;t\n2025-01-15T10:00;1,5\n2025-01-15T11:00;2,5\n"))
     assert table["time"][0] == datetime(2025, 1, 15, 10, tzinfo=UTC) - timedelta(hours=hours)
@@ -362,3 +364,8 @@ def test_only_a_load_that_loses_nothing_gives_a_quiet_note():
     with pytest.warns(CerlabWarning, match="^the frame: there is no fuel") as caught:
         read_gps(drive(speed=72, fuelLevel=40))
     assert [warning.category for warning in caught] == [CerlabWarning]
+
+
+def test_one_value_with_a_flag_gives_away_the_others(saved):
+    table = read_table(saved(f'time,SLP,TMP\n{TEN},"10161,1","+0017,1"\n'))
+    assert table.row(0) == (TEN, "10161,1", "+0017,1")

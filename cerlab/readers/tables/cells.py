@@ -126,8 +126,10 @@ def _plain_numbers(sheet: Sheet, column: pl.Series) -> pl.Series | None:
 
 
 def _uses_points(sheet: Sheet) -> bool:
+    """Whether some column shows that commas are no decimal marks here: it has points, or a value with a flag."""
     unread = [text_of(cells) for cells in sheet.frame.head(1000) if cells.dtype == pl.String]
-    return "." in sheet.marks or "." in map(_votes, unread)
+    has_flags = sheet.separator == "," and any(cells.str.contains(r"^[+-]0\d+,\d$").any() for cells in unread)
+    return has_flags or "." in sheet.marks or "." in map(_votes, unread)
 
 
 def _are_pairs(sheet: Sheet, text: pl.Series, uses_points: Callable[[], bool]) -> bool:
@@ -153,7 +155,7 @@ def _without_placeholders(sheet: Sheet, values: pl.Series) -> pl.Series:
         return values
     lowest = values.min()
     for extreme in (lowest, values.max()):
-        if extreme in _MAYBE_PLACEHOLDERS and values.drop_nulls().n_unique() > 2 and _stands_alone(values, extreme):
+        if extreme in _MAYBE_PLACEHOLDERS and values.drop_nulls().n_unique() > 1 and _stands_alone(values, extreme):
             sheet.say(f"{extreme!s} in {values.name!r} may stand for no reading. If so, give missing=[{extreme!s}].")
     if lowest not in _PLACEHOLDERS or not _stands_alone(values, lowest):
         return values

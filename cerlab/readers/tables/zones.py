@@ -91,7 +91,7 @@ def _stated_offsets(sheet: Sheet, times: pl.Series, by: str | None) -> pl.Series
 def _offsets(sheet: Sheet, name: str, cells: pl.Series, times: pl.Series, by: str | None) -> pl.Series | None:
     """What cells such as "EST", "+01:00", "Europe/Berlin" or -14400 say, or None if they are something else."""
     parts = words(name)
-    are_counts = 2 * cells.str.contains(r"^[^\p{L}:]*\d[^\p{L}:]*$").sum() > cells.count()
+    are_counts = 2 * cells.str.contains(r"^[^\p{L}:]*\d(?:[eE][+-]?\d+)?[^\p{L}:]*$").sum() > cells.count()
     if are_counts and not (cells.str.contains(r"^[+-](?:0\d|1[0-4])[034][05]$").all() and "seconds" not in parts):
         if parts == ["zone"]:
             return None
