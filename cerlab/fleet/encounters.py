@@ -20,7 +20,7 @@ from cerlab.geo.sphere import EARTH_RADIUS, Array
 # Where more are missing, nothing is known of the way.
 MOST_SKIPPED, LONGEST_SKIP = 2, 60
 FASTEST = 400  # m/s, beyond an airliner. A faster step is a tracker's leap, and nothing was on the line in between.
-_FALSE_POSITIONS = ["position jumps", "held position"]
+_FALSE_POSITIONS = ["position jumps", "held position", "frozen tracker"]
 
 
 def encounters(fixes: Frame | Files, *, within_m: float, max_silence: Span | None = None) -> pl.DataFrame:

@@ -249,7 +249,11 @@ def _findings(result: Result, tracks: Tracks, survey: Survey, fluent: str) -> It
         return
     if "moving" in needs and not has_speeding:
         speed = result.inputs["moving"].to_series(-1).max()
-        yield f"the top speed was {speed:.0f} km/h" if isinstance(speed, float) else "no vehicle moved"
+        yield (
+            f"the top speed was {speed:.0f} km/h{_apart_from_noise(tracks)}"
+            if isinstance(speed, float)
+            else "no vehicle moved"
+        )
     if "fuelLevel" in needs and len(result.inputs["fuelLevel"]):
         yield f"the lowest fuel level was {result.inputs['fuelLevel'].select(pl.last().min()).item():.1f} liters"
     verdict = None
@@ -274,6 +278,12 @@ def _findings(result: Result, tracks: Tracks, survey: Survey, fluent: str) -> It
         yield verdict
     elif not survey.with_maneuver and result.rules.needs(fluent).intersection(ABRUPT):
         yield "the fixes are too sparse to tell maneuvers"
+
+
+def _apart_from_noise(tracks: Tracks) -> str:
+    """Rules see the sure speeds, whose top can be below that which an episode would report."""
+    lowered_by = tracks.fixes.select(pl.max("speed_kmh") - pl.max("sure_kmh")).item()
+    return ", apart from peaks that noise can explain" if lowered_by and lowered_by >= 1 else ""
 
 
 def _on_fast_driving(result: Result, tracks: Tracks) -> str | None:

@@ -9,8 +9,7 @@ from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, warn
 from cerlab.core.files import Files, find_files
 from cerlab.fleet.fixes import MICROS, Tracks, check_fixes
-from cerlab.fleet.motion.speeds import GAP_STEPS
-from cerlab.fleet.motion.track import DENSE_STEP
+from cerlab.fleet.motion.track import DENSE_STEP, GAP_STEPS
 from cerlab.geo.roads import tags
 from cerlab.geo.roads.candidates import FIX
 from cerlab.geo.roads.matching import NO_ROAD, REACH_S, match

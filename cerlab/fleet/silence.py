@@ -1,4 +1,4 @@
-"""Where a tracker fell silent: after a gap that its own rhythm does not explain, and after its last fix.
+"""Where a tracker fell silent: after a gap that its rhythm does not explain, where it froze, and after its last fix.
 
 Constants are seconds, and times are microseconds. Step k leads from fix k to the next.
 """
@@ -25,6 +25,7 @@ WITHOUT_RHYTHM = 300  # the patience with a step that has no neighbor
 PARKED_WAIT = 40 * 60  # Trackers slow down when parked, often to a fix each half hour. A monitor allows for that.
 
 _DELAY = 1000  # from the last fix to `signalLost`, so that an episode which begins at that fix still exists
+_NEVER = np.iinfo(np.int64).max  # The steps within a freeze are unobserved, but need no event of their own.
 
 
 class Silences(NamedTuple):
@@ -39,16 +40,19 @@ def silences(tracks: Tracks, max_silence: float) -> Silences:
     fixes = tracks.fixes
     is_resting = (fixes["speed_kmh"] < REST_KMH).fill_null(False).to_numpy()
     allowed = AUTOMATIC if max_silence == AUTOMATIC else max(round(max_silence * MICROS), _least_delay(fixes))
-    return Silences(*_find(tracks.firsts, tracks.micros, is_resting, allowed))
+    is_frozen = fixes["set_aside"].eq_missing("frozen tracker").to_numpy()
+    return Silences(*_find(tracks.firsts, tracks.micros, is_resting, is_frozen, allowed))
 
 
 def signal_lost(tracks: Tracks, found: Silences, max_silence: float) -> pl.DataFrame:
     """The `time` and `vehicle` of the event for each silence `found`, with `shown` and the time of its last `fix`."""
     clock = clock_of(tracks.fixes)
-    last = tracks.fixes.select("time")[found.rows]
+    is_event = found.shown != _NEVER
+    rows, shown = found.rows[is_event], found.shown[is_event]
+    last = tracks.fixes.select("time")[rows]
     fix = last.select(micros(last)).to_series()
     time = clock.decode((fix + _delay(last, max_silence)) // (MICROS // clock.per_unit))
-    return pl.DataFrame({"time": time, "vehicle": tracks.keys[found.rows], "fix": fix, "shown": found.shown})
+    return pl.DataFrame({"time": time, "vehicle": tracks.keys[rows], "fix": fix, "shown": shown})
 
 
 def _delay(fixes: pl.DataFrame, max_silence: float) -> int:
@@ -62,12 +66,17 @@ def _least_delay(fixes: pl.DataFrame) -> int:
 
 
 @kernel
-def _find(firsts: Array, time: Array, is_resting: Array, allowed: int) -> tuple[Array, Array]:
+def _find(firsts: Array, time: Array, is_resting: Array, is_frozen: Array, allowed: int) -> tuple[Array, Array]:
     rows, shown, count = np.empty(len(time), np.int64), np.empty(len(time), np.int64), 0
     for vehicle in range(len(firsts) - 1):
         first, end = firsts[vehicle], firsts[vehicle + 1]
         for row in range(first, end):
             is_last = row + 1 == end
+            if not is_last and (is_frozen[row] or is_frozen[row + 1]):
+                is_inside = is_frozen[row] and is_frozen[row + 1]
+                rows[count], shown[count] = row, _NEVER if is_inside else time[row + 1]
+                count += 1
+                continue
             if not is_last and time[row + 1] - time[row] <= (allowed or SHORTEST * MICROS):
                 continue
             patience, wait = allowed, allowed

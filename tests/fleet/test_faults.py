@@ -181,7 +181,8 @@ def test_a_stuck_speed_gives_way_to_the_positions(step, stuck, true):
 
 def test_a_tracker_that_freezes_at_speed_does_not_speed_on():
     result = fleet.recognize(with_speeds(drive([100] * 12 + [0] * 720), [100] * 732))
-    assert spans(result, "highSpeed") == [(0, 60)]
+    assert spans(result, "highSpeed") == [(0, 55.001)]
+    assert result.inputs["stopped"].is_empty()
     assert result["dangerousDriving"].is_empty()
 
 
@@ -308,3 +309,81 @@ def test_a_tracker_that_freezes_in_mid_drive_is_not_parked(kind, frozen):
     result = fleet.recognize(kind(fixes[shown].with_columns(fixes["time"])))
     assert result.inputs["stopped"].is_empty()
     assert result["highSpeed"]["distance_km"].to_list() == [pytest.approx(36.6, rel=0.02)]
+
+
+def frozen_for(seconds, step, speed=100):
+    """A drive whose tracker repeats its fix of the 600th second for so long."""
+    fixes = drive([speed] * ((1200 + seconds) // step), step)
+    first, new = 600 // step, (600 + seconds) // step
+    return fixes[np.r_[0:first, [first] * (new - first), new : len(fixes)]].with_columns(fixes["time"])
+
+
+@each_kind
+@pytest.mark.parametrize(("frozen", "step"), [(900, 1), (900, 60), (2400, 10)])
+def test_a_long_freeze_is_unobserved_and_no_stop(kind, frozen, step):
+    result = fleet.recognize(kind(frozen_for(frozen, step)))
+    assert result.inputs["stopped"].is_empty()
+    assert len(result["highSpeed"]) == 2 and len(result.inputs["signalLost"]) == 3
+    assert result.coverage["observed"].item().total_seconds() == pytest.approx(1200, abs=2 * step + 2)
+    assert "frozen tracker" in result.coverage["reasons"].item()
+
+
+def test_a_freeze_that_reads_as_rest_is_no_stop():
+    fixes = with_speeds(frozen_for(900, 10), [100] * 61 + [0] * 89 + [100] * 60)
+    assert fleet.recognize(fixes, rules=IDLING)["idle"].is_empty()
+
+
+@each_kind
+def test_a_parked_tracker_that_wakes_late_was_not_frozen(kind):
+    fixes = drive([50] * 30 + [0] * 90 + [50] * 30, 10, off=1500j * (np.arange(150) >= 120))
+    assert fleet.recognize(kind(fixes), rules=IDLING)["idle"]["duration"].max().total_seconds() >= 880
+
+
+@each_kind
+def test_a_monitor_takes_back_the_stop_that_was_a_freeze(kind):
+    fixes, monitor = kind(frozen_for(2400, 10)), fleet.Monitor(window="10m", rules=IDLING)
+    for batch in fixes.iter_slices(50):
+        monitor.push(batch)
+        monitor.advance(batch["time"].max())
+    monitor.close()
+    assert monitor.result["idle"].is_empty()
+    assert monitor.result.coverage.equals(fleet.recognize(fixes, rules=IDLING).coverage)
+
+
+@each_kind
+@pytest.mark.parametrize("step", [45, 50, 70, 90, 150])
+@pytest.mark.parametrize(("speed", "episodes"), [(85, 0), (95, 1)])
+def test_a_clock_cut_to_the_minute_tells_85_from_95(kind, step, speed, episodes):
+    fixes = drive([speed] * (3600 // step), step).with_columns(pl.col("time").dt.truncate("1m"))
+    result = fleet.recognize(kind(fixes))
+    assert len(result["highSpeed"]) == episodes
+    assert result.fixes["speed_kmh"].max() <= speed + 0.1
+
+
+def test_a_fast_minute_on_an_exact_clock_is_an_episode():
+    assert len(fleet.recognize(positions(drive([60] * 10 + [120] + [60] * 10, 60)))["highSpeed"]) == 1
+
+
+@pytest.mark.parametrize(("code", "first", "count"), [(255, 50, 4), (255, 0, 4), (255, 50, 15), (0, 50, 5)])
+def test_a_run_of_codes_for_no_speed_is_set_aside(code, first, count):
+    true = 70 + np.sin(np.arange(120) / 5)
+    given = true.copy()
+    given[first : first + count] = code
+    fixes = with_speeds(drive(true, 1), given)
+    assert enriched(fixes).fixes["speed_kmh"].to_numpy() == pytest.approx(true, abs=2)
+    assert abrupt(fixes) == {}
+
+
+@each_kind
+def test_a_backlog_that_is_dated_when_it_was_sent_is_no_offence(kind):
+    times = np.r_[np.arange(20) * 10, 245 + np.arange(6), 260 + np.arange(20) * 10]
+    speeds = [30] * 20 + [30, 15, 28, 15, 30, 30] + [30] * 20
+    fixes = kind(drive(speeds, 10).with_columns(time=pl.Series([at(int(time)) for time in times])))
+    assert enriched(fixes).fixes["speed_kmh"].max() < 35
+    assert abrupt(fixes) == {}
+
+
+def test_the_way_back_from_a_held_jump_is_no_speeding():
+    fixes = positions(drive([80] * 120, 1))
+    shown = np.r_[0:50, [20] * 20, 70:120]  # A cell tower stands where the vehicle was half a minute ago.
+    assert enriched(fixes[shown].with_columns(fixes["time"])).fixes["speed_kmh"].max() < 85

@@ -2,8 +2,8 @@
 
 The steps, in order: `path` finds the positions that are new and those that jump, `noise` how far they can be trusted,
 `readings` which speeds and headings to believe, `speeds` what the positions support where there is no reading,
-`peaks` which of all these speeds are sure, and `maneuvers` the accelerations. `measure` runs them. Nothing depends on a
-parameter, and a fix's values depend only on the fixes within `REACH` of it.
+`peaks` which of all these speeds are sure, `maneuvers` the accelerations, and `frozen` where none of it counts.
+`measure` runs them. Nothing depends on a parameter, and a fix's values depend only on the fixes within `REACH` of it.
 """
 
 from cerlab.fleet.motion.measure import LONG_STEP, NEARBY, REACH, REST_KMH, add_motion, toward_nearby

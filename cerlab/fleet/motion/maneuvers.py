@@ -12,6 +12,7 @@ from cerlab.fleet.motion.track import (
     DENSE_STEP,
     KMH,
     LEG_SPAN,
+    NOISE,
     QUICK_STEP,
     READING_SPAN,
     STEERING_SPEED,
@@ -35,6 +36,7 @@ HEAVY_NOISE = 1.5  # m/s²; from here on, noise can make ordinary driving look h
 FLICKER = 4.5  # standard deviations of one reading by which two may differ, among the thousands of a drive
 CALM_READING, NOISY_SPAN = 0.4, 2.9  # readings with more m/s of noise are compared this many seconds apart
 CORNER_CAUTION = 1.3  # Scatter adds to a bend in either direction, but cancels a change of speed as often as not.
+BUNCHED = 2  # times the way that the speed explains; no rounding of times makes a step this long
 RHYTHM_STEPS = 12  # either side of a step, in which rounded times show as an uneven one
 
 
@@ -57,6 +59,8 @@ def by_speeds(fixes: Array, path: Array, nodes: Array, speed: Array, i: int, ahe
         return float(change / span)
     if span < QUICK_STEP and _is_undone(fixes, speed, i, ahead, False):
         return np.nan
+    if _is_bunched(fixes, i, ahead, max(speed[i], speed[ahead]) / KMH):
+        return np.nan
     change = _less_flicker(change, noise / KMH)
     span = _true_span(fixes, i, ahead, max(speed[i], speed[ahead]) / KMH)
     if i > 0 and speed[i - 1] == speed[i] and _hid_a_change(fixes, path, nodes, speed, i, ahead):
@@ -77,6 +81,8 @@ def by_headings(
         return turned * speed / span
     seen = _most_turn(path, nodes[i] - fixes[i].held, nodes[ahead], span)
     if turned > seen or (span < QUICK_STEP and _is_undone(fixes, heading, i, ahead, True)):
+        return np.nan
+    if _is_bunched(fixes, i, ahead, speed):
         return np.nan
     turned = _less_flicker(turned, math.radians(noise))
     span = _true_span(fixes, i, ahead, speed)
@@ -114,6 +120,20 @@ def _freezes(path: Array, first: int, last: int) -> bool:
         if same_place(path, k, k + 1) and meters(path, k - 1, k) > TOP_ACCELERATION * step**2 / 2:
             return True
     return False
+
+
+@row_kernel
+def _is_bunched(fixes: Array, i: int, ahead: int, speed: float) -> bool:
+    """Whether the times of two readings are those at which a backlog was sent, and not those of the drive.
+
+    The vehicle then seems to outrun its speed in step after step. A jump is one step, or two that cancel.
+    """
+    before, after = max(i - 1, 0), min(ahead + 1, len(fixes) - 1)
+    own = meters(fixes, i, ahead)
+    if own < BUNCHED * speed * seconds(fixes, i, ahead) + NOISE:
+        return False
+    gained_before, gained_after = meters(fixes, before, ahead) - own, meters(fixes, i, after) - own
+    return max(gained_before, gained_after) > own / 2
 
 
 @row_kernel

@@ -11,6 +11,7 @@ from cerlab.core.compiled import kernel, row_kernel
 from cerlab.core.threads import in_parallel
 from cerlab.fleet.fixes import MICROS, Tracks
 from cerlab.fleet.motion.flicker import flicker, peak_margin, supported_speed
+from cerlab.fleet.motion.frozen import mark_frozen
 from cerlab.fleet.motion.maneuvers import GENTLE, by_headings, by_positions, by_speeds, next_reading
 from cerlab.fleet.motion.noise import grid, mark_noise
 from cerlab.fleet.motion.path import LONGEST_HOLD, find_path, is_stray, travel
@@ -20,6 +21,7 @@ from cerlab.fleet.motion.speeds import HOP_SPEED, WALKING_SPEED, Speed, is_hop, 
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
     FIX,
+    FROZEN,
     HELD_POSITION,
     HELD_SPEED,
     JITTER,
@@ -39,6 +41,7 @@ from cerlab.fleet.motion.track import (
     seconds,
     size,
     turn,
+    velocity,
 )
 from cerlab.geo.sphere import CHUNK, Array, arc, between, point
 
@@ -63,7 +66,7 @@ def add_motion(tracks: Tracks) -> Tracks:
         `sure_kmh`: The speed without the peaks that noise can explain, which is what rules compare with limits.
         `acceleration`, `cornering`: In m/s², looking ahead from the fix.
         `step_m`: The way from the fix before.
-        `stray`: Whether the position jumps off the track.
+        `stray`: Whether the position is not the vehicle's, as it jumps off the track or the tracker is frozen.
         `set_aside`: Null, or the reason in `SET_ASIDE` why a reading or the position was not believed.
     """
     fixes, firsts = tracks.fixes, tracks.firsts
@@ -81,7 +84,8 @@ def add_motion(tracks: Tracks) -> Tracks:
     in_parallel(measure, [slice(first, last + 1) for first, last in pairwise(cuts)])
     columns = [pl.Series(name, values, nan_to_null=True) for name, values in zip(_MEASURES, found, strict=True)]
     set_aside = pl.Series([*SET_ASIDE.categories, None], dtype=SET_ASIDE).gather(faults)
-    return replace(tracks, fixes=fixes.with_columns(*columns, stray=faults == STRAY, set_aside=set_aside))
+    stray = (faults == STRAY) | (faults == FROZEN)
+    return replace(tracks, fixes=fixes.with_columns(*columns, stray=stray, set_aside=set_aside))
 
 
 def toward_nearby(step: pl.Expr, repeats: pl.Expr) -> pl.Expr:
@@ -147,8 +151,11 @@ def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array) -
     found[2], found[3] = _maneuvers(fixes, path, nodes, given, speed, noise, heading, kmh)
     found[4] = _steps(fixes, path, nodes, speed, likeliest)
     _add_hops(fixes, path, nodes, speed, found[5], found[4])
+    mark_frozen(fixes, given, faults)
     for i in range(len(fixes)):
         found[0, i] = np.fmax(found[5, i], min(estimates[i].middle, estimates[i].least * LIKELY_FACTOR))
+        if faults[i] == FROZEN:
+            found[:, i], found[4, i] = np.nan, 0.0
 
 
 @kernel
@@ -202,10 +209,14 @@ def _believed(
         if is_steering and is_wrong_heading(path, k, lat[i], lon[i], heading[i]):
             fault, sound_heading[i] = WRONG_HEADING, np.nan
         is_smooth = abs(speed[i] - speed[before]) < SPIKE and abs(speed[i] - speed[after]) < SPIKE
-        if not (is_smooth or math.isnan(speed[i])) and is_wrong_speed(fixes, path, nodes, speed, i):
-            fault, sound_speed[i] = WRONG_SPEED, np.nan
-        elif speed[i] == speed[before] and is_held_speed(fixes, path, nodes, speed, i):
+        other = before if i > 0 else after
+        repeats = other != i and speed[i] == speed[other]
+        if repeats and is_smooth:  # It may be one of a run of wrong readings.
+            is_smooth = abs(size(velocity(fixes, other, i)) * KMH - speed[i]) < SPIKE
+        if repeats and is_held_speed(fixes, path, nodes, speed, i):
             fault, sound_speed[i] = HELD_SPEED, np.nan
+        elif not (is_smooth or math.isnan(speed[i])) and is_wrong_speed(fixes, path, nodes, speed, i):
+            fault, sound_speed[i] = WRONG_SPEED, np.nan
         near = k - fixes[i].held
         faults[i] = STRAY if path[min(max(near, 1), len(path) - 1)].jump and is_stray(path, near) else fault
     return sound_speed, sound_heading

@@ -5,10 +5,12 @@ import numpy as np
 from cerlab.core.compiled import kernel, row_kernel
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
+    GAP_STEPS,
     JITTER,
     LEG_SPAN,
     LONGEST_STEP,
     NOISE,
+    STEERING_SPEED,
     TOP_ACCELERATION,
     TOP_SPEED,
     angle,
@@ -32,6 +34,7 @@ SWERVE = 1.2  # m/s²; a step that leaves its neighbors' course and speed by les
 SURGE = 28.0  # m/s; however long a step is, it is not this much faster than both its neighbors
 BRISK_POWER = 10.0  # W/kg that go into speed; a driver seldom keeps this up for a whole step
 CLOCK_ERROR = 2.5  # seconds by which uneven times may misstate a step
+LONGEST_BACKLOG = 30  # seconds in which a tracker sends the fixes that it kept during a gap
 
 
 @kernel
@@ -52,6 +55,7 @@ def find_path(fixes: Array) -> tuple[Array, Array]:
             if not fixes[i].held:
                 path[nodes[i]] = fixes[i]
     _mark_jumps(path)
+    _mark_backlogs(path)
     _mark_legs(path)
     return path, nodes
 
@@ -131,6 +135,11 @@ def _mark_jumps(path: Array) -> None:
         after = velocity(path, k, k + 1) if k < last else now
         if size(now) < TOP_SPEED and max(apart(now, before), apart(now, after)) * step < NOISE:
             continue
+        # A step beside a jump is not excused by it.
+        if size(before) > TOP_SPEED and k > 2:
+            before = velocity(path, k - 3, k - 2)
+        if size(after) > TOP_SPEED and k + 1 < last:
+            after = velocity(path, k + 1, k + 2)
         noise = _noise_nearby(path, k, min(size(before), size(after))) / step
         slack = max(noise, SWERVE * step)
         gain = size(now) - max(size(before), size(after))
@@ -146,6 +155,23 @@ def _mark_jumps(path: Array) -> None:
             path[k].jump |= off_course or lurches or gain > min(2 * slack, noise + SURGE) or _outruns(path, k, noise)
         if k < last and apart(now, after) > 2 * max(noise, min(slack, SURGE / 2)) and _is_smooth_without(path, k):
             path[k].jump = path[k + 1].jump = True
+
+
+@kernel
+def _mark_backlogs(path: Array) -> None:
+    """Marks as jumps the steps of fixes that were kept during a gap, and have the times at which they were sent.
+
+    They come far quicker than the tracker's rhythm, and each covers a way that the vehicle needed longer for.
+    """
+    for gap in range(2, len(path) - 1):
+        usual = seconds(path, gap - 2, gap - 1)
+        if seconds(path, gap - 1, gap) < 2 * usual:
+            continue
+        lately = max(size(velocity(path, gap - 2, gap - 1)), size(velocity(path, gap - 1, gap)), STEERING_SPEED)
+        for k in range(gap + 1, len(path)):
+            if seconds(path, gap, k) > LONGEST_BACKLOG or GAP_STEPS * seconds(path, k - 1, k) > usual:
+                break
+            path[k].jump |= size(velocity(path, k - 1, k)) > max(2 * lately, SURGE)
 
 
 @row_kernel

@@ -56,7 +56,10 @@ def is_wrong_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int
     if math.isnan(faster) or is_frozen:  # The positions say nothing, which leaves what a vehicle can do.
         is_impossible = max(above, below) > 0.8 * TOP_ACCELERATION * KMH * step and not math.isnan(before + after)
         return bool(is_impossible or reading > TOP_SPEED * KMH)
-    return bool(reading - faster > allowed if is_spike else slower - reading > allowed)
+    if is_spike:
+        return bool(reading - faster > allowed)
+    # Positions that outrun the neighbors too are mistimed, and no reason to raise a speed.
+    return bool(reading + allowed < slower < max(before, after) + allowed)
 
 
 @row_kernel
@@ -70,8 +73,16 @@ def _is_borne_out(fixes: Array, i: int, reading: float) -> bool:
 
 @row_kernel
 def _farther_reading(fixes: Array, speed: Array, i: int, direction: int) -> float:
-    """Of the next two readings in a direction, the one less like reading i. A fault can last for two fixes."""
-    near, far = i + direction, i + 2 * direction
+    """Of the next two readings in a direction, the one less like reading i. A fault can last for two fixes.
+
+    The repeats of reading i are passed over, as a code for "no value" such as 0 or 255 can last for many.
+    """
+    near = i + direction
+    while 0 <= near < len(fixes) and speed[near] == speed[i] and not fixes[near].held:
+        if abs(seconds(fixes, i, near)) > STUCK_SPAN:
+            return np.nan
+        near += direction
+    far = near + direction
     if not 0 <= near < len(fixes):
         return np.nan
     if 0 <= far < len(fixes) and abs(seconds(fixes, i, far)) <= LONGEST_STEP:

@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cerlab.core.compiled import row_kernel
-from cerlab.fleet.motion.noise import RENEWAL_ERROR, are_equally_long, beyond, uncertainty
-from cerlab.fleet.motion.path import CLOCK_ERROR, PULLING_AWAY, SURGE, has_jump, travel
+from cerlab.fleet.motion.clock import by_coarse_clock
+from cerlab.fleet.motion.noise import RENEWAL_ERROR, beyond, uncertainty
+from cerlab.fleet.motion.path import PULLING_AWAY, SURGE, has_jump, travel
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
+    GAP_STEPS,
     JITTER,
     KMH,
     LEG_SPAN,
@@ -39,7 +41,6 @@ HIDDEN_SHARE, MOST_HIDDEN = 0.5, 0.04
 SCATTER_SHARE = 1 / 3  # of a path's uncertainty across the track that lengthens each leg, by moving its ends sideways
 PEAK_ERRORS = 3  # times the error of one leg, by which a brief peak can be feigned
 HOP_SPEED = 15 / KMH  # A move from one stop to the next within a step is no evidence of more than this.
-GAP_STEPS = 3.5  # A step that is so many times as long as the one before is a gap.
 
 
 class Speed(NamedTuple):
@@ -65,7 +66,7 @@ def speed_at(path: Array, k: int) -> Speed:
             return Speed(drift, drift, max(drift, WALKING_SPEED), 0.0)
     error, scatter = uncertainty(path, k, size(leg) / span if span > 0 else 0.0)
     least, likeliest, most = _bounds(path, k, error, scatter)
-    slowest, fastest = _by_coarse_clock(path, k)
+    slowest, fastest = by_coarse_clock(path, k)
     if not math.isnan(slowest):
         return Speed(slowest, likeliest, fastest, 0.0)
     if least > TOP_SPEED:
@@ -143,28 +144,6 @@ def _caught_up(path: Array, k: int) -> float:
     mean, lagging = size(velocity(path, k - 2, k)), size(velocity(path, k - 2, k - 1))
     before, after = size(velocity(path, k - 3, k - 2)), size(velocity(path, k, k + 1))
     return mean if lagging < mean / 2 and max(abs(before - mean), abs(after - mean)) < mean / 10 else np.inf
-
-
-@row_kernel
-def _by_coarse_clock(path: Array, k: int) -> tuple[float, float]:
-    """The least and the most mean speed around fix k, if its times are cut to a unit such as the minute. Else NaN.
-
-    Such a clock shows in steps that cover the same way, and whose times differ by just that unit.
-    """
-    first = max(min(k - 3, len(path) - 6), 0)
-    last = min(first + 5, len(path) - 1)
-    span, shortest, longest = seconds(path, first, last), LONGEST_STEP * 10**6, 0
-    for j in range(first + 1, last + 1):
-        step = path[j].time - path[j - 1].time
-        shortest, longest = min(shortest, step), max(longest, step)
-    unit, length = longest - shortest, 0.0
-    if unit <= CLOCK_ERROR * 1e6 or span > LONGEST_STEP or not are_equally_long(path, first, last, unit / longest / 2):
-        return np.nan, np.nan
-    for j in range(first + 1, last + 1):
-        if path[j].time % unit:
-            return np.nan, np.nan
-        length += meters(path, j - 1, j)
-    return length / (span + unit / 1e6), length / (span - unit / 1e6)
 
 
 @row_kernel

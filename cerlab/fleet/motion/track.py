@@ -16,6 +16,7 @@ LONGEST_STEP = 600  # fixes further apart say nothing about each other
 DENSE_STEP = 12  # fixes further apart say nothing about acceleration
 # Changes are measured over at least this long, which damps noise. Positions are noisier than a tracker's readings.
 READING_SPAN, LEG_SPAN = 0.9, 3.9
+GAP_STEPS = 3.5  # A step that is so many times as long as the one before is a gap.
 QUICK_STEP = 2.5  # no driver makes a maneuver and takes it back in steps shorter than this
 NOISE = 20  # a fix can be this far off without having jumped
 JITTER = 45  # the fixes of a parked vehicle stay within this
@@ -23,9 +24,9 @@ STEERING_SPEED = 4.0  # below this a heading is mostly noise
 TOP_SPEED, TOP_ACCELERATION = 90.0, 10.0  # beyond any road vehicle
 KMH = 3.6  # in a meter per second
 
-# Why something that a fix says was not believed. A fix with several faults has the first.
-SET_ASIDE = pl.Enum(["position jumps", "wrong speed", "held speed", "wrong heading", "held position"])
-STRAY, WRONG_SPEED, HELD_SPEED, WRONG_HEADING, HELD_POSITION, SOUND = range(6)
+# Why something that a fix says was not believed. A fix with several faults has only one.
+SET_ASIDE = pl.Enum(["position jumps", "wrong speed", "held speed", "wrong heading", "held position", "frozen tracker"])
+STRAY, WRONG_SPEED, HELD_SPEED, WRONG_HEADING, HELD_POSITION, FROZEN, SOUND = range(7)
 
 FIX = np.dtype(
     [
