@@ -17,10 +17,11 @@ SLOSH_SPAN, SLOSH_TURNS = 600, 6  # Sloshing readings turn this often within thi
 MEDIAN_SPAN, MEDIAN_READINGS = 300, 5  # Slosh is evened out over this time either way, or this many readings if more.
 HOLD = 1800  # how long a reading counts
 QUICKEST_REFUELING = 120
+LONGEST_DROPOUT = 300  # for which a sensor reads 0 and then goes on where it was
 
 # A fix's level depends on the fixes up to this long after and before it.
-GAUGE_AHEAD = SLOSH_SPAN
-GAUGE_BEHIND = HOLD + 2 * SLOSH_SPAN
+GAUGE_AHEAD = SLOSH_SPAN + LONGEST_DROPOUT
+GAUGE_BEHIND = HOLD + 2 * SLOSH_SPAN + LONGEST_DROPOUT
 
 
 @kernel
@@ -37,6 +38,7 @@ def levels(firsts: Array, time: Array, readings: Array, tanks: Array) -> Array:
 @kernel
 def evened(time: Array, readings: Array) -> tuple[Array, Array]:
     """One vehicle's `readings`, with their neighbors' median in place of those that slosh, and which those are."""
+    readings = _without_dropouts(time, readings)
     even, is_sloshing = readings.copy(), np.zeros(len(time), np.bool_)
     turns = _turns(time, readings)
     if len(turns) < SLOSH_TURNS:
@@ -56,6 +58,19 @@ def evened(time: Array, readings: Array) -> tuple[Array, Array]:
             held = wanted
             even[rows[i]], is_sloshing[rows[i]] = ordered[(held[1] - held[0] - 1) // 2], True
     return even, is_sloshing
+
+
+@kernel
+def _without_dropouts(time: Array, readings: Array) -> Array:
+    """The `readings` without the brief zeros after which the level is much as before. No tank empties and fills so."""
+    sound, before = readings.copy(), -1
+    for i in range(len(time)):
+        if readings[i] > 0:
+            is_brief = 0 <= before < i - 1 and time[i] - time[before] <= LONGEST_DROPOUT * MICROS
+            if is_brief and readings[i] < 2 * readings[before]:
+                sound[before + 1 : i] = np.nan
+            before = i
+    return sound
 
 
 @kernel

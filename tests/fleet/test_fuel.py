@@ -74,3 +74,9 @@ def test_a_level_does_not_outlast_half_an_hour_or_a_break_in_the_fixes():
 
     assert known_until(range(0, 3600, 600)) == 1800
     assert known_until([0, 5, 10, 400, 405]) == 10
+
+
+@pytest.mark.parametrize(("before", "after", "refueled"), [(40.0, 39.5, 0), (2.0, 45.0, 45)])
+def test_a_sensor_that_briefly_reads_zero_is_no_refueling(before, after, refueled):
+    fixes = drive([50] * 64, fuel_l=[before] * 30 + [0.0] * 4 + [after] * 30)
+    assert fleet.refuelings(fixes)["amount"].sum() == refueled
