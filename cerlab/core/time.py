@@ -35,6 +35,7 @@ _SPELLINGS = {
     timedelta(microseconds=1): "us microsecond microseconds",
 }
 _UNITS = {word: unit for unit, words in _SPELLINGS.items() for word in words.split()}
+_SHOWN_UNITS = {"d": 86_400, "h": 3_600, "min": 60}
 _PART = r"(\d{1,18}(?:\.\d+)?)\s*([a-z]+)\s*"
 
 
@@ -53,6 +54,12 @@ def to_timedelta(duration: object, name: str = "a duration") -> timedelta:
     except OverflowError:
         raise DataError(f"{name} is too long: {duration!r}.") from None
     return -total if text.startswith("-") else total
+
+
+def in_largest_unit(seconds: float) -> str:
+    """A length in the largest unit that it is a whole number of: "3 d", "90 min" or "0.5 s"."""
+    unit, size = next((each for each in _SHOWN_UNITS.items() if seconds and seconds % each[1] == 0), ("s", 1))
+    return f"{seconds / size:.15g} {unit}"
 
 
 def to_micros(duration: object, name: str = "a duration") -> int:

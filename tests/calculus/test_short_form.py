@@ -246,6 +246,13 @@ def test_why_not_speaks_of_what_was_written(text, events, minute, reason):
         ("x when.", 7, "A name or a number belongs here"),
         ("x when a > 5 && b.", 14, "Write 'and'"),
         ("x when a > 5, b.", 13, "Write 'and'"),
+        ("x when a > 3,000.", 13, "A number has no comma"),
+        ("x when a > 10%.", 14, "A % begins a comment"),
+        ("x when a > 100km/h.", 12, "Other numbers have no unit"),
+        ("too fast when a > 5.", 5, "Its name is one word"),
+        ("limit = 30. x when a > limit.", 1, r"write threshold\(limit, 30\)"),
+        ("x when count(a > 5, 1h) > 2.", 16, "To count a condition, give it a rule"),
+        ("x when medain(a, span) > 2.", 8, "Did you mean 'median'?"),
         ("x when a > .5.", 12, "as in 0.5"),
         ("x when !a.", 8, "Write 'not'"),
         ("x when a => 5.", 10, "Write >= for"),
@@ -404,6 +411,20 @@ def test_a_monitor_knows_a_signal_before_its_first_reading(declaration, tmp_path
         monitor.push(cerlab.signals(pl.DataFrame({"time": [at(minute)], "a": 1, "on": state})))
         monitor.advance(at(minute))
     assert minutes(monitor.result, "x") == [(60, None)]
+
+
+def test_a_monitor_warns_of_a_signal_that_it_took_for_an_event():
+    monitor = cerlab.Monitor(cerlab.Rules("x when a > 0 and not on."), window="10m")
+    monitor.push(table(a=[1] * 6))
+    for minute in (0, 20, 40):
+        monitor.advance(at(minute))
+    with pytest.warns(cerlab.CerlabWarning, match="on turns out to be a signal"):
+        monitor.push(table(on=[None] * 5 + [False]))
+
+
+def test_a_text_in_other_capitals_is_pointed_out():
+    with pytest.warns(cerlab.CerlabWarning, match="fuel never reads 'Diesel'. Did you mean 'diesel'"):
+        assert found("x when fuel = 'Diesel'.", table(fuel=["diesel", "petrol"])) == []
 
 
 WHOLE = """threshold(level, 2). threshold(hold, 20m). maxSilence(b, hold). tank(all). own(all, 3).

@@ -19,7 +19,7 @@ from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import Events, Input
 from cerlab.calculus.evaluate.frames import facts_of
 from cerlab.calculus.evaluate.records import columns_read
-from cerlab.calculus.evaluate.suitability import check_suits
+from cerlab.calculus.evaluate.suitability import check_suits, misspelt_texts
 from cerlab.calculus.language.advice import comma_before, suggest
 from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.terms import Place, Signature, Term, arguments, is_ground, show, variables
@@ -128,7 +128,7 @@ class Background:
         columns = {position: column for position, column in columns.items() if _has_one_kind(column.dtype)}
         plans = [plan for node in self.rules.nodes for plan in node.plans]
         notes = [note for plan in plans for note in _check_comparisons(list(walk(plan.goals)), columns)]
-        return list(dict.fromkeys([*notes, *self._mismatches(columns)]))
+        return list(dict.fromkeys([*notes, *self._mismatches(columns), *misspelt_texts(self.rules, events)]))
 
     def _check_spare_columns(self, events: Events) -> None:
         """A fluent's last column is its value, so a rule with one argument too few would just never find it true."""

@@ -1,5 +1,7 @@
 """Whether the data suits the calendar, the durations and the short rules, asked before anything is computed."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import polars as pl
 
@@ -11,6 +13,8 @@ from cerlab.calculus.compile.short.expansion import Expanded
 from cerlab.calculus.compile.short.states import State
 from cerlab.calculus.evaluate.events import Events, Input
 from cerlab.calculus.language.short.syntax import Logic, Name, Part, ShortRule, Window
+from cerlab.calculus.language.terms import show
+from cerlab.core.notes import Note
 
 
 def check_suits(rules: Rules, events: Events) -> None:
@@ -44,6 +48,20 @@ def check_suits(rules: Rules, events: Events) -> None:
             f"The data has {events.clock}, whose unit is unknown, so a duration has none either. "
             "Write it as a plain number, such as 300, or give timestamps."
         )
+
+
+def misspelt_texts(rules: Rules, events: Events) -> Iterator[Note]:
+    """A note for each text that its signal never reads, although it does read it in other capitals or spacing."""
+    for test, _ in (atom for expanded in rules.expansion.rules.values() for atom in expanded.atoms.values()):
+        if isinstance(test, Compared) or not isinstance(test.subject, Name) or test.value == "true":
+            continue
+        given = _given(test.subject, events)
+        cells = np.unique(given.arguments[1]).tolist() if given and given.form == "signal" else []
+        texts = [show(events.symbols.term(cell)) for cell in cells]
+        alike = [text for text in texts if text.strip().casefold() == test.value.strip().casefold()]
+        if alike and test.value not in alike:
+            told = f"{test.subject.name} never reads {test.value!r}. Did you mean {alike[0]!r}?"
+            yield test.subject.place.note("never equal", told)
 
 
 def _check_can_last(rule: ShortRule, expanded: Expanded, events: Events) -> None:

@@ -19,9 +19,9 @@ from cerlab.calculus.evaluate.output import label
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.explain.attempts import Attempt, Instance, as_table, furthest
 from cerlab.calculus.language.terms import Compound, Term, Var, resolve, show, show_subject, variables
+from cerlab.core.time import in_largest_unit
 
 _LISTED_INTERVALS, _LISTED_BRANCHES = 3, 5
-_UNITS = {"d": 86_400, "h": 3_600, "min": 60}
 _WANTED = {
     ">=": "{} needed",
     ">": "more than {} needed",
@@ -129,10 +129,7 @@ class Wording:
 
     def length(self, number: float) -> str:
         """A number that stands for a length of time, in the largest unit that it is a whole number of."""
-        if self.run.timing.clock.is_numeric:
-            return f"{number:.15g}"
-        unit, seconds = next((each for each in _UNITS.items() if number and number % each[1] == 0), ("s", 1))
-        return f"{number / seconds:.15g} {unit}"
+        return f"{number:.15g}" if self.run.timing.clock.is_numeric else in_largest_unit(number)
 
     def algebra(self, goal: Algebra, intervals: Sequence[tuple[int, int]]) -> str:
         if not intervals:

@@ -26,7 +26,9 @@ def seconds(text: str, place: Place) -> float:
     try:
         length = to_timedelta(str(text), "A duration").total_seconds()
     except DataError as error:
-        raise place.error(f"{error} A name that begins with a digit needs quotes.") from None
+        raise place.error(
+            f"{error} Other numbers have no unit, and a name that begins with a digit needs quotes."
+        ) from None
     return int(length) if length.is_integer() else length
 
 

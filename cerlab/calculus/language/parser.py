@@ -17,6 +17,7 @@ DIRECTIVE = ":-"
 
 _NOT = "Write \\+ for 'not'."
 _NECK = "Write :- between a rule's head and its body."
+_SHORT_FORM = "The short form is: name when Condition. Its name is one word, with no arguments."
 
 # What people type from other languages, as patterns for the text at the fault, and what to write here.
 _SLIPS = {
@@ -28,7 +29,7 @@ _SLIPS = {
     r"[¬~]": _NOT,
     r"[−–×·÷]": "Write arithmetic with the plain signs - * and /.",
     r"in\b": "Write member(X, [a, b]) for 'is one of'.",
-    r"(when|if|WHEN|When)\b": "The short form is: name when Condition. Its name is one word, with no arguments.",
+    r"(\w+[ \t]+){0,5}when\b|(if|WHEN|When)\b": _SHORT_FORM,
     r"#|//": "Comments begin with %.",
     r"/\*": "This comment is never closed with */.",
     r"['\"]": "This quote is not closed on its line.",

@@ -100,6 +100,9 @@ class Program:
             self._direct(clause)
         elif key == ("<", 2) and signature(arguments(clause.head)[1]) == ("-", 1):
             raise clause.place.error("<- has no meaning here. Write :- between a rule's head and its body.")
+        elif key == ("=", 2) and isinstance(arguments(clause.head)[1], int | float):
+            constant, value = map(show, arguments(clause.head))
+            raise clause.place.error(f"To give a number a name, write threshold({constant}, {value}).")
         elif not name or not name[0].isalpha():
             raise clause.place.error(
                 "A clause is a fact, as in limit(90), or a rule. Write :- between a rule's head and its body."

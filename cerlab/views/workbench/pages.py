@@ -11,7 +11,9 @@ import ipywidgets
 import numpy as np
 
 from cerlab.core.errors import CerlabWarning
+from cerlab.core.parameters import Parameter
 from cerlab.core.results import BaseResult
+from cerlab.core.time import in_largest_unit
 from cerlab.views.arguments import in_natural_order, rules_of
 from cerlab.views.controls import panel, slider
 from cerlab.views.display import as_text
@@ -30,6 +32,7 @@ _FORMATS = {
     "Episodes as Parquet": ".parquet",
     "Episodes as GeoJSON": ".geojson",
 }
+_MINUTE = 60
 _NOTCHES = 241  # The positions of the slider for times.
 _DAY_MS = 86_400_000
 
@@ -39,6 +42,21 @@ def button(label: str, action: Callable[[], object], attempt: Attempt) -> Any:
     made = ipywidgets.Button(description=label)
     made.on_click(lambda _: attempt(action))
     return made
+
+
+def _slider_for(parameter: Parameter, label: str, value: float) -> Any:
+    """Nobody reads 259200 s as three days, so a long duration stands in the label, in a unit that suits it."""
+    described = f"{label} ({parameter.unit})" if parameter.unit else label
+    control = slider(described, parameter.low, parameter.high, parameter.step, value)
+
+    def tell_length(_: object = None) -> None:
+        control.description = f"{label}: {in_largest_unit(control.value)}"
+
+    if parameter.unit == "s" and parameter.step >= _MINUTE:
+        control.readout = False
+        control.observe(tell_length, "value")
+        tell_length()
+    return control
 
 
 class ParameterPage:
@@ -57,10 +75,7 @@ class ParameterPage:
         for name, parameter in result.parameters.items():
             value = result.params[name]
             if math.isfinite(value):
-                label = parameter.label or name
-                if parameter.unit:
-                    label += f" ({parameter.unit})"
-                self.sliders[name] = slider(label, parameter.low, parameter.high, parameter.step, value)
+                self.sliders[name] = _slider_for(parameter, parameter.label or name, value)
                 self.sliders[name].observe(lambda _: self._attempt(self._report), "value")
         hint = "A fact such as threshold(limit, 10). in the rules gets a slider here."
         if rules_of(result) is None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from cerlab.calculus.compile.short.names import Kind
 from cerlab.calculus.compile.short.presence import heard, observed, silence_limit
 from cerlab.calculus.compile.short.writer import Writer, happens, holds_for, pair, quoted, term, threshold, within
-from cerlab.calculus.language.short.syntax import Calculation, Comparison, Name, Number, Part, Window
+from cerlab.calculus.language.short.syntax import Calculation, Comparison, Name, Number, Part, Window, function_meant
 
 OPPOSITES = {"<": ">=", "<=": ">", "=": "!=", "!=": "=", ">=": "<", ">": "<="}
 _MIRRORED = {"<": ">", "<=": ">=", "=": "=", "!=": "!=", ">=": "<=", ">": "<"}
@@ -160,7 +160,8 @@ class _Clauses:
         """Refuses a name that has no numbers, and checks the comparison at each of its readings."""
         kind, arity = self.writer.names.meaning(name)
         if name.args:
-            raise name.place.error(f"{name.name} is no function. There are mean(flow, 1h), abs(flow) and their like.")
+            advice = function_meant(name.name) or " There are mean(flow, 1h), abs(flow) and their like."
+            raise name.place.error(f"{name.name} is no function.{advice}")
         if kind == "fluent":
             advice = f"Write it alone, compare its value as in {name.name} = 'high', or write count({name.name}, 1h)."
             raise name.place.error(f"{name.name} is a fluent, not a number. {advice}")

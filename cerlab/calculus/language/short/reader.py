@@ -1,9 +1,9 @@
 """Reads one rule in the short form. The methods run from the loosest operator to the tightest."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
-from cerlab.calculus.language.advice import suggest
 from cerlab.calculus.language.literals import number, seconds, unquoted
 from cerlab.calculus.language.short.syntax import (
     CALENDAR,
@@ -19,6 +19,7 @@ from cerlab.calculus.language.short.syntax import (
     ShortRule,
     Stretch,
     Window,
+    function_meant,
 )
 from cerlab.calculus.language.short.words import KEYWORDS, Word, words_of
 from cerlab.calculus.language.terms import Compound, Place, RuleError, Term, Var
@@ -27,7 +28,6 @@ MAX_NESTING = 25
 _SPELLINGS = {"<": "<", ">": ">", "<=": "<= =< ≤", ">=": ">= ≥", "=": "= == =:=", "!=": "!= \\= =\\= <> ≠"}
 _COMPARISONS = {spelling: operator for operator, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _DAYS = {"monday": 1, "tuesday": 2, "wednesday": 3, "thursday": 4, "friday": 5, "saturday": 6, "sunday": 7}
-_OTHER_WORDS = {"avg": "mean", "average": "mean", "stdev": "std", "stddev": "std", "total": "sum", "diff": "change"}
 
 # What people type in place of a word of the short form, and what to write.
 _SLIPS = {
@@ -94,8 +94,16 @@ class _Reader:
             advice = f"Write hour >= 22 for the hour, or daily('{word.text}') for the moment."
         elif word.text == "." and self.words[self.at + 1].kind != "end":
             advice = "Write a digit before a decimal point, as in 0.5, and a space or a new line after a full stop."
+        elif word.text == "," and self.is_between_digits:
+            advice = "A number has no comma. Write 3000 for thousands, and 0.5 for decimals."
         found = "The rule ends too early." if word.kind == "end" else f"Unexpected {word.text[:40]!r}."
         return word.place.error(f"{found} {advice}")
+
+    @property
+    def is_between_digits(self) -> bool:
+        """Whether the next word touches a number on both sides."""
+        before, word, after = self.words[self.at - 1 : self.at + 2]
+        return before.kind == after.kind == "number" and not (word.is_spaced or after.is_spaced)
 
     def rule(self) -> ShortRule:
         name = self.take().text
@@ -117,7 +125,10 @@ class _Reader:
             return
         begins_clause = word.kind == "name" and word.text not in _ADVICE and word.place.line > last.place.line
         if word.kind == "end" or begins_clause:
-            raise replace(last.place, column=last.place.column + len(last.text)).error("A full stop is missing here.")
+            is_percent = re.search(rf"\b{re.escape(last.text)} ?%", self.text) and last.kind == "number"
+            hint = " A % begins a comment, so write a share as 0.1." if is_percent else ""
+            after_last = replace(last.place, column=last.place.column + len(last.text))
+            raise after_last.error(f"A full stop is missing here.{hint}")
         if word.text in ("and", "or"):
             raise self.unexpected(_ADVICE["for"])
         if word.kind == "name" and last.kind == "number" and word.text not in _ADVICE:
@@ -244,6 +255,8 @@ class _Reader:
         if self.word.kind not in ("name", "quoted") or self.is_call:
             raise self.unexpected(form)
         subject = self.name()
+        if self.word.text in _COMPARISONS and function == "count":
+            raise self.unexpected(f"{form} To count a condition, give it a rule: high when flow > 5. Then count high.")
         self.expect(",", form)
         length = self.length()
         self.expect(")", form)
@@ -264,7 +277,7 @@ class _Reader:
     def argument(self, name: str) -> Term:
         """A constant that follows the entity, or _ for any."""
         word = self.word
-        meant = f" Did you mean {_OTHER_WORDS[name]!r}?" if name in _OTHER_WORDS else suggest(name, WINDOWS + FUNCTIONS)
+        meant = function_meant(name)
         if word.kind == "duration":
             raise word.place.error(f"There is no function {name}.{meant or f' There are {_listed(WINDOWS)}.'}")
         if self.takes("_"):

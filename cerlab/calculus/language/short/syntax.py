@@ -3,11 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from cerlab.calculus.language.advice import suggest
 from cerlab.calculus.language.terms import Clause, Place, Term
 
 WINDOWS = ("count", "sum", "mean", "median", "min", "max", "std", "change", "usual")
 FUNCTIONS = ("abs", "sqrt", "log", "exp", "round", "floor", "ceiling")
 CALENDAR = ("hour", "weekday")
+_OTHER_WORDS = {"avg": "mean", "average": "mean", "stdev": "std", "stddev": "std", "total": "sum", "diff": "change"}
+
+
+def function_meant(name: str) -> str:
+    """A question to append to a message, if the name is near to that of a function or another word for it."""
+    return f" Did you mean {_OTHER_WORDS[name]!r}?" if name in _OTHER_WORDS else suggest(name, WINDOWS + FUNCTIONS)
 
 
 @dataclass(frozen=True)
