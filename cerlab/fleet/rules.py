@@ -75,6 +75,8 @@ def _lacking(rules: Rules, enrichment: Enrichment) -> Iterator[_Subject]:
         if goal.signature not in defined and goal.name not in enrichment.other_facts:
             yield "predicate", goal.signature
     deciding = [name for event in rules.input_events for name in (EVENTS | BUILT_IN).get(event, ())]
+    if rules.expansion.rules and "speedTolerance" in rules.input_events:  # A short rule took it for a signal.
+        deciding.append("speedTolerance")
     yield from (("parameter", name) for name in deciding if name not in rules.parameters)
 
 

@@ -67,3 +67,40 @@ def test_a_predicate_in_python_hides_its_limit():
 
 def test_a_rule_that_compares_no_speed_has_no_limit():
     assert limits(f"{SHIPPED}\ninitiatedAt(icy(V)=true, T) :- happensAt(iceOnRoad(V), T).", "icy") == [None]
+
+
+@pytest.mark.parametrize(
+    ("condition", "expected"),
+    [
+        ("speed > 40", [40, 40]),
+        ("speed > limit", [45, 45]),
+        ("speed > limit + speedTolerance", [45, 45]),
+        ("1.5 * limit < speed", [67.5]),
+        ("speed > 5 and speed > 40 and speed < 200", [40, 40]),
+        ("speed > 40 for 10s", [40, 40]),
+        ("speed > 60 or (speed > 40 and lat < 50.004)", [None, None]),
+        ("(speed > 40 and lat > 50.004) or (speed > 40 and lat < 50.004)", [40, 40]),
+        ("highSpeed and not stopped", [45, 45]),
+        ("not speed > 40", [None] * 3),
+        ("speed * 0.62 > 25", [None, None]),
+    ],
+)
+def test_a_short_rule_has_the_limit_that_it_compares_the_speed_with(condition, expected):
+    assert limits(f"threshold(speedLimit, 45).\nfast when {condition}.") == expected
+
+
+def test_a_short_rule_has_the_limit_of_the_episodes_start():
+    posted = FIXES.with_columns(
+        speedLimit=pl.Series([40, 40, 20, 20, 20, 60, 60]), door=pl.Series([0, 0, 1, 1, 1, 1, 1])
+    )
+    result = fleet.recognize(posted, rules="fast when speed > limit and door > 0.")
+    assert result["fast"]["limit_kmh"].to_list() == [20]
+
+
+def test_a_holds_for_rule_has_the_limit_of_what_it_builds_on():
+    rules = """
+        calm when speed < 60.
+        holdsFor(fast(V)=true, I) :-
+            holdsFor(highSpeed(V)=true, A), holdsFor(calm(V)=true, B), relative_complement_all(A, [B], I).
+    """
+    assert limits(rules, params={"speedLimit": 40}) == [40]
