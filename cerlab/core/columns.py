@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias, Union
 import polars as pl
 
 from cerlab.core.errors import DataError, counted, did_you_mean
-from cerlab.core.pandas_frames import from_pandas
+from cerlab.core.pandas_frames import from_pandas, is_pandas
 from cerlab.core.time import Clock
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def to_frame(frame: object, name: str) -> pl.DataFrame:
     """A Polars frame from a Polars or pandas one. `name` is what errors call it."""
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
-    elif type(frame).__name__ == "DataFrame" and type(frame).__module__.startswith("pandas"):
+    elif is_pandas(frame):
         frame = from_pandas(frame, name)
     if not isinstance(frame, pl.DataFrame):
         raise DataError(f"{name} must be a Polars or pandas frame, not {type(frame).__name__}.")

@@ -1,7 +1,7 @@
 """pandas frames as Polars frames. Polars' own conversion needs PyArrow for all but NumPy's types; this one does not."""
 
 from datetime import timedelta, timezone
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,11 @@ from cerlab.core.errors import DataError
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def is_pandas(frame: object) -> "TypeGuard[pd.DataFrame]":
+    """Whether it is a frame of pandas or of GeoPandas, told without importing either."""
+    return any(kind.__name__ == "DataFrame" and kind.__module__.startswith("pandas") for kind in type(frame).__mro__)
 
 
 def from_pandas(frame: "pd.DataFrame", name: str) -> pl.DataFrame:
@@ -26,6 +31,8 @@ def _convert(column: "pd.Series") -> pl.Series:
     dtype = column.dtype
     if getattr(dtype, "storage", None) == "pyarrow":  # The user has PyArrow, and nothing need be copied.
         return pl.Series(column)
+    if dtype.name == "geometry" and column.array.crs:  # GeoPandas knows the coordinate system, and WKB does not.
+        column = column.to_crs("EPSG:4326")
     if dtype.name == "category":
         return _categories(column)
     if getattr(dtype, "tz", None):
@@ -59,6 +66,8 @@ def _objects(column: "pd.Series") -> pl.Series:
     types = set(map(type, cells)) - {type(None)}
     if not types:
         return pl.Series(cells, dtype=pl.String)
+    if all(hasattr(kind, "wkb") for kind in types):  # Shapely's shapes
+        return pl.Series([None if cell is None else cell.wkb for cell in cells], dtype=pl.Binary)
     is_numeric = all(issubclass(kind, int | float | np.number) for kind in types)
     if is_numeric and any(issubclass(kind, float | np.floating) for kind in types):
         return pl.Series(cells, dtype=pl.Float64)

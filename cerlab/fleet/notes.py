@@ -21,6 +21,7 @@ from cerlab.fleet.motion import DENSE_STEP
 from cerlab.fleet.observations import Observations
 from cerlab.fleet.signals import BUILT_IN, column_for
 from cerlab.fleet.vehicles import own_value
+from cerlab.fleet.visits import ZONE_ROWS
 
 NEED_SPEEDING = (*ABRUPT, "iceOnRoad", "closeToGas")
 
@@ -38,12 +39,14 @@ LACKING = "lacking input"
 UNKNOWN_LIMIT = "unknown limit"
 UNREAD_LIMITS = "unread limits"
 NO_SOURCE = "no source"
-OF_SURVEY = (NO_FIXES, SPARSE, UNKNOWN_ICE, UNKNOWN_SPEED, UNKNOWN_LIMIT, EMPTY, LACKING)  # all that `on_survey` gives
+ELSEWHERE = "elsewhere"
+# All that `on_survey` gives.
+OF_SURVEY = (NO_FIXES, ELSEWHERE, SPARSE, UNKNOWN_ICE, UNKNOWN_SPEED, UNKNOWN_LIMIT, EMPTY, LACKING)
 DOUBTS = (UNLISTED, OVERFULL, UNREAD_LIMITS, NO_SOURCE)  # all that `doubts` gives, which are also warnings
 
 # First what may make the answer wrong, then what it leaves open, and last what the user knows already.
 _BY_IMPORTANCE = (
-    *(NO_FIXES, *DOUBTS, LATE),
+    *(NO_FIXES, *DOUBTS, ELSEWHERE, LATE),
     *(SPARSE, UNKNOWN_ICE, UNKNOWN_SPEED, UNKNOWN_LIMIT, INCOMPLETE, REPEATED, SET_ASIDE),
     *(EMPTY, LACKING),
 )
@@ -65,6 +68,8 @@ class Survey(NamedTuple):
     with_weather: int
     with_ice: int  # known to be there or not
     without_limit: int  # in a run that has limits of zones, roads or fixes
+    outside_zones: int  # in a run that has zones
+    off_roads: int  # in a run that matches them to roads
 
     @classmethod
     def of(cls, observed: Observations) -> "Survey":
@@ -90,6 +95,8 @@ class Survey(NamedTuple):
             with_weather=with_ice if enrichment.weather is None else len(fixes),
             with_ice=with_ice,
             without_limit=0 if has_limit is None else int((~has_limit).sum()),
+            outside_zones=0 if enrichment.zones is None else len(fixes) - count(ZONE_ROWS),
+            off_roads=0 if enrichment.network is None else len(fixes) - count("road"),
         )
 
     @classmethod
@@ -114,6 +121,7 @@ def on_survey(rules: Rules, survey: Survey, empty: Sequence[str], why: Callable[
     if not survey.fixes:
         yield Note(NO_FIXES, "There are no fixes.")
         return
+    yield from _elsewhere(survey)
     yield from _too_sparse(rules, survey)
     if survey.with_weather and survey.with_ice < survey.fixes:
         cause = " fixes: they lie outside the weather's grid or times, or it has no precipitation there."
@@ -129,6 +137,15 @@ def on_survey(rules: Rules, survey: Survey, empty: Sequence[str], why: Callable[
         if fluent not in impossible:
             yield Note(EMPTY, f"{fluent} is empty{why(fluent)}.", place=fluent)
     yield from _never_given(rules, survey.never_given, impossible)
+
+
+def _elsewhere(survey: Survey) -> Iterator[Note]:
+    advice = "Check that they are of the same area, and have the longitude first."
+    if survey.outside_zones == survey.fixes:
+        yield Note(ELSEWHERE, f"No fix lies in any of the zones. {advice}", place="zones")
+    if survey.off_roads > _MOSTLY * survey.fixes:
+        off = _share(survey.off_roads, survey.fixes)
+        yield Note(ELSEWHERE, "No road is near ", *off, f" fixes. {advice}", place="roads")
 
 
 def _too_sparse(rules: Rules, survey: Survey) -> Iterator[Note]:
@@ -188,12 +205,26 @@ def _on_sources(rules: Rules, observed: Observations) -> Iterator[Note]:
         )
     if observed.enrichment.zones is None and (names := sorted(read.intersection([*OF_ZONES, "inZone"]) - set(given))):
         yield Note(NO_SOURCE, f"The rules read {_listed(names, 'and')}, for which the run needs zones=.")
+    if observed.enrichment.zones is not None and not given.keys() & {*OF_ZONES, "inZone"}:
+        yield from _on_zone_names(rules, observed.enrichment.zones["zone"].unique().sort().to_list())
     for name in wanted(rules, given):
         is_absent = name not in EVENTS and name not in BUILT_IN and not column_for(name, observed.columns)
         if is_absent and (hint := did_you_mean(name, observed.columns)):
             if name == "speedLimit":
                 hint = " For the limit at each fix, write limit."
             yield Note(NO_SOURCE, f"The fixes have no column {name!r}.{hint}", place=name)
+
+
+def _on_zone_names(rules: Rules, zones: list[str]) -> Iterator[Note]:
+    """A note for each zone that the `rules` name, and that is none of the `zones`."""
+    goals = [goal for node in rules.nodes for goal in node.lookups if goal.name in (*OF_ZONES, "inZone")]
+    named = {goal.args[1] for goal in goals if goal.signature == (goal.name, 2)}
+    for name in sorted(name for name in named if isinstance(name, str) and name not in zones):
+        yield Note(
+            NO_SOURCE, f"The rules name {name!r}, which is none of the zones.{did_you_mean(name, zones)}", place=name
+        )
+    for number in sorted(name for name in named if isinstance(name, int)):
+        yield Note(NO_SOURCE, f"A zone's name is text, so write '{number}' with its quotes.", place=str(number))
 
 
 def _on_vehicles(tracks: Tracks, enrichment: Enrichment, params: Mapping[str, float]) -> Iterator[Note]:

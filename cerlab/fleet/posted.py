@@ -4,21 +4,20 @@ import numpy as np
 import polars as pl
 
 from cerlab.core.columns import Numbers, check
-from cerlab.core.errors import DataError
+from cerlab.core.errors import DataError, warn
 from cerlab.fleet.signals import letters
 from cerlab.fleet.visits import zone_pairs
-from cerlab.geo.roads.maxspeed import limits_kmh, unreadable
+from cerlab.geo.roads.maxspeed import limits_kmh, possible_limits, unreadable, with_named_unit
 from cerlab.geo.sphere import Array
 
-# The names of a column of limits, as letters in lower case, and the unit of its plain numbers.
-_UNITS = {"speedlimit": "km/h", "speedlimitkmh": "km/h", "speedlimitkph": "km/h", "speedlimitmph": "mph"}
+_LIMIT_COLUMNS = ("speedlimit", "speedlimitkmh", "speedlimitkph", "speedlimitmph")  # as letters in lower case
 HAS_READING = "has_speed_reading"  # the column that tells the tracker's own speeds from those of the positions
 _NOTHING_POSTED = {"limit_kmh": pl.Float64, "set_by": pl.String}
 
 
 def limit_columns(fixes: pl.DataFrame) -> list[str]:
     """The columns in which the `fixes` state a limit themselves."""
-    return [name for name in fixes.columns if letters(name) in _UNITS]
+    return [name for name in fixes.columns if letters(name) in _LIMIT_COLUMNS]
 
 
 def check_limits(fixes: pl.DataFrame) -> None:
@@ -28,6 +27,20 @@ def check_limits(fixes: pl.DataFrame) -> None:
         column = fixes[name]
         if not column.dtype.is_numeric() and (wrong := unreadable(column)):
             raise DataError(f"fixes: {name} must be a speed limit such as 50 or '30 mph', not {wrong[0]!r}.")
+
+
+def stated_limits(attribute: pl.Series, source: str) -> pl.Series:
+    """The limits in km/h that an `attribute` of zones or roads states. `source` is what errors call them."""
+    written = with_named_unit(attribute)
+    if wrong := unreadable(written):
+        raise DataError(f"{source}: {attribute.name} must be a speed limit such as 30 or '20 mph', not {wrong[0]!r}.")
+    return limits_kmh(written)
+
+
+def warn_of_unread_limits(features: pl.DataFrame, source: str) -> None:
+    """Warns if `features` in which no limit was found seem to have them under another name."""
+    if names := possible_limits(features):
+        warn(f"{source}: no speed limits were found. If {names[0]} holds them, give speed_limit={names[0]!r}.")
 
 
 def posted_limits(fixes: pl.DataFrame, zones: pl.DataFrame | None, roads: pl.DataFrame | None) -> pl.DataFrame | None:
@@ -72,10 +85,11 @@ def nothing_posted(count: int) -> pl.DataFrame:
 
 def _of_column(column: pl.Series) -> pl.DataFrame:
     distinct = column.drop_nulls().unique()
-    with_unit = distinct.cast(pl.String).str.replace(r"^\s*(\d[\d.]*)\s*$", f"$1 {_UNITS[letters(column.name)]}")
     if distinct.is_empty():
         return nothing_posted(len(column))
-    limits = column.replace_strict(distinct, limits_kmh(with_unit), default=None, return_dtype=pl.Float64)
+    limits = column.replace_strict(
+        distinct, limits_kmh(with_named_unit(distinct)), default=None, return_dtype=pl.Float64
+    )
     return limits.to_frame("limit_kmh").with_columns(set_by=pl.lit(f"the column {column.name}"))
 
 

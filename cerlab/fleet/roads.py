@@ -6,10 +6,11 @@ import numpy as np
 import polars as pl
 
 from cerlab.core.columns import Frame
-from cerlab.core.errors import DataError, warn
+from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.files import Files, find_files
 from cerlab.fleet.fixes import MICROS, Tracks, check_fixes
 from cerlab.fleet.motion.track import DENSE_STEP, GAP_STEPS
+from cerlab.fleet.posted import stated_limits, warn_of_unread_limits
 from cerlab.geo.roads import tags
 from cerlab.geo.roads.candidates import FIX
 from cerlab.geo.roads.matching import NO_ROAD, REACH_S, match
@@ -26,11 +27,15 @@ _ALWAYS_KEPT = ("name", "highway", "maxspeed")
 _EXAMPLES = 5  # of the values that a warning lists
 
 
-def read_roads(path: Files, *, layer: str | None = None, crs: str | int | None = None) -> pl.DataFrame:
+def read_roads(
+    path: Files, *, speed_limit: str | None = None, layer: str | None = None, crs: str | int | None = None
+) -> pl.DataFrame:
     """Reads the roads of an OpenStreetMap extract, or of a layer of lines in GeoJSON, GeoPackage, shapefile or KML.
 
     Args:
         path: A file, a pattern or a list of them.
+        speed_limit: The attribute with a road's limit, in km/h, in the unit that its name ends in, or as text such as
+            "25 mph". By default it is `speedLimit` or `maxspeed`.
         layer: The layer to read. By default the lines of all layers are read.
         crs: The file's coordinate system, such as "EPSG:25832", if it states none or a wrong one.
 
@@ -40,6 +45,13 @@ def read_roads(path: Files, *, layer: str | None = None, crs: str | int | None =
         OpenStreetMap extract have its path as `source_file`, from which maps take water and place names.
     """
     roads = pl.concat([_read_file(file, layer, crs) for file in find_files(path)], how="diagonal_relaxed")
+    if speed_limit is not None:
+        if speed_limit not in roads.columns:
+            raise DataError(f"{path}: there is no attribute {speed_limit!r}.{did_you_mean(speed_limit, roads.columns)}")
+        limits = stated_limits(roads[speed_limit], str(path))
+        roads = roads.with_columns(speedLimit=limits)
+    elif not tags.is_osm(roads) and not any(tags.attribute(roads, name).count() for name in tags.SIGNED):
+        warn_of_unread_limits(roads, str(path))
     unused = [tag for tag in tags.TAGS if tag not in _ALWAYS_KEPT and not roads[tag].count()]
     return roads.drop(unused).with_columns(tags.attribute(roads, "name"))
 

@@ -8,7 +8,7 @@ import shapely
 from cerlab.core.columns import ANYTHING, Frame, check
 from cerlab.core.errors import DataError, counted, did_you_mean, warn
 from cerlab.core.files import Files, names_files
-from cerlab.geo.roads.maxspeed import limits_kmh, unreadable
+from cerlab.fleet.posted import stated_limits, warn_of_unread_limits
 from cerlab.geo.zones import polygons_of
 from cerlab.readers.geodata import LAYER, read_geodata
 
@@ -21,7 +21,6 @@ _LIMITS = (
     "(speed)?limit(kmh|kph|mph|knots|kn)",
     "maxspeed(kmh|kph|mph|knots|kn)",
 )
-_UNITS = {"mph": "mph", "knots": "knots", "kn": "knots"}
 
 
 def read_zones(
@@ -49,11 +48,14 @@ def read_zones(
     features = read_geodata(path, shape="polygons", layer=layer, tags=["maxspeed"], crs=crs)
     if not features["maxspeed"].count():
         features = features.drop("maxspeed")
-    return _zones(features, str(path), name, speed_limit)
+    zones = _zones(features, str(path), name, speed_limit)
+    if speed_limit is None and not _fitting(features, _LIMITS):
+        warn_of_unread_limits(features, str(path))
+    return zones
 
 
 def check_zones(zones: Frame | Files) -> pl.DataFrame:
-    """What `read_zones` gives, from a path or from a frame of `zones` with a `geometry` in WKB."""
+    """What `read_zones` gives, from a path or from a frame of `zones` with a `geometry`."""
     if names_files(zones):
         return read_zones(zones)
     frame = check(zones, "zones", geometry=ANYTHING)
@@ -99,10 +101,5 @@ def _limits(features: pl.DataFrame, columns: list[str], source: str) -> pl.Serie
     """Each polygon's limit in km/h from the first of the columns that has one."""
     limits = pl.repeat(None, len(features), dtype=pl.Float64, eager=True)
     for column in columns:
-        written = features[column]
-        if unit := next((unit for ending, unit in _UNITS.items() if _plain(column).endswith(ending)), None):
-            written = written.cast(pl.String).str.replace(r"^\s*([\d.]+)\s*$", f"$1 {unit}")
-        if wrong := unreadable(written):
-            raise DataError(f"{source}: {column} must be a speed limit such as 30 or '20 mph', not {wrong[0]!r}.")
-        limits = limits.fill_null(limits_kmh(written))
+        limits = limits.fill_null(stated_limits(features[column], source))
     return limits.replace(float("inf"), None)  # A zone with no limit of its own leaves the others in force.

@@ -8,12 +8,13 @@ import polars as pl
 from cerlab.calculus import Rules
 from cerlab.core.columns import to_frame
 from cerlab.core.errors import DataError
+from cerlab.core.pandas_frames import is_pandas
 from cerlab.core.results import BaseResult
 
 
 def is_frame(given: object) -> bool:
     """Whether what was `given` is a Polars or pandas frame."""
-    return type(given).__name__ in ("DataFrame", "LazyFrame") or isinstance(given, pl.DataFrame)
+    return isinstance(given, pl.DataFrame | pl.LazyFrame) or is_pandas(given)
 
 
 def require_result(given: object, view: str, reason: str) -> BaseResult:

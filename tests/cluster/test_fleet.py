@@ -88,6 +88,14 @@ def test_a_part_with_little_fuel_is_still_in_liters(client, fixes, context):
     assert_same(found, fleet.recognize(nearly_dry, **context))
 
 
+def test_enrichment_with_roads_and_zones(client, tmp_path, fixes):
+    space = {"roads": fleet.read_roads(SAMPLE / "roads.geojson"), "zones": fleet.read_zones(SAMPLE / "zones.geojson")}
+    paths = cluster.enrich(client, fixes.lazy(), tmp_path / "out", rows_per_part=4000, **space)
+    enriched = pl.read_parquet(paths)
+    assert len(paths) > 1 and enriched["zone_rows"].count() and enriched["road_limit_kmh"].count()
+    assert_frame_equal(enriched, fleet.recognize(fixes, **space).fixes, check_column_order=False)
+
+
 def test_enrichment_from_folders_named_for_vehicles(client, tmp_path, fixes, context):
     fixes = fixes.with_columns(pl.col("vehicle").str.slice(-2))
     pl.concat([fixes, fixes[:3]]).to_pandas().to_parquet(tmp_path / "fixes", partition_cols=["vehicle"])

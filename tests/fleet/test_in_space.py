@@ -1,8 +1,10 @@
 """Zones, posted limits and encounters in a fleet's rules."""
 
+import json
 from datetime import timedelta
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 import shapely
@@ -249,3 +251,56 @@ def test_a_monitor_finds_the_encounters_and_visits_of_rough_tracks(tmp_path):
     bands = zones(*((f"band {n % 3}", 40, 2000 * n, 2000 * n + 2500) for n in range(-10, 10, 2)))
     inputs = {"rules": MEETING + CROSSINGS, "params": {"nearDistance": 4000}, "zones": bands}
     assert all(assert_as_in_batch(fixes, tmp_path, step=900, wrong=wrong, **inputs).counts().values())
+
+
+@pytest.mark.parametrize(
+    ("rules", "advice"),
+    [
+        ("there when inZone('School').", "'School', which is none of the zones. Did you mean 'school'"),
+        ("happensAt(there(V), T) :- happensAt(enterZone(V, depot), T).", "'depot', which is none of the zones"),
+        ("there when inZone(7).", "write '7' with its quotes"),
+    ],
+)
+def test_a_rule_that_names_no_zone_of_the_run_gets_a_warning(rules, advice):
+    with pytest.warns(CerlabWarning, match=advice):
+        fleet.recognize(TOWN, zones=SCHOOL, rules=rules)
+
+
+def test_zones_and_roads_of_another_area_are_remarked_on_first():
+    far = fleet.recognize(TOWN, zones=zones(("school", 30, 9000, 9500)), roads=road(("50", 9000, 9500)))
+    assert far.notes[0].startswith("No fix lies in any of the zones.")
+    assert far.notes[1].startswith("No road is near 12 of 12 fixes.")
+    near = fleet.recognize(TOWN, zones=SCHOOL, roads=road(("50", 0, 2000)))
+    assert "elsewhere" not in [note.code for note in near.notes]
+
+
+def test_zones_may_be_shapes_in_a_frame_that_is_derived_from_pandas():
+    class GeoFrame(pd.DataFrame):
+        pass
+
+    given = GeoFrame({"name": ["school"], "maxspeed": [30], "geometry": shapely.from_wkb(SCHOOL["geometry"].to_list())})
+    assert fleet.recognize(TOWN, zones=given).intervals.equals(fleet.recognize(TOWN, zones=SCHOOL).intervals)
+
+
+def saved(path, shape, **attributes):
+    feature = {"type": "Feature", "properties": attributes, "geometry": shapely.geometry.mapping(shape)}
+    path.write_text(json.dumps({"type": "FeatureCollection", "features": [feature]}), encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize(
+    ("read", "shape"),
+    [(fleet.read_zones, shapely.box(8, 50, 9, 51)), (fleet.read_roads, shapely.LineString([(8, 50), (8, 50.1)]))],
+)
+def test_limits_under_another_name_are_not_passed_over_in_silence(tmp_path, read, shape):
+    path = saved(tmp_path / "city.geojson", shape, POSTED_MPH=25, speed_camera="north")
+    with pytest.warns(CerlabWarning, match="give speed_limit='POSTED_MPH'"):
+        read(path)
+    assert read(path, speed_limit="POSTED_MPH")["speedLimit"].to_list() == [pytest.approx(40.2336)]
+    with pytest.raises(CerlabError, match="Did you mean 'POSTED_MPH'"):
+        read(path, speed_limit="POSTED_MP")
+
+
+def test_a_roads_limit_is_found_under_the_name_that_a_shapefile_has_cut(tmp_path):
+    path = saved(tmp_path / "city.geojson", shapely.LineString([(8, 50), (8, 50.1)]), SPEED_LIMI=40)
+    assert fleet.road_limits(fleet.read_roads(path))["forward_kmh"].to_list() == [40]

@@ -60,6 +60,7 @@ _BY_COUNTRY: dict[str, tuple[float | None, ...]] = {
     "ua": (50, 90, 110, 130, 20),
     "za": (60, 100, None, 120, None),
 }
+_LIKE_A_LIMIT = re.compile("speed|spd|limit|vmax|v_max|tempo|mph|kmh|kph", re.IGNORECASE)
 _BRITISH_MPH = {"nsl_restricted": 30, "urban": 30, "nsl_single": 60, "nsl_dual": 70, "rural": 70, "motorway": 70}
 _BRITAIN = ("gb", "uk")
 _IMPLICIT = {
@@ -75,6 +76,20 @@ def limits_kmh(column: pl.Series) -> pl.Series:
     texts = column.cast(pl.String)
     known = {text: limit_kmh(text) for text in texts.drop_nulls().unique()}
     return texts.replace_strict(known, default=None, return_dtype=pl.Float64).cast(pl.Float64)
+
+
+def with_named_unit(column: pl.Series) -> pl.Series:
+    """A `column` of limits as text, whose plain numbers have the unit that its name ends in, as in `limit_mph`."""
+    unit = re.search(r"(mph|knots|kn)[\W_]*$", column.name.lower())
+    texts = column.cast(pl.String)
+    return texts.str.replace(r"^\s*(\d[\d.]*)\s*$", f"$1 {unit[1]}") if unit else texts
+
+
+def possible_limits(features: pl.DataFrame) -> list[str]:
+    """The attributes of the `features` that may be limits, to judge by their names and values."""
+    named = [features[name] for name in features.columns if _LIKE_A_LIMIT.search(name)]
+    plain = [column for column in named if column.dtype == pl.String or column.dtype.is_numeric()]
+    return [column.name for column in plain if limits_kmh(column).count()]
 
 
 def unreadable(column: pl.Series) -> list[str]:

@@ -11,7 +11,8 @@ _SIDES = ("forward", "backward")
 _IMPLICIT = ("maxspeed:type", "source:maxspeed", "zone:maxspeed", "zone:traffic")
 _ACCESS = ("motorcar", "motor_vehicle", "vehicle", "access")  # the more specific first
 _FLEETS = ("psv", "bus", "hgv")
-SIGNED = ("speedLimit", "speedLimitKmh", "speedLimitMph", "maxspeed", *(f"maxspeed:{side}" for side in _SIDES))
+_STATED = ("speedLimit", "speedLimitKmh", "speedLimi")  # A shapefile cuts SPEED_LIMIT at ten letters.
+SIGNED = (*_STATED, "speedLimitMph", "maxspeed", *(f"maxspeed:{side}" for side in _SIDES))
 TAGS = (
     *("name", "ref", "highway", "maxspeed", "oneway", "junction", "bridge", "tunnel", "layer"),
     *(*_ACCESS, *_FLEETS, *_IMPLICIT),
@@ -136,7 +137,7 @@ def _limit(roads: pl.DataFrame, side: str) -> pl.Expr:
     at_times = in_kmh(first_given(f"maxspeed:{side}:conditional", "maxspeed:conditional"))
     # A limit for some hours says nothing of the others.
     tagged = pl.when(usual.is_not_null()).then(pl.max_horizontal(usual, at_times))
-    stated = limits_kmh(first_given("speedLimit", "speedLimitKmh"))
+    stated = limits_kmh(first_given(*_STATED))
     stated_in_mph = limits_kmh(attribute(roads, "speedLimitMph").str.replace(r"^([\d.]+)$", "${1} mph"))
     return pl.coalesce(stated, stated_in_mph, tagged)
 
