@@ -1,5 +1,6 @@
 """Showing figures in a notebook: live with no network, and as a picture once the kernel is gone."""
 
+import contextlib
 import functools
 import html
 import json
@@ -7,6 +8,7 @@ import re
 import struct
 import zlib
 from collections.abc import Callable, Sequence
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from IPython.display import DisplayHandle, Image, display
 from cerlab.core.errors import CerlabError, DataError
 from cerlab.views import style
 from cerlab.views.style import Spec
+from cerlab.views.writing import write
 
 _SHARPNESS = 1.5
 _CHART_KEYS = {"mark", "layer", "spec", "concat", "hconcat", "vconcat"}  # Every Vega-Lite spec has one of these.
@@ -34,8 +37,18 @@ def asset(name: str) -> str:
 @functools.cache
 def vega_script() -> str:
     """Vega, Vega-Lite and `chart.js` as one script."""
+    return f"(() => {{{_vega_libraries(Path(__file__).with_name('__pycache__'))}\n}})();\n{asset('chart.js')}"
+
+
+def _vega_libraries(folder: Path) -> str:
+    """Bundling them takes over a second, so the bundle is kept in a `folder`, as compiled code is."""
+    kept = folder / f"vega-{version('vl-convert-python')}.js"
+    if kept.is_file():
+        return kept.read_text(encoding="utf-8")
     libraries = vl_convert.javascript_bundle("globalThis.cerlabVegaEmbed = vegaEmbed;")
-    return f"(() => {{{libraries}\n}})();\n{asset('chart.js')}"
+    with contextlib.suppress(DataError):  # An installation may be read-only.
+        write(kept, libraries)
+    return libraries
 
 
 def to_spec(chart: Any) -> Spec:

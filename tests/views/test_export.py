@@ -8,6 +8,7 @@ import pytest
 
 import cerlab
 from cerlab import views
+from cerlab.views import display
 from cerlab.views.display import svg_size
 from tests.views.cases import NAMES, drives, oven
 
@@ -65,3 +66,11 @@ def test_a_refused_export_leaves_the_old_file(name, options, message, tmp_path):
     with pytest.raises(cerlab.CerlabError, match=message):
         views.save(views.timeline(oven(40)), tmp_path / name, **options)
     assert (tmp_path / name).read_text() == "old"
+
+
+def test_the_chart_libraries_are_bundled_once_where_they_can_be_kept(tmp_path, monkeypatch):
+    bundles = iter(["first ü", "second"])
+    monkeypatch.setattr(display.vl_convert, "javascript_bundle", lambda _: next(bundles))
+    assert display._vega_libraries(tmp_path) == display._vega_libraries(tmp_path) == "first ü"
+    (tmp_path / "no folder").touch()
+    assert display._vega_libraries(tmp_path / "no folder") == "second"
