@@ -62,6 +62,8 @@ class Chart {
     }
     const holder = element("div", "");
     const { view } = await vegaEmbed(holder, spec, { renderer: "canvas", actions: false });
+    // A legend wraps only once the plot's width is fitted, and then needs more room than it was given.
+    if (spec.autosize) await view.resize().runAsync();
     // A zoom outlives a change of the axis only if it lies within the new one.
     const domain = spec.layer?.[0].encoding?.x?.scale?.domain ?? [];
     const axis = JSON.stringify(domain);

@@ -214,8 +214,9 @@ def _bars(episodes: Episodes) -> tuple[pl.DataFrame, list[str], list[str]]:
     """The bars to draw, the rows, and notes on what had to be left out or merged."""
     notes = ["No episodes."] if episodes.table.is_empty() else []
     bars = episodes.placed().with_columns(picked=pl.col("id") == episodes.picked, open=pl.col("end").is_null(), count=1)
-    counts = bars.group_by("row").agg(pl.col("picked").any(), pl.len())
-    busiest = counts.sort("picked", "len", "row", descending=[True, True, False])["row"].to_list()
+    # Visits to zones are so many that they would crowd out what the rules found.
+    counts = bars.group_by("row").agg(pl.col("picked").any(), pl.len(), found=(pl.col("label") != "inZone").sum())
+    busiest = counts.sort("picked", "found", "len", "row", descending=[True, True, True, False])["row"].to_list()
     rows = [*episodes.rows, *in_natural_order(set(busiest[:MAX_ROWS]) - set(episodes.rows))]
     if len(rows) > MAX_ROWS or len(busiest) > MAX_ROWS:
         rows = in_natural_order(busiest[:MAX_ROWS])

@@ -19,7 +19,7 @@ from cerlab.fleet import FleetResult
 from cerlab.views.arguments import require_result, rules_of
 from cerlab.views.display import asset, to_spec, to_svg, vega_script
 from cerlab.views.lanes import timeline
-from cerlab.views.maps import RouteMap, route_map
+from cerlab.views.maps import Hotspots, RouteMap, route_map
 from cerlab.views.safety import LEAST_KM, offenses, ranked, whose
 from cerlab.views.tables import episode_table
 from cerlab.views.writing import write
@@ -70,7 +70,12 @@ def report(
         body += _rankings_html(summary, rank, min_km)
     for figure in figures or _whole_figures(result):
         body.append(_map_html(figure) if isinstance(figure, RouteMap) else _chart_html(figure))
-    body += [_parameters_html(result), _episodes_html(table)]
+        if isinstance(figure, Hotspots) and figure.table.height:
+            body.append(_hotspots_html(figure.table))
+    body.append(_parameters_html(result))
+    if isinstance(result, FleetResult) and result.zones is not None:
+        body.append(_zones_html(result.zones))
+    body.append(_episodes_html(table))
     rules = rules_of(result)
     if rules is not None:
         body.append(f"<h2>Rules</h2><pre>{html.escape(rules.text)}</pre>")
@@ -131,6 +136,21 @@ def _parameters_html(result: BaseResult) -> str:
     return "<h2>Parameters</h2>" + _table_html(["name", "meaning", "value", "unit"], rows)
 
 
+def _hotspots_html(table: pl.DataFrame) -> str:
+    """What the numbers on a map of hotspots stand for."""
+    measures = pl.selectors.float() - pl.selectors.by_name("lat", "lon")
+    shown = table.with_columns(pl.col("lat", "lon").round(5), measures.round_sig_figs(3))
+    return _table_html(shown.columns, shown.rows())
+
+
+def _zones_html(zones: pl.DataFrame) -> str:
+    """The limits of the `zones` decide the episodes as much as the parameters do."""
+    limits = zones.select("zone", pl.col("speedLimit").round(1)).unique(maintain_order=True)
+    shown = limits.head(_REPORT_ROWS)
+    table = _table_html(["zone", "limit in km/h"], shown.rows())
+    return f"<h2>Zones</h2><p>Showing {shown.height:,} of {limits.height:,}.</p>{table}"
+
+
 def _episodes_html(table: pl.DataFrame) -> str:
     decimals, times = pl.selectors.float(), pl.selectors.by_name("start", "end", "duration", require_all=False)
     rounded = [(decimals - times).round(4), (decimals & times).round(DECIMAL_PLACES)]
@@ -165,11 +185,13 @@ def _chart_html(chart: Any) -> str:
 
 def _map_html(figure: RouteMap) -> str:
     """The printed map, and the live one without tiles, which would have to be fetched."""
-    live = RouteMap(figure.ground, figure.overlay, hide=figure.hidden, credit=figure.credit).get_root().render()
+    live = RouteMap(figure.ground, figure.overlay, hide=figure.hidden, credit=figure.credit)
+    live.view = figure.view
+    page = live.get_root().render()
     return (
         f'<figure><img alt="Map" src="{_data_url("image/svg+xml", figure.to_svg(850))}"></figure>'
         "<details><summary>Pan and zoom this map</summary>"
-        f'<iframe class="cerlab-figure" title="Map" sandbox="allow-scripts" srcdoc="{html.escape(live)}">'
+        f'<iframe class="cerlab-figure" title="Map" sandbox="allow-scripts" srcdoc="{html.escape(page)}">'
         "</iframe></details>"
     )
 
@@ -181,4 +203,4 @@ def _table_html(header: list[str], rows: Iterable[Sequence[object]]) -> str:
 
 def _row_html(tag: str, cells: Sequence[object]) -> str:
     texts = ["" if cell is None else html.escape(str(cell)) for cell in cells]
-    return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts)
+    return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"

@@ -1,6 +1,7 @@
 """Vans drive east along one of two roads, with a fix every 100 m, and speed for one fix here and there."""
 
 import json
+from xml.etree import ElementTree
 
 import numpy as np
 import polars as pl
@@ -125,3 +126,12 @@ def test_bad_options_are_refused(options, message):
 def test_without_routes_it_says_what_to_pass():
     with pytest.raises(cerlab.CerlabError, match="fixes="):
         views.hotspots(oven(20, 40))
+
+
+def test_the_map_is_of_the_places_and_each_has_its_rank_in_its_ring():
+    spots = views.hotspots(recognized([trip(f"van {n}", 0, range(60, 140, 10)) for n in range(5)]))
+    svg = ElementTree.fromstring(spots.to_svg(320))
+    ranks = {text.text: float(text.get("x")) for text in svg.findall(".//{*}text") if text.text.isdigit()}
+    marks = [path.get("transform", "") for path in svg.findall(".//{*}path")]
+    assert len(ranks) == len(spots.table) == 8 and max(ranks.values()) - min(ranks.values()) > 200
+    assert all(any(mark.startswith(f"translate({x:.1f} ") for mark in marks) for x in ranks.values())

@@ -167,7 +167,8 @@ def test_names_from_files_stay_text_in_print_and_on_the_page():
 @pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 def test_the_real_buses_are_in_austin():
     result = fleet.recognize(fleet.read_gps(real_data("gps/capmetro/2016-03-22.csv")))
-    assert "Austin" in shown(views.route_map(result), width=320) and "Austin" in shown(views.hotspots(result))
+    assert "Austin" in shown(views.route_map(result), width=320)
+    assert "Cedar Park" in shown(views.hotspots(result))  # They speed on the highway to the north.
 
 
 def test_the_real_harbor_of_baltimore_is_water():

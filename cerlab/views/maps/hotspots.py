@@ -25,7 +25,7 @@ from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import of_result
 from cerlab.views.maps.features import Features
 from cerlab.views.maps.figure import Bounds, RouteMap
-from cerlab.views.maps.mercator import meters_per_unit
+from cerlab.views.maps.mercator import Box, meters_per_unit
 from cerlab.views.maps.routes import Routes
 from cerlab.views.maps.scene import Scene
 from cerlab.views.maps.subject import Subject
@@ -39,6 +39,7 @@ _EXPOSURES = {
 _LEAST_STAY_H = 1 / 60  # what a visit counts for at least; by distance, it is the radius
 _THIN_RING = "M-1,0A1,1 0 1 0 1,0A1,1 0 1 0 -1,0ZM-.88,0A.88,.88 0 1 1 .88,0A.88,.88 0 1 1 -.88,0Z"
 _CHANCE = "could be chance"
+_MARGIN = 3  # radii that the map shows around the places
 _MOST_DOTS = 10_000  # of one fluent
 
 
@@ -118,7 +119,8 @@ def hotspots(
     if table.is_empty():
         note = f"No place of {radius_m:,g} m radius has episodes on several visits, and more than {words} explains."
     marks = Scene(_marks(routes, began, table, colors, radius_m), ground.box, [note])
-    ground = replace(ground, features=[*ground.features, _numbers(routes, table)])
+    box = _around(routes, table, radius_m) if table.height else ground.box
+    ground = replace(ground, box=box, features=[*ground.features, _numbers(routes, table)])
     figure = Hotspots(ground, marks, tiles, bounds, hide, credit)
     figure.table = table
     return figure
@@ -200,6 +202,12 @@ def _marks(
     return layers
 
 
+def _around(routes: Routes, table: pl.DataFrame, radius_m: float) -> Box:
+    """The places with their surroundings. On a map of all the routes, those of one town would be a single heap."""
+    margin = _MARGIN * radius_m / meters_per_unit(table["lat"][0])
+    return Box.around(routes.points(table["lat"], table["lon"])).grown(float(margin))
+
+
 def _tip(place: dict[str, Any]) -> str:
     counts = (
         f"{place['episodes']:,} episodes on {place['visits']:,} visits, where {place['expected']:.2g} were expected"
@@ -208,6 +216,7 @@ def _tip(place: dict[str, Any]) -> str:
 
 
 def _numbers(routes: Routes, table: pl.DataFrame) -> Features:
-    look = {"label": "", "color": style.INK, "font": 11, "bold": True, "priority": 0, "offset": 10}
+    """Each rank lies in its ring, since beside it, it could be taken for that of a neighbor."""
+    look = {"label": "", "color": style.INK, "font": 10, "bold": True, "priority": 0, "offset": 0}
     centers: Array = shapely.points(routes.points(table["lat"], table["lon"]))
     return Features(look | {"insists": table.height}, centers, table["rank"].cast(pl.String).to_numpy())

@@ -138,16 +138,16 @@ const NameCanvas = SceneCanvas.extend({
       layer.paths.forEach((path, index) => {
         const points = path.map((value, i) => value * scale - (i % 2 ? corner.y : corner.x));
         const anchor = [(points[0] + points.at(-2)) / 2, (points[1] + points.at(-1)) / 2];
-        if (!isInside(anchor) || counts[layer.priority] >= most) return;
+        const offset = layer.offset ?? OFFSET;
+        if (!isInside(anchor) || (offset && counts[layer.priority] >= most)) return;
         const whole = layer.names[index];
         const text = whole.length <= LONGEST ? whole : `${whole.slice(0, LONGEST - 1)}…`;
         if (!layer.repeats && placed.some((name) => name.text === text)) return;
         const { width } = this._ctx.measureText(text);
         const insists = index < (layer.insists ?? 0);
-        const mayStray = insists && !(index && layer.dotted);
+        const mayStray = insists && offset > 0 && !(index && layer.dotted);
         const isFree = (name) => [...covered(name, width, layer.font), ...(layer.dotted && !mayStray ? [anchor] : [])]
           .every((point) => isInside(point) && !taken.has(cell(point)));
-        const offset = layer.offset ?? OFFSET;
         const gaps = mayStray ? [offset, offset + 2 * GAP] : [offset];
         const free = gaps.map((gap) => candidates(layer.font, points, anchor, width, gap).filter(isFree)).find((all) => all.length) ?? [];
         const hidden = free.map((name) => covered(name, width, layer.font).filter((point) => data.has(cell(point))).length);
@@ -168,13 +168,13 @@ function fontOf({ font, bold, italic }) {
   return `${italic ? "italic " : ""}${bold ? "bold " : ""}${font}px Helvetica, Arial, sans-serif`;
 }
 
-// Along a line that is long enough, or else around a point.
+// Along a line that is long enough, or else around a point. With no gap, on the point.
 function candidates(font, points, [x, y], width, gap) {
   if (points.length > 2) {
     const [across, down] = [points[2] - points[0], points[3] - points[1]];
     return Math.hypot(across, down) > 0.9 * width ? [{ x, y, angle: Math.atan(down / across) }] : [];
   }
-  return SIDES.map(([across, down]) => ({ x: x + across * (width / 2 + gap), y: y + down * (font / 2 + gap), angle: 0 }));
+  return (gap ? SIDES : [[0, 0]]).map(([across, down]) => ({ x: x + across * (width / 2 + gap), y: y + down * (font / 2 + gap), angle: 0 }));
 }
 
 // Points all over what a layer of episodes or symbols paints, in pixels from a corner.

@@ -67,7 +67,8 @@ class Room:
             for number, (path, whole) in enumerate(zip(layer["paths"], layer["names"], strict=True)):
                 text = whole if len(whole) <= _LONGEST else whole[: _LONGEST - 1] + "…"
                 is_repeated = not layer.get("repeats") and any(name.text == text for name in placed)
-                if left[layer["priority"]] and not is_repeated:
+                is_due = left[layer["priority"]] > 0 or layer.get("offset") == 0  # A name on its symbol crowds nothing.
+                if is_due and not is_repeated:
                     name = self._fit(text, layer, path, number)
                     if name:
                         placed.append(name)
@@ -77,9 +78,10 @@ class Room:
     def _fit(self, text: str, layer: Spec, path: Array, number: int) -> Name | None:
         """A name that the layer insists on hides as little as it can. It lies further from its point if it must."""
         insists = number < layer.get("insists", 0)
-        may_stray = insists and not (number and layer.get("dotted"))  # Of towns only the first, or dots get mixed up.
-        width, height = text_width(text, layer["font"], layer.get("bold", False)), layer["font"]
         offset, free = layer.get("offset", _OFFSET), []
+        # Of towns only the first may, or dots get mixed up.
+        may_stray = insists and offset > 0 and not (number and layer.get("dotted"))
+        width, height = text_width(text, layer["font"], layer.get("bold", False)), layer["font"]
         for gap in [offset, offset + 2 * _GAP] if may_stray else [offset]:
             for candidate in _candidates(text, layer, path, width, gap):
                 points = _covered(candidate, width, height)
@@ -106,7 +108,7 @@ class Room:
 
 
 def _candidates(text: str, layer: Spec, path: Array, width: float, gap: float) -> Iterator[Name]:
-    """Along a line that is long enough, or else around a point."""
+    """Along a line that is long enough, or else around a point. With no `gap`, on the point."""
     x, y = path.mean(axis=0).tolist()
     if len(path) == 2:
         across, down = path[1] - path[0]
@@ -114,7 +116,7 @@ def _candidates(text: str, layer: Spec, path: Array, width: float, gap: float) -
             upright = (math.atan2(down, across) + math.pi / 2) % math.pi - math.pi / 2
             yield Name(text, layer, x, y, upright, (x, y))
         return
-    for across, down in _SIDES:
+    for across, down in _SIDES if gap else [(0, 0)]:
         yield Name(text, layer, x + across * (width / 2 + gap), y + down * (layer["font"] / 2 + gap), 0, (x, y))
 
 

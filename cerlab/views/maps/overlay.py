@@ -25,6 +25,8 @@ _SYMBOLS = {
     "iceOnRoad": "M0,-1.3L1.13,.65H-1.13ZM0,1.3L-1.13,-.65H1.13Z",
     "closeToGas": "M-1.6,0A1.6,1.6 0 1 0 1.6,0A1.6,1.6 0 1 0 -1.6,0ZM-1.1,0A1.1,1.1 0 1 1 1.1,0A1.1,1.1 0 1 1 -1.1,0Z",
 }
+# A visit to a zone is a pale wash, through which the zone's outline shows, and on which the offenses in it stand out.
+_VISITS: dict[str, Spec] = {"inZone": {"width": 5, "opacity": 0.2}}
 # A chance to refuel outlasts the speeding that began it, so it is drawn as a sleeve around it.
 _LINES: dict[str, Spec] = {
     "reFuelOpportunity": {"width": 9, "core": 5},
@@ -177,7 +179,8 @@ def _hover(part: pl.DataFrame) -> Spec:
 
 def _line_looks(labels: list[str]) -> dict[str, Spec]:
     """From the bottom up. Each further fluent is thinner than the last, so that those below still show."""
-    others = [label for label in labels if label not in _LINES]
-    widest = 2.5 if len(others) < len(labels) else min(7, 1 + 2 * len(others))
+    known = _VISITS | _LINES
+    others = [label for label in labels if label not in known]
+    widest = 2.5 if _LINES.keys() & labels else min(7, 1 + 2 * len(others))
     own = {label: {"width": max(1.5, widest * 0.62**number)} for number, label in enumerate(others)}
-    return {label: look for label, look in _LINES.items() if label in labels} | own
+    return {label: look for label, look in known.items() if label in labels} | own

@@ -9,8 +9,9 @@ y. The other keys say what kind it is:
   runs the other way, unless the layer is `evenodd`.
 - Symbols have a `symbol` and its `size`. They have a white edge unless `bare`, and lie `under` the episodes if so set.
 - Names have `names`, a `font` size and a `priority`, and may be `bold`, `italic` or `dotted`. A path of one point puts
-  a name beside it, at an `offset`, and a path of two puts it along that line if it fits. A name with no room is left
-  out, as is one that is there already, unless the layer `repeats`. It `insists` on so many even where they hide data.
+  a name beside it at an `offset`, or on it if that is 0, and a path of two puts it along that line if it fits. A name
+  with no room is left out, as is one that is there already, unless the layer `repeats`. It `insists` on so many even
+  where they hide data.
 
 Any layer may have `tips` and `ids`, one for each path; an `opacity`; a `credit` and a `note` for the small print; and
 `finest` or `coarsest`, the units to a pixel beyond which it is not drawn. One that is `base` gives way to tiles, and to

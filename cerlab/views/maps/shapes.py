@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import shapely
+import shapely.affinity
 
 from cerlab.core.columns import check
 from cerlab.core.errors import DataError
@@ -93,6 +94,20 @@ def _cut_line(points: Array) -> shapely.Geometry:
     return shapely.MultiLineString([piece for piece in pieces if len(set(piece)) > 1] or pieces[:1])
 
 
+def _joined_at_180(parts: Array, rows: Array) -> tuple[Array, Array]:
+    """The `parts` from `cut_at_180` and their `rows`, with each polygon whole again, as the cut is no edge."""
+    west, _, east, _ = np.reshape(shapely.bounds(parts), (-1, 4)).T
+    is_half = (shapely.get_dimensions(parts) == 2) & (east - west < 180)
+    is_before, is_beyond = is_half & (east == 180), is_half & (west == -180)
+    for row in np.intersect1d(rows[is_before], rows[is_beyond]):
+        before, beyond = np.flatnonzero(is_before & (rows == row)), np.flatnonzero(is_beyond & (rows == row))
+        halves = [*parts[before], *(shapely.affinity.translate(part, 360) for part in parts[beyond])]
+        parts[before], parts[beyond] = None, None
+        parts[before[0]] = shapely.union_all(shapely.make_valid(halves, method="structure", keep_collapsed=False))
+    parts, owners = single_parts(parts)
+    return parts, rows[owners]
+
+
 class Shapes(NamedTuple):
     """Single points, lines and polygons on the map, as `parts`, and for each a row of attributes in a `table`."""
 
@@ -102,7 +117,7 @@ class Shapes(NamedTuple):
     @staticmethod
     def of(frame: pl.DataFrame, name: str) -> "Shapes":
         """The shapes of a `frame`, with the number of each one's row as `_row`. `name` is what errors call it."""
-        parts, rows = cut_at_180(geometries(frame, name))
+        parts, rows = _joined_at_180(*cut_at_180(geometries(frame, name)))
         table = frame.with_columns(_row=pl.int_range(pl.len())).drop("geometry", strict=False)
         return Shapes(table[rows], projected(parts))
 

@@ -1,5 +1,6 @@
 """A workbench's state in words, and as the Python that reproduces it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import date, timedelta
 from pathlib import PurePath
@@ -13,6 +14,8 @@ from cerlab.views.display import as_text
 from cerlab.views.episodes import Episodes
 from cerlab.views.scoring import score
 from cerlab.views.workbench.state import State
+
+_OPEN_NOTES = 2  # To fold so few would save no room.
 
 
 def summary(state: State, episodes: Episodes) -> str:
@@ -30,7 +33,17 @@ def summary(state: State, episodes: Episodes) -> str:
         if fluent in f1:
             remarks.append(f"F1 {f1[fluent]:.2f}")
         parts.append(f"{present:,} {fluent} ({', '.join(remarks)})" if remarks else f"{present:,} {fluent}")
-    return as_text("  ·  ".join(parts)) + as_text("\n".join(state.result.notes), "cerlab-note")
+    return as_text("  ·  ".join(parts)) + _folded(state.result.notes)
+
+
+def _folded(notes: Sequence[str]) -> str:
+    """HTML with the first of the `notes`, and the others a click away, as they would push the views off the screen."""
+    if len(notes) <= _OPEN_NOTES:
+        return as_text("\n".join(notes), "cerlab-note")
+    first, *others = notes
+    rest = as_text("\n".join(others))
+    more = f'<details class="cerlab-note"><summary>{len(others)} more notes</summary>{rest}</details>'
+    return as_text(first, "cerlab-note") + more
 
 
 def as_python(state: State, zoom: tuple[Any, Any] | None, map_options: dict[str, Any] | None) -> str:
