@@ -1,6 +1,7 @@
 """Activity episodes in three real homes, scored by time. The first half of the days train, and the rest test."""
 
 from datetime import datetime, time, timedelta
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -62,7 +63,7 @@ def recognized(reads, activities, split, times):
 
 
 def in_window(reads, sensors, times):
-    """For each time and sensor, whether a read of it is in the window: just what the ranking sees."""
+    """For each time and sensor, whether a read of it is in the window: what the ranking sees."""
     at = times["time"].to_numpy()
     columns = []
     for sensor in sensors:
@@ -73,17 +74,36 @@ def in_window(reads, sensors, times):
     return np.column_stack(columns)
 
 
-def naive_bayes(reads, activities, split, times):
+def changed_last(reads, sensors, times):
+    """For each time and sensor, whether none has gone on or off since it did: the ranking's other evidence."""
+    at = times["time"].dt.epoch().to_numpy()
+    columns = []
+    for sensor in sensors:
+        own = reads.filter(primitive=sensor)
+        changes = pl.concat([own["start"], own["end"]]).sort().dt.epoch().to_numpy()
+        columns.append(np.append(0, changes)[np.searchsorted(changes, at, "right")])
+    latest = np.column_stack(columns)
+    return (latest == latest.max(axis=1, keepdims=True)) & (latest > 0)
+
+
+def naive_bayes(reads, activities, split, times, inputs=(in_window, changed_last)):
     """The activity by Bernoulli naive Bayes with add-one smoothing. Unlabeled time is a class, and silence evidence."""
     sensors = before(reads, split)["primitive"].unique().sort()
     training = steps(activities["start"].min(), split - STEP)
-    seen, labels = in_window(reads, sensors, training), under_way(training, activities, "event")
+    seen, tested = (np.hstack([read(reads, sensors, part) for read in inputs]) for part in (training, times))
+    labels = under_way(training, activities, "event")
     classes = labels.unique().sort()
     members = [(labels == name).to_numpy() for name in classes]
     on = np.array([(seen[rows].sum(axis=0) + 1) / (rows.sum() + 2) for rows in members])
     priors = np.log([rows.mean() for rows in members])
-    tested = in_window(reads, sensors, times)
     return classes.gather((priors + tested @ np.log(on).T + ~tested @ np.log(1 - on).T).argmax(axis=1))
+
+
+METHODS = {
+    "cerlab": recognized,
+    "naive Bayes": naive_bayes,
+    "naive Bayes, window only": partial(naive_bayes, inputs=[in_window]),
+}
 
 
 def evaluate(reads, activities):
@@ -95,7 +115,7 @@ def evaluate(reads, activities):
         name: pl.DataFrame({"labeled": labeled, "found": method(reads, activities, split, times)})
         .group_by("labeled", "found")
         .agg(hours=pl.len() * HOURS_PER_STEP)
-        for name, method in {"cerlab": recognized, "naive Bayes": naive_bayes}.items()
+        for name, method in METHODS.items()
     }
 
 

@@ -76,6 +76,7 @@ def evaluate(folder, home):
     reads, activities = read_home(folder, home)
     train, test = split(reads, activities)
     timed_reads, timed_train = topk.with_time_of_day(reads), topk.with_time_of_day(train)
+    activities = activities.join(train, on="event", how="semi")  # Some have no firing in the training days.
     summed, bayes = baselines(reads, train, test)
     scores = {
         "summed weights": summed,

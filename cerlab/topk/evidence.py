@@ -4,6 +4,7 @@ import polars as pl
 
 from cerlab.core.explanation import Explanation
 from cerlab.core.found import shown, shown_length
+from cerlab.topk.changes import LAST_CHANGE, is_last_change
 from cerlab.topk.columns import SCALE, Lengths
 from cerlab.topk.index import Index, Stage
 from cerlab.topk.reads import Entity, Grid, to_reads
@@ -21,11 +22,14 @@ class Moment:
         self, index: Index, scoring: Scoring, grid: Grid, reads: pl.DataFrame, entity: Entity, time: int
     ) -> None:
         self._index, self._scoring, self._grid = index, scoring, grid
-        has_expired = pl.col("end") <= time - grid.width * grid.step
-        self._reads = reads.filter(pl.col("time") <= time, ~has_expired.fill_null(False), entity=entity)
+        begun = reads.filter(pl.col("time") <= time, entity=entity)
+        has_expired = (pl.col("end") <= time - grid.width * grid.step).fill_null(False)
+        ended_last = (pl.col("end") == pl.col("end").filter(has_expired).max()).fill_null(False)
+        self._reads = begun.filter(~has_expired | ended_last)  # That end may still be the last change.
         if scoring.durations and "duration" in reads.columns:
             self._reads = self._reads.with_columns(Lengths().read(self._reads["duration"], "reads"))
         window, slot = Window(grid, scoring.ordered, scoring.durations), grid.slot(time)
+        window.follows_changes = index.has_last_changes
         window.closed = slot - 1  # A read that began hours ago then costs one slide, not one for each step since.
         for read in to_reads(self._reads, grid, scoring.durations):
             window.add(read)
@@ -43,22 +47,31 @@ class Moment:
         lines = [self._about(match) for match in matches]
         lines += [self._about_wasted(stage) for stage in unfilled if stage.primitive in self._evidence]
         unread = [stage.primitive for stage in unfilled if stage.primitive not in self._evidence]
+        lacks_change = any(map(is_last_change, unread)) and not any(is_last_change(stage.primitive) for stage in filled)
+        unread = [primitive for primitive in unread if not is_last_change(primitive)]
         if unread:
             more = f" and {len(unread) - _MOST_NAMED:,} more" if len(unread) > _MOST_NAMED else ""
             lines.append(f"Not read in the window: {', '.join(unread[:_MOST_NAMED])}{more}.")
+        changed = sorted(name.removesuffix(LAST_CHANGE) for name in self._evidence if is_last_change(name))
+        if lacks_change and changed:
+            lines.append(f"The last change, of {' and '.join(changed)}, gave nothing.")
         if self._scoring.score in _RULES:
             lines.append(_RULES[self._scoring.score])
         return self._scoring.points(definition, self._evidence) / POINTS, [Explanation(line) for line in lines]
 
     def _about(self, match: Match) -> str:
         stage, clock = match.stage, self._grid.clock
+        share = f"{match.amount / SCALE**2:.4g}"
+        if is_last_change(stage.primitive):
+            sensor = stage.primitive.removesuffix(LAST_CHANGE)
+            since = shown(clock, match.time)
+            return f"{sensor} gave {share} as the last to change: no sensor has gone on or off since {since}."
         ends = self._reads.filter(primitive=stage.primitive, time=match.time)["end"]
         when = f"at {shown(clock, match.time)}"
         if ends.has_nulls():
             when = f"from {shown(clock, match.time)} on"
         elif max(ends) > match.time:
             when = f"from {shown(clock, match.time)} to {shown(clock, max(ends))}"
-        share = f"{match.amount / SCALE**2:.4g}"
         text = f"{stage.primitive} gave {share}: it was read {when}, with confidence {match.confidence / SCALE:.4g}"
         in_use = self._evidence[stage.primitive].micros
         if self._scoring.durations and in_use < stage.micros:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import sqlalchemy as sa
 
+from cerlab.topk.changes import is_last_change
 from cerlab.topk.columns import SCALE
 from cerlab.topk.database import CAP, COMPLEX, LIST, META, POSTING, PRIMITIVE, STAGE, Database
 
@@ -133,6 +134,7 @@ class Index:
         self.trim(0)
         self.names: dict[int, str] = {row.p: row.name for row in self.fetch(sa.select(PRIMITIVE))}
         self.primitives = {name: number for number, name in self.names.items()}
+        self.has_last_changes = any(map(is_last_change, self.primitives))
         bands: dict[int, Band] = {}
         for row in self.fetch(sa.select(CAP).order_by(CAP.c.cap.desc())):
             band = bands.setdefault(row.band, Band(row.cap / SCALE, row.band, {}))  # Its highest cap comes first.

@@ -12,6 +12,7 @@ from cerlab.core.errors import DataError, LimitError, nearest, warn
 from cerlab.core.feeds import refuse_if_closed
 from cerlab.core.time import Clock, Span, Time, moment
 from cerlab.topk.catalog import Catalog
+from cerlab.topk.changes import LAST_CHANGE
 from cerlab.topk.columns import whole
 from cerlab.topk.index import Stats
 from cerlab.topk.reads import Entity, Grid, Read, Reads, checked, clock_for, in_ticks, to_reads
@@ -208,6 +209,7 @@ class Ranker:
                 self._grid, self._window = grid, Window(grid, self._scoring.ordered, self._scoring.durations)
             self._entity_type = entity_type
             self._latest_slot, self._final_slot = latest, final
+            self._window.follows_changes = self._index.has_last_changes
             unknown = self._add(reads)
             if last is not None:
                 self._rank_through(last, grid.step)
@@ -251,6 +253,8 @@ class Ranker:
             return None
         if self._window.has_open_reads and self._latest_slot is not None:
             spans = spans | {(self._latest_slot, None)}
+        if self._index.has_last_changes:  # There is then no silence to skip.
+            spans = {(first, None) for first, _ in spans}
         _refuse_too_many_windows(spans, closed, last, width)
         return last
 
@@ -261,7 +265,7 @@ class Ranker:
         self.stats.reads += len(reads)
         for read in reads:
             primitive = read.primitive
-            if primitive not in known:
+            if primitive not in known and primitive + LAST_CHANGE not in known:
                 if primitive not in unknown:
                     newly_unknown.append(primitive)
                 unknown[primitive] += 1  # The read is kept: a rebuild may yet give it a meaning.

@@ -26,7 +26,7 @@ _COLUMNS: dict[str, Column] = {
 class Read(NamedTuple):
     """One read: its first basic window, its time in ticks, its scaled confidence, and its microseconds in use.
 
-    `last_slot` is the basic window in which it ends, or None while it goes on.
+    `end` is in ticks too, and `last_slot` is its basic window. Both are None while the read goes on.
     """
 
     slot: int
@@ -35,6 +35,7 @@ class Read(NamedTuple):
     primitive: str
     confidence: int
     micros: int
+    end: int | None
     last_slot: int | None
 
 
@@ -132,4 +133,4 @@ def to_reads(ticked: pl.DataFrame, grid: Grid, durations: bool) -> list[Read]:
         lengths = [0 if end is None else grid.micros(end - time) for time, end in zip(times, ends, strict=True)]
         micros = [length or stated for length, stated in zip(lengths, micros, strict=True)]
     entities, primitives = frame["entity"].to_list(), frame["primitive"].to_list()
-    return list(map(Read, slots, times, entities, primitives, confidences, micros, last_slots))
+    return list(map(Read, slots, times, entities, primitives, confidences, micros, ends, last_slots))

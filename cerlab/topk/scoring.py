@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from cerlab.core.errors import DataError
+from cerlab.topk.changes import is_last_change
 from cerlab.topk.columns import SCALE
 from cerlab.topk.index import Definition, Stage
 from cerlab.topk.window import Evidence, Sighting
@@ -106,7 +107,8 @@ class Scoring:
         """The primitives of the stages not yet filled; in stage order, only those after the last filled one."""
         filled = {match.stage.position for match in matches}
         first = definition.stages.index(matches[-1].stage) if self.ordered and matches else 0
-        return [stage.primitive for stage in definition.stages[first:] if stage.position not in filled]
+        unfilled = [stage.primitive for stage in definition.stages[first:] if stage.position not in filled]
+        return [primitive for primitive in unfilled if not is_last_change(primitive)]
 
     def _match(self, stage: Stage, time: int, confidence: int, micros: int) -> Match:
         amount = stage.value * confidence

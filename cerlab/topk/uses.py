@@ -258,11 +258,11 @@ def with_time_of_day(reads: Frame, hours: int = 3) -> pl.DataFrame:
 
     Args:
         reads: A frame with `primitive`, and timestamps in `time`. The time of day is that of their zone.
-            A read that lasts is joined by one that lasts as long, and names the part in which it began.
+            A read that lasts is joined by one instant at its start and one at its end.
         hours: The length of each part of the day, in whole hours.
 
     Returns:
-        Twice as many reads, with the same columns, in order of time. Use it both to learn a catalog and to rank.
+        The reads of both kinds, with the same columns, in order of time. Use it both to learn a catalog and to rank.
     """
     given = check(timed(reads, "reads"), "reads", time=ANYTHING, primitive=ANYTHING)
     if given["time"].dtype != pl.Datetime:
@@ -270,5 +270,11 @@ def with_time_of_day(reads: Frame, hours: int = 3) -> pl.DataFrame:
     start = pl.col("time").dt.hour().cast(pl.Int64) // whole(hours, "hours") * hours
     end = (start + hours).clip(0, 24)
     part = pl.format("{}-{} h", start.cast(pl.String).str.zfill(2), end.cast(pl.String).str.zfill(2))
-    both = [given.cast({"primitive": pl.String}), given.with_columns(primitive=part)]
+    instants = given
+    if "end" in given.columns:
+        given = check(given, "reads", end=ENDS).cast({"end": given["time"].dtype})
+        ended = given.filter(pl.col("end") > pl.col("time")).with_columns(time="end")
+        edges = {edge: "time" for edge in ("start", "end") if edge in given.columns}
+        instants = pl.concat([given, ended]).with_columns(**edges)
+    both = [given.cast({"primitive": pl.String}), instants.with_columns(primitive=part)]
     return pl.concat(both).sort("time", maintain_order=True)

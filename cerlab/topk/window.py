@@ -4,6 +4,7 @@ import heapq
 from collections.abc import Iterator
 from typing import NamedTuple, TypeAlias
 
+from cerlab.topk.changes import LastChanges
 from cerlab.topk.reads import Entity, Grid, Read
 
 
@@ -32,12 +33,15 @@ class Window:
     """The last `width` basic windows. Basic window number s holds the reads in ((s - 1) x step, s x step].
 
     A read that lasts is *held* from its first basic window on. In its last it becomes a sighting like any other, and
-    so it expires one window after its end.
+    so it expires one window after its end. While the window `follows_changes`, an entity's last change is evidence too,
+    and never expires.
     """
 
     def __init__(self, grid: Grid, ordered: bool = False, durations: bool = False) -> None:
         self.closed: int | None = None
         self.evidence: dict[Entity, Evidence] = {}
+        self.follows_changes = False
+        self._last_changes = LastChanges()
         self._grid, self._ordered, self._durations = grid, ordered, durations
         self._basic: dict[int, dict[Entity, Evidence]] = {}
         self._waiting: list[int] = []  # a heap of the basic windows not yet closed
@@ -62,6 +66,10 @@ class Window:
 
     def add(self, read: Read) -> None:
         """Note a read. One for a closed basic window still counts in the windows to come that cover it."""
+        if self.follows_changes:
+            self._last_changes.add(read)
+            if self.is_late(read):
+                self._live.setdefault(read.entity, {})  # However old it is, it may be the last change.
         if read.last_slot is None:
             if _identity(read) not in self._open:
                 self._open.add(_identity(read))
@@ -98,6 +106,9 @@ class Window:
                 del self._live[entity][expired]
                 self._changed.add(entity)
             self._update_held(slot)
+            for entity in self._last_changes.advance(slot * self._grid.step):
+                self._live.setdefault(entity, {})
+                self._changed.add(entity)
             for entity in [entity for entity in self._changed if entity in self._live]:
                 self._merge(entity, slot)
             yield slot, self._changed
@@ -149,6 +160,9 @@ class Window:
         for read in self._held.get(entity, ()):
             so_far = self._grid.micros(slot * self._grid.step - read.time)
             _note(merged, read.primitive, self._sighting(read, so_far))
+        time, confidences = self._last_changes.of(entity)
+        for name, confidence in confidences.items():
+            merged[name] = Sighting(confidence, time, 0, ((time, confidence),))
         if not merged:
             del self._live[entity], self.evidence[entity]
 

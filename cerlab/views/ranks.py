@@ -17,6 +17,7 @@ from cerlab.views.controls import LiveChart, live
 from cerlab.views.display import Figure
 
 MAX_LANES, MAX_BARS = 40, 20_000
+_ROUNDING = 1e-9  # Shares and scores are each rounded to 12 decimals.
 _SHADES = {
     "true activity": "#F9DFA8",
     "rank 1": "#08306B",
@@ -110,6 +111,8 @@ def _standing(cells: pl.DataFrame) -> pl.DataFrame:
 def evidence(ranks: Frame) -> Figure:
     """Draws the last ranking: what each read gave to each score, and the stages still to come.
 
+    Shares that add up to the score are stacked. Under MIN or MAX they lie side by side, and a line marks the score.
+
     Args:
         ranks: What `topk.rank` returned with `explain=True`. Filter it on `time` to draw an earlier ranking.
 
@@ -124,10 +127,17 @@ def evidence(ranks: Frame) -> Figure:
     parts = answers.select("lane", "evidence").explode("evidence").unnest("evidence")
     parts = parts.with_columns(time=axis.text("time"))
     to_come = pl.when(pl.col("to_come").list.len() > 0).then("to come: " + pl.col("to_come").list.join(", "))
-    labels = answers.select("lane", "score", text=to_come.otherwise(pl.lit("complete")))
+    shares = pl.col("evidence").list.eval(pl.element().struct.field("contribution"))
+    is_sum = answers.select(((shares.list.sum() - pl.col("score")).abs() < _ROUNDING).all()).item()
+    reach = pl.col("score") if is_sum else shares.list.max()
+    labels = answers.select("lane", "score", reach=reach, text=to_come.otherwise(pl.lit("complete")))
     y = alt.Y("lane:N", title=None, scale=alt.Scale(domain=answers["lane"].to_list()))
     names = parts["primitive"].to_list()
-    bars = alt.Chart(parts).mark_bar(stroke="white", size=18)
+    bars = alt.Chart(parts).mark_bar(stroke="white", size=18 if is_sum else alt.Undefined)
+    if not is_sum:
+        bars = bars.encode(yOffset="position:O")
+    most_stages = 1 if is_sum else parts["position"].n_unique()
+    lane_height = max(24, 8 * most_stages)
     color = alt.Color("primitive:N", scale=style.color_scale(names), legend=style.legend(names))
     layers = [
         bars.encode(
@@ -139,10 +149,13 @@ def evidence(ranks: Frame) -> Figure:
         ),
         alt.Chart(labels)
         .mark_text(align="left", dx=6, limit=300, color=style.MUTED)
-        .encode(x="score:Q", y=y, text="text"),
+        .encode(x="reach:Q", y=y, text="text"),
     ]
+    if not is_sum:
+        mark = alt.Chart(labels).mark_tick(color="black", thickness=2, size=lane_height - 4)
+        layers.append(mark.encode(x="score:Q", y=y, tooltip=["score"]))
     title = f"Ranking at {answers.select(axis.text('time')).item(0, 0)}" if len(answers) else ""
-    return Figure(layer=layers, width=400, height=24 * max(1, len(answers)), title=title)
+    return Figure(layer=layers, width=400, height=lane_height * max(1, len(answers)), title=title)
 
 
 def explore(stages: Frame, reads: Frame, truth: Frame | None = None, *, step: float = 5, **options: Any) -> LiveChart:
@@ -171,7 +184,7 @@ def explore(stages: Frame, reads: Frame, truth: Frame | None = None, *, step: fl
         lengths: dict[str, Any] = {"window": round(window_s, DECIMAL_PLACES), "step": step}
         if reads["time"].dtype.is_temporal():
             lengths = {name: f"{seconds}s" for name, seconds in lengths.items()}
-        settings = {"per_entity": True} | lengths | options
+        settings: dict[str, Any] = {"per_entity": True} | lengths | options
         return over_time(topk.rank(catalog(importance), reads, k=k, **settings), truth)
 
     view = live(draw, k=(1, 8, 1, 3), window_s=(step, 60 * step, step, 18 * step), importance=(0, 3, 0.25, 1))

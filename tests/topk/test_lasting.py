@@ -1,5 +1,6 @@
 """Reads with an end: in a ranking, on a feed, and as something to learn from."""
 
+import math
 from datetime import datetime, timedelta
 
 import polars as pl
@@ -81,10 +82,13 @@ def test_an_unknown_score_is_refused(kitchen):
 
 
 def test_a_read_that_lasts_is_learned_by_the_time_that_it_shares():
-    # The bed is in use before the label of the sleep begins, which is while the resident still reads.
-    stages = topk.stages_from_logs(lasting((0, 100, "bed")), frame([("read", 0, 10), ("sleep", 10, 120)], SPANS))
+    # The bed is in use all through the reading and for most of the sleep, but nearly all its time is the sleep's.
+    runs = frame([("read", 0, 10), ("sleep", 10, 110), ("work", 120, 300)], SPANS)
+    stages = topk.stages_from_logs(lasting((0, 100, "bed"), (120, 300, "desk")), runs, last_change=False)
+    stages = stages.filter(primitive="bed")
+    read, sleep = math.log(1.01 / (90 / 290 + 0.01)), math.log(0.91 / (10 / 200 + 0.01))
     assert stages["event"].to_list() == ["read", "sleep"]
-    assert stages["weight"].to_list() == pytest.approx([1 / 9, 1])
+    assert stages["weight"][0] / stages["weight"][1] == pytest.approx(read / sleep)
     assert stages["duration"].to_list() == [10, 90]
 
 
@@ -97,7 +101,7 @@ def test_a_learned_duration_is_the_median_time_in_use_in_one_run(unit):
 
     reads = lasting((0, 2, "tap"), (5, 8, "tap"), (100, 104, "tap"), (200, 290, "tap"), (201, 201, "cup"))
     runs = frame([("tea", start, start + 95) for start in (0, 100, 200)], SPANS)
-    stages = topk.stages_from_logs(timed(reads), timed(runs))
+    stages = topk.stages_from_logs(timed(reads), timed(runs), last_change=False)
     assert dict(stages.select("primitive", "duration").rows()) == {"tap": timedelta(seconds=5), "cup": None}
 
 

@@ -169,3 +169,13 @@ def test_the_sleep_in_the_ordonez_home_is_found():
     sleep = bench_activities.per_activity(confusion).row(by_predicate=pl.col("activity") == "Sleeping", named=True)
     assert sleep["hours"] == pytest.approx(66.5, abs=0.05)
     assert sleep["recall"] >= 0.9 and sleep["precision"] >= 0.9
+
+
+@pytest.mark.parametrize("house", "AC")
+def test_sleep_is_found_in_houses_whose_doors_stay_open(house):
+    reads, activities = bench_activities.read_house(real_data("rfid/houses"), house)
+    split = bench_activities.middle_midnight(activities)
+    times = bench_activities.steps(split, split + timedelta(days=3))
+    is_asleep = bench_activities.under_way(times, activities, "event") == "go-to-bed"
+    is_found = bench_activities.recognized(reads, activities, split, times) == "go-to-bed"
+    assert is_found.filter(is_asleep).mean() > 0.7 and is_asleep.filter(is_found).mean() > 0.7

@@ -1,0 +1,108 @@
+"""The sensor that changed last: in a ranking, on a feed, in explanations, and as something to learn from."""
+
+import random
+from datetime import datetime
+
+import polars as pl
+import pytest
+
+from cerlab import topk
+from cerlab.core.errors import CerlabWarning, LimitError
+from cerlab.views import display, ranks
+from tests.topk.builders import KITCHEN, TEA, frame, stages
+
+READS, SPANS = ["time", "end", "primitive", "entity"], ["event", "start", "end"]
+OPTIONS = {"k": 3, "window": 4, "step": 2, "per_entity": True}
+DAYS = range(0, 4000, 1000)
+
+
+@pytest.fixture(scope="module")
+def doors():
+    return topk.Catalog.build(stages(**{door: (1.0, {f"{door} (last change)": 1.0}) for door in "abc"}))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_the_last_change_ranks_however_old_it_is(doors, seed):
+    draw = random.Random(seed)
+    starts = sorted(draw.sample(range(60), 8))
+    rows = [(start, start + draw.choice([0, 1, 5, 30]), draw.choice("abc"), draw.choice("xy")) for start in starts]
+    expected = []
+    for now in range(0, 101, 2):
+        for entity in "xy":
+            changes = [(time, row[2]) for row in rows for time in row[:2] if time <= now and row[3] == entity]
+            expected += sorted({(now, entity, door) for time, door in changes if time == max(changes)[0]})
+    batch = topk.rank(doors, frame(rows, READS), **OPTIONS, end=100)
+    assert batch.select("time", "entity", "event").rows() == expected
+
+    pushes = [(row[0], {**dict(zip(READS, row, strict=True)), "end": None}) for row in rows]
+    pushes += [(row[1], dict(zip(READS, row, strict=True))) for row in rows]
+    ranker = topk.Ranker(doors, **OPTIONS)
+    live = [ranker.push(read) for _, read in sorted(pushes, key=lambda push: push[0])]
+    assert pl.concat([*live, ranker.advance(100)]).equals(batch)
+
+
+def test_a_late_read_is_the_last_change_only_if_none_is_later(doors):
+    ranker = topk.Ranker(doors, **OPTIONS)
+    ranker.advance(100)
+    ranker.push(frame([(20, 30, "b", "x"), (1, 2, "a", "x")], READS))
+    assert ranker.advance(104).select("time", "event").rows() == [(102, "b"), (104, "b")]
+
+
+def test_silence_counts_towards_the_limit_on_windows(doors):
+    with pytest.raises(LimitError, match="windows to rank"):
+        topk.rank(doors, frame([(0, 0, "a", "x")], READS), **OPTIONS, end=10**9)
+
+
+@pytest.fixture(scope="module")
+def home():
+    """No sensor is on the bed. The bedroom door is left open all day, and a cupboard for good."""
+    rows = [(0, 4400, "cupboard", "Ada")]
+    runs = []
+    for day in DAYS:
+        rows += [(day + 300, day + 1000, "bedroom", "Ada"), (day + 310, day + 320, "kettle", "Ada")]
+        rows += [(day + 500, day + 502, "front", "Ada")]
+        runs += [("tea", day + 305, day + 330), ("out", day + 500, day + 1000), ("sleep", day + 1000, day + 1300)]
+    reads = frame(rows, READS)
+    catalog = topk.Catalog.build(topk.stages_from_logs(reads, frame(runs, SPANS)))
+    with pytest.warns(CerlabWarning, match="not in the catalog: 'cupboard'"):
+        return topk.recognize(catalog, reads, window=4, step=2, end=4200)
+
+
+def test_sleep_is_learned_from_the_door_that_shut_before_it(home):
+    nights = home["sleep"].filter(pl.col("start") >= 1000).select("start", "end")
+    assert nights.rows() == [(1000, 1310), (2000, 2310), (3000, 3310), (4000, None)]
+    assert "bedroom gave" in str(home.why("sleep", at=1200))
+    assert "as the last to change: no sensor has gone on or off since 1000." in str(home.why("sleep", at=1200))
+    assert "The last change, of front, gave nothing." in str(home.why_not("sleep", at=1700))
+
+
+def test_an_activity_is_not_drawn_out_over_the_unlabeled_time_that_follows_it(home):
+    assert home["tea"].select("start", "end").rows() == [(day + 310, day + 324) for day in DAYS]
+
+
+def test_instants_are_learned_beside_a_read_that_lasts_all_night():
+    rows = [(0, 30_000, "bed", "Ada"), *((time, time, "cup", "Ada") for time in (31_010, 31_050, 40_000))]
+    runs = frame([("sleep", 0, 30_000), ("tea", 31_000, 31_100), ("call", 50_000, 50_100)], SPANS)
+    with pytest.warns(CerlabWarning, match="No read tells of 'call'"):
+        learned = topk.stages_from_logs(frame(rows, READS), runs, last_change=False)
+    assert learned.select("event", "primitive").rows() == [("sleep", "bed"), ("tea", "cup")]
+
+
+def test_the_time_of_day_does_not_last_as_long_as_an_open_door():
+    opened, shut = datetime(2026, 3, 2, 7), datetime(2026, 3, 4, 23)
+    reads = topk.with_time_of_day(frame([(opened, shut, "door", "Ada")], READS))
+    assert reads.select(READS[:3]).rows() == [
+        (opened, shut, "door"),
+        (opened, opened, "06-09 h"),
+        (shut, shut, "21-24 h"),
+    ]
+
+
+@pytest.mark.parametrize("score", ["sum", "min", "max"])
+def test_only_shares_that_add_up_to_the_score_are_stacked(score):
+    reads = pl.concat([TEA, TEA.tail(1).with_columns(primitive=pl.lit("pan"))])
+    chart = ranks.evidence(
+        topk.rank(topk.Catalog.build(KITCHEN), reads, k=2, window=3, step=3, score=score, explain=True)
+    )
+    assert ("yOffset" in chart.to_dict()["layer"][0]["encoding"]) == (score != "sum")
+    assert "<svg" in display.to_svg(chart)
