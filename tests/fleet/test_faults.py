@@ -6,6 +6,8 @@ import pytest
 
 from cerlab import fleet
 from cerlab.fleet.motion import NEARBY, REACH, toward_nearby
+from cerlab.fleet.motion.flicker import supported_speed
+from cerlab.fleet.motion.track import FIX
 from cerlab.simulate.tracker import Tracker
 from tests.fleet.drives import IDLING, at, drive, positions, reported, seconds, spans
 from tests.fleet.test_motion import abrupt, each_kind, enriched
@@ -387,3 +389,11 @@ def test_the_way_back_from_a_held_jump_is_no_speeding():
     fixes = positions(drive([80] * 120, 1))
     shown = np.r_[0:50, [20] * 20, 70:120]  # A cell tower stands where the vehicle was half a minute ago.
     assert enriched(fixes[shown].with_columns(fixes["time"])).fixes["speed_kmh"].max() < 85
+
+
+def test_faster_driving_on_one_side_does_not_lift_a_reading():
+    speeds = np.array([60, 50, 40, 28.5, 28.5, 28.5, 28.5])
+    fixes = np.zeros(len(speeds), FIX)
+    fixes["time"] = np.arange(len(speeds)) * 2_000_000
+    least, most = supported_speed(fixes, speeds, 3, 2.0)
+    assert least <= (least + most) / 2 <= 28.5

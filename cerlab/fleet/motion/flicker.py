@@ -99,6 +99,7 @@ def supported_speed(fixes: Array, speed: Array, i: int, deviation: float) -> tup
     """
     total, margin = speed[i], CONFIDENCE * deviation
     least, most = total - margin, total + margin
+    highest_before = highest_after = total
     for width in range(1, min(i, len(fixes) - 1 - i) + 1):
         if seconds(fixes, i - width, i + width) > 2 * WIDEST_WINDOW:
             break
@@ -107,4 +108,9 @@ def supported_speed(fixes: Array, speed: Array, i: int, deviation: float) -> tup
         if not (mean - error <= most and mean + error >= least):
             break
         least, most = max(least, mean - max(error, HIDDEN * deviation)), min(most, mean + error)
+        highest_before, highest_after = max(highest_before, speed[i - width]), max(highest_after, speed[i + width])
+    # Faster driving on one side only must lift neither the least speed nor the middle of the two.
+    ceiling = min(highest_before, highest_after)
+    least = min(least, ceiling)
+    most = min(most, 2 * ceiling - least)
     return (least, most) if least > STEERING_SPEED * KMH else (speed[i], speed[i])
