@@ -138,8 +138,9 @@ def _parameters_html(result: BaseResult) -> str:
 
 def _hotspots_html(table: pl.DataFrame) -> str:
     """What the numbers on a map of hotspots stand for."""
-    measures = pl.selectors.float() - pl.selectors.by_name("lat", "lon")
-    shown = table.with_columns(pl.col("lat", "lon").round(5), measures.round_sig_figs(3))
+    measures = pl.selectors.float() - pl.selectors.by_name("lat", "lon", "p_value")
+    chances = pl.Series([f"{chance:.2g}" for chance in table["p_value"]])
+    shown = table.with_columns(pl.col("lat", "lon").round(5), measures.round_sig_figs(3), p_value=chances)
     return _table_html(shown.columns, shown.rows())
 
 

@@ -169,6 +169,12 @@ def test_the_real_buses_are_in_austin():
     result = fleet.recognize(fleet.read_gps(real_data("gps/capmetro/2016-03-22.csv")))
     assert "Austin" in shown(views.route_map(result), width=320)
     assert "Cedar Park" in shown(views.hotspots(result))  # They speed on the highway to the north.
+    downtown = pl.DataFrame({"speedLimit": [40], "geometry": [shapely.box(-97.755, 30.261, -97.735, 30.283).wkb]})
+    assert "Austin" in shown(
+        views.hotspots(
+            fleet.recognize(result.fixes.select("vehicle", "time", "lat", "lon", "speed_kmh"), zones=downtown)
+        )
+    )
 
 
 def test_the_real_harbor_of_baltimore_is_water():

@@ -1,7 +1,7 @@
 const WORLD_ZOOM = 18; // the zoom at which one unit of a scene is one pixel
 
 const CELL = 3; // Names are placed as in names.py, which explains these.
-const [GAP, OFFSET, PIXELS_PER_NAME, LONGEST, MOST_SAMPLES] = [7, 5, 16000, 40, 300];
+const [GAP, OFFSET, STRAYS, PIXELS_PER_NAME, LONGEST, MOST_SAMPLES] = [7, 5, 3, 16000, 40, 300];
 const SIDES = [[1, 0], [-1, 0], [0, -1], [0, 1], [0.9, -0.8], [-0.9, -0.8], [0.9, 0.8], [-0.9, 0.8]];
 const DOT = "M-.6,0A.6,.6 0 1 0 .6,0A.6,.6 0 1 0 -.6,0Z";
 
@@ -148,7 +148,7 @@ const NameCanvas = SceneCanvas.extend({
         const mayStray = insists && offset > 0 && !(index && layer.dotted);
         const isFree = (name) => [...covered(name, width, layer.font), ...(layer.dotted && !mayStray ? [anchor] : [])]
           .every((point) => isInside(point) && !taken.has(cell(point)));
-        const gaps = mayStray ? [offset, offset + 2 * GAP] : [offset];
+        const gaps = Array.from({ length: mayStray ? STRAYS : 1 }, (_, step) => offset + 2 * GAP * step);
         const free = gaps.map((gap) => candidates(layer.font, points, anchor, width, gap).filter(isFree)).find((all) => all.length) ?? [];
         const hidden = free.map((name) => covered(name, width, layer.font).filter((point) => data.has(cell(point))).length);
         const least = Math.min(...hidden);

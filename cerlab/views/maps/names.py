@@ -13,6 +13,7 @@ from cerlab.views.style import Spec
 CELL = 3  # pixels; the map is a grid of such cells, each of which is free or taken
 _GAP = 7  # pixels that stay clear around a name
 _OFFSET = 5  # pixels between a point and its name
+_STRAYS = 3  # distances from its point at which a name that must be shown is tried
 _PIXELS_PER_NAME = 16_000  # of the map's area, for the names of one priority: more would crowd out the data
 _LONGEST = 40  # letters
 _SIDES = [(1, 0), (-1, 0), (0, -1), (0, 1), (0.9, -0.8), (-0.9, -0.8), (0.9, 0.8), (-0.9, 0.8)]  # the best first
@@ -82,7 +83,7 @@ class Room:
         # Of towns only the first may, or dots get mixed up.
         may_stray = insists and offset > 0 and not (number and layer.get("dotted"))
         width, height = text_width(text, layer["font"], layer.get("bold", False)), layer["font"]
-        for gap in [offset, offset + 2 * _GAP] if may_stray else [offset]:
+        for gap in [offset + 2 * _GAP * step for step in range(_STRAYS)] if may_stray else [offset]:
             for candidate in _candidates(text, layer, path, width, gap):
                 points = _covered(candidate, width, height)
                 if layer.get("dotted") and not may_stray:
