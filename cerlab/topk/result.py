@@ -19,6 +19,7 @@ from cerlab.core.parameters import Parameter, Params
 from cerlab.core.time import DECIMAL_PLACES, Clock, Span, Time
 from cerlab.topk.catalog import Catalog
 from cerlab.topk.columns import whole
+from cerlab.topk.confusion import confusion
 from cerlab.topk.evidence import Moment
 from cerlab.topk.index import Stats
 from cerlab.topk.ranker import rank
@@ -205,6 +206,23 @@ class Activities(Found):
         """The number of episodes of each activity. Of a catalog of over 50, those that have none are left out."""
         counts = super().counts()
         return counts if len(counts) <= _MOST_LISTED else {name: count for name, count in counts.items() if count}
+
+    def confusion(self, labels: Frame) -> pl.DataFrame:
+        """Scores the activities by time: for how long each one was labeled while each ranked first.
+
+        Only the run's time from an entity's first label to its last counts. Of several labels, the latest wins.
+
+        Args:
+            labels: A frame with `event`, `start`, `end` and maybe `entity`, as for `stages_from_logs`.
+
+        Returns:
+            `labeled`, `found` and `duration`, with a row for each pair that occurs. A null stands for no activity.
+        """
+        entity, firsts = pl.col("entity").cast(pl.String), self.rankings.filter(rank=1)
+        times = self._clock.encode(firsts["time"], "time")
+        found = firsts.select(entity, pl.col("event").cast(pl.String), start=times, end=times + self._run.grid.step)
+        bounds = {"start": pl.col("time").min(), "end": pl.lit(self._last, pl.Int64)}
+        return confusion(found, self._ticked.select(entity, **bounds).unique(), labels, self._clock)
 
     def rerun(self, params: Params | None = None) -> "Activities":
         """The result with some parameters changed. A change of `min_score` alone needs no new ranking.

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from cerlab import topk
-from cerlab.core.errors import CerlabWarning, LimitError
+from cerlab.core.errors import CerlabWarning, DataError, LimitError
 from cerlab.views import display, ranks
 from tests.topk.builders import KITCHEN, TEA, frame, stages
 
@@ -78,6 +78,25 @@ def test_sleep_is_learned_from_the_door_that_shut_before_it(home):
 
 def test_an_activity_is_not_drawn_out_over_the_unlabeled_time_that_follows_it(home):
     assert home["tea"].select("start", "end").rows() == [(day + 310, day + 324) for day in DAYS]
+
+
+@pytest.mark.parametrize("entity", [(), ("Ada",)])
+def test_activities_are_scored_by_time(home, entity):
+    labels = [("sleep", 1001, 1300, *entity), ("tea", 1305, 1330, *entity), ("out", 1500, 1600, *entity)]
+    assert home.confusion(frame(labels, [*SPANS, "entity"])).rows() == [
+        ("out", "out", 100),
+        ("sleep", "sleep", 299),
+        ("tea", "out", 6),
+        ("tea", "sleep", 5),
+        ("tea", "tea", 14),
+        (None, "out", 170),
+        (None, "sleep", 5),
+    ]
+
+
+def test_labels_of_someone_else_are_refused(home):
+    with pytest.raises(DataError, match="share no entity and time"):
+        home.confusion(frame([("tea", 0, 900, "Ben")], [*SPANS, "entity"]))
 
 
 def test_instants_are_learned_beside_a_read_that_lasts_all_night():
