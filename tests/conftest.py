@@ -26,8 +26,10 @@ SLOW_TESTS = [
     "tests/calculus/test_explanations.py::test_every_answer_has_reasons",
     "tests/released/test_checkpoints.py::test_a_checkpoint_",
     "tests/ontology/test_alerts.py::test_any_cutting_of_a_feed",
+    "tests/ontology/test_health.py::test_any_cutting_of_a_sick_feed",
     # Large real files.
     "tests/ontology/test_conformance.py::test_lubm",
+    "tests/ontology/test_real_plants.py",
     "tests/topk/test_learning.py::test_real_homes",
     "tests/fleet/test_real_drives.py",
     "tests/weather/test_real_files.py::test_every_field",

@@ -4,22 +4,26 @@ from collections import abc
 from os import PathLike
 
 import polars as pl
+from rdflib import Graph
 
 from cerlab.core.errors import DataError, warn
 from cerlab.core.feeds import Sink
 from cerlab.core.files import FilePath
+from cerlab.core.parameters import Parameter
 from cerlab.core.time import Duration
 from cerlab.ontology.alerts.alert import Alert
 from cerlab.ontology.alerts.log import AlertLog
 from cerlab.ontology.alerts.outbox import Outbox
 from cerlab.ontology.alerts.watch import Watch
+from cerlab.ontology.declaring import Barrier, Declarations
 from cerlab.ontology.owl import hierarchy
-from cerlab.ontology.owl.files import WASTEWATER, read_files
+from cerlab.ontology.owl.files import WASTEWATER, read_files, take_settings, write_file
 from cerlab.ontology.owl.schema import Schema
 from cerlab.ontology.owl.terms import BUILT_IN_CLASSES
 from cerlab.ontology.readings import tables
 from cerlab.ontology.readings.knowledge import Data, Knowledge
 from cerlab.ontology.readings.mapping import Mapping, Mappings
+from cerlab.ontology.result.result import PlantResult
 from cerlab.ontology.sparql.consistency import contradictions
 from cerlab.ontology.sparql.explain import Rewriting
 from cerlab.ontology.sparql.parser import Known, parse
@@ -51,13 +55,7 @@ class Ontology:
         if not all(isinstance(path, str | PathLike) for path in paths):
             raise DataError("Ontology.read takes the paths of files, each as an argument of its own.")
         graph, prefixes = read_files(paths or [WASTEWATER])
-        try:
-            knowledge = Knowledge(Schema(graph, prefixes))
-        except (RecursionError, ValueError) as error:  # rdflib raises the second on a list that loops.
-            raise DataError("The ontology has a class expression or list that contains itself.") from error
-        if knowledge.schema.event_classes:
-            knowledge.compile_rules()  # Faults in the rules show now.
-        ontology = cls(knowledge)
+        ontology = cls(_compiled(graph, prefixes, take_settings(graph)))
         unused = ontology.axioms.filter(pl.col("status").is_in(["unsupported", "partly used"]))
         if unused.height:
             listed = _listed(unused, "{axiom}: {reason}")
@@ -80,8 +78,13 @@ class Ontology:
 
     @property
     def params(self) -> dict[str, float]:
-        """The limits of threshold classes, named after those classes, and the thresholds of the rules."""
+        """The limits of threshold classes, named after those classes, and all other numbers that can be tuned."""
         return self._knowledge.params
+
+    @property
+    def parameters(self) -> dict[str, Parameter]:
+        """The default, range, unit and label of each of the `params`."""
+        return dict(self._knowledge.parameters)
 
     def with_params(self, params: abc.Mapping[str, object] | None = None, /, **more: object) -> "Ontology":
         """A copy of the ontology with other limits and thresholds.
@@ -95,6 +98,74 @@ class Ontology:
             The copy. This ontology stays as it is.
         """
         return Ontology(self._knowledge.with_params({**(params or {}), **more}))
+
+    def with_plant(self, name: str, *barriers: Barrier) -> "Ontology":
+        """A copy of the ontology with one more plant. A `Mapping` then finds its sensors' columns by itself.
+
+        Args:
+            name: The plant's name.
+            barriers: Each `Barrier` with its sensors, in the order in which the water passes them.
+
+        Returns:
+            The copy. This ontology stays as it is.
+        """
+        declarations = Declarations(self._knowledge)
+        declarations.plant(name, barriers)
+        return self._with(declarations)
+
+    def with_quantity(
+        self, name: str, unit: str | None = None, *, low: float | None = None, high: float | None = None
+    ) -> "Ontology":
+        """A copy of the ontology with one more observable property, which sensors may measure and rules may name.
+
+        Args:
+            name: Its name, such as "chlorine".
+            unit: The unit to which its readings are converted, such as "mg/L".
+            low, high: Its physical range in that unit. Readings outside it are rejected.
+
+        Returns:
+            The copy. This ontology stays as it is.
+        """
+        declarations = Declarations(self._knowledge)
+        declarations.quantity(name, unit, low, high)
+        return self._with(declarations)
+
+    def with_event(
+        self,
+        name: str,
+        rules: str,
+        *,
+        parent: str = "ComplexWaterEvent",
+        severity: str | None = None,
+        recipient: str | None = None,
+    ) -> "Ontology":
+        """A copy of the ontology with one more event class.
+
+        Args:
+            name: The name of the class, such as "AmmoniumPeak".
+            rules: Rules that define `ammoniumPeak`. A rule in the short form may begin at its `when`, as in
+                "when ammonium > 40 for 30m". They may name properties, sensors, classes and thresholds.
+            parent: The class that it is a kind of.
+            severity, recipient: What its alerts say. By default they are those of the parent.
+
+        Returns:
+            The copy. This ontology stays as it is.
+        """
+        declarations = Declarations(self._knowledge)
+        declarations.event(name, rules, parent, severity, recipient)
+        return self._with(declarations)
+
+    def _with(self, declarations: Declarations) -> "Ontology":
+        graph = self._knowledge.original.schema.graph + declarations.graph
+        return Ontology(_compiled(graph, self._schema.names.prefixes, self._knowledge.settings))
+
+    def save(self, path: FilePath) -> None:
+        """Writes the ontology as Turtle, with the parameters that were changed. `Ontology.read` gives it back.
+
+        Args:
+            path: The file. One that exists is replaced.
+        """
+        write_file(path, self._knowledge.original.schema.graph, self._schema.names.prefixes, self._knowledge.settings)
 
     def tree(self, *roots: str) -> str:
         """The class hierarchy.
@@ -193,8 +264,24 @@ class Ontology:
         """
         return tables.runs(self._knowledge, name, mappings)
 
+    def recognize(self, mappings: Mappings) -> PlantResult:
+        """Finds the episodes of every event class, and those in which sensors were unwell.
+
+        Args:
+            mappings: A `Mapping`, or a list of them.
+
+        Returns:
+            A result that every view takes. `result["HeavyRainfall"]` has that class's episodes, `result.coverage`
+            tells when each class could be judged, and `why` and `why_not` give the readings behind an answer.
+        """
+        result = PlantResult(self._knowledge, mappings)
+        for note in result.notes:
+            if note.code == "blind":
+                warn(note)
+        return result
+
     def episodes(self, mappings: Mappings) -> pl.DataFrame:
-        """The episodes of every event class, in order of detection.
+        """The episodes of every event class and sensor fault, in order of detection.
 
         Args:
             mappings: A `Mapping`, or a list of them.
@@ -256,6 +343,16 @@ class Ontology:
             raise DataError("watch takes one mapping; put the feeds in one long table.")
         log = AlertLog(self._knowledge, intake, sparql, name, hold_off)
         return Watch(intake, log, Outbox(on_alert, on_clear), lateness)
+
+
+def _compiled(graph: Graph, prefixes: dict[str, str], settings: abc.Mapping[str, float]) -> Knowledge:
+    try:
+        knowledge = Knowledge(Schema(graph, prefixes))
+    except (RecursionError, ValueError) as error:  # rdflib raises the second on a list that loops.
+        raise DataError("The ontology has a class expression or list that contains itself.") from error
+    if knowledge.schema.event_classes:
+        _ = knowledge.patterns  # Faults in the rules show now.
+    return knowledge.with_params(settings) if settings else knowledge
 
 
 def _listed(cases: pl.DataFrame, template: str) -> str:

@@ -12,6 +12,7 @@ from cerlab.core.errors import DataError, LimitError, did_you_mean
 from cerlab.core.intervals import Timed
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Time
+from cerlab.ontology.owl.terms import SENSOR_FAULTS, local_name
 from cerlab.views import style
 from cerlab.views.arguments import as_names, frame_of
 from cerlab.views.axis import TimeAxis, in_one_type
@@ -59,7 +60,7 @@ def shaded(
     spans = table.select(start="time", end="time").clear() if episodes is None else frame_of(episodes, "episodes")
     if spans.height > MAX_EPISODES:
         raise LimitError(f"Shading takes at most {MAX_EPISODES:,} episodes; there are {spans.height:,}.")
-    spans = _with_kind_and_barrier(Timed.of(spans, "episodes").frame, table["barrier"])
+    spans = _with_kind_and_barrier(Timed.of(spans, "episodes").frame, table)
     table, spans = in_one_type({"readings": table, "episodes": spans}, "time", "start", "end")
     axis = TimeAxis.of(table["time"])
     table = table.with_columns(at=axis.position("time"))
@@ -80,7 +81,7 @@ def shaded(
         layers = [_line(_outline(own, low, high, width), x, unit)]
         if labels:
             layers.insert(
-                0, _shading(bands.filter(pl.col("row").is_in([barrier, ""])) if barrier else bands, x, labels)
+                0, _shading(bands.filter(pl.col("row").is_in([barrier, name, ""])) if barrier else bands, x, labels)
             )
         heading = f"{name} at {barrier}" if barrier else str(name)
         title = alt.Title(heading, fontSize=11, fontWeight="normal", offset=2, frame="group")
@@ -88,16 +89,19 @@ def shaded(
     return Panels(vconcat=panels, spacing=6)
 
 
-def _with_kind_and_barrier(spans: pl.DataFrame, barriers: pl.Series) -> pl.DataFrame:
-    """An episode with no barrier shades every panel."""
+def _with_kind_and_barrier(spans: pl.DataFrame, readings: pl.DataFrame) -> pl.DataFrame:
+    """An episode with no barrier shades every panel, and a fault of a sensor only that sensor's."""
     if "kind" not in spans.columns:
         spans = spans.with_columns(kind=pl.col("fluent") if "fluent" in spans.columns else pl.lit("episode"))
     if "barrier" in spans.columns:
         return spans
     if spans.schema.get("args") != pl.List(pl.String):
         return spans.with_columns(barrier=pl.lit(""))
-    known = barriers.drop_nulls().unique().cast(pl.String).implode()
+    known = readings["barrier"].drop_nulls().unique().cast(pl.String).implode()
     barrier = pl.col("args").list.filter(pl.element().is_in(known)).list.first()
+    if "fluent" in spans.columns:
+        is_of_a_sensor = pl.col("fluent").is_in([local_name(iri) for iri in SENSOR_FAULTS])
+        barrier = pl.when(is_of_a_sensor).then(pl.col("args").list.last()).otherwise(barrier)
     return spans.with_columns(barrier=barrier.fill_null(""))
 
 

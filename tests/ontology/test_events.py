@@ -1,3 +1,4 @@
+import polars as pl
 import pytest
 
 from cerlab.core.errors import CerlabError, CerlabWarning, DataError, SourceError
@@ -19,7 +20,7 @@ def plant():
 
 
 def episodes(ontology, *changes):
-    found = ontology.episodes(Mapping(plant_table(*changes)))
+    found = ontology.episodes(Mapping(plant_table(*changes))).filter(pl.col("kind") != "SilentSensor")
     return [
         (kind, *(time and (time - minute(0)).total_seconds() / 60 for time in times))
         for kind, *times in found.select("kind", "start", "detected", "end").iter_rows()
@@ -74,8 +75,8 @@ def test_concurrent_events_are_all_found(plant):
 def test_a_gap_is_unknown(plant):
     assert episodes(plant, (*TURBID, 0, 5), ("filterTurbidity", None, 5, 60)) == []
     assert episodes(plant, (*TURBID, 0, 100), ("filterTurbidity", None, 20, 60)) == [("PlantFault", 0, 15, 100)]
-    # Rain needs a normal pH, and a dead probe does not vouch for that.
-    assert episodes(plant, *((*change, 0, 100) for change in RAIN), ("inletPh", None, 0, 100)) == []
+    # A sensor that stays away does not keep its episode open.
+    assert episodes(plant, (*TURBID, 0, 20), ("filterTurbidity", None, 20, 999)) == [("PlantFault", 0, 15, 24)]
 
 
 def test_evidence_names_the_readings(plant):

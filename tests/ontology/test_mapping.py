@@ -151,7 +151,7 @@ def test_zones_are_kept(water):
 
 def test_limits_are_parameters(water):
     mapping = Mapping(table(pH=[5, 6, 7]))
-    assert water.params == {"Acid": 6.1, "Drop": -5, "High": 15000, "Surge": 1.5}
+    assert water.params == {"Acid": 6.1, "Drop": -5, "High": 15000, "Surge": 1.5, "ratioWindow": 480, "stepWindow": 480}
     assert water.with_params(Acid=5.5).query(VALUES.format(":Odd"), mapping).height == 1
     assert water.query(VALUES.format(":Odd"), mapping).height == 2
     with pytest.raises(DataError, match="Did you mean 'Acid'"):
@@ -170,7 +170,7 @@ def test_an_empty_table_gives_typed_empty_answers(water):
         (Mapping(table(pH=[1]), {"ph": "pH"}), "no column 'ph'. Did you mean 'pH'"),
         (Mapping(table(q=[1]), {"q": "flwo"}), "Did you mean 'flow'"),
         (Mapping(table(q=[1]), {"q": "inlet"}), "is neither"),
-        (Mapping(table(q=[1]), {"q": Signal("flow", unit="L/s")}), "is in L/s.*m3/h"),
+        (Mapping(table(q=[1]), {"q": Signal("flow", unit="kg")}), "is in kg.*m3/h"),
         (Mapping(table(q=[1]), {"q": Signal("flow", sensor="probe")}), "does not observe"),
         (Mapping(table(q=[1]), {"q": "flow"}, barrier="inlte"), "Did you mean 'inlet'"),
         (Mapping(table(q=[1])), "No column is named after"),

@@ -29,7 +29,7 @@ def test_a_class_of_readings_and_one_of_barriers(tmp_path):
 
 def test_no_reading_is_not_outside_the_class(tmp_path):
     ((start, _, end), _) = episodes(plant(tmp_path, "surge when not big."), [1, 1, 1, *[None] * 9, 1, 1])
-    assert (start, end < minute(5)) == (minute(0), True)
+    assert (start, end) == (minute(0), minute(7))
 
 
 def test_a_property_is_a_signal_in_batch_and_in_a_watch(tmp_path):

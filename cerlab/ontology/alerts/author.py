@@ -8,7 +8,8 @@ import polars as pl
 from cerlab.ontology.alerts.alert import Alert
 from cerlab.ontology.alerts.standing import MATCH, Findings, StandingQuery
 from cerlab.ontology.owl.terms import WW
-from cerlab.ontology.readings.episodes import EPISODE_TIMES, describe
+from cerlab.ontology.readings.episodes import describe
+from cerlab.ontology.readings.health import EPISODE_TIMES
 from cerlab.ontology.readings.knowledge import Knowledge
 from cerlab.ontology.readings.store import Store
 

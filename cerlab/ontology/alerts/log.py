@@ -11,7 +11,7 @@ from cerlab.ontology.alerts.alert import Alert
 from cerlab.ontology.alerts.author import Author
 from cerlab.ontology.alerts.outbox import Change
 from cerlab.ontology.alerts.standing import StandingQuery
-from cerlab.ontology.readings.episodes import EPISODE_TIMES
+from cerlab.ontology.readings.health import EPISODE_TIMES
 from cerlab.ontology.readings.intake import Intake
 from cerlab.ontology.readings.knowledge import Knowledge
 
@@ -26,7 +26,9 @@ class AlertLog:
             raise DataError("hold_off cannot be negative.")
         self._query = StandingQuery(knowledge.parse(sparql, None), knowledge, intake)
         self._author = Author(name or " ".join(sparql.split()), self._query, knowledge)
-        self._states = pl.DataFrame(schema={"episode": pl.String, "end": pl.Int64, "is_over": pl.Boolean})
+        self._states = pl.DataFrame(
+            schema={"episode": pl.String, "story": pl.String, "end": pl.Int64, "is_over": pl.Boolean}
+        )
         self._alerts: dict[str, Alert] = {}
 
     def table(self) -> pl.DataFrame:
@@ -49,13 +51,13 @@ class AlertLog:
         before, after = self._states, episodes.select(self._states.columns)
         if after.equals(before):
             return []
-        self._alerts |= self._author.write(episodes.join(before, on="episode", how="anti"), findings)
+        self._alerts |= self._author.write(episodes.join(before, on=["episode", "story"], how="anti"), findings)
         self._states = after
         changes = []
         for episode in before.join(after, on="episode", how="anti")["episode"].sort():
             changes.append(Change(replace(self._alerts.pop(episode), end=None, withdrawn=True), is_over=False))
         changed = after.join(before, on=before.columns, how="anti", nulls_equal=True, maintain_order="left")
-        for episode, end, over in self._intake.scale.decoded(changed, "end").iter_rows():
+        for episode, _, end, over in self._intake.scale.decoded(changed, "end").iter_rows():
             self._alerts[episode] = replace(self._alerts[episode], end=end)
             changes.append(Change(self._alerts[episode], over))
         return changes

@@ -24,7 +24,8 @@ class Findings(NamedTuple):
 
     Attributes:
         episodes: Each has its name in `episode`, the key of the episode or first reading that the query matched in
-            `match`, and a `group` that it shares with those that could continue its alert.
+            `match`, and a `group` that it shares with those that could continue its alert. Its `story` changes
+            if its alert must be written anew, as when a sensor behind it turns out to have been stuck.
         answers: The query's columns, with the key that each row is about in `MATCH`.
         store: The data that was asked.
     """
@@ -67,7 +68,9 @@ class StandingQuery:
         store = replace(self._intake.store, readings={}, episodes=lambda: episodes)
         answers = self._answers(store)
         found = episodes.filter(pl.col("episode").is_in(answers[MATCH].implode()))
-        found = found.with_columns(match="episode", group=pl.concat_str("kind", "barrier", separator=" "))
+        group = pl.concat_str("kind", "barrier", "sensor", separator=" ", ignore_nulls=True)
+        story = pl.concat_str("start", pl.col("evidence").list.join(" "))
+        found = found.with_columns(match="episode", group=group, story=story)
         return Findings(found, answers, store)
 
     def _find_runs(self) -> Findings:
@@ -78,8 +81,9 @@ class StandingQuery:
             self._runs.add(source, answers[MATCH])
         group = pl.concat_str("barrier", "property", "label", separator=" ")
         name = group + pl.col("start").cast(pl.String)
-        runs = self._runs.table().filter("holds")
+        runs = self._runs.table(self._intake.now).filter("holds")
         found = runs.with_columns(episode=name, kind=pl.lit(OBSERVATION), group=group, detected="start", match="key")
+        found = found.with_columns(story=pl.lit(""))
         return Findings(found, answers, store)
 
     def _answers(self, store: Store) -> pl.DataFrame:

@@ -57,6 +57,7 @@ class AxiomReader:
         self.graph, self.names, self.tbox = graph, names, TBox()
         self.report: dict[str, tuple[str, str]] = {}
         self.limits: dict[str, Limit] = {}
+        self.limited: dict[str, str] = {}  # The class of each limit.
         self.hidden_members: dict[str, Node] = {}
         self._text = Manchester(graph, names).text
         self._numbers = count(1)
@@ -193,14 +194,15 @@ class AxiomReader:
         hidden = self._new_hidden_class()
         self.tbox.definitions += [Definition(hidden, body, self._axiom) for body in bodies]
         if isinstance(named_after, URIRef):
-            self._name_limits(limits, self.names.short(named_after))
+            self._name_limits(limits, str(named_after))
         return hidden
 
     def _new_hidden_class(self) -> str:
         return f"_:{next(self._numbers)}"
 
-    def _name_limits(self, limits: list[Limit], class_name: str) -> None:
+    def _name_limits(self, limits: list[Limit], iri: str) -> None:
         """A class's only limit has its name. Several are told apart by ".min" and ".max", and then by numbers."""
+        class_name = self.names.short(iri)
         for limit in limits:
             side = local_name(str(limit.comparison))[:3]
             stem = class_name if len(limits) == 1 else f"{class_name}.{side}"
@@ -208,7 +210,7 @@ class AxiomReader:
             while name in self.limits:
                 number += 1
                 name = f"{stem}{number}"
-            self.limits[name] = limit
+            self.limits[name], self.limited[name] = limit, iri
 
     def _bodies(self, node: Node, term: str, limits: list[Limit]) -> list[tuple[Atom, ...]]:
         """The ways for `term` to be a member of a class expression or data range. Its limits are added to `limits`."""

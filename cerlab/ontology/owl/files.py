@@ -1,19 +1,21 @@
 """Ontology files to one graph. Only local files are opened: rdflib is given their content, never an address."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 from pathlib import Path
 from xml.sax import SAXParseException
 
-from rdflib import OWL, RDF, Graph, URIRef
+from rdflib import OWL, RDF, Graph, Literal, URIRef
 from rdflib.exceptions import ParserError
 from rdflib.plugins.parsers.notation3 import BadSyntax, RDFSink, SinkParser
 
 from cerlab.core.errors import DataError, SourceError
-from cerlab.core.files import FilePath, read_text, to_path
+from cerlab.core.files import FilePath, read_text, replacing, to_path
 from cerlab.ontology.owl.terms import PREFIXES, WW, local_name
 
 WASTEWATER = Path(__file__).parents[1] / "wastewater.ttl"
+_SHIPPED, _SAVED, _SETTING = URIRef(WW.rstrip("#")), URIRef("urn:cerlab:saved"), URIRef(WW + "setting")
 
 
 def read_files(paths: Iterable[FilePath]) -> tuple[Graph, dict[str, str]]:
@@ -28,13 +30,48 @@ def read_files(paths: Iterable[FilePath]) -> tuple[Graph, dict[str, str]]:
         path = waiting.pop(0)
         if path.resolve() not in done:
             done.add(path.resolve())
-            part, declared = _parse(path)
+            part, declared = _shipped() if path.resolve() == WASTEWATER.resolve() else _parse(path)
             graph += part
             prefixes |= {prefix: str(iri) for prefix, iri in declared.items() if prefix not in prefixes}
             imports |= {str(iri): path.parent for iri in part.objects(None, OWL.imports)}
     for prefix, iri in (PREFIXES | {"": WW}).items():
         prefixes.setdefault(prefix, iri)
     return graph, prefixes
+
+
+def take_settings(graph: Graph) -> dict[str, float]:
+    """The values of parameters that a saved ontology states. They are removed from the graph."""
+    settings = {}
+    for text in sorted(map(str, graph.objects(None, _SETTING))):
+        name, _, value = text.rpartition("=")
+        try:
+            settings[name.strip()] = float(value)
+        except ValueError:
+            raise DataError(f"ww:setting takes a name and a number, as in 'faultHold=300', not {text!r}.") from None
+    graph.remove((None, _SETTING, None))
+    return settings
+
+
+def write_file(path: FilePath, graph: Graph, prefixes: Mapping[str, str], settings: Mapping[str, float]) -> None:
+    """Saves an ontology as Turtle. Ours is imported and not copied, so that the file stays short."""
+    shipped, _ = _shipped()
+    has_ours = all(triple in graph for triple in shipped)
+    own = graph - shipped if has_ours else graph + Graph()
+    own.add((_SAVED, RDF.type, OWL.Ontology))
+    if has_ours:
+        own.add((_SAVED, OWL.imports, _SHIPPED))
+    for name, value in settings.items():
+        own.add((_SAVED, _SETTING, Literal(f"{name}={value}")))
+    for prefix, iri in sorted(prefixes.items(), reverse=True):  # Of two prefixes for one IRI, the empty one wins.
+        own.bind(prefix, iri, replace=True)
+    with replacing(to_path(path)) as draft:
+        draft.write_text(own.serialize(format="turtle"), encoding="utf-8")
+
+
+@cache
+def _shipped() -> tuple[Graph, dict[str, str]]:
+    """It is parsed once, so its blank nodes are the same in every ontology that imports it."""
+    return _parse(WASTEWATER)
 
 
 def _resolve_import(iri: str, folder: Path, graph: Graph) -> list[Path]:

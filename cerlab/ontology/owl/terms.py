@@ -22,10 +22,15 @@ SENSOR, FEATURE = SOSA + "madeBySensor", SOSA + "hasFeatureOfInterest"
 EPISODE_PROPERTIES = {
     **{WW + name: name for name in ("kind", "start", "detected", "end", "evidence")},
     WW + "atBarrier": "barrier",
+    WW + "ofSensor": "sensor",
 }
 RULES = WW + "rules"
 UNNAMED_BARRIER = WW + "site"  # Where readings are made if nothing says otherwise.
-BASELINES = ("ratioToMedianOf", "differenceFromMedianOf")
+BASELINES = ("ratioToMedianOf", "differenceFromMedianOf", "ratioToUsualOf", "differenceFromUsualOf")
+# The classes of episodes that are found by checking each sensor, in an ontology that has them.
+SILENT, STUCK, DEAD, SPIKING = WW + "SilentSensor", WW + "StuckSensor", WW + "DeadSensor", WW + "SpikingSensor"
+OUT_OF_RANGE, FLAGGED, MAINTENANCE = WW + "OutOfRangeSensor", WW + "FlaggedSensor", WW + "Maintenance"
+SENSOR_FAULTS = (SILENT, STUCK, DEAD, SPIKING, OUT_OF_RANGE, FLAGGED, MAINTENANCE)
 BUILT_IN_CLASSES = {THING, OBSERVATION, EPISODE}
 BUILT_IN_PROPERTIES = {OBSERVED, RESULT, RESULT_TIME, SENSOR, FEATURE, WW + "barrierOf", *EPISODE_PROPERTIES}
 

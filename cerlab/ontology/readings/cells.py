@@ -4,10 +4,18 @@ from typing import TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cerlab.core.intervals import Ints
+from cerlab.core.units import Conversion
+from cerlab.ontology.owl.terms import DEAD, FLAGGED, MAINTENANCE, OUT_OF_RANGE
+from cerlab.ontology.readings.service import is_during
+from cerlab.ontology.readings.units import AS_IT_IS
 
 Faults: TypeAlias = dict[str, Ints]  # The places of the cells that are rejected for each reason.
+
+_SERVICED, _BAD_STATUS, _OUTSIDE = "maintenance", "bad status", "outside the physical range"
+_DECIMALS = 9  # So that 0.7 mS/cm is 700 uS/cm when it is compared with a limit.
 
 
 class Cells:
@@ -25,14 +33,27 @@ class Cells:
         self._is_filled = cells.is_not_null().to_numpy()
         self._micros = (times.fill_null(0) if times.has_nulls() else times).to_numpy()
         self._values = cells.cast(pl.Float64, strict=False).to_numpy()
+        self._vouchers: dict[str, NDArray[np.bool_]] = {}
+
+    def convert(self, conversion: Conversion) -> None:
+        if conversion != AS_IT_IS:
+            self._values = np.round(self._values * conversion.factor + conversion.offset, _DECIMALS)
+
+    def distrust(self, maintenance: list[tuple[int, int]], has_good_status: NDArray[np.bool_] | None) -> None:
+        """Rejects the cells within these starts and ends, and those with a bad status."""
+        if maintenance:
+            self._vouchers[_SERVICED] = ~is_during(self._micros, maintenance)
+        if has_good_status is not None:
+            self._vouchers[_BAD_STATUS] = has_good_status
 
     def faults(self, low: float, high: float, refusal: str | None) -> Faults:
         """Each cell is rejected for the first test that it fails. With a `refusal`, none is valid."""
         tests = {"no valid time": self._times.is_not_null().to_numpy()}
         if refusal:
             tests[refusal] = np.zeros_like(self._is_filled)
+        tests |= self._vouchers
         tests["not a number"] = np.isfinite(self._values)
-        tests[f"outside the physical range {low:g} to {high:g}"] = (self._values >= low) & (self._values <= high)
+        tests[f"{_OUTSIDE} {low:g} to {high:g}"] = (self._values >= low) & (self._values <= high)
         faults, is_good = {}, self._is_filled
         for reason, passes in tests.items():
             faults[reason] = np.flatnonzero(is_good & ~passes)
@@ -40,6 +61,15 @@ class Cells:
         good = np.flatnonzero(is_good)
         faults["duplicate time"] = good[1:][np.diff(self._micros[good]) == 0]
         return {reason: places for reason, places in faults.items() if len(places)}
+
+    def symptoms(self, faults: Faults) -> dict[str, Ints]:
+        """For each class of sensor faults, the times of the rejected cells that show it."""
+        shown = {MAINTENANCE: faults.get(_SERVICED), FLAGGED: faults.get(_BAD_STATUS)}
+        for reason, places in faults.items():
+            if reason.startswith(_OUTSIDE):
+                is_zero = self._values[places] == 0
+                shown |= {DEAD: places[is_zero], OUT_OF_RANGE: places[~is_zero]}
+        return {kind: self._micros[places] for kind, places in shown.items() if places is not None and len(places)}
 
     def readings(self, faults: Faults, first_key: int) -> pl.DataFrame:
         """The `key`, `time` and `value` of the valid cells."""

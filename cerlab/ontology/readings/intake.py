@@ -4,11 +4,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from cerlab.core.errors import warn
 from cerlab.ontology.readings.mapping import Mapping
-from cerlab.ontology.readings.series import SETTLED, Readings
+from cerlab.ontology.readings.screen import Heard
+from cerlab.ontology.readings.series import Habits, Readings
+from cerlab.ontology.readings.service import joined
 from cerlab.ontology.readings.site import Site
 from cerlab.ontology.readings.sources import Source
 from cerlab.ontology.readings.store import Store
@@ -30,7 +33,9 @@ class Intake:
         validators: One for each mapping.
         scale: The kind of time that they share.
         store: The ontology's facts, with the readings that were last taken in.
-        now: The time up to which all rows have come, in microseconds.
+        heard: What each source said in those rows.
+        maintenance: The starts and ends of each source's maintenance.
+        start, now: The time of the first row, and that up to which all rows have come, in microseconds.
     """
 
     def __init__(self, mappings: Sequence[Mapping], site: Site, static: Store) -> None:
@@ -40,8 +45,11 @@ class Intake:
         self.scale = Timescale.shared([own.scale for own in filled or self.validators[:1]])
         self.store = replace(static, scale=self.scale, baselines=site.baselines)
         self.now: int | None = None
-        self._memory = max((baseline.window for baseline in site.baselines.values()), default=0)
-        self._past: dict[Source, pl.DataFrame] = {}
+        self.start: int | None = None
+        self.heard: dict[Source, Heard] = {}
+        self.maintenance: dict[Source, list[tuple[int, int]]] = {}
+        self._site = site
+        self._latest: dict[Source, Readings] = {}
         self._rejected: list[pl.DataFrame] = []
         self._warned_of: set[str] = set()
 
@@ -83,28 +91,31 @@ class Intake:
 
     def extend(self, tables: Sequence[pl.DataFrame], now: int | None) -> None:
         """Makes the stamped rows of each mapping the fresh readings of `store`."""
-        parts: dict[Source, list[pl.DataFrame]] = defaultdict(list)
-        max_gaps: dict[Source, int | None] = {}
+        parts: dict[Source, list[Heard]] = defaultdict(list)
         for validator, table in zip(self.validators, tables, strict=True):
             split = validator.split(table)
             self.reject(split.rejected)
-            for source, frame in split.valid.items():
-                parts[source].append(frame)
-                max_gaps[source] = validator.max_gap
-        readings = {}
-        for source, frames in parts.items():
-            fresh = frames[0] if len(frames) == 1 else self._merged(source, frames)
-            past = self._past.get(source, fresh.clear())
-            # A sensor's first few readings are taken in anew until their spacing is known.
-            settled = past.height if past.height >= SETTLED else 0
-            readings[source] = Readings(pl.concat([past, fresh], rechunk=True), settled, max_gaps[source])
-            self._past[source] = readings[source].recent(self._memory)
+            for source, heard in split.heard.items():
+                parts[source].append(heard)
+                if source not in self._latest:
+                    self._latest[source] = Readings.none(self._habits(source, validator.max_gap))
+                self.maintenance[source] = joined([*self.maintenance.get(source, []), *split.maintenance[source]])
+        self.heard = {source: own[0] if len(own) == 1 else self._merged(source, own) for source, own in parts.items()}
+        readings = {source: self._latest[source].followed_by(own.valid) for source, own in self.heard.items()}
+        self._latest |= readings
         self.store = replace(self.store, readings=readings)
+        if self.start is None:
+            earliest = pl.concat([table[TIME] for table in tables]).min()
+            self.start = earliest if isinstance(earliest, int) else None
         self.now = now
 
-    def _merged(self, source: Source, frames: list[pl.DataFrame]) -> pl.DataFrame:
+    def _habits(self, source: Source, max_gap: int | None) -> Habits:
+        zone = self.scale.clock.zone if self.scale.is_calendar else None
+        return Habits(max_gap, zone, self._site.wet.get(source.property, 0), tuple(self._site.baselines.values()))
+
+    def _merged(self, source: Source, parts: list[Heard]) -> Heard:
         """One series from tables that may overlap in time."""
-        merged = pl.concat(frames).sort("time", maintain_order=True)
+        merged = pl.concat([part.valid for part in parts]).sort("time", maintain_order=True)
         is_first = pl.col("time").is_first_distinct()
         repeats = merged.filter(~is_first).select(
             row=pl.col("key") % ROWS,
@@ -114,4 +125,6 @@ class Intake:
             reason=pl.lit("duplicate time"),
         )
         self.reject([repeats])
-        return merged.filter(is_first)
+        kinds = {kind for part in parts for kind in part.bad}
+        bad = {kind: np.unique(np.concatenate([own.bad[kind] for own in parts if kind in own.bad])) for kind in kinds}
+        return Heard(merged.filter(is_first), bad)

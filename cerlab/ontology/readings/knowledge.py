@@ -3,16 +3,18 @@
 from collections import abc
 from dataclasses import replace
 from datetime import datetime
-from functools import cache
+from functools import cache, cached_property
 from typing import Any, TypeAlias
 
 import polars as pl
 from rdflib import OWL, RDFS, BNode, Graph, Literal, URIRef
 
 from cerlab.core.errors import DataError, did_you_mean, warn
+from cerlab.core.parameters import Parameter
 from cerlab.ontology.owl.schema import Schema
 from cerlab.ontology.owl.signature import classes_of, properties_of
 from cerlab.ontology.owl.terms import RESULT
+from cerlab.ontology.readings.criteria import limit_parameters
 from cerlab.ontology.readings.episodes import Recognizer, no_episodes
 from cerlab.ontology.readings.facts import Facts
 from cerlab.ontology.readings.intake import Intake
@@ -32,40 +34,42 @@ _HIERARCHY = (RDFS.subClassOf, RDFS.subPropertyOf, RDFS.domain, RDFS.range, OWL.
 class Knowledge:
     """A `schema`, the `site` that it describes, and the rules of its event classes with their thresholds.
 
-    A tuned copy is given the `patterns` of its original, so that the rules are compiled once.
+    A tuned copy has the `settings` that differ, and its `original`, whose rules are compiled once for both.
     """
 
     def __init__(
-        self, schema: Schema, thresholds: abc.Mapping[str, float] | None = None, patterns: Patterns | None = None
+        self, schema: Schema, settings: abc.Mapping[str, float] | None = None, original: "Knowledge | None" = None
     ) -> None:
-        self.schema, self.site = schema, Site(schema)
-        self._thresholds, self._patterns = thresholds or {}, patterns
+        self.settings, self.original = dict(settings or {}), original or self
+        self.schema, self.site = schema, Site(schema, self.settings)
         facts = Facts(schema.graph, schema.hidden_members)
-        self._static = Store(schema.tbox, [facts], episode_classes=schema.event_classes)
+        self._static = Store(schema.tbox, [facts], episode_classes=schema.event_classes | schema.fault_classes)
 
-    def compile_rules(self) -> Patterns:
+    @cached_property
+    def patterns(self) -> Patterns:
         """The rules of the event classes. Their faults are raised here."""
-        if self._patterns is None:
-            self._patterns = Patterns(self.schema, self.site)
-        return self._patterns
+        return Patterns(self.schema, self.site) if self.original is self else self.original.patterns
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        """The limits of classes of readings, the thresholds of the rules, and those of baselines and sensor checks."""
+        if self.original is not self:
+            return self.original.parameters
+        thresholds = self.patterns.rules.parameters if self.schema.event_classes else {}
+        return limit_parameters(self.schema, self.site) | thresholds | self.site.parameters
 
     @property
     def params(self) -> dict[str, float]:
-        if not self.schema.event_classes:
-            return self.schema.limits
-        return self.schema.limits | self.compile_rules().rules.settle(self._thresholds)
+        return {name: parameter.default for name, parameter in self.parameters.items()} | self.settings
 
     def with_params(self, params: abc.Mapping[str, Any]) -> "Knowledge":
-        known, limits = self.params, self.schema.limits
-        for name in params:
+        known, settings = self.parameters, dict(self.settings)
+        for name, value in params.items():
             if name not in known:
                 raise DataError(f"The ontology has no parameter {name!r}.{did_you_mean(name, known)}")
-        schema = self.schema.with_limits({name: value for name, value in params.items() if name in limits})
-        if not schema.event_classes:
-            return Knowledge(schema)
-        patterns = self.compile_rules()
-        thresholds = {name: value for name, value in params.items() if name not in limits}
-        return Knowledge(schema, patterns.rules.settle({**self._thresholds, **thresholds}), patterns)
+            settings[name] = known[name].settle(value)
+        limits = {name: settings[name] for name in params if name in self.schema.limits}
+        return Knowledge(self.schema.with_limits(limits) if limits else self.schema, settings, self.original)
 
     def parse(self, sparql: str, data: Data) -> Query:
         """The query, which may use the terms of the ontology and those of a graph of data."""
@@ -106,12 +110,13 @@ class Knowledge:
         return replace(intake.store, episodes=cache(lambda: self.episodes(intake)))
 
     def recognizer(self, intake: Intake) -> Recognizer:
-        return Recognizer(self.compile_rules(), self._thresholds, intake)
+        if not self.schema.event_classes:
+            raise DataError("No class has ww:rules, so there are no episodes; Ontology.runs gives runs of readings.")
+        thresholds = {name: value for name, value in self.settings.items() if name in self.patterns.rules.parameters}
+        return Recognizer(self.patterns, thresholds, intake, self.site)
 
     def episodes(self, intake: Intake) -> pl.DataFrame:
         """The episodes in what the intake has taken in."""
-        if not self.schema.event_classes:
-            raise DataError("No class has ww:rules, so there are no episodes; Ontology.runs gives runs of readings.")
         recognizer = self.recognizer(intake)
         episodes = recognizer.update()
         recognizer.warn_if_blind()

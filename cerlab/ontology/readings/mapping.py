@@ -15,7 +15,8 @@ class Signal:
     Args:
         property: An observable property of the ontology, such as "flow". It may name a sensor instead, whose property
             and barrier the ontology knows.
-        unit: The unit of the readings, such as "m3/h". One that differs from the ontology's is an error.
+        unit: The unit of the readings, such as "m3/h". They are converted to the ontology's. By default it is the
+            sensor's own, or that in the column's name, as in "Flow [l/s]", or else the ontology's.
         sensor: The sensor that made the readings.
         barrier: Where they were made. By default that is the mapping's barrier, or else where the sensor stands.
     """
@@ -42,7 +43,12 @@ class Mapping:
         tag: In a long table, the column that names the signal.
         value: In a long table, the column that holds the reading.
         max_gap: A reading holds until the next, but no longer than this duration, such as "10m". By default it is
-            one and a half times the recent spacing.
+            a few times the recent spacing.
+        status: The column that tells whether a row's readings are good, or a dict with such a column for each signal.
+        good: The status, or the list of those, that a good reading has. By default they are "ok", "good", "normal",
+            "valid" and 0, in any case of letters. An empty status is always good.
+        maintenance: When sensors were serviced: a list of (start, end) or (start, end, sensor), or a frame with those
+            columns. A column, property or barrier may stand for the sensor. With none, all sensors are meant.
     """
 
     table: Frame = field(repr=False)
@@ -54,6 +60,9 @@ class Mapping:
     tag: str | None = None
     value: str = "value"
     max_gap: Duration | None = None
+    status: str | abc.Mapping[str, str] | None = None
+    good: object = None
+    maintenance: Frame | abc.Sequence[abc.Sequence[object]] | None = field(default=None, repr=False)
 
 
 Mappings: TypeAlias = Mapping | abc.Sequence[Mapping]

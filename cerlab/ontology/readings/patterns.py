@@ -3,18 +3,21 @@
 import re
 from collections.abc import Iterator, Mapping
 from datetime import timedelta
+from typing import NamedTuple
 
 from rdflib import RDF, URIRef
 
 from cerlab.calculus import Rules
 from cerlab.calculus.compile.short.names import subjects
+from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.parser import parse
-from cerlab.calculus.language.short.syntax import Number, ShortRule
+from cerlab.calculus.language.short.syntax import Logic, Name, Number, Part, ShortRule, Window
 from cerlab.calculus.language.terms import Clause, Compound, Term, arguments, signature
 from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.time import to_micros
 from cerlab.ontology.owl.schema import Schema
 from cerlab.ontology.owl.terms import RULES, WW, Atom, local_name
+from cerlab.ontology.readings.criteria import criteria
 from cerlab.ontology.readings.site import Site
 
 _DEFINERS = ("holdsFor", "initiatedAt", "terminatedAt")
@@ -27,6 +30,27 @@ def rule_name(iri: str) -> str:
     return name[:1].lower() + name[1:]
 
 
+class Signs(NamedTuple):
+    """What the annotations of an event class say of the classes of readings behind it, by their names in the rules.
+
+    Attributes:
+        needed: Without these it cannot be judged. With no annotation, they are all that its rules use.
+        confirming, excluding: Checks that are made where a sensor can: these must hold, and those must not.
+        opening: An episode starts with the run of this one. If there is none, with the last of all its runs.
+        is_declared: Whether there are such annotations.
+    """
+
+    needed: list[str]
+    confirming: list[str]
+    excluding: list[str]
+    opening: list[str]
+    is_declared: bool
+
+    @property
+    def checks(self) -> list[str]:
+        return [*self.confirming, *self.excluding]
+
+
 class Patterns:
     """The `rules` of the event classes, and the terms of the ontology by their names in those rules.
 
@@ -36,18 +60,23 @@ class Patterns:
         signals: The observable properties and the sensors whose readings short rules use.
         short: The fluents that short rules define.
         facts: The classes and properties that they call as background facts.
-        needs: The inputs that each event class rests on.
+        faults: The classes of sensor faults that the rules ask about, each with those at or below it.
+        signs: The inputs that each event class rests on.
+        essential: Those of them without any one of which it surely cannot be judged.
+        subjects: For each input, the properties that it is about.
+        daily: The signals whose `usual` a short rule asks for.
         reach: By IRI, how many microseconds before an episode a run of readings may end and still be evidence.
     """
 
     def __init__(self, schema: Schema, site: Site) -> None:
-        self._schema, self.site = schema, site
+        self._schema, self._site = schema, site
         written = sorted((str(iri), str(text)) for iri, text in schema.graph.subject_objects(URIRef(RULES)))
         self.classes = {rule_name(iri): iri for iri, _ in written}
         self.reach = {iri: to_micros(text, "evidenceWithin") for iri, text in site.links(WW + "evidenceWithin").items()}
         self.inputs: dict[str, str] = {}
         self.signals: dict[str, str] = {}
         self.facts: dict[str, Atom] = {}
+        self.faults: dict[str, list[str]] = {}
         owned = [(iri, clause) for iri, text in written for clause in parse(text, _source_name(iri))]
         self._clauses = [clause for _, clause in owned]
         self._short_rules = [clause for clause in self._clauses if isinstance(clause, ShortRule)]
@@ -57,14 +86,51 @@ class Patterns:
         sources = [(_source_name(iri), text) for iri, text in written]
         sources.append(("the rules that the class hierarchy adds", "".join(self._link_terms(set(owners)))))
         self.rules = Rules.of(sources, {})
-        self.needs = {name: self.rules.needs(name) for name in self.classes}
-        unknown = set().union(*self.needs.values()) - {*self.inputs, *self.signals}
+        needs = {name: self.rules.needs(name) - set(self.faults) for name in self.classes}
+        unknown = set().union(*needs.values()) - {*self.inputs, *self.signals}
         if unknown:
             name = min(unknown)
             hint = did_you_mean(name, map(rule_name, [*schema.classes, *site.signals]))
             raise DataError(f"The rules use {name!r}, which is no class asked for as {name}(Barrier)=true.{hint}")
+        self.signs = {name: self._signs(iri, needs[name]) for name, iri in self.classes.items()}
+        self.essential = {name: self._essential(name) for name in self.classes}
+        self.subjects = {
+            name: sorted({own.observed for own in criteria(iri, schema, site) if own.observed})
+            for name, iri in self.inputs.items()
+        }
+        windows = [part for rule in self._short_rules for part in rule.walk() if isinstance(part, Window)]
+        self.daily = {window.subject.name for window in windows if window.function == "usual"}
         for note in self.rules.notes:
             warn(note)
+
+    def _signs(self, iri: str, needs: set[str]) -> Signs:
+        annotations = ("needs", "confirmedBy", "ruledOutBy", "startsWith")
+        said = [[rule_name(own) for own in self._site.all_links(iri, annotation)] for annotation in annotations]
+        for name in set().union(*said) - needs:
+            raise DataError(f"An annotation of {local_name(iri)} names {name}, which its rules do not use.")
+        needed, confirming, excluding, opening = said
+        return Signs(needed or sorted(needs - {*confirming, *excluding}), confirming, excluding, opening, bool(needed))
+
+    def _essential(self, event: str) -> set[str]:
+        if event in self.signs and self.signs[event].is_declared:
+            return set(self.signs[event].needed)
+        if event in self.inputs or event in self.signals:
+            return {event}
+        ways = [
+            set[str]().union(*map(self._essential, self._required(rule.when.condition)))
+            for rule in self._short_rules
+            if rule.name == event
+        ]
+        return set.intersection(*ways) if ways else set()
+
+    def _required(self, condition: Part) -> set[str]:
+        """The names that must be known for a condition to be true. `not` is true of an event that is unknown."""
+        if not isinstance(condition, Logic):
+            return {part.name for part in condition.walk() if isinstance(part, Name)}
+        parts = [self._required(operand) for operand in condition.operands]
+        if condition.operator == "not":
+            return {name for name in parts[0] if name in self.inputs or name in self.signals}
+        return set.union(*parts) if condition.operator == "and" else set.intersection(*parts)
 
     def wait(self, fluent: str, params: Mapping[str, float]) -> int:
         """The microseconds that a fluent defined by `intDurGreater` or `for` must last before it is known to hold."""
@@ -106,7 +172,9 @@ class Patterns:
         in_heads = {signature(term) for clause in self._clauses for term in _within(clause.head)}
         called = in_bodies - in_heads - {("start", 1), ("end", 1)}
         named = {name.name for rule in self._short_rules for name in subjects(rule)} - defined_fluents
-        self.signals = {rule_name(iri): iri for iri in sorted(self.site.signals) if rule_name(iri) in named}
+        named -= {arguments(clause.head)[0] for clause in self._clauses if signature(clause.head) == THRESHOLD}
+        spellings = {name: iri for iri in sorted(self._site.signals) for name in (rule_name(iri), local_name(iri))}
+        self.signals = {name: iri for name, iri in (spellings | self._site.columns).items() if name in named}
         # A short rule writes a class of barriers just as it writes one of readings or events.
         of_barriers = {
             rule_name(iri) for iri in schema.classes if rule_name(iri) in named and self._is_of_barriers(iri)
@@ -128,6 +196,9 @@ class Patterns:
                 added.append(f":- dynamic {name}/{len(terms)}.\n")
             elif subclasses:
                 added.append(_union_rule(name, subclasses))
+            elif faults := sorted(own for own in schema.fault_classes if own in schema.tbox.below(iri)):
+                self.faults[name] = faults
+                added.append(f"collectIntervals({name}(_)=true).\n")
             else:
                 self.inputs[name] = iri
                 if name in named:  # So that `not` asks for readings outside the class, and not for their absence.

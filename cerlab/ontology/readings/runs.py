@@ -1,18 +1,19 @@
 """The unbroken runs of the readings that belong to a class.
 
-Everything here looks only backwards in time, so a feed gives the same runs however it is cut into pushes. The one
-exception is a sensor's first reading, so its first few are taken in anew until their spacing is known.
+Everything here looks only backwards in time, so a feed gives the same runs however it is cut into pushes. Readings
+that depend on later ones are taken in anew: a sensor's first few, and those that are provisional.
 """
 
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cerlab.ontology.readings.intake import Intake
+from cerlab.ontology.readings.site import NEVER
 from cerlab.ontology.readings.sources import Source
+from cerlab.ontology.readings.store import Store
 
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
@@ -24,20 +25,27 @@ _MEASURES: dict[str, pl.DataType] = {
 }
 
 
+class Supplier(Protocol):
+    """Something whose `store` has fresh readings after each push."""
+
+    store: Store
+
+
 class Runs:
     """For each source, the stretches in which its readings all meet a condition, or all fail it."""
 
-    def __init__(self, intake: Intake) -> None:
-        self._intake = intake
+    def __init__(self, supplier: Supplier) -> None:
+        self._supplier = supplier
+        self._final: dict[Source, Columns] = {}
         self.by_source: dict[Source, Columns] = {}
         self._unrelated: set[Source] = set()
 
     def add_class(self, concept: str) -> None:
         """Extends by the fresh readings of which it is known whether they belong to the class."""
-        for source in self._intake.store.readings:
+        for source in self._supplier.store.readings:
             if source in self._unrelated:
                 continue
-            store = self._intake.store.only(source)
+            store = self._supplier.store.only(source)
             known = replace(store, relaxed=True).members(concept, "observation")
             if known is None:
                 self._unrelated.add(source)
@@ -46,7 +54,7 @@ class Runs:
 
     def add(self, source: Source, holding: pl.Series | None, known: pl.Series | None = None) -> None:
         """Extends by the fresh readings with the keys `known`, or all; those with the keys `holding` meet it."""
-        readings = self._intake.store.readings[source]
+        readings = self._supplier.store.readings[source]
         keys, values = readings.fresh["key"].to_numpy(), readings.fresh["value"].to_numpy()
         starts, until = readings.times[readings.past :], readings.until
         if known is not None:
@@ -63,15 +71,17 @@ class Runs:
             "until": until,
             "holds": np.isin(keys, [] if holding is None else holding.to_numpy()),
         }
-        if readings.past and source in self.by_source:
-            earlier = self.by_source[source]
-            runs = {name: np.concatenate([earlier[name], column]) for name, column in runs.items()}
-        if len(runs["key"]):
-            self.by_source[source] = _joined(runs)
+        first_provisional = readings.times[-readings.provisional] if readings.provisional else NEVER
+        cut = np.searchsorted(starts, first_provisional)
+        final = _extended(self._final.get(source) if readings.past else None, runs, slice(cut))
+        self._final[source] = final
+        self.by_source[source] = _extended(final, runs, slice(cut, None))
+        if not len(self.by_source[source]["key"]):
+            del self.by_source[source]
 
-    def table(self) -> pl.DataFrame:
+    def table(self, now: int | None) -> pl.DataFrame:
         """These runs, as `tabulate` gives them."""
-        return tabulate({"": self}, self._intake.now)
+        return tabulate({"": self}, now)
 
 
 def tabulate(named: dict[str, Runs], now: int | None) -> pl.DataFrame:
@@ -95,8 +105,18 @@ def _ends(runs: Columns) -> NDArray[Any]:
     return ends
 
 
+def _extended(earlier: Columns | None, runs: Columns, rows: slice) -> Columns:
+    """The earlier runs, followed by some rows of the others."""
+    later = _joined({name: column[rows] for name, column in runs.items()})
+    if earlier is None:
+        return later
+    return _joined({name: np.concatenate([earlier[name], column]) for name, column in later.items()})
+
+
 def _joined(runs: Columns) -> Columns:
     """Each run joined to the one before it, if they agree and no gap lies between them."""
+    if not len(runs["key"]):
+        return runs
     differs = runs["holds"][1:] != runs["holds"][:-1]
     follows_a_gap = runs["start"][1:] > runs["until"][:-1]
     firsts = np.flatnonzero(np.r_[True, differs | follows_a_gap])

@@ -4,40 +4,42 @@ from collections.abc import Iterable, Mapping
 
 import polars as pl
 
-from cerlab.ontology.readings.intake import Intake
+from cerlab.ontology.readings.runs import Supplier
 from cerlab.ontology.readings.sources import Source
 
 _SCHEMA = pl.Schema({"time": pl.Int64(), "barrier": pl.String(), "value": pl.Float64()})
 
 
 class Signals:
-    """Follows an intake, and keeps every reading of the properties and sensors in `iris`, which are by name."""
+    """Keeps every trusted reading of the properties and sensors in `iris`, which are by name."""
 
-    def __init__(self, iris: Mapping[str, str], intake: Intake) -> None:
-        self._iris, self._intake = iris, intake
+    def __init__(self, iris: Mapping[str, str], supplier: Supplier) -> None:
+        self._iris, self._supplier = iris, supplier
+        self._final: dict[Source, int] = {}  # How many of each source's readings will not come again.
         self.by_source: dict[Source, pl.DataFrame] = {}
 
     def update(self) -> None:
         """Takes in the fresh readings. A source's first few come anew each time, and then have no past."""
-        for source, readings in self._intake.store.readings.items():
-            if any(_gives(source, iri) for iri in self._iris.values()):
+        for source, readings in self._supplier.store.readings.items():
+            if any(gives(source, iri) for iri in self._iris.values()):
                 fresh = readings.fresh.select("time", barrier=pl.lit(source.barrier), value="value")
-                earlier = [self.by_source[source]] if readings.past else []
+                earlier = [self.by_source[source].head(self._final[source])] if readings.past else []
                 self.by_source[source] = pl.concat([*earlier, fresh], rechunk=True)
+                self._final[source] = self.by_source[source].height - readings.provisional
 
     def unfed(self, sources: Iterable[Source]) -> set[str]:
         """The names for which none of these sources has readings."""
         sources = list(sources)
-        return {name for name, iri in self._iris.items() if not any(_gives(source, iri) for source in sources)}
+        return {name for name, iri in self._iris.items() if not any(gives(source, iri) for source in sources)}
 
     def frames(self) -> dict[str, pl.DataFrame]:
         """For each name: `time` in microseconds, `barrier` and `value`."""
         nothing = pl.DataFrame(schema=_SCHEMA)
         return {
-            name: pl.concat([nothing, *(own for source, own in self.by_source.items() if _gives(source, iri))])
+            name: pl.concat([nothing, *(own for source, own in self.by_source.items() if gives(source, iri))])
             for name, iri in self._iris.items()
         }
 
 
-def _gives(source: Source, iri: str) -> bool:
+def gives(source: Source, iri: str) -> bool:
     return iri in (source.property, source.sensor)

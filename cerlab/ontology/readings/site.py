@@ -1,45 +1,118 @@
 """What the ontology says about readings: sensors and where they stand, units, physical ranges and baselines."""
 
-from math import inf
+from collections.abc import Mapping
+from math import inf, nan
 from typing import NamedTuple
 
 from rdflib import RDF, URIRef
 
 from cerlab.core.errors import DataError
+from cerlab.core.parameters import Parameter
 from cerlab.core.time import to_micros
 from cerlab.ontology.owl.schema import Schema
 from cerlab.ontology.owl.terms import BASELINES, OBSERVED, SOSA, WW, Role
 
 
 class Baseline(NamedTuple):
-    """A property of each reading: its ratio to, or difference from, the median of the window before it."""
+    """A property of each reading: its ratio to, or difference from, the median of the window before it.
+
+    With `is_by_hour`, that is the median of the same hour on the dry days of the window.
+    """
 
     window: int  # In microseconds.
     is_ratio: bool
+    is_by_hour: bool = False
+
+
+class Tolerances(NamedTuple):
+    """What a sensor may do and still be well. Times are microseconds, and what is not given is NaN."""
+
+    silent_after: int
+    stuck_after: int
+    rest: float
+    least_spike: float
+    spike_factor: float
+    may_dip: bool = False
+
+
+NEVER = 2**62
+_SECOND, _HOUR, _DAY = 1_000_000, 3_600, 86_400
+_CHECKS = (
+    Parameter("silentAfter", 1_800, 300, 12 * _HOUR, 300, "s", "A sensor is silent after at least"),
+    Parameter("stuckAfter", 6 * _HOUR, 1_800, 2 * _DAY, 1_800, "s", "A sensor is stuck after at least"),
+    Parameter("spikeFactor", 10.0, 3, 50, 1, "× noise", "A spike jumps by more than"),
+)
+_WET_WEATHER = {"higher": 1, "lower": -1}
 
 
 class Site:
-    """Each table is keyed by IRI. `signals` holds every sensor and observable property."""
+    """Each table is keyed by IRI. `signals` holds every sensor and observable property.
 
-    def __init__(self, schema: Schema) -> None:
+    `parameters` are the windows of baselines and the checks of sensors, and `settings` may give them other values.
+    """
+
+    def __init__(self, schema: Schema, settings: Mapping[str, float] | None = None) -> None:
         graph, names, tbox = schema.graph, schema.names, schema.tbox
         self._graph, self._tbox, self.names = graph, tbox, names
         self.individuals = sorted(schema.individuals)
         self.observes, self.hosts = self.links(SOSA + "observes"), self.links(SOSA + "isHostedBy")
         self.units, self.plants = self.links(WW + "unit"), self.links(WW + "barrierOf")
-        self._lowest, self._highest = self._numbers("physicalMin"), self._numbers("physicalMax")
+        self.columns = {column: iri for iri, column in self.links(WW + "column").items()}
+        self.fault_classes = schema.fault_classes
+        self._lowest, self._highest = self.numbers("physicalMin"), self.numbers("physicalMax")
+        self._rests, self._least_spikes = self.numbers("restsAt"), self.numbers("leastSpike")
+        self._intermittent = {iri for iri, said in self.links(WW + "isIntermittent").items() if said == "true"}
+        self.wet = {iri: _WET_WEATHER.get(way, 0) for iri, way in self.links(WW + "inWetWeather").items()}
+        self.parameters = {check.name: check for check in _CHECKS if self.fault_classes}
+        self._settings = settings or {}
         self.baselines = {
-            iri: Baseline(to_micros(window, f"{annotation} of {names.short(iri)}"), annotation == "ratioToMedianOf")
+            iri: self._baseline(iri, annotation, window)
             for annotation in BASELINES
             for iri, window in self.links(WW + annotation).items()
         }
-        if any(baseline.window <= 0 for baseline in self.baselines.values()):
-            raise DataError("The window of a baseline must be longer than zero.")
         kinds = [URIRef(kind) for kind in tbox.below(SOSA + "ObservableProperty") if isinstance(kind, str)]
         self.signals = {*self.observes, *self.observes.values(), *self.units}
         self.signals |= {str(node) for kind in kinds for node in graph.subjects(RDF.type, kind)}
         bodies = [atom for definition in tbox.definitions for atom in definition.body]
         self.signals |= {str(atom.terms[1]) for atom in bodies if atom.predicate == OBSERVED}
+
+    def _baseline(self, iri: str, annotation: str, window: str) -> Baseline:
+        name = self.names.short(iri)
+        seconds = to_micros(window, f"{annotation} of {name}") / _SECOND
+        step = _DAY if seconds >= 7 * _DAY else seconds / 12
+        parameter = Parameter(f"{name}Window", seconds, step, 4 * seconds, step, "s", f"The window of {name}")
+        self.parameters[parameter.name] = parameter
+        return Baseline(self._length(parameter.name), annotation.startswith("ratio"), "Usual" in annotation)
+
+    def _setting(self, name: str) -> float:
+        value = self._settings.get(name, self.parameters[name].default)
+        if value <= 0:
+            raise DataError(f"{name} must be greater than zero.")
+        return value
+
+    def _length(self, name: str) -> int:
+        return round(min(self._setting(name) * _SECOND, NEVER // 2))
+
+    def tolerances(self, observed: str, sensor: str | None, barrier: str) -> Tolerances:
+        """An ontology with no classes of sensor faults trusts every valid reading."""
+        if not self.fault_classes:
+            return Tolerances(NEVER // 2, NEVER, nan, inf, inf)
+        if self._intermittent & {observed, sensor}:
+            return Tolerances(self._length("silentAfter"), NEVER, nan, inf, inf)
+        restless = [kind for own in self.all_links(observed, "neverRestsAt") for kind in self._tbox.below(own)]
+        may_rest = set(restless).isdisjoint(map(str, self._graph.objects(URIRef(barrier), RDF.type)))
+        return Tolerances(
+            silent_after=self._length("silentAfter"),
+            stuck_after=self._length("stuckAfter"),
+            rest=_own_or_shared(self._rests, observed, sensor, nan) if may_rest else nan,
+            least_spike=_own_or_shared(self._least_spikes, observed, sensor, nan),
+            spike_factor=float(self._setting("spikeFactor")),
+            may_dip="true" in self.all_links(observed, "mayDip"),
+        )
+
+    def all_links(self, subject: str, annotation: str) -> list[str]:
+        """Every value that a term has for one of our annotations."""
+        return sorted(map(str, self._graph.objects(URIRef(subject), URIRef(WW + annotation))))
 
     def links(self, iri: str) -> dict[str, str]:
         """The value of a property for each individual that has one, asserted in any of the property's spellings."""
@@ -58,20 +131,26 @@ class Site:
         nearest = min(above, key=lambda iri: (len(self._tbox.below(iri)[kind]), iri))
         return values[nearest]
 
-    def _numbers(self, annotation: str) -> dict[str, float]:
+    def numbers(self, annotation: str) -> dict[str, float]:
         try:
             return {iri: float(text) for iri, text in self.links(WW + annotation).items()}
         except ValueError as error:
             raise DataError(f"ww:{annotation} takes a number: {error}.") from None
 
     def is_signal(self, name: str) -> bool:
-        """Whether this names a sensor or an observable property."""
-        return self.names.find(name) in self.signals
+        """Whether this names a sensor, its column or an observable property."""
+        return name in self.columns or self.names.find(name) in self.signals
 
     def individual(self, name: object) -> str | None:
         """The individual of this name. A class, such as `Inlet`, is none."""
         iri = self.names.find(str(name))
         return iri if iri in self.individuals else None
 
-    def range_of(self, observed: str) -> tuple[float, float]:
-        return self._lowest.get(observed, -inf), self._highest.get(observed, inf)
+    def range_of(self, observed: str, sensor: str | None) -> tuple[float, float]:
+        low = _own_or_shared(self._lowest, observed, sensor, -inf)
+        return low, _own_or_shared(self._highest, observed, sensor, inf)
+
+
+def _own_or_shared(values: Mapping[str, float], observed: str, sensor: str | None, default: float) -> float:
+    """A sensor's own value, or else that of its property."""
+    return values.get(sensor or observed, values.get(observed, default))

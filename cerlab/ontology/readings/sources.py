@@ -6,9 +6,11 @@ from typing import NamedTuple
 import polars as pl
 
 from cerlab.core.errors import DataError, did_you_mean, warn
+from cerlab.core.units import Conversion
 from cerlab.ontology.owl.terms import UNNAMED_BARRIER
 from cerlab.ontology.readings.mapping import Mapping, Signal
 from cerlab.ontology.readings.site import Site
+from cerlab.ontology.readings.units import converter
 
 
 class Source(NamedTuple):
@@ -25,6 +27,7 @@ class Sources:
 
     Attributes:
         signals: The source of each column, or of each tag known so far.
+        conversions: What brings the readings of each to the ontology's unit.
         by_barrier: Whether a column names the barrier of each row.
         unknown_names: The tags and barriers in the rows that the ontology lacks.
     """
@@ -32,6 +35,7 @@ class Sources:
     def __init__(self, mapping: Mapping, table: pl.DataFrame, site: Site) -> None:
         self._mapping, self._site = mapping, site
         self.unknown_names: set[str] = set()
+        self.conversions: dict[str, Conversion] = {}
         self.by_barrier = mapping.barrier in table.columns
         self._barrier = None if self.by_barrier else self._named_barrier(mapping.barrier, table.columns)
         if not isinstance(mapping.signals, abc.Mapping | None):
@@ -68,12 +72,14 @@ class Sources:
         return [source._replace(barrier=iri) for source in sources for iri in site.individuals]
 
     def _named_by_columns(self, table: pl.DataFrame) -> dict[str, Source]:
-        others = [name for name in table.columns if name not in (self._mapping.time, self._mapping.barrier)]
+        mapping = self._mapping
+        statuses = mapping.status.values() if isinstance(mapping.status, abc.Mapping) else [mapping.status]
+        others = [name for name in table.columns if name not in (mapping.time, mapping.barrier, *statuses)]
         signals = {name: self._resolve(name, name) for name in others if self._site.is_signal(name)}
         if not signals:
             raise DataError('No column is named after a sensor or property; pass signals={"column": "property"}.')
         unmapped = [name for name in others if name not in signals and table[name].dtype.is_numeric()]
-        if unmapped:
+        if unmapped and self._site.columns.keys().isdisjoint(signals):  # A declared plant has picked its columns.
             warn(f"Columns that name no sensor or property are left out: {', '.join(unmapped)}. Pass signals=.")
         return signals
 
@@ -90,19 +96,19 @@ class Sources:
     def _resolve(self, name: str, given: Signal | str) -> Source:
         site = self._site
         signal = given if isinstance(given, Signal) else Signal(given)
-        observed = site.names.resolve(signal.property, "property or sensor")
+        declared = site.columns.get(name) if signal.property == name else None
+        observed = declared or site.names.resolve(signal.property, "property or sensor")
         sensor = site.names.resolve(signal.sensor, "sensor") if signal.sensor else None
         if observed in site.observes:  # It names a sensor.
             sensor, observed = observed, site.observes[observed]
-        if not site.is_signal(observed):
+        if observed not in site.signals:
             raise DataError(
                 f"Column {name!r} needs an observable property or a sensor; {signal.property!r} is neither."
             )
         if sensor and site.observes.get(sensor, observed) != observed:
             raise DataError(f"The sensor {signal.sensor!r} does not observe {signal.property!r}.")
-        unit = site.units.get(observed, signal.unit)
-        if signal.unit is not None and signal.unit != unit:
-            raise DataError(f"{name!r} is in {signal.unit}, and the ontology's limits are in {unit}; convert it first.")
+        unit = signal.unit or site.units.get(sensor or "")
+        self.conversions[str(name)] = converter(str(name), unit, site.units.get(observed))
         host = site.hosts.get(sensor) if sensor else None
         barrier = self._named_barrier(signal.barrier) or self._barrier or host or UNNAMED_BARRIER
         return Source(observed, barrier, sensor, sensor or str(name))

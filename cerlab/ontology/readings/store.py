@@ -251,7 +251,7 @@ class Store:
         if column == "evidence":
             episodes = episodes.explode(column)
             value = pl.col(column).alias(f"{VALUE}|text")
-        elif column in ("kind", "barrier"):
+        elif column in ("kind", "barrier", "sensor"):
             value = pl.col(column).alias(f"{VALUE}|iri")
         else:
             value = self.scale.decode(pl.col(column)).alias(f"{VALUE}|{self.scale.term_kind}")

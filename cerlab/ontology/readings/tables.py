@@ -4,7 +4,8 @@ import polars as pl
 
 from cerlab.core.errors import DataError
 from cerlab.ontology.owl.terms import Names
-from cerlab.ontology.readings.episodes import EPISODE_TIMES
+from cerlab.ontology.readings.health import EPISODE_TIMES
+from cerlab.ontology.readings.intake import Intake
 from cerlab.ontology.readings.knowledge import Knowledge
 from cerlab.ontology.readings.mapping import Mappings
 from cerlab.ontology.readings.runs import Runs
@@ -22,7 +23,11 @@ def rejected(knowledge: Knowledge, mappings: Mappings) -> pl.DataFrame:
 
 
 def readings(knowledge: Knowledge, mappings: Mappings) -> pl.DataFrame:
-    intake, short = knowledge.read(mappings), knowledge.schema.names.short
+    return readings_of(knowledge, knowledge.read(mappings))
+
+
+def readings_of(knowledge: Knowledge, intake: Intake) -> pl.DataFrame:
+    short = knowledge.schema.names.short
     label_types = dict.fromkeys(("signal", "property", "unit", "barrier"), pl.String)
     tables = [pl.DataFrame(schema={**label_types, "time": pl.Int64, "value": pl.Float64})]
     for source, own in intake.store.readings.items():
@@ -42,17 +47,19 @@ def readings(knowledge: Knowledge, mappings: Mappings) -> pl.DataFrame:
 def runs(knowledge: Knowledge, name: str, mappings: Mappings) -> pl.DataFrame:
     schema = knowledge.schema
     iri = schema.names.resolve(name, "class")
-    if iri not in schema.classes or iri in schema.event_classes:
+    if iri not in schema.classes or iri in schema.event_classes | schema.fault_classes:
         raise DataError(f"{name!r} is not a class of readings; Ontology.episodes gives those of event classes.")
     intake = knowledge.read(mappings)
     found = Runs(intake)
     found.add_class(iri)
-    table = found.table().filter("holds").sort("start", "label").with_columns(kind=pl.lit(iri), signal="label")
+    table = (
+        found.table(intake.now).filter("holds").sort("start", "label").with_columns(kind=pl.lit(iri), signal="label")
+    )
     table = table.select("kind", "barrier", "signal", "start", "end", "readings", "low", "high")
     return shortened(intake.scale.decoded(table, "start", "end"), schema.names)
 
 
 def episodes(knowledge: Knowledge, mappings: Mappings) -> pl.DataFrame:
     intake = knowledge.read(mappings)
-    table = knowledge.episodes(intake).drop("episode")
+    table = knowledge.episodes(intake).drop("episode", "sensor")
     return shortened(intake.scale.decoded(table, *EPISODE_TIMES), knowledge.schema.names)

@@ -12,6 +12,8 @@ from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.time import to_micros
 from cerlab.ontology.readings.cells import Cells
 from cerlab.ontology.readings.mapping import Mapping
+from cerlab.ontology.readings.screen import Heard
+from cerlab.ontology.readings.service import Maintenance, Status
 from cerlab.ontology.readings.site import Site
 from cerlab.ontology.readings.sources import Source, Sources
 from cerlab.ontology.readings.timescale import Timescale
@@ -25,9 +27,10 @@ TIME, ROW = "|time", "|row"
 
 
 class Split(NamedTuple):
-    """The readings (key, time, value) of each source in time order, and frames of the rejected ones."""
+    """What each source said, in time order; its times of maintenance; and frames of the rejected readings."""
 
-    valid: dict[Source, pl.DataFrame]
+    heard: dict[Source, Heard]
+    maintenance: dict[Source, list[tuple[int, int]]]
     rejected: list[pl.DataFrame]
 
 
@@ -46,7 +49,9 @@ class Validator:
         self._key_columns = [mapping.tag] if mapping.tag else []
         if self.sources.by_barrier:
             self._key_columns.append(str(mapping.barrier))
-        self._columns = dict.fromkeys([mapping.time, *self._key_columns, *self._value_columns], ANYTHING)
+        self._status = Status(mapping, self.sources.signals)
+        self._mapped = list(dict.fromkeys([*self._key_columns, *self._value_columns, *self._status.columns]))
+        self._columns = dict.fromkeys([mapping.time, *self._mapped], ANYTHING)
         self.table = check(table, "The mapping's table", **self._columns)
         times = table[mapping.time]
         self.scale = Timescale.of(times, mapping.time_unit)
@@ -57,6 +62,7 @@ class Validator:
                 f"Column {mapping.time!r} must hold timestamps, dates, durations, or numbers with a time_unit; "
                 "cerlab.read_table reads most forms of text."
             )
+        self._maintenance = Maintenance(mapping, self.scale, site, self.sources.signals)
 
     @property
     def has_one_row_per_time(self) -> bool:
@@ -74,27 +80,29 @@ class Validator:
         times = scale.encode(frame[self.mapping.time]).alias(TIME)
         numbers = pl.int_range(self._rows_seen, self._rows_seen + frame.height, eager=True).alias(ROW)
         self._rows_seen += frame.height
-        mapped = dict.fromkeys([*self._key_columns, *self._value_columns])
-        return pl.DataFrame([*(frame[name] for name in mapped), times, numbers])
+        return pl.DataFrame([*(frame[name] for name in self._mapped), times, numbers])
 
     def split(self, stamped: pl.DataFrame, *, refusal: str | None = None) -> Split:
         """Sorts the readings into valid and rejected ones. With a `refusal`, all are rejected for that reason."""
-        split = Split({}, [])
-        for name, found, cells in self._series(stamped):
+        split = Split({}, {}, [])
+        for name, found, cells, rows in self._series(stamped):
             if isinstance(found, Source):
-                if found in split.valid:
+                if found in split.heard:
                     raise DataError(f"Two signals are the same sensor, {self._site.names.short(found.label)}.")
-                faults = cells.faults(*self._site.range_of(found.property), refusal)
+                split.maintenance[found] = self._maintenance.of(name, found)
+                cells.convert(self.sources.conversions[name])
+                cells.distrust(split.maintenance[found], self._status.is_good(name, rows))
+                faults = cells.faults(*self._site.range_of(found.property, found.sensor), refusal)
                 number = self._signal_numbers.setdefault((self, name), len(self._signal_numbers))
-                split.valid[found] = cells.readings(faults, first_key=number * ROWS)
+                split.heard[found] = Heard(cells.readings(faults, first_key=number * ROWS), cells.symptoms(faults))
             else:
                 faults = cells.faults(-inf, inf, refusal=found)
             if faults:
                 split.rejected.append(cells.rejections(faults, name))
         return split
 
-    def _series(self, stamped: pl.DataFrame) -> Iterator[tuple[str, Source | str, Cells]]:
-        """Each signal at each barrier: its name, its source or why it has none, and its cells in time order."""
+    def _series(self, stamped: pl.DataFrame) -> Iterator[tuple[str, Source | str, Cells, pl.DataFrame]]:
+        """Each signal at each barrier: its name, its source or why it has none, and its cells and rows in order."""
         mapping = self.mapping
         rows = stamped if stamped[TIME].is_sorted() else stamped.sort(TIME, maintain_order=True)
         parts = rows.partition_by(self._key_columns, as_dict=True) if self._key_columns else {(): rows}
@@ -103,7 +111,7 @@ class Validator:
             for column in self._value_columns:
                 name = str(labels[mapping.tag]) if mapping.tag else column
                 cells = Cells(part[ROW], part[TIME], part[column])
-                yield name, self.sources.find(name, labels.get(mapping.barrier)), cells
+                yield name, self.sources.find(name, labels.get(mapping.barrier)), cells, part
 
     def _tabulate(self, rows: Records) -> pl.DataFrame:
         """One record, a list of them or a dict of columns, as text: a live feed may send anything in any field."""

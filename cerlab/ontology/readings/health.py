@@ -1,0 +1,94 @@
+"""The readings that are fit to be evidence, and the episodes in which sensors were not."""
+
+from dataclasses import replace
+from urllib.parse import quote
+
+import polars as pl
+
+from cerlab.core.errors import counted
+from cerlab.ontology.owl.terms import DEAD, FLAGGED, MAINTENANCE, OUT_OF_RANGE, SILENT, SPIKING, STUCK
+from cerlab.ontology.readings.intake import Intake
+from cerlab.ontology.readings.screen import Screen
+from cerlab.ontology.readings.site import Site
+from cerlab.ontology.readings.sources import Source
+from cerlab.ontology.readings.spells import Spell
+from cerlab.ontology.sparql.relations import EPISODE_IRI
+
+EPISODE_TIMES = ("start", "detected", "end")
+EPISODES = pl.Schema(
+    {
+        **dict.fromkeys(("episode", "kind", "barrier", "sensor"), pl.String()),
+        **dict.fromkeys(EPISODE_TIMES, pl.Int64()),
+        "evidence": pl.List(pl.String),
+    }
+)
+# An alert keeps the evidence that it was raised with, so these say nothing that later readings could change.
+_WORDS = {
+    SILENT: "sends no readings",
+    DEAD: "reads 0",
+    SPIKING: "jumps away and straight back, again and again",
+    FLAGGED: "has a bad status",
+    MAINTENANCE: "is under maintenance",
+}
+
+
+class Health:
+    """Follows an intake, with a screen for each of its sensors.
+
+    Attributes:
+        store: The intake's store, with only the trusted readings.
+    """
+
+    def __init__(self, intake: Intake, site: Site) -> None:
+        self._intake, self._site = intake, site
+        self.screens: dict[Source, Screen] = {}
+        self.store = replace(intake.store, readings={})
+
+    def update(self) -> None:
+        """Takes in what the intake has newly heard."""
+        intake = self._intake
+        if intake.start is None:
+            return
+        for source, heard in intake.heard.items():
+            if source not in self.screens:
+                habits = intake.store.readings[source].habits
+                tolerances = self._site.tolerances(source.property, source.sensor, source.barrier)
+                self.screens[source] = Screen(habits, tolerances, intake.start, intake.maintenance[source])
+            self.screens[source].take(heard)
+        self.store = replace(intake.store, readings={source: self.screens[source].trusted for source in intake.heard})
+
+    def episodes(self) -> pl.DataFrame:
+        """The episodes of the classes of sensor faults that the ontology has."""
+        now, short = self._intake.now or 0, self._site.names.short
+        rows = [
+            (
+                EPISODE_IRI
+                + ":".join(quote(short(iri), safe="") for iri in (spell.kind, source.barrier, source.label)),
+                spell.kind,
+                source.barrier,
+                source.label,
+                spell.start,
+                spell.detected,
+                spell.end if spell.over <= now else None,
+                [f"{short(source.label)} {self._words(source, spell)}"],
+            )
+            for source, screen in self.screens.items()
+            for spell in screen.spells(now)
+            if spell.kind in self._site.fault_classes
+        ]
+        episodes = pl.DataFrame(rows, EPISODES, orient="row")
+        return episodes.with_columns(episode=pl.format("{}:{}", "episode", self._intake.scale.in_iri(pl.col("start"))))
+
+    def spikes(self) -> list[str]:
+        """For each sensor that had any, how many spikes were left out."""
+        short = self._site.names.short
+        spiking = [(source, screen.spikes) for source, screen in self.screens.items() if screen.spikes]
+        return [f"{counted(count, 'spike')} of {short(source.label)}" for source, count in spiking]
+
+    def _words(self, source: Source, spell: Spell) -> str:
+        if spell.kind == STUCK:
+            return f"stays at {spell.value:g}"
+        if spell.kind == OUT_OF_RANGE:
+            low, high = self._site.range_of(source.property, source.sensor)
+            return f"reads outside the physical range {low:g} to {high:g}"
+        return _WORDS[spell.kind]

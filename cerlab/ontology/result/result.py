@@ -1,0 +1,184 @@
+"""What `Ontology.recognize` gives."""
+
+from functools import cached_property
+
+import polars as pl
+
+from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.explanation import Explanation
+from cerlab.core.intervals import with_duration
+from cerlab.core.notes import Count, Note
+from cerlab.core.parameters import Params
+from cerlab.core.results import BaseResult
+from cerlab.core.time import DECIMAL_PLACES, Time
+from cerlab.ontology.readings import tables
+from cerlab.ontology.readings.episodes import NOT_CHECKED
+from cerlab.ontology.readings.health import EPISODE_TIMES
+from cerlab.ontology.readings.knowledge import Knowledge
+from cerlab.ontology.readings.mapping import Mappings
+from cerlab.ontology.readings.site import NEVER
+from cerlab.ontology.result.coverage import Coverage
+from cerlab.ontology.result.reasons import Reasons, in_words
+
+
+class PlantResult(BaseResult):
+    """The episodes of an ontology's classes. `result["HeavyRainfall"]` is a frame with a row for each.
+
+    The argument of an event class is the barrier. A class of sensor faults has the sensor as a second one.
+
+    Args:
+        knowledge, mappings: What `Ontology.recognize` runs.
+    """
+
+    def __init__(self, knowledge: Knowledge, mappings: Mappings) -> None:
+        self._knowledge, self._mappings = knowledge, mappings
+        self._intake = intake = knowledge.read(mappings)
+        self._recognizer = knowledge.recognizer(intake)
+        self._found = self._recognizer.update()
+        self._coverage = Coverage(self._recognizer, self._found)
+        self._stretches = self._coverage.table()
+        schema = knowledge.schema
+        self._names = schema.names
+        self._kinds = {
+            self._names.short(iri): iri for iri in sorted(schema.event_classes) + sorted(schema.fault_classes)
+        }
+        self.fluents = list(self._kinds)
+        self.params, self.parameters = knowledge.params, knowledge.parameters
+        bounds = pl.DataFrame({"time": [intake.start, intake.now]}, {"time": pl.Int64})
+        self.start, self.end = intake.scale.decoded(bounds, "time")["time"]
+        self.notes = self._notes()
+
+    @cached_property
+    def _episodes(self) -> pl.DataFrame:
+        return tables.shortened(self._intake.scale.decoded(self._found, *EPISODE_TIMES), self._names)
+
+    @cached_property
+    def intervals(self) -> pl.DataFrame:
+        """All episodes: `fluent`, `args` as a list of text, `value`, `start`, and `end`, which is null while open."""
+        args = pl.concat_list("barrier", "sensor").list.drop_nulls()
+        table = self._episodes.with_columns(fluent="kind", args=args, value=pl.lit("true"))
+        return table.sort("kind", "barrier", "sensor", "start").select("fluent", "args", "value", "start", "end")
+
+    @property
+    def events(self) -> pl.DataFrame:
+        """An ontology derives no instant events, so this has no rows."""
+        return self.intervals.clear().select(event="fluent", args="args", time="start")
+
+    @cached_property
+    def readings(self) -> pl.DataFrame:
+        """The valid readings in the ontology's units, as `Ontology.readings` gives them."""
+        return tables.readings_of(self._knowledge, self._intake)
+
+    @property
+    def rejected(self) -> pl.DataFrame:
+        """The invalid readings, as `Ontology.rejected` gives them."""
+        return self._intake.rejected
+
+    @cached_property
+    def coverage(self) -> pl.DataFrame:
+        """When each event class could be judged.
+
+        For each `kind` and `barrier`, stretches from `start` to `end` cover the run. `judged` is "fully", "partly"
+        where a check could not be made, or "no". `lacking` lists what was missing and why, such as warm-up.
+        """
+        return self._intake.scale.decoded(self._stretches, "start", "end")
+
+    def __getitem__(self, name: str) -> pl.DataFrame:
+        kind = self._kind(name)
+        keys = ["barrier", "sensor"] if kind in self._knowledge.schema.fault_classes else ["barrier"]
+        own = with_duration(self._episodes.filter(kind=name).with_columns(value=pl.lit("true")))
+        return own.sort(*keys, "start").select(*keys, "value", "start", "end", "duration", "detected", "evidence")
+
+    def rerun(self, params: Params | None = None) -> "PlantResult":
+        """The result with other values of some parameters.
+
+        Args:
+            params: New values, as for `Ontology.with_params`. The others stay as they are.
+
+        Returns:
+            A new result. This one is unchanged.
+        """
+        return PlantResult(self._knowledge.with_params(params or {}), self._mappings)
+
+    def why(self, fluent: str, *args: object, at: Time, value: object = None) -> Explanation:
+        """The readings behind an episode: the peak of each sign with its limit and baseline, and the checks not made.
+
+        Args:
+            fluent: The name of the class, such as "HeavyRainfall".
+            args: The barrier, and for a sensor fault maybe the sensor. With one barrier, it may be left out.
+            at: A time within the episode, of the same kind as the readings'.
+            value: An episode's only value is true.
+
+        Returns:
+            A tree of sentences, which prints as text. If nothing holds then, it is that of `why_not`.
+        """
+        if value not in (None, True, "true"):
+            raise DataError(f"The episodes of {fluent} have no value but true.")
+        kind, time = self._kind(fluent), self._intake.scale.instant(at, "at")
+        barrier, *sensors = args or [self._only_barrier(fluent)]
+        place = self._names.resolve(barrier, "barrier")
+        holding = self._found.filter(
+            pl.col("start") <= self._latest_meant(time), pl.col("end").fill_null(NEVER) > time, kind=kind, barrier=place
+        )
+        reasons = Reasons(self._knowledge, self._recognizer, self._coverage)
+        for episode in holding.iter_rows(named=True):
+            if not sensors or sensors == [self._names.short(episode["sensor"] or "")]:
+                return reasons.why(episode)
+        return reasons.why_not(kind, place, time)
+
+    def why_not(self, fluent: str, *args: object, at: Time, value: object = None) -> Explanation:
+        """How each sign of an event stood against its limit and baseline, or why it could not be judged.
+
+        Args:
+            fluent, args, value: As for `why`.
+            at: The time in question, of the same kind as the readings'.
+
+        Returns:
+            A tree of sentences, which prints as text. If an episode does hold then, it is that of `why`.
+        """
+        return self.why(fluent, *args, at=at, value=value)
+
+    def _latest_meant(self, time: int) -> int:
+        """Decimal times are shown rounded, so an episode's `start` as it is shown may lie just before it."""
+        scale = self._intake.scale
+        return time + scale.unit // 10**DECIMAL_PLACES if scale.clock.kind == "decimal" else time
+
+    def _kind(self, name: str) -> str:
+        if name not in self._kinds:
+            raise DataError(f"The ontology has no event class {name!r}.{did_you_mean(str(name), self.fluents)}")
+        return self._kinds[name]
+
+    def _only_barrier(self, fluent: str) -> str:
+        judged = self.coverage.filter(kind=fluent)["barrier"].drop_nulls()
+        barriers = set(judged) or {self._names.short(source.barrier) for source in self._intake.heard}
+        if len(barriers) != 1:
+            raise DataError(f"Name the barrier, as in why({fluent!r}, {min(barriers, default='inlet')!r}, at=...).")
+        return str(barriers.pop())
+
+    def _unjudged(self) -> list[Note]:
+        """For each class that could be judged at a barrier, but not all the time, for how long it could not."""
+        is_blind = pl.col("judged") == "no"
+        times = self._stretches.group_by("kind", "barrier", maintain_order=True).agg(
+            blind=(pl.col("end") - pl.col("start")).filter(is_blind).sum(), is_partly_seen=~is_blind.all()
+        )
+        return [
+            Note("unjudged", f"{kind} at {barrier} could not be judged for {in_words(micros)}. See result.coverage.")
+            for kind, barrier, micros, _ in times.filter("is_partly_seen", pl.col("blind") > 0).iter_rows()
+        ]
+
+    def _notes(self) -> list[Note]:
+        blindness, spikes = self._recognizer.blindness(), self._recognizer.health.spikes()
+        notes = [Note("blind", blindness)] if blindness else []
+        notes += self._unjudged()
+        lines = self._found.select("kind", "evidence").explode("evidence")
+        unmade = lines.filter(pl.col("evidence").str.starts_with(NOT_CHECKED)).group_by("kind", "evidence").len()
+        for kind, line, count in unmade.sort("kind", "evidence").iter_rows():
+            name = self._names.short(kind)
+            notes.append(Note("unchecked", f"{line}, in ", Count(count, "episode"), f" of {name}.", place=name))
+        if rejected := self.rejected.height:
+            notes.append(
+                Note("rejected", "Rejected as invalid: ", Count(rejected, "reading"), ". See result.rejected.")
+            )
+        if spikes:
+            notes.append(Note("spikes", f"Not taken as evidence: {', '.join(spikes)}."))
+        return notes

@@ -1,0 +1,161 @@
+"""Sick sensors are episodes, and no evidence."""
+
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import pytest
+
+from cerlab import CerlabWarning
+from cerlab.core.errors import DataError
+from cerlab.ontology import Barrier, Mapping, Ontology
+from tests.ontology.plants import ALL_EPISODES, discharge, found, hour, overwritten, readings, spans, storm, works
+from tests.ontology.test_imperfect import recognize
+
+
+def test_a_stuck_sensor_shows_no_event():
+    result = recognize(overwritten(readings(), ("ntu", 9, 50, 90)))
+    assert found(result) == {"StuckSensor": 1} and spans(result, "StuckSensor", "sensor") == [("ntu", 50, 90)]
+    assert result["StuckSensor"].select("detected", "evidence").row(0) == (hour(56), ["ntu stays at 9"])
+    assert found(result.rerun({"stuckAfter": "2d"})) == {"PlantFault": 1}
+
+
+def test_a_stuck_probe_does_not_deny_a_storm():
+    result = recognize(overwritten(readings(*storm(80, 84)), ("ec", 1003, 60, 999)))
+    assert spans(result, "HeavyRainfall") == [(80, 84)] and spans(result, "StuckSensor") == [(60, None)]
+
+
+def test_a_stuck_sensor_may_flicker_in_its_last_digit():
+    rows = overwritten(readings(), ("ec", 999.9 + 0.2 * (pl.int_range(pl.len()) % 2), 50, 90))
+    assert spans(recognize(rows), "StuckSensor") == [(50, 90)]
+
+
+@pytest.mark.filterwarnings("ignore:No reading tells")
+@pytest.mark.parametrize(("kind", "expected"), [("Inlet", {"DeadSensor": 1}), ("Outlet", {})])
+def test_ammonium_may_stay_at_zero_but_not_in_raw_sewage(kind, expected):
+    plant = Ontology.read().with_plant("P", Barrier("stage", kind, {"ph": "ammonium"}))
+    assert found(plant.recognize(Mapping(readings(("ph", 0, 50, 90))))) == expected
+
+
+def test_a_pump_that_stops_for_one_reading_is_no_fault_of_the_flow_meter():
+    assert found(recognize(readings(*(("q", 10, at, at + 0.05) for at in (30, 30.5, 31, 31.5))))) == {}
+
+
+def test_a_coarse_sensor_may_rest_for_long():
+    rows = readings(hours=480, minutes=10)
+    slow = 7 + 0.3 * np.sin(np.arange(rows.height) * 2 * np.pi / 144) * np.linspace(1, 0.3, rows.height)
+    assert found(recognize(rows.with_columns(ph=np.round(slow, 1)))) == {}
+
+
+def test_zeros_are_a_dead_sensor_and_other_impossible_readings_are_out_of_range():
+    changes = ("ec", 0, 30, 40), ("spareQ", 0, 50, 70), ("ph", 99, 80, 81), ("ph", 99, 100, 100.05)
+    result = recognize(overwritten(readings(), *changes))
+    assert spans(result, "DeadSensor", "sensor") == [("ec", 30, 40), ("spareQ", 50, 70)]
+    assert spans(result, "OutOfRangeSensor", "sensor") == [("ph", 80, 81)]
+    assert found(result) == {"DeadSensor": 2, "OutOfRangeSensor": 1} and result.rejected.height == 120 + 12 + 1
+
+
+def test_spikes_are_left_out_and_many_are_an_episode():
+    dip = ("ec", 1000, 82, 82.05), ("q", 900, 83, 83.05), ("spareQ", 900, 83, 83.05)
+    result = recognize(readings(*storm(80, 84), *dip, *(("ntu", 30, at, at + 0.05) for at in (30, 30.5, 31, 31.5))))
+    assert spans(result, "SpikingSensor", "sensor") == [("ntu", 30, 31.58)]
+    assert spans(result, "HeavyRainfall") == [(80, 84)] and len(found(result)) == 2
+    assert "4 spikes of ntu" in result.notes[-1]
+
+
+def test_a_sensor_that_never_reports_is_silent():
+    assert spans(recognize(readings(("spareQ", None, 0, 999))), "SilentSensor", "sensor") == [("spareQ", 0, None)]
+
+
+def test_a_calibration_is_no_discharge():
+    rows, visit = readings(*discharge(50, 50 + 1 / 6), minutes=1), (hour(50), hour(50 + 1 / 6))
+    assert found(recognize(rows)) == {"IndustryDischarge": 1}
+    assert found(recognize(rows, maintenance=[visit])) == {"Maintenance": 6}
+    assert found(recognize(rows, maintenance=[(*visit, "influent")])) == {"Maintenance": 5}
+    assert found(recognize(rows, maintenance=[(*visit, "ph")])) == {"IndustryDischarge": 1, "Maintenance": 1}
+    listed = pl.DataFrame({"start": ["2024-03-03 02:00"], "end": ["2024-03-03 02:10"], "sensor": ["pH"]})
+    result = recognize(rows, maintenance=listed)
+    assert spans(result, "Maintenance", "sensor") == [("ph", 50, 50.17), ("sparePh", 50, 50.17)]
+    blind = result.coverage.filter(kind="IndustryDischarge", judged="no")
+    assert blind.select("start", "end", "lacking").rows() == [(*visit, ["pH readings: Maintenance"])]
+
+
+@pytest.mark.parametrize(
+    ("good", "bad", "options"),
+    [("OK", "Failure", {}), (0.0, 9.0, {}), (192, 0, {"good": 192}), (True, False, {"good": [True]})],
+)
+def test_a_bad_status_is_no_evidence(good, bad, options):
+    rows = overwritten(readings(("ntu", 9, 50, 52)).with_columns(state=pl.lit(good)), ("state", pl.lit(bad), 50, 52))
+    result = recognize(rows, status={"ntu": "state"}, **options)
+    assert found(result) == {"FlaggedSensor": 1} and spans(result, "FlaggedSensor", "sensor") == [("ntu", 50, 52)]
+    assert found(recognize(rows, status="state", **options)) == {"FlaggedSensor": 6}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"status": "state"}, "no column 'state'"),
+        ({"status": {"nut": "q"}}, "'nut', which is no mapped signal"),
+        ({"maintenance": [(hour(2), hour(1))]}, "must end after it starts"),
+        ({"maintenance": [hour(1), hour(2)]}, r"list of \(start, end\)"),
+        ({"maintenance": [(hour(1), hour(2), "influnet")]}, "Did you mean 'influent'"),
+        ({"maintenance": [(1, 2)]}, "The start of a time of maintenance"),
+    ],
+)
+def test_mistakes_are_named(options, message):
+    with pytest.raises(DataError, match=message):
+        recognize(readings(hours=1), **options)
+
+
+def test_coverage_shows_warm_up_and_what_was_lacking():
+    result = recognize(readings(("ec", None, 50, 60), ("q", None, 100, 999), ("spareQ", None, 90, 999)))
+    rain = result.coverage.filter(kind="HeavyRainfall")
+    assert rain.select("judged", pl.col("lacking").list.first()).rows() == [
+        ("no", "flow readings: warm-up"),
+        ("fully", None),
+        ("partly", "conductivity readings: SilentSensor"),
+        ("fully", None),
+        ("no", "flow readings: SilentSensor"),
+    ]
+    assert (rain["start"][0], rain["end"][0], rain["end"][2], rain["end"][-1]) == tuple(map(hour, (0, 24, 60, 144)))
+    assert "HeavyRainfall at influent could not be judged for 2 d 19 h. See result.coverage." in result.notes
+    assert result.coverage.filter(kind="PlantFault").select("barrier", "judged").rows() == [("sand", "fully")]
+
+
+def test_queries_and_rules_can_ask_about_health():
+    mapping = Mapping(readings(("spareQ", None, 30, 40), ("q", 1400, 35, 45)))
+    sparql = "SELECT ?s ?b { ?e a :SensorFault ; :ofSensor ?s . ?b :hasEvent ?e }"
+    assert works().query(sparql, mapping, short=True).rows() == [("spareQ", "influent")]
+    assert works().query("SELECT ?e { ?e a :ComplexWaterEvent }", mapping).is_empty()
+    careful = works().with_event("Busy", "when q > 1200 and not sensorFault")
+    assert spans(careful.recognize(mapping), "Busy") == [(40, 45)]
+
+
+@pytest.mark.filterwarnings("ignore:.*is withdrawn")
+@pytest.mark.parametrize(("seed", "layout"), [(0, "wide"), (1, "long")])
+def test_any_cutting_of_a_sick_feed_gives_the_alerts_of_one_batch(seed, layout):
+    rng = np.random.default_rng(seed)
+    spikes = [("ntu", 30, at, at + 0.05) for at in (20, 20.5, 21, 70)]
+    rows = readings(*storm(40, 75), *discharge(90, 92), *spikes, ("spareQ", None, 30, 50), hours=110, seed=seed)
+    rows = overwritten(rows, ("ntu", 9, 24, 36), ("ec", 0, 60, 64), ("ph", 7.1, 38, 60), ("sparePh", 7.1, 38, 50))
+    rows = rows.filter(rng.random(rows.height) > 0.1)
+    moments = [*(hour(at + rng.choice([0, 0.1])) for at in (20, 21, 24, 26, 31, 41, 45, 61, 70, 90.5)), hour(0.1)]
+    if layout == "long":
+        rows = rows.unpivot(index="time").drop_nulls().sort("time")
+    mapping = Mapping(rows, tag="variable" if layout == "long" else None, maintenance=[(hour(100), hour(101), "ec")])
+    plant = works().with_event("Cloudy", "when ntu > 5 for 1h")
+    watch = plant.watch(ALL_EPISODES, mapping)
+    cuts = sorted(int((rows["time"] <= moment).sum()) for moment in moments)
+    for first, last in pairwise([0, *cuts, rows.height]):
+        watch.push(rows[first:last])
+    watch.close()
+    batch = plant.alerts(ALL_EPISODES, mapping)
+    assert batch["kind"].n_unique() == 7 and watch.alerts.equals(batch)
+
+
+def test_a_watch_takes_back_the_alert_of_a_sensor_that_turns_out_to_be_stuck():
+    cleared, mapping = [], Mapping(overwritten(readings(hours=36), ("ntu", 9, 22, 99)))
+    watch = works().watch(ALL_EPISODES, mapping, on_clear=cleared.append)
+    with pytest.warns(CerlabWarning, match="PlantFault alert .* is withdrawn"):
+        assert [alert.kind for alert in watch.replay("12h")] == ["PlantFault", "StuckSensor"]
+    assert [(alert.kind, alert.withdrawn) for alert in cleared] == [("PlantFault", True)]
