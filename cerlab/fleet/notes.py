@@ -19,6 +19,7 @@ from cerlab.fleet.events import ABRUPT, EVENTS, OF_ZONES, wanted
 from cerlab.fleet.fixes import FULL_TANK, INCOMPLETE, REPEATED, Tracks
 from cerlab.fleet.motion import DENSE_STEP
 from cerlab.fleet.observations import Observations
+from cerlab.fleet.posted import unused_limit_columns
 from cerlab.fleet.signals import BUILT_IN, column_for
 from cerlab.fleet.vehicles import own_value
 from cerlab.fleet.visits import ZONE_ROWS
@@ -39,6 +40,7 @@ LACKING = "lacking input"
 UNKNOWN_LIMIT = "unknown limit"
 UNREAD_LIMITS = "unread limits"
 NO_SOURCE = "no source"
+UNUSED_COLUMN = "unused column"
 ELSEWHERE = "elsewhere"
 # All that `on_survey` gives.
 OF_SURVEY = (NO_FIXES, ELSEWHERE, SPARSE, UNKNOWN_ICE, UNKNOWN_SPEED, UNKNOWN_LIMIT, EMPTY, LACKING)
@@ -46,7 +48,7 @@ DOUBTS = (UNLISTED, OVERFULL, UNREAD_LIMITS, NO_SOURCE)  # all that `doubts` giv
 
 # First what may make the answer wrong, then what it leaves open, and last what the user knows already.
 _BY_IMPORTANCE = (
-    *(NO_FIXES, *DOUBTS, ELSEWHERE, LATE),
+    *(NO_FIXES, *DOUBTS, UNUSED_COLUMN, ELSEWHERE, LATE),
     *(SPARSE, UNKNOWN_ICE, UNKNOWN_SPEED, UNKNOWN_LIMIT, INCOMPLETE, REPEATED, SET_ASIDE),
     *(EMPTY, LACKING),
 )
@@ -192,6 +194,14 @@ def doubts(rules: Rules, observed: Observations) -> Iterator[Note]:
     """Signs that the `rules`, their parameters and the inputs that were `observed` do not fit together."""
     yield from _on_vehicles(observed.tracks, observed.enrichment, observed.params)
     yield from _on_sources(rules, observed)
+
+
+def on_columns(rules: Rules, fixes: pl.DataFrame) -> Iterator[Note]:
+    """A note on each column of the `fixes` that looks like the speed limits which the `rules` want, and is not used."""
+    if "postedLimit" in rules.input_events:
+        for name in unused_limit_columns(fixes):
+            advice = "To judge by it, rename it to speedLimit, or to speed_limit_mph."
+            yield Note(UNUSED_COLUMN, f"The column {name!r} is not taken as the speed limit. {advice}", place=name)
 
 
 def _on_sources(rules: Rules, observed: Observations) -> Iterator[Note]:

@@ -10,14 +10,20 @@ from cerlab.fleet.visits import zone_pairs
 from cerlab.geo.roads.maxspeed import limits_kmh, possible_limits, unreadable, with_named_unit
 from cerlab.geo.sphere import Array
 
-_LIMIT_COLUMNS = ("speedlimit", "speedlimitkmh", "speedlimitkph", "speedlimitmph")  # as letters in lower case
+# A limit in the fixes sets the parameter aside, so only these very names ask for that.
+_LIMIT_COLUMNS = ("speedLimit", "speed_limit", "speed_limit_kmh", "speed_limit_mph")
 HAS_READING = "has_speed_reading"  # the column that tells the tracker's own speeds from those of the positions
 _NOTHING_POSTED = {"limit_kmh": pl.Float64, "set_by": pl.String}
 
 
 def limit_columns(fixes: pl.DataFrame) -> list[str]:
     """The columns in which the `fixes` state a limit themselves."""
-    return [name for name in fixes.columns if letters(name) in _LIMIT_COLUMNS]
+    return [name for name in fixes.columns if name in _LIMIT_COLUMNS]
+
+
+def unused_limit_columns(fixes: pl.DataFrame) -> list[str]:
+    """The other columns of the `fixes` whose names suggest a speed limit."""
+    return [name for name in fixes.columns if "speedlimit" in letters(name) and name not in _LIMIT_COLUMNS]
 
 
 def check_limits(fixes: pl.DataFrame) -> None:

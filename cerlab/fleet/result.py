@@ -142,6 +142,7 @@ class FleetResult(Result):
         counts = self.counts()
         empty = [fluent for fluent in self.fluents if whole and not counts[fluent]]
         self.notes += notes.doubts(self.rules, observed)
+        self.notes += notes.on_columns(self.rules, observed.tracks.fixes)
         self.notes += notes.set_aside(tracks)
         why_empty = partial(notes.why_empty, result, tracks, self.survey)
         self.notes += notes.on_survey(self.rules, self.survey, empty, why_empty)

@@ -13,13 +13,20 @@ def without_readings(fixes):
 # Twelve-second means miss the short bursts over 50.
 @pytest.mark.parametrize(("kind", "speeding_km"), [(lambda fixes: fixes, 13), (without_readings, 11)])
 def test_a_position_that_is_renewed_every_twelve_seconds(kind, speeding_km):
-    fixes = read(fleet.read_gps, "gps/shapes/twizy_T1_07_01_2021.csv", day_first=False).drop("SpeedLimit")
+    fixes = read(fleet.read_gps, "gps/shapes/twizy_T1_07_01_2021.csv", day_first=False)
     result = fleet.recognize(kind(fixes), params={"speedLimit": 50})
     assert result.fixes["step_m"].sum() == pytest.approx(38_000, rel=0.05)
     assert result["highSpeed"]["distance_km"].sum() == pytest.approx(speeding_km, rel=0.1)
     assert result["highSpeed"]["top_speed_kmh"].max() == pytest.approx(79, rel=0.06)
     assert len(result.inputs["signalLost"]) == 1
     assert result["dangerousDriving"].is_empty()
+
+
+def test_a_files_own_limits_are_pointed_out_and_count_once_renamed():
+    fixes = read(fleet.read_gps, "gps/shapes/twizy_T1_07_01_2021.csv", day_first=False)
+    assert "'SpeedLimit' is not taken as the speed limit" in fleet.recognize(fixes).notes[0]
+    result = fleet.recognize(fixes.rename({"SpeedLimit": "speedLimit"}))
+    assert len(result["highSpeed"]) and set(result["highSpeed"]["limit_kmh"]) <= set(fixes["SpeedLimit"])
 
 
 def test_a_motorway_drive_with_four_decimals_and_uneven_times():
