@@ -128,3 +128,11 @@ def test_a_sensor_that_can_tell_overrules_the_flow_and_one_that_cannot_asks_for_
     sour = [("ph", 4, 80, 81), ("ph", 4, 100, 100.25)]
     assert found(recognize(readings(*sour))) == {}
     assert spans(recognize(readings(*sour, ("ec", None, 70, 999))), "IndustryDischarge") == [(80, 81)]
+
+
+@pytest.mark.parametrize("turbid_from", [80, 81])
+def test_turbidity_waits_for_a_storm_that_is_not_yet_certain(turbid_from):
+    changes = ("ntu", 9, turbid_from, 83), ("ec", None, 70, 999)
+    result = recognize(readings(*storm(80, 84), *changes))
+    assert spans(result, "TurbidityCarryOver") == [(turbid_from, 83)] and spans(result, "PlantFault") == []
+    assert spans(recognize(readings(*storm(80, 81.5), *changes)), "PlantFault") == [(81.5, 83)]
