@@ -14,10 +14,10 @@ from cerlab.fleet.motion.track import (
     meters,
     same_place,
     seconds,
-    size,
     velocity,
 )
 from cerlab.geo.sphere import Array
+from cerlab.geo.vectors import size
 
 LONGEST_FREEZE = 40 * 60  # seconds; the end of a longer one is beyond the reach of its beginning
 PARKING_KMH = 30.0  # A parked tracker may repeat the speed with which it arrived, but not a higher one than this.

@@ -17,19 +17,18 @@ from cerlab.fleet.motion.track import (
     READING_SPAN,
     STEERING_SPEED,
     TOP_ACCELERATION,
-    angle,
     meters,
     reach,
     rhythm,
     same_place,
     seconds,
-    size,
     turn,
     velocity,
     way,
     within,
 )
 from cerlab.geo.sphere import Array
+from cerlab.geo.vectors import angle, size
 
 GENTLE = 0.5  # a change below this is no maneuver by any standard, and is not worth checking
 HEAVY_NOISE = 1.5  # m/s²; from here on, noise can make ordinary driving look hard

@@ -39,11 +39,11 @@ from cerlab.fleet.motion.track import (
     meters,
     reach,
     seconds,
-    size,
     turn,
     velocity,
 )
 from cerlab.geo.sphere import CHUNK, Array, arc, between, point
+from cerlab.geo.vectors import size
 
 REACH = 5 * LONGEST_STEP + 60  # seconds; fixes further apart do not affect each other's motion
 NEARBY, LONG_STEP = 400 + 2 * KEPT_UP, 20  # like REACH, if no step counts for more than a long one; see `toward_nearby`

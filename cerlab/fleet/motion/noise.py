@@ -14,19 +14,15 @@ from cerlab.fleet.motion.track import (
     NOISE,
     QUICK_STEP,
     STEERING_SPEED,
-    dot,
     meters,
-    minus,
-    plus,
     same_place,
-    scaled,
     seconds,
-    size,
     unevenness,
     velocity,
     within,
 )
 from cerlab.geo.sphere import EARTH_RADIUS, Array
+from cerlab.geo.vectors import dot, minus, plus, scaled, size
 
 NOISE_SPAN = 60  # the noise at a fix is the most that is seen within this many seconds
 TELLING_STEP = 30  # in longer steps, traffic and bends hide the noise

@@ -13,19 +13,16 @@ from cerlab.fleet.motion.track import (
     STEERING_SPEED,
     TOP_ACCELERATION,
     TOP_SPEED,
-    angle,
-    apart,
     meters,
-    plus,
     same_place,
     seconds,
-    size,
     unevenness,
     velocity,
     way,
     within,
 )
 from cerlab.geo.sphere import Array, Vector
+from cerlab.geo.vectors import angle, distance, plus, size
 
 LONGEST_HOLD = 120  # a position that stays the same for longer is a parked vehicle's
 CRAWL = 0.5  # m/s; at less it makes no difference whether a position was held
@@ -133,7 +130,7 @@ def _mark_jumps(path: Array) -> None:
         step, now = seconds(path, k - 1, k), velocity(path, k - 1, k)
         before = velocity(path, k - 2, k - 1) if k > 1 else now
         after = velocity(path, k, k + 1) if k < last else now
-        if size(now) < TOP_SPEED and max(apart(now, before), apart(now, after)) * step < NOISE:
+        if size(now) < TOP_SPEED and max(distance(now, before), distance(now, after)) * step < NOISE:
             continue
         # A step beside a jump is not excused by it.
         if size(before) > TOP_SPEED and k > 2:
@@ -148,12 +145,12 @@ def _mark_jumps(path: Array) -> None:
         elif k == 1 or k == last:  # With one neighbor only, a sudden gain in speed is unconfirmed.
             other = after if k == 1 else before
             too_fast = size(now) - size(other) > min(2 * slack, noise + SURGE)
-            path[k].jump |= too_fast or apart(now, other) > max(slack, TOP_ACCELERATION * step)
+            path[k].jump |= too_fast or distance(now, other) > max(slack, TOP_ACCELERATION * step)
         else:
-            off_course = min(apart(now, before), apart(now, after)) > max(slack, 2 * apart(before, after))
+            off_course = min(distance(now, before), distance(now, after)) > max(slack, 2 * distance(before, after))
             lurches = gain > noise and not path[k].has_speed and _lurches(before, now, after, step)
             path[k].jump |= off_course or lurches or gain > min(2 * slack, noise + SURGE) or _outruns(path, k, noise)
-        if k < last and apart(now, after) > 2 * max(noise, min(slack, SURGE / 2)) and _is_smooth_without(path, k):
+        if k < last and distance(now, after) > 2 * max(noise, min(slack, SURGE / 2)) and _is_smooth_without(path, k):
             path[k].jump = path[k + 1].jump = True
 
 
@@ -196,7 +193,7 @@ def _noise_nearby(path: Array, k: int, speed: float) -> float:
         return least
     kinks = np.empty(last - first + 1)
     for j in range(first, last + 1):
-        change = apart(velocity(path, j - 1, j), velocity(path, j, j + 1))
+        change = distance(velocity(path, j - 1, j), velocity(path, j, j + 1))
         kinks[j - first] = change * min(seconds(path, j - 1, j), seconds(path, j, j + 1))
     # Noise bends the path at every fix, but a jump or a corner only at a few.
     return max(least, 4 * _ranked(kinks, len(kinks) // 3))
@@ -239,8 +236,8 @@ def _is_smooth_without(path: Array, k: int) -> bool:
     bridge = velocity(path, k - 1, k + 1)
     before = velocity(path, k - 2, k - 1) if k > 1 else bridge
     beyond = velocity(path, k + 1, k + 2) if k + 1 < last else bridge
-    smoother_in = 2 * apart(bridge, before) < apart(velocity(path, k - 1, k), before)
-    smoother_out = 2 * apart(bridge, beyond) < apart(velocity(path, k, k + 1), beyond)
+    smoother_in = 2 * distance(bridge, before) < distance(velocity(path, k - 1, k), before)
+    smoother_out = 2 * distance(bridge, beyond) < distance(velocity(path, k, k + 1), beyond)
     return last > 2 and smoother_in and smoother_out
 
 

@@ -17,19 +17,15 @@ from cerlab.fleet.motion.track import (
     LEG_SPAN,
     LONGEST_STEP,
     TOP_SPEED,
-    dot,
     meters,
-    minus,
-    plus,
     reach,
-    scaled,
     seconds,
-    size,
     velocity,
     way,
     within,
 )
 from cerlab.geo.sphere import Array, Vector
+from cerlab.geo.vectors import dot, minus, plus, scaled, size
 
 WIDEST_WINDOW = 80  # seconds over which a steady speed is averaged, at most
 SPOT_SPAN, DRIFT_SPAN = 20, 60  # seconds either way that show whether a vehicle stays near one spot, and its drift

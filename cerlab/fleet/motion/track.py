@@ -11,6 +11,7 @@ import polars as pl
 
 from cerlab.core.compiled import row_kernel
 from cerlab.geo.sphere import Array, Vector
+from cerlab.geo.vectors import scaled, size
 
 LONGEST_STEP = 600  # fixes further apart say nothing about each other
 DENSE_STEP = 12  # fixes further apart say nothing about acceleration
@@ -120,49 +121,6 @@ def same_place(fixes: Array, i: int, j: int) -> bool:
 def velocity(fixes: Array, i: int, j: int) -> Vector:
     """The mean velocity from fix `i` to fix `j` of the `fixes`."""
     return scaled(way(fixes, i, j), 1 / seconds(fixes, i, j))
-
-
-@row_kernel
-def scaled(a: Vector, factor: float) -> Vector:
-    """`a` times the `factor`."""
-    return a[0] * factor, a[1] * factor, a[2] * factor
-
-
-@row_kernel
-def plus(a: Vector, b: Vector) -> Vector:
-    """`a` + `b`."""
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2]
-
-
-@row_kernel
-def minus(a: Vector, b: Vector) -> Vector:
-    """`a` - `b`."""
-    return a[0] - b[0], a[1] - b[1], a[2] - b[2]
-
-
-@row_kernel
-def dot(a: Vector, b: Vector) -> float:
-    """The scalar product of `a` and `b`."""
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@row_kernel
-def size(a: Vector) -> float:
-    """The length of `a`."""
-    return math.sqrt(dot(a, a))
-
-
-@row_kernel
-def apart(a: Vector, b: Vector) -> float:
-    """The length of `a` - `b`."""
-    return size(minus(a, b))
-
-
-@row_kernel
-def angle(a: Vector, b: Vector) -> float:
-    """The radians between `a` and `b`, or 0 if either has no length."""
-    lengths = size(a) * size(b)
-    return math.acos(max(-1.0, min(dot(a, b) / lengths, 1.0))) if lengths > 0 else 0.0
 
 
 @row_kernel
