@@ -81,6 +81,7 @@ class Patterns:
         self._clauses = [clause for _, clause in owned]
         self._short_rules = [clause for clause in self._clauses if isinstance(clause, ShortRule)]
         self.short = {rule.name for rule in self._short_rules}
+        self._definitions = {name: [own for own in self._clauses if _defined(own) == name] for name in self.classes}
         owners = self._owners(owned)
         self._check_definitions()
         sources = [(_source_name(iri), text) for iri, text in written]
@@ -135,7 +136,7 @@ class Patterns:
     def wait(self, fluent: str, params: Mapping[str, float]) -> int:
         """The microseconds that a fluent defined by `intDurGreater` or `for` must last before it is known to hold."""
         settled = self.rules.settle(params)
-        seconds = min(_least_seconds(clause, settled) for clause in self._clauses if _defined(clause) == fluent)
+        seconds = min(_least_seconds(clause, settled) for clause in self._definitions[fluent])
         return to_micros(timedelta(seconds=seconds))
 
     def _owners(self, owned: list[tuple[str, Clause]]) -> dict[str, str]:
@@ -153,7 +154,7 @@ class Patterns:
 
     def _check_definitions(self) -> None:
         for name, iri in self.classes.items():
-            pairs = [arguments(clause.head)[0] for clause in self._clauses if _defined(clause) == name]
+            pairs = [arguments(clause.head)[0] for clause in self._definitions[name]]
             if not any(signature(fluent) == (name, 1) and value == "true" for fluent, value in map(arguments, pairs)):
                 raise DataError(f"The rules of {local_name(iri)} must define the fluent {name}(Barrier)=true.")
 
