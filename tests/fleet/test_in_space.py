@@ -164,7 +164,7 @@ def test_the_tolerance_is_no_part_of_the_limit_that_was_broken():
 
 
 @pytest.mark.parametrize(
-    ("column", "value", "limit"), [("speedLimit", "20 mph", 32.18688), ("Speed Limit (mph)", 20, 32.18688)]
+    ("column", "value", "limit"), [("speedLimit", "20 mph", 32.18688), ("speed_limit_mph", 20, 32.18688)]
 )
 def test_a_column_of_limits_may_be_in_miles(column, value, limit):
     assert offenses(fleet.recognize(TOWN.with_columns(pl.lit(value).alias(column))))[0][2] == pytest.approx(limit)
