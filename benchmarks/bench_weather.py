@@ -72,13 +72,14 @@ def make_fixes(files):
     """Fixes all over Europe and the files' period, in no order."""
     rng = np.random.default_rng(1)
     micros = rng.integers(0, (files - 1) * STEP // timedelta(microseconds=1), FIXES)
-    time = np.datetime64(BEGIN, "us") + micros.astype("m8[us]")
+    time = pl.Series(np.datetime64(BEGIN, "us") + micros.astype("m8[us]")).dt.replace_time_zone("UTC")
     return pl.DataFrame({"time": time, "lat": rng.uniform(36, 60, FIXES), "lon": rng.uniform(-9, 28, FIXES)})
 
 
 def with_xarray(fixes, paths):
     """Each file is opened once, for the needed fields only, and serves the fixes nearest to its time."""
-    nearest = fixes.with_row_index().with_columns(file=((pl.col("time") - BEGIN) / STEP).round().cast(pl.Int32))
+    elapsed = pl.col("time").dt.replace_time_zone(None) - BEGIN
+    nearest = fixes.with_row_index().with_columns(file=(elapsed / STEP).round().cast(pl.Int32))
     temperature, frozen = np.empty(len(fixes)), np.empty(len(fixes), bool)
     for (number,), part in nearest.partition_by("file", as_dict=True).items():
         keys, rows = {"typeOfLevel": ["surface", "heightAboveGround"]}, part["index"].to_numpy()
