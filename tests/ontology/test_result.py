@@ -160,6 +160,12 @@ def test_mistakes_in_declarations_are_named(declare, message):
         ("Durchfluss [l/s]", "flow", 36),
         ("Q (m3/d)", "flow", 10 / 24),
         ("Flow (A)", "flow", 10),
+        ("Q_l/s", "flow", 36),
+        ("Inflow in m³/d", "flow", 10 / 24),
+        ("flow_gpm", "flow", 2.2712),
+        ("Q [MLD]", "flow", 10_000 / 24),
+        ("TKN g N/L", "ammonium", 10_000),
+        ("Level_in", "level", 10),
         ("Q [l/s]", Signal("flow", unit="m³/h"), 10),
         ("Q", Signal("flow", unit="gpm"), 2.2712),
         ("EC", Signal("conductivity", unit="mS/cm"), 10_000),
@@ -187,3 +193,40 @@ def test_the_range_is_checked_after_converting():
     assert works().readings(mapping)["value"].round(1).to_list() == [1000, 65.6]
     with pytest.raises(DataError, match="is in m/s, which cannot be converted to the ontology's m3/h"):
         works().readings(Mapping(table(**{"v [m/s]": [1]}), {"v [m/s]": "flow"}))
+
+
+@pytest.mark.parametrize("column", ["Q (m3/Tag)", "Q_m3/Tag", "Q [m3/Tag]", "Q (kg/h)"])
+def test_a_rate_that_cannot_be_converted_is_not_passed_over(column):
+    with pytest.warns(CerlabWarning, match="names no known unit that converts to m3/h"):
+        Ontology.read().readings(Mapping(pl.DataFrame({"time": [hour(0)], column: [1.0]}), {column: "flow"}))
+
+
+@pytest.mark.parametrize("condition", ["turbidity > 2 and not heavyRainfall", "q > 2000 and ntu > 2"])
+def test_a_rule_that_spans_barriers_is_warned_of(condition):
+    plant, mapping = works().with_event("Cloudy", f"when {condition}"), Mapping(readings(hours=30))
+    with pytest.warns(CerlabWarning, match="No one barrier has .* and the rule for cloudy"):
+        assert plant.recognize(mapping).notes[0].startswith("No one barrier")
+    with pytest.warns(CerlabWarning, match="No one barrier"):
+        plant.watch(QUESTION.replace("?kind ?name {", "?event {"), mapping, on_alert=print)
+
+
+def test_a_rule_can_ask_for_an_upset_upstream():
+    plant = works().with_event("Cloudy", "when turbidity > 2 and not upsetUpstream for 15m")
+    result = plant.recognize(Mapping(readings(*storm(80, 84), ("ntu", 9, 81, 83), ("ntu", 9, 100, 102))))
+    assert spans(result, "Cloudy") == [(100, 102)]
+
+
+def test_why_not_names_what_holds_instead_and_a_spike_that_was_left_out():
+    rows = readings(*storm(80, 84), ("ntu", 9, 81, 100), ("ntu", 30, 50, 50.05), noise=0)
+    result = works().recognize(Mapping(rows))
+    assert "but that counts as TurbidityCarryOver" in str(result.why_not("PlantFault", at=hour(82)))
+    assert "but that counts as PlantFault" in str(result.why_not("TurbidityCarryOver", at=hour(90)))
+    spike = "ntu read 30 NTU at 2024-03-03 02:00:00, which was left out as a spike"
+    assert spike in str(result.why_not("PlantFault", at=hour(50)))
+    assert "spike" not in str(result.why_not("PlantFault", at=hour(51)))
+
+
+def test_a_declared_column_that_the_data_lacks_is_named():
+    plant = works().with_plant("South works", Barrier("south", "Inlet", {"southQ": "flow"}))
+    result = plant.recognize(Mapping(readings(hours=30).rename({"spareQ": "spare Q"})))
+    assert "Declared, but not in the data: 'spareQ'." in result.notes

@@ -1,6 +1,6 @@
 """Episodes of event classes: runs of readings go to the rule engine, and its intervals come back with evidence."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from urllib.parse import quote
 
@@ -17,6 +17,7 @@ from cerlab.ontology.readings.patterns import Patterns
 from cerlab.ontology.readings.runs import Runs, tabulate
 from cerlab.ontology.readings.signals import Signals
 from cerlab.ontology.readings.site import Site
+from cerlab.ontology.readings.sources import Source
 from cerlab.ontology.readings.store import Store
 from cerlab.ontology.readings.timescale import Timescale
 from cerlab.ontology.sparql.relations import EPISODE_IRI
@@ -78,6 +79,20 @@ class Recognizer:
 
     def blindness(self, ahead: Store | None = None) -> str | None:
         """An event that the readings cannot show must not pass for calm. `ahead` has the sources of a feed to come."""
+        sources = list(self.health.screens if ahead is None else ahead.readings)
+        return " ".join(filter(None, [self._unfed(ahead), *self._split_rules(sources)])) or None
+
+    def _split_rules(self, sources: list[Source]) -> Iterator[str]:
+        """A short rule is about one barrier, where it would take a storm at another for no storm."""
+        patterns = self.patterns
+        for rule, names in patterns.named_together():
+            places = {name: {own.barrier for own in sources if patterns.can_tell(own, name)} for name in names}
+            fed = {name: barriers for name, barriers in places.items() if barriers}
+            if fed and not set.intersection(*fed.values()):
+                wanted = " and ".join(sorted({self.subject_of(name) for name in fed}))
+                yield f"No one barrier has {wanted}, and the rule for {rule} sees only one barrier at a time."
+
+    def _unfed(self, ahead: Store | None) -> str | None:
         short, patterns = self._names.short, self.patterns
         if ahead is None:
             unfed = {name for name, runs in self._runs.items() if not runs.by_source}

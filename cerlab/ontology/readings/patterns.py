@@ -18,7 +18,9 @@ from cerlab.core.time import to_micros
 from cerlab.ontology.owl.schema import Schema
 from cerlab.ontology.owl.terms import RULES, WW, Atom, local_name
 from cerlab.ontology.readings.criteria import criteria
+from cerlab.ontology.readings.signals import gives
 from cerlab.ontology.readings.site import Site
+from cerlab.ontology.readings.sources import Source
 
 _DEFINERS = ("holdsFor", "initiatedAt", "terminatedAt")
 _FLUENT_READERS = (*_DEFINERS, "holdsAt", "start", "end")
@@ -92,7 +94,9 @@ class Patterns:
         if unknown:
             name = min(unknown)
             hint = did_you_mean(name, map(rule_name, [*schema.classes, *site.signals]))
-            raise DataError(f"The rules use {name!r}, which is no class asked for as {name}(Barrier)=true.{hint}")
+            raise DataError(
+                f"The rules use {name!r}, which is no property, sensor or class that they can ask about.{hint}"
+            )
         self.signs = {name: self._signs(iri, needs[name]) for name, iri in self.classes.items()}
         self.essential = {name: self._essential(name) for name in self.classes}
         self.subjects = {
@@ -123,6 +127,17 @@ class Patterns:
             if rule.name == event
         ]
         return set.intersection(*ways) if ways else set()
+
+    def named_together(self) -> Iterator[tuple[str, set[str]]]:
+        """The name of each short rule, with the inputs that it must find at one barrier."""
+        for rule in self._short_rules:
+            yield rule.name, set[str]().union(*(self._essential(name.name) for name in subjects(rule)))
+
+    def can_tell(self, source: Source, name: str) -> bool:
+        """Whether the readings of a source bear on an input of the rules."""
+        if name in self.signals:
+            return gives(source, self.signals[name])
+        return source.property in self.subjects[name] or not self.subjects[name]
 
     def _required(self, condition: Part) -> set[str]:
         """The names that must be known for a condition to be true. `not` is true of an event that is unknown."""
@@ -156,7 +171,10 @@ class Patterns:
         for name, iri in self.classes.items():
             pairs = [arguments(clause.head)[0] for clause in self._definitions[name]]
             if not any(signature(fluent) == (name, 1) and value == "true" for fluent, value in map(arguments, pairs)):
-                raise DataError(f"The rules of {local_name(iri)} must define the fluent {name}(Barrier)=true.")
+                raise DataError(
+                    f"The rules of {local_name(iri)} must define the fluent {name}(Barrier)=true, "
+                    f'as "{name} when ..." does.'
+                )
 
     def _is_of_barriers(self, iri: str) -> bool:
         """Whether a class is below `Barrier`, or has members that the ontology names, which no reading is."""

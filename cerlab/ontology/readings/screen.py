@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cerlab.core.intervals import Ints
 from cerlab.ontology.owl.terms import DEAD, FLAGGED, MAINTENANCE, SPIKING, STUCK
 from cerlab.ontology.readings import checks
 from cerlab.ontology.readings.series import Habits, Readings
+from cerlab.ontology.readings.service import is_during
 from cerlab.ontology.readings.site import NEVER, Tolerances
 from cerlab.ontology.readings.spells import BadReadings, Silences, Spell
 
@@ -71,6 +73,10 @@ class Screen:
         ]
         return [*serviced, *silences, *self._stuck, *(spell for own in self._bad.values() for spell in own.spells())]
 
+    def was_stuck(self, times: Ints) -> NDArray[np.bool_]:
+        """For each time, whether the sensor was stuck or dead then."""
+        return is_during(times, [(spell.start, NEVER if spell.end is None else spell.end) for spell in self._stuck])
+
     def _note(self, kind: str, times: Ints, steps: Ints) -> None:
         if len(times):
             self._bad.setdefault(kind, BadReadings(kind)).add(times, steps)
@@ -102,10 +108,7 @@ class Screen:
         return np.array(starts, np.int64)
 
     def _without_stuck(self, readings: pl.DataFrame) -> pl.DataFrame:
-        if not self._stuck:
-            return readings
-        edges = [edge for spell in self._stuck for edge in (spell.start, NEVER if spell.end is None else spell.end)]
-        return readings.filter(np.searchsorted(edges, readings["time"].to_numpy(), "right") % 2 == 0)
+        return readings.filter(~self.was_stuck(readings["time"].to_numpy())) if self._stuck else readings
 
     def _release(self, candidates: pl.DataFrame, *, is_last_in_doubt: bool) -> None:
         """A jump waits for the next reading. What may yet be found bad is provisional, as is the reading before."""

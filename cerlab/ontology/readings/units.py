@@ -6,18 +6,22 @@ from cerlab.core.errors import DataError, warn
 from cerlab.core.units import Conversion, conversion
 
 AS_IT_IS = Conversion(1, 0)
+_ADVICE = "Give its true unit with Sensor(..., unit=) in a plant, or Signal(..., unit=) in a mapping."
 # The trade's own units, as Pint knows them. A litre of water weighs a kilogram, so parts per million are mg/L.
 _TRADE = {
     "ppm": "mg/L",
     "ppb": "ug/L",
     "gpm": "gallon/minute",
     "mgd": "1000000 gallon/day",
+    "mld": "megaliter/day",
     "cfs": "foot**3/second",
     "fnu": "NTU",
     "ftu": "NTU",
 }
 _SPECIES = re.compile(r"(?<=g)[ -]?(N|P|O2|COD|SS|TSS)(?=\s*/)")  # As in "mg N/L".
 _IN_BRACKETS, _IN_PARENTHESES = re.compile(r"\[([^\[\]]+)\]"), re.compile(r"\(([^()]+)\)")
+# With no brackets, only what can hardly be anything else: as in "Q_l/s", "Flow MGD" or "Temp °F", but not "Level_m".
+_AT_THE_END = re.compile(rf"[\s_,]([^\s_,()]*[/°][^\s_,()]+|{'|'.join(_TRADE)})\s*$", re.IGNORECASE)
 
 
 def converter(column: str, declared: str | None, wanted: str | None) -> Conversion:
@@ -26,14 +30,16 @@ def converter(column: str, declared: str | None, wanted: str | None) -> Conversi
         return AS_IT_IS
     if declared is not None:
         return _conversion(column, declared, wanted)
-    if bracketed := _IN_BRACKETS.search(column):
-        if _is_unit(bracketed[1], wanted):
-            return _conversion(column, bracketed[1], wanted)
-        warn(f"{column!r} names no known unit, so it is taken to be in {wanted}. Signal(..., unit=) says otherwise.")
-    # Parentheses also hold other things, such as the "A" of "Flow (A)".
-    for unit in _IN_PARENTHESES.findall(column):
+    bracketed = _IN_BRACKETS.search(column)
+    if bracketed and _is_unit(bracketed[1], wanted):
+        return _conversion(column, bracketed[1], wanted)
+    # These also hold other things, such as the "A" of "Flow (A)".
+    candidates = [*_IN_PARENTHESES.findall(column), *_AT_THE_END.findall(_SPECIES.sub("", column))]
+    for unit in candidates:
         if _is_unit(unit, wanted) and (found := _between(unit, wanted)):
             return found
+    if bracketed or any("/" in unit for unit in candidates):
+        warn(f"{column!r} names no known unit that converts to {wanted}, so it is taken to be in that. {_ADVICE}")
     return AS_IT_IS
 
 
@@ -45,10 +51,7 @@ def without_unit(column: str) -> str:
 def _conversion(column: str, unit: str, wanted: str) -> Conversion:
     found = _between(unit, wanted) if _is_unit(unit, wanted) else None
     if found is None:
-        raise DataError(
-            f"{column!r} is in {unit}, which cannot be converted to the ontology's {wanted}. "
-            "Give its true unit with Signal(..., unit=)."
-        )
+        raise DataError(f"{column!r} is in {unit}, which cannot be converted to the ontology's {wanted}. {_ADVICE}")
     return found
 
 

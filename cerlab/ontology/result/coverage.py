@@ -11,7 +11,6 @@ from cerlab.ontology.owl.rewriting import Branch, fold
 from cerlab.ontology.owl.terms import FLAGGED, MAINTENANCE, SILENT, Atom
 from cerlab.ontology.readings.episodes import Recognizer
 from cerlab.ontology.readings.series import Readings
-from cerlab.ontology.readings.signals import gives
 from cerlab.ontology.readings.site import NEVER
 from cerlab.ontology.readings.sources import Source
 from cerlab.ontology.readings.usual import HOUR
@@ -56,12 +55,8 @@ class Coverage:
 
     def sources(self, name: str, barrier: str | None) -> list[Source]:
         """The sensors at a barrier that could tell an input of the rules."""
-        patterns = self._patterns
         here = [source for source in self._recognizer.health.screens if source.barrier == barrier]
-        if name in patterns.signals:
-            return [source for source in here if gives(source, patterns.signals[name])]
-        subjects = patterns.subjects[name]
-        return [source for source in here if source.property in subjects or not subjects]
+        return [source for source in here if self._patterns.can_tell(source, name)]
 
     def lack(self, name: str, barrier: str, time: int) -> str | None:
         """Why an input of the rules is unknown at a time, or None if it is known."""

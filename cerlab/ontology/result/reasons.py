@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+from rdflib import RDFS
 
 from cerlab.core.explanation import Explanation
 from cerlab.ontology.readings.criteria import Criterion, criteria
@@ -49,8 +50,8 @@ class Reasons:
         reasons = [*map(Explanation, self._peaks(event, episode)), detected]
         return Explanation(text, reasons + self._by_the_rules(event, episode["barrier"], episode["detected"]))
 
-    def why_not(self, kind: str, barrier: str, time: int) -> Explanation:
-        """How each sign stood at a time and, if all were there, for how long."""
+    def why_not(self, kind: str, barrier: str, time: int, holding: pl.DataFrame) -> Explanation:
+        """How each sign stood at a time and, if all were there, for how long. `holding` has the episodes there then."""
         text = f"{self._short(kind)} at {self._short(barrier)} does not hold at {self.time(time)}"
         if kind not in self._patterns.classes.values():
             return Explanation(text, [Explanation("no sensor there was found to be so then")])
@@ -60,9 +61,9 @@ class Reasons:
             return Explanation(text, [Explanation(f"but {self._short(barrier)} is no {kinds}")])
         signs = self._patterns.signs[event]
         lines = [line for name in (*signs.needed, *signs.checks) for line in self._standing(event, name, barrier, time)]
-        reasons = [*map(Explanation, lines)]
+        reasons = [*map(Explanation, [*lines, *self._spikes(event, barrier, time)])]
         if signs.is_declared and not any(line.startswith("but ") for line in lines):
-            reasons.append(self._too_short_or_explained(event, barrier, time))
+            reasons.append(self._instead(kind, holding) or self._too_short_or_explained(event, barrier, time))
         return Explanation(text, reasons + self._by_the_rules(event, barrier, time))
 
     def time(self, micros: int) -> str:
@@ -95,6 +96,20 @@ class Reasons:
         met = [quote for quote in quotes if quote.is_met]
         is_against = signs.is_declared and bool(met) == (name in signs.excluding)
         yield from (f"but {quote.text}" if is_against else quote.text for quote in met or quotes)
+
+    def _spikes(self, event: str, barrier: str, time: int) -> Iterator[str]:
+        """The readings in force at a time that the user can see in the table, but the rules never got."""
+        recognizer, signs = self._recognizer, self._patterns.signs[event]
+        sources = (own for name in (*signs.needed, *signs.checks) for own in self._coverage.sources(name, barrier))
+        for source in dict.fromkeys(sources):
+            valid, screen = recognizer.intake.store.readings[source], recognizer.health.screens[source]
+            row = int(np.searchsorted(valid.times, time, "right")) - 1
+            if row < 0 or valid.until[row] <= time:
+                continue
+            read = int(valid.times[row])
+            if read not in screen.trusted.times and not screen.was_stuck(valid.times[row : row + 1])[0]:
+                value = self._measure(valid.frame["value"][row], source)
+                yield f"{self._short(source.label)} read {value} at {self.time(read)}, which was left out as a spike"
 
     def _unknown(self, name: str, lack: str) -> str:
         return f"{self._term(name)} was not checked, for lack of {self._subject(name, lack)}"
@@ -163,6 +178,16 @@ class Reasons:
             Explanation(f"{label[:1].lower()}{label[1:]} {in_words(params[name] * _SECOND)} ({name})")
             for name, label in labels.items()
         ]
+
+    def _instead(self, kind: str, holding: pl.DataFrame) -> Explanation | None:
+        """The episode of another class that has the same signs, as a carry-over has those of a fault."""
+        links = self._knowledge.site.all_links
+        for other, start in holding.select("kind", "start").iter_rows():
+            if other in links(kind, "takesOverFrom") or kind in links(other, "takesOverFrom"):
+                meaning = self._knowledge.site.links(str(RDFS.comment)).get(other)
+                text = f"but that counts as {self._short(other)}, which holds from {self.time(start)}"
+                return Explanation(text, [Explanation(meaning)] if meaning else [])
+        return None
 
     def _too_short_or_explained(self, event: str, barrier: str, time: int) -> Explanation:
         signs, now = self._patterns.signs[event], self._recognizer.intake.now

@@ -118,13 +118,13 @@ class PlantResult(BaseResult):
         barrier, *sensors = args or [self._only_barrier(fluent)]
         place = self._names.resolve(barrier, "barrier")
         holding = self._found.filter(
-            pl.col("start") <= self._latest_meant(time), pl.col("end").fill_null(NEVER) > time, kind=kind, barrier=place
+            pl.col("start") <= self._latest_meant(time), pl.col("end").fill_null(NEVER) > time, barrier=place
         )
         reasons = Reasons(self._knowledge, self._recognizer, self._coverage)
-        for episode in holding.iter_rows(named=True):
+        for episode in holding.filter(kind=kind).iter_rows(named=True):
             if not sensors or sensors == [self._names.short(episode["sensor"] or "")]:
                 return reasons.why(episode)
-        return reasons.why_not(kind, place, time)
+        return reasons.why_not(kind, place, time, holding)
 
     def why_not(self, fluent: str, *args: object, at: Time, value: object = None) -> Explanation:
         """How each sign of an event stood against its limit and baseline, or why it could not be judged.
@@ -155,6 +155,18 @@ class PlantResult(BaseResult):
             raise DataError(f"Name the barrier, as in why({fluent!r}, {min(barriers, default='inlet')!r}, at=...).")
         return str(barriers.pop())
 
+    def _absent(self) -> list[Note]:
+        """The declared columns that the data lacks, as when one is misspelled. A plant with no data is left alone."""
+        site, heard = self._knowledge.site, self._intake.heard
+        fed_plants = {site.plants.get(source.barrier) for source in heard}
+        sensors = {source.sensor for source in heard}
+        columns = [
+            repr(column)
+            for column, sensor in sorted(site.columns.items())
+            if sensor not in sensors and site.plants.get(site.hosts.get(sensor, "")) in fed_plants
+        ]
+        return [Note("absent", f"Declared, but not in the data: {', '.join(columns)}.")] if columns else []
+
     def _unjudged(self) -> list[Note]:
         """For each class that could be judged at a barrier, but not all the time, for how long it could not."""
         is_blind = pl.col("judged") == "no"
@@ -169,7 +181,7 @@ class PlantResult(BaseResult):
     def _notes(self) -> list[Note]:
         blindness, spikes = self._recognizer.blindness(), self._recognizer.health.spikes()
         notes = [Note("blind", blindness)] if blindness else []
-        notes += self._unjudged()
+        notes += self._absent() + self._unjudged()
         lines = self._found.select("kind", "evidence").explode("evidence")
         unmade = lines.filter(pl.col("evidence").str.starts_with(NOT_CHECKED)).group_by("kind", "evidence").len()
         for kind, line, count in unmade.sort("kind", "evidence").iter_rows():
