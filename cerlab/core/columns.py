@@ -136,3 +136,8 @@ def refuse(column: pl.Series, wrong: pl.Series, table: str, rule: str) -> None:
     if wrong.any():
         row = wrong.arg_true()[0]
         raise DataError(f"{table}: {column.name} must be {rule}, but row {row} (counting from 0) has {column[row]!r}.")
+
+
+def letters(name: str) -> str:
+    """The letters and digits of a column's `name`, in lower case, by which its spellings are matched."""
+    return "".join(filter(str.isalnum, name.lower()))

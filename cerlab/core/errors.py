@@ -2,7 +2,7 @@
 
 import difflib
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -75,3 +75,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 def counted(number: int, noun: str) -> str:
     """As in "1 argument" and "2,000 arguments"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def in_words(names: Sequence[str], word: str = "and") -> str:
+    """One or more `names` as a sentence lists them, with a `word` before the last."""
+    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else names[0]

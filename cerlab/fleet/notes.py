@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from cerlab.calculus import Result, Rules
-from cerlab.core.errors import did_you_mean
+from cerlab.core.errors import did_you_mean, in_words
 from cerlab.core.intervals import covering
 from cerlab.core.notes import Count, Note
 from cerlab.core.time import Clock
@@ -161,8 +161,8 @@ def _too_sparse(rules: Rules, survey: Survey) -> Iterator[Note]:
             SPARSE,
             "Too sparse to tell maneuvers: at ",
             *_share(survey.fixes - survey.with_maneuver, survey.fixes),
-            f" fixes there are no fixes within {DENSE_STEP} s that are exact enough, so {_listed(ABRUPT, 'and')} "
-            f"cannot be derived. This affects {_listed(affected, 'and')}.",
+            f" fixes there are no fixes within {DENSE_STEP} s that are exact enough, so {in_words(ABRUPT, 'and')} "
+            f"cannot be derived. This affects {in_words(affected, 'and')}.",
             place="maneuvers",
         )
 
@@ -172,11 +172,11 @@ def _never_given(rules: Rules, events: Sequence[str], impossible: Sequence[str])
     causes: dict[str, list[str]] = defaultdict(list)
     for event in events:
         if affected := _affected(rules, [event]):
-            causes[_listed(affected, "and")].append(_INPUTS[event])
-    clauses = [f"{_listed(inputs, 'and')}, which affects {fluents}" for fluents, inputs in causes.items()]
+            causes[in_words(affected, "and")].append(_INPUTS[event])
+    clauses = [f"{in_words(inputs, 'and')}, which affects {fluents}" for fluents, inputs in causes.items()]
     if clauses:
         verb = "are" if len(impossible) > 1 else "is"
-        opening = f"{_listed(impossible, 'and')} {verb} empty. " if impossible else ""
+        opening = f"{in_words(impossible, 'and')} {verb} empty. " if impossible else ""
         lacks_fuel = any(_INPUTS["fuelLevel"] in inputs for inputs in causes.values())
         advice = " If the file has a fuel level, give fuel= and fuel_unit= to fleet.read_gps." if lacks_fuel else ""
         yield Note(LACKING, f"{opening}The run has {'. It also has '.join(clauses)}.{advice}")
@@ -214,7 +214,7 @@ def _on_sources(rules: Rules, observed: Observations) -> Iterator[Note]:
             "write limitAt(V, Limit, T).",
         )
     if observed.enrichment.zones is None and (names := sorted(read.intersection([*OF_ZONES, "inZone"]) - set(given))):
-        yield Note(NO_SOURCE, f"The rules read {_listed(names, 'and')}, for which the run needs zones=.")
+        yield Note(NO_SOURCE, f"The rules read {in_words(names, 'and')}, for which the run needs zones=.")
     if observed.enrichment.zones is not None and not given.keys() & {*OF_ZONES, "inZone"}:
         yield from _on_zone_names(rules, observed.enrichment.zones["zone"].unique().sort().to_list())
     for name in wanted(rules, given):
@@ -282,7 +282,7 @@ def _findings(result: Result, tracks: Tracks, survey: Survey, fluent: str) -> It
     signals = [name for name in result.inputs if name in needs and name not in EVENTS]
     unread = [name for name in signals if not result.inputs.inputs[name].table.size]
     if lacking := [*sorted(needs - set(result.inputs)), *unread]:
-        yield f"it cannot be told, as the run has no {_listed(lacking, 'or')}"
+        yield f"it cannot be told, as the run has no {in_words(lacking, 'or')}"
         return
     has_speeding = "highSpeed" in result.fluents and result.counts()["highSpeed"] > 0
     if needs & {"moving", "stopped"} and not survey.with_speed:
@@ -310,7 +310,7 @@ def _findings(result: Result, tracks: Tracks, survey: Survey, fluent: str) -> It
         needs -= {"iceOnRoad"}
     counts = {name: len(result.inputs[name]) for name in NEED_SPEEDING if name in needs}
     if never := [name for name, count in counts.items() if not count]:
-        yield f"no {_listed(never, 'or')} was seen"
+        yield f"no {in_words(never, 'or')} was seen"
     for name, count in counts.items():
         if count:
             speeding = _while_speeding(result, result.inputs[name]) if has_speeding else None
@@ -362,7 +362,3 @@ def _while_speeding(result: Result, events: pl.DataFrame) -> int | None:
     tick_before = events.with_columns(clock.encode(events["time"], "time") - 1)
     in_ticks = speeding.with_columns(clock.encode(speeding[edge], edge) for edge in ("start", "end"))
     return covering(tick_before, in_ticks, ["vehicle"]).count()
-
-
-def _listed(names: Sequence[str], word: str) -> str:
-    return f"{', '.join(names[:-1])} {word} {names[-1]}" if len(names) > 1 else names[0]

@@ -3,9 +3,8 @@
 import numpy as np
 import polars as pl
 
-from cerlab.core.columns import Numbers, check
+from cerlab.core.columns import Numbers, check, letters
 from cerlab.core.errors import DataError, warn
-from cerlab.fleet.signals import letters
 from cerlab.fleet.visits import zone_pairs
 from cerlab.geo.roads.maxspeed import limits_kmh, possible_limits, unreadable, with_named_unit
 from cerlab.geo.sphere import Array

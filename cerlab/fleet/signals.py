@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 import polars as pl
 
+from cerlab.core.columns import letters
 from cerlab.core.errors import DataError
 
 # The signals that are worked out, each with the parameters that it depends on.
@@ -52,8 +53,3 @@ def column_for(signal: str, columns: Collection[str]) -> str | None:
             "Write the column's whole name, in single quotes."
         )
     return fitting[0] if fitting else None
-
-
-def letters(name: str) -> str:
-    """The letters and digits of a `name`, in lower case."""
-    return re.sub(r"[\W_]", "", name.lower())

@@ -4,6 +4,7 @@ import math
 
 import polars as pl
 
+from cerlab.core.columns import letters
 from cerlab.geo.roads.maxspeed import limits_kmh
 
 _SIDES = ("forward", "backward")
@@ -86,13 +87,9 @@ def traits(roads: pl.DataFrame) -> pl.DataFrame:
 
 def attribute(roads: pl.DataFrame, name: str) -> pl.Series:
     """An attribute as text, null where it is blank or absent. Case and punctuation in its name do not matter."""
-    spellings = [column for column in roads.columns if _letters(column) == _letters(name)]
+    spellings = [column for column in roads.columns if letters(column) == letters(name)]
     texts = [pl.col(column).cast(pl.String).str.strip_chars().replace(["", "NaN"], None) for column in spellings]
     return roads.select(pl.coalesce(*texts, pl.repeat(None, pl.len(), dtype=pl.String)).alias(name)).to_series()
-
-
-def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.lower()))
 
 
 def _text(roads: pl.DataFrame, name: str) -> pl.Expr:

@@ -23,6 +23,7 @@ from cerlab.calculus.language.short.syntax import (
 )
 from cerlab.calculus.language.short.words import KEYWORDS, Word, words_of
 from cerlab.calculus.language.terms import Compound, Place, RuleError, Term, Var
+from cerlab.core.errors import in_words
 
 MAX_NESTING = 25
 _SPELLINGS = {"<": "<", ">": ">", "<=": "<= =< ≤", ">=": ">= ≥", "=": "= == =:=", "!=": "!= \\= =\\= <> ≠"}
@@ -279,7 +280,7 @@ class _Reader:
         word = self.word
         meant = function_meant(name)
         if word.kind == "duration":
-            raise word.place.error(f"There is no function {name}.{meant or f' There are {_listed(WINDOWS)}.'}")
+            raise word.place.error(f"There is no function {name}.{meant or f' There are {in_words(WINDOWS)}.'}")
         if self.takes("_"):
             return Var()
         if word.kind == "name" and (word.text[0].isupper() or word.text[0] == "_"):
@@ -309,7 +310,3 @@ def _finite(word: Word) -> float:
 def _decapitalized(name: str) -> str:
     letters = name.lstrip("_") or "name"
     return letters[0].lower() + letters[1:]
-
-
-def _listed(names: tuple[str, ...]) -> str:
-    return f"{', '.join(names[:-1])} and {names[-1]}"
