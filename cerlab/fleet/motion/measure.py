@@ -52,6 +52,7 @@ LIKELY_FACTOR = 1.015  # A speed is given as at most this much of the least, or 
 CREEPING_KMH = 0.5  # a slower reading is a standstill's
 
 _MEASURES = ("speed_kmh", "heading_deg", "acceleration", "cornering", "step_m", "sure_kmh")
+_SPEED, _HEADING, _ACCELERATION, _CORNERING, _STEP, _SURE = range(len(_MEASURES))  # their rows in `found`
 
 
 def add_motion(tracks: Tracks) -> Tracks:
@@ -73,7 +74,7 @@ def add_motion(tracks: Tracks) -> Tracks:
     time = tracks.micros
     lat, lon = fixes["lat"].to_numpy(), fixes["lon"].to_numpy()
     found, faults = np.empty((len(_MEASURES), len(fixes))), np.full(len(fixes), SOUND, np.uint8)
-    found[0], found[1] = fixes["speed_kmh"].to_numpy(), fixes["heading_deg"].to_numpy()
+    found[_SPEED], found[_HEADING] = fixes["speed_kmh"].to_numpy(), fixes["heading_deg"].to_numpy()
     # Kernels are compiled again for each kind of array, and these can come writable or not.
     time.flags.writeable = lat.flags.writeable = lon.flags.writeable = False
 
@@ -108,8 +109,10 @@ def _measure_vehicles(firsts: Array, time: Array, lat: Array, lon: Array, found:
         for row in range(first + 1, end + 1):
             if row == end or time[row] - time[row - 1] > LONGEST_STEP * 1e6:
                 _measure(time[first:row], lat[first:row], lon[first:row], found[:, first:row], faults[first:row])
-                if first + 1 == row and math.isnan(found[0, first]):
-                    found[0, first] = found[5, first] = _lone_speed(time, lat, lon, first, firsts[vehicle], end)
+                if first + 1 == row and math.isnan(found[_SPEED, first]):
+                    found[_SPEED, first] = found[_SURE, first] = _lone_speed(
+                        time, lat, lon, first, firsts[vehicle], end
+                    )
                 first = row
 
 
@@ -133,11 +136,11 @@ def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array) -
     for i in range(len(time)):
         fixes[i].time, fixes[i].grid = time[i], grid(lat[i], lon[i])
         fixes[i].x, fixes[i].y, fixes[i].z = point(lat[i], lon[i])
-        fixes[i].has_speed = not math.isnan(found[0, i])
+        fixes[i].has_speed = not math.isnan(found[_SPEED, i])
     path, nodes = find_path(fixes)
     mark_noise(path)
-    given = found[0].copy()
-    speed, heading = _believed(fixes, path, nodes, lat, lon, given, found[1].copy(), faults)
+    given = found[_SPEED].copy()
+    speed, heading = _believed(fixes, path, nodes, lat, lon, given, found[_HEADING].copy(), faults)
     noise = flicker(fixes, path, nodes, speed, speed, False)
     estimates, likeliest = _estimates(fixes, path, nodes, speed, noise)
     kmh, course = confirmed(fixes, estimates), heading.copy()
@@ -147,15 +150,15 @@ def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array) -
             first, last = leg_at(path, k, LEG_SPAN)
             leg, _ = travel(path, first, last)
             course[i] = bearing(lat[i], lon[i], leg) if size(leg) > 0 else np.nan
-    found[1], found[5] = course, kmh
-    found[2], found[3] = _maneuvers(fixes, path, nodes, given, speed, noise, heading, kmh)
-    found[4] = _steps(fixes, path, nodes, speed, likeliest)
-    _add_hops(fixes, path, nodes, speed, found[5], found[4])
+    found[_HEADING], found[_SURE] = course, kmh
+    found[_ACCELERATION], found[_CORNERING] = _maneuvers(fixes, path, nodes, given, speed, noise, heading, kmh)
+    found[_STEP] = _steps(fixes, path, nodes, speed, likeliest)
+    _add_hops(fixes, path, nodes, speed, found[_SURE], found[_STEP])
     mark_frozen(fixes, given, faults)
     for i in range(len(fixes)):
-        found[0, i] = np.fmax(found[5, i], min(estimates[i].middle, estimates[i].least * LIKELY_FACTOR))
+        found[_SPEED, i] = np.fmax(found[_SURE, i], min(estimates[i].middle, estimates[i].least * LIKELY_FACTOR))
         if faults[i] == FROZEN:
-            found[:, i], found[4, i] = np.nan, 0.0
+            found[:, i], found[_STEP, i] = np.nan, 0.0
 
 
 @kernel
