@@ -5,6 +5,11 @@ function renderLinkedViews({ model, el }) {
   const plot = element("div", "cerlab-chart cerlab-timeline", left);
   const signals = new Chart(element("div", "cerlab-chart cerlab-signals", left));
   const why = element("div", "cerlab-why mathjax_ignore", el);
+  const beside = element("div", "cerlab-right", el);
+  const chart = new Chart(element("div", "cerlab-chart", beside), (view) => {
+    view.addEventListener("click", (_, item) => item?.datum?.id >= 0 && pick(item.datum.id));
+  });
+  const words = element("div", "cerlab-words mathjax_ignore", beside);
   let frame, backdrop, ground, scene, focused, wantsTiles;
 
   const atRest = whenAtRest(model, el);
@@ -79,14 +84,14 @@ function renderLinkedViews({ model, el }) {
       scene.map.invalidateSize();
       scene.draw(backdrop, ground, frame.overlay);
     }
-    const fitted = { width: left.clientWidth - 16, autosize: { type: "fit-x", contains: "padding" } };
-    await timeline.draw({ ...frame.timeline, ...fitted }, model.get("viewport").zoom);
+    beside.hidden = !frame.chart && !frame.html;
+    await timeline.draw(toWidth(frame.timeline, left.clientWidth - 16), model.get("viewport").zoom);
+    chart.el.hidden = !frame.chart;
+    words.innerHTML = frame.html ?? ""; // escaped by Python
+    if (frame.chart) await chart.draw(toWidth(frame.chart, beside.clientWidth - 16));
     why.innerHTML = frame.why; // escaped by Python
     signals.el.hidden = !frame.signals;
-    if (frame.signals) {
-      const vconcat = frame.signals.vconcat.map((panel) => ({ ...panel, width: fitted.width - 80 }));
-      await signals.draw({ ...frame.signals, vconcat });
-    }
+    if (frame.signals) await signals.draw(toWidth(frame.signals, left.clientWidth - 16));
     await reveal(frame.focus);
     el.dataset.revision = frame.revision;
     atRest();
@@ -106,6 +111,12 @@ function renderLinkedViews({ model, el }) {
     signals.view?.finalize();
     scene?.map.remove();
   };
+}
+
+// Vega-Lite fits no stack of charts to a width, so there the room for the axes is an estimate.
+function toWidth(spec, width) {
+  if (spec.vconcat) return { ...spec, vconcat: spec.vconcat.map((panel) => ({ ...panel, width: width - 80 })) };
+  return { ...spec, width, autosize: { type: "fit-x", contains: "padding" } };
 }
 
 export default { render: renderLinkedViews };

@@ -1,8 +1,8 @@
-"""The linked timeline and map that the workbench and the replay player share."""
+"""The linked timeline and pane that the workbench and the replay player share."""
 
 import html
-import json
-from collections.abc import Iterable
+import threading
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -16,15 +16,12 @@ from cerlab.core.errors import CerlabError
 from cerlab.core.results import BaseResult
 from cerlab.core.time import DECIMAL_PLACES
 from cerlab.views import style
-from cerlab.views.display import as_text, asset, picture, svg_size, to_spec, to_svg, vega_script, with_zoom
+from cerlab.views.display import as_text, asset, picture, script_json, svg_size, to_spec, to_svg, vega_script, with_zoom
 from cerlab.views.episodes import Episodes
 from cerlab.views.lanes import Timeline, as_chart, timeline_spec
-from cerlab.views.maps import backdrop, leaflet
+from cerlab.views.maps import leaflet
 from cerlab.views.maps import tiles as tile_sources
-from cerlab.views.maps.figure import RouteMap, for_browser, to_box
-from cerlab.views.maps.mercator import Box
-from cerlab.views.maps.scene import Scene
-from cerlab.views.maps.subject import Subject
+from cerlab.views.panes import Pane, Shown
 from cerlab.views.style import Spec
 from cerlab.views.thresholds import signals_spec
 
@@ -33,9 +30,10 @@ _GUTTER = 16  # The pixels between the two views in their picture.
 
 
 class LinkedViews(anywidget.AnyWidget):
-    """Draws episodes on a timeline and maybe a map, and explains the one that is clicked.
+    """Draws episodes on a timeline and maybe a `pane`, and explains the one that is clicked.
 
-    `tiles` and `credit` are as for `route_map`.
+    `tiles` and `credit` are as for `route_map`. The `listeners` are called after each change of what is `shown`.
+    Whoever draws from another thread must hold the `lock`.
     """
 
     backdrop = traitlets.Unicode().tag(sync=True)
@@ -55,8 +53,9 @@ class LinkedViews(anywidget.AnyWidget):
         switch = {"source": tile_sources.for_browser(self._source), "on": tiles is not None}
         super().__init__(tiles=switch, credit_html=html.escape(credit))
         self.selected: dict[str, Any] | None = None
-        self.subject: Subject | None = None
-        self._backdrop: Scene | None = None
+        self.pane: Pane | None = None
+        self.listeners: list[Callable[[], object]] = []
+        self.lock = threading.RLock()
         self._revision = 0
         self.on_msg(self._on_message)
         self.observe(self._follow_viewport, "viewport")
@@ -72,30 +71,44 @@ class LinkedViews(anywidget.AnyWidget):
         """The `tiles=` that gives the background on screen, which the map's button turns on and off."""
         return (self._given_tiles or tile_sources.DEFAULT) if self.viewport.get("tiles", self.tiles["on"]) else None
 
-    def lay(self, subject: Subject, episodes: Episodes, entities: Iterable[object] | None = None) -> None:
-        """Lays a `subject`'s routes of some `entities` under the map's episodes, for the time of the `episodes`."""
-        self.subject, self._ground = subject, subject.ground(entities, episodes)
-        self.ground = _as_json(for_browser(self._ground))
-        if not self._backdrop:
-            self._lay_backdrop(self._ground.box)
+    @property
+    def shown(self) -> Shown:
+        """What is on screen."""
+        options = {"bounds": self.viewport.get("bounds"), "hide": self.viewport.get("hide", ())}
+        options |= {"tiles": self.tiles_shown, "credit": self.credit}
+        return Shown(self.result, self.episodes, self._entities, self._chosen, self.zoom, options)
 
-    def _lay_backdrop(self, view: Box) -> None:
-        self._backdrop = backdrop.for_screen(self._ground.features, view)
-        self.backdrop = _as_json(for_browser(self._backdrop))
+    def _follow_viewport(self, change: Any) -> None:
+        """Another span needs another pane, whereas a map that was moved needs at most more detail under it."""
+        with self.lock:
+            if change.old.get("zoom") != change.new.get("zoom"):
+                self._redraw()
+            else:
+                self._lay(self.shown)
+                self._tell()
 
-    def _follow_viewport(self, _: object) -> None:
-        """Sends the detail for another part of the map, once it is panned or zoomed far enough."""
-        if self._backdrop and self.viewport.get("bounds"):
-            view = to_box(self.viewport["bounds"])
-            if not backdrop.serves(self._backdrop, view):
-                self._lay_backdrop(view)
+    def _lay(self, shown: Shown) -> None:
+        if self.pane:
+            for name, part in self.pane.under(shown).items():
+                self.set_trait(name, part)
 
-    def draw(self, result: BaseResult, episodes: Episodes) -> None:
-        """Shows these `episodes` of a `result`. The selection follows its episode for as long as one overlaps it."""
+    def _tell(self) -> None:
+        for listener in self.listeners:
+            listener()
+
+    def draw(self, result: BaseResult, episodes: Episodes, entities: list[str] | None = None) -> None:
+        """Shows these `episodes` of a `result`, which are those of some `entities` or of all.
+
+        The selection follows its episode for as long as one overlaps it.
+        """
         chosen = self._find(episodes)
-        self.result = result
+        self.result, self._entities, self._chosen = result, entities, chosen
         self.episodes: Episodes = replace(episodes, picked=chosen["id"] if chosen else -1)
         self.selected = {name: chosen[name] for name in _SELECTED} if chosen else None
+        self._redraw()
+
+    def _redraw(self) -> None:
+        shown, chosen = self.shown, self._chosen
         self._revision += 1
         frame = {
             "revision": self._revision,
@@ -103,23 +116,26 @@ class LinkedViews(anywidget.AnyWidget):
             "focus": {},
             "why": as_text("Click an episode to see why it holds. Scroll to zoom, drag to pan.", "cerlab-note"),
         }
-        if self.subject:
-            self._overlay: Scene = self.subject.overlay.scene(self.episodes, result)
-            frame["overlay"] = for_browser(self._overlay, self.episodes.picked)
+        if self.pane:
+            frame |= self.pane.draw(shown)
         if chosen:
             frame["focus"] = {"key": f"{chosen['name']} {chosen['x']}", "x": chosen["x"], "x2": chosen["x2"]}
             frame |= self._explain(chosen)
-        self.frame = _as_json(frame)
+        with self.hold_sync():
+            self._lay(shown)
+            self.frame = script_json(frame)
+        self._tell()
 
     def select(self, episode: dict[str, Any] | None) -> None:
         """Selects what overlaps an `episode`, given by `fluent`, `args`, `value`, `start` and `end`, or nothing."""
         self.selected = episode
-        self.draw(self.result, self.episodes)
+        self.draw(self.result, self.episodes, self._entities)
 
     def _on_message(self, _: object, message: dict[str, Any], __: object) -> None:
         # Ids are row numbers, which mean nothing once the table has been recomputed.
-        if message["kind"] == "pick" and message["revision"] == self._revision:
-            self.select(_first(self.episodes.table.filter(id=message["id"])))
+        with self.lock:
+            if message["kind"] == "pick" and message["revision"] == self._revision:
+                self.select(_first(self.episodes.table.filter(id=message["id"])))
 
     def _find(self, episodes: Episodes) -> dict[str, Any] | None:
         """Of the episodes that overlap the selected one, that with the nearest start."""
@@ -163,18 +179,11 @@ class LinkedViews(anywidget.AnyWidget):
         episodes = self.episodes.only(between=self.zoom)
         return as_chart(timeline_spec(replace(episodes, picked=-1)))
 
-    def route_map(self) -> RouteMap:
-        """The map as it is on screen."""
-        bounds, hide = self.viewport.get("bounds"), self.viewport.get("hide", ())
-        return RouteMap(self._ground, self._overlay, self.tiles_shown, bounds, hide, self.credit)
-
     def picture(self) -> Image:
         """Both views side by side."""
-        drawn = [to_svg(self.timeline().properties(width=420 if self.subject else style.WIDTH))]
-        if self.subject:
-            figure = self.route_map()
-            figure.source = None  # a saved notebook is no reason to fetch tiles
-            drawn.append(figure.to_svg(460))
+        drawn = [to_svg(self.timeline().properties(width=420 if self.pane else style.WIDTH))]
+        if self.pane:
+            drawn.append(self.pane.to_svg(self.shown))
         x, tallest, body = 0.0, 0.0, ""
         for svg in drawn:
             width, height = svg_size(svg)
@@ -183,10 +192,6 @@ class LinkedViews(anywidget.AnyWidget):
             tallest = max(tallest, height)
         size = f'width="{x - _GUTTER}" height="{tallest}"'
         return picture(f'<svg xmlns="http://www.w3.org/2000/svg" {size}><rect {size} fill="white"/>{body}</svg>')
-
-
-def _as_json(value: Spec) -> str:
-    return json.dumps(value, separators=(",", ":"))
 
 
 def _first(table: pl.DataFrame) -> dict[str, Any] | None:

@@ -23,6 +23,7 @@ from cerlab.views.gathering import of_result
 from cerlab.views.lanes import steady_rows
 from cerlab.views.linked import LinkedViews
 from cerlab.views.maps.subject import Subject
+from cerlab.views.panes import MapPane
 
 _CHANGES = ("added", "changed", "withdrawn")
 _TIMED_QUERIES = 7
@@ -53,7 +54,7 @@ class Player(Live):
         super().__init__([panel([*self.controls.values(), speed]), self.message, bar, linked], linked.picture)
         linked.on_msg(self.on_rest)
         if subject := Subject.with_routes(result):
-            linked.lay(subject, self._whole)
+            linked.pane = MapPane(subject)
         self._begin()
 
     @property

@@ -23,10 +23,11 @@ from cerlab.views.gathering import gather
 from cerlab.views.lanes import Timeline, steady_rows
 from cerlab.views.linked import LinkedViews
 from cerlab.views.maps import RouteMap
-from cerlab.views.maps.subject import Subject
+from cerlab.views.panes import MapPane, pane_for
 from cerlab.views.reporting import report
 from cerlab.views.workbench.pages import FilterPage, ParameterPage, button, export_page
 from cerlab.views.workbench.state import Filters, State
+from cerlab.views.workbench.tabs import Tabs
 from cerlab.views.workbench.texts import as_python, summary
 
 
@@ -35,13 +36,14 @@ class Workbench(Live):
 
     The map also has what is `drawn_with` the result: the `fixes`, `roads`, `zones` and `layers` of `route_map`.
     `result` is the one on screen, `baseline` the pinned one, and `controls` has the slider of each parameter.
+    More pages can be put in the `tabs`, and more widgets among the children of `notices`, which stand above them.
     """
 
     def __init__(self, state: State, linked: LinkedViews, folder: Path, drawn_with: dict[str, Any]) -> None:
-        self._state, self.linked, self._folder = state, linked, folder
-        self._drawn_with, self._subject = drawn_with, Subject.with_routes(state.result, **drawn_with)
-        self._vehicles = self._subject.routes.vehicles if self._subject and self._subject.routes else []
+        self.state, self.linked, self.folder, self.drawn_with = state, linked, folder, drawn_with
+        linked.pane = pane_for(state.result, **drawn_with)
         self._rows: Sequence[str] = self._vehicles
+        self.tabs, self.notices = Tabs(), ipywidgets.VBox()
         self.message, self.summary, self._code = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
         self.editor = ipywidgets.Textarea(self._rule_text, rows=14).add_class("cerlab-editor")
         self.editor.observe(lambda _: self.settle(self.message), "value")
@@ -50,30 +52,76 @@ class Workbench(Live):
         self._pin = button("Pin baseline", self._toggle_pin, self._try)
         self._show_controls()
         bar = ipywidgets.HBox([self.summary, self._pin]).add_class("cerlab-bar")
-        super().__init__([self._tabs(), self.message, bar, linked], linked.picture)
+        super().__init__([self.notices, self.tabs, self.message, bar, linked], linked.picture)
+        self._put_pages()
+        self.tabs.turn_to("Parameters")
         linked.on_msg(self.on_rest)
-        linked.observe(lambda _: self._show_code(), "viewport")
-        self._draw(with_ground=True)
+        self.on_change(self._show_code)
+        self._draw()
 
-    def _tabs(self) -> Any:
-        pages = {"Parameters": self._parameter_page.box}
-        if self._state.editable_rules is not None:
+    def _put_pages(self) -> None:
+        self.tabs.put("Parameters", self._parameter_page.box)
+        if self.state.editable_rules is not None:
             apply = button("Apply rules", lambda: self.edit(self.editor.value), self._try)
-            pages["Rules"] = ipywidgets.VBox([self.editor, apply])
-        pages["Filter"] = self._filter_page.box
-        pages["Export"] = export_page(self.export, self._try, has_map=self._subject is not None)
-        pages["Code"] = self._code
-        return ipywidgets.Tab(list(pages.values()), titles=list(pages))
+            self.tabs.put("Rules", ipywidgets.VBox([self.editor, apply]))
+        self.tabs.put("Filter", self._filter_page.box)
+        self.tabs.put("Export", export_page(self.export, self._try, has_map=self._has_map))
+        self.tabs.put("Code", self._code)
+
+    @property
+    def _has_map(self) -> bool:
+        return isinstance(self.linked.pane, MapPane)
+
+    @property
+    def _vehicles(self) -> list[str]:
+        pane = self.linked.pane
+        return pane.subject.routes.vehicles if isinstance(pane, MapPane) and pane.subject.routes else []
+
+    def on_change(self, listener: Callable[[], object]) -> None:
+        """Has a function called after each change of the result, the filters, the baseline, the selection or the zoom.
+
+        Args:
+            listener: The function, which takes no arguments.
+        """
+        self.linked.listeners.append(listener)
+
+    def show(self, state: State | None = None) -> None:
+        """Brings the controls and the views in step with the workbench's `state`, after that was changed.
+
+        Args:
+            state: One to take its place, which may be of other data. The zoom and the selection are then forgotten.
+        """
+        with self.linked.lock:
+            if state is not None:
+                self.linked.pane = pane_for(state.result, **self.drawn_with)
+                self.state, self._rows, self.linked.selected = state, self._vehicles, None
+                self._put_pages()
+            self.editor.value = self._rule_text
+            self._show_new_result()
+            if state is not None:
+                self.linked.viewport = {}
+
+    def replace_result(self, result: BaseResult) -> None:
+        """Shows a later result of the same rules, and keeps the filters, zoom and selection. Any thread may call it.
+
+        Args:
+            result: The result, which may have more data.
+        """
+        with self.linked.lock:
+            self.linked.pane = pane_for(result, **self.drawn_with)
+            self.state.original = self.state.result = result
+            self._filter_page.show(result, self.state.filters, self._vehicles)
+            self._draw()
 
     @property
     def result(self) -> BaseResult:
         """The result on screen."""
-        return self._state.result
+        return self.state.result
 
     @property
     def baseline(self) -> BaseResult | Frame | None:
         """The result that is pinned, if any."""
-        return self._state.baseline
+        return self.state.baseline
 
     @property
     def controls(self) -> dict[str, Any]:
@@ -101,13 +149,13 @@ class Workbench(Live):
     def settings(self) -> dict[str, Any]:
         """The parameters, the rule text (or None), the filters, and where the views are zoomed to."""
         run = {"params": self.params, "rules": self._rule_text or None}
-        return run | asdict(self._state.filters) | {"zoom": self.linked.zoom} | self._map_view
+        return run | asdict(self.state.filters) | {"zoom": self.linked.zoom} | self._map_view
 
     @property
     def code(self) -> str:
         """Python that makes the figures on screen from the `result` that was explored."""
-        options = {"tiles": self.linked.tiles_shown, "credit": self.linked.credit or None} | self._drawn_with
-        return as_python(self._state, self.linked.zoom, self._map_view | options if self._subject else None)
+        options = {"tiles": self.linked.tiles_shown, "credit": self.linked.credit or None} | self.drawn_with
+        return as_python(self.state, self.linked.zoom, self._map_view | options if self._has_map else None)
 
     @property
     def _rule_text(self) -> str:
@@ -126,7 +174,7 @@ class Workbench(Live):
         Args:
             params: A new value for some parameters, each in its own unit.
         """
-        self._state.set_params(params)
+        self.state.set_params(params)
         self._show_new_result()
 
     def edit(self, rules: str) -> None:
@@ -135,18 +183,18 @@ class Workbench(Live):
         Args:
             rules: Their whole text.
         """
-        self._state.set_rules(rules)
+        self.state.set_rules(rules)
         self.editor.value = self._rule_text
         self._show_new_result()
 
     def pin(self) -> None:
         """Keeps the result on screen as the baseline that later ones are compared with."""
-        self._state.baseline = self.result
+        self.state.baseline = self.result
         self._draw()
 
     def unpin(self) -> None:
         """Forgets the baseline."""
-        self._state.baseline = None
+        self.state.baseline = None
         self._draw()
 
     def filter(self, **filters: Any) -> None:
@@ -156,7 +204,7 @@ class Workbench(Live):
             filters: Any of `entities`, `fluents` and `between`, as in `timeline`. None shows all.
         """
         self._on_filter(filters)
-        self._filter_page.show(self.result, self._state.filters, self._vehicles)
+        self._filter_page.show(self.result, self.state.filters, self._vehicles)
 
     def select(self, fluent: str, *args: object, at: Time, value: str = "true") -> None:
         """Selects and explains an episode, as a click would.
@@ -179,9 +227,9 @@ class Workbench(Live):
 
     def route_map(self) -> RouteMap:
         """The map as it is on screen: a folium map."""
-        if not self._subject:
+        if not isinstance(self.linked.pane, MapPane):
             raise DataError("This result has no positions, so there is no map.")
-        return self.linked.route_map()
+        return self.linked.pane.figure(self.linked.shown)
 
     def export(self, suffix: str = ".pdf", *, width: str | None = None) -> list[Path]:
         """Writes numbered files to the workbench's folder. No earlier export is overwritten.
@@ -196,15 +244,15 @@ class Workbench(Live):
         """
         suffix = f".{suffix.lstrip('.')}"
         if suffix in TABLES:
-            [path] = _free_paths(self._folder, ["episodes"], suffix)
+            [path] = _free_paths(self.folder, ["episodes"], suffix)
             return [save(self.result, path)]
         figures: dict[str, Any] = {"timeline": self.timeline()}
-        if self._subject:
-            figures["map"] = self.route_map()
+        if pane := self.linked.pane:
+            figures[pane.name] = pane.figure(self.linked.shown)
         if suffix == ".html":
-            [path] = _free_paths(self._folder, ["report"], suffix)
+            [path] = _free_paths(self.folder, ["report"], suffix)
             return [report(self.result, path, figures=list(figures.values()))]
-        paths = _free_paths(self._folder, list(figures), suffix)
+        paths = _free_paths(self.folder, list(figures), suffix)
         return [save(figure, path, width=width) for figure, path in zip(figures.values(), paths, strict=True)]
 
     def settle(self, message: ipywidgets.HTML, trouble: str = "") -> None:
@@ -214,7 +262,8 @@ class Workbench(Live):
         super().settle(message, trouble)
 
     def _try(self, action: Callable[[], object]) -> None:
-        self.attempt(action, self.message)
+        with self.linked.lock:
+            self.attempt(action, self.message)
 
     def _toggle_pin(self) -> None:
         if self.baseline is None:
@@ -223,12 +272,12 @@ class Workbench(Live):
             self.unpin()
 
     def _on_slide(self, params: dict[str, float]) -> None:
-        self._state.set_params(params)
+        self.state.set_params(params)
         self._draw()
 
     def _on_filter(self, changes: dict[str, Any]) -> None:
-        self._state.set_filters(changes)
-        self._draw(with_ground=True)
+        self.state.set_filters(changes)
+        self._draw()
 
     def _show_new_result(self) -> None:
         self._show_controls()
@@ -237,21 +286,16 @@ class Workbench(Live):
 
     def _show_controls(self) -> None:
         self._parameter_page.show(self.result)
-        self._filter_page.show(self.result, self._state.filters, self._vehicles)
+        self._filter_page.show(self.result, self.state.filters, self._vehicles)
 
-    def _draw(self, with_ground: bool = False) -> None:
-        """Only the filters change what lies under the map's episodes, so that is not sent each time."""
-        state = self._state
+    def _draw(self) -> None:
+        state = self.state
         everything = steady_rows(gather(state.result, baseline=state.baseline), self._rows)
         self._rows = everything.rows or self._rows
         episodes = state.filters.apply(everything)
-        with self.linked.hold_sync():
-            if self._subject and with_ground:
-                self.linked.lay(self._subject, episodes, state.filters.entities)
-            self.linked.draw(state.result, episodes)
+        self.linked.draw(state.result, episodes, state.filters.entities)
         self._pin.description = "Pin baseline" if state.baseline is None else "Unpin baseline"
         self.summary.value = summary(state, episodes)
-        self._show_code()
 
     def _show_code(self) -> None:
         self._code.value = as_text("Click the code to select it.", "cerlab-note") + as_text(self.code, "cerlab-code")

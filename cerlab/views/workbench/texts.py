@@ -55,7 +55,7 @@ def as_python(state: State, zoom: tuple[Any, Any] | None, map_options: dict[str,
     filters = asdict(state.filters)
     calls = {"timeline": filters | {"between": zoom or state.filters.between}}
     if map_options is not None:
-        calls["route_map"] = filters | map_options
+        calls["route_map"] = calls["timeline"] | map_options
     for view, options in calls.items():
         arguments = ["tuned", *(_argument(name, value) for name, value in options.items() if value is not None)]
         if state.baseline is not None:

@@ -1,0 +1,57 @@
+"""The map beside the timeline."""
+
+from cerlab.views.display import script_json
+from cerlab.views.maps import backdrop
+from cerlab.views.maps.figure import RouteMap, for_browser, to_box
+from cerlab.views.maps.scene import Scene
+from cerlab.views.maps.subject import Subject
+from cerlab.views.panes.pane import Pane, Shown
+from cerlab.views.style import Spec
+
+_PICTURE_WIDTH = 460
+
+
+class MapPane(Pane):
+    """The routes of a `subject` within the timeline's span, with the episodes along them."""
+
+    name = "map"
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+        self._ground_of: object = None
+        self._backdrop: Scene | None = None
+        self._under: dict[str, str] = {}
+
+    def draw(self, shown: Shown) -> Spec:
+        """The episodes that are `shown`, as the "overlay" of `map.js`."""
+        return {"overlay": for_browser(self._overlay(shown), shown.episodes.picked)}
+
+    def figure(self, shown: Shown) -> RouteMap:
+        """What is `shown`, as a folium map."""
+        return RouteMap(self._ground(shown), self._overlay(shown), **shown.map_options)
+
+    def under(self, shown: Shown) -> dict[str, str]:
+        """The "ground" of routes that are `shown`, and a "backdrop" with the detail that suits the map's view."""
+        ground, bounds = self._ground(shown), shown.map_options["bounds"]
+        view = to_box(bounds) if bounds else ground.box
+        if not (self._backdrop and backdrop.serves(self._backdrop, view)):
+            self._backdrop = backdrop.for_screen(ground.features, view)
+            self._under["backdrop"] = script_json(for_browser(self._backdrop))
+        return self._under
+
+    def to_svg(self, shown: Shown) -> str:
+        """What is `shown`, without tiles: a saved notebook is no reason to fetch any."""
+        figure = self.figure(shown)
+        figure.source = None
+        return figure.to_svg(_PICTURE_WIDTH)
+
+    def _overlay(self, shown: Shown) -> Scene:
+        return self.subject.overlay.scene(shown.in_view, shown.result)
+
+    def _ground(self, shown: Shown) -> Scene:
+        """The routes, which are traced again only for other entities or another span."""
+        wanted = (shown.entities, shown.in_view.domain)
+        if wanted != self._ground_of:
+            self._routes, self._ground_of = self.subject.ground(shown.entities, shown.in_view), wanted
+            self._under["ground"] = script_json(for_browser(self._routes))
+        return self._routes
