@@ -20,8 +20,14 @@ _CALENDAR_LABELS = {
     "hours": "%H:%M",
     "minutes": "%H:%M",
     "seconds": "%H:%M:%S",
-    "milliseconds": "%M:%S.%L",
+    "milliseconds": "%H:%M:%S.%L",
 }
+# The first tick has the whole date, and later ones name a day where it begins. So the dates follow any zoom.
+_DATED_LABEL = (
+    "datum.index > 0 ? datum.label"
+    " : time(datum.value) % 86400000 ? [datum.label, utcFormat(datum.value, '%-d %b %Y')]"
+    " : [utcFormat(datum.value, '%-d %b'), utcFormat(datum.value, '%Y')]"
+)
 # Vega has no format for durations. Its UTC scale puts ticks on round minutes and hours, and this labels them h:mm:ss.
 _OFFSET_LABEL = (
     "(time(datum.value) < 0 ? '-' : '') + floor(abs(time(datum.value)) / 3600000)"
@@ -50,7 +56,7 @@ class TimeAxis:
 
     @classmethod
     def of(cls, times: pl.Series) -> "TimeAxis":
-        """The axis that suits these `times`. For timestamps it is titled with their first day and their zone."""
+        """The axis that suits these `times`. For timestamps it is titled with their zone."""
         known = times.drop_nulls()
         if known.is_empty() and not (times.dtype.is_numeric() or times.dtype.is_temporal()):
             return cls(Clock())
@@ -61,15 +67,13 @@ class TimeAxis:
             return cls(clock, "Time (h:mm:ss)")
         if clock.is_numeric or known.is_empty():
             return cls(clock)
-        first, last = known.min(), known.max()
-        assert isinstance(first, datetime) and isinstance(last, datetime)
+        first = known.min()
+        assert isinstance(first, datetime)
         zone = clock.zone or "no zone given"
         offset = first.utcoffset() or timedelta()
         if clock.zone and known.dt.dst_offset().n_unique() > 1:
             zone = str(timezone(offset))
-        preposition = "on" if first.date() == last.date() else "from"
-        title = f"Time {preposition} {first.day} {first:%b %Y} ({zone})"
-        return cls(clock, title, offset / timedelta(milliseconds=1))
+        return cls(clock, f"Time ({zone})", offset / timedelta(milliseconds=1))
 
     @property
     def field_type(self) -> str:
@@ -152,8 +156,10 @@ class TimeAxis:
         if self.clock.kind == "duration":
             axis["labelExpr"] = _OFFSET_LABEL
             axis["tickCount"] = {"expr": "max(3, width / 120)"}  # These labels are long.
+        elif self.clock.is_numeric:
+            axis["format"] = "~f"
         else:
-            axis["format"] = "~f" if self.clock.is_numeric else _CALENDAR_LABELS
+            axis |= {"format": _CALENDAR_LABELS, "labelExpr": _DATED_LABEL}
         if self.clock.kind == "integer":
             axis["tickMinStep"] = 1
         return {"field": field, "type": self.field_type, "scale": scale, "axis": axis}

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import html
 import json
-import re
 import struct
 import zlib
 from collections.abc import Callable, Sequence
@@ -21,6 +20,8 @@ from IPython.display import DisplayHandle, Image, display
 
 from cerlab.core.errors import CerlabError, DataError
 from cerlab.views import style
+from cerlab.views.rendering import chart_svg
+from cerlab.views.rendering import svg_size as svg_size
 from cerlab.views.style import Spec
 from cerlab.views.writing import write
 
@@ -76,15 +77,9 @@ def with_zoom(spec: Spec) -> Spec:
 def to_svg(chart: Any) -> str:
     """A `chart`, or its spec, as the text of an SVG file."""
     try:
-        return vl_convert.vegalite_to_svg(to_spec(chart))
+        return chart_svg(to_spec(chart))
     except ValueError as error:
         raise DataError(f"The chart cannot be drawn: {str(error).strip().splitlines()[1:2] or error}") from error
-
-
-def svg_size(svg: str) -> tuple[float, float]:
-    """The width and height of an `svg`, in pixels."""
-    wide, high = re.findall(r'viewBox="0 0 ([\d.]+) ([\d.]+)"', svg[:1000])[0]
-    return float(wide), float(high)
 
 
 def picture(svg: str) -> Image:

@@ -16,9 +16,10 @@ from cerlab.core.results import BaseResult
 from cerlab.core.spreadsheet import to_csv
 from cerlab.views import style
 from cerlab.views.arguments import is_frame
-from cerlab.views.display import svg_size, to_spec, to_svg
+from cerlab.views.display import to_spec, to_svg
 from cerlab.views.maps import Hotspots, RouteMap
 from cerlab.views.maps.geojson import to_geojson
+from cerlab.views.rendering import svg_size, to_pdf
 from cerlab.views.reporting import chart_page, report
 from cerlab.views.subtitles import to_webvtt
 from cerlab.views.tables import episode_table
@@ -86,7 +87,7 @@ def _figure(figure: Any, suffix: str, width: str | None, dpi: int) -> str | byte
     if suffix == ".svg":
         return _printed(svg, pixels, "pt")
     svg = _printed(svg, pixels, "")  # The converter takes a bare number for points.
-    return vl_convert.svg_to_pdf(svg) if suffix == ".pdf" else vl_convert.svg_to_png(svg, ppi=dpi)
+    return to_pdf(svg) if suffix == ".pdf" else vl_convert.svg_to_png(svg, ppi=dpi)
 
 
 def _printed(svg: str, pixels: float | None, unit: str) -> str:

@@ -67,7 +67,6 @@ def shaded(
     first, last = table.select(first=pl.min("at"), last=pl.max("at")).row(0)
     drawn = replace(gather({"": spans}, "barrier", "kind"), axis=axis, domain=(first, last)).only(between=between)
     low, high = drawn.domain
-    axis = _retitled(axis, table.filter(pl.col("at").is_between(low, high))["time"])
     bands = drawn.placed().with_columns(x2=axis.position("end").fill_null(last))
     bands = bands.select("row", "label", pl.col("x", "x2").clip(low, high), tip=drawn.tip())
     labels = list(dict.fromkeys([*as_names(kinds), *sorted(drawn.colors)]))
@@ -103,12 +102,6 @@ def _with_kind_and_barrier(spans: pl.DataFrame, readings: pl.DataFrame) -> pl.Da
         is_of_a_sensor = pl.col("fluent").is_in([local_name(iri) for iri in SENSOR_FAULTS])
         barrier = pl.when(is_of_a_sensor).then(pl.col("args").list.last()).otherwise(barrier)
     return spans.with_columns(barrier=barrier.fill_null(""))
-
-
-def _retitled(axis: TimeAxis, shown: pl.Series) -> TimeAxis:
-    """The axis with a title that names the first day shown, unless the clocks have changed by then."""
-    own = TimeAxis.of(shown)
-    return own if len(shown) and own.shift_ms == axis.shift_ms else axis
 
 
 def _shading(bands: pl.DataFrame, x: Spec, labels: list[str]) -> Any:

@@ -51,7 +51,7 @@ def test_axis_and_tooltip_keep_and_name_the_zone(tmp_path):
     frame = pl.DataFrame({"start": [NOON], "end": [NOON + timedelta(hours=3)]})
     chart = views.timeline(frame.with_columns(pl.all().dt.convert_time_zone("Europe/Athens")))
     shown = texts(views.save(chart, tmp_path / "a.svg"))
-    assert (shown[0], shown[-1]) == ("14:00", "Time on 15 Jan 2025 (Europe/Athens)")
+    assert (*shown[:2], shown[-1]) == ("14:00", "15 Jan 2025", "Time (Europe/Athens)")
     assert "from 2025-01-15 14:00:00 EET" in bars(chart)[0]["tip"]
 
 
@@ -62,7 +62,7 @@ def test_an_episode_across_a_change_of_clocks_keeps_its_length(tmp_path):
     [(x, x2, tip)] = drawn(chart, "x", "x2", "tip")
     assert x2 - x == 20 * 60_000
     assert "02:50:00 CEST" in tip and "02:10:00 CET" in tip
-    assert "Time on 26 Oct 2025 (UTC+02:00)" in texts(views.save(chart, tmp_path / "a.svg"))
+    assert "Time (UTC+02:00)" in texts(views.save(chart, tmp_path / "a.svg"))
 
 
 def test_filters(sample):

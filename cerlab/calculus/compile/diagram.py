@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from cerlab.calculus.compile.plans import Node, Stratum
+from cerlab.core.characters import printable
 
 
 class Slot(NamedTuple):
@@ -125,11 +126,12 @@ class Diagram:
         return middles
 
 
-def _box(label: str, kind: str, left: float, middle: float, width: float) -> str:
+def _box(name: str, kind: str, left: float, middle: float, width: float) -> str:
+    label = escape(printable(name))
     return (
         f'<rect x="{left:.0f}" y="{middle - _BOX / 2:.0f}" width="{width:.0f}" height="{_BOX}" rx="5" '
         f'fill="{_LOOKS[kind][1]}" stroke="#777"/>'
-        f'<text x="{left + width / 2:.0f}" y="{middle + 4:.0f}" text-anchor="middle" fill="#111">{escape(label)}</text>'
+        f'<text x="{left + width / 2:.0f}" y="{middle + 4:.0f}" text-anchor="middle" fill="#111">{label}</text>'
     )
 
 

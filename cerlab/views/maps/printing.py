@@ -3,7 +3,6 @@
 import base64
 import html
 import math
-import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 import shapely
 
+from cerlab.core.characters import printable
 from cerlab.geo.sphere import Array
 from cerlab.views import style
 from cerlab.views.maps import backdrop, tiles
@@ -61,7 +61,8 @@ def map_svg(
     key, bottom = _legend(drawn, width, height + 6)
     sources = [credit, *small_print(drawn, "credit"), tiles.attribution(source) if background else ""]
     for remarks in ([*scene.notes, *small_print(drawn, "note")], sources):
-        for line in textwrap.wrap(" ".join(f"{part.rstrip('.')}." for part in remarks if part), int(width / 4.7)):
+        sentences = printable(" ".join(f"{part.rstrip('.')}." for part in remarks if part))
+        for line in textwrap.wrap(sentences, int(width / 4.7)):
             bottom += 12
             key += _text(0, bottom, line, 9.5, style.MUTED)
     total = math.ceil(bottom + 5)
@@ -96,7 +97,7 @@ def _tile(tile: tiles.Tile, box: Box, zoom: float) -> str:
 def _text(
     x: float, y: float, text: str, size: float = 11, color: str = style.INK, halo: bool = False, look: str = ""
 ) -> str:
-    shown = html.escape(re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", text))
+    shown = html.escape(printable(text))
     start = f'<text x="{x:.1f}" y="{y:.1f}" font-size="{size}" fill="{color}"{look}'
     behind = f'{start} stroke="white" stroke-opacity=".85" stroke-width="2.5">{shown}</text>' if halo else ""
     return f"{behind}{start}>{shown}</text>"
@@ -238,7 +239,7 @@ def _legend(layers: Sequence[Spec], width: float, y: float) -> tuple[str, float]
             x = 62
         for layer in group:
             swatch = 16 if "symbol" in layer or "names" in layer else 26
-            needed = swatch + 4 + text_width(layer["label"], 11)
+            needed = swatch + 4 + text_width(printable(layer["label"]), 11)
             if x and x + needed > width:
                 x, y = 0, y + _LINE
             drawn += _swatch(layer, x, y - 8) + _text(x + swatch + 3, y - 4, layer["label"])
