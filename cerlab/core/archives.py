@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
@@ -50,8 +51,8 @@ def unpacked(paths: Sequence[Path], limit: int = MAX_UNPACKED_BYTES) -> Iterator
 
     Reads gzip, bzip2, xz, ZIP and tar. More than `limit` unpacked bytes in all raise a `LimitError`.
     """
-    with tempfile.TemporaryDirectory(prefix="cerlab-", ignore_cleanup_errors=True) as folder:
-        unpacker = _Unpacker(Path(folder), limit)
+    with ExitStack() as stack:
+        unpacker = _Unpacker(stack, limit)
         yield [member for path in paths for member in unpacker.members(Member(path, str(path)))]
 
 
@@ -68,10 +69,15 @@ class Kept:
 
 
 class _Unpacker:
-    def __init__(self, folder: Path, limit: int) -> None:
-        self.folder, self.limit = folder, limit
+    def __init__(self, stack: ExitStack, limit: int) -> None:
+        self.stack, self.limit = stack, limit
         self.bytes_written = self.files_written = 0
         self.folders: dict[tuple[Path, PurePosixPath], Path] = {}
+
+    @cached_property
+    def folder(self) -> Path:
+        """It is made only for an archive, so that a kill while plain files are read leaves nothing behind."""
+        return Path(self.stack.enter_context(tempfile.TemporaryDirectory(prefix="cerlab-", ignore_cleanup_errors=True)))
 
     def members(self, file: Member, depth: int = 0) -> list[Member]:
         try:

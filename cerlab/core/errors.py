@@ -14,6 +14,10 @@ class DataError(CerlabError):
     """A file, frame or argument cannot be used as it is."""
 
 
+class SinkError(DataError):
+    """A sink cannot be written to. The feed still has what it was to send."""
+
+
 class LimitError(CerlabError):
     """The input is past a stated limit."""
 

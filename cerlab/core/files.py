@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import uuid
+import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import Enum
@@ -124,7 +125,7 @@ def read_text(path: Path, *, most: int = -1) -> str:
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Gives a draft to write, which takes the path's place if all goes well. A `durable` file outlasts a power cut."""
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    draft = path.with_name(f"{_draft_prefix(path)}{uuid.uuid4().hex}.draft")
     try:
         yield draft
         if durable:
@@ -136,3 +137,15 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     finally:
         if os.path.lexists(draft):
             draft.unlink()
+
+
+def remove_drafts(path: Path, *, but: Path) -> None:
+    """Removes what processes that were killed while `replacing` that path have left."""
+    for draft in path.parent.glob(f"{_draft_prefix(path)}*.draft"):
+        if draft.name != but.name:
+            draft.unlink(missing_ok=True)
+
+
+def _draft_prefix(path: Path) -> str:
+    """Tells whose draft it is. The name itself might make the draft's too long."""
+    return f".{zlib.crc32(os.fsencode(path.name)):08x}-"

@@ -269,7 +269,7 @@ def moment(time: object, what: str) -> pl.Series:
     """A column of one time, of the kind that it is written in. Text is an ISO timestamp or a duration."""
     try:
         if isinstance(time, str):
-            time = _parsed(time, what)
+            time = parse_time(time, what)
         if isinstance(time, np.datetime64 | np.timedelta64):
             return pl.Series(np.array([time], f"{time.dtype.kind}8[ns]"))
         if isinstance(time, date | timedelta):
@@ -281,7 +281,8 @@ def moment(time: object, what: str) -> pl.Series:
     raise DataError(f"{what} must be a number, a datetime, a timedelta or text like '2026-01-31 08:00'; got {time!r}.")
 
 
-def _parsed(text: str, what: str) -> datetime | timedelta:
+def parse_time(text: str, what: str) -> datetime | timedelta:
+    """An ISO timestamp or a duration. Other text raises a `ValueError`."""
     if printed := re.fullmatch(r"(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)", text.strip()):  # As durations are shown.
         hours, minutes, seconds = map(float, printed.groups())
         return timedelta(hours=hours, minutes=minutes, seconds=seconds)

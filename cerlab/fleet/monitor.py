@@ -13,12 +13,13 @@ from cerlab import calculus
 from cerlab.calculus import Events, Result
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.language.program import Predicate
-from cerlab.calculus.online import snapshot
-from cerlab.calculus.online.checkpoint import read, reading
+from cerlab.calculus.online import arrivals, snapshot
+from cerlab.calculus.online.checkpoint import read
 from cerlab.calculus.online.state import State
-from cerlab.core.columns import Frame
+from cerlab.core.columns import Column, Frame, check
 from cerlab.core.errors import DataError
-from cerlab.core.feeds import Sink
+from cerlab.core.feeds import Front, Record, Sink, locked, to_table
+from cerlab.core.feeds.checkpoints import reading
 from cerlab.core.files import FilePath, Files, to_path
 from cerlab.core.notes import Count, Note
 from cerlab.core.parameters import Params
@@ -26,7 +27,7 @@ from cerlab.core.time import LATEST, Clock, Duration, Span, Time, to_timedelta
 from cerlab.fleet import checkpoint, notes, upgrade
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import check_events, wanted
-from cerlab.fleet.fixes import MICROS, clock_of
+from cerlab.fleet.fixes import MICROS, REQUIRED, clock_of
 from cerlab.fleet.renumbering import renumber_state, vehicle_positions
 from cerlab.fleet.repair import reach
 from cerlab.fleet.result import FleetResult
@@ -105,11 +106,13 @@ class Monitor(calculus.Monitor):
         return super().late
 
     @property
+    @locked
     def late_count(self) -> int:
         """How many fixes and records of `events` came too late."""
         return self._stage.late_count + super().late_count
 
     @property
+    @locked
     def result(self) -> FleetResult:
         """The history that has not gone to a sink, up to the last query, with the fixes that are still held."""
         state, stage = self._state, self._stage
@@ -125,6 +128,7 @@ class Monitor(calculus.Monitor):
             result.notes = notes.by_importance([*result.notes, Note(notes.LATE, what, Count(stage.late_count), ".")])
         return result
 
+    @locked
     def push(  # type: ignore[override]
         self, fixes: Frame | Files | None = None, *, events: Mapping[str, Frame] | None = None
     ) -> None:
@@ -136,6 +140,7 @@ class Monitor(calculus.Monitor):
         """
         self._order_batch(fixes, events, withdrawn=False)
 
+    @locked
     def retract(  # type: ignore[override]
         self, fixes: Frame | Files | None = None, *, events: Mapping[str, Frame] | None = None
     ) -> None:
@@ -146,6 +151,28 @@ class Monitor(calculus.Monitor):
             events: As for `push`. Every record equal to one of these is withdrawn.
         """
         self._order_batch(fixes, events, withdrawn=True)
+
+    def _push_records(self, records: list[Record]) -> None:
+        """A record is a fix, unless it names an `event`."""
+        fixes = [record for record in records if not self._is_event(record)]
+        events = [record for record in records if self._is_event(record)]
+        table = check(to_table(fixes), "A fix", **dict.fromkeys(REQUIRED, Column())) if fixes else None
+        self.push(table, events=arrivals.frames(events, self._state))
+
+    @staticmethod
+    def _is_event(record: Record) -> bool:
+        return arrivals.NAME in record and "lat" not in record
+
+    def _heard(self, front: Front, records: list[Record]) -> Front:
+        """Only fixes move the clock."""
+        fixes = [record for record in records if not self._is_event(record)]
+        if not fixes:
+            return front
+        clock = self._state.timing.clock
+        vehicles = pl.Series([str(fix["vehicle"]).removesuffix(".0") for fix in fixes])
+        tolerance = self._stage.window * clock.per_unit // MICROS
+        times = arrivals.times(fixes, self._state)
+        return front.heard(times, clock, tolerance, fixes.__getitem__, vehicles, trusts_first=False)
 
     def _order_batch(self, fixes: Frame | Files | None, events: Mapping[str, Frame] | None, withdrawn: bool) -> None:
         state, stage = self._draft(), self._stage
@@ -160,6 +187,7 @@ class Monitor(calculus.Monitor):
             stage = stage.with_events(given, withdrawn=withdrawn)
         self._state, self._stage = state, stage
 
+    @locked
     def advance(self, query_time: Time) -> pl.DataFrame:
         """Moves the clock on and answers a query. If it fails, nothing has changed.
 
@@ -184,6 +212,7 @@ class Monitor(calculus.Monitor):
         stage = self._take_in(state, horizon, _micros(state, now)).moved_on()
         return self._adopt(stage, self._query(state, times))
 
+    @locked
     def close(self) -> pl.DataFrame:
         """Ends the feed once every vehicle's signal is lost, and sends all remaining history to the sinks.
 
@@ -277,9 +306,7 @@ class Monitor(calculus.Monitor):
         Returns:
             A monitor that goes on where the saved one was.
         """
-        saved, rules = read(path, predicates or {})
-        if saved.stage != checkpoint.NAME:
-            raise DataError(f"{path} is not a fleet monitor's checkpoint. Use cerlab.Monitor.load.")
+        saved, rules = read(path, predicates or {}, "fleet monitor")
         with reading(path):
             if saved.about["stage"]["has_weather"] and weather is None:
                 raise DataError(

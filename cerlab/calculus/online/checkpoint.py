@@ -1,62 +1,33 @@
-"""A snapshot as a zip file of JSON and Parquet. Nothing in it is code."""
+"""A monitor's snapshot in the archive that all feeds share."""
 
-import io
-import json
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-
-import polars as pl
+from collections.abc import Mapping
 
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.language.program import Predicate
 from cerlab.calculus.online.migration import from_version_1
 from cerlab.calculus.online.snapshot import Label, Snapshot
 from cerlab.core.errors import DataError
-from cerlab.core.files import FilePath, replacing, to_path
-
-FORMAT, VERSION = "cerlab monitor", 2
+from cerlab.core.feeds import checkpoints
+from cerlab.core.files import FilePath
 
 
 def write(path: FilePath, snapshot: Snapshot) -> None:
     """Replaces the file atomically."""
     labels = [label._asdict() for label in snapshot.frames]
-    about = {"format": FORMAT, "version": VERSION, **snapshot.about, "frames": labels}
-    with replacing(to_path(path)) as draft, zipfile.ZipFile(draft, "w") as archive:
-        archive.writestr("state.json", json.dumps(about), zipfile.ZIP_DEFLATED)
-        for number, frame in enumerate(snapshot.frames.values()):
-            buffer = io.BytesIO()
-            frame.write_parquet(buffer)
-            archive.writestr(f"{number}.parquet", buffer.getvalue())
+    checkpoints.write_archive(path, "monitor", snapshot.about | {"frames": labels}, snapshot.frames.values())
 
 
-def read(path: FilePath, predicates: Mapping[str, Predicate]) -> tuple[Snapshot, Rules]:
-    """The snapshot in a checkpoint of any format version, and its rules, planned anew."""
-    with reading(path), zipfile.ZipFile(to_path(path)) as archive:
-        about = json.loads(archive.read("state.json"))
-        if about.pop("format") != FORMAT:
-            raise ValueError("it is of another format")
-        version = about.pop("version")
-        if version > VERSION:
-            raise DataError(f"{path} has format version {version}; this cerlab reads up to {VERSION}. Upgrade.")
+def read(path: FilePath, predicates: Mapping[str, Predicate], kind: str = "monitor") -> tuple[Snapshot, Rules]:
+    """The snapshot in a checkpoint of any format version, and its rules, planned anew. `kind` is the feed's."""
+    with checkpoints.opened(path, kind) as (about, archive):
         missing = set(about["predicates"]) - set(predicates)
         if missing:
             raise DataError(f"The rules in {path} use Python predicates. Give {sorted(missing)} in predicates=.")
         rules = Rules.of([tuple(source) for source in about["rules"]], predicates)
-        if version == 1:
-            return from_version_1(about, archive, rules), rules
+        if about.pop("version") == 1:
+            saved = from_version_1(about, archive, rules)
+            checkpoints.check_kind(path, "fleet monitor" if saved.stage else "monitor", kind)
+            return saved, rules
         labels = [Label(**label) for label in about.pop("frames")]
-        frames = {label: pl.read_parquet(archive.read(f"{number}.parquet")) for number, label in enumerate(labels)}
+        frames = {label: checkpoints.frame_at(archive, number) for number, label in enumerate(labels)}
         return Snapshot(about, frames), rules
-
-
-@contextmanager
-def reading(path: FilePath) -> Iterator[None]:
-    """Reports what goes wrong with a checkpoint's content as a fault of that file."""
-    try:
-        yield
-    except OSError as error:
-        raise DataError(f"Cannot read the checkpoint {path}: {error.strerror}.") from None
-    except (zipfile.BadZipFile, zlib.error, LookupError, TypeError, ValueError, pl.exceptions.PolarsError) as error:
-        raise DataError(f"{path} is not a monitor's checkpoint, or is damaged ({error}).") from None

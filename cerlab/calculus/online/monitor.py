@@ -15,16 +15,16 @@ from cerlab.calculus.evaluate import output
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.events import Input
 from cerlab.calculus.language.program import Predicate
-from cerlab.calculus.online import checkpoint, snapshot
+from cerlab.calculus.online import arrivals, checkpoint, snapshot
 from cerlab.calculus.online.changes import with_ids
 from cerlab.calculus.online.history import Sinks
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.state import State
 from cerlab.calculus.online.window import WindowRun
 from cerlab.calculus.result import Result
-from cerlab.core.columns import Frame, check
-from cerlab.core.errors import DataError, warn
-from cerlab.core.feeds import Sink, refuse_if_closed
+from cerlab.core.columns import Frame
+from cerlab.core.errors import warn
+from cerlab.core.feeds import Front, Lock, Record, Records, SetAside, Sink, checkpoints, locked, refuse_if_closed, sift
 from cerlab.core.files import FilePath
 from cerlab.core.parameters import Params
 from cerlab.core.time import Span, Time
@@ -72,8 +72,11 @@ class Monitor:
     def _begin(self, state: State, sinks: Sinks) -> None:
         self._state, self._sinks, self._retention = state, sinks, Retention(state.background, state.timing)
         self._compacted = len(state.background.symbols.terms)
+        self._front, self._aside = Front(), SetAside()
+        self.lock = Lock()
+        """Every method holds it. `with monitor.lock:` keeps other threads out between several calls."""
         self.extra: dict[str, pl.DataFrame] = {}
-        """The frames that were given to `save`, in a monitor that was loaded."""
+        """Frames of your own, such as a position in the source. `save` stores them and `load` restores them."""
 
     @property
     def rules(self) -> Rules:
@@ -86,6 +89,7 @@ class Monitor:
         return None if self._state.now is None else self._state.timing.time(self._state.now)
 
     @property
+    @locked
     def late(self) -> pl.DataFrame:
         """The pushed or retracted records that had left the window by the next query: `event`, `args` and `time`."""
         state = self._state
@@ -98,6 +102,13 @@ class Monitor:
         return self._state.late_count
 
     @property
+    @locked
+    def set_aside(self) -> pl.DataFrame:
+        """The records that could not be used, and those `held` until their time comes: `record`, `reason`, `held`."""
+        return self._aside.table(() if self._state.closed else self._caught_up(self._front).records)
+
+    @property
+    @locked
     def result(self) -> Result:
         """The history that has not gone to a sink, up to the last query."""
         return self._rules_result()
@@ -105,6 +116,7 @@ class Monitor:
     def _rules_result(self) -> Result:
         return Result(self._state.as_run())
 
+    @locked
     def push(self, events: Mapping[str, Frame]) -> None:
         """Adds records, to count from the next query at or after their time. A bad batch is refused whole.
 
@@ -113,6 +125,7 @@ class Monitor:
         """
         self._order(events, retracts=False)
 
+    @locked
     def retract(self, events: Mapping[str, Frame]) -> None:
         """Withdraws records from the next query on.
 
@@ -120,6 +133,50 @@ class Monitor:
             events: A frame for each name. Every record equal to one of its rows is withdrawn.
         """
         self._order(events, retracts=True)
+
+    @locked
+    def take(self, records: Records) -> pl.DataFrame:
+        """Pushes a live source's records, sets the bad ones aside, and advances as far as the others bear out.
+
+        Args:
+            records: A list of dicts or a frame, in order of arrival. Each record has its `time`, its arguments and,
+                unless the rules read just one input, the name of its `event`.
+
+        Returns:
+            The changes, as `advance` gives them.
+        """
+        refuse_if_closed(self._state.closed, "monitor")
+        front, aside = self._front, self._aside
+        taken: list[Record] = []
+
+        def push(batch: list[Record]) -> None:
+            self._push_records(batch)
+            taken.extend(batch)
+
+        self._aside = aside.plus(sift(records, push))
+        if taken:
+            self._front = self._heard(self._caught_up(front), taken)
+        self._aside.warn_since(aside)
+        self._front.warn_since(front)
+        reached = self._caught_up(self._front).time
+        return self._no_changes() if reached is None else self.advance(arrivals.query_time(reached, self._state))
+
+    def _push_records(self, records: list[Record]) -> None:
+        self.push(arrivals.frames(records, self._state))
+
+    def _heard(self, front: Front, records: list[Record]) -> Front:
+        """The front after records that have been pushed."""
+        state = self._state
+        times, clock = arrivals.times(records, state), state.timing.clock
+        tolerance = state.window * clock.per_unit // state.timing.per_unit
+        return front.heard(times, clock, tolerance, records.__getitem__, arrivals.entities(records, state))
+
+    def _caught_up(self, front: Front) -> Front:
+        """The front is never behind the last query."""
+        state, clock = self._state, self._state.timing.clock
+        return (
+            front if state.now is None else front.reaching(state.now * clock.per_unit // state.timing.per_unit, clock)
+        )
 
     def _order(self, frames: Mapping[str, Frame], retracts: bool) -> None:
         state = self._draft()
@@ -131,6 +188,7 @@ class Monitor:
         refuse_if_closed(self._state.closed, "monitor")
         return copy(self._state)
 
+    @locked
     def advance(self, query_time: Time) -> pl.DataFrame:
         """Moves the clock on and answers a query. Deadlines fire with no event. If it fails, nothing has changed.
 
@@ -143,6 +201,7 @@ class Monitor:
         state = self._draft()
         return self._query(state, [state.query_time(query_time)])
 
+    @locked
     def close(self) -> pl.DataFrame:
         """Ends the feed with a query at its last record, and sends all remaining history to the sinks.
 
@@ -215,6 +274,7 @@ class Monitor:
         if not sinks.events:
             state.history += events
 
+    @locked
     def save(self, path: FilePath, extra: Mapping[str, Frame] | None = None) -> None:
         """Writes a checkpoint, from which `load` resumes. The file is replaced atomically.
 
@@ -223,13 +283,18 @@ class Monitor:
             extra: Frames of your own, such as a position in the feed. They come back in the loaded monitor's `extra`.
         """
         saved = self._snapshot()
-        saved.about["sinks"] = self._sinks.positions()
-        for name, frame in (extra or {}).items():
-            saved.frames[snapshot.Label("extra", name)] = check(frame, f"extra[{name!r}]")
+        for name, frame in checkpoints.all_extra(self.extra, extra).items():
+            saved.frames[snapshot.Label("extra", name)] = frame
         checkpoint.write(path, saved)
 
     def _snapshot(self) -> snapshot.Snapshot:
-        return snapshot.take(self._state)
+        saved = snapshot.take(self._state)
+        saved.about |= {
+            "sinks": self._sinks.positions(),
+            "front": self._front.to_json(),
+            "aside": self._aside.to_json(),
+        }
+        return saved
 
     @classmethod
     def load(
@@ -251,8 +316,6 @@ class Monitor:
             A monitor that goes on where the saved one was.
         """
         saved, rules = checkpoint.read(path, predicates or {})
-        if saved.stage is not None:
-            raise DataError(f"{path} is a {saved.stage} monitor's checkpoint. Use {saved.stage}.Monitor.load.")
         return cls._resumed(path, saved, rules, sink, event_sink)
 
     @classmethod
@@ -265,9 +328,10 @@ class Monitor:
         event_sink: Sink[pl.DataFrame] | None,
     ) -> Self:
         monitor = cls.__new__(cls)
-        with checkpoint.reading(path):
-            state, positions = snapshot.restore(saved, rules), saved.about["sinks"]
-        monitor._begin(state, Sinks(sink, event_sink, positions))
+        with checkpoints.reading(path):
+            monitor._begin(snapshot.restore(saved, rules), Sinks(sink, event_sink, saved.about["sinks"]))
+            monitor._front = Front.from_json(saved.about.get("front"))
+            monitor._aside = SetAside.from_json(saved.about.get("aside"))
         monitor.extra = saved.playing("extra")
         return monitor
 

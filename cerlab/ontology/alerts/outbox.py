@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from cerlab.core.errors import warn
-from cerlab.core.feeds import FileSink, Sink
+from cerlab.core.feeds import Outlet, Sink
 from cerlab.ontology.alerts.alert import Alert, as_line
 
 
@@ -54,10 +54,7 @@ class Outbox:
 
 
 def _sender(sink: Sink[Alert] | None) -> Callable[[Alert], object]:
-    if sink is None:
-        return lambda alert: None
-    if callable(sink):
-        return sink
-    file = FileSink(sink, as_line)
-    file.write("")  # A path that cannot be written should fail now, not at the first alert.
-    return file
+    outlet = Outlet(sink, as_line, appends=True)
+    if outlet.file:
+        outlet.file.write("")  # A path that cannot be written should fail now, not at the first alert.
+    return outlet.send

@@ -1,0 +1,26 @@
+"""What every live feed offers, and the pieces that they share. Their algorithms differ, so there is no base class."""
+
+from cerlab.core.feeds.front import Front
+from cerlab.core.feeds.protocol import Feed, Lock, deliveries, locked, refuse_if_closed
+from cerlab.core.feeds.records import Record, Records, SetAside, Unreadable, sift, split_by, to_table
+from cerlab.core.feeds.sinks import FileSink, Outlet, Sink, json_lines
+
+__all__ = [
+    "Feed",
+    "FileSink",
+    "Front",
+    "Lock",
+    "Outlet",
+    "Record",
+    "Records",
+    "SetAside",
+    "Sink",
+    "Unreadable",
+    "deliveries",
+    "json_lines",
+    "locked",
+    "refuse_if_closed",
+    "sift",
+    "split_by",
+    "to_table",
+]

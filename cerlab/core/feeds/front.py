@@ -1,0 +1,273 @@
+"""How far time has come, by the records of a feed, some of which may be dated far ahead by mistake."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from statistics import median_low
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from cerlab.core.errors import warn
+from cerlab.core.feeds.records import KEPT_RECORDS, as_text
+from cerlab.core.intervals import Ints
+from cerlab.core.time import Clock
+
+WITNESSES = 3  # A jump is followed once records of so many different times lie beyond it.
+_USUAL_STEPS = 3  # A gap of so many of the feed's usual steps is no jump: two readings in a row may be missing.
+_STEPS_KEPT = 9
+_VOTERS = 16  # The senders of so many last records of a batch tell where it ends.
+_SKEW = 60  # Seconds by which a sound clock may be ahead of this machine's.
+_ZONES = 14 * 3600  # A timestamp without a zone may be that of the zone furthest ahead.
+_YEAR = 366 * 86_400  # No feed that has been in the past goes on so far in the future.
+
+Sender: TypeAlias = str
+
+
+class Held(NamedTuple):
+    """A record that is dated ahead. It is `doubted` once the feed has gone on at the old time after it."""
+
+    time: int
+    sender: Sender
+    record: str
+    doubted: bool
+
+
+@dataclass(frozen=True)
+class Front:
+    """The latest time that a feed's records bear out. A feed moves its clock by this, and never by the latest record.
+
+    The records themselves wait in the feed, as all do whose time has not come. Each step gives a new front, so a feed
+    whose call fails still has the old one.
+
+    Attributes:
+        time: In ticks, of which `per_unit` make a second or, where times are numbers, 1. None until one is borne out.
+        held: The records after that time.
+        steps: The last gaps between the times that were followed.
+        present: For each sender that was heard lately at the feed's own time, its latest time.
+        ahead_since: For each sender whose last record is held, where the front was when it began to send such records.
+    """
+
+    time: int | None = None
+    per_unit: int = 1
+    held: Sequence[Held] = ()
+    steps: Sequence[int] = ()
+    present: Mapping[Sender, int] = field(default_factory=dict)
+    ahead_since: Mapping[Sender, int] = field(default_factory=dict)
+
+    @property
+    def records(self) -> list[str]:
+        """The held records, as `SetAside.table` takes them."""
+        return [held.record for held in self.held]
+
+    def heard(
+        self,
+        times: Ints,
+        clock: Clock,
+        tolerance: int,
+        record: Callable[[int], object],
+        senders: pl.Series | None = None,
+        *,
+        trusts_first: bool = True,
+    ) -> "Front":
+        """The front after a batch.
+
+        Args:
+            times: Those of its records, in ticks of the `clock`, and in order of arrival as far as that is known.
+            tolerance: How many ticks a record may lie ahead without doubt, such as the feed's window or lateness.
+            record: Gives the record of a row, as a dict for the report.
+            senders: The entity of each record, such as its vehicle, if records have one.
+            trusts_first: Whether the feed's first record counts alone, unless it is dated in the future.
+        """
+        if not len(times):
+            return self
+        front, batch = self._on(clock), _Batch(times, senders)
+        leap = max(tolerance, _USUAL_STEPS * median_low(front.steps or [0]))
+        future = _future(clock)
+        reached = front._reached(batch, leap, future, trusts_first)
+        after = front._moved(batch, reached, leap)._holding(batch, record, leap)
+        goes_on = bool(batch.at(reached, leap).any())
+        jump = after._jump(leap, future, goes_on)
+        return after if jump is None else after._jumped(jump, leap)
+
+    def reaching(self, time: int, clock: Clock) -> "Front":
+        """The front once the user has moved the clock to a time, in its ticks."""
+        front = self._on(clock)
+        if front.time is not None and time <= front.time:
+            return front
+        return replace(front, time=time, held=[held for held in front.held if held.time > time])
+
+    def warn_since(self, earlier: "Front") -> None:
+        """Warns when the feed has first gone on past a held record, which shows that this began no real jump."""
+        doubted = next((held for held in self.held if held.doubted), None)
+        if doubted and not any(held.doubted for held in earlier.held):
+            warn(
+                f"A record is dated far ahead of the others, and is held back until its time comes: {doubted.record}. "
+                "The feed's .set_aside lists all such records."
+            )
+
+    def _on(self, clock: Clock) -> "Front":
+        """A later batch may bring finer ticks."""
+        if clock.per_unit == self.per_unit:
+            return self
+
+        def scaled(ticks: int) -> int:
+            return ticks * clock.per_unit // self.per_unit
+
+        return Front(
+            None if self.time is None else scaled(self.time),
+            clock.per_unit,
+            [held._replace(time=scaled(held.time)) for held in self.held],
+            [scaled(step) for step in self.steps],
+            {sender: scaled(latest) for sender, latest in self.present.items()},
+            {sender: scaled(since) for sender, since in self.ahead_since.items()},
+        )
+
+    def _reached(self, batch: "_Batch", leap: int, future: float, trusts_first: bool) -> int | None:
+        """How far the batch leads from the front, in steps of at most a `leap`."""
+        ceiling = batch.consensus(leap) + leap
+        start = self.time
+        if start is None:
+            start = int(batch.times.min())
+            if start > future or (len(batch.times) == 1 and not trusts_first):
+                return None
+        if len(self.steps) < WITNESSES and len(batch.senders_of(batch.last_rows) | set(self.present)) == 1:
+            # It is too early to know this sender's pace, and there is no other to compare it with.
+            start = int(batch.times.max(initial=start, where=batch.times <= min(future, ceiling)))
+        return _end_of_chain(start, batch.distinct[batch.distinct <= ceiling], leap)
+
+    def _moved(self, batch: "_Batch", reached: int | None, leap: int) -> "Front":
+        if reached is None:
+            return self
+        followed = batch.distinct[batch.distinct <= reached][-_STEPS_KEPT - 1 :].tolist()
+        if self.time is not None:
+            followed = [self.time, *(each for each in followed if each > self.time)]
+        steps = [*self.steps, *np.diff(followed).tolist()][-_STEPS_KEPT:]
+        heard = batch.latest_of_senders(batch.at(reached, leap))
+        present = {sender: latest for sender, latest in {**self.present, **heard}.items() if latest >= reached - leap}
+        held = [
+            each._replace(doubted=True) if heard and not each.doubted else each
+            for each in self.held
+            if each.time > reached
+        ]
+        ahead_since = {sender: since for sender, since in self.ahead_since.items() if sender not in heard}
+        return Front(reached, self.per_unit, held, steps, present, ahead_since)
+
+    def _holding(self, batch: "_Batch", record: Callable[[int], object], leap: int) -> "Front":
+        """With the batch's records that lie after the front."""
+        rows = np.arange(len(batch.times)) if self.time is None else np.flatnonzero(batch.times > self.time)
+        if not len(rows):
+            return self
+        last_present = np.flatnonzero(batch.at(self.time, leap)).max(initial=-1)
+        rows = rows[-KEPT_RECORDS:]
+        new = [
+            Held(int(batch.times[row]), sender, as_text(record(row)), bool(row < last_present))
+            for row, sender in zip(rows.tolist(), batch.names(rows), strict=True)
+        ]
+        began = {} if self.time is None else dict.fromkeys((held.sender for held in new), self.time)
+        return replace(self, held=[*self.held, *new][-KEPT_RECORDS:], ahead_since={**began, **self.ahead_since})
+
+    def _jump(self, leap: int, future: float, goes_on: bool) -> int | None:
+        """The time that the records since the last one at the old time bear out, if they do."""
+        witnesses = [held for held in self.held if not held.doubted and not self._runs_fast(held.sender, leap)]
+        if self.time is not None and self.time <= future:
+            witnesses = [held for held in witnesses if held.time <= future + _YEAR * self.per_unit]
+        times = sorted({held.time for held in witnesses})
+        if len(times) < WITNESSES:
+            return None
+        senders = {held.sender for held in witnesses}
+        is_majority = len(senders) > len(self.present.keys() - senders)
+        if len(senders) == 1:  # Its like has been ahead before, while the feed went on.
+            is_majority &= not any(held.doubted and abs(held.time - times[0]) <= leap for held in self.held)
+        has_outlasted = not goes_on and times[-2] - times[0] >= leap and times[-WITNESSES] <= future
+        if not (is_majority or has_outlasted):
+            return None
+        latest = {held.sender: held.time for held in sorted(witnesses)}
+        consensus = median_low(latest.values())
+        start = min(times[-WITNESSES], consensus)
+        pace = max(leap, _USUAL_STEPS * median_low(np.diff(times[-_STEPS_KEPT:]).tolist()))
+        return _end_of_chain(start, np.array([each for each in times if each <= consensus + leap]), pace)
+
+    def _runs_fast(self, sender: Sender, leap: int) -> bool:
+        """Whether a sender has stayed ahead while the others went on. It cannot move the clock when they pause."""
+        return self.time is not None and self.time - self.ahead_since.get(sender, self.time) > leap
+
+    def _jumped(self, jump: int, leap: int) -> "Front":
+        passed = sorted(held for held in self.held if held.time <= jump and not held.doubted)
+        steps = np.diff(sorted({held.time for held in passed})).tolist()
+        present = {held.sender: held.time for held in passed if held.time >= jump - leap}
+        return Front(
+            jump,
+            self.per_unit,
+            [held for held in self.held if held.time > jump],
+            [*self.steps, *steps][-_STEPS_KEPT:],
+            present,
+            {sender: since for sender, since in self.ahead_since.items() if self._runs_fast(sender, leap)},
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        """For a checkpoint."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any] | None) -> "Front":
+        """From a checkpoint. An older one has none."""
+        return replace(Front(**stored), held=[Held(*held) for held in stored["held"]]) if stored else Front()
+
+
+class _Batch:
+    """The times and senders of some records. Without senders, all records have the same one."""
+
+    def __init__(self, times: Ints, senders: pl.Series | None) -> None:
+        self.times, self._senders = times, senders
+        in_order = np.sort(times, kind="stable")  # Which is quick on times that are nearly in order.
+        self.distinct = in_order[np.append(True, in_order[1:] != in_order[:-1])]
+        self.last_rows = np.arange(max(len(times) - _VOTERS, 0), len(times))
+
+    def at(self, front: int | None, leap: int) -> Any:
+        """Which records are of the feed's own time: neither ahead of the front, nor far behind it."""
+        if front is None:
+            return np.zeros(len(self.times), np.bool_)
+        return (self.times <= front) & (self.times >= front - leap)
+
+    def names(self, rows: Ints) -> list[Sender]:
+        return [""] * len(rows) if self._senders is None else list(map(_name, self._senders.gather(rows).to_list()))
+
+    def senders_of(self, rows: Ints) -> set[Sender]:
+        return set(self.names(rows))
+
+    def latest_of_senders(self, among: Any) -> dict[Sender, int]:
+        rows = np.flatnonzero(among)[-KEPT_RECORDS:]
+        rows = rows[np.argsort(self.times[rows], kind="stable")]
+        if self._senders is None:
+            rows = rows[-1:]
+        return dict(zip(self.names(rows), self.times[rows].tolist(), strict=True))
+
+    def consensus(self, leap: int) -> int:
+        """The time that most of the last senders have reached. In a long batch no gap shows that one is ahead."""
+        newest = int(self.distinct[-1])
+        if self._senders is None or newest - int(self.times[self.last_rows].min()) <= leap:
+            return newest
+        voters = self._senders.gather(self.last_rows)
+        is_voter = self._senders.is_in(voters.implode(), nulls_equal=True).to_numpy()
+        return median_low(self.latest_of_senders(is_voter).values())
+
+
+def _name(sender: object) -> Sender:
+    return str(int(sender) if isinstance(sender, float) and sender.is_integer() else sender)
+
+
+def _end_of_chain(start: int, times: Ints, leap: int) -> int:
+    """The last of the sorted times that can be reached from the start with no gap longer than a leap."""
+    chain = np.append(start, times[times > start])
+    gaps = np.flatnonzero(np.diff(chain) > leap)
+    return int(chain[gaps[0] if len(gaps) else -1])
+
+
+def _future(clock: Clock) -> float:
+    """The tick after which a time is in the future by this machine's clock. Numbers may be seconds since 1970."""
+    if clock.kind == "duration":
+        return math.inf
+    return int(time.time() + (_SKEW if clock.zone else _ZONES)) * clock.per_unit
