@@ -1,6 +1,6 @@
 """What recognition gives: frames of intervals and events, and the reasons for them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 
 import polars as pl
@@ -15,7 +15,8 @@ from cerlab.calculus.evaluate.batch import Batch
 from cerlab.calculus.evaluate.events import as_events, typed
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.explain.questions import explain, outputs
-from cerlab.calculus.language.terms import show
+from cerlab.calculus.explain.traces import traced, traces
+from cerlab.calculus.language.terms import Term, show
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, warn
 from cerlab.core.explanation import Explanation
@@ -25,6 +26,7 @@ from cerlab.core.parameters import Params
 from cerlab.core.results import BaseResult
 from cerlab.core.stopping import stoppable
 from cerlab.core.time import Span, Time
+from cerlab.core.traces import Trace
 
 
 def recognize(
@@ -183,6 +185,23 @@ class Result(BaseResult):
                     warn(note)
         return Result(fresh)
 
+    @property
+    def text(self) -> str:
+        """The text of the rules."""
+        return self.rules.text
+
+    def edited(self, text: str) -> "Result":
+        """The result of other rules on the same data.
+
+        Args:
+            text: Their whole text.
+
+        Returns:
+            A new result, in which a parameter keeps its value unless the text gives it another default.
+        """
+        rules = Rules(text, predicates=self.rules.predicates)
+        return self.rerun(self._lasting_params(rules.parameters), rules)
+
     def _overrides(self, rules: Rules, params: Params | None) -> Params:
         """The parameters to set for a rerun. A value that was never overridden follows the rules' text."""
         kept = {
@@ -204,7 +223,7 @@ class Result(BaseResult):
         Returns:
             A tree of sentences, which prints as text. If nothing holds then, it is that of `why_not`.
         """
-        return explain(self.run, fluent, args, value, at, edges=True)
+        return explain(self.run, fluent, args, value, at, self._behind, edges=True)
 
     def why_not(self, fluent: str, *args: object, at: Time, value: object = None) -> Explanation:
         """The nearest miss of each rule that could have made a fluent hold, or an event happen.
@@ -218,7 +237,31 @@ class Result(BaseResult):
         Returns:
             A tree of sentences, which prints as text. If it does hold then, it is that of `why`.
         """
-        return explain(self.run, fluent, args, value, at, edges=False)
+        return explain(self.run, fluent, args, value, at, self._behind, edges=False)
+
+    def _behind(self, event: str, args: Sequence[Term], time: Time | None) -> Explanation | None:
+        """What decided an input event. Only an engine that derives its input can tell."""
+        return None
+
+    @cached_property
+    def _traced(self) -> dict[str, int]:
+        return traced(self.run)
+
+    @property
+    def traced(self) -> list[str]:
+        """The entities of the signals that the rules read."""
+        return list(self._traced)
+
+    def traces(self, entity: str) -> list[Trace]:
+        """The signals of one entity that the rules compare with something.
+
+        Args:
+            entity: Its name, as `traced` has it.
+
+        Returns:
+            A `Trace` for each signal, and for each other quantity that a short rule compares, such as a count.
+        """
+        return traces(self.run, self._traced[entity]) if entity in self._traced else []
 
     def counts(self) -> dict[str, int]:
         """The number of episodes of each fluent, and of each derived event."""

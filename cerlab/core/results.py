@@ -12,6 +12,7 @@ from cerlab.core.explanation import Explanation
 from cerlab.core.notes import Note
 from cerlab.core.parameters import Parameter, Params
 from cerlab.core.time import Span, Time
+from cerlab.core.traces import Trace
 
 
 class BaseResult(ABC):
@@ -57,6 +58,46 @@ class BaseResult(ABC):
     @abstractmethod
     def why_not(self, fluent: str, *args: object, at: Time, value: object = None) -> Explanation:
         """What was missing `at` a time for an episode of a `fluent` with these `args` and `value`."""
+
+    @property
+    def text(self) -> str | None:
+        """What a user may edit: the rules, a plant's own rules or a task file. None if there is no such text."""
+        return None
+
+    def edited(self, text: str) -> "BaseResult":
+        """The result of another text on the same data.
+
+        Args:
+            text: The whole text, in place of `text`.
+
+        Returns:
+            A new result, in which a parameter keeps its value unless the text gives it another default.
+        """
+        raise DataError("This result has no rules or task file that could be edited.")
+
+    def _lasting_params(self, parameters: Mapping[str, Parameter]) -> dict[str, float]:
+        """The values that other `parameters` take after an edit."""
+        defaults = {name: parameter.default for name, parameter in self.parameters.items()}
+        return {
+            name: self.params[name] if defaults.get(name) == parameter.default else parameter.default
+            for name, parameter in parameters.items()
+        }
+
+    @property
+    def traced(self) -> list[str]:
+        """The entities that may have `traces`."""
+        return []
+
+    def traces(self, entity: str) -> list[Trace]:
+        """The signals of one entity, with their limits and baselines.
+
+        Args:
+            entity: Its name, as `traced` has it.
+
+        Returns:
+            A `Trace` for each signal. An engine that reads no signals gives none.
+        """
+        return []
 
     def episodes(self, fluent: str, *, bridge: Span | None = None, at_least: Span | None = None) -> pl.DataFrame:
         """A fluent's episodes, with short gaps closed and then short episodes dropped.

@@ -26,8 +26,10 @@ class Pipeline:
     """
 
     def __init__(self, tasks: str | Mapping[str, Task]) -> None:
+        self._file: taskfile.TaskFile | None = None
         if isinstance(tasks, str) and "[" in tasks:
-            tasks = taskfile.parse(tasks, "", Path())
+            self._file = taskfile.TaskFile(tasks, "", Path())
+            tasks = taskfile.parse(*self._file)
         if not isinstance(tasks, Mapping) or not all(isinstance(task, Task) for task in tasks.values()):
             raise DataError("A pipeline takes a task file's text or a dict of esp.Task. For a path, use Pipeline.read.")
         self._plan = Plan(tasks)
@@ -42,7 +44,10 @@ class Pipeline:
         """
         file = to_path(path, "path")
         folder = file.parent if scripts is None else to_path(scripts, "scripts")
-        return cls(taskfile.parse(read_text(file), str(path), folder))
+        written = taskfile.TaskFile(read_text(file), str(path), folder)
+        pipeline = cls(taskfile.parse(*written))
+        pipeline._file = written
+        return pipeline
 
     @property
     def tasks(self) -> dict[str, Task]:
@@ -85,7 +90,7 @@ class Pipeline:
             A result whose fluents are the tasks. Each output record is an episode, and its arguments are the task's
             `by`, if it has any.
         """
-        return Matches(self._plan, self._plan.bind(tracks), Timebase.with_unit(unit), params)
+        return Matches(self._plan, self._plan.bind(tracks), Timebase.with_unit(unit), params, self._file)
 
     def stream(self, *, lateness: Span | None = None, unit: Duration | None = None) -> Stream:
         """Starts a run that takes its tracks in chunks.

@@ -14,10 +14,12 @@ from cerlab.core.found import Found, settled, shown
 from cerlab.core.intervals import Ints, time_columns, with_duration
 from cerlab.core.notes import Note
 from cerlab.core.parameters import Params
+from cerlab.core.results import BaseResult
 from cerlab.core.time import Clock, Time
 from cerlab.esp.candidates import MOST_LISTED, described, stretch
 from cerlab.esp.keys import select
 from cerlab.esp.task import Plan, Step, run_tasks
+from cerlab.esp.taskfile import TaskFile, parse
 from cerlab.esp.timebase import OPEN, Timebase
 from cerlab.esp.track import Track, accept
 from cerlab.esp.tuning import limits_of, tuned
@@ -35,7 +37,10 @@ class Matches(Found):
         start, end: The first and the last time in the given tracks.
     """
 
-    def __init__(self, plan: Plan, given: Mapping[str, object], timebase: Timebase, params: Params | None) -> None:
+    def __init__(
+        self, plan: Plan, given: Mapping[str, object], timebase: Timebase, params: Params | None, file: TaskFile | None
+    ) -> None:
+        self._given, self._file = given, file
         plan.refuse_unknown_inputs(given)
         frames, shared = accept([given[name] for name in plan.sources], plan.sources, timebase)
         self._stated, self._timebase, self._clock = plan, timebase, shared.clock or _clock_of_nothing(frames)
@@ -65,7 +70,37 @@ class Matches(Found):
         Returns:
             A new result. This one is unchanged.
         """
-        return Matches(self._stated, self.tracks, self._timebase, self.params | settled(self.parameters, params))
+        values = self.params | settled(self.parameters, params)
+        return Matches(self._stated, {**self._given, **self.tracks}, self._timebase, values, self._file)
+
+    @property
+    def text(self) -> str | None:
+        """The text of the task file, or None if the tasks were given in Python."""
+        return self._file.text if self._file else None
+
+    def edited(self, text: str) -> BaseResult:
+        """The result of another task file on the same tracks. Its scripts lie in the same folder.
+
+        Args:
+            text: Its whole text.
+
+        Returns:
+            A new result, in which a limit keeps its value unless the text changes it.
+        """
+        if self._file is None:
+            return super().edited(text)
+        file = self._file._replace(text=text, source="")
+        plan = Plan(parse(*file))
+        stated = Matches(plan, plan.bind(self._given), self._timebase, None, file)
+        params = self._lasting_params(stated.parameters)
+        return stated if params == stated.params else stated.rerun(params)
+
+    def inputs_of(self, task: str) -> dict[str, pl.DataFrame]:
+        """The tracks that a `task` reads, by name and in its order. One that it reads twice gets a number."""
+        tracks: dict[str, pl.DataFrame] = {}
+        for number, track in enumerate(self._steps[self._known(task)].inputs, 1):
+            tracks[f"{track.name} ({number})" if track.name in tracks else track.name] = track.frame
+        return tracks
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         """A task's episodes: its key, `value`, `start`, `end`, `duration`, and then the records' other columns."""

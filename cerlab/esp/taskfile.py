@@ -2,12 +2,21 @@
 
 import re
 from pathlib import Path
+from typing import NamedTuple
 
 from cerlab.core.errors import SourceError, did_you_mean, nearest
 from cerlab.esp.operators.registry import OPERATORS, Function
 from cerlab.esp.origin import Origin
 from cerlab.esp.section import Section, read_sections
 from cerlab.esp.task import Task
+
+
+class TaskFile(NamedTuple):
+    """The `text` of a task file, the `source` that errors name, and the folder of its `scripts`."""
+
+    text: str
+    source: str
+    scripts: Path
 
 
 def parse(text: str, source: str, scripts: Path) -> dict[str, Task]:

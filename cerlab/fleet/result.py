@@ -15,15 +15,17 @@ from cerlab.calculus.compile.argument_types import Position
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.evaluate import output, records
 from cerlab.calculus.evaluate.run import Run
-from cerlab.calculus.language.terms import Place
+from cerlab.calculus.language.terms import Place, Term
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean, warn
+from cerlab.core.explanation import Explanation
 from cerlab.core.files import Files
 from cerlab.core.parameters import Params
 from cerlab.core.stopping import stoppable
 from cerlab.core.time import Span, Time
 from cerlab.fleet import notes
 from cerlab.fleet.coverage import coverage, judged
+from cerlab.fleet.deciding import behind
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.episodes import Located, Summaries, ended_by, measured, place_of_start, summarized
 from cerlab.fleet.events import EVENTS, check_events, wanted
@@ -206,6 +208,9 @@ class FleetResult(Result):
         """
         episodes = self._measured(fluent, super().episodes(fluent, bridge=bridge, at_least=at_least))
         return episodes if summaries is None else self._summarized(fluent, episodes, summaries)
+
+    def _behind(self, event: str, args: Sequence[Term], time: Time | None) -> Explanation | None:
+        return behind(self._observed, event, args, time)
 
     def _plain_episodes(self, fluent: str) -> pl.DataFrame:
         return super().__getitem__(fluent)

@@ -84,7 +84,7 @@ class Declarations:
         said = {RDF.type: _SOSA.ObservableProperty, _WW.unit: unit}
         self._say(self._new(name, "quantity"), said | _range(low, high))
 
-    def event(self, name: str, rules: str, parent: str, severity: str | None, recipient: str | None) -> None:
+    def event(self, name: str, rules: str, parent: str, severity: str | None, recipient: str | None) -> URIRef:
         if not re.fullmatch(r"[A-Za-z]\w*", str(name), re.ASCII) or not isinstance(rules, str):
             raise DataError('An event needs a name of one word, and rules: with_event("Surge", "when flow > 900.").')
         kind = self._new(name, "event class")
@@ -98,6 +98,7 @@ class Declarations:
             _WW.recipient: recipient,
         }
         self._say(kind, said)
+        return kind
 
     def _sensor(self, column: str, sensor: Sensor, barrier: URIRef) -> None:
         site = self._site

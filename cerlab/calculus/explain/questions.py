@@ -15,6 +15,7 @@ from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.evaluate.signals import ONLY_ENTITY
 from cerlab.calculus.explain.attempts import Instance, own
 from cerlab.calculus.explain.short_rules import Inquiry
+from cerlab.calculus.explain.why import Behind
 from cerlab.calculus.language.literals import NUMBER, number
 from cerlab.core.errors import DataError, counted, did_you_mean
 from cerlab.core.explanation import Explanation
@@ -23,7 +24,9 @@ from cerlab.core.time import Time
 _MOST_VALUES = 5  # Of those that holdsFor rules give a fluent at once.
 
 
-def explain(run: Run, name: str, args: Sequence[object], value: object, at: Time, *, edges: bool) -> Explanation:
+def explain(
+    run: Run, name: str, args: Sequence[object], value: object, at: Time, behind: Behind, *, edges: bool
+) -> Explanation:
     """Why something holds at a time, or why not. With `edges`, the events that begin and end an interval are in it.
 
     With no `value`, the question is about the one that holds. Without `edges`, it is about `true` if that is a value.
@@ -38,7 +41,7 @@ def explain(run: Run, name: str, args: Sequence[object], value: object, at: Time
     given = [*args, value] if is_fluent and value is not None else args
     columns = run.merged(nodes).columns
     instance = tuple(_cell(each, column, run.symbols) for each, column in zip(given, columns, strict=False))
-    time, inquiry = run.timing.instant(at, "at"), Inquiry(run)
+    time, inquiry = run.timing.instant(at, "at"), Inquiry(run, behind)
     instances = [instance]
     if is_fluent and value is None:
         instances = _pairs_meant(inquiry, nodes, instance, time, edges=edges)

@@ -7,7 +7,7 @@ from cerlab.calculus.compile.plans import Node, Plan
 from cerlab.calculus.compile.short.comparisons import Compared
 from cerlab.calculus.compile.short.states import State
 from cerlab.calculus.evaluate.solver import Solver
-from cerlab.calculus.explain.attempts import Instance, given
+from cerlab.calculus.explain.attempts import Instance, given, starting_with
 from cerlab.calculus.explain.short_conditions import Conditions
 from cerlab.calculus.explain.why import Interval
 from cerlab.calculus.explain.why_not import WhyNot
@@ -16,6 +16,7 @@ from cerlab.calculus.language.short.syntax import Name, Part, ShortRule, Stretch
 from cerlab.core.explanation import Explanation
 
 _UNITS = (86_400, 3_600, 60)  # A day, an hour and a minute.
+_MOST_COUNTED = 5  # So many of the events in a count are told.
 
 
 class Inquiry(WhyNot):
@@ -163,6 +164,7 @@ class Inquiry(WhyNot):
             told, signals = conditions.comparison(test, time)
             self.signals |= {(signal.label, signal.threshold): signal for signal in signals}
             self._note_inputs(part)
+            told.reasons += self._counted_events(conditions, test, time)
             window = conditions.too_soon(part, truth, time)
             if window and conditions.holding(test.helper, time, str(truth).lower()):
                 return Explanation(f"{window.text} reached back into time that was not observed", [told])
@@ -172,14 +174,30 @@ class Inquiry(WhyNot):
             return replace(told, text=f"{told.text}, which the rule excludes")
         return told
 
+    def _counted_events(self, conditions: Conditions, test: Compared, time: int) -> list[Explanation]:
+        """The last events that a comparison has counted, if there is a deciding number behind them."""
+        if not test.count:
+            return []
+        window, *_ = test.count
+        name, nodes = window.subject.name, conditions.nodes(window.subject.name, "event")
+        if not nodes:
+            return []
+        times = starting_with(self.run.recalled(nodes), (conditions.entity,)).time
+        counted = times[(times <= time) & (time - times < conditions.number(window.length) * self.run.timing.per_unit)]
+        decided = {at: self._decided(name, (conditions.entity,), at) for at in counted[-_MOST_COUNTED:].tolist()}
+        return [Explanation(f"{name} at {self.words.time(at)}{text}") for at, text in decided.items() if text]
+
     def _state(self, conditions: Conditions, test: State, time: int) -> Explanation:
         """A fluent of the entity alone is explained by its own rules."""
         subject = test.subject
         nodes = conditions.nodes(subject.name, "fluent") if isinstance(subject, Name) else []
         if test.meaning != ("fluent", 1) or not nodes:
+            text = conditions.state(test, time)
             if conditions.holding(test.helper, time):
                 self._note_inputs(subject)
-            return Explanation(conditions.state(test, time))
+            if isinstance(subject, Name):
+                text += self._decided(subject.name, (conditions.entity,), time)
+            return Explanation(text)
         instance, shown = (conditions.entity, self.run.symbols.cell(test.value)), time + self.run.timing.shift
         if held := conditions.holding(nodes[0].name, time, test.value):
             return self.account(nodes, instance, held, "start")

@@ -1,8 +1,8 @@
 """Why an interval holds, or an event happened: the rules, input rows and parameters, down the hierarchy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -34,8 +34,12 @@ from cerlab.calculus.explain.attempts import (
     starting_with,
 )
 from cerlab.calculus.explain.wording import Wording, rule
-from cerlab.calculus.language.terms import Var, is_ground, variables
+from cerlab.calculus.language.terms import Term, Var, is_ground, variables
 from cerlab.core.explanation import Explanation, Signal
+from cerlab.core.time import Time
+
+# What decided an input event, given its name, arguments and time. With no time, it is asked for the nearest miss.
+Behind: TypeAlias = Callable[[str, Sequence[Term], Time | None], Explanation | None]
 
 MAX_DEPTH = 30
 MAX_SUBJECTS = 200
@@ -53,7 +57,8 @@ class Interval(NamedTuple):
 class Why:
     """Builds one explanation."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, behind: Behind) -> None:
+        self._behind = behind
         self.run, self.words, self.instances = run, Wording(run), Instances(run)
         self.signals: dict[object, Signal] = {}
         self._inputs: list[str] = []
@@ -240,8 +245,17 @@ class Why:
             return self.account(goal.sources, instance, Interval(int(found.start[0]), int(found.end[0])), goal.edge)
         if goal.sources[0].is_input:
             self._inputs.append(goal.name)
-            return Explanation(self.words.record(goal, attempt))
+            return Explanation(self.words.record(goal, attempt) + self._decided(goal.name, instance, time))
         return self.account(goal.sources, instance, Interval(time, time))
+
+    def _decided(self, event: str, instance: Instance, time: int | None) -> str:
+        """The deciding number behind an input event, as the end of a sentence. It is empty if there is none."""
+        args = [self.run.symbols.term(cell) for cell in instance]
+        told = self._behind(event, args, None if time is None else self.run.timing.time(time))
+        if told is None:
+            return ""
+        self.signals |= {(signal.label, signal.threshold): signal for signal in told.signals}
+        return f": {told.text}"
 
     def _note_signal(self, goal: Goal, attempt: Attempt) -> None:
         """If the goal compares an input's number with something else, keeps the series of that number."""

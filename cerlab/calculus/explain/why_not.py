@@ -29,7 +29,7 @@ class WhyNot(Why):
         first, run = nodes[0], self.run
         told = Explanation(self.words.absence(first, instance, time, headline=not self._path))
         if first.is_input:
-            return told
+            return Explanation(told.text + self._decided(first.name, instance, time))
         last_cause = time - 1 if before else time
         shown = last_cause if run.timing.is_continuous else time  # The time at which a result shows that state.
         with self._entering(first, instance, (time, "miss")) as excuse:
@@ -134,7 +134,7 @@ class WhyNot(Why):
             if attempt := self._nearest(plan, instance, until):
                 tried.setdefault(plan.clause, []).append(attempt)
             else:
-                untried.setdefault(plan.clause, self.words.awaited(plan, row, None))
+                untried.setdefault(plan.clause, self.words.awaited(plan, row, None) + self._closest(plan, row))
         for plan in node.playing("deadline"):
             if leads_to(self.run, plan, instance):
                 untried[plan.clause] = self.words.pending(plan, instance)
@@ -144,6 +144,13 @@ class WhyNot(Why):
 
         nearest = [max(attempts, key=nearness) for attempts in tried.values()]
         return nearest, [text for clause, text in untried.items() if clause not in tried]
+
+    def _closest(self, plan: Plan, head: Rows) -> str:
+        """How close an entity came to the input event that a rule has waited for in vain."""
+        trigger = plan.trigger
+        if not all(map(head.knows, trigger.args)):
+            return ""
+        return self._decided(trigger.name, tuple(int(head.cells(arg)[0]) for arg in trigger.args), None)
 
     def _nearest(self, plan: Plan, instance: Instance, until: int) -> Attempt | None:
         """The plan tried on its latest trigger up to a time or, failing that, on its first one after."""
@@ -192,6 +199,8 @@ class WhyNot(Why):
         is_read_once = isinstance(goal, HoldsAt | Happens) and goal.sources and goal.at in attempt.row
         if isinstance(goal, Timed) and is_read_once and (instance := attempt.instance(goal)) is not None:
             time = attempt.time_of(goal)
+            if goal.sources[0].is_input:
+                told.text += self._decided(goal.name, instance, time)
             told.reasons = self.miss(goal.sources, instance, time, before=isinstance(goal, HoldsAt)).reasons
         elif isinstance(goal, Trigger) and goal.within:
             told.reasons = self._last_before(goal, attempt)

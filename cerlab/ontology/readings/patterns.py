@@ -83,7 +83,7 @@ class Patterns:
         self._clauses = [clause for _, clause in owned]
         self._short_rules = [clause for clause in self._clauses if isinstance(clause, ShortRule)]
         self.short = {rule.name for rule in self._short_rules}
-        self._definitions = {name: [own for own in self._clauses if _defined(own) == name] for name in self.classes}
+        self._definitions = {name: [own for own in self._clauses if defined(own) == name] for name in self.classes}
         owners = self._owners(owned)
         self._check_definitions()
         sources = [(_source_name(iri), text) for iri, text in written]
@@ -158,7 +158,7 @@ class Patterns:
         """The class that defines each fluent. All rules share one set of names, so a clash would mix their episodes."""
         owners: dict[str, str] = {}
         for iri, clause in owned:
-            name = _defined(clause)
+            name = defined(clause)
             if name is None:
                 continue
             namesakes = {other for other in self._schema.classes if rule_name(other) == name}
@@ -269,7 +269,7 @@ def _fluents(term: Term) -> list[str]:
     return [_functor(fluent) for fluent, _ in pairs]
 
 
-def _defined(clause: Clause) -> str | None:
+def defined(clause: Clause) -> str | None:
     """The fluent that a clause defines, if any."""
     if _functor(clause.head) not in _DEFINERS:
         return None

@@ -1,6 +1,7 @@
 """What `Ontology.recognize` gives."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import polars as pl
 
@@ -11,6 +12,7 @@ from cerlab.core.notes import Count, Note
 from cerlab.core.parameters import Params
 from cerlab.core.results import BaseResult
 from cerlab.core.time import DECIMAL_PLACES, Time
+from cerlab.core.traces import Trace
 from cerlab.ontology.readings import tables
 from cerlab.ontology.readings.episodes import NOT_CHECKED
 from cerlab.ontology.readings.health import EPISODE_TIMES
@@ -18,7 +20,16 @@ from cerlab.ontology.readings.knowledge import Knowledge
 from cerlab.ontology.readings.mapping import Mappings
 from cerlab.ontology.readings.site import NEVER
 from cerlab.ontology.result.coverage import Coverage
+from cerlab.ontology.result.editing import own_text, with_own_text
 from cerlab.ontology.result.reasons import Reasons, in_words
+from cerlab.ontology.result.traces import Tracer
+
+
+class _Edit(NamedTuple):
+    """A `text` of rules, and the ontology as it was before any edit, whose classes keep their meaning."""
+
+    text: str
+    unedited: Knowledge
 
 
 class PlantResult(BaseResult):
@@ -28,10 +39,11 @@ class PlantResult(BaseResult):
 
     Args:
         knowledge, mappings: What `Ontology.recognize` runs.
+        edit: What the user has written in place of the plant's own rules, if anything.
     """
 
-    def __init__(self, knowledge: Knowledge, mappings: Mappings) -> None:
-        self._knowledge, self._mappings = knowledge, mappings
+    def __init__(self, knowledge: Knowledge, mappings: Mappings, edit: _Edit | None = None) -> None:
+        self._knowledge, self._mappings, self._edit = knowledge, mappings, edit
         self._intake = intake = knowledge.read(mappings)
         self._recognizer = knowledge.recognizer(intake)
         self._found = self._recognizer.update()
@@ -98,7 +110,42 @@ class PlantResult(BaseResult):
         Returns:
             A new result. This one is unchanged.
         """
-        return PlantResult(self._knowledge.with_params(params or {}), self._mappings)
+        return PlantResult(self._knowledge.with_params(params or {}), self._mappings, self._edit)
+
+    @cached_property
+    def text(self) -> str:
+        """The rules of the plant's own event classes, without those that cerlab ships."""
+        return self._edit.text if self._edit else own_text(self._knowledge)
+
+    def edited(self, text: str) -> "PlantResult":
+        """The result with other rules in place of the plant's own.
+
+        Args:
+            text: Their whole text. A new rule such as "roadSalt when ..." makes the class `RoadSalt`.
+
+        Returns:
+            A new result, in which a parameter keeps its value unless the text gives it another default.
+        """
+        unedited = self._edit.unedited if self._edit else self._knowledge
+        knowledge = with_own_text(unedited, text)
+        tuned = knowledge.with_params(self._lasting_params(knowledge.parameters))
+        return PlantResult(tuned, self._mappings, _Edit(text, unedited))
+
+    @property
+    def traced(self) -> list[str]:
+        """The barriers that have readings."""
+        return list(dict.fromkeys(self._names.short(source.barrier) for source in self._intake.store.readings))
+
+    def traces(self, entity: str) -> list[Trace]:
+        """The readings of each sensor at a barrier, with the limits and baselines that they are judged by.
+
+        Args:
+            entity: The barrier, as `traced` has it.
+
+        Returns:
+            A `Trace` for each sensor, and for each other quantity that a short rule compares, such as a change.
+        """
+        return Tracer(self._knowledge, self._recognizer).at(entity)
 
     def why(self, fluent: str, *args: object, at: Time, value: object = None) -> Explanation:
         """The readings behind an episode: the peak of each sign with its limit and baseline, and the checks not made.

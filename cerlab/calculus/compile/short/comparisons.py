@@ -8,7 +8,7 @@ from cerlab.calculus.compile.short.writer import Writer, happens, holds_for, pai
 from cerlab.calculus.language.short.syntax import Calculation, Comparison, Name, Number, Part, Window, function_meant
 
 OPPOSITES = {"<": ">=", "<=": ">", "=": "!=", "!=": "=", ">=": "<", ">": "<="}
-_MIRRORED = {"<": ">", "<=": ">=", "=": "=", "!=": "!=", ">=": "<=", ">": "<"}
+MIRRORED = {"<": ">", "<=": ">=", "=": "=", "!=": "!=", ">=": "<=", ">": "<"}
 _IN_PROLOG = {"<": "<", "<=": "=<", "=": "=:=", "!=": "=\\=", ">=": ">=", ">": ">"}
 _DOMAINS = {"/": "=\\= 0", "sqrt": ">= 0", "log": "> 0"}  # What the last operand must be for there to be a value.
 _DAY = 86_400
@@ -41,7 +41,7 @@ class Compared:
     def count(self) -> tuple[Window, str, Part] | None:
         """The comparison as a count, an operator and a limit, if it is one."""
         operator, (left, right) = self.comparison.operator, self.comparison.operands
-        for side, relation, limit in ((left, operator, right), (right, _MIRRORED[operator], left)):
+        for side, relation, limit in ((left, operator, right), (right, MIRRORED[operator], left)):
             if isinstance(side, Window) and side.function == "count":
                 return side, relation, limit
         return None
