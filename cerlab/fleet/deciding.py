@@ -82,7 +82,8 @@ def _station(observed: Observations, fix: dict[str, Any]) -> str:
     if stations is None:
         return "the nearest station"
     station = stations.row(fix["place"], named=True)
-    return f"the station {station.get('name') or 'at {lat:.5f}, {lon:.5f}'.format(**station)}"
+    name = station.get("name") or f"at {station['lat']:.5f}, {station['lon']:.5f}"
+    return f"the nearest station, {name},"
 
 
 def _silence(fixes: pl.DataFrame, time: Time) -> str:

@@ -1,5 +1,6 @@
 """Sliders and menus, and a chart that follows them."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -21,6 +22,13 @@ def slider(label: str, low: float, high: float, step: float, value: float) -> An
 def _decimals(number: float) -> int:
     _, _, digits = f"{number:.9f}".rstrip("0").partition(".")
     return len(digits)
+
+
+def as_label(name: str) -> str:
+    """A `name` from code as a label: "faultHold" is "Fault hold". A symbol, such as "k" or "pH", stays as it is."""
+    words = re.sub(r"(?<=\w)(?=[A-Z][a-z])", " ", name).replace("_", " ").split() or [name]
+    first, *others = [word.lower() if word.istitle() and len(word) > 1 else word for word in words]
+    return " ".join([first.capitalize() if first.islower() and len(first) > 1 else first, *others])
 
 
 def panel(controls: Sequence[Any]) -> Any:
@@ -68,7 +76,7 @@ def live(draw: Callable[..., Any], /, **controls: Any) -> LiveChart:
 
 
 def _control(name: str, given: Any) -> Any:
-    label = name.replace("_", " ").capitalize() if len(name) > 1 else name
+    label = as_label(name)
     match given:
         case ipywidgets.ValueWidget():
             return given

@@ -33,9 +33,9 @@ def test_every_parameter_has_a_slider_with_label_and_unit(sample):
 def test_a_long_duration_is_shown_in_a_unit_that_suits_it():
     rules = cerlab.Rules("threshold(span, 3d). high when mean(x, span) > 1.")
     bench = views.explore(cerlab.recognize(rules, cerlab.signals(pl.DataFrame({"time": [NOON], "x": 2}))))
-    assert bench.controls["span"].description == "span: 3 d"
+    assert bench.controls["span"].description == "Span: 3 d"
     bench.set(span="6h")
-    assert bench.controls["span"].description == "span: 6 h"
+    assert bench.controls["span"].description == "Span: 6 h"
 
 
 def test_a_slider_recognizes_again_and_leaves_the_first_result_alone():
@@ -138,7 +138,7 @@ def test_the_short_form_has_sliders_an_editor_and_no_helpers_in_sight():
         "threshold(limit, 30). threshold(hold, 10m).\nhot when mean(celsius, 5m) > limit or celsius > limit for hold."
     )
     bench = views.explore(cerlab.recognize(cerlab.Rules(text), cerlab.signals(table)))
-    assert (bench.editor.value, bench.controls["hold"].description) == (text, "hold: 10 min")
+    assert (bench.editor.value, bench.controls["hold"].description) == (text, "Hold: 10 min")
     assert bench.result.intervals.height == 3
     bench.controls["hold"].value = 1200
     assert bench.result.intervals.height == 1

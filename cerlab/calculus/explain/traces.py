@@ -135,7 +135,7 @@ class _Tracer:
                 return
             readings = records(self.run, trigger, head, head)
             column = Wording(self.run).about(plan, head).name(var)
-            name = trigger.name if len(trigger.args) == 2 else f"{column} of {trigger.name}"
+            name = column if column == trigger.name else f"{column} of {trigger.name}"
             trace = self._trace(name, self._series(readings[trigger.at], readings[var]))
             trace.fluents.add(plan.name)
             rows = self._solutions(plan, plan.goals[:position])

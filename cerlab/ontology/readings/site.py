@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from math import inf, nan
 from typing import NamedTuple
 
-from rdflib import RDF, URIRef
+from rdflib import RDF, RDFS, URIRef
 
 from cerlab.core.errors import DataError
 from cerlab.core.parameters import Parameter
@@ -80,7 +80,8 @@ class Site:
         name = self.names.short(iri)
         seconds = to_micros(window, f"{annotation} of {name}") / _SECOND
         step = _DAY if seconds >= 7 * _DAY else seconds / 12
-        parameter = Parameter(f"{name}Window", seconds, step, 4 * seconds, step, "s", f"The window of {name}")
+        label = f"The window of {self.links(str(RDFS.label)).get(iri, name)}"
+        parameter = Parameter(f"{name}Window", seconds, step, 4 * seconds, step, "s", label)
         self.parameters[parameter.name] = parameter
         return Baseline(self._length(parameter.name), annotation.startswith("ratio"), "Usual" in annotation)
 

@@ -15,7 +15,7 @@ from cerlab.core.errors import DataError
 from cerlab.core.files import FilePath, to_path
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Duration, Time
-from cerlab.views.arguments import require_result, rules_of
+from cerlab.views.arguments import require_result
 from cerlab.views.comparing import compare
 from cerlab.views.display import Live, as_text
 from cerlab.views.export import TABLES, save
@@ -61,7 +61,7 @@ class Workbench(Live):
 
     def _put_pages(self) -> None:
         self.tabs.put("Parameters", self._parameter_page.box)
-        if self.state.editable_rules is not None:
+        if self.result.text is not None:
             apply = button("Apply rules", lambda: self.edit(self.editor.value), self._try)
             self.tabs.put("Rules", ipywidgets.VBox([self.editor, apply]))
         self.tabs.put("Filter", self._filter_page.box)
@@ -159,8 +159,7 @@ class Workbench(Live):
 
     @property
     def _rule_text(self) -> str:
-        rules = rules_of(self.result)
-        return "" if rules is None else rules.text
+        return self.result.text or ""
 
     @property
     def _map_view(self) -> dict[str, Any]:

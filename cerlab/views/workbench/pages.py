@@ -15,7 +15,7 @@ from cerlab.core.parameters import Parameter
 from cerlab.core.results import BaseResult
 from cerlab.core.time import in_largest_unit
 from cerlab.views.arguments import in_natural_order, rules_of
-from cerlab.views.controls import panel, slider
+from cerlab.views.controls import as_label, panel, slider
 from cerlab.views.display import as_text
 from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import of_result
@@ -44,10 +44,12 @@ def button(label: str, action: Callable[[], object], attempt: Attempt) -> Any:
     return made
 
 
-def _slider_for(parameter: Parameter, label: str, value: float) -> Any:
+def _slider_for(parameter: Parameter, value: float) -> Any:
     """Nobody reads 259200 s as three days, so a long duration stands in the label, in a unit that suits it."""
+    label = as_label(parameter.name) if parameter.label in ("", parameter.name) else parameter.label
     described = f"{label} ({parameter.unit})" if parameter.unit else label
     control = slider(described, parameter.low, parameter.high, parameter.step, value)
+    control.tooltip = f"{described}. In Python it is {parameter.name}."
 
     def tell_length(_: object = None) -> None:
         control.description = f"{label}: {in_largest_unit(control.value)}"
@@ -75,7 +77,7 @@ class ParameterPage:
         for name, parameter in result.parameters.items():
             value = result.params[name]
             if math.isfinite(value):
-                self.sliders[name] = _slider_for(parameter, parameter.label or name, value)
+                self.sliders[name] = _slider_for(parameter, value)
                 self.sliders[name].observe(lambda _: self._attempt(self._report), "value")
         hint = "A fact such as threshold(limit, 10). in the rules gets a slider here."
         if rules_of(result) is None:

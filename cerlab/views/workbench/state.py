@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from cerlab.calculus import Result, Rules
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.parameters import Params
@@ -49,26 +48,13 @@ class State:
     baseline: BaseResult | Frame | None
     labels: Frame | None
 
-    @property
-    def editable_rules(self) -> Rules | None:
-        """The rules of the result on screen, if it can be run again with others."""
-        return self.result.rules if isinstance(self.result, Result) else None
-
     def set_params(self, params: Params) -> None:
         """Recognizes again with some `params` changed."""
         self.result = self.result.rerun(params)
 
     def set_rules(self, text: str) -> None:
         """Recognizes again with the rules in a `text`. A parameter keeps its value unless its default has changed."""
-        result = self.result
-        if not isinstance(result, Result):
-            raise DataError("Only the result of cerlab.recognize or fleet.recognize has rules that can be edited.")
-        rules = Rules(text, predicates=result.rules.predicates)
-        params = {}
-        for name, parameter in rules.parameters.items():
-            is_untouched = name in result.parameters and result.parameters[name].default == parameter.default
-            params[name] = result.params[name] if is_untouched else parameter.default
-        self.result = result.rerun(params=params, rules=rules)
+        self.result = self.result.edited(text)
         if not set(self.filters.fluents or []) <= set(self.result.fluents):
             self.filters = replace(self.filters, fluents=None)
 

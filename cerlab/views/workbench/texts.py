@@ -9,7 +9,7 @@ from typing import Any
 import polars as pl
 
 from cerlab.core.results import BaseResult
-from cerlab.views.arguments import is_frame, rules_of
+from cerlab.views.arguments import is_frame
 from cerlab.views.display import as_text
 from cerlab.views.episodes import Episodes
 from cerlab.views.scoring import score
@@ -77,9 +77,8 @@ def _is_writable(value: Any) -> bool:
 
 def _rerun(original: BaseResult, result: BaseResult) -> str:
     """The call that makes a result from the original one."""
-    rules, original_rules = rules_of(result), rules_of(original)
-    if rules is not None and original_rules is not None and rules.text != original_rules.text:
-        return f"result.rerun(params={dict(result.params)!r}, rules={_literal(rules.text)})"
+    if result.text != original.text:
+        return f"result.edited({_literal(result.text)}).rerun(params={dict(result.params)!r})"
     params = {name: value for name, value in result.params.items() if value != original.params.get(name)}
     return f"result.rerun(params={params!r})"
 
