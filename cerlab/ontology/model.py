@@ -13,7 +13,7 @@ from cerlab.core.parameters import Parameter
 from cerlab.core.time import Duration
 from cerlab.ontology.alerts.alert import Alert
 from cerlab.ontology.alerts.log import AlertLog
-from cerlab.ontology.alerts.outbox import Outbox
+from cerlab.ontology.alerts.standing import Question
 from cerlab.ontology.alerts.watch import Watch
 from cerlab.ontology.declaring import Barrier, Declarations
 from cerlab.ontology.owl import hierarchy
@@ -22,7 +22,7 @@ from cerlab.ontology.owl.schema import Schema
 from cerlab.ontology.owl.terms import BUILT_IN_CLASSES
 from cerlab.ontology.readings import tables
 from cerlab.ontology.readings.knowledge import Data, Knowledge
-from cerlab.ontology.readings.mapping import Mapping, Mappings
+from cerlab.ontology.readings.mapping import Mappings
 from cerlab.ontology.result.result import PlantResult
 from cerlab.ontology.sparql.consistency import contradictions
 from cerlab.ontology.sparql.explain import Rewriting
@@ -306,7 +306,7 @@ class Ontology:
             `end`, `severity`, `recipient`, `evidence` and `axioms`.
         """
         intake = self._knowledge.intake(mappings)
-        log = AlertLog(self._knowledge, intake, sparql, name, hold_off)
+        log = AlertLog(self._knowledge, intake, Question.of(sparql, name, hold_off), is_live=False)
         intake.read_tables()
         intake.warn_of_losses()
         log.update()
@@ -315,7 +315,7 @@ class Ontology:
     def watch(
         self,
         sparql: str,
-        mapping: Mapping,
+        mapping: Mappings,
         on_alert: Sink[Alert] | None = None,
         *,
         on_clear: Sink[Alert] | None = None,
@@ -327,7 +327,8 @@ class Ontology:
 
         Args:
             sparql: A query about episodes, or about one reading at a time, with no aggregate, OPTIONAL, BOUND or LIMIT.
-            mapping: Describes the rows to come. Its table gives their columns and kind of time, and may be empty.
+            mapping: A `Mapping` of the rows to come, or a list of them. A table gives their columns and kind of time,
+                and may be empty.
             on_alert: Gets each new `Alert`. It is a function, or the path of a JSON Lines file to append to.
             on_clear: Likewise gets each alert again once it has ended, or has been withdrawn.
             name: What alerts call the query, by default its text. Their ids depend on it.
@@ -336,13 +337,9 @@ class Ontology:
                 where the times are numbers.
 
         Returns:
-            A `Watch` that has taken in nothing yet. Give it rows with `push`, or the mapping's table with `replay`.
+            A `Watch` that has taken in nothing yet. Give it rows with `push`, or the mappings' tables with `replay`.
         """
-        intake = self._knowledge.intake(mapping)
-        if len(intake.validators) > 1:
-            raise DataError("watch takes one mapping; put the feeds in one long table.")
-        log = AlertLog(self._knowledge, intake, sparql, name, hold_off)
-        return Watch(intake, log, Outbox(on_alert, on_clear), lateness)
+        return Watch(self._knowledge, mapping, Question.of(sparql, name, hold_off, lateness), on_alert, on_clear)
 
 
 def _compiled(graph: Graph, prefixes: dict[str, str], settings: abc.Mapping[str, float]) -> Knowledge:

@@ -229,7 +229,7 @@ def test_a_push_leaves_old_alerts_alone_and_packs_rejected_rows(tmp_path, monkey
     assert len(watch.push(rows.tail(1))) == 1 and len(copied) < 10
     for _ in range(110):
         watch.push(rows.head(1))
-    assert watch.rejected.height == 110 and len(watch._intake._rejected) < 20
+    assert watch.rejected.height == 110 and len(watch._intake._rejected._parts) < 20
 
 
 def test_a_watch_is_a_feed(plant):

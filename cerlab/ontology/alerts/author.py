@@ -1,6 +1,7 @@
 """Writes the alert of a new episode: its most specific class, its evidence, and the axioms that make it an answer."""
 
 import hashlib
+from functools import cache
 from typing import Any
 
 import polars as pl
@@ -8,7 +9,7 @@ import polars as pl
 from cerlab.ontology.alerts.alert import Alert
 from cerlab.ontology.alerts.standing import MATCH, Findings, StandingQuery
 from cerlab.ontology.owl.terms import WW
-from cerlab.ontology.readings.episodes import describe
+from cerlab.ontology.readings.evidence import describe
 from cerlab.ontology.readings.health import EPISODE_TIMES
 from cerlab.ontology.readings.knowledge import Knowledge
 from cerlab.ontology.readings.store import Store
@@ -20,6 +21,7 @@ class Author:
     def __init__(self, name: str, query: StandingQuery, knowledge: Knowledge) -> None:
         self._name, self._query = name, query
         self._schema, self._site = knowledge.schema, knowledge.site
+        self._of_kind = cache(self._said_of)  # Each takes a search of the ontology.
 
     def write(self, new: pl.DataFrame, findings: Findings) -> dict[str, Alert]:
         """The alerts of some of the findings' episodes, by episode. Each has the first answer about it."""
@@ -52,6 +54,11 @@ class Author:
         candidates = answering or classes
         return min(candidates, key=lambda own: len([other for other in candidates if implies(other, own)]))
 
+    def _said_of(self, kind: str) -> tuple[str | None, str | None, list[str]]:
+        """The severity, recipient and axioms of a class's alerts."""
+        site = self._site
+        return site.inherited(kind, WW + "severity"), site.inherited(kind, WW + "recipient"), self._axioms(kind)
+
     def _axioms(self, kind: str) -> list[str]:
         tbox = self._schema.tbox
         axioms = [axiom for asked in self._query.asked_classes for axiom in tbox.below(asked).get(kind, ())]
@@ -62,6 +69,7 @@ class Author:
     def _alert(self, episode: dict[str, Any], answer: dict[str, Any]) -> Alert:
         site, short, kind = self._site, self._schema.names.short, episode["kind"]
         plant = site.plants.get(episode["barrier"])
+        severity, recipient, axioms = self._of_kind(kind)
         return Alert(
             id=hashlib.sha256(f"{self._name}\n{episode['episode']}".encode()).hexdigest()[:16],
             query=self._name,
@@ -71,9 +79,9 @@ class Author:
             start=episode["start"],
             detected=episode["detected"],
             end=episode["end"],
-            severity=site.inherited(kind, WW + "severity"),
-            recipient=site.inherited(kind, WW + "recipient"),
+            severity=severity,
+            recipient=recipient,
             evidence=episode["evidence"],
-            axioms=self._axioms(kind),
+            axioms=list(axioms),
             answer=answer,
         )

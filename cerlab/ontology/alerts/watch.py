@@ -1,84 +1,164 @@
 """A standing query as a live feed: rows wait for late ones, go to the query in time order, and raise alerts."""
 
+from collections import abc
 from collections.abc import Iterator
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
+from rdflib import Graph
 
-from cerlab.core.errors import DataError, warn
-from cerlab.core.feeds import deliveries, refuse_if_closed
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError
+from cerlab.core.feeds import (
+    Front,
+    Lock,
+    Records,
+    SetAside,
+    Sink,
+    checkpoints,
+    deliveries,
+    locked,
+    refuse_if_closed,
+    sift,
+)
+from cerlab.core.feeds.records import KEPT_RECORDS
+from cerlab.core.files import FilePath
 from cerlab.core.time import Duration, Time, to_micros
+from cerlab.ontology.alerts import saving
 from cerlab.ontology.alerts.alert import Alert
+from cerlab.ontology.alerts.gate import Gate
 from cerlab.ontology.alerts.log import AlertLog
 from cerlab.ontology.alerts.outbox import Outbox
-from cerlab.ontology.readings.intake import Intake
-from cerlab.ontology.readings.validation import ROW, TIME, Rows
+from cerlab.ontology.alerts.raised import Raised
+from cerlab.ontology.alerts.routing import Pushed
+from cerlab.ontology.alerts.standing import Question
+from cerlab.ontology.owl.schema import Schema
+from cerlab.ontology.readings.checks import LONGEST_DOUBT
+from cerlab.ontology.readings.knowledge import Knowledge
+from cerlab.ontology.readings.mapping import Mappings
 
-_LATE_ROWS_KEPT = 10_000
+_REJECTED_KEPT = 100_000
 
 
 class Watch:
-    """A standing query over rows that are pushed to it. Make one with `Ontology.watch`.
+    """A standing query over rows that are pushed to it. Make one with `Ontology.watch` or `Watch.load`.
 
     Args:
-        intake: Validates the rows of the one mapping.
-        log: Keeps the alerts.
-        outbox: Sends them.
-        lateness: How long rows wait for earlier ones.
+        knowledge, mappings, question: What `Ontology.watch` was given.
+        on_alert, on_clear: Its sinks.
+        positions: How far their files had got, in a checkpoint.
+
+    Attributes:
+        lock: Every method holds it. `with watch.lock:` keeps other threads out between several calls.
+        extra: Frames of your own, such as a position in the source. `save` stores them and `load` restores them.
     """
 
-    def __init__(self, intake: Intake, log: AlertLog, outbox: Outbox, lateness: Duration) -> None:
-        self._intake, self._log, self._outbox = intake, log, outbox
-        (self._validator,) = intake.validators
-        self._wait = to_micros(lateness, "lateness")
-        if self._wait < 0:
-            raise DataError("lateness cannot be negative.")
-        # One wide row is all there is for its time; otherwise more may follow until a later time is seen.
-        if self._wait or not self._validator.has_one_row_per_time:
-            self._wait += 1
-        no_rows = self._validator.stamp(self._validator.table.clear(), intake.scale)
-        self._waiting = self._late = no_rows
-        self._late_count = 0
+    SAVED = ("_intake", "_gate", "_log", "_outbox", "_closed")
+
+    def __init__(
+        self,
+        knowledge: Knowledge,
+        mappings: Mappings,
+        question: Question,
+        on_alert: Sink[Alert] | None = None,
+        on_clear: Sink[Alert] | None = None,
+        positions: abc.Sequence[Any] = (None, None),
+    ) -> None:
+        self._knowledge, self._question = knowledge, question
+        self._intake = knowledge.intake(mappings, most_rejected=_REJECTED_KEPT)
+        most = None if on_alert is None else KEPT_RECORDS
+        self._log = AlertLog(knowledge, self._intake, question, is_live=True, most=most)
+        self._gate = Gate(self._intake, question.lateness, has_rules=self._log.query.recognizer is not None)
+        self._outbox = Outbox(on_alert, on_clear, positions)
         self._closed = False
+        self.lock = Lock()
+        self.extra: dict[str, pl.DataFrame] = {}
 
     @property
+    @locked
     def alerts(self) -> pl.DataFrame:
-        """Every alert so far, in order of detection, with the columns of `Ontology.alerts`."""
+        """The alerts so far, as `Ontology.alerts` gives them. With `on_alert`, only the last 10,000 that are over."""
         return self._log.table()
 
     @property
+    @locked
+    def result(self) -> Raised:
+        """The `alerts` as a result that views can draw, in which each class is a fluent."""
+        bounds = self._intake.start, self._intake.now
+        return Raised(self._log.table(), self._intake.scale, *bounds)
+
+    @property
+    def cleared(self) -> list[Alert]:
+        """The alerts that the last `push`, `take`, `advance` or `close` cleared or withdrew."""
+        return self._outbox.cleared
+
+    @property
+    @locked
     def rejected(self) -> pl.DataFrame:
-        """The readings that were invalid or came too late: `row`, `time`, `signal`, `value` and `reason`."""
+        """The last 100,000 readings that were invalid or late: `row`, `time`, `signal`, `value` and `reason`."""
         return self._intake.rejected
 
     @property
     def late(self) -> pl.DataFrame:
-        """The last 10,000 rows whose time had passed when they came, with the columns that the mapping reads."""
-        time = self._intake.scale.decode(pl.col(TIME)).alias(self._validator.mapping.time)
-        return self._late.select(time, pl.exclude(TIME, ROW))
+        """The last 10,000 rows whose time had passed when they came, with the columns that the mappings read."""
+        return self._gate.late
 
     @property
     def late_count(self) -> int:
         """How many rows came after their time had passed."""
-        return self._late_count
+        return self._gate.late_count
 
-    def push(self, rows: Rows) -> list[Alert]:
+    @property
+    @locked
+    def set_aside(self) -> pl.DataFrame:
+        """The records that could not be used, and those `held` until their time comes: `record`, `reason`, `held`."""
+        own, recognizer = self._gate.aside.table(self._gate.front.records), self._log.query.recognizer
+        return pl.concat([recognizer.reasoner.set_aside, own]) if recognizer else own
+
+    @locked
+    def push(self, rows: Pushed) -> list[Alert]:
         """Takes in more rows. Those with no valid time, or whose time has passed, go to `rejected` with a warning.
 
         Args:
-            rows: A frame, one row as a dict, a list of such dicts, or a dict of columns. They have the columns of the
-                mapping's table, and its kind of time.
+            rows: A frame, one row as a dict, a list of such dicts, or a dict of columns. They go to the mappings whose
+                columns they have, and must have their kind of time. A list of frames has one or None for each.
 
         Returns:
             The new alerts.
         """
         refuse_if_closed(self._closed, "watch")
-        timely = self._without_untimely(self._validator.stamp(rows, self._intake.scale))
-        if timely.height:
-            self._waiting = _stacked(self._waiting, timely)
-            self._run_until(self._latest_waiting() - self._wait)
+        front = self._gate.front
+        self._gate.admit(rows)
+        return self._catch_up(front)
+
+    @locked
+    def take(self, records: Records) -> list[Alert]:
+        """Takes in a live source's records as `push` does, but sets the bad ones aside and goes on with the others.
+
+        Args:
+            records: A list of dicts or a frame, in order of arrival.
+
+        Returns:
+            The new alerts.
+        """
+        refuse_if_closed(self._closed, "watch")
+        gate = self._gate
+        front = gate.front
+        refused = sift(records, lambda batch: gate.admit([dict(record) for record in batch]))
+        aside, gate.aside = gate.aside, gate.aside.plus(refused)
+        gate.aside.warn_since(aside)
+        return self._catch_up(front)
+
+    def _catch_up(self, earlier: Front) -> list[Alert]:
+        self._run_until(self._gate.complete_until())
+        self._gate.warn_of_refusals()
+        self._gate.front.warn_since(earlier)
         return self._outbox.send()
 
+    @locked
     def advance(self, time: Time) -> list[Alert]:
         """Declares that all rows up to a time have come, so that timers run on while a feed is silent.
 
@@ -89,20 +169,22 @@ class Watch:
             The new alerts.
         """
         refuse_if_closed(self._closed, "watch")
-        self._run_until(self._intake.scale.instant(time, "The time to advance to"))
+        self._run_until(self._gate.checked(self._intake.scale.instant(time, "The time to advance to")))
         return self._outbox.send()
 
+    @locked
     def close(self) -> list[Alert]:
-        """Ends the feed, after taking in the rows that were held back for late ones. It takes nothing more then.
+        """Ends the feed, after taking in all rows that were held back. It takes nothing more then.
 
         Returns:
             The new alerts.
         """
+        self._run_until(self._gate.last_waiting())
         self._closed = True
-        return self._flush()
+        return self._outbox.send(is_last=True)
 
     def replay(self, step: Duration) -> Iterator[Alert]:
-        """Pushes the mapping's own table in time order. The watch stays open, so live rows can follow.
+        """Pushes the mappings' own tables in time order. The watch stays open, so live rows can follow.
 
         Args:
             step: How much time each push covers, such as "1d". It has a unit even where the times are numbers.
@@ -114,47 +196,70 @@ class Watch:
         length = to_micros(step, "step")
         if length <= 0:
             raise DataError("step must be longer than zero.")
-        table = self._validator.table
-        times = self._intake.scale.encode(table[self._validator.mapping.time])
-        arrivals = times.fill_null(strategy="min").fill_null(0).to_numpy()  # Rows with no time come first.
-        step_ends = (np.unique(arrivals // length) + 1) * length - 1
-        for rows in deliveries(arrivals, step_ends):
-            yield from self.push(table[rows])
-        yield from self._flush()
+        validators = self._intake.validators
+        times = [self._intake.scale.encode(own.table[own.mapping.time]) for own in validators]
+        first = pl.concat(times).min() or 0
+        arrivals = [own.fill_null(first).to_numpy() for own in times]  # Rows with no time come first.
+        step_ends = (np.unique(np.concatenate(arrivals) // length) + 1) * length - 1
+        for rows in zip(*(deliveries(own, step_ends) for own in arrivals), strict=True):
+            yield from self.push([validator.table[own] for validator, own in zip(validators, rows, strict=True)])
+        with self.lock:
+            self._run_until(self._gate.last_waiting(within=max(LONGEST_DOUBT, length)))
+            last = self._outbox.send()
+        yield from last
 
-    def _without_untimely(self, stamped: pl.DataFrame) -> pl.DataFrame:
-        """Rejects the rows that have no time or come late, and gives the others."""
-        times, now = stamped[TIME], self._intake.now
-        is_timely = times.is_not_null() if now is None else (times > now).fill_null(False)
-        if is_timely.all():
-            return stamped
-        untimely = stamped.filter(~is_timely)
-        self._intake.reject(self._validator.split(untimely, refusal="late, or a duplicate").rejected)
-        late = untimely.drop_nulls(TIME)
-        if late.height:
-            self._late_count += late.height
-            self._late = _stacked(self._late, late).tail(_LATE_ROWS_KEPT).rechunk()
-        warn("Rows with no valid time, or whose time had passed, are in Watch.rejected. lateness= waits longer.")
-        return stamped.filter(is_timely)
-
-    def _latest_waiting(self) -> int:
-        return int(self._waiting[TIME].to_numpy().max())
-
-    def _flush(self) -> list[Alert]:
-        if self._waiting.height:
-            self._run_until(self._latest_waiting())
-        return self._outbox.send()
-
-    def _run_until(self, now: int) -> None:
-        if self._intake.now is not None and now <= self._intake.now:
+    def _run_until(self, now: int | None) -> None:
+        if now is None or (self._intake.now is not None and now <= self._intake.now):
             return
-        is_ready = self._waiting[TIME] <= now
-        self._intake.extend([self._waiting.filter(is_ready)], now)
-        self._waiting = self._waiting.filter(~is_ready)
+        self._gate.release(now)
         self._outbox.post(self._log.update())
         self._intake.warn_of_unknown_names()
 
+    @locked
+    def save(self, path: FilePath, extra: abc.Mapping[str, Frame] | None = None) -> None:
+        """Writes a checkpoint, from which `load` resumes. The file is replaced atomically.
 
-def _stacked(earlier: pl.DataFrame, later: pl.DataFrame) -> pl.DataFrame:
-    """The types may differ, since rows that are pushed as dicts are text."""
-    return pl.concat([earlier, later], how="vertical_relaxed") if earlier.height else later
+        Args:
+            path: The file.
+            extra: Frames of your own, such as a position in the feed. They come back in the loaded watch's `extra`.
+        """
+        frames: dict[str, pl.DataFrame] = {}
+        mappings = [own.without_rows(self._intake.scale) for own in self._intake.validators]
+        about = {
+            "ontology": self._triples,
+            "prefixes": self._knowledge.schema.names.prefixes,
+            "settings": self._knowledge.settings,
+            "question": asdict(self._question),
+            "mappings": saving.stored(mappings, frames),
+            "sinks": self._outbox.positions,
+            "front": self._gate.front.to_json(),
+            "aside": self._gate.aside.to_json(),
+            "state": saving.stored(self, frames),
+        }
+        checkpoints.write(path, "watch", about, frames, checkpoints.all_extra(self.extra, extra))
+
+    @cached_property
+    def _triples(self) -> str:
+        return self._knowledge.original.schema.graph.serialize(format="nt")
+
+    @classmethod
+    def load(cls, path: FilePath, on_alert: Sink[Alert] | None = None, *, on_clear: Sink[Alert] | None = None) -> Self:
+        """The watch as it was saved, with its ontology, query and mappings. The mappings' tables have no rows.
+
+        Args:
+            path: The checkpoint.
+            on_alert, on_clear: A checkpoint holds no sinks, so give them again. A file goes on from where it was.
+
+        Returns:
+            A watch that goes on where the saved one was.
+        """
+        about, frames, extra = checkpoints.read(path, "watch")
+        with checkpoints.reading(path):
+            schema = Schema(Graph().parse(data=about["ontology"], format="nt"), about["prefixes"])
+            knowledge = Knowledge(schema).with_params(about["settings"])
+            mappings, question = saving.restored(about["mappings"], frames), Question(**about["question"])
+            watch = cls(knowledge, mappings, question, on_alert, on_clear, about["sinks"])
+            saving.restored(about["state"], frames, watch)
+            watch._gate.front, watch._gate.aside = Front.from_json(about["front"]), SetAside.from_json(about["aside"])
+        watch.extra = extra
+        return watch

@@ -5,7 +5,10 @@ from numpy.typing import NDArray
 
 from cerlab.core.compiled import kernel
 from cerlab.core.intervals import Ints
-from cerlab.ontology.readings.usual import Floats
+from cerlab.ontology.readings.usual import HOUR, Floats
+
+# A later reading says nothing of one so long before it. This bounds how much of the past a watch must keep open.
+LONGEST_DOUBT = 7 * 24 * HOUR
 
 NOISE_READINGS = 30  # How many readings before a jump show the sensor's noise.
 _FEWEST_NOISE_READINGS = 4
@@ -18,6 +21,8 @@ LIVELY_TURNS = 20  # Until a sensor has turned up or down so often, a constant r
 _FLICKER = 0.0005  # The last digit of a stuck sensor may still move, by this share of its reading.
 _LEAST_REPEATS = 12
 _TIMES_THE_LONGEST = 3  # A coarse sensor rests for long when it is well, so it is measured against its own record.
+_LONGEST_PIN = 72 * HOUR  # Hardly a storm keeps a meter at its top for longer, but a broken one may stay there.
+_FAR_ABOVE = 1.3  # A record that is not so many times the mean reading is no storm's doing.
 
 # The stretch of equal readings that a sensor is in, and what its earlier ones have shown.
 PLATEAU = np.dtype(
@@ -30,6 +35,12 @@ PLATEAU = np.dtype(
         ("direction", np.int64),
         ("turns", np.int64),
         ("longest", np.int64),
+        ("is_pinned", np.bool_),
+        ("last_time", np.int64),
+        ("last_value", np.float64),
+        ("highest", np.float64),  # That two readings in a row reached, as no spike does.
+        ("total", np.float64),
+        ("count", np.int64),
     ]
 )
 
@@ -73,32 +84,46 @@ def on_the_beat(times: Ints, rows: Ints) -> Ints:
 
 @kernel
 def stuck_changes(
-    times: Ints, values: Floats, state: NDArray[np.void], least: int, rest: float
+    times: Ints, values: Floats, state: NDArray[np.void], least: int, rest: float, top: float, may_top_out: bool
 ) -> list[tuple[int, int]]:
     """The rows at which a sensor is found to be stuck or moves again, each with the start of that plateau.
 
-    `state` holds one `PLATEAU`, which is brought up to date. At the value `rest`, a sensor is never stuck.
+    `state` holds one `PLATEAU`, which is brought up to date. At the value `rest`, a sensor is never stuck. At the
+    `top` of its range or, if it `may_top_out`, at a record far above its mean, it is pinned, and may be so for days.
     """
     changes = []
     plateau = state[0]
     for row in range(len(times)):
-        if plateau["readings"] and abs(values[row] - plateau["value"]) <= _FLICKER * abs(plateau["value"]):
+        time, value = times[row], values[row]
+        goes_on = plateau["readings"] > 0 and (plateau["is_stuck"] or time - plateau["last_time"] <= LONGEST_DOUBT)
+        plateau["highest"] = max(plateau["highest"], min(value, plateau["last_value"]))
+        plateau["last_time"], plateau["last_value"] = time, value
+        plateau["total"] += value
+        plateau["count"] += 1
+        if goes_on and abs(value - plateau["value"]) <= _FLICKER * abs(plateau["value"]):
             plateau["readings"] += 1
-            plateau["lasted"] = times[row] - plateau["since"]
-            limit = least if values[row] == 0 else max(least, _TIMES_THE_LONGEST * plateau["longest"])
-            is_suspect = values[row] != rest and (values[row] == 0 or plateau["turns"] >= LIVELY_TURNS)
+            plateau["lasted"] = time - plateau["since"]
+            limit = least if value == 0 else max(least, _TIMES_THE_LONGEST * plateau["longest"])
+            if plateau["is_pinned"]:
+                limit = max(limit, _LONGEST_PIN)
+            is_suspect = value != rest and (value == 0 or plateau["turns"] >= LIVELY_TURNS)
             is_long = plateau["readings"] >= _LEAST_REPEATS and plateau["lasted"] >= limit
             if is_suspect and is_long and not plateau["is_stuck"]:
                 plateau["is_stuck"] = True
+                if plateau["is_pinned"]:  # What it has shown so far stands.
+                    plateau["since"] = time
                 changes.append((row, plateau["since"]))
             continue
         if plateau["is_stuck"]:
             changes.append((row, plateau["since"]))
-        elif plateau["readings"] > 1 and plateau["value"] != rest:
+        elif plateau["readings"] > 1 and plateau["value"] != rest and not plateau["is_pinned"]:
             plateau["longest"] = max(plateau["longest"], plateau["lasted"])
-        direction = 1 if values[row] > plateau["value"] else -1
+        direction = 1 if value > plateau["value"] else -1
         plateau["turns"] += direction != plateau["direction"]
         plateau["direction"] = direction
-        plateau["value"], plateau["since"], plateau["readings"] = values[row], times[row], 1
+        plateau["value"], plateau["since"], plateau["readings"] = value, time, 1
         plateau["is_stuck"] = False
+        reach = value + _FLICKER * abs(value)
+        is_record = reach >= plateau["highest"] and value > _FAR_ABOVE * abs(plateau["total"]) / plateau["count"]
+        plateau["is_pinned"] = reach >= top or (may_top_out and is_record)
     return changes

@@ -8,7 +8,8 @@ import polars as pl
 from cerlab.core.errors import counted
 from cerlab.ontology.owl.terms import DEAD, FLAGGED, MAINTENANCE, OUT_OF_RANGE, SILENT, SPIKING, STUCK
 from cerlab.ontology.readings.intake import Intake
-from cerlab.ontology.readings.screen import Screen
+from cerlab.ontology.readings.screen import Heard, Screen
+from cerlab.ontology.readings.series import Readings
 from cerlab.ontology.readings.site import Site
 from cerlab.ontology.readings.sources import Source
 from cerlab.ontology.readings.spells import Spell
@@ -39,6 +40,8 @@ class Health:
         store: The intake's store, with only the trusted readings.
     """
 
+    SAVED = ("screens",)
+
     def __init__(self, intake: Intake, site: Site) -> None:
         self._intake, self._site = intake, site
         self.screens: dict[Source, Screen] = {}
@@ -47,15 +50,26 @@ class Health:
     def update(self) -> None:
         """Takes in what the intake has newly heard."""
         intake = self._intake
-        if intake.start is None:
+        if intake.start is None or intake.now is None:
             return
-        for source, heard in intake.heard.items():
+        overdue = [source for source, screen in self.screens.items() if screen.has_waited_out(intake.now)]
+        news = {source: Heard(Readings.none().frame, {}) for source in overdue} | intake.heard
+        for source, heard in news.items():
             if source not in self.screens:
                 habits = intake.store.readings[source].habits
                 tolerances = self._site.tolerances(source.property, source.sensor, source.barrier)
                 self.screens[source] = Screen(habits, tolerances, intake.start, intake.maintenance[source])
-            self.screens[source].take(heard)
-        self.store = replace(intake.store, readings={source: self.screens[source].trusted for source in intake.heard})
+            self.screens[source].take(heard, intake.now)
+        self.store = replace(intake.store, readings={source: self.screens[source].trusted for source in news})
+
+    def settled(self, now: int) -> int:
+        """The time before which no later reading can change what is trusted, or when a sensor was unwell."""
+        return min((screen.settled(now) for screen in self.screens.values()), default=now)
+
+    def forget(self, time: int) -> None:
+        """Lets go of the episodes that ended before a time, which must be settled."""
+        for screen in self.screens.values():
+            screen.forget(time)
 
     def episodes(self) -> pl.DataFrame:
         """The episodes of the classes of sensor faults that the ontology has."""
@@ -78,6 +92,16 @@ class Health:
         ]
         episodes = pl.DataFrame(rows, EPISODES, orient="row")
         return episodes.with_columns(episode=pl.format("{}:{}", "episode", self._intake.scale.in_iri(pl.col("start"))))
+
+    def once_known(self, episodes: pl.DataFrame) -> pl.DataFrame:
+        """The part of each episode from its sensor's first row in a long table on, before which no feed knows of it."""
+        rows = [(source.barrier, source.label, time) for source, time in self._intake.first_rows.items()]
+        if not rows:
+            return episodes
+        firsts = pl.DataFrame(rows, {"barrier": pl.String, "sensor": pl.String, "first": pl.Int64}, orient="row")
+        joined = episodes.join(firsts, on=["barrier", "sensor"], how="left")
+        cut = joined.with_columns(start=pl.max_horizontal("start", "first")).drop("first")
+        return cut.filter((pl.col("start") < pl.col("end")).fill_null(True))
 
     def spikes(self) -> list[str]:
         """For each sensor that had any, how many spikes were left out."""

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from cerlab.core.errors import warn
 from cerlab.ontology.readings.mapping import Mapping
+from cerlab.ontology.readings.pile import Pile
 from cerlab.ontology.readings.screen import Heard
 from cerlab.ontology.readings.series import Habits, Readings
 from cerlab.ontology.readings.service import joined
@@ -22,12 +24,11 @@ from cerlab.ontology.sparql.relations import ROWS
 _REJECTED = pl.Schema(
     {"row": pl.Int64(), "time": pl.Int64(), "signal": pl.String(), "value": pl.String(), "reason": pl.String()}
 )
-_MOST_FRAMES = 100
 _MOST_NAMES = 10
 
 
 class Intake:
-    """The readings of some mappings.
+    """The readings of some mappings. With `most_rejected`, only so many of the last rejected ones are kept.
 
     Attributes:
         validators: One for each mapping.
@@ -35,12 +36,15 @@ class Intake:
         store: The ontology's facts, with the readings that were last taken in.
         heard: What each source said in those rows.
         maintenance: The starts and ends of each source's maintenance.
+        first_rows: The time of the first row of each source that has rows of its own, as in a long table.
         start, now: The time of the first row, and that up to which all rows have come, in microseconds.
     """
 
-    def __init__(self, mappings: Sequence[Mapping], site: Site, static: Store) -> None:
-        signal_numbers: dict[object, int] = {}
-        self.validators = [Validator(mapping, site, signal_numbers) for mapping in mappings]
+    SAVED = ("validators", "now", "start", "maintenance", "first_rows", "_numbers", "_latest", "_rejected")
+
+    def __init__(self, mappings: Sequence[Mapping], site: Site, static: Store, most_rejected: int | None) -> None:
+        self._numbers: dict[tuple[int, str], int] = {}
+        self.validators = [Validator(own, site, partial(self._number_of, at)) for at, own in enumerate(mappings)]
         filled = [own for own in self.validators if own.table[own.mapping.time].count()]
         self.scale = Timescale.shared([own.scale for own in filled or self.validators[:1]])
         self.store = replace(static, scale=self.scale, baselines=site.baselines)
@@ -48,22 +52,24 @@ class Intake:
         self.start: int | None = None
         self.heard: dict[Source, Heard] = {}
         self.maintenance: dict[Source, list[tuple[int, int]]] = {}
+        self.first_rows: dict[Source, int] = {}
         self._site = site
         self._latest: dict[Source, Readings] = {}
-        self._rejected: list[pl.DataFrame] = []
+        self._rejected = Pile(pl.DataFrame(schema=_REJECTED), most_rejected)
         self._warned_of: set[str] = set()
+
+    def _number_of(self, mapping: int, signal: str) -> int:
+        """Each signal of each mapping has a number, by which the keys of their observations differ."""
+        return self._numbers.setdefault((mapping, signal), len(self._numbers))
 
     @property
     def rejected(self) -> pl.DataFrame:
-        """Every rejected reading so far, with the user's times."""
-        rejected = pl.concat([pl.DataFrame(schema=_REJECTED), *self._rejected])
-        return self.scale.decoded(rejected.sort("row", "signal"), "time")
+        """The rejected readings, with the user's times."""
+        return self.scale.decoded(self._rejected.frame.sort("row", "signal"), "time")
 
     def reject(self, frames: list[pl.DataFrame]) -> None:
-        self._rejected += frames
-        # A broken sensor adds one with every push, and a frame far outweighs its row.
-        if len(self._rejected) > _MOST_FRAMES:
-            self._rejected = [pl.concat(self._rejected, rechunk=True)]
+        for frame in frames:
+            self._rejected.add(frame)
 
     def read_tables(self) -> None:
         """Takes in every mapping's own table."""
@@ -74,7 +80,7 @@ class Intake:
     def warn_of_losses(self) -> None:
         """Warns if the tables were mostly rejected, or else of the names in them that are unknown."""
         valid = sum(readings.frame.height for readings in self.store.readings.values())
-        if sum(map(len, self._rejected)) > valid:
+        if self._rejected.frame.height > valid:
             commonest = self.rejected["reason"].mode().sort()[0]
             warn(f"Most readings were rejected ({commonest}); see Ontology.rejected(mapping).")
         else:
@@ -95,6 +101,7 @@ class Intake:
         for validator, table in zip(self.validators, tables, strict=True):
             split = validator.split(table)
             self.reject(split.rejected)
+            self.first_rows = split.first_rows | self.first_rows
             for source, heard in split.heard.items():
                 parts[source].append(heard)
                 if source not in self._latest:
@@ -108,6 +115,10 @@ class Intake:
             earliest = pl.concat([table[TIME] for table in tables]).min()
             self.start = earliest if isinstance(earliest, int) else None
         self.now = now
+
+    def count_kept(self, source: Source) -> int:
+        """How many readings of a source it has, which are all of them as long as they are few."""
+        return self._latest[source].frame.height
 
     def _habits(self, source: Source, max_gap: int | None) -> Habits:
         zone = self.scale.clock.zone if self.scale.is_calendar else None

@@ -82,14 +82,14 @@ class Knowledge:
             warn("A graph's times are held in UTC, so YEAR, MONTH, DAY, HOURS and MINUTES ignore their own offsets.")
         return query
 
-    def intake(self, mappings: object) -> Intake:
+    def intake(self, mappings: object, most_rejected: int | None = None) -> Intake:
         """An intake for the rows of one mapping or several. It has taken in nothing yet."""
         several: list[Any] = list(mappings) if isinstance(mappings, list | tuple) else [mappings]
         if not several or not all(isinstance(mapping, Mapping) for mapping in several):
             raise DataError(
                 "The data must be a Mapping(table, ...) or a list of them; a query also takes an rdflib.Graph."
             )
-        return Intake(several, self.site, self._static)
+        return Intake(several, self.site, self._static, most_rejected)
 
     def read(self, mappings: Mappings) -> Intake:
         """An intake that has taken in the mappings' own tables."""
@@ -109,11 +109,11 @@ class Knowledge:
             return intake.store
         return replace(intake.store, episodes=cache(lambda: self.episodes(intake)))
 
-    def recognizer(self, intake: Intake) -> Recognizer:
+    def recognizer(self, intake: Intake, *, is_live: bool = False) -> Recognizer:
         if not self.schema.event_classes:
             raise DataError("No class has ww:rules, so there are no episodes; Ontology.runs gives runs of readings.")
         thresholds = {name: value for name, value in self.settings.items() if name in self.patterns.rules.parameters}
-        return Recognizer(self.patterns, thresholds, intake, self.site)
+        return Recognizer(self.patterns, thresholds, intake, self.site, is_live=is_live)
 
     def episodes(self, intake: Intake) -> pl.DataFrame:
         """The episodes in what the intake has taken in."""

@@ -24,6 +24,7 @@ from cerlab.ontology.readings.sources import Source
 
 _DEFINERS = ("holdsFor", "initiatedAt", "terminatedAt")
 _FLUENT_READERS = (*_DEFINERS, "holdsAt", "start", "end")
+_DETECTED = "Detected"  # Ends the name of the fluent that holds from an episode's detection, and not from its start.
 
 
 def rule_name(iri: str) -> str:
@@ -58,6 +59,9 @@ class Patterns:
 
     Attributes:
         classes: The event classes.
+        fluents: For each of those, the fluent whose intervals are its episodes.
+        onsets: For each class whose fluent begins at its detection, the input that holds from its start until then.
+        waits_on: For each class, those of the `onsets` that it reads.
         inputs: The classes of readings that the rules ask about.
         signals: The observable properties and the sensors whose readings short rules use.
         short: The fluents that short rules define.
@@ -83,13 +87,21 @@ class Patterns:
         self._clauses = [clause for _, clause in owned]
         self._short_rules = [clause for clause in self._clauses if isinstance(clause, ShortRule)]
         self.short = {rule.name for rule in self._short_rules}
-        self._definitions = {name: [own for own in self._clauses if defined(own) == name] for name in self.classes}
         owners = self._owners(owned)
+        backdated = [name for name in self.classes if name not in owners and name + _DETECTED in owners]
+        self.fluents = {name: name + _DETECTED if name in backdated else name for name in self.classes}
+        self._definitions = {
+            name: [own for own in self._clauses if defined(own) == fluent] for name, fluent in self.fluents.items()
+        }
         self._check_definitions()
+        added = [*map(_backdating_rule, backdated), *self._link_terms({*owners, *backdated})]
         sources = [(_source_name(iri), text) for iri, text in written]
-        sources.append(("the rules that the class hierarchy adds", "".join(self._link_terms(set(owners)))))
+        sources.append(("the rules that the class hierarchy adds", "".join(added)))
         self.rules = Rules.of(sources, {})
-        needs = {name: self.rules.needs(name) - set(self.faults) for name in self.classes}
+        needs = {name: self.rules.needs(fluent) - set(self.faults) for name, fluent in self.fluents.items()}
+        self.waits_on = {name: [own for own in backdated if _onset(own) in needs[name]] for name in self.classes}
+        self.onsets = {name: _onset(name) for name in backdated}
+        needs = {name: own - set(self.onsets.values()) for name, own in needs.items()}
         unknown = set().union(*needs.values()) - {*self.inputs, *self.signals}
         if unknown:
             name = min(unknown)
@@ -133,6 +145,11 @@ class Patterns:
         for rule in self._short_rules:
             yield rule.name, set[str]().union(*(self._essential(name.name) for name in subjects(rule)))
 
+    def subject_of(self, name: str) -> str:
+        """What an input of the rules is about, such as "pH readings"."""
+        iris = self.subjects[name] if name in self.inputs else [self.signals[name]]
+        return " ".join([" or ".join(map(self._site.names.short, iris)), "readings"]).strip()
+
     def can_tell(self, source: Source, name: str) -> bool:
         """Whether the readings of a source bear on an input of the rules."""
         if name in self.signals:
@@ -170,7 +187,8 @@ class Patterns:
     def _check_definitions(self) -> None:
         for name, iri in self.classes.items():
             pairs = [arguments(clause.head)[0] for clause in self._definitions[name]]
-            if not any(signature(fluent) == (name, 1) and value == "true" for fluent, value in map(arguments, pairs)):
+            given = [(signature(fluent), value) for fluent, value in map(arguments, pairs)]
+            if ((self.fluents[name], 1), "true") not in given:
                 raise DataError(
                     f"The rules of {local_name(iri)} must define the fluent {name}(Barrier)=true, "
                     f'as "{name} when ..." does.'
@@ -204,12 +222,14 @@ class Patterns:
         for iri in sorted(schema.classes | schema.properties):
             name, is_class = rule_name(iri), iri in schema.classes
             terms = ("?a",) if is_class else ("?a", "?b")
+            subclasses = [part for part, sub in self.classes.items() if is_class and sub in schema.tbox.below(iri)]
+            if subclasses and name + _DETECTED in asked:
+                added.append(_union_rule(name + _DETECTED, [self.fluents[part] for part in subclasses]))
             is_used = (name, len(terms)) in called or (is_class and name in asked)
             if not is_used:
                 continue
             if name in self.inputs or name in self.facts:
                 raise DataError(f"Two terms of the ontology are both {name!r} to the rules; rename one.")
-            subclasses = [part for part, sub in self.classes.items() if sub in schema.tbox.below(iri)]
             if name not in asked:
                 self.facts[name] = Atom(iri, terms)
                 added.append(f":- dynamic {name}/{len(terms)}.\n")
@@ -233,6 +253,14 @@ def _union_rule(name: str, parts: list[str]) -> str:
     goals = "".join(f"holdsFor({part}(B)=true, I{part}), " for part in parts)
     lists = ", ".join(f"I{part}" for part in parts)
     return f"holdsFor({name}(B)=true, I) :- {goals}union_all([{lists}], I).\n"
+
+
+def _onset(name: str) -> str:
+    return f"{name}Onset"
+
+
+def _backdating_rule(name: str) -> str:
+    return f"collectIntervals({_onset(name)}(_)=true).\n" + _union_rule(name, [name + _DETECTED, _onset(name)])
 
 
 def _least_seconds(clause: Clause, params: Mapping[str, float]) -> float:

@@ -23,6 +23,7 @@ _MEASURES: dict[str, pl.DataType] = {
     **dict.fromkeys(("key", "readings", "start", "end"), pl.Int64()),
     **dict.fromkeys(("value", "low", "high"), pl.Float64()),
 }
+_FEW = 8  # So many old runs are not worth thinning out.
 
 
 class Supplier(Protocol):
@@ -33,6 +34,8 @@ class Supplier(Protocol):
 
 class Runs:
     """For each source, the stretches in which its readings all meet a condition, or all fail it."""
+
+    SAVED = ("_final", "by_source")
 
     def __init__(self, supplier: Supplier) -> None:
         self._supplier = supplier
@@ -79,6 +82,23 @@ class Runs:
         if not len(self.by_source[source]["key"]):
             del self.by_source[source]
 
+    def forget(self, source: Source, time: int) -> None:
+        """Lets go of a source's runs that ended before a time. None of its readings may be provisional."""
+        runs = self.by_source[source]
+        self._final[source] = self.by_source[source] = _only(runs, _ends(runs) >= time)
+
+    def thin_out(self, time: int) -> None:
+        """Of the runs before a settled time, keeps only the last ones, which may yet be evidence."""
+        for source, final in self._final.items():
+            last = int(np.searchsorted(final["start"], time)) - 1
+            if last > _FEW:
+                holding = final["holds"][:last]
+                is_kept = np.arange(len(self.by_source[source]["key"])) >= last
+                is_kept[np.flatnonzero(holding)[-1:]] = True
+                is_kept[np.flatnonzero(holding & (final["readings"][:last] > 1))[-1:]] = True
+                self._final[source] = _only(final, is_kept[: len(final["key"])])
+                self.by_source[source] = _only(self.by_source[source], is_kept)
+
     def table(self, now: int | None) -> pl.DataFrame:
         """These runs, as `tabulate` gives them."""
         return tabulate({"": self}, now)
@@ -103,6 +123,11 @@ def _ends(runs: Columns) -> NDArray[Any]:
     ends = runs["until"].copy()
     ends[:-1] = np.minimum(ends[:-1], runs["start"][1:])
     return ends
+
+
+def _only(runs: Columns, is_kept: NDArray[np.bool_]) -> Columns:
+    """Some of the runs, each of which keeps its end."""
+    return {name: column[is_kept] for name, column in (runs | {"until": _ends(runs)}).items()}
 
 
 def _extended(earlier: Columns | None, runs: Columns, rows: slice) -> Columns:

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from cerlab.core.intervals import Ints
 from cerlab.ontology.owl.terms import DEAD, FLAGGED, MAINTENANCE, SPIKING, STUCK
 from cerlab.ontology.readings import checks
-from cerlab.ontology.readings.series import Habits, Readings
+from cerlab.ontology.readings.series import SETTLED, Habits, Readings
 from cerlab.ontology.readings.service import is_during
 from cerlab.ontology.readings.site import NEVER, Tolerances
-from cerlab.ontology.readings.spells import BadReadings, Silences, Spell
+from cerlab.ontology.readings.spells import BadReadings, Silences, Spell, lasting_until
 
 
 class Heard(NamedTuple):
@@ -40,8 +40,10 @@ class Screen:
         self._stuck: list[Spell] = []
         self._silences = Silences(start, tolerances.silent_after, habits.max_gap)
         self._bad: dict[str, BadReadings] = {}
+        self._awaits_next = False  # The last reading jumps, and is held back until the next shows that it is no spike.
+        self._forgotten = -NEVER
 
-    def take(self, heard: Heard) -> None:
+    def take(self, heard: Heard, now: int) -> None:
         """Makes the new readings that pass, and those that were provisional, the fresh ones of `trusted`."""
         valid, bad = heard
         times = valid["time"].to_numpy(writable=True)
@@ -50,28 +52,58 @@ class Screen:
         for kind, own in bad.items():
             if kind != MAINTENANCE:
                 self._note(kind, own, steps[np.searchsorted(all_times, own)])
-        spikes, is_last_in_doubt = self._find_spikes(valid)
+        spikes, self._awaits_next = self._find_spikes(valid, now)
         faulty = spikes.filter(~pl.col("is_dip")) if self._tolerances.may_dip else spikes
         self._note(SPIKING, faulty["time"].to_numpy(), steps[np.searchsorted(all_times, faulty["next"].to_numpy())])
         self.spikes += spikes.height
         stuck = self._find_stuck(valid)
         self._stops = np.sort(np.concatenate([self._stops, stuck, bad.get(FLAGGED, stuck[:0])]))
         candidates = self._without_stuck(pl.concat([self._undecided, valid]))
-        self._release(_without(candidates, spikes["time"].to_numpy()), is_last_in_doubt=is_last_in_doubt)
+        self._release(_without(candidates, spikes["time"].to_numpy()))
 
     def spells(self, now: int) -> list[Spell]:
         """Every spell of ill health or maintenance that is known by now."""
         serviced = [
             Spell(MAINTENANCE, max(start, self._start), max(start, self._start), end, end)
             for start, end in self._maintenance
-            if start <= now and end > self._start
+            if start <= now and end > self._start and end >= self._forgotten
         ]
-        silences = [
-            spell
-            for spell in self._silences.spells(now)
-            if not any(start <= spell.start and (spell.end or now) <= end for start, end in self._maintenance)
-        ]
+        silences = [spell for spell in self._silences.spells(now) if self._excused_until(spell, now) is None]
         return [*serviced, *silences, *self._stuck, *(spell for own in self._bad.values() for spell in own.spells())]
+
+    def _excused_until(self, silence: Spell, now: int) -> int | None:
+        """The end of the maintenance that a silence lies within, if there is one."""
+        ends = (end for start, end in self._maintenance if start <= silence.start and (silence.end or now) <= end)
+        return next(ends, None)
+
+    def has_waited_out(self, now: int) -> bool:
+        """Whether a reading that was held back is to be trusted now, as no other has come."""
+        return self._awaits_next and now - int(self._recent["time"][-1]) > checks.LONGEST_DOUBT
+
+    def settled(self, now: int) -> int:
+        """The time before which no later reading can change the trusted readings, how long they hold, or the spells."""
+        times = [self._silences.settled(now), *(own.settled(now) for own in self._bad.values())]
+        for silence in self._silences.spells(now):
+            if silence.end is None and (self._excused_until(silence, now) or NEVER) < NEVER:
+                times.append(silence.start)  # It will be a spell if it outlasts the maintenance.
+        return min(*times, self._first_unsettled_reading(now))
+
+    def _first_unsettled_reading(self, now: int) -> int:
+        trusted = self.trusted
+        if self._recent.is_empty() or self._plateau[0]["is_stuck"]:
+            return now
+        held_until = int(trusted.until[-1]) if len(trusted.until) else -NEVER
+        if now > max(int(self._recent["time"][-1]) + checks.LONGEST_DOUBT, held_until):
+            return now
+        is_new = trusted.frame.height - trusted.provisional < SETTLED
+        return int((trusted.frame if is_new and trusted.frame.height else self._undecided)["time"][0])
+
+    def forget(self, time: int) -> None:
+        """Lets go of the spells that ended before a time, which must be settled."""
+        self._forgotten, self._stuck = time, lasting_until(time, self._stuck)
+        self._silences.forget(time)
+        for spells in self._bad.values():
+            spells.forget(time)
 
     def was_stuck(self, times: Ints) -> NDArray[np.bool_]:
         """For each time, whether the sensor was stuck or dead then."""
@@ -81,7 +113,7 @@ class Screen:
         if len(times):
             self._bad.setdefault(kind, BadReadings(kind)).add(times, steps)
 
-    def _find_spikes(self, valid: pl.DataFrame) -> tuple[pl.DataFrame, bool]:
+    def _find_spikes(self, valid: pl.DataFrame, now: int) -> tuple[pl.DataFrame, bool]:
         """The `time`, `next` time and `is_dip` of new spikes, and whether the last reading may be one more."""
         readings = pl.concat([self._recent, valid])
         first = self._recent.height - 1
@@ -90,6 +122,7 @@ class Screen:
         rows = checks.jumps(values, first, self._tolerances.least_spike, self._tolerances.spike_factor)
         if self.trusted.habits.max_gap:  # One reading may be all that such a sensor sends of a long change.
             rows = checks.on_the_beat(times, rows)
+        rows = rows[np.r_[times, now][rows + 1] - times[rows] <= checks.LONGEST_DOUBT]
         sure = rows[rows + 1 < len(times)]
         spikes = pl.DataFrame({"time": times[sure], "next": times[sure + 1], "is_dip": values[sure] < values[sure + 1]})
         return spikes, len(sure) < len(rows)
@@ -98,7 +131,8 @@ class Screen:
         """Brings the stuck spells up to date, and gives the starts of the new ones."""
         times, values = (valid[name].to_numpy(writable=True) for name in ("time", "value"))
         tolerances, starts = self._tolerances, []
-        for row, since in checks.stuck_changes(times, values, self._plateau, tolerances.stuck_after, tolerances.rest):
+        limits = tolerances.stuck_after, tolerances.rest, tolerances.top, tolerances.may_top_out
+        for row, since in checks.stuck_changes(times, values, self._plateau, *limits):
             if self._stuck and self._stuck[-1].start == since:
                 self._stuck[-1].end = int(times[row])
             else:
@@ -110,11 +144,11 @@ class Screen:
     def _without_stuck(self, readings: pl.DataFrame) -> pl.DataFrame:
         return readings.filter(~self.was_stuck(readings["time"].to_numpy())) if self._stuck else readings
 
-    def _release(self, candidates: pl.DataFrame, *, is_last_in_doubt: bool) -> None:
+    def _release(self, candidates: pl.DataFrame) -> None:
         """A jump waits for the next reading. What may yet be found bad is provisional, as is the reading before."""
         times = candidates["time"].to_numpy()
         final = max(0, int(np.searchsorted(times, self._first_in_doubt())) - 1)
-        passed = candidates.head(-1) if is_last_in_doubt else candidates
+        passed = candidates.head(-1) if self._awaits_next else candidates
         self._undecided = candidates[final:].rechunk()
         self.trusted = self.trusted.followed_by(passed)
         self.trusted.provisional, self.trusted.stops = passed.height - final, self._stops
@@ -124,7 +158,8 @@ class Screen:
     def _first_in_doubt(self) -> int:
         plateau, tolerances = self._plateau[0], self._tolerances
         is_suspect = plateau["value"] == 0 or plateau["turns"] >= checks.LIVELY_TURNS
-        if is_suspect and plateau["value"] != tolerances.rest and tolerances.stuck_after < NEVER:
+        is_excused = plateau["value"] == tolerances.rest or plateau["is_pinned"]
+        if is_suspect and not is_excused and tolerances.stuck_after < NEVER:
             return int(plateau["since"])
         return int(self._recent["time"][-1]) if self._recent.height else NEVER
 

@@ -9,6 +9,7 @@ import polars as pl
 from cerlab.core.compiled import kernel
 from cerlab.core.intervals import Ints
 from cerlab.core.threads import in_parallel
+from cerlab.ontology.readings.checks import LONGEST_DOUBT
 from cerlab.ontology.readings.site import NEVER, Baseline
 from cerlab.ontology.readings.usual import HOUR, Floats, Hours, hours_on_the_wall
 
@@ -98,11 +99,15 @@ class Readings:
 
     def _holds(self) -> Ints:
         steps = usual_steps(self.times)
-        if len(steps) >= SETTLED:  # The first has only the next to go by.
+        if len(steps) >= SETTLED and self._is_first_hold_known():  # The first has only the next to go by.
             steps[0] = self.times[2] - self.times[1]
         if self.habits.is_evidence:
             return patience(steps)
         return np.where(steps > 0, (steps * _GRACE).astype(np.int64), NEVER)
+
+    def _is_first_hold_known(self) -> bool:
+        """Whether the next two readings came in time for it. Evidence cannot stay in doubt for ever."""
+        return not self.habits.is_evidence or bool(np.diff(self.times[:SETTLED]).max() <= LONGEST_DOUBT)
 
     def compared_with(self, baseline: Baseline) -> pl.Series:
         """Each fresh reading's ratio to, or difference from, the baseline. It is null where that is unknown."""

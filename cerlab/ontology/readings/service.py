@@ -21,6 +21,8 @@ _GOOD = ("ok", "good", "normal", "valid", "0")
 class Maintenance:
     """The times at which the sensors of a mapping were serviced. `columns` are the signals that it is known to have."""
 
+    SAVED = ("_visits",)
+
     def __init__(self, mapping: Mapping, scale: Timescale, site: Site, columns: abc.Collection[str]) -> None:
         self._site = site
         self._visits = [
@@ -74,7 +76,8 @@ class Status:
                 raise DataError(f"status names {name!r}, which is no mapped signal.{did_you_mean(str(name), signals)}")
         self.columns = [self._shared] if self._shared else list(self._own.values())
         listed = _GOOD if good is None else good if isinstance(good, list | tuple | set) else [good]
-        self._good = _as_words(pl.Series([str(value) for value in listed], dtype=pl.String)).implode()
+        self.good = [str(value) for value in listed]
+        self._good = _as_words(pl.Series(self.good, dtype=pl.String)).implode()
 
     def is_good(self, name: str, rows: pl.DataFrame) -> NDArray[np.bool_] | None:
         """For each row, whether the signal's status is good or empty. It is None if the signal has no status."""

@@ -7,11 +7,13 @@ import polars as pl
 from cerlab.ontology.readings.runs import Supplier
 from cerlab.ontology.readings.sources import Source
 
-_SCHEMA = pl.Schema({"time": pl.Int64(), "barrier": pl.String(), "value": pl.Float64()})
+READINGS = pl.Schema({"name": pl.String(), "time": pl.Int64(), "barrier": pl.String(), "value": pl.Float64()})
 
 
 class Signals:
-    """Keeps every trusted reading of the properties and sensors in `iris`, which are by name."""
+    """Keeps the trusted readings of the properties and sensors in `iris`, which are by name."""
+
+    SAVED = ("_final", "by_source")
 
     def __init__(self, iris: Mapping[str, str], supplier: Supplier) -> None:
         self._iris, self._supplier = iris, supplier
@@ -32,13 +34,22 @@ class Signals:
         sources = list(sources)
         return {name for name, iri in self._iris.items() if not any(gives(source, iri) for source in sources)}
 
-    def frames(self) -> dict[str, pl.DataFrame]:
-        """For each name: `time` in microseconds, `barrier` and `value`."""
-        nothing = pl.DataFrame(schema=_SCHEMA)
-        return {
-            name: pl.concat([nothing, *(own for source, own in self.by_source.items() if gives(source, iri))])
+    def table(self) -> pl.DataFrame:
+        """The `READINGS` of every name. Their times are microseconds."""
+        parts = [
+            own.select(pl.lit(name).alias("name"), pl.all())
             for name, iri in self._iris.items()
-        }
+            for source, own in self.by_source.items()
+            if gives(source, iri)
+        ]
+        return pl.concat([pl.DataFrame(schema=READINGS), *parts])
+
+    def forget(self, time: int) -> None:
+        """Lets go of the readings before a time, except those that will come again."""
+        for source, own in self.by_source.items():
+            old = min(int(own["time"].search_sorted(time)), self._final[source])
+            self.by_source[source] = own[old:]
+            self._final[source] -= old
 
 
 def gives(source: Source, iri: str) -> bool:

@@ -25,7 +25,10 @@ class Baseline(NamedTuple):
 
 
 class Tolerances(NamedTuple):
-    """What a sensor may do and still be well. Times are microseconds, and what is not given is NaN."""
+    """What a sensor may do and still be well. Times are microseconds, and what is not given is NaN.
+
+    `top` is the top of its range. With `may_top_out`, a storm can drive it to a top that nobody has stated.
+    """
 
     silent_after: int
     stuck_after: int
@@ -33,6 +36,8 @@ class Tolerances(NamedTuple):
     least_spike: float
     spike_factor: float
     may_dip: bool = False
+    top: float = inf
+    may_top_out: bool = False
 
 
 NEVER = 2**62
@@ -109,6 +114,8 @@ class Site:
             least_spike=_own_or_shared(self._least_spikes, observed, sensor, nan),
             spike_factor=float(self._setting("spikeFactor")),
             may_dip="true" in self.all_links(observed, "mayDip"),
+            top=float(self._highest.get(sensor or "", inf)),
+            may_top_out=self.wet.get(observed, 0) > 0,
         )
 
     def all_links(self, subject: str, annotation: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Which series of readings each column or tag of a mapping stands for."""
 
+import re
 from collections import abc
 from typing import NamedTuple
 
@@ -22,6 +23,11 @@ class Source(NamedTuple):
     label: str
 
 
+def as_name(label: object) -> str:
+    """A tag as text. A whole number is the same tag whether it comes as an integer, a decimal or text."""
+    return re.sub(r"^(-?\d+)\.0$", r"\1", str(label))
+
+
 class Sources:
     """The sources of one mapping.
 
@@ -40,7 +46,8 @@ class Sources:
         self._barrier = None if self.by_barrier else self._named_barrier(mapping.barrier, table.columns)
         if not isinstance(mapping.signals, abc.Mapping | None):
             raise DataError('signals must be a dict, as in {"Flow_total": "flow"}.')
-        self.signals = {str(name): self._resolve(name, signal) for name, signal in (mapping.signals or {}).items()}
+        given = {as_name(name) if mapping.tag else str(name): own for name, own in (mapping.signals or {}).items()}
+        self.signals = {name: self._resolve(name, signal) for name, signal in given.items()}
         if mapping.signals is None and mapping.tag is None:
             self.signals = self._named_by_columns(table)
 

@@ -58,6 +58,13 @@ class Silences:
     def spells(self, now: int) -> list[Spell]:
         return [*self._ended, Spell(SILENT, self._due, self._deadline)] if self._deadline <= now else self._ended
 
+    def settled(self, now: int) -> int:
+        """No spell will begin or end before this time. A silence is dated from when a reading was due."""
+        return now if self._deadline <= now else min(self._due, now)
+
+    def forget(self, time: int) -> None:
+        self._ended = lasting_until(time, self._ended)
+
 
 class BadReadings:
     """Gathers a sensor's bad readings of one kind into spells."""
@@ -90,3 +97,18 @@ class BadReadings:
 
     def spells(self) -> list[Spell]:
         return [spell for spell in self._spells if spell.detected is not None]
+
+    def settled(self, now: int) -> int:
+        """No spell will begin or end before this time."""
+        if not self._spells or self._spells[-1].over <= now:
+            return now
+        last = self._spells[-1]
+        return last.start if last.detected is None or last.end is None else min(last.end, now)
+
+    def forget(self, time: int) -> None:
+        self._spells = lasting_until(time, self._spells)
+
+
+def lasting_until(time: int, spells: list[Spell]) -> list[Spell]:
+    """The spells that did not end before a time."""
+    return [spell for spell in spells if spell.end is None or spell.end >= time]

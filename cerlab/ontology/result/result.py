@@ -14,7 +14,7 @@ from cerlab.core.results import BaseResult
 from cerlab.core.time import DECIMAL_PLACES, Time
 from cerlab.core.traces import Trace
 from cerlab.ontology.readings import tables
-from cerlab.ontology.readings.episodes import NOT_CHECKED
+from cerlab.ontology.readings.evidence import NOT_CHECKED
 from cerlab.ontology.readings.health import EPISODE_TIMES
 from cerlab.ontology.readings.knowledge import Knowledge
 from cerlab.ontology.readings.mapping import Mappings
