@@ -1,26 +1,46 @@
 """Frames as text that a spreadsheet shows as it is."""
 
+import json
 import re
+from collections.abc import Container
 
 import polars as pl
 
-from cerlab.core.errors import DataError
+
+def free_name(name: str, taken: Container[str]) -> str:
+    """A column's `name`, with underscores added until it is not `taken`."""
+    while name in taken:
+        name += "_"
+    return name
 
 
 def plain(table: pl.DataFrame) -> pl.DataFrame:
-    """The table in types that text formats have: times in ISO 8601 with their offset, durations in seconds."""
-    columns = []
+    """The `table` with each column as from `plain_column`. The name of one of durations gets `_s`."""
+    columns, taken = [], set(table.columns)
     for column in table:
-        if column.dtype == pl.Duration:
-            column = (column.dt.total_microseconds() / 1e6).round(6).alias(f"{column.name}_s")
-        elif isinstance(column.dtype, pl.Datetime):
-            column = column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if column.dtype.time_zone else ""))
-        elif column.dtype == pl.List(pl.String):
-            column = column.list.join(", ")
-        elif column.dtype.is_nested():
-            raise DataError(f"The column {column.name!r} is nested, which only .parquet can hold.")
-        columns.append(column.fill_nan(None) if column.dtype.is_float() else column)
-    return pl.DataFrame(columns).cast({pl.selectors.categorical() | pl.selectors.enum(): pl.String})
+        name = free_name(f"{column.name}_s", taken) if column.dtype == pl.Duration else column.name
+        taken.add(name)
+        columns.append(plain_column(column).alias(name))
+    return pl.DataFrame(columns)
+
+
+def plain_column(column: pl.Series) -> pl.Series:
+    """A `column` in a type that text formats have: ISO 8601 for times, seconds for durations, JSON for records."""
+    dtype = column.dtype
+    if dtype == pl.Duration:
+        return (column.dt.total_microseconds() / 1e6).round(6)
+    if isinstance(dtype, pl.Datetime):
+        return column.dt.to_string("%Y-%m-%dT%H:%M:%S%.f" + ("%:z" if dtype.time_zone else ""))
+    if dtype == pl.List(pl.String):
+        return column.list.join(", ")
+    if dtype.is_nested():
+        texts = [None if one is None else json.dumps(one, default=str, ensure_ascii=False) for one in column.to_list()]
+        return pl.Series(column.name, texts, pl.String)
+    if dtype == pl.Binary:
+        return column.bin.encode("hex")
+    if dtype in (pl.Categorical, pl.Enum):
+        return column.cast(pl.String)
+    return column.fill_nan(None) if dtype.is_float() else column
 
 
 def to_csv(table: pl.DataFrame) -> str:

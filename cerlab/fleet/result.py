@@ -34,7 +34,7 @@ from cerlab.fleet.limits import limits
 from cerlab.fleet.observations import Observations
 from cerlab.fleet.renumbering import vehicle_positions
 from cerlab.fleet.rules import RuleSource, load_rules, settle
-from cerlab.fleet.summary import summary
+from cerlab.fleet.summary import stretch, summary
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -160,11 +160,19 @@ class FleetResult(Result):
         """
         return coverage(self.rules, self._observed)
 
-    def summary(self, by: str | Sequence[str] = "vehicle") -> pl.DataFrame:
+    def summary(
+        self,
+        by: str | Sequence[str] = "vehicle",
+        *,
+        vehicles: Sequence[object] | None = None,
+        between: Sequence[Time] | None = None,
+    ) -> pl.DataFrame:
         """The driving that was observed, and each fluent's episodes in it. What could not be judged is null.
 
         Args:
             by: A column of the fixes such as "driver", "hour" for the hour of the day, or a list of them.
+            vehicles: A list of the only vehicles to count.
+            between: The two times between which to count. An episode counts if any part of it lies there.
 
         Returns:
             A row for each group, with its `distance_km` and the time `driving` and `observed`. For each fluent of a
@@ -180,7 +188,10 @@ class FleetResult(Result):
                 if columns := self._vehicle_columns(fluent, found):
                     episodes[fluent] = found.select("start", "end", vehicle=columns[0])
         since, until = (int(time) * MICROS // self.run.timing.per_unit for time in (self.run.start, self.run.end))
-        return summary(self._observed, episodes, judged(self.rules, self._observed), (since, until), by)
+        if between is not None:
+            first, last = stretch(between, self.run.timing.clock)
+            since, until = max(since, first), min(until, last)
+        return summary(self._observed, episodes, judged(self.rules, self._observed), (since, until), by, vehicles)
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         return self.episodes(name) if name in self.fluents else super().__getitem__(name)

@@ -11,7 +11,7 @@ import polars as pl
 
 from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.intervals import merge, spread
-from cerlab.core.time import LATEST, Clock
+from cerlab.core.time import LATEST, Clock, Time
 from cerlab.fleet.episodes import Located
 from cerlab.fleet.fixes import MICROS, Tracks, clock_of
 from cerlab.fleet.motion.track import KMH
@@ -29,15 +29,19 @@ def summary(
     judged: pl.DataFrame,
     bounds: tuple[int, int],
     by: str | Sequence[str],
+    vehicles: Sequence[object] | None = None,
 ) -> pl.DataFrame:
     """`FleetResult.summary` of what was `observed` between the `bounds` of a run, grouped `by` these columns.
 
     Each fluent has a frame of its `episodes`, and a column in `judged` that says which steps could show one.
+    With `vehicles`, only those count.
     """
     fixes, clock = observed.tracks.fixes, clock_of(observed.tracks.fixes)
     names = _checked(by, fixes.columns)
     by_hour = HOUR in names and HOUR not in fixes.columns
     steps = _steps(observed, bounds, by_hour)
+    if vehicles is not None:
+        steps = steps.filter(pl.col("vehicle").is_in(_numbers(vehicles, observed.tracks)))
     # The keys go by numbers until the end, so that a user's column may have the name of one of ours.
     keys = [
         fixes[name].gather(steps["row"]) if name in fixes.columns else _hours(steps["start"], clock) for name in names
@@ -50,7 +54,7 @@ def summary(
     }
     groups = list(columns)
     for fluent, found in episodes.items():
-        begun, held = _along(steps, found, observed.tracks)
+        begun, held = _along(steps, found, observed.tracks, bounds)
         is_judged = judged[fluent].gather(steps["row"])
         columns |= {f"begun {fluent}": begun, f"held {fluent}": held, f"judged {fluent}": is_judged}
         totals |= _totals(fluent, clock)
@@ -58,6 +62,25 @@ def summary(
     return table.rename(
         {group: f"by_{name}" if name in totals else name for group, name in zip(groups, names, strict=True)}
     )
+
+
+def stretch(between: Sequence[Time], clock: Clock) -> tuple[int, int]:
+    """The microseconds of the two times that a user gave as `between`, on the `clock` of a run."""
+    if not isinstance(between, list | tuple) or len(between) != 2:
+        raise DataError(f"between= needs two times; got {between!r}.")
+    first, last = (clock.instant(time, "between=") * MICROS // clock.per_unit for time in between)
+    if first >= last:
+        raise DataError(f"between= needs the earlier time first; got {between!r}.")
+    return first, last
+
+
+def _numbers(vehicles: Sequence[object], tracks: Tracks) -> list[int]:
+    numbers = {name: number for number, name in enumerate(tracks.names.cast(pl.String))}
+    names = [str(name) for name in vehicles] if isinstance(vehicles, list | tuple | set) else [str(vehicles)]
+    for name in names:
+        if name not in numbers:
+            raise DataError(f"There is no vehicle {name!r}.{did_you_mean(name, numbers)}")
+    return [numbers[name] for name in names]
 
 
 def _checked(by: str | Sequence[str], columns: list[str]) -> list[str]:
@@ -106,9 +129,13 @@ def _hours(time: pl.Series, clock: Clock) -> pl.Series:
     return time.cast(pl.Datetime("us", clock.zone)).dt.hour()
 
 
-def _along(steps: pl.DataFrame, episodes: pl.DataFrame, tracks: Tracks) -> tuple[pl.Series, pl.Series]:
+def _along(
+    steps: pl.DataFrame, episodes: pl.DataFrame, tracks: Tracks, bounds: tuple[int, int]
+) -> tuple[pl.Series, pl.Series]:
     """For each step, how many of the episodes began in it, and for how long any of them held."""
-    vehicle, start, end = Located.of(episodes, tracks)
+    located, (since, until) = Located.of(episodes, tracks), bounds
+    is_within = (located.start <= until) & (located.end >= since)
+    vehicle, start, end = (column[is_within] for column in located)
     # On a clock that runs only while a vehicle is observed, and through one vehicle after another, steps join up.
     ticks = np.r_[0, steps["observed"].to_numpy().cumsum()]
     first_step, began = _on_the_clock(steps, ticks, vehicle, start)

@@ -10,6 +10,7 @@ import polars as pl
 from cerlab.calculus import Monitor, Result
 from cerlab.core.errors import DataError
 from cerlab.core.feeds import deliveries
+from cerlab.core.spreadsheet import plain_column
 from cerlab.core.time import Clock, Span
 
 
@@ -38,10 +39,10 @@ class DelayedStream:
     def __init__(self, result: Result, window: Span, step: Span, delayed: float, incremental: bool = True) -> None:
         self.clock = clock = (result.inputs.clock or Clock()).refined("us")
         self._window, self._step = clock.positive_length(window, "window"), clock.positive_length(step, "step")
-        if self._step > self._window or not isinstance(delayed, int | float) or not 0 <= delayed <= 1:
-            raise DataError(
-                f"A replay needs 0 < step <= window and 0 <= delayed <= 1; got {step}, {window}, {delayed}."
-            )
+        if self._step > self._window:
+            raise DataError(f"The window ({window}) is shorter than the step ({step}), so events would be skipped.")
+        if not isinstance(delayed, int | float) or not 0 <= delayed <= 1:
+            raise DataError(f"delayed= is the share of the events that come late, from 0 to 1; got {delayed!r}.")
         self.window, self.step = clock.decode_lengths(pl.Series([self._window, self._step]))
         self._start, self._end = clock.instant(result.start, "start"), clock.instant(result.end, "end")
         self._now = self._origin()
@@ -52,6 +53,7 @@ class DelayedStream:
         random = np.random.default_rng(0)
         self._frames = {name: result.inputs[name].drop("arrival", strict=False) for name in result.inputs.names}
         self._deliveries = {}
+        self._batch: dict[str, pl.DataFrame] = {}
         self._last_arrival = self._end
         for name, frame in self._frames.items():
             times = clock.encode(frame["time" if "time" in frame.columns else "start"], name).to_numpy()
@@ -91,13 +93,29 @@ class DelayedStream:
         """Whether every event has arrived, and the queries have reached the end of the data."""
         return self._now >= self._last_arrival
 
+    def late(self) -> pl.DataFrame:
+        """The `name`, `args` and `time` of the last step's records that the query before should have had, by time."""
+        schema = {"name": pl.String(), "args": pl.List(pl.String), "time": self.clock.dtype}
+        parts = [pl.DataFrame(schema=schema)]
+        for name, frame in self._batch.items():
+            edges = ["time"] if "time" in frame.columns else ["start", "end"]
+            frame = frame.filter(self.clock.encode(frame[edges[0]], name) <= self._now - self._step)
+            texts = [pl.lit(_as_text(column)) for column in frame if column.name not in edges]
+            args = pl.concat_list(texts) if texts else pl.lit([], pl.List(pl.String))
+            parts.append(frame.select(time=edges[0]).with_columns(name=pl.lit(name), args=args))
+        return pl.concat(part.select(list(schema)).cast(pl.Schema(schema)) for part in parts).sort("time")
+
     def advance(self) -> pl.DataFrame:
         """Delivers what arrives in the next step, and gives the changes that the monitor then reports."""
         self._now += self._step
-        batch = {name: frame[next(self._deliveries[name])] for name, frame in self._frames.items()}
+        self._batch = {name: frame[next(self._deliveries[name])] for name, frame in self._frames.items()}
         now = self.now
         began = time.perf_counter()
-        self.monitor.push(batch)
+        self.monitor.push(self._batch)
         changes = self.monitor.advance(now)
         self.seconds = time.perf_counter() - began
         return changes
+
+
+def _as_text(column: pl.Series) -> pl.Series:
+    return plain_column(column.round_sig_figs(6) if column.dtype.is_float() else column).cast(pl.String)

@@ -21,7 +21,6 @@ from IPython.display import DisplayHandle, Image, display
 from cerlab.core.errors import CerlabError, DataError
 from cerlab.views import style
 from cerlab.views.rendering import chart_svg
-from cerlab.views.rendering import svg_size as svg_size
 from cerlab.views.style import Spec
 from cerlab.views.writing import write
 

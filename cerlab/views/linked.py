@@ -16,17 +16,17 @@ from cerlab.core.errors import CerlabError
 from cerlab.core.results import BaseResult
 from cerlab.core.time import DECIMAL_PLACES
 from cerlab.views import style
-from cerlab.views.display import as_text, asset, picture, script_json, svg_size, to_spec, to_svg, vega_script, with_zoom
+from cerlab.views.display import as_text, asset, picture, script_json, to_spec, to_svg, vega_script, with_zoom
 from cerlab.views.episodes import Episodes
 from cerlab.views.lanes import Timeline, as_chart, timeline_spec
 from cerlab.views.maps import leaflet
 from cerlab.views.maps import tiles as tile_sources
 from cerlab.views.panes import Pane, Shown
+from cerlab.views.sheets import side_by_side
 from cerlab.views.style import Spec
 from cerlab.views.thresholds import signals_spec
 
 _SELECTED = ("fluent", "args", "value", "start", "end")
-_GUTTER = 16  # The pixels between the two views in their picture.
 
 
 class LinkedViews(anywidget.AnyWidget):
@@ -176,22 +176,14 @@ class LinkedViews(anywidget.AnyWidget):
 
     def timeline(self) -> Timeline:
         """The timeline as it is on screen."""
-        episodes = self.episodes.only(between=self.zoom)
-        return as_chart(timeline_spec(replace(episodes, picked=-1)))
+        return as_chart(timeline_spec(self.shown.in_view))
 
     def picture(self) -> Image:
         """Both views side by side."""
         drawn = [to_svg(self.timeline().properties(width=420 if self.pane else style.WIDTH))]
         if self.pane:
             drawn.append(self.pane.to_svg(self.shown))
-        x, tallest, body = 0.0, 0.0, ""
-        for svg in drawn:
-            width, height = svg_size(svg)
-            body += f'<g transform="translate({x})">{svg}</g>'
-            x += width + _GUTTER
-            tallest = max(tallest, height)
-        size = f'width="{x - _GUTTER}" height="{tallest}"'
-        return picture(f'<svg xmlns="http://www.w3.org/2000/svg" {size}><rect {size} fill="white"/>{body}</svg>')
+        return picture(side_by_side(drawn))
 
 
 def _first(table: pl.DataFrame) -> dict[str, Any] | None:

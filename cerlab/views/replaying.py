@@ -2,7 +2,7 @@
 
 import math
 import statistics
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -17,15 +17,16 @@ from cerlab.core.results import BaseResult
 from cerlab.core.time import DECIMAL_PLACES, Span
 from cerlab.views import style
 from cerlab.views.controls import panel, slider
+from cerlab.views.corrections import CHANGES, Corrections
 from cerlab.views.delays import DelayedStream, replayable
 from cerlab.views.display import Figure, Live, as_text
 from cerlab.views.gathering import of_result
 from cerlab.views.lanes import steady_rows
 from cerlab.views.linked import LinkedViews
-from cerlab.views.maps.subject import Subject
-from cerlab.views.panes import MapPane
+from cerlab.views.panes import pane_for
+from cerlab.views.screen import Screen
 
-_CHANGES = ("added", "changed", "withdrawn")
+_LISTED = 20  # So many of the latest corrections can be scrolled through.
 _TIMED_QUERIES = 7
 _MINUTE = timedelta(minutes=1)
 
@@ -45,17 +46,27 @@ class Player(Live):
         for control in self.controls.values():
             control.continuous_update = False
             control.observe(lambda _: self.attempt(self.restart, self.message), "value")
-        # The browser keeps the time, so between queries the kernel is free.
-        self.play = ipywidgets.Play(max=10**9, interval=500, show_repeat=False)
-        self.play.observe(self._on_play, "value")
+        # The browser keeps the time, so between queries the kernel is free. Its own buttons have no labels.
+        self.play = ipywidgets.Play(max=10**9, interval=500, layout={"display": "none"})
+        self.play.observe(self._on_tick, "value")
         speed = ipywidgets.SelectionSlider(options=[0.5, 1, 2, 4, 8], value=2, description="Queries per second")
         ipywidgets.dlink((speed, "value"), (self.play, "interval"), lambda rate: round(1000 / rate))
-        bar = ipywidgets.HBox([self.play, self.status]).add_class("cerlab-bar")
-        super().__init__([panel([*self.controls.values(), speed]), self.message, bar, linked], linked.picture)
+        actions = {"Play": self._toggle, "Next query": self.advance, "Start again": self.restart}
+        self.buttons = {label: self._button(label, action) for label, action in actions.items()}
+        self.play.observe(lambda _: self._show_buttons(), "playing")
+        self.latest = ipywidgets.HTML(layout={"height": "56px", "overflow": "auto"})
+        bar = ipywidgets.HBox([*self.buttons.values(), self.play, self.status]).add_class("cerlab-bar")
+        controls = panel([*self.controls.values(), speed])
+        super().__init__([controls, self.message, bar, self.latest, linked], linked.picture)
         linked.on_msg(self.on_rest)
-        if subject := Subject.with_routes(result):
-            linked.pane = MapPane(subject)
+        linked.listeners.append(self._show_latest)
+        linked.pane = pane_for(result)
         self._begin()
+
+    def _button(self, label: str, action: Callable[[], object]) -> Any:
+        button = ipywidgets.Button(description=label, layout={"width": "96px", "flex": "none"})
+        button.on_click(lambda _: self.attempt(action, self.message))
+        return button
 
     @property
     def monitor(self) -> Monitor:
@@ -64,76 +75,97 @@ class Player(Live):
 
     @property
     def corrections(self) -> pl.DataFrame:
-        """The episodes whose past was rewritten by a late event, each with its latest `change`."""
-        return self._known.drop_nulls("change")
+        """The episodes whose past was rewritten: the latest `change`, `former_start`, `former_end` and its `cause`."""
+        return self._corrections.episodes.drop_nulls("change")
 
     def restart(self) -> None:
         """Goes back to the start, with the window, step and delays that the sliders show."""
         window, step = (round(self.controls[name].value, DECIMAL_PLACES) * self._unit for name in ("window", "step"))
-        self.stream = DelayedStream(self._result, window, step, self.controls["delayed"].value / 100)
+        try:
+            self.stream = DelayedStream(self._result, window, step, self.controls["delayed"].value / 100)
+        except DataError as error:
+            self._refusal, self.play.playing = error, False
+            self._show_buttons()
+            raise
         self._begin()
 
     def advance(self, queries: int = 1) -> None:
-        """Plays on, as the play button does.
+        """Plays on, as the button "Next query" does.
 
         Args:
             queries: How many queries to make. None is made once the replay has finished.
         """
+        self._check_settings()
         for _ in range(queries):
             if self.stream.finished:
-                self.play.playing = False
                 break
             before = self.stream.now
-            self._apply(self.stream.advance(), before)
+            self._corrections.apply(self.stream.advance(), before, self.stream.late())
+        if self.stream.finished:
+            self.play.playing = False
         self._draw()
 
-    def _on_play(self, change: Any) -> None:
-        is_stopped = change.new == 0
-        self.attempt(self.restart if is_stopped else self.advance, self.message)
+    def screen(self) -> Screen:
+        """What is on screen, as `views.save` and `views.report` take it."""
+        stream = self.stream
+        settings = f"a window of {stream.window}, a step of {stream.step}, {self._delayed:g}% of the events delayed"
+        return Screen.on(self.linked, remarks={"Replay": settings, "Last query": self._status_text()})
+
+    def _check_settings(self) -> None:
+        """Sliders that were refused no longer show the settings of the stream, which must then not run."""
+        if self._refusal:
+            raise self._refusal
+
+    def _toggle(self) -> None:
+        self._check_settings()
+        self.play.playing = not self.play.playing
+
+    def _on_tick(self, _: object) -> None:
+        if self.play.playing:  # A tick may have been on its way when the replay was paused.
+            self.attempt(self.advance, self.message)
 
     def _begin(self) -> None:
-        self._known: pl.DataFrame = self._result.intervals.clear().with_columns(change=pl.lit(None, pl.String))
+        self._refusal: DataError | None = None
+        self._delayed = self.controls["delayed"].value
+        self._corrections = Corrections(self._result, self._whole.axis)
         self._draw()
-
-    def _apply(self, changes: pl.DataFrame, before: Any) -> None:
-        """A change is a correction if it alters what the last query had said, and otherwise just news."""
-        changes = changes.with_columns(pl.col("start", "end").cast(self.stream.clock.dtype))
-        if self._known.is_empty():
-            self._known = changes.clear()
-        said_until = before
-        if self.stream.clock.kind == "integer":  # There an effect shows one tick after its cause.
-            said_until += self._result.tick or 1
-        is_withdrawn = pl.col("change") == "withdrawn"
-        has_other_start = pl.col("start") != pl.col("old_start")
-        has_other_end = pl.col("old_end").is_not_null() | (pl.col("end") <= said_until)
-        is_correction = (
-            pl.when(pl.col("change") == "added")
-            .then(pl.col("start") <= said_until)
-            .otherwise(is_withdrawn | has_other_start | has_other_end)
-        )
-        old = self._known.select("id", old_start="start", old_end="end", old_change="change")
-        marked = changes.join(old, on="id", how="left").with_columns(
-            change=pl.when(is_correction).then("change").otherwise("old_change"),
-            end=pl.when(is_withdrawn).then(pl.col("end").fill_null(said_until)).otherwise("end"),
-        )
-        untouched = self._known.join(changes, on="id", how="anti")
-        self._known = pl.concat([untouched, marked.select(changes.columns).cast(changes.schema)])
 
     def _draw(self) -> None:
         result, whole = self.monitor.result, self._whole
         since, now = self.stream.in_view
         # Marks fade with the window, so that the eye finds the fresh ones.
         is_recent = (pl.col("end") >= since).fill_null(True)
-        shown = self._known.filter(is_recent | pl.col("change").ne_missing("withdrawn"))
-        episodes = of_result(result, shown.with_columns(change=pl.when(is_recent).then("change")))
-        episodes = replace(episodes, axis=whole.axis, domain=whole.domain, changes=_CHANGES, window=(since, now))
+        shown = self._corrections.episodes.filter(is_recent | pl.col("change").ne_missing("withdrawn"))
+        shown = shown.with_columns(detail=self._corrections.detail(), change=pl.when(is_recent).then("change"))
+        episodes = replace(of_result(result, shown), axis=whole.axis, domain=whole.domain)
+        episodes = replace(episodes, changes=CHANGES, window=(since, now))
         self.linked.draw(result, steady_rows(episodes, whole.table["row"].unique()))
+        self.status.value = as_text(self._status_text())
+        self._show_buttons()
+
+    def _status_text(self) -> str:
         counts = dict(self.corrections["change"].value_counts().iter_rows())
-        corrections = ", ".join(f"{counts.get(change, 0):,} {change}" for change in _CHANGES)
-        parts = [*whole.axis.texts([now]), f"Corrections: {corrections}"]
-        if self.stream.finished:
-            parts.append("Finished")
-        self.status.value = as_text("  ·  ".join(parts))
+        corrections = ", ".join(f"{counts.get(change, 0):,} {change}" for change in CHANGES)
+        parts = [*self._whole.axis.texts([self.stream.now]), f"Corrections: {corrections}"]
+        return "  ·  ".join([*parts, "Finished"] if self.stream.finished else parts)
+
+    def _show_buttons(self) -> None:
+        self.buttons["Play"].description = "Pause" if self.play.playing else "Play"
+        self.buttons["Start again"].disabled = bool(self._refusal)
+        for label in ("Play", "Next query"):
+            self.buttons[label].disabled = bool(self._refusal) or self.stream.finished
+
+    def _show_latest(self) -> None:
+        """Lists the selected episode if it was corrected, and then the latest corrections."""
+        episodes = self.linked.episodes
+        corrected = episodes.table.drop_nulls("detail").sort(pl.col("id") == episodes.picked, "id", descending=True)
+        start, end = episodes.axis.text("start"), episodes.axis.text("end")
+        bounds = pl.when(pl.col("end").is_null()).then(pl.format("is from {}, still open", start))
+        bounds = bounds.otherwise(pl.format("is from {} to {}", start, end))
+        now = pl.when(pl.col("change") == "withdrawn").then(pl.lit("is withdrawn")).otherwise(bounds)
+        line = pl.format("{} {}. It {}.", "name", now, pl.col("detail").str.replace("\n", ". That is "))
+        lines = corrected.head(_LISTED).select(line).to_series()
+        self.latest.value = as_text("\n".join(lines) or "Corrections will be listed here.", "cerlab-note")
 
 
 def _slider_unit(stream: DelayedStream) -> tuple[Any, str]:

@@ -4,34 +4,38 @@ import base64
 import html
 import json
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
+from cerlab.core.characters import printable
 from cerlab.core.errors import DataError
 from cerlab.core.files import FilePath, to_path
 from cerlab.core.results import BaseResult
 from cerlab.core.spreadsheet import plain, to_csv
 from cerlab.core.time import DECIMAL_PLACES
 from cerlab.fleet import FleetResult
-from cerlab.views.arguments import require_result, rules_of
+from cerlab.views import style
+from cerlab.views.arguments import require_result
+from cerlab.views.controls import LiveChart
 from cerlab.views.display import asset, to_spec, to_svg, vega_script
-from cerlab.views.lanes import timeline
-from cerlab.views.maps import Hotspots, RouteMap, route_map
+from cerlab.views.maps import Hotspots, RouteMap
 from cerlab.views.safety import LEAST_KM, offenses, ranked, whose
-from cerlab.views.tables import episode_table
+from cerlab.views.screen import HasScreen, Screen, rule_text
 from cerlab.views.writing import write
 
+_TITLE = "Recognized episodes"
 _REPORT_ROWS = 500
 
 
 def report(
-    result: BaseResult,
+    result: BaseResult | HasScreen,
     path: FilePath,
     *,
-    title: str = "Recognized episodes",
+    title: str = _TITLE,
     figures: Sequence[Any] | None = None,
     rank: Sequence[str] | None = None,
     by: str | None = None,
@@ -42,10 +46,10 @@ def report(
     A fleet's report also ranks the drivers by their episodes per 100 km.
 
     Args:
-        result: Any result.
+        result: Any result. Of a workbench or a player, the report has what is on screen and names its filters.
         path: The file. It is replaced if it exists.
         title: The page's heading.
-        figures: A list of charts and maps to show in place of the whole timeline and map.
+        figures: A list of charts and maps to show in place of the timeline and the figure beside it.
         rank: The fluents of a fleet to rank by. By default all that have episodes, except `inZone`, `near` and
             `reFuelOpportunity`. An empty list leaves the rankings out.
         by, min_km: As for `views.ranking`.
@@ -53,56 +57,98 @@ def report(
     Returns:
         The path that was written.
     """
-    result = require_result(result, "report", "shows a run's parameters and notes")
     path = to_path(path)
     if not isinstance(figures, list | tuple | None):
         raise DataError(f"figures= needs a list of charts and maps, not {type(figures).__name__}.")
-    table = episode_table(result)
-    summary = None
-    if isinstance(result, FleetResult) and not result.has_sink:
-        summary = result.summary(by or whose(result))
-    elif rank or by:
+    if isinstance(result, HasScreen):
+        screen = result.screen()
+    else:
+        screen = Screen.of(require_result(result, "report", "shows a run's parameters and notes"), not figures)
+    if figures:
+        screen = replace(screen, figures={str(number): figure for number, figure in enumerate(figures)}, pane_html="")
+    return write(path, report_page(screen, title, rank, by, min_km))
+
+
+def report_page(
+    screen: Screen,
+    title: str = _TITLE,
+    rank: Sequence[str] | None = None,
+    by: str | None = None,
+    min_km: float = LEAST_KM,
+) -> str:
+    """The report of what is on a `screen`. `title`, `rank`, `by` and `min_km` are as for `report`."""
+    result, summary = screen.result, _summary(screen, by)
+    if summary is None and (rank or by):
         raise DataError("rank= and by= need the result of fleet.recognize, which has all episodes and distances.")
-    counts = ", ".join(_count_text(name, table, summary) for name in result.fluents)
-    body = [f"<h1>{html.escape(title)}</h1><p>Episodes: {html.escape(counts or 'none')}.</p>"]
-    body += [f'<p class="cerlab-note">{html.escape(note)}</p>' for note in result.notes]
+    body = [f"<h1>{html.escape(title)}</h1><p>Episodes: {html.escape(_counts_text(screen, summary) or 'none')}.</p>"]
+    body += [f"<div><b>{label}:</b> {html.escape(text)}</div>" for label, text in screen.description().items()]
+    body.append(_notes_html(screen))
     if summary is not None:
-        body += _rankings_html(summary, rank, min_km)
-    for figure in figures or _whole_figures(result):
-        body.append(_map_html(figure) if isinstance(figure, RouteMap) else _chart_html(figure))
-        if isinstance(figure, Hotspots) and figure.table.height:
-            body.append(_hotspots_html(figure.table))
-    body.append(_parameters_html(result))
+        body += _rankings_html(summary, _ranked_fluents(screen, summary) if rank is None else rank, min_km)
+    body += [_figure_html(figure) for name, figure in screen.figures.items() if name != "selection"]
+    body.append(screen.pane_html)
+    if screen.why_html:
+        body.append(f"<h2>The selected episode</h2>{screen.why_html}")
+    if "selection" in screen.figures:
+        body.append(chart_html(screen.figures["selection"]))
+    body.append(_parameters_html(screen))
     if isinstance(result, FleetResult) and result.zones is not None:
         body.append(_zones_html(result.zones))
-    body.append(_episodes_html(table))
-    rules = rules_of(result)
-    if rules is not None:
-        body.append(f"<h2>Rules</h2><pre>{html.escape(rules.text)}</pre>")
-    return write(path, _page(title, "\n".join(body)))
+    body += [_episodes_html(screen.table), _rules_html(screen)]
+    return page(title, "\n".join(body), has_charts=True)
 
 
-def chart_page(chart: Any) -> str:
-    """A page with one `chart`."""
-    return _page("Chart", _chart_html(chart))
+def _summary(screen: Screen, by: str | None) -> pl.DataFrame | None:
+    """The driving of a fleet that passes the filters, if it is known."""
+    result, episodes = screen.result, screen.shown.episodes
+    if not isinstance(result, FleetResult) or result.has_sink:
+        return None
+    vehicles = screen.shown.entities
+    if vehicles is not None and not set(vehicles) <= set(result.fixes["vehicle"].unique().cast(pl.String)):
+        return None  # The filter is by zone or the like, which has no distance of its own.
+    between = episodes.axis.stretch(*episodes.domain) if "between" in screen.filters else None
+    return result.summary(by or whose(result), vehicles=vehicles, between=between)
 
 
-def _whole_figures(result: BaseResult) -> list[Any]:
-    figures: list[Any] = [timeline(result, width=780)]
-    if isinstance(result, FleetResult):
-        figures.append(route_map(result))
-    return figures
+def _ranked_fluents(screen: Screen, summary: pl.DataFrame) -> list[str]:
+    return [name for name in offenses(summary) if name in screen.filters.get("fluents", [name])]
 
 
-def _count_text(fluent: str, episodes: pl.DataFrame, summary: pl.DataFrame | None) -> str:
-    count, column = (episodes["fluent"] == fluent).sum(), f"{fluent}_count"
-    is_unknown = summary is not None and column in summary.columns and not summary[column].count()
-    return f"{fluent} could not be judged" if is_unknown and not count else f"{count:,} of {fluent}"
+def _counts_text(screen: Screen, summary: pl.DataFrame | None) -> str:
+    table, parts = screen.shown.episodes.table, []
+    for name in screen.filters.get("fluents") or screen.result.counts():
+        changes = table.filter(fluent=name)["change"]
+        count, column = len(changes) - changes.is_in(style.GONE).sum(), f"{name}_count"
+        is_unknown = summary is not None and column in summary.columns and not summary[column].count()
+        text = f"{name} could not be judged" if is_unknown and not count else f"{count:,} of {name}"
+        kinds = [f"{number:,} {kind}" for kind, number in sorted(changes.drop_nulls().value_counts().rows())]
+        parts.append(f"{text} ({', '.join(kinds)})" if kinds else text)
+    return ", ".join(parts)
 
 
-def _rankings_html(summary: pl.DataFrame, fluents: Sequence[str] | None, min_km: float) -> list[str]:
-    if fluents is None:
-        fluents = offenses(summary)
+def _figure_html(figure: Any) -> str:
+    if not isinstance(figure, RouteMap):
+        return chart_html(figure.chart if isinstance(figure, LiveChart) else figure)
+    if isinstance(figure, Hotspots) and figure.table.height:
+        return _map_html(figure) + _hotspots_html(figure.table)
+    return _map_html(figure)
+
+
+def _notes_html(screen: Screen) -> str:
+    notes = "".join(f'<p class="cerlab-note">{html.escape(note)}</p>' for note in screen.result.notes)
+    if notes and screen.filters:
+        return f"<p><b>Notes on the whole run, before the filters</b></p>{notes}"
+    return notes
+
+
+def _rules_html(screen: Screen) -> str:
+    texts = {"Rules": rule_text(screen.result)}
+    if isinstance(screen.baseline, BaseResult) and rule_text(screen.baseline) != texts["Rules"]:
+        texts["The baseline's rules"] = rule_text(screen.baseline)
+    return "".join(f"<h2>{heading}</h2><pre>{html.escape(text)}</pre>" for heading, text in texts.items() if text)
+
+
+def _rankings_html(summary: pl.DataFrame, fluents: Sequence[str], min_km: float) -> list[str]:
     parts = []
     for fluent in [fluents] if isinstance(fluents, str) else fluents:
         table = ranked(summary, fluent, min_km)
@@ -127,13 +173,17 @@ def _ranking_html(table: pl.DataFrame) -> str:
         rows.append((rank, who, count, tenths(rate), span, tenths(judged), tenths(driven), hours, remark))
     header = ["rank", table.columns[1], "episodes", "per 100 km", "range", "km judged", "km driven", "hours", "remark"]
     link = f'<a download="ranking.csv" href="{_data_url("text/csv", to_csv(table))}">Download all as CSV</a>'
-    return f"<p>Showing {len(rows):,} of {len(table):,}.\n{link}</p>\n{_table_html(header, rows)}"
+    return f"<p>Showing {len(rows):,} of {len(table):,}.\n{link}</p>\n{table_html(header, rows)}"
 
 
-def _parameters_html(result: BaseResult) -> str:
-    known = result.parameters
-    rows = [(name, known[name].label, f"{value:g}", known[name].unit) for name, value in result.params.items()]
-    return "<h2>Parameters</h2>" + _table_html(["name", "meaning", "value", "unit"], rows)
+def _parameters_html(screen: Screen) -> str:
+    known, header = screen.result.parameters, ["name", "meaning", "value", "unit"]
+    values = {name: f"{value:.15g}" for name, value in screen.result.params.items()}
+    rows = [[name, known[name].label, value, known[name].unit] for name, value in values.items()]
+    if isinstance(screen.baseline, BaseResult):
+        before = {name: f"{value:.15g}" for name, value in screen.baseline.params.items()}
+        header, rows = [*header, "in the baseline"], [[*row, before.get(row[0], "")] for row in rows]
+    return "<h2>Parameters</h2>" + table_html(header, rows) if rows else ""
 
 
 def _hotspots_html(table: pl.DataFrame) -> str:
@@ -141,14 +191,14 @@ def _hotspots_html(table: pl.DataFrame) -> str:
     measures = pl.selectors.float() - pl.selectors.by_name("lat", "lon", "p_value")
     chances = pl.Series([f"{chance:.2g}" for chance in table["p_value"]])
     shown = table.with_columns(pl.col("lat", "lon").round(5), measures.round_sig_figs(3), p_value=chances)
-    return _table_html(shown.columns, shown.rows())
+    return table_html(shown.columns, shown.rows())
 
 
 def _zones_html(zones: pl.DataFrame) -> str:
     """The limits of the `zones` decide the episodes as much as the parameters do."""
     limits = zones.select("zone", pl.col("speedLimit").round(1)).unique(maintain_order=True)
     shown = limits.head(_REPORT_ROWS)
-    table = _table_html(["zone", "limit in km/h"], shown.rows())
+    table = table_html(["zone", "limit in km/h"], shown.rows())
     return f"<h2>Zones</h2><p>Showing {shown.height:,} of {limits.height:,}.</p>{table}"
 
 
@@ -159,16 +209,17 @@ def _episodes_html(table: pl.DataFrame) -> str:
     return (
         f"<h2>Episodes</h2><p>Showing {shown.height:,} of {table.height:,}.\n"
         f'<a download="episodes.csv" href="{_data_url("text/csv", to_csv(table))}">Download all as CSV</a></p>\n'
-        + _table_html(shown.columns, shown.rows())
+        + table_html(shown.columns, shown.rows())
     )
 
 
-def _page(title: str, body: str) -> str:
+def page(title: str, body: str, has_charts: bool = False) -> str:
+    """A whole page with a `title` around the HTML of a `body`. If it `has_charts`, a script makes those live."""
     draw = "for (const el of document.querySelectorAll('[data-spec]')) new Chart(el).draw(JSON.parse(el.dataset.spec));"
+    script = f'<script type="module">{vega_script()}\n{draw}</script>' if has_charts else ""
     return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{html.escape(title)}</title>'
-        f'<style>{asset("views.css")}</style><body class="cerlab-report">{body}'
-        f'<script type="module">{vega_script()}\n{draw}</script></body></html>'
+        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{html.escape(printable(title))}</title>'
+        f'<style>{asset("views.css")}</style><body class="cerlab-report">{printable(body)}{script}</body></html>'
     )
 
 
@@ -176,8 +227,8 @@ def _data_url(kind: str, text: str) -> str:
     return f"data:{kind};base64,{base64.b64encode(text.encode()).decode()}"
 
 
-def _chart_html(chart: Any) -> str:
-    """A picture, which the live chart replaces wherever scripts run."""
+def chart_html(chart: Any) -> str:
+    """A picture of a `chart`, which the live one replaces wherever scripts run."""
     spec = to_spec(chart)
     picture = _data_url("image/svg+xml", to_svg(spec))
     text = html.escape(json.dumps(spec))
@@ -197,7 +248,8 @@ def _map_html(figure: RouteMap) -> str:
     )
 
 
-def _table_html(header: list[str], rows: Iterable[Sequence[object]]) -> str:
+def table_html(header: list[str], rows: Iterable[Sequence[object]]) -> str:
+    """A table with a `header` and these `rows`."""
     lines = [_row_html("th", header), *(_row_html("td", row) for row in rows)]
     return f'<div class="cerlab-table"><table>{"".join(lines)}</table></div>'
 

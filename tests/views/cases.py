@@ -1,5 +1,6 @@
 """Small results whose episodes can be checked by eye."""
 
+import functools
 import io
 import re
 import warnings
@@ -9,10 +10,13 @@ from xml.etree import ElementTree
 import polars as pl
 
 import cerlab
-from cerlab import fleet
+from cerlab import esp, fleet, readers, topk
+from cerlab.core.errors import unheard
 from cerlab.core.explanation import Explanation
 from cerlab.core.parameters import Parameter
 from cerlab.core.results import BaseResult
+from cerlab.ontology import Barrier, Mapping, Ontology
+from tests.needs import ROOT
 
 NOON = datetime(2025, 1, 15, 12, tzinfo=UTC)
 NAMES = [
@@ -116,3 +120,31 @@ def texts(path):
 def shown(figure, width=640):
     """The text on a printed map."""
     return texts(io.StringIO(figure.to_svg(width)))
+
+
+@functools.cache
+def plant():
+    """The first days of the simulated plant."""
+    records = pl.read_parquet(ROOT / "datasets/plant/records.parquet")
+    records = records.filter(pl.col("time") < pl.min("time") + timedelta(days=5))
+    inlet = Barrier("influent", "Inlet", {"inletFlow": "flow", "inletPh": "pH", "inletConductivity": "conductivity"})
+    barriers = [inlet, Barrier("sandFilter", "Filter", {"filterTurbidity": "turbidity"})]
+    with unheard():
+        return Ontology.read().with_plant("North works", *barriers).recognize(Mapping(records))
+
+
+@functools.cache
+def home():
+    """The simulated home's activities."""
+    stages, tags = (readers.read_table(ROOT / f"datasets/home/{name}.csv", time=False) for name in ("stages", "tags"))
+    with unheard():
+        uses = topk.object_uses(readers.read_rfid(ROOT / "datasets/home/reads.csv"), tags, entity="reader")
+        return topk.recognize(topk.Catalog.build(stages), uses, window="90s", step="5s", min_score=0.15)
+
+
+@functools.cache
+def news():
+    """The tasks of the simulated newscast."""
+    folder = ROOT / "datasets/tracks"
+    tracks = {name: readers.read_table(folder / f"{name}.csv") for name in ("captions", "speech", "logos")}
+    return esp.Pipeline.read(folder / "news.cfg").recognize(tracks)

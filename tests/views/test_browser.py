@@ -158,7 +158,7 @@ def test_the_player_plays_while_the_kernel_answers_and_one_click_brings_tiles(la
     page.wait_for_selector(".leaflet-tile-loaded", state="attached")
     assert "Tiles: 127.0.0.1" in page.locator(".leaflet-control-attribution").inner_text()
     before, start = amber(page, ".cerlab-map canvas"), browser.evaluate(page, "player.stream.now")
-    button = page.locator(".widget-play button").first
+    button = page.locator(".cerlab-bar > button").first
     redrawn(page, button.click)
     redrawn(page, lambda: None)
     assert browser.evaluate(page, "player.play.playing and not player.stream.finished")

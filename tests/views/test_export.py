@@ -9,7 +9,7 @@ import pytest
 import cerlab
 from cerlab import views
 from cerlab.views import display
-from cerlab.views.display import svg_size
+from cerlab.views.rendering import svg_size
 from tests.views.cases import NAMES, drives, oven
 
 

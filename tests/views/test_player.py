@@ -1,6 +1,7 @@
 import json
 import random
 
+import polars as pl
 import pytest
 
 import cerlab
@@ -48,7 +49,45 @@ def test_sliders_start_again_and_a_step_longer_than_the_window_is_refused_in_pla
     player.controls["step"].value = 50
     assert (player.stream.now, player.stream.step) == (oven(*DAY).start, 50)
     player.controls["window"].value = 10
-    assert "step &lt;= window" in player.message.value
+    assert "The window (10) is shorter than the step (50)" in player.message.value
+
+
+def test_nothing_plays_while_the_sliders_are_refused():
+    player = views.player(oven(*DAY), window=100, step=20, queries=2)
+    assert [button.description for button in player.buttons.values()] == ["Play", "Next query", "Start again"]
+    player.buttons["Play"].click()
+    player.play.value += 1
+    now = player.stream.now
+    assert (now, player.buttons["Play"].description) == (oven(*DAY).start + 60, "Pause")
+    player.controls["window"].value = 10
+    for button in player.buttons.values():
+        assert button.disabled
+        button.click()
+    player.play.value += 1
+    assert player.stream.now == now and not player.play.playing and "shorter than the step" in player.message.value
+    with pytest.raises(cerlab.CerlabError, match="shorter than the step"):
+        player.advance()
+    player.controls["window"].value = 40
+    player.buttons["Next query"].click()
+    assert (player.stream.window, player.stream.now, player.message.value) == (40, oven(*DAY).start + 20, "")
+
+
+def test_a_correction_has_its_former_bounds_and_the_late_record_behind_it(tmp_path):
+    player, seen = views.player(oven(*DAY), window=100, step=20, delayed=0.5), 0
+    while not player.stream.finished:
+        said, earlier = player.monitor.result.intervals.select("start", "end").rows(), player.corrections.rows()
+        player.advance()
+        for row in player.corrections.to_dicts():
+            is_fresh = tuple(row.values()) not in earlier
+            if is_fresh and row["change"] == "changed" and row["start"] < row["former_start"]:
+                seen += (row["former_start"], row["former_end"]) in said
+                cause = f"reading(oven, 40) at {row['start'] - 1}"
+                assert cause in row["cause"] and cause in player.latest.value
+                tips = [bar["tip"] for bar in json.loads(player.linked.frame)["timeline"]["datasets"]["bars"]]
+                assert any(f"was from {row['former_start']}" in tip and cause in tip for tip in tips)
+    assert seen
+    saved = pl.read_csv(views.save(player, tmp_path / "a.csv"))
+    assert saved["cause"].count() == player.linked.episodes.table["cause"].count() > 0
 
 
 def test_query_times_measures_both_methods(tmp_path):

@@ -2,6 +2,7 @@
 
 import html
 import json
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -10,8 +11,9 @@ import folium
 import traitlets
 from IPython.display import display
 
+from cerlab.calculus import Result
 from cerlab.core.columns import Frame
-from cerlab.core.errors import DataError
+from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.files import FilePath
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Time
@@ -27,17 +29,19 @@ from cerlab.views.maps.subject import Subject
 from cerlab.views.style import Spec
 
 Bounds = Sequence[Sequence[float]]
+# What a legend has or lacks by the part of the world, the scale and the data.
+_USUAL = ("town", "river", "border", "state border", "route", "station", "ice or snow", "road", "railway")
 
 
-def for_browser(scene: Scene, picked: int = -1) -> Spec:
-    """A `scene` as `map.js` takes it, with the id that is `picked`."""
+def for_browser(scene: Scene) -> Spec:
+    """A `scene` as `map.js` takes it."""
     return {
         "layers": scene.layers,
         "box": scene.box,
         "notes": scene.notes,
         "credits": [html.escape(credit) for credit in small_print(scene.layers, "credit")],
         "legend": [[_look(layer) for layer in group] for group in legend(scene.layers)],
-        "picked": picked,
+        "picked": scene.picked,
     }
 
 
@@ -162,7 +166,22 @@ def route_map(
         A folium map.
     """
     subject = Subject(result, fixes=fixes, roads=roads, zones=zones, layers=layers)
-    return RouteMap(*subject.scenes(entities, fluents, between, baseline), tiles, bounds, hide, credit)
+    ground, overlay = subject.scenes(entities, fluents, between, baseline)
+    return RouteMap(ground, overlay, tiles, bounds, to_hide(hide, ground + overlay, result), credit)
+
+
+def to_hide(hide: Iterable[str] | None, scene: Scene, source: object) -> list[str]:
+    """The names to `hide`, if the legend of this `scene` has them, or could with other filters of its `source`."""
+    looks = [*scene.layers, *(features.look for features in scene.features)]
+    known = {*_USUAL, *style.MARKS, *(look["label"] for look in looks)} - {""}
+    if isinstance(source, BaseResult):
+        known |= {*source.counts(), *(source.rules.input_events if isinstance(source, Result) else ())}
+    names = [] if hide is None else as_names(hide)
+    for name in names:
+        fluent = re.split("[=,]", name.removeprefix("hotspot of "))[0]  # Its value, or a remark, may follow.
+        if not (name in known or fluent in known or name.startswith("shore, known to")):
+            raise DataError(f"hide= names {name!r}, which is no entry of the legend.{did_you_mean(name, known)}")
+    return names
 
 
 def to_box(bounds: Bounds) -> Box:

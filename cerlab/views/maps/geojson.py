@@ -8,25 +8,23 @@ import numpy as np
 import polars as pl
 import shapely
 
-from cerlab.core.columns import to_frame
 from cerlab.core.errors import DataError
 from cerlab.core.results import BaseResult
 from cerlab.core.spreadsheet import plain
 from cerlab.geo.sphere import Array
 from cerlab.views.maps.routes import Routes
 from cerlab.views.maps.shapes import cut_at_180, geometries, position_columns
-from cerlab.views.tables import before_value, episode_table
+from cerlab.views.tables import before_value
 
 _GATHER = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)  # by dimension
 _TRIP = ["start_lon", "start_lat", "end_lon", "end_lat"]
 
 
-def to_geojson(source: object) -> str:
-    """A feature for each episode of a result, along its routes if it has any, or for each row of a frame."""
-    table = episode_table(source) if isinstance(source, BaseResult) else to_frame(source, "The table to save")
-    routes = Routes.of_result(source)
-    shapes = _along_routes(routes, table, source) if routes else _own_shapes(table)
-    properties = plain(table.drop("geometry", strict=False))
+def to_geojson(table: pl.DataFrame, result: BaseResult | None = None) -> str:
+    """A feature for each row of a `table`. The episodes of a `result` lie along its routes, if it has any."""
+    routes = Routes.of_result(result)
+    shapes = _along_routes(routes, table, result) if routes else _own_shapes(table)
+    properties = plain(table if routes else table.drop("geometry", strict=False))
     finite = pl.selectors.float().replace([np.inf, -np.inf], None)  # JSON has no infinity.
     rows = properties.with_columns(finite).to_dicts() or [{}] * table.height
     features = [
@@ -51,10 +49,10 @@ def _own_shapes(table: pl.DataFrame) -> Array:
 
 def _along_routes(routes: Routes, table: pl.DataFrame, result: object) -> Array:
     """Each episode's line, or its point if it has one fix. That of a pair has a line for each of the two."""
-    arguments = pl.col("args")
-    if table.schema.get("args") != pl.List:
-        _, *names = before_value(table)
-        arguments = pl.concat_list(*(pl.col(name).cast(pl.String) for name in names), pl.lit(""))
+    _, *names = before_value(table)
+    columns = [table[name] if table.schema[name] == pl.List else table[name].cast(pl.String) for name in names]
+    texts = [pl.lit(column.fill_null([]) if column.dtype == pl.List else column) for column in columns]
+    arguments = pl.concat_list(*texts, pl.lit(""))
     episodes = routes.with_vehicles(table.select("fluent", "start", "end", args=arguments).with_row_index(), result)
     stretches = pl.concat([episodes, episodes.with_columns(vehicle="other")]).drop_nulls("vehicle")
     first, last = routes.stretches(stretches)

@@ -24,7 +24,7 @@ from cerlab.views.arguments import as_names, require_result
 from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import of_result
 from cerlab.views.maps.features import Features
-from cerlab.views.maps.figure import Bounds, RouteMap
+from cerlab.views.maps.figure import Bounds, RouteMap, to_hide
 from cerlab.views.maps.mercator import Box, meters_per_unit
 from cerlab.views.maps.routes import Routes
 from cerlab.views.maps.scene import Scene
@@ -121,7 +121,7 @@ def hotspots(
     marks = Scene(_marks(routes, began, table, colors, radius_m), ground.box, [note])
     box = _around(routes, table, radius_m) if table.height else ground.box
     ground = replace(ground, box=box, features=[*ground.features, _numbers(routes, table)])
-    figure = Hotspots(ground, marks, tiles, bounds, hide, credit)
+    figure = Hotspots(ground, marks, tiles, bounds, to_hide(hide, ground + marks, result), credit)
     figure.table = table
     return figure
 

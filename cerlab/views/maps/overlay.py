@@ -42,8 +42,11 @@ class Overlay:
         self._routes, self._middle = routes, middle
         self._triggers = Triggers(routes.clock) if routes else None
 
-    def scene(self, episodes: Episodes, result: object) -> Scene:
-        """The `episodes`, each with a symbol for its change or, by the rules of a `result`, the event that began it."""
+    def scene(self, episodes: Episodes, result: object, whole: bool = False) -> Scene:
+        """The `episodes`, each with a symbol for its change or, by the rules of a `result`, the event that began it.
+
+        Like the routes, their lines end where their axis does, unless they are to be `whole`.
+        """
         table, notes = self._chosen(episodes, result)
         is_gone = pl.col("change").is_in(style.GONE).fill_null(False)
         table = table.with_columns(tip=episodes.tip(), gone=is_gone, mark=pl.lit(None, pl.String))
@@ -55,15 +58,17 @@ class Overlay:
         spotted = [self._with_spots(free, free["lat"].to_numpy(), free["lon"].to_numpy())]
         if self._routes and routed.height:
             routed = self._with_triggers(routed, episodes, result)
+            routed = routed.with_columns(is_cut=False) if whole else _clipped(routed, episodes)
             along, routed = self._along_routes(self._routes, routed, episodes, notes)
             layers += along
-            spotted.append(routed)
+            spotted.append(routed.drop("is_cut"))
         table = pl.concat(spotted)
         layers += [*_place_layers(table, episodes.colors), *_symbol_layers(table, episodes)]
         scale = max(0.55, min(1, math.sqrt(250 / max(table.height, 1))))  # a crowd is drawn finer
         ends = to_points(trips["end_lat"], trips["end_lon"], self._middle)
         box = Box.around(np.vstack([table["spot"].to_numpy(), ends]))
-        return Scene([_scaled(layer, scale) for layer in layers if layer["paths"]], box, notes)
+        picked = episodes.picked if episodes.picked in table["id"] else -1
+        return Scene([_scaled(layer, scale) for layer in layers if layer["paths"]], box, notes, picked=picked)
 
     def _chosen(self, episodes: Episodes, result: object) -> tuple[pl.DataFrame, list[str]]:
         """The episodes that have a place and are within the budget, with their `vehicle` and `other`."""
@@ -97,8 +102,11 @@ class Overlay:
         stretches = pl.concat([table, pairs.with_columns(vehicle="other")])
         if episodes.window:
             _, now = episodes.window
-            stretches = stretches.with_columns(pl.col("end").fill_null(now))
+            stretches = stretches.with_columns(end=pl.min_horizontal("end", pl.lit(now, stretches.schema["end"])))
         first, last = routes.stretches(stretches)
+        is_early = routes.ticks[first] < routes.clock.encode(stretches["start"], "start").to_numpy()
+        is_cut = (stretches["is_cut"] & stretches["other"].is_null()).to_numpy()
+        first = np.minimum(first + (is_cut & is_early), last)  # The route, too, begins with its first fix on the axis.
         lines = routes.lines(first, last, MAX_EPISODE_POINTS)
         if lines.stride > 1:
             notes.append(f"Episodes show 1 in {lines.stride:,} fixes.")
@@ -120,6 +128,19 @@ class Overlay:
 
     def _with_spots(self, table: pl.DataFrame, lat: Array, lon: Array) -> pl.DataFrame:
         return table.with_columns(spot=pl.Series(to_points(lat, lon, self._middle), dtype=pl.Array(pl.Int64, 2)))
+
+
+def _clipped(table: pl.DataFrame, episodes: Episodes) -> pl.DataFrame:
+    """The episodes of a `table` within the span of the axis. One that `is_cut` at its start began out of sight."""
+    (low, high), axis = episodes.domain, episodes.axis
+    first, last = (pl.lit(axis.time(edge)).cast(table.schema["start"]) for edge in (low, high))
+    is_cut, runs_on = pl.col("x") < low, pl.col("end").is_null() | (pl.col("x2") > high)
+    return table.with_columns(
+        is_cut=is_cut,
+        start=pl.when(is_cut).then(first).otherwise("start"),
+        end=pl.when(runs_on).then(last).otherwise("end"),
+        mark=pl.when(~is_cut | bool(episodes.changes)).then("mark"),
+    )
 
 
 def _end_between_fixes(lines: Lines, is_pair: Array, starts: Array, ends: Array) -> None:

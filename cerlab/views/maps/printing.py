@@ -21,6 +21,7 @@ from cerlab.views.style import Spec
 
 _LINE = 18  # the height of a line of the legend
 _MOST_SAMPLES = 300  # along one segment, which may reach far beyond the map
+_FADED = 0.4
 _DOT = {"symbol": style.DOT, "size": 3}  # beside a town's name
 
 
@@ -52,7 +53,8 @@ def map_svg(
         *(_drawn(layer, layer["paths"], thin) for layer in shapes if "base" in layer),
         *(_tile(tile, box, zoom) for tile in background),
         grid,
-        *(_drawn(layer, layer["paths"], thin) for layer in shapes if "base" not in layer),
+        *(_data(layer, thin, scene.picked) for layer in shapes if "base" not in layer),
+        *(_highlight(layer, thin, scene.picked) for layer in shapes if "ids" in layer),
         *map(_name, names),
         labels,
         scale_bar,
@@ -128,7 +130,7 @@ def _in_view(layer: Spec, box: Box, zoom: float) -> Spec:
         shapely.intersects(shapely.box(*frame), shapely.envelope(lines) if "fill" in layer else lines)
     )
     paths = np.split(points, np.cumsum(lengths)[:-1])
-    kept = {"names": [layer["names"][path] for path in shown]} if "names" in layer else {}
+    kept = {key: [layer[key][path] for path in shown] for key in ("names", "ids") if key in layer}
     return layer | kept | {"paths": [paths[path] for path in shown]}
 
 
@@ -143,6 +145,24 @@ def _inked(layer: Spec, thin: float) -> Array:
     shares = (np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - counts, counts)) / np.repeat(counts, counts)
     points: Array = np.repeat(begins, counts, axis=0) + shares[:, None] * np.repeat(ends - begins, counts, axis=0)
     return points
+
+
+def _data(layer: Spec, thin: float, picked: int) -> str:
+    """A layer of the data. Episodes fade while one is picked, as in `map.js`."""
+    drawn = _drawn(layer, layer["paths"], thin)
+    return f'<g opacity="{_FADED}">{drawn}</g>' if picked >= 0 and "ids" in layer else drawn
+
+
+def _highlight(layer: Spec, thin: float, picked: int) -> str:
+    """What a layer has of the picked episode: larger, and a line within a black and a white one."""
+    paths = [path for path, episode in zip(layer["paths"], layer["ids"], strict=True) if episode == picked]
+    if not paths:
+        return ""
+    if "symbol" in layer:
+        return _drawn(layer | {"size": 1.5 * layer["size"]}, paths, thin)
+    outline = {"color": style.INK, "width": layer["width"] + 8, "core": layer["width"] + 4.5}
+    line = _drawn(outline, paths, thin) + _drawn(layer | {"width": layer["width"] + 1}, paths, thin)
+    return f'<g class="selected">{line}</g>'
 
 
 def _drawn(layer: Spec, paths: list[Any], thin: float = 1) -> str:

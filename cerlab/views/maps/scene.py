@@ -32,16 +32,18 @@ class Scene:
     """`layers` from the bottom up, the `box` that holds the data, and `notes` on what was thinned.
 
     The `features` lie under them, and become layers once it is known which part of them is in view.
+    `picked` is the id of the selected episode, beside which the others fade.
     """
 
     layers: list[Spec]
     box: Box
     notes: list[str]
     features: Sequence[Features] = ()
+    picked: int = -1
 
     def __add__(self, above: "Scene") -> "Scene":
         layers = sorted(self.layers + above.layers, key=lambda layer: "symbol" in layer and "under" not in layer)
-        return Scene(layers, self.box, self.notes + above.notes, [*self.features, *above.features])
+        return Scene(layers, self.box, self.notes + above.notes, [*self.features, *above.features], above.picked)
 
 
 def legend(layers: Sequence[Spec]) -> list[list[Spec]]:

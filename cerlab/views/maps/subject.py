@@ -94,8 +94,9 @@ class Subject:
         if self._intervals is not None or is_result:
             episodes = gather(self.source if self._intervals is None else self._intervals, baseline=baseline)
             episodes = episodes.only(entities, fluents, between)
-            overlay = self.overlay.scene(episodes, self.source)
-            below = self.ground(entities, episodes if is_result or between is not None else None)
+            whole = not is_result and between is None
+            overlay = self.overlay.scene(episodes, self.source, whole)
+            below = self.ground(entities, None if whole else episodes)
             has_routes = any(layer["label"] == "route" for layer in below.layers)
             return (below if has_routes else replace(below, box=overlay.box)), overlay
         if fluents is not None or (not self.routes and (entities is not None or between is not None)):

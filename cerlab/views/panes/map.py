@@ -24,7 +24,7 @@ class MapPane(Pane):
 
     def draw(self, shown: Shown) -> Spec:
         """The episodes that are `shown`, as the "overlay" of `map.js`."""
-        return {"overlay": for_browser(self._overlay(shown), shown.episodes.picked)}
+        return {"overlay": for_browser(self._overlay(shown))}
 
     def figure(self, shown: Shown) -> RouteMap:
         """What is `shown`, as a folium map."""

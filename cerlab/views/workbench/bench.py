@@ -1,6 +1,5 @@
 """The workbench, which keeps the controls, the state and the linked views in step."""
 
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -18,14 +17,14 @@ from cerlab.core.time import Duration, Time
 from cerlab.views.arguments import require_result
 from cerlab.views.comparing import compare
 from cerlab.views.display import Live, as_text
-from cerlab.views.export import TABLES, save
 from cerlab.views.gathering import gather
 from cerlab.views.lanes import Timeline, steady_rows
 from cerlab.views.linked import LinkedViews
 from cerlab.views.maps import RouteMap
 from cerlab.views.panes import MapPane, pane_for
-from cerlab.views.reporting import report
-from cerlab.views.workbench.pages import FilterPage, ParameterPage, button, export_page
+from cerlab.views.screen import Screen
+from cerlab.views.workbench.exporting import export, export_page
+from cerlab.views.workbench.pages import FilterPage, ParameterPage, button
 from cerlab.views.workbench.state import Filters, State
 from cerlab.views.workbench.tabs import Tabs
 from cerlab.views.workbench.texts import as_python, summary
@@ -65,7 +64,7 @@ class Workbench(Live):
             apply = button("Apply rules", lambda: self.edit(self.editor.value), self._try)
             self.tabs.put("Rules", ipywidgets.VBox([self.editor, apply]))
         self.tabs.put("Filter", self._filter_page.box)
-        self.tabs.put("Export", export_page(self.export, self._try, has_map=self._has_map))
+        self.tabs.put("Export", export_page(self.export, has_map=self._has_map))
         self.tabs.put("Code", self._code)
 
     @property
@@ -230,29 +229,24 @@ class Workbench(Live):
             raise DataError("This result has no positions, so there is no map.")
         return self.linked.pane.figure(self.linked.shown)
 
+    def screen(self) -> Screen:
+        """What is on screen, as `views.save` and `views.report` take it."""
+        with self.linked.lock:
+            filters = {name: value for name, value in asdict(self.state.filters).items() if value is not None}
+            return Screen.on(self.linked, filters=filters, baseline=self.baseline)
+
     def export(self, suffix: str = ".pdf", *, width: str | None = None) -> list[Path]:
-        """Writes numbered files to the workbench's folder. No earlier export is overwritten.
+        """Writes what is on screen to numbered files in the workbench's folder. No earlier export is overwritten.
 
         Args:
-            suffix: ".pdf", ".png" or ".svg" for the figures on screen, ".html" for a report with them, or ".csv",
-                ".parquet" or ".geojson" for all episodes.
+            suffix: ".pdf", ".png" or ".svg" for a file of each figure, ".html" for a report, or ".csv", ".parquet" or
+                ".geojson" for the episodes that pass the filters.
             width: The figures' printed width, such as "170mm".
 
         Returns:
             The paths that were written.
         """
-        suffix = f".{suffix.lstrip('.')}"
-        if suffix in TABLES:
-            [path] = _free_paths(self.folder, ["episodes"], suffix)
-            return [save(self.result, path)]
-        figures: dict[str, Any] = {"timeline": self.timeline()}
-        if pane := self.linked.pane:
-            figures[pane.name] = pane.figure(self.linked.shown)
-        if suffix == ".html":
-            [path] = _free_paths(self.folder, ["report"], suffix)
-            return [report(self.result, path, figures=list(figures.values()))]
-        paths = _free_paths(self.folder, list(figures), suffix)
-        return [save(figure, path, width=width) for figure, path in zip(figures.values(), paths, strict=True)]
+        return export(self.screen(), self.folder, suffix, width)
 
     def settle(self, message: ipywidgets.HTML, trouble: str = "") -> None:
         """Puts the `trouble` in the `message`. With none, edits that are not yet applied make the views stale."""
@@ -298,12 +292,6 @@ class Workbench(Live):
 
     def _show_code(self) -> None:
         self._code.value = as_text("Click the code to select it.", "cerlab-note") + as_text(self.code, "cerlab-code")
-
-
-def _free_paths(folder: Path, names: Sequence[str], suffix: str) -> list[Path]:
-    """A path for each name, with the lowest number that is free for all of them."""
-    numbered = ([folder / f"{name}-{number}{suffix}" for name in names] for number in itertools.count(1))
-    return next(paths for paths in numbered if not any(path.exists() for path in paths))
 
 
 def explore(

@@ -1,16 +1,13 @@
 """The workbench's pages of controls. Each tells the workbench what the user did, and knows nothing else of it."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import ipywidgets
 import numpy as np
 
-from cerlab.core.errors import CerlabWarning
 from cerlab.core.parameters import Parameter
 from cerlab.core.results import BaseResult
 from cerlab.core.time import in_largest_unit
@@ -23,15 +20,6 @@ from cerlab.views.workbench.state import Filters
 
 Attempt: TypeAlias = Callable[[Callable[[], object]], None]  # Runs an action, and shows its error in place.
 
-_FORMATS = {
-    "Figures as PDF": ".pdf",
-    "Figures as PNG": ".png",
-    "Figures as SVG": ".svg",
-    "Report as HTML": ".html",
-    "Episodes as CSV": ".csv",
-    "Episodes as Parquet": ".parquet",
-    "Episodes as GeoJSON": ".geojson",
-}
 _MINUTE = 60
 _NOTCHES = 241  # The positions of the slider for times.
 _DAY_MS = 86_400_000
@@ -136,20 +124,3 @@ def _labels(times: list[Any], episodes: Episodes) -> list[str]:
         return episodes.axis.texts(times)
     form = "%d %b %H:%M" if episodes.span < 300 * _DAY_MS else "%d %b %Y"
     return [time.strftime(form) for time in times]
-
-
-def export_page(export: Callable[..., list[Path]], attempt: Attempt, has_map: bool) -> Any:
-    """A menu of formats, with a button that makes an `attempt` to `export`. GeoJSON is offered if it `has_map`."""
-    formats = {name: suffix for name, suffix in _FORMATS.items() if has_map or suffix != ".geojson"}
-    kind = ipywidgets.Dropdown(options=formats, description="What")
-    width = ipywidgets.Text("170mm", description="Printed width")
-    outcome = ipywidgets.HTML()
-
-    def write() -> None:
-        with warnings.catch_warnings(record=True) as warned:  # Jupyter shows none that a button causes
-            warnings.simplefilter("always", CerlabWarning)
-            paths = export(kind.value, width=width.value)
-        lines = [f"Saved {' and '.join(map(str, paths))}.", *(str(one.message) for one in warned)]
-        outcome.value = as_text("\n".join(lines), "cerlab-note")
-
-    return ipywidgets.VBox([panel([kind, width, button("Export", write, attempt)]), outcome])
