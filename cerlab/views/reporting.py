@@ -24,7 +24,7 @@ from cerlab.views.controls import LiveChart
 from cerlab.views.display import asset, to_spec, to_svg, vega_script
 from cerlab.views.maps import Hotspots, RouteMap
 from cerlab.views.safety import LEAST_KM, offenses, ranked, whose
-from cerlab.views.screen import HasScreen, Screen, rule_text
+from cerlab.views.screen import HasScreen, Screen
 from cerlab.views.writing import write
 
 _TITLE = "Recognized episodes"
@@ -142,9 +142,9 @@ def _notes_html(screen: Screen) -> str:
 
 
 def _rules_html(screen: Screen) -> str:
-    texts = {"Rules": rule_text(screen.result)}
-    if isinstance(screen.baseline, BaseResult) and rule_text(screen.baseline) != texts["Rules"]:
-        texts["The baseline's rules"] = rule_text(screen.baseline)
+    texts = {"Rules": screen.result.text}
+    if isinstance(screen.baseline, BaseResult) and screen.baseline.text != texts["Rules"]:
+        texts["The baseline's rules"] = screen.baseline.text
     return "".join(f"<h2>{heading}</h2><pre>{html.escape(text)}</pre>" for heading, text in texts.items() if text)
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from cerlab.core.errors import counted
 from cerlab.core.results import BaseResult
 from cerlab.views import style
-from cerlab.views.arguments import frame_of, rules_of
+from cerlab.views.arguments import frame_of
 from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import of_result
 from cerlab.views.lanes import timeline
@@ -105,7 +105,7 @@ class Screen:
             return f"a table of {counted(frame_of(baseline, 'baseline').height, 'episode')}"
         others = {name: value for name, value in baseline.params.items() if value != result.params.get(name)}
         differences = [_settings(baseline, others)] if others else []
-        if rule_text(baseline) != rule_text(result):
+        if baseline.text != result.text:
             differences.append("other rules")
         return f"the result with {' and '.join(differences) or 'the same parameters and rules'}"
 
@@ -116,12 +116,6 @@ class HasScreen(Protocol):
 
     def screen(self) -> Screen:
         """What it shows now."""
-
-
-def rule_text(result: BaseResult) -> str:
-    """The rules or tasks behind a `result`, if it has any."""
-    rules = rules_of(result)
-    return "" if rules is None else rules.text
 
 
 def _stretch(episodes: Episodes) -> str:

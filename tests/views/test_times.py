@@ -83,6 +83,7 @@ def test_the_workbench_explains_filters_exports_and_writes_its_code(kind, tmp_pa
     bench.linked.viewport = {"zoom": [(low + high) / 2, high]}
     names = {"result": result}
     exec(bench.code, names)
+    bench.linked.select(None)  # The code draws no highlight.
     assert len(bars(bench.timeline())) == 1 and bars(names["timeline"]) == bars(bench.timeline())
     assert all(path.stat().st_size for suffix in (".svg", ".html", ".csv", ".parquet") for path in bench.export(suffix))
 
