@@ -47,33 +47,43 @@ function serial(task) {
   };
 }
 
-// A chart that is updated in place if only its data changed, and otherwise built off screen and swapped in.
+// A chart that is updated in place if only its data, its height or the values of its parameters changed, and
+// otherwise built off screen and swapped in.
 class Chart {
   constructor(el, onView = () => {}) {
-    Object.assign(this, { el, onView, view: null, shape: "", axis: "" });
+    Object.assign(this, { el, onView, view: null, shape: "", sizes: "" });
   }
 
-  async draw(spec, zoom) {
-    const { datasets = {}, ...rest } = spec;
-    const shape = JSON.stringify(rest);
-    if (shape === this.shape) {
+  // Keeps its zoom unless it is given another, which is null for the whole axis.
+  async draw(spec, zoom = this.zoom) {
+    const { datasets = {}, height, params = [], ...rest } = spec;
+    const variables = params.filter((param) => "value" in param && !param.select);
+    const shape = JSON.stringify([rest, params.map((param) => (variables.includes(param) ? param.name : param))]);
+    const sizes = JSON.stringify([height, variables]);
+    const canUpdate = shape === this.shape && (sizes === this.sizes || typeof height === "number");
+    if (canUpdate) {
       for (const [name, rows] of Object.entries(datasets)) this.view.data(name, rows);
-      return this.view.runAsync();
+      if (sizes !== this.sizes) {
+        for (const { name, value } of variables) this.view.signal(name, value);
+        this.view.height(height).resize();
+      }
+      this.sizes = sizes;
+      return this.zoomTo(zoom);
     }
     const holder = element("div", "");
     const { view } = await vegaEmbed(holder, spec, { renderer: "canvas", actions: false });
     // A legend wraps only once the plot's width is fitted, and then needs more room than it was given.
-    if (spec.autosize) await view.resize().runAsync();
-    // A zoom outlives a change of the axis only if it lies within the new one.
-    const domain = spec.layer?.[0].encoding?.x?.scale?.domain ?? [];
-    const axis = JSON.stringify(domain);
-    if (this.view) zoom = this.zoom;
-    if (this.view && zoom && axis !== this.axis && !(domain[0] <= zoom[0] && zoom[1] <= domain[1])) zoom = null;
+    if (spec.autosize) view.resize();
     this.view?.finalize();
-    Object.assign(this, { view, shape, axis });
-    if (zoom && this.zoomable) await view.signal("zoom_x", zoom).runAsync();
+    Object.assign(this, { view, shape, sizes });
+    await this.zoomTo(zoom);
     this.el.replaceChildren(holder);
     this.onView(view);
+  }
+
+  zoomTo(zoom) {
+    if (String(zoom) !== String(this.zoom) && this.zoomable) this.view.signal("zoom_x", zoom).resize();
+    return this.view.runAsync();
   }
 
   get zoomable() {

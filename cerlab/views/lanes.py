@@ -10,7 +10,6 @@ from cerlab.core.columns import Frame
 from cerlab.core.intervals import merge
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Time
-from cerlab.fleet import FleetResult
 from cerlab.views import style
 from cerlab.views.arguments import in_natural_order
 from cerlab.views.display import Figure
@@ -20,6 +19,7 @@ from cerlab.views.style import Spec
 
 MAX_ROWS, MAX_BARS = 40, 4000
 _STEPS_IN_A_GAP = 1000
+_ROWS_IN_SIGHT = 12  # A live timeline with more must be scrolled, so its axis stands above them.
 _OPEN = "still open"
 _IN_LANE: Spec = {"yOffset": {"expr": "datum.lane"}, "aria": False, "clip": True}
 _POINT: Spec = _IN_LANE | {"type": "point", "filled": True, "opacity": 1}
@@ -61,8 +61,6 @@ def timeline(
         An Altair chart.
     """
     episodes = gather(source, row, color, baseline)
-    if isinstance(source, FleetResult) and row is None:
-        episodes = steady_rows(episodes, source.fixes["vehicle"].unique().cast(pl.String))
     return as_chart(timeline_spec(episodes.only(entities, fluents, between), width), title)
 
 
@@ -83,59 +81,113 @@ def as_chart(spec: Spec, title: str | None = None) -> Timeline:
     return chart
 
 
-def timeline_spec(episodes: Episodes, width: int = style.WIDTH, live: bool = False) -> Spec:
-    """The Vega-Lite spec of the `episodes`, `width` pixels wide.
-
-    A `live` one keeps room for lanes and marks that are not yet in use, so that only its data changes.
-    """
+def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
+    """The Vega-Lite spec of the `episodes`, `width` pixels wide."""
     bars, rows, notes = _bars(episodes)
-    used_lanes = set(bars["lane"].unique())
-    lanes = [lane for lane in episodes.lanes if live or lane in used_lanes] or [""]
+    used_lanes, used_changes = set(bars["lane"].unique()), set(bars["change"].unique())
+    lanes = [lane for lane in episodes.lanes if lane in used_lanes] or [""]
     row_height, thickness, offsets = _layout(lanes, len(rows))
+    marks = [change for change in episodes.changes or sorted(style.MARKS) if change in used_changes]
+    marks += [_OPEN] if bars["open"].any() else []
+    x, color = _x_channel(episodes, [episodes.axis.title, *notes]), _color_channel(episodes, rows)
+    spec = _layered(episodes, bars, {"x": x, "y": _y_channel(rows)}, color, _shape_channel(marks), thickness, offsets)
+    return spec | {"width": width, "height": max(round(len(rows) * row_height), 36)}
+
+
+def live_timeline(episodes: Episodes, in_view: Episodes) -> tuple[Spec, Spec]:
+    """The spec of the `episodes` with the rows of those `in_view`, and what `linked.js` needs to lay it out.
+
+    A chart is slow to build. So the spec has room for every lane and mark, and the browser sets its `rows`, and how
+    far to `squeeze` them, as parameters. Then a slider or a zoom changes only data.
+    """
+    if episodes.table.height <= MAX_BARS and episodes.table["row"].n_unique() <= MAX_ROWS:
+        # The bars on either side are sent too, to be there when the timeline is dragged.
+        rows_in_view = episodes.table.filter(pl.col("row").is_in(in_view.table["row"].implode()))
+        bars, rows, notes = _bars(replace(episodes, table=rows_in_view), in_view.span)
+    else:
+        bars, rows, notes = _bars(in_view)
+    lanes = list(episodes.lanes) or [""]
+    row_height, thickness, offsets = _layout(lanes, row_count=1)
+    most_rows = min(MAX_ROWS, len({*episodes.rows, *episodes.table["row"].unique()}))
+    x, y = _x_channel(episodes, None), _y_channel({"expr": "rows"})
+    x["axis"]["orient"] = "top" if most_rows > _ROWS_IN_SIGHT else "bottom"
+    y["axis"]["labelLimit"] = 150
+    color, shape = _color_channel(episodes, rows), _shape_channel([*episodes.changes, _OPEN])
+    unlisted = [channel | {"legend": None} for channel in (color, shape)]
+    spec = _layered(episodes, bars, {"x": x, "y": y}, *unlisted, thickness, offsets)
+    for layer in spec["layer"]:
+        layer["mark"] |= _squeezed(layer["mark"])
+
+    entries = [{"label": label, "color": ink} for label, ink in episodes.colors.items() if color["legend"]]
+    marks = [*episodes.changes, *([_OPEN] if bars["open"].any() else [])]
+    entries += [{"label": mark, "symbol": style.MARKS[mark]} for mark in marks]
+    picked_row = next((rows.index(row) for row in bars.filter("picked")["row"]), None)
+    layout = {"rows": rows, "mostRows": most_rows, "rowHeight": row_height, "leastRowHeight": _least_height(lanes)}
+    return spec, layout | {"entries": entries, "notes": notes, "pickedRow": picked_row}
+
+
+def _squeezed(mark: Spec) -> Spec:
+    """The place and the thickness of a `mark`, as they follow the parameter `squeeze`."""
+    sizes = {"yOffset": "datum.lane", "height": mark.get("height")}
+    return {name: {"expr": f"{size} * squeeze"} for name, size in sizes.items() if name in mark}
+
+
+def _layered(
+    episodes: Episodes,
+    bars: pl.DataFrame,
+    place: Spec,
+    color: Spec,
+    shape: Spec,
+    thickness: float,
+    offsets: dict[str, float],
+) -> Spec:
+    """The layers and data that draw the `bars`, with the symbols that the channel `shape` lists."""
     bars = bars.with_columns(
         lane=pl.col("lane").replace_strict(offsets, default=0, return_dtype=pl.Float64),
         color=pl.col("label").replace_strict(episodes.colors, default=style.INK, return_dtype=pl.String),
     )
-    x, color = _x_channel(episodes, notes), _color_channel(episodes, rows)
-    place = {"x": x, "y": _y_channel(rows)}
-    marks = _marks(episodes, bars, live)
-
-    layers = [_bar_layer(place, color, thickness, episodes.span)]
+    marks = set(shape["scale"]["domain"])
+    layers = [_bar_layer(place, color, thickness)]
     if _OPEN in marks:
-        layers.append(_arrow_layer(place, color, _shape_channel(marks), thickness))
-    if set(marks) - {_OPEN}:
-        layers.append(_change_layer(place, _shape_channel(marks)))
+        layers.append(_arrow_layer(place, color, shape, thickness))
+    if marks - {_OPEN}:
+        layers.append(_change_layer(place, shape))
     layers.append(_selection_layer(place, thickness))
     datasets = {"bars": bars.to_dicts()}
     if episodes.window:
         since, now = episodes.axis.positions(episodes.window)
         datasets["window"] = [{"x": since, "x2": now}]
         shade = {"type": "rect", "clip": True, "color": style.INK, "opacity": 0.08}
-        layers.insert(0, {"data": {"name": "window"}, "mark": shade, "encoding": {"x": x, "x2": {"field": "x2"}}})
-    height = max(round(len(rows) * row_height), 36)
-    return {"width": width, "height": height, "data": {"name": "bars"}, "datasets": datasets, "layer": layers}
+        encoding = {"x": place["x"], "x2": {"field": "x2"}}
+        layers.insert(0, {"data": {"name": "window"}, "mark": shade, "encoding": encoding})
+    return {"data": {"name": "bars"}, "datasets": datasets, "layer": layers}
+
+
+def _least_height(lanes: list[str]) -> float:
+    """The pixels that a row needs for its label and its `lanes`."""
+    return max(13, 4 * len(lanes))
 
 
 def _layout(lanes: list[str], row_count: int) -> tuple[float, float, dict[str, float]]:
     """In pixels: the height of a row, the thickness of a bar, and each lane's offset from the middle of its row."""
     thickness, pitch = (11.0, 16.0) if len(lanes) == 1 else (5.0, 7.5)
     natural = pitch * len(lanes) + 6
-    # Many rows are drawn thinner, down to the height of their labels, so that the chart fits a screen or a page.
-    row_height = min(natural, max(13, 4 * len(lanes), 520 / max(row_count, 1)))
+    # Many rows are drawn thinner, so that the chart fits a screen or a page.
+    row_height = min(natural, max(_least_height(lanes), 520 / max(row_count, 1)))
     thickness, pitch = thickness * row_height / natural, pitch * row_height / natural
     middle = (len(lanes) - 1) / 2
     return row_height, thickness, {lane: (number - middle) * pitch for number, lane in enumerate(lanes)}
 
 
-def _x_channel(episodes: Episodes, notes: list[str]) -> Spec:
+def _x_channel(episodes: Episodes, title: list[str] | None) -> Spec:
     x = episodes.axis.x("x", episodes.domain)
-    x["axis"] |= {"title": [episodes.axis.title, *notes], "grid": True}
+    x["axis"] |= {"title": title, "grid": True}
     if episodes.domain == NO_TIMES:
         x["axis"] |= {"labels": False, "ticks": False, "grid": False}
     return x
 
 
-def _y_channel(rows: list[str]) -> Spec:
+def _y_channel(rows: list[str] | Spec) -> Spec:
     labels = {"title": None, "ticks": False, "domain": False, "labelPadding": 8, "labelLimit": 220}
     scale = {"type": "band", "domain": rows, "paddingInner": 0, "paddingOuter": 0}
     return {"field": "row", "type": "nominal", "scale": scale, "axis": labels | {"grid": True, "tickBand": "extent"}}
@@ -150,16 +202,6 @@ def _color_channel(episodes: Episodes, rows: list[str]) -> Spec:
     return {"field": "label", "type": "nominal", "scale": scale, "legend": legend}
 
 
-def _marks(episodes: Episodes, bars: pl.DataFrame, live: bool) -> list[str]:
-    """The symbols that the legend lists."""
-    used = set(bars["change"].unique())
-    changes = episodes.changes or sorted(used & set(style.MARKS))
-    marks = [change for change in changes if live or change in used]
-    if bars["open"].any() or (live and marks):
-        marks.append(_OPEN)
-    return marks
-
-
 def _shape_channel(marks: list[str]) -> Spec:
     legend = style.legend(marks) | {"symbolFillColor": style.INK, "symbolSize": 70, "symbolStrokeWidth": 0}
     if len(marks) > 1:
@@ -168,9 +210,9 @@ def _shape_channel(marks: list[str]) -> Spec:
     return {"field": "mark", "type": "nominal", "scale": scale, "legend": legend}
 
 
-def _bar_layer(place: Spec, color: Spec, thickness: float, span: float) -> Spec:
+def _bar_layer(place: Spec, color: Spec, thickness: float) -> Spec:
     # The outline keeps an episode visible that is shorter than a pixel.
-    outline = {"expr": f"datum.x2 - datum.x < {span / 1500} ? 2.2 : 1.2"}
+    outline = {"expr": "datum.thin ? 2.2 : 1.2"}
     short_of_arrow = {"expr": f"datum.open ? {-thickness / 2} : 0"}
     gone = {"test": f"indexof({style.GONE}, datum.change) >= 0", "value": 0.05}
     faint = {"test": "datum.faint", "value": 0.4}
@@ -210,8 +252,8 @@ def _selection_layer(place: Spec, thickness: float) -> Spec:
     }
 
 
-def _bars(episodes: Episodes) -> tuple[pl.DataFrame, list[str], list[str]]:
-    """The bars to draw, the rows, and notes on what had to be left out or merged."""
+def _bars(episodes: Episodes, span: float | None = None) -> tuple[pl.DataFrame, list[str], list[str]]:
+    """The bars to draw, the rows, and notes on what had to be left out or merged. `span` is that of any zoom."""
     notes = ["No episodes."] if episodes.table.is_empty() else []
     bars = episodes.placed().with_columns(picked=pl.col("id") == episodes.picked, open=pl.col("end").is_null(), count=1)
     # Visits to zones are so many that they would crowd out what the rules found.
@@ -235,7 +277,8 @@ def _bars(episodes: Episodes) -> tuple[pl.DataFrame, list[str], list[str]]:
     is_merged = pl.col("count") > 1
     tip = pl.when(is_merged).then(pl.format("{}\n{} episodes", "name", "count")).otherwise(episodes.tip())
     columns = ["id", "row", "lane", "label", "x", "x2", "open", "change", "picked"]
-    return bars.head(MAX_BARS).select(*columns, faint=is_merged | pl.col("open"), tip=tip), rows, notes
+    is_thin = pl.col("x2") - pl.col("x") < (span or episodes.span) / 1500
+    return bars.head(MAX_BARS).select(*columns, faint=is_merged | pl.col("open"), thin=is_thin, tip=tip), rows, notes
 
 
 def _merged(bars: pl.DataFrame, gap: float) -> pl.DataFrame:

@@ -1,116 +1,121 @@
-// The linked timeline and map. Python sends what to draw; the browser reports clicks and what is in view.
+// The linked views. Python sends what to draw and where to look; the browser reports clicks and what is in view.
+const AXIS_ROOM = 68; // the pixels that the timeline's legend and axis take, with their padding
+const TIMELINE_SHARE = 0.52; // of the height, at most; the rest is for the list and the explanation
+
 function renderLinkedViews({ model, el }) {
   el.classList.add("cerlab-figure", "cerlab-linked");
-  const left = element("div", "cerlab-left", el);
-  const plot = element("div", "cerlab-chart cerlab-timeline", left);
-  const signals = new Chart(element("div", "cerlab-chart cerlab-signals", left));
-  const why = element("div", "cerlab-why mathjax_ignore", el);
-  const beside = element("div", "cerlab-right", el);
+  const grid = element("div", "cerlab-grid", el);
+  const send = (message) => model.send({ ...message, revision: frame.revision });
+  const pick = (id) => send({ kind: "pick", id });
+  const bar = new NavigationBar(grid, send);
+  const sheet = element("div", "cerlab-sheet cerlab-lanes", grid);
+  const legend = element("div", "cerlab-legend mathjax_ignore", sheet);
+  const plot = element("div", "cerlab-chart cerlab-timeline", sheet);
+  const list = new EpisodeList(grid, send);
+  const explanation = element("div", "cerlab-explanation", grid);
+  textButton(explanation, "Signals", "Scroll between the explanation and its signals", () => {
+    explanation.scrollTop = explanation.scrollTop ? 0 : signals.el.offsetTop;
+  });
+  const why = element("div", "cerlab-why mathjax_ignore", explanation);
+  const signals = new Chart(element("div", "cerlab-sheet cerlab-chart cerlab-signals", explanation));
+  const beside = element("div", "cerlab-sheet cerlab-pane", grid);
   const chart = new Chart(element("div", "cerlab-chart", beside), (view) => {
     view.addEventListener("click", (_, item) => item?.datum?.id >= 0 && pick(item.datum.id));
   });
   const words = element("div", "cerlab-words mathjax_ignore", beside);
-  let frame, backdrop, ground, scene, focused, wantsTiles;
+  let frame, map, move, focused;
 
   const atRest = whenAtRest(model, el);
-  const pick = (id) => model.send({ kind: "pick", id, revision: frame.revision });
   const report = debounced(() => {
-    const viewport = { zoom: timeline.zoom };
-    if (scene && el.clientWidth) {
-      const bounds = scene.map.getBounds();
-      viewport.bounds = [[bounds.getSouth(), bounds.getWest()], [bounds.getNorth(), bounds.getEast()]];
-      viewport.hide = [...scene.hidden];
-      viewport.tiles = wantsTiles;
-    }
-    if (JSON.stringify(viewport) === JSON.stringify(model.get("viewport"))) return;
-    model.set("viewport", viewport);
-    model.save_changes();
+    if (!el.clientWidth) return;
+    const [known, viewport] = [model.get("viewport"), { zoom: timeline.zoom, ...map?.viewport }];
+    // With no bounds the map is fitted to the new span, unless the user has put it somewhere.
+    if (String(viewport.zoom) !== String(known.zoom ?? null) && !map?.isMovedByHand) delete viewport.bounds;
+    if (JSON.stringify(viewport) !== JSON.stringify(known)) send({ kind: "viewport", viewport, move });
     atRest();
   }, 150);
   const timeline = new Chart(plot, (view) => {
     view.addEventListener("click", (_, item) => pick(item?.datum?.id ?? -1));
+    view.addEventListener("dblclick", (_, item) => item?.datum?.id >= 0 && send({ kind: "go", id: item.datum.id }));
     view.addSignalListener("zoom_x", report);
-    report();
   });
 
-  function makeMap() {
-    const right = element("div", "cerlab-right", el);
-    const map = L.map(element("div", "cerlab-map", right), { zoomSnap: 0.25, maxZoom: 19 }).setView([0, 0], 1);
-    const { bounds, hide } = model.get("viewport");
-    map.attributionControl.setPrefix("Leaflet").addAttribution(model.get("credit_html"));
-    L.control.scale({ imperial: false }).addTo(map);
-    scene = new SceneMap(map, element("div", "cerlab-key", right), { hidden: hide, onPick: pick, onToggle: report });
-    if (bounds) map.fitBounds(bounds, { animate: false });
-    else scene.fit(ground.box);
-    map.on("moveend", report);
-    scene.draw(backdrop, ground, frame.overlay);
-    addTileSwitch(map);
+  // Makes an `update` only if the `parts` that it draws are not those it drew last.
+  const drawn = {};
+  async function ifChanged(name, parts, update) {
+    const text = JSON.stringify(parts);
+    if (drawn[name] !== text) await update();
+    drawn[name] = text;
   }
 
-  function addTileSwitch(map) {
-    const { source, on } = model.get("tiles");
-    const button = Object.assign(L.DomUtil.create("button", "cerlab-switch"), { textContent: "Tiles" });
-    button.title = `A background from ${source.host}, which learns which area you look at`;
-    const turn = (isOn) => {
-      button.setAttribute("aria-pressed", (wantsTiles = isOn));
-      scene.setTiles(isOn ? source : null);
-      report();
-    };
-    button.onclick = () => turn(!wantsTiles);
-    L.DomEvent.disableClickPropagation(button);
-    Object.assign(L.control({ position: "topright" }), { onAdd: () => button }).addTo(map);
-    turn(model.get("viewport").tiles ?? on);
+  async function drawTimeline(hasMoved) {
+    const { entries, notes, rowHeight, leastRowHeight, rows, mostRows, pickedRow } = frame.lanes;
+    await ifChanged("legend", [entries, notes], () => drawLegend(legend, entries, notes));
+    // The sheet is as high as all rows need, so that the list does not move when a zoom leaves some out.
+    const height = Math.min(Math.max(mostRows, 2) * rowHeight + AXIS_ROOM, TIMELINE_SHARE * el.clientHeight);
+    sheet.style.height = `${Math.round(height)}px`;
+    const room = height - AXIS_ROOM + 20 - Math.max(20, legend.offsetHeight);
+    const perRow = Math.max(leastRowHeight, Math.min(rowHeight, room / Math.max(rows.length, 1)));
+    const size = { height: Math.floor(Math.max(perRow * rows.length, Math.min(room, 2 * rowHeight))), squeeze: perRow / rowHeight };
+    const params = [{ name: "rows", value: rows }, { name: "squeeze", value: size.squeeze }];
+    const spec = toWidth({ ...frame.timeline, height: size.height, params }, plot.offsetWidth - 14);
+    await timeline.draw(spec, hasMoved ? (model.get("viewport").zoom ?? null) : undefined);
+    if (frame.focus.key !== focused && pickedRow !== null) plot.scrollTop = pickedRow * perRow - room / 2;
+    focused = frame.focus.key;
   }
 
-  // Brings a newly selected episode into both views, at the zoom that they have.
-  async function reveal({ key, x, x2 }) {
-    if (key === focused) return;
-    focused = key;
-    const zoom = timeline.zoom;
-    if (zoom && (x2 < zoom[0] || x > zoom[1])) {
-      await timeline.view.signal("zoom_x", zoom.map((end) => end + x - (zoom[0] + zoom[1]) / 2)).runAsync();
+  async function drawPane(hasMoved) {
+    if (frame.overlay) {
+      map ??= new MapPane(beside, model, pick, report);
+      map.draw(frame, hasMoved || !map.scene.overlay);
+    } else {
+      map = map?.remove();
     }
-    const path = frame.overlay?.layers.flatMap((layer) => layer.paths.filter((_, i) => layer.ids[i] === frame.overlay.picked))[0];
-    if (path) scene.map.panInside(scene.map.unproject(path.slice(0, 2), WORLD_ZOOM), { padding: [30, 30] });
+    chart.el.hidden = !frame.chart;
+    await ifChanged("words", frame.html, () => (words.innerHTML = frame.html ?? "")); // escaped by Python
+    const spec = frame.chart && toWidth(frame.chart, beside.offsetWidth - 20);
+    await ifChanged("chart", spec, () => spec && chart.draw(spec));
+  }
+
+  async function drawExplanation() {
+    await ifChanged("why", frame.why, () => (why.innerHTML = frame.why)); // escaped by Python
+    await ifChanged("focus", frame.focus.key, () => (explanation.scrollTop = 0));
+    signals.el.hidden = explanation.firstChild.hidden = !frame.signals;
+    const spec = frame.signals && toWidth(frame.signals, explanation.offsetWidth - 24);
+    await ifChanged("signals", spec, () => spec && signals.draw(spec));
   }
 
   const draw = serial(async () => {
     if (!el.clientWidth) return;
     frame = JSON.parse(model.get("frame"));
-    if (frame.overlay) {
-      backdrop ??= JSON.parse(model.get("backdrop"));
-      ground ??= JSON.parse(model.get("ground"));
-      if (!scene) makeMap();
-      scene.map.invalidateSize();
-      scene.draw(backdrop, ground, frame.overlay);
-    }
-    beside.hidden = !frame.chart && !frame.html;
-    await timeline.draw(toWidth(frame.timeline, left.clientWidth - 16), model.get("viewport").zoom);
-    chart.el.hidden = !frame.chart;
-    words.innerHTML = frame.html ?? ""; // escaped by Python
-    if (frame.chart) await chart.draw(toWidth(frame.chart, beside.clientWidth - 16));
-    why.innerHTML = frame.why; // escaped by Python
-    signals.el.hidden = !frame.signals;
-    if (frame.signals) await signals.draw(toWidth(frame.signals, left.clientWidth - 16));
-    await reveal(frame.focus);
+    const hasMoved = frame.move !== move;
+    grid.classList.toggle("cerlab-alone", !frame.overlay && !frame.chart && !frame.html);
+    await drawTimeline(hasMoved);
+    await drawPane(hasMoved);
+    await drawExplanation();
+    await ifChanged("list", frame.list, () => list.draw(frame.list));
+    bar.draw(frame.navigation, frame.list);
+    move = frame.move;
     el.dataset.revision = frame.revision;
-    atRest();
+    report();
   });
-  model.on("change:ground", () => (ground = null));
-  model.on("change:backdrop", () => {
-    backdrop = JSON.parse(model.get("backdrop"));
-    scene?.draw(backdrop, scene.ground, scene.overlay);
-  });
+  model.on("change:backdrop", () => map?.drawBackdrop());
   model.on("change:frame", draw);
   const observer = new ResizeObserver(debounced(draw, 50));
   observer.observe(el);
-  el.cerlab = { timeline, get scene() { return scene; } };
+  el.cerlab = { timeline, chart, get scene() { return map?.scene; } };
   return () => {
     observer.disconnect();
-    timeline.view?.finalize();
-    signals.view?.finalize();
-    scene?.map.remove();
+    for (const { view } of [timeline, signals, chart]) view?.finalize();
+    map?.remove();
   };
+}
+
+// The legend is plain text, which wraps to any width.
+function drawLegend(el, entries, notes) {
+  el.replaceChildren();
+  for (const { label, symbol, color } of entries) element("span", "", el).append(swatch(symbol, color), label);
+  element("span", "cerlab-note", el).textContent = notes.join(" ");
 }
 
 // Vega-Lite fits no stack of charts to a width, so there the room for the axes is an estimate.

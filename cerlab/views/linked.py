@@ -15,10 +15,11 @@ from IPython.display import Image
 from cerlab.core.errors import CerlabError
 from cerlab.core.results import BaseResult
 from cerlab.core.time import DECIMAL_PLACES
-from cerlab.views import style
+from cerlab.views import navigation, style
 from cerlab.views.display import as_text, asset, picture, script_json, to_spec, to_svg, vega_script, with_zoom
 from cerlab.views.episodes import Episodes
-from cerlab.views.lanes import Timeline, as_chart, timeline_spec
+from cerlab.views.lanes import Timeline, as_chart, live_timeline, timeline_spec
+from cerlab.views.listing import Listing
 from cerlab.views.maps import leaflet
 from cerlab.views.maps import tiles as tile_sources
 from cerlab.views.panes import Pane, Shown
@@ -27,13 +28,19 @@ from cerlab.views.style import Spec
 from cerlab.views.thresholds import signals_spec
 
 _SELECTED = ("fluent", "args", "value", "start", "end")
+_SCRIPTS = ("maps/map.js", "panes/map.js", "listing.js", "linked.js")
+_HINT = "Click an episode to see why it holds, or choose one in the list to go to it. Scroll to zoom, drag to pan."
+_JUMP = 1 / 20  # The share of the whole time that a click on the overview shows, if there is no zoom to keep.
 
 
 class LinkedViews(anywidget.AnyWidget):
-    """Draws episodes on a timeline and maybe a `pane`, and explains the one that is clicked.
+    """Draws episodes on a timeline and maybe a `pane`, lists them, and explains the one that is selected.
 
     `tiles` and `credit` are as for `route_map`. The `listeners` are called after each change of what is `shown`.
     Whoever draws from another thread must hold the `lock`.
+
+    The `viewport` has the timeline's `zoom` and the map's `bounds`, `hide` and `tiles`. To set it moves the views.
+    A map with no `bounds` is fitted to what it shows, and the browser then reports them.
     """
 
     backdrop = traitlets.Unicode().tag(sync=True)
@@ -46,8 +53,8 @@ class LinkedViews(anywidget.AnyWidget):
     def __init__(self, tiles: Any = None, credit: str = "") -> None:
         # Leaflet registers itself as a global or with RequireJS unless it is given exports.
         library = f"const L = {{}}; ((exports, module) => {{{leaflet.script()}\n}})(L, {{}}); L.noConflict();"
-        self._esm = "\n".join([vega_script(), library, asset("maps/map.js"), asset("linked.js")])
-        self._css = leaflet.style_sheet() + asset("views.css")
+        self._esm = "\n".join([vega_script(), library, *map(asset, _SCRIPTS)])
+        self._css = leaflet.style_sheet() + asset("views.css") + asset("linked.css")
         self._source, self.credit = tile_sources.provider(tiles or tile_sources.DEFAULT), credit
         self._given_tiles = tiles
         switch = {"source": tile_sources.for_browser(self._source), "on": tiles is not None}
@@ -56,15 +63,24 @@ class LinkedViews(anywidget.AnyWidget):
         self.pane: Pane | None = None
         self.listeners: list[Callable[[], object]] = []
         self.lock = threading.RLock()
-        self._revision = 0
+        self.listing = Listing()
+        self._revision = self._table_revision = self._moves = 0
+        self._left: list[Spec] = []  # the viewports to go back to
+        self._is_at_episode = self._is_placing = False
         self.on_msg(self._on_message)
         self.observe(self._follow_viewport, "viewport")
 
     @property
     def zoom(self) -> tuple[Any, Any] | None:
         """The two times between which the timeline is zoomed, if it is."""
-        zoom = self.viewport.get("zoom")
-        return self.episodes.axis.stretch(*zoom) if zoom else None
+        if not self.viewport.get("zoom"):
+            return None
+        (low, high), (first, last) = self.viewport["zoom"], self.episodes.domain
+        if low <= first and last <= high:
+            return None
+        if low < last and first < high:  # The wheel goes on past the ends, where a filter may have cut the routes.
+            low, high = max(low, first), min(high, last)
+        return self.episodes.axis.stretch(low, high)
 
     @property
     def tiles_shown(self) -> Any:
@@ -78,14 +94,37 @@ class LinkedViews(anywidget.AnyWidget):
         options |= {"tiles": self.tiles_shown, "credit": self.credit}
         return Shown(self.result, self.episodes, self._entities, self._chosen, self.zoom, options)
 
-    def _follow_viewport(self, change: Any) -> None:
-        """Another span needs another pane, whereas a map that was moved needs at most more detail under it."""
-        with self.lock:
-            if change.old.get("zoom") != change.new.get("zoom"):
+    def _follow_viewport(self, _: object) -> None:
+        if not self._is_placing:
+            with self.lock:
+                self._move(self.viewport)
                 self._redraw()
-            else:
-                self._lay(self.shown)
-                self._tell()
+
+    def _place(self, viewport: Spec) -> None:
+        """Sets the `viewport` without drawing."""
+        self._is_placing = True
+        self.viewport = viewport
+        self._is_placing = False
+
+    def _move(self, viewport: Spec, is_at_episode: bool = False) -> None:
+        """Has the browser take up a `viewport` with the next frame."""
+        self._place(viewport)
+        self._moves, self._is_at_episode = self._moves + 1, is_at_episode
+
+    def _viewport_of(self, span: navigation.Span | None) -> Spec:
+        kept = {name: value for name, value in self.viewport.items() if name != "bounds"}
+        return kept | {"zoom": span and list(span)}
+
+    def _take_report(self, viewport: Spec) -> None:
+        """Another span needs other rows and another pane, but a map that was moved needs only the detail under it."""
+        is_same_span = viewport.get("zoom") == self.viewport.get("zoom")
+        self._place(viewport)
+        if is_same_span:
+            self._lay(self.shown)
+            self._tell()
+        else:
+            self._is_at_episode = False
+            self._redraw()
 
     def _lay(self, shown: Shown) -> None:
         if self.pane:
@@ -96,30 +135,43 @@ class LinkedViews(anywidget.AnyWidget):
         for listener in self.listeners:
             listener()
 
+    def refit(self, span: navigation.Span | None) -> None:
+        """Has the next `draw` start afresh, with a `span` of the axis or the whole, and a map that is fitted to it."""
+        self._move(self._viewport_of(span))
+        self._left, self.listing.page = [], 0
+
     def draw(self, result: BaseResult, episodes: Episodes, entities: list[str] | None = None) -> None:
         """Shows these `episodes` of a `result`, which are those of some `entities` or of all.
 
-        The selection follows its episode for as long as one overlaps it.
+        The zoom stays, and the selection follows its episode for as long as one overlaps it.
         """
-        chosen = self._find(episodes)
-        self.result, self._entities, self._chosen = result, entities, chosen
+        self.result, self._entities, self._table_revision = result, entities, self._revision + 1
+        self._choose(self._find(episodes), episodes)
+        self._redraw()
+
+    def _choose(self, chosen: dict[str, Any] | None, episodes: Episodes) -> None:
+        self._chosen = chosen
         self.episodes: Episodes = replace(episodes, picked=chosen["id"] if chosen else -1)
         self.selected = {name: chosen[name] for name in _SELECTED} if chosen else None
-        self._redraw()
 
     def _redraw(self) -> None:
         shown, chosen = self.shown, self._chosen
         self._revision += 1
+        timeline, lanes = live_timeline(self.episodes, shown.in_view)
         frame = {
             "revision": self._revision,
-            "timeline": to_spec(with_zoom(timeline_spec(self.episodes, live=True))),
+            "move": self._moves,
+            "timeline": to_spec(with_zoom(timeline)),
+            "lanes": lanes,
+            "list": self.listing.for_browser(self.episodes),
+            "navigation": navigation.for_browser(self.episodes, shown.in_view) | {"canGoBack": bool(self._left)},
             "focus": {},
-            "why": as_text("Click an episode to see why it holds. Scroll to zoom, drag to pan.", "cerlab-note"),
+            "why": as_text(_HINT, "cerlab-note"),
         }
         if self.pane:
             frame |= self.pane.draw(shown)
         if chosen:
-            frame["focus"] = {"key": f"{chosen['name']} {chosen['x']}", "x": chosen["x"], "x2": chosen["x2"]}
+            frame["focus"] = {"key": f"{chosen['name']} {chosen['x']}", "fills": self._is_at_episode}
             frame |= self._explain(chosen)
         with self.hold_sync():
             self._lay(shown)
@@ -127,15 +179,68 @@ class LinkedViews(anywidget.AnyWidget):
         self._tell()
 
     def select(self, episode: dict[str, Any] | None) -> None:
-        """Selects what overlaps an `episode`, given by `fluent`, `args`, `value`, `start` and `end`, or nothing."""
+        """Selects what overlaps an `episode`, given by `fluent`, `args`, `value`, `start` and `end`, or nothing.
+
+        If that is out of view, the views go to it.
+        """
         self.selected = episode
-        self.draw(self.result, self.episodes, self._entities)
+        chosen = self._find(self.episodes)
+        self._show_episode(chosen, go=chosen is not None and chosen["id"] not in self.shown.in_view.table["id"])
+
+    def _show_episode(self, chosen: dict[str, Any] | None, go: bool) -> None:
+        self._choose(chosen, self.episodes)
+        self.listing.turn_to_picked(self.episodes)
+        if chosen and go:
+            if not self._is_at_episode:  # However many episodes are visited, one step leads back.
+                self._left.append(self.viewport)
+            self._move(self._viewport_of(navigation.around(chosen, self.episodes)), is_at_episode=True)
+        self._redraw()
+
+    def _with_id(self, number: int) -> dict[str, Any] | None:
+        return _first(self.episodes.placed().filter(id=number).with_columns(tip=self.episodes.tip()))
+
+    def step(self, step: int) -> None:
+        """Takes every view to the next episode in the list if `step` is 1, or to the previous if it is -1."""
+        for number in self.listing.neighbor(self.episodes, self.shown.in_view, step)["id"]:
+            self._show_episode(self._with_id(number), go=True)
+
+    def zoom_to(self, span: navigation.Span | None) -> None:
+        """Shows a `span` of the axis, or the whole."""
+        self._left.append(self.viewport)
+        self._move(self._viewport_of(span))
+        self._redraw()
+
+    def back(self) -> None:
+        """Returns to the view that was last left, if any. The selection stays."""
+        if self._left:
+            left = {name: value for name, value in self._left.pop().items() if name in ("zoom", "bounds")}
+            self._move(self._viewport_of(None) | left)
+            self._redraw()
 
     def _on_message(self, _: object, message: dict[str, Any], __: object) -> None:
-        # Ids are row numbers, which mean nothing once the table has been recomputed.
         with self.lock:
-            if message["kind"] == "pick" and message["revision"] == self._revision:
-                self.select(_first(self.episodes.table.filter(id=message["id"])))
+            match message:
+                # A report may cross a move on its way, and must not undo that.
+                case {"kind": "viewport", "viewport": viewport, "move": self._moves}:
+                    self._take_report(viewport)
+                # Ids are row numbers, which mean nothing once the table has been recomputed.
+                case {"kind": "pick" | "go" as kind, "id": number} if message["revision"] >= self._table_revision:
+                    self._show_episode(self._with_id(number), go=kind == "go")
+                case {"kind": "step", "step": step}:
+                    self.step(step)
+                case {"kind": "back"}:
+                    self.back()
+                case {"kind": "all"}:
+                    self.zoom_to(None)
+                case {"kind": "jump", "share": share}:
+                    width = self.shown.in_view.span if self.zoom else self.episodes.span * _JUMP
+                    self.zoom_to(navigation.near(share, width, self.episodes))
+                case {"kind": "sort", "by": by}:
+                    self.listing.sort(by)
+                    self._redraw()
+                case {"kind": "page", "step": step}:
+                    self.listing.page += step
+                    self._redraw()
 
     def _find(self, episodes: Episodes) -> dict[str, Any] | None:
         """Of the episodes that overlap the selected one, that with the nearest start."""

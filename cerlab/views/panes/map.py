@@ -1,5 +1,8 @@
 """The map beside the timeline."""
 
+import numpy as np
+import polars as pl
+
 from cerlab.views.display import script_json
 from cerlab.views.maps import backdrop
 from cerlab.views.maps.figure import RouteMap, for_browser, to_box
@@ -38,6 +41,15 @@ class MapPane(Pane):
             self._backdrop = backdrop.for_screen(ground.features, view)
             self._under["backdrop"] = script_json(for_browser(self._backdrop))
         return self._under
+
+    def stretches(self, entities: list[str] | None) -> pl.DataFrame:
+        """The `start` and `end` of each stretch in which one of these `entities` was heard with no silence."""
+        routes = self.subject.routes
+        if routes is None:
+            return pl.DataFrame()
+        first, last = routes.runs(np.ones(routes.fixes.height, bool))
+        legs = routes.fixes[first].select("vehicle", start="time", end=routes.fixes["time"][last])
+        return legs if entities is None else legs.filter(pl.col("vehicle").cast(pl.String).is_in(entities))
 
     def to_svg(self, shown: Shown) -> str:
         """What is `shown`, without tiles: a saved notebook is no reason to fetch any."""

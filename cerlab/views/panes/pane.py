@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import polars as pl
+
 from cerlab.core.results import BaseResult
 from cerlab.views.display import to_svg
 from cerlab.views.episodes import Episodes
@@ -57,6 +59,10 @@ class Pane(ABC):
     def under(self, shown: Shown) -> dict[str, str]:
         """As JSON, the large parts of what is `shown` that a slider leaves alone. Only a map has any."""
         return {}
+
+    def stretches(self, entities: list[str] | None) -> pl.DataFrame:
+        """The `start` and `end` of each stretch with data of these `entities`, if it comes in bursts such as trips."""
+        return pl.DataFrame()
 
     def to_svg(self, shown: Shown) -> str:
         """What is `shown`, for the picture in a saved notebook."""

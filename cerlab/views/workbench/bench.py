@@ -10,21 +10,25 @@ import numpy as np
 import polars as pl
 
 from cerlab.core.columns import Frame
-from cerlab.core.errors import DataError
+from cerlab.core.errors import CerlabError, DataError
 from cerlab.core.files import FilePath, to_path
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Duration, Time
 from cerlab.views.arguments import require_result
 from cerlab.views.comparing import compare
 from cerlab.views.display import Live, as_text
+from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import gather
-from cerlab.views.lanes import Timeline, steady_rows
+from cerlab.views.lanes import Timeline
 from cerlab.views.linked import LinkedViews
 from cerlab.views.maps import RouteMap
+from cerlab.views.navigation import Span, opening
 from cerlab.views.panes import MapPane, pane_for
 from cerlab.views.screen import Screen
+from cerlab.views.workbench.editor import Editor
 from cerlab.views.workbench.exporting import export, export_page
-from cerlab.views.workbench.pages import FilterPage, ParameterPage, button
+from cerlab.views.workbench.filtering import FilterPage
+from cerlab.views.workbench.pages import ParameterPage, button
 from cerlab.views.workbench.state import Filters, State
 from cerlab.views.workbench.tabs import Tabs
 from cerlab.views.workbench.texts import as_python, summary
@@ -41,28 +45,29 @@ class Workbench(Live):
     def __init__(self, state: State, linked: LinkedViews, folder: Path, drawn_with: dict[str, Any]) -> None:
         self.state, self.linked, self.folder, self.drawn_with = state, linked, folder, drawn_with
         linked.pane = pane_for(state.result, **drawn_with)
-        self._rows: Sequence[str] = self._vehicles
         self.tabs, self.notices = Tabs(), ipywidgets.VBox()
         self.message, self.summary, self._code = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
-        self.editor = ipywidgets.Textarea(self._rule_text, rows=14).add_class("cerlab-editor")
-        self.editor.observe(lambda _: self.settle(self.message), "value")
+        self.editor = Editor(self._rule_text, lambda: self._try(self._apply_rules))
+        self.editor.observe(self._on_typing, "value")
         self._parameter_page = ParameterPage(self._on_slide, self._try)
-        self._filter_page = FilterPage(self._on_filter, self._try)
+        self._filter_page = FilterPage(self._on_filter, self._try, lambda: linked.zoom)
         self._pin = button("Pin baseline", self._toggle_pin, self._try)
+        self._clear = button("Clear filters", self.clear_filters, self._try)
         self._show_controls()
-        bar = ipywidgets.HBox([self.summary, self._pin]).add_class("cerlab-bar")
+        bar = ipywidgets.HBox([self.summary, self._clear, self._pin]).add_class("cerlab-bar")
         super().__init__([self.notices, self.tabs, self.message, bar, linked], linked.picture)
         self._put_pages()
         self.tabs.turn_to("Parameters")
         linked.on_msg(self.on_rest)
         self.on_change(self._show_code)
-        self._draw()
+        self._draw(refit=True)
 
     def _put_pages(self) -> None:
         self.tabs.put("Parameters", self._parameter_page.box)
         if self.result.text is not None:
-            apply = button("Apply rules", lambda: self.edit(self.editor.value), self._try)
-            self.tabs.put("Rules", ipywidgets.VBox([self.editor, apply]))
+            apply = button("Apply rules", self._apply_rules, self._try)
+            apply.tooltip = "Ctrl+Enter in the editor does the same."
+            self.tabs.put("Rules", ipywidgets.HBox([self.editor, apply]).add_class("cerlab-rules"))
         self.tabs.put("Filter", self._filter_page.box)
         self.tabs.put("Export", export_page(self.export, has_map=self._has_map))
         self.tabs.put("Code", self._code)
@@ -93,12 +98,10 @@ class Workbench(Live):
         with self.linked.lock:
             if state is not None:
                 self.linked.pane = pane_for(state.result, **self.drawn_with)
-                self.state, self._rows, self.linked.selected = state, self._vehicles, None
+                self.state, self.linked.selected = state, None
                 self._put_pages()
             self.editor.value = self._rule_text
-            self._show_new_result()
-            if state is not None:
-                self.linked.viewport = {}
+            self._show_new_result(refit=state is not None)
 
     def replace_result(self, result: BaseResult) -> None:
         """Shows a later result of the same rules, and keeps the filters, zoom and selection. Any thread may call it.
@@ -109,7 +112,7 @@ class Workbench(Live):
         with self.linked.lock:
             self.linked.pane = pane_for(result, **self.drawn_with)
             self.state.original = self.state.result = result
-            self._filter_page.show(result, self.state.filters, self._vehicles)
+            self._show_filters()
             self._draw()
 
     @property
@@ -202,10 +205,34 @@ class Workbench(Live):
             filters: Any of `entities`, `fluents` and `between`, as in `timeline`. None shows all.
         """
         self._on_filter(filters)
-        self._filter_page.show(self.result, self.state.filters, self._vehicles)
+
+    def clear_filters(self) -> None:
+        """Shows all entities, fluents and times again."""
+        self._filter_page.clear_times()
+        self._on_filter(asdict(Filters()))
+
+    def next(self) -> None:
+        """Takes every view to the next episode in the list. With none selected, that is the first in view."""
+        self.linked.step(1)
+
+    def previous(self) -> None:
+        """Takes every view to the previous episode in the list. With none selected, that is the last in view."""
+        self.linked.step(-1)
+
+    def back(self) -> None:
+        """Returns to the view that was left for an episode or by `zoom`."""
+        self.linked.back()
+
+    def zoom(self, between: Sequence[Time] | None = None) -> None:
+        """Shows a stretch of time in every view. Unlike a filter, it leaves the list and the counts whole.
+
+        Args:
+            between: Two times, as in `timeline`. None shows all.
+        """
+        self.linked.zoom_to(None if between is None else self.linked.episodes.axis.locate_stretch(between))
 
     def select(self, fluent: str, *args: object, at: Time, value: str = "true") -> None:
-        """Selects and explains an episode, as a click would.
+        """Selects and explains an episode, as a click would. If it is out of view, the views go to it.
 
         Args:
             fluent: Its name.
@@ -251,12 +278,28 @@ class Workbench(Live):
     def settle(self, message: ipywidgets.HTML, trouble: str = "") -> None:
         """Puts the `trouble` in the `message`. With none, edits that are not yet applied make the views stale."""
         if not trouble and self.editor.value != self._rule_text:
-            trouble = "The views do not follow the edited rules until you press 'Apply rules'."
+            mistake = f"{self.editor.error}\n" if self.editor.error else ""
+            trouble = f"{mistake}The views do not follow the edited rules until you press 'Apply rules'."
         super().settle(message, trouble)
 
     def _try(self, action: Callable[[], object]) -> None:
         with self.linked.lock:
             self.attempt(action, self.message)
+
+    def _apply_rules(self) -> None:
+        """A mistake stays with the editor, and so in the message, until the rules are applied again."""
+        self.editor.show_error(None)
+        try:
+            self.edit(self.editor.value)
+        except CerlabError as error:
+            self.editor.show_error(error)
+            if self.editor.value == self._rule_text:
+                raise
+
+    def _on_typing(self, _: object) -> None:
+        if self.editor.value == self._rule_text:
+            self.editor.show_error(None)
+        self.settle(self.message)
 
     def _toggle_pin(self) -> None:
         if self.baseline is None:
@@ -270,25 +313,36 @@ class Workbench(Live):
 
     def _on_filter(self, changes: dict[str, Any]) -> None:
         self.state.set_filters(changes)
-        self._draw()
+        self._show_filters()
+        self._draw(refit=True)
 
-    def _show_new_result(self) -> None:
+    def _show_new_result(self, refit: bool = False) -> None:
         self._show_controls()
-        self._try(self._draw)
+        self._try(lambda: self._draw(refit))
         self.refresh_picture()
 
     def _show_controls(self) -> None:
         self._parameter_page.show(self.result)
-        self._filter_page.show(self.result, self.state.filters, self._vehicles)
+        self._show_filters()
 
-    def _draw(self) -> None:
+    def _show_filters(self) -> None:
+        filters = self.state.filters
+        self._filter_page.show(gather(self.result), filters, self._vehicles, self.result.fluents)
+        self._clear.layout.display = None if any(asdict(filters).values()) else "none"
+
+    def _draw(self, refit: bool = False) -> None:
         state = self.state
-        everything = steady_rows(gather(state.result, baseline=state.baseline), self._rows)
-        self._rows = everything.rows or self._rows
-        episodes = state.filters.apply(everything)
+        episodes = state.filters.apply(gather(state.result, baseline=state.baseline))
+        if refit:
+            self.linked.refit(self._opening(episodes))
         self.linked.draw(state.result, episodes, state.filters.entities)
         self._pin.description = "Pin baseline" if state.baseline is None else "Unpin baseline"
         self.summary.value = summary(state, episodes)
+
+    def _opening(self, episodes: Episodes) -> Span | None:
+        """Where to look first. Times that the user has chosen are shown as they are."""
+        pane, filters = self.linked.pane, self.state.filters
+        return opening(pane.stretches(filters.entities), episodes) if pane and not filters.between else None
 
     def _show_code(self) -> None:
         self._code.value = as_text("Click the code to select it.", "cerlab-note") + as_text(self.code, "cerlab-code")

@@ -1,28 +1,21 @@
 """The workbench's pages of controls. Each tells the workbench what the user did, and knows nothing else of it."""
 
 import math
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import ipywidgets
-import numpy as np
 
 from cerlab.core.parameters import Parameter
 from cerlab.core.results import BaseResult
 from cerlab.core.time import in_largest_unit
-from cerlab.views.arguments import in_natural_order, rules_of
+from cerlab.views.arguments import rules_of
 from cerlab.views.controls import as_label, panel, slider
 from cerlab.views.display import as_text
-from cerlab.views.episodes import Episodes
-from cerlab.views.gathering import of_result
-from cerlab.views.workbench.state import Filters
 
 Attempt: TypeAlias = Callable[[Callable[[], object]], None]  # Runs an action, and shows its error in place.
 
 _MINUTE = 60
-_NOTCHES = 241  # The positions of the slider for times.
-_DAY_MS = 86_400_000
 
 
 def button(label: str, action: Callable[[], object], attempt: Attempt) -> Any:
@@ -74,53 +67,3 @@ class ParameterPage:
 
     def _report(self) -> None:
         self._on_slide({name: round(control.value, 12) for name, control in self.sliders.items()})
-
-
-class FilterPage:
-    """Lists of entities and fluents, and a slider for times. Each makes an `attempt` to call `on_change`."""
-
-    def __init__(self, on_change: Callable[[dict[str, Any]], None], attempt: Attempt) -> None:
-        self.box = panel([])
-        self._on_change, self._attempt = on_change, attempt
-
-    def show(self, result: BaseResult, filters: Filters, vehicles: Sequence[str]) -> None:
-        """Makes the controls anew for a `result` and its `vehicles`, if any, set to these `filters`."""
-        episodes = of_result(result)
-        entities = vehicles or in_natural_order(episodes.table["args"].explode().drop_nulls().unique())
-        self.box.children = [
-            self._list("entities", entities, filters.entities),
-            self._list("fluents", result.fluents, filters.fluents),
-            self._time_slider(episodes, filters),
-        ]
-
-    def _report(self, name: str, value: object) -> None:
-        self._attempt(partial(self._on_change, {name: value}))
-
-    def _list(self, name: str, options: Sequence[str], chosen: list[str] | None) -> Any:
-        control = ipywidgets.SelectMultiple(
-            options=options,
-            value=[one for one in chosen or [] if one in options],
-            description=f"{name.capitalize()} (none for all)",
-            rows=4,
-        )
-        control.observe(lambda change: self._report(name, list(change.new) or None), "value")
-        return control
-
-    def _time_slider(self, episodes: Episodes, filters: Filters) -> Any:
-        axis = episodes.axis
-        times = list(dict.fromkeys(axis.time(at) for at in np.linspace(*episodes.domain, _NOTCHES)))
-        options = [(f" {label} ", time) for label, time in zip(_labels(times, episodes), times, strict=True)]
-        control = ipywidgets.SelectionRangeSlider(options=options, index=(0, len(times) - 1), description=axis.title)
-        whole = control.value
-        notches = np.array(axis.positions(times))
-        shown = episodes.only(between=filters.between).domain
-        control.index = [int(np.abs(notches - edge).argmin()) for edge in shown]
-        control.observe(lambda change: self._report("between", None if change.new == whole else change.new), "value")
-        return control.add_class("cerlab-wide")
-
-
-def _labels(times: list[Any], episodes: Episodes) -> list[str]:
-    if episodes.axis.clock.kind != "timestamp":
-        return episodes.axis.texts(times)
-    form = "%d %b %H:%M" if episodes.span < 300 * _DAY_MS else "%d %b %Y"
-    return [time.strftime(form) for time in times]

@@ -1,5 +1,6 @@
 """A workbench's state in words, and as the Python that reproduces it."""
 
+import html
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import date, timedelta
@@ -8,14 +9,13 @@ from typing import Any
 
 import polars as pl
 
+from cerlab.core.errors import counted
 from cerlab.core.results import BaseResult
 from cerlab.views.arguments import is_frame
 from cerlab.views.display import as_text
 from cerlab.views.episodes import Episodes
 from cerlab.views.scoring import score
 from cerlab.views.workbench.state import State
-
-_OPEN_NOTES = 2  # To fold so few would save no room.
 
 
 def summary(state: State, episodes: Episodes) -> str:
@@ -37,13 +37,12 @@ def summary(state: State, episodes: Episodes) -> str:
 
 
 def _folded(notes: Sequence[str]) -> str:
-    """HTML with the first of the `notes`, and the others a click away, as they would push the views off the screen."""
-    if len(notes) <= _OPEN_NOTES:
-        return as_text("\n".join(notes), "cerlab-note")
-    first, *others = notes
-    rest = as_text("\n".join(others))
-    more = f'<details class="cerlab-note"><summary>{len(others)} more notes</summary>{rest}</details>'
-    return as_text(first, "cerlab-note") + more
+    """HTML with one line of the `notes`, and all a click away, as they would push the views off the screen."""
+    if not notes:
+        return ""
+    head = html.escape(f"{counted(len(notes), 'note')}: {notes[0]}")
+    whole = as_text("\n".join(notes))
+    return f'<details class="cerlab-note mathjax_ignore"><summary>{head}</summary>{whole}</details>'
 
 
 def as_python(state: State, zoom: tuple[Any, Any] | None, map_options: dict[str, Any] | None) -> str:
