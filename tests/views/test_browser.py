@@ -28,7 +28,8 @@ BAR = f"""(row) => {{
     const bar = view.data("bars").find((bar) => bar.row === row);
     const [box, [left, top]] = [view.container().querySelector("canvas").getBoundingClientRect(), view.origin()];
     const [x, y] = [view.scale("x")((+bar.x + +bar.x2) / 2), view.scale("y")(row) + view.scale("y").bandwidth() / 2];
-    return [box.x + left + view.padding().left + x, box.y + top + view.padding().top + y + bar.lane];
+    const lane = bar.lane * view.signal("squeeze");
+    return [box.x + left + view.padding().left + x, box.y + top + view.padding().top + y + lane];
 }}"""
 LINE = f"""(name) => {{
     const {{ map, overlay }} = {LINKED}.cerlab.scene;

@@ -42,7 +42,7 @@ def test_a_result_without_rules_is_explored():
     names = {"result": Spells()}
     exec(bench.code, names)
     assert names["tuned"].params == {"limit": 1}
-    with pytest.raises(cerlab.CerlabError, match="rules that can be edited"):
+    with pytest.raises(cerlab.CerlabError, match="could be edited"):
         bench.edit("threshold(limit, 1).")
     with pytest.raises(cerlab.CerlabError, match="Did you mean 'fluents'"):
         bench.filter(fluent="loud")

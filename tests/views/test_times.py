@@ -76,8 +76,7 @@ def test_the_workbench_explains_filters_exports_and_writes_its_code(kind, tmp_pa
     bench.controls["limit"].value = 40
     frame = json.loads(bench.linked.frame)
     assert "50" in frame["why"] and "does not hold" not in frame["why"] and to_svg(frame["signals"])
-    between = bench.tabs.pages["Filter"].children[2]
-    between.index = (0, len(between.options) * 6 // 10)
+    bench.filter_page.times[1].value = bench.linked.episodes.axis.texts([time(45)])[0].removesuffix(" UTC")
     assert (bench.message.value, len(bars(bench.timeline()))) == ("", 2)
     low, high = bench.linked.episodes.domain
     bench.linked.viewport = {"zoom": [(low + high) / 2, high]}

@@ -124,11 +124,11 @@ def test_the_export_button_writes_what_is_on_screen_and_overwrites_nothing(sampl
 def test_the_filter_controls_and_python_agree_in_the_zone_of_the_data():
     result = drives(["a", "b"], speeds=[95, 80] * 30, start=NOON.astimezone(ZoneInfo("Asia/Tokyo")))
     bench = views.explore(result, between=("2025-01-15 21:00", "2025-01-15 21:05"))
-    entities, _, between = bench.tabs.pages["Filter"].children
-    assert abs(between.value[1] - NOON - timedelta(minutes=5)) < timedelta(seconds=5)
+    entities, (since, until) = bench.filter_page.lists["entities"], bench.filter_page.times
+    assert (since.value, until.value) == ("2025-01-15 21:00:00", "2025-01-15 21:05:00")
     entities.value = ["b"]
     assert [bar["row"] for bar in bars(bench.timeline())] == ["b"] * 16
-    between.index = (0, len(between.options) - 1)
+    since.value = until.value = ""
     assert (bench.settings["between"], len(bars(bench.timeline()))) == (None, 30)
 
 

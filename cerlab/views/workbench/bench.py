@@ -50,7 +50,7 @@ class Workbench(Live):
         self.editor = Editor(self._rule_text, lambda: self._try(self._apply_rules))
         self.editor.observe(self._on_typing, "value")
         self._parameter_page = ParameterPage(self._on_slide, self._try)
-        self._filter_page = FilterPage(self._on_filter, self._try, lambda: linked.zoom)
+        self.filter_page = FilterPage(self._on_filter, self._try, lambda: linked.zoom)
         self._pin = button("Pin baseline", self._toggle_pin, self._try)
         self._clear = button("Clear filters", self.clear_filters, self._try)
         self._show_controls()
@@ -68,7 +68,7 @@ class Workbench(Live):
             apply = button("Apply rules", self._apply_rules, self._try)
             apply.tooltip = "Ctrl+Enter in the editor does the same."
             self.tabs.put("Rules", ipywidgets.HBox([self.editor, apply]).add_class("cerlab-rules"))
-        self.tabs.put("Filter", self._filter_page.box)
+        self.tabs.put("Filter", self.filter_page.box)
         self.tabs.put("Export", export_page(self.export, has_map=self._has_map))
         self.tabs.put("Code", self._code)
 
@@ -208,7 +208,7 @@ class Workbench(Live):
 
     def clear_filters(self) -> None:
         """Shows all entities, fluents and times again."""
-        self._filter_page.clear_times()
+        self.filter_page.clear_times()
         self._on_filter(asdict(Filters()))
 
     def next(self) -> None:
@@ -327,7 +327,7 @@ class Workbench(Live):
 
     def _show_filters(self) -> None:
         filters = self.state.filters
-        self._filter_page.show(gather(self.result), filters, self._vehicles, self.result.fluents)
+        self.filter_page.show(gather(self.result), filters, self._vehicles, self.result.fluents)
         self._clear.layout.display = None if any(asdict(filters).values()) else "none"
 
     def _draw(self, refit: bool = False) -> None:
