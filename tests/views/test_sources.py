@@ -34,7 +34,7 @@ def test_a_result_without_rules_is_drawn_scored_compared_swept_and_saved(tmp_pat
 
 def test_a_result_without_rules_is_explored():
     bench = views.explore(Spells())
-    assert "Rules" not in bench.children[0].titles and bench.settings["rules"] is None
+    assert "Rules" not in bench.tabs.pages and bench.settings["rules"] is None
     bench.pin()
     bench.controls["limit"].value = 1
     bench.select("loud", "a", at=5)

@@ -76,7 +76,7 @@ def test_the_workbench_explains_filters_exports_and_writes_its_code(kind, tmp_pa
     bench.controls["limit"].value = 40
     frame = json.loads(bench.linked.frame)
     assert "50" in frame["why"] and "does not hold" not in frame["why"] and to_svg(frame["signals"])
-    bench.filter_page.times[1].value = bench.linked.episodes.axis.texts([time(45)])[0].removesuffix(" UTC")
+    bench.filter_page.times[1].value = str(time(45))
     assert (bench.message.value, len(bars(bench.timeline()))) == ("", 2)
     low, high = bench.linked.episodes.domain
     bench.linked.viewport = {"zoom": [(low + high) / 2, high]}

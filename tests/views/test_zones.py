@@ -54,5 +54,5 @@ def test_the_workbench_folds_all_but_the_first_of_many_notes():
     sparse = fleet.recognize(drive([36] * 9, 60), zones=zones(("school", 30, 90_000, 91_000)))
     summary = BeautifulSoup(views.explore(sparse).summary.value, "html.parser")
     first, *others = sparse.notes
-    folded = summary.find("details").extract().get_text()
+    folded = summary.find("details").find("div").extract().get_text()
     assert first in summary.get_text() and all(note in folded for note in others)
