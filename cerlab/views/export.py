@@ -102,7 +102,7 @@ def _is_text(what: Any) -> bool:
     """Whether it is one of our objects that a cell shows in words, or a list of them, as of alerts."""
     if isinstance(what, list):
         return bool(what) and all(map(_is_text, what))
-    return _is_ours(what) and type(what).__repr__ is not object.__repr__
+    return _is_ours(what) and repr(what) != object.__repr__(what)
 
 
 def _is_ours(what: Any) -> bool:

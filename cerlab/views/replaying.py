@@ -40,6 +40,7 @@ class Player(Live):
     def __init__(self, result: Result, window: Span, step: Span, delayed: float, linked: LinkedViews) -> None:
         self.stream = DelayedStream(result, window, step, delayed)
         self._result, self.linked, self._whole = result, linked, of_result(result)
+        self._refusal: DataError | None = None
         self.message, self.status = ipywidgets.HTML(), ipywidgets.HTML()
         self._unit, unit_label = _slider_unit(self.stream)
         self.controls = _sliders(self.stream.window / self._unit, self.stream.step / self._unit, delayed, unit_label)
@@ -125,7 +126,7 @@ class Player(Live):
             self.attempt(self.advance, self.message)
 
     def _begin(self) -> None:
-        self._refusal: DataError | None = None
+        self._refusal = None
         self._delayed = self.controls["delayed"].value
         self._corrections = Corrections(self._result, self._whole.axis)
         self._draw()
@@ -160,9 +161,13 @@ class Player(Live):
         episodes = self.linked.episodes
         corrected = episodes.table.drop_nulls("detail").sort(pl.col("id") == episodes.picked, "id", descending=True)
         start, end = episodes.axis.text("start"), episodes.axis.text("end")
-        bounds = pl.when(pl.col("end").is_null()).then(pl.format("is from {}, still open", start))
-        bounds = bounds.otherwise(pl.format("is from {} to {}", start, end))
-        now = pl.when(pl.col("change") == "withdrawn").then(pl.lit("is withdrawn")).otherwise(bounds)
+        now = (
+            pl.when(pl.col("change") == "withdrawn")
+            .then(pl.lit("is withdrawn"))
+            .when(pl.col("end").is_null())
+            .then(pl.format("is from {}, still open", start))
+            .otherwise(pl.format("is from {} to {}", start, end))
+        )
         line = pl.format("{} {}. It {}.", "name", now, pl.col("detail").str.replace("\n", ". That is "))
         lines = corrected.head(_LISTED).select(line).to_series()
         self.latest.value = as_text("\n".join(lines) or "Corrections will be listed here.", "cerlab-note")

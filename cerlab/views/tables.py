@@ -36,7 +36,7 @@ def shown_table(result: BaseResult, episodes: Episodes) -> pl.DataFrame:
         others = by_fluent.get((name,), shown.clear())
         frame = frames.get(name)
         if frame is not None and name in result.fluents:
-            keys = _keys(name, frame).cast(dict(shown.select(_KEY).schema))
+            keys = _keys(name, frame).cast(shown.select(_KEY).schema)
             own = keys.with_row_index("row").join(others.unique(_KEY), on=_KEY, nulls_equal=True).sort("row")
             parts.append((own.select("fluent", *marks), frame[own["row"]]))
             others = others.join(keys, on=_KEY, how="anti", nulls_equal=True, maintain_order="left")
