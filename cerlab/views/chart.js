@@ -14,20 +14,6 @@ function debounced(action, milliseconds) {
   };
 }
 
-// Python redraws the notebook's picture, which keeps it busy. So it is asked only once the user has left off.
-function whenAtRest(model, el) {
-  let due = false;
-  const wait = debounced(() => {
-    if (due) model.send({ kind: "rest" });
-    due = false;
-  }, 2000);
-  return () => {
-    due = true;
-    el.closest(".cerlab-live")?.addEventListener("pointermove", wait, true);
-    wait();
-  };
-}
-
 // Runs `task` once at a time; calls made meanwhile collapse into one more run.
 function serial(task) {
   let running = false;

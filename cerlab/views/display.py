@@ -27,6 +27,14 @@ from cerlab.views.writing import write
 _SHARPNESS = 1.5
 _CHART_KEYS = {"mark", "layer", "spec", "concat", "hconcat", "vconcat"}  # Every Vega-Lite spec has one of these.
 _PNG_HEAD, _PNG_TAIL = 33, 12  # The bytes of the signature with the header chunk, and of the closing chunk.
+# A notebook shows either the widgets or their caption and picture. The rules go with the caption, since they must also
+# hide the error that stands for widgets whose kernel is gone.
+_EITHER_OR = (
+    ".jp-OutputArea-child:has(+ * .cerlab-caption):not(:has(.cerlab-live)),"
+    ".jp-OutputArea-child:has(.cerlab-live) + :has(.cerlab-caption),"
+    ".jp-OutputArea-child:has(.cerlab-live) + :has(.cerlab-caption) + * { display: none !important; }"
+    ".cerlab-caption .cerlab-text { white-space: pre-wrap; }"
+)
 
 
 def asset(name: str) -> str:
@@ -36,8 +44,9 @@ def asset(name: str) -> str:
 
 @functools.cache
 def vega_script() -> str:
-    """Vega, Vega-Lite and `chart.js` as one script."""
-    return f"(() => {{{_vega_libraries(Path(__file__).with_name('__pycache__'))}\n}})();\n{asset('chart.js')}"
+    """Vega, Vega-Lite, `chart.js` and `still.js` as one script."""
+    libraries = _vega_libraries(Path(__file__).with_name("__pycache__"))
+    return "\n".join([f"(() => {{{libraries}\n}})();", asset("chart.js"), asset("still.js")])
 
 
 def _vega_libraries(folder: Path) -> str:
@@ -132,31 +141,53 @@ class ChartWidget(anywidget.AnyWidget):
 
 
 class Live(ipywidgets.VBox):  # type: ignore[misc]
-    """Widgets followed by a picture of them. The picture hides while they run; a saved notebook shows it."""
+    """Widgets followed by a caption and a picture. Those hide while the widgets run; a saved notebook shows them."""
 
     def __init__(self, children: Sequence[Any], draw_picture: Callable[[], Image]) -> None:
         super().__init__(children)
         self.add_class("cerlab-live")
         self._draw_picture = draw_picture
-        self._handles: list[DisplayHandle] = []
+        self._handles: list[list[DisplayHandle]] = []
+
+    def caption(self) -> str:
+        """What the controls are set to, which the picture does not show."""
+        return ""
 
     def _ipython_display_(self) -> None:
-        still = self._draw_picture()
+        stills = self._stills()
         display(self._repr_mimebundle_() | {"text/plain": "Run the notebook to make this view live."}, raw=True)
-        self._handles.append(display(still, display_id=True))
+        handles = [display(still["data"], metadata=still["metadata"], raw=True, display_id=True) for still in stills]
+        if all(handles):  # Outside IPython there are none.
+            self._handles.append(handles)
 
-    def on_rest(self, _: object, message: dict[str, Any], __: object) -> None:
-        """Drawing the picture would slow a slider, so the browser sends a `message` once the controls rest."""
-        if message["kind"] == "rest":
-            self.refresh_picture()
+    def _stills(self) -> list[dict[str, Any]]:
+        """The caption and the picture, as a notebook stores outputs."""
+        text, image = self.caption(), self._draw_picture()
+        caption = f'<div class="cerlab-caption"><style>{_EITHER_OR}</style>{as_text(text)}</div>'
+        data, metadata = image._repr_mimebundle_()
+        return [
+            {"data": {"text/html": caption, "text/plain": text}, "metadata": {}},
+            {"data": data | {"text/plain": "<picture>"}, "metadata": metadata},
+        ]
 
-    def refresh_picture(self) -> None:
-        """Draws the picture anew wherever the view is displayed."""
-        handles = [handle for handle in self._handles if handle]
-        if handles:
-            still = self._draw_picture()
-            for handle in handles:
-                handle.update(still)
+    def on_rest(self, sender: Any, message: dict[str, Any], _: object) -> None:
+        """Answers a `message` of `still.js` in the `sender`, which asks for the picture once the controls rest."""
+        if message["kind"] == "ping":
+            sender.send({"question": message["question"]})
+        elif message["kind"] == "rest":
+            stills = []
+            try:
+                stills = self.refresh_picture()
+            finally:  # Saving waits for the answer.
+                sender.send({"question": message.get("question"), "view": self.model_id, "stills": stills})
+
+    def refresh_picture(self) -> list[dict[str, Any]]:
+        """Makes the caption and the picture anew wherever the view is displayed, and gives them if it is."""
+        stills = self._stills() if self._handles else []
+        for handles in self._handles:
+            for handle, still in zip(handles, stills, strict=True):
+                handle.update(still["data"], metadata=still["metadata"], raw=True)
+        return stills
 
     def attempt(self, update: Callable[[], object], message: ipywidgets.HTML) -> None:
         """Runs an `update` for a control. Jupyter would swallow its error, so that is shown in the `message`."""
@@ -187,7 +218,10 @@ def show(chart: Any) -> None:
         chart: Any Altair chart, or a Vega-Lite spec as a dict.
     """
     spec = to_spec(chart)
-    display(Live([ChartWidget(spec)], lambda: as_png(spec)))
+    widget = ChartWidget(spec)
+    view = Live([widget], functools.cache(lambda: as_png(spec)))
+    widget.on_msg(view.on_rest)
+    display(view)
 
 
 class Figure(alt.LayerChart):
