@@ -1,4 +1,4 @@
-"""Real JupyterLab in headless Chromium, with every host but loopback blocked.
+"""Real JupyterLab in headless Chromium. Neither the browser nor the kernel can reach any host but loopback.
 
 To look at a notebook: python -m tests.browser notebooks/01-fleet.ipynb picture.png
 """
@@ -48,9 +48,16 @@ def new_page(browser, zone="UTC", width=1400, height=1200, **options):
         if urlsplit(request.url).hostname not in (None, "127.0.0.1"):
             page.outside.append(request.url)
 
+    def answer(dialog):
+        if dialog.type == "beforeunload":
+            dialog.accept()
+        else:
+            page.problems.append(f"dialog: {dialog.message}")
+            dialog.dismiss()
+
     page.on("request", note)
     page.on("pageerror", lambda error: page.problems.append(error.stack or str(error)))
-    page.on("dialog", lambda dialog: (page.problems.append(f"dialog: {dialog.message}"), dialog.dismiss()))
+    page.on("dialog", answer)
     return page
 
 
@@ -59,6 +66,10 @@ class Lab:
 
     def __init__(self, browser, folder, server):
         self.browser, self.folder, self.server = browser, folder, server
+
+    def address(self, name):
+        """The address of the notebook with that name, in a workspace of its own."""
+        return f"{self.server['url']}lab/workspaces/{name[:6]}/tree/notebooks/{name}?token={self.server['token']}"
 
     def open(self, notebook, **options):
         """A page on which the notebook, a path or a list of code cells, has run to its end."""
@@ -71,16 +82,43 @@ class Lab:
         nbformat.write(content, self.folder / "notebooks" / name)
         page = new_page(self.browser, **options)
         page.notebook = self.folder / "notebooks" / name
-        page.goto(f"{self.server['url']}lab/workspaces/{name[:6]}/tree/notebooks/{name}?token={self.server['token']}")
-        idle = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-        page.wait_for_function(idle, timeout=PATIENCE_MS)
-        page.evaluate("jupyterapp.shell.collapseLeft()")
-        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => null)")
-        errors = page.locator(".jp-OutputArea-output[data-mime-type='application/vnd.jupyter.error']")
-        assert errors.all_inner_texts() == []
-        drawn = "[...document.querySelectorAll('.cerlab-live')].every(v => v.querySelector('canvas, iframe'))"
-        page.wait_for_function(f"!document.body.innerText.includes('Loading widget') && {drawn}")
-        return page
+        page.goto(self.address(name))
+        return run_all(settled(page))
+
+
+def settled(page):
+    """The page, once its notebook is open and the kernel is idle."""
+    idle = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+    page.wait_for_function(idle, timeout=PATIENCE_MS)
+    page.evaluate("jupyterapp.shell.collapseLeft()")
+    return page
+
+
+def command(page, name):
+    """Runs one of JupyterLab's commands to its end."""
+    page.evaluate("(name) => jupyterapp.commands.execute(name).then(() => null)", name)
+
+
+def run_all(page):
+    """The page, once all its cells have run and their views are drawn."""
+    command(page, "notebook:run-all-cells")
+    outputs = "jupyterapp.shell.currentWidget.model.toJSON().cells.flatMap((cell) => cell.outputs ?? [])"
+    assert page.evaluate(f"{outputs}.filter((output) => output.ename).map((error) => error.evalue)") == []
+    drawn = "[...document.querySelectorAll('.cerlab-live')].every(v => v.querySelector('canvas, iframe'))"
+    page.wait_for_function(f"!document.body.textContent.includes('Loading widget') && {drawn}")
+    return page
+
+
+def reload(page):
+    """Reloads the page, whose kernel runs on."""
+    page.reload()
+    return settled(page)
+
+
+def reopen(page):
+    """Ends the kernel, and opens the notebook as it was saved with a new one."""
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")
+    return reload(page)
 
 
 def evaluate(page, expression):
@@ -120,13 +158,20 @@ def jupyterlab():
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(json.dumps(settings))
         folders = {f"JUPYTER_{kind.upper()}_DIR": str(home / kind) for kind in ("config", "data", "runtime")}
+        startup = home / "ipython/profile_default/startup"
+        startup.mkdir(parents=True)
+        shutil.copy(ROOT / "tests/loopback_only.py", startup)
+        folders |= {"IPYTHONDIR": str(home / "ipython"), "CERLAB_OFFLINE": "1", "CERLAB_REFUSED": str(home / "refused")}
+        direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"]
         offline = ["--LabApp.extension_manager=readonly", "--LabApp.news_url=None"]
         with (home / "log").open("w") as log:
             command = [sys.executable, "-m", "jupyterlab", *options, *offline]
-            process = subprocess.Popen(command, cwd=home / "work", env=os.environ | folders, stdout=log, stderr=log)
+            process = subprocess.Popen(command, cwd=home / "work", env=direct | folders, stdout=log, stderr=log)
         try:
             yield Lab(browser, home / "work", _announcement(home, process))
+            refused = home / "refused"
+            assert not refused.exists(), f"A kernel tried to reach other hosts:\n{refused.read_text()}"
         finally:
             process.terminate()
             process.wait()

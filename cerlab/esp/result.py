@@ -73,6 +73,17 @@ class Matches(Found):
         values = self.params | settled(self.parameters, params)
         return Matches(self._stated, {**self._given, **self.tracks}, self._timebase, values, self._file)
 
+    def with_tracks(self, tracks: Mapping[str, object]) -> "Matches":
+        """The result with some tracks replaced.
+
+        Args:
+            tracks: The new frames, by name. The other tracks stay.
+
+        Returns:
+            A new result, with these tasks and limits.
+        """
+        return Matches(self._stated, {**self._given, **self.tracks, **tracks}, self._timebase, self.params, self._file)
+
     @property
     def text(self) -> str | None:
         """The text of the task file, or None if the tasks were given in Python."""

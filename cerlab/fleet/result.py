@@ -332,3 +332,18 @@ class FleetResult(Result):
         kept = {name: given for name, given in self.inputs.inputs.items() if name in (*names, *enrichment.events)}
         inputs = Events.of(kept, self.inputs.symbols, self.inputs.clock).replace({**observed.events(stale), **fresh})
         return FleetResult(super().rerun(params, rules, inputs), observed)
+
+    def with_fixes(self, fixes: Frame | Files) -> "FleetResult":
+        """The result for other fixes, with these rules, parameters, stations, weather, vehicles, roads and zones.
+
+        Args:
+            fixes: As for `fleet.recognize`.
+
+        Returns:
+            A new result over all their time. The `events` that were given with the present fixes are left behind.
+        """
+        enrichment = replace(self._observed.enrichment, events={}, fuel_is_share=None)
+        rules = load_rules(self.rules, enrichment)
+        return recognize_with(
+            fixes, Events, enrichment=enrichment, rules=rules, params=self.params, start=None, end=None
+        )

@@ -207,6 +207,20 @@ class Activities(Found):
         counts = super().counts()
         return counts if len(counts) <= _MOST_LISTED else {name: count for name, count in counts.items() if count}
 
+    def with_reads(self, reads: Frame) -> "Activities":
+        """The result for other reads, with this catalog, way of scoring and parameters.
+
+        Args:
+            reads: As for `topk.recognize`.
+
+        Returns:
+            A new result over all their time.
+        """
+        request, grid = self._run.request, self._run.grid
+        window, step = (_span(grid.clock, ticks) for ticks in (grid.width * grid.step, grid.step))
+        options: dict[str, Any] = {"k": self._run.k, "min_score": self.params["min_score"], **vars(request.scoring)}
+        return recognize(request.catalog, reads, window=window, step=step, **options)
+
     def confusion(self, labels: Frame) -> pl.DataFrame:
         """Scores the activities by time: for how long each one was labeled while each ranked first.
 

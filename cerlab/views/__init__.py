@@ -12,7 +12,7 @@ from cerlab.views.reporting import report
 from cerlab.views.safety import ranking
 from cerlab.views.scoring import score
 from cerlab.views.sweeping import sweep, sweep_chart
-from cerlab.views.workbench import explore
+from cerlab.views.workbench import explore, recognize_file
 
 __all__ = [
     "compare",
@@ -22,6 +22,7 @@ __all__ = [
     "player",
     "query_times",
     "ranking",
+    "recognize_file",
     "report",
     "route_map",
     "save",

@@ -53,6 +53,10 @@ class LiveChart(Live):
         """What each control is set to."""
         return {name: control.value for name, control in self.controls.items()}
 
+    def caption(self) -> str:
+        """The `values`, in words."""
+        return ", ".join(f"{control.description or name} {control.value}" for name, control in self.controls.items())
+
     def _redraw(self) -> None:
         chart = self._draw(**self.values)
         self._view.draw(chart)

@@ -79,6 +79,10 @@ class Player(Live):
         """The episodes whose past was rewritten: the latest `change`, `former_start`, `former_end` and its `cause`."""
         return self._corrections.episodes.drop_nulls("change")
 
+    def caption(self) -> str:
+        """What the sliders are set to."""
+        return ", ".join(f"{control.description} {control.value:g}" for control in self.controls.values())
+
     def restart(self) -> None:
         """Goes back to the start, with the window, step and delays that the sliders show."""
         window, step = (round(self.controls[name].value, DECIMAL_PLACES) * self._unit for name in ("window", "step"))

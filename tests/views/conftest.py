@@ -10,6 +10,7 @@ from xyzservices import TileProvider
 from cerlab import fleet
 from cerlab.views.maps import tiles
 from tests.needs import ROOT
+from tests.views.kept import Kernel
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +20,11 @@ def sample():
     vehicles, roads = pl.read_csv(folder / "vehicles.csv"), pl.read_csv(folder / "roads.csv")
     fixes = fleet.read_gps(folder / "gps.csv")
     return fleet.recognize(fixes, stations=stations, weather=weather, vehicles=vehicles, roads=roads)
+
+
+@pytest.fixture
+def kernel(tmp_path, monkeypatch):
+    return Kernel(tmp_path, monkeypatch)
 
 
 @pytest.fixture

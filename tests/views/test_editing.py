@@ -32,7 +32,7 @@ def test_a_plants_own_rules_are_edited_and_a_new_rule_makes_a_class(plant):
 
     bench.controls["mostFlow"].value = 1900
     assert bench.result["Surge"].is_empty() and "sour when" in bench.result.text
-    exec(bench.code, names := {"result": plant, "plant": plant})
+    exec(bench.code, names := {"your_result": plant})
     assert names["tuned"].intervals.equals(bench.result.intervals)
     bench.edit("% Nothing of my own.")
     assert not {"Surge", "Sour"} & set(bench.result.fluents) and "HeavyRainfall" in bench.result.fluents

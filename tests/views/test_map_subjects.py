@@ -97,7 +97,7 @@ def test_the_workbench_draws_layers_and_its_code_repeats_them(tmp_path):
     (tmp_path / "gates.csv").write_text("name,lat,lon\nGate,50.002,10.01\n")
     result, yard = drives(), frame_of(YARD, zone=["Yard"])
     bench = views.explore(result, layers={"gates": tmp_path / "gates.csv"}, zones=yard)
-    names = {"result": result, "zones": yard}
+    names = {"result": result, "yard": yard}
     exec(bench.code, names)
     assert {"Gate", "Yard"} <= set(shown(bench.route_map())) and names[
         "route_map"

@@ -39,7 +39,7 @@ def test_a_result_without_rules_is_explored():
     bench.controls["limit"].value = 1
     bench.select("loud", "a", at=5)
     assert "It is quiet" in json.loads(bench.linked.frame)["why"] and bench.message.value == ""
-    names = {"result": Spells()}
+    names = {"Spells": Spells}
     exec(bench.code, names)
     assert names["tuned"].params == {"limit": 1}
     with pytest.raises(cerlab.CerlabError, match="could be edited"):
@@ -176,4 +176,4 @@ def test_every_view_works_or_refuses_in_its_own_words(name, tmp_path, monkeypatc
 
 
 def test_every_public_view_is_tried():
-    assert set(views.__all__) - {"style"} <= {name.split()[0] for name in VIEWS}
+    assert set(views.__all__) - {"style", "recognize_file"} <= {name.split()[0] for name in VIEWS}

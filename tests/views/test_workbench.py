@@ -107,7 +107,7 @@ def test_the_code_reproduces_what_is_on_screen(sample, pinned):
     bench.filter(entities=["van-01", "van-02"], fluents=["highSpeed", "dangerousDriving"])
     low, high = bench.linked.episodes.domain
     bench.linked.viewport = {"zoom": [low, (low + high) / 2], "bounds": [[48.5, 15], [48.7, 15.3]], "hide": ["station"]}
-    exec(bench.code, names := {"result": sample})
+    exec(bench.code, names := {"sample": sample})
     assert names["tuned"].intervals.equals(bench.result.intervals)
     assert names["timeline"].to_dict() == bench.timeline().to_dict() and bars(names["timeline"])
     assert names["route_map"].to_svg() == bench.route_map().to_svg()

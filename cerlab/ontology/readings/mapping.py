@@ -1,10 +1,12 @@
 """How a user describes a table of readings."""
 
 from collections import abc
-from dataclasses import KW_ONLY, dataclass, field
-from typing import TypeAlias
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Any, TypeAlias
 
-from cerlab.core.columns import Frame
+import polars as pl
+
+from cerlab.core.columns import Frame, to_frame
 from cerlab.core.time import Duration
 
 
@@ -63,6 +65,20 @@ class Mapping:
     status: str | abc.Mapping[str, str] | None = None
     good: object = None
     maintenance: Frame | abc.Sequence[abc.Sequence[object]] | None = field(default=None, repr=False)
+
+    def for_table(self, table: pl.DataFrame) -> "Mapping":
+        """This mapping for another `table` with a column `time`, less what concerns columns which that lacks."""
+        lacking = set(to_frame(self.table, "The table").columns) - set(table.columns)
+        tag, barrier = (None if name in lacking else name for name in (self.tag, self.barrier))
+        signals = {name: signal for name, signal in (self.signals or {}).items() if tag or name in table.columns}
+        status = self.status
+        if isinstance(status, abc.Mapping):
+            status = {name: column for name, column in status.items() if lacking.isdisjoint([name, column])} or None
+        elif status in lacking:
+            status = None
+        time_unit = self.time_unit if "time" in table.columns and table["time"].dtype.is_numeric() else None
+        changes: dict[str, Any] = {"time": "time", "time_unit": time_unit, "status": status, "maintenance": None}
+        return replace(self, table=table, signals=signals or None, tag=tag, barrier=barrier, **changes)
 
 
 Mappings: TypeAlias = Mapping | abc.Sequence[Mapping]

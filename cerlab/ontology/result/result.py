@@ -1,7 +1,8 @@
 """What `Ontology.recognize` gives."""
 
+from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -17,7 +18,7 @@ from cerlab.ontology.readings import tables
 from cerlab.ontology.readings.evidence import NOT_CHECKED
 from cerlab.ontology.readings.health import EPISODE_TIMES
 from cerlab.ontology.readings.knowledge import Knowledge
-from cerlab.ontology.readings.mapping import Mappings
+from cerlab.ontology.readings.mapping import Mapping, Mappings
 from cerlab.ontology.readings.site import NEVER
 from cerlab.ontology.result.coverage import Coverage
 from cerlab.ontology.result.editing import own_text, with_own_text
@@ -111,6 +112,27 @@ class PlantResult(BaseResult):
             A new result. This one is unchanged.
         """
         return PlantResult(self._knowledge.with_params(params or {}), self._mappings, self._edit)
+
+    def with_readings(self, table: pl.DataFrame, **layout: Any) -> "PlantResult":
+        """The result for another table of readings, with this ontology and these parameters.
+
+        Args:
+            table: A frame with a column `time`.
+            layout: Keywords of `Mapping`, such as `signals`. What the present mapping says of columns that the table
+                has too needs no repeating.
+
+        Returns:
+            A new result.
+        """
+        like = self._mappings if isinstance(self._mappings, Mapping) else self._mappings[0]
+        return PlantResult(self._knowledge, replace(like.for_table(table), **layout), self._edit)
+
+    @property
+    def signal_names(self) -> list[str]:
+        """The sensors, and then the properties, that a column of readings can stand for."""
+        site = self._knowledge.site
+        ordered = sorted(site.signals, key=lambda iri: (iri not in site.observes, iri))
+        return [self._names.short(iri) for iri in ordered]
 
     @cached_property
     def text(self) -> str:

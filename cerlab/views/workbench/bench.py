@@ -1,5 +1,6 @@
 """The workbench, which keeps the controls, the state and the linked views in step."""
 
+import inspect
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -25,13 +26,16 @@ from cerlab.views.maps import RouteMap
 from cerlab.views.navigation import Span, opening
 from cerlab.views.panes import MapPane, pane_for
 from cerlab.views.screen import Screen
+from cerlab.views.workbench.calling import Call
 from cerlab.views.workbench.editor import Editor
 from cerlab.views.workbench.exporting import export, export_page
 from cerlab.views.workbench.filtering import FilterPage
+from cerlab.views.workbench.keeping.keeper import Keeper
+from cerlab.views.workbench.keeping.place import find_place
 from cerlab.views.workbench.pages import ParameterPage, button
 from cerlab.views.workbench.state import Filters, State
 from cerlab.views.workbench.tabs import Tabs
-from cerlab.views.workbench.texts import as_python, summary
+from cerlab.views.workbench.texts import as_python, caption, summary
 
 
 class Workbench(Live):
@@ -40,7 +44,10 @@ class Workbench(Live):
     The map also has what is `drawn_with` the result: the `fixes`, `roads`, `zones` and `layers` of `route_map`.
     `result` is the one on screen, `baseline` the pinned one, and `controls` has the slider of each parameter.
     More pages can be put in the `tabs`, and more widgets among the children of `notices`, which stand above them.
+    The `keeper` keeps the user's work from one run to the next, and opens other files.
     """
+
+    keeper: Keeper
 
     def __init__(self, state: State, linked: LinkedViews, folder: Path, drawn_with: dict[str, Any]) -> None:
         self.state, self.linked, self.folder, self.drawn_with = state, linked, folder, drawn_with
@@ -158,6 +165,10 @@ class Workbench(Live):
         """Python that makes the figures on screen from the `result` that was explored."""
         options = {"tiles": self.linked.tiles_shown, "credit": self.linked.credit or None} | self.drawn_with
         return as_python(self.state, self.linked.zoom, self._map_view | options if self._has_map else None)
+
+    def caption(self) -> str:
+        """The parameters, filters and baseline, in words."""
+        return caption(self.state)
 
     @property
     def _rule_text(self) -> str:
@@ -363,6 +374,7 @@ def explore(
     tiles: Any = None,
     credit: str = "",
     folder: FilePath = "exports",
+    keep: bool | str = True,
 ) -> Workbench:
     """Opens the workbench: a slider for each parameter, the rule text, a timeline and a map, all linked.
 
@@ -374,6 +386,8 @@ def explore(
         fixes, roads, zones, layers, credit: As in `route_map`.
         tiles: As in `route_map`. Without it, the map's button "Tiles" turns on those of OpenStreetMap.
         folder: Where the Export button writes.
+        keep: In a notebook, what you change comes back when this cell runs again on the same data. False turns that
+            off. A name, such as "depot", keeps the work under that name, and does so in any cell and in scripts too.
 
     Returns:
         A widget, whose `result` is the one on screen and whose `code` makes the same figures again.
@@ -382,4 +396,8 @@ def explore(
     filters = Filters().changed({"entities": entities, "fluents": fluents, "between": between})
     state = State(original=result, result=result, filters=filters, baseline=baseline, labels=labels)
     drawn_with = {"fixes": fixes, "roads": roads, "zones": zones, "layers": layers}
-    return Workbench(state, LinkedViews(tiles, credit), to_path(folder, "folder"), drawn_with)
+    state.call = Call(inspect.stack(0)[1].frame, result=result, baseline=baseline, tiles=tiles, **drawn_with)
+    place = find_place(keep)
+    bench = Workbench(state, LinkedViews(tiles, credit), to_path(folder, "folder"), drawn_with)
+    bench.keeper = Keeper(bench, place, bench._try)
+    return bench

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean
@@ -12,6 +12,7 @@ from cerlab.core.time import Time
 from cerlab.views.arguments import as_names
 from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import of_result
+from cerlab.views.workbench.calling import Call
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,28 @@ class Filters:
         return episodes.only(self.entities, self.fluents, self.between)
 
 
+class Opened(NamedTuple):
+    """The arguments of `recognize_file` for a file that was opened in the workbench."""
+
+    like: BaseResult
+    path: str
+    answers: dict[str, Any]
+
+
 @dataclass
 class State:
-    """The `original` result, the `result` on screen, and what it is filtered by and judged against."""
+    """The `original` result, the `result` on screen, and what it is filtered by and judged against.
+
+    The original is that of the `call` of `explore`, or else that of a file which was `opened`.
+    """
 
     original: BaseResult
     result: BaseResult
     filters: Filters
     baseline: BaseResult | Frame | None
     labels: Frame | None
+    call: Call | None = None
+    opened: Opened | None = None
 
     def set_params(self, params: Params) -> None:
         """Recognizes again with some `params` changed."""

@@ -1,12 +1,13 @@
 """A workbench's state in words, and as the Python that reproduces it."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from datetime import date, timedelta
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from cerlab.core.errors import counted
@@ -15,6 +16,7 @@ from cerlab.views.arguments import is_frame
 from cerlab.views.display import as_text
 from cerlab.views.episodes import Episodes
 from cerlab.views.scoring import score
+from cerlab.views.workbench.calling import Call
 from cerlab.views.workbench.state import State
 
 
@@ -45,27 +47,83 @@ def _folded(notes: Sequence[str]) -> str:
     return f'<details class="cerlab-note mathjax_ignore"><summary>{head}</summary>{whole}</details>'
 
 
+def caption(state: State) -> str:
+    """The values behind the picture of a `state`, which a saved notebook shows in place of the controls."""
+    result, original = state.result, state.original
+    parts = [f"File: {state.opened.path}"] if state.opened else []
+    if result.params:
+        parts.append(f"Parameters: {_values(result, result.params)}")
+    if result.text != original.text:
+        parts.append("The rules were edited")
+    parts += [filter_in_words(name, plain(value)) for name, value in asdict(state.filters).items() if value is not None]
+    if isinstance(baseline := state.baseline, BaseResult):
+        differing = [name for name, value in baseline.params.items() if value != result.params.get(name)]
+        differences = [_values(baseline, differing), "other rules" if baseline.text != result.text else ""]
+        parts.append(f"Baseline: {', '.join(filter(None, differences)) or 'the same settings'}")
+    return " ".join(f"{part[0].upper()}{part[1:]}." for part in parts)
+
+
+def _values(result: BaseResult, names: Iterable[str]) -> str:
+    return ", ".join(f"{name} {result.params[name]:.12g} {result.parameters[name].unit}".rstrip() for name in names)
+
+
+def filter_in_words(name: str, value: list[Any] | None) -> str:
+    """The filter of that `name`, with a `value` as `plain` gives it."""
+    if value is None:
+        return "all times" if name == "between" else f"all {name}"
+    if name == "between":
+        return f"between {' and '.join(map(str, value))}"
+    return f"only {', '.join(map(str, value)) or f'no {name}'}"
+
+
 def as_python(state: State, zoom: tuple[Any, Any] | None, map_options: dict[str, Any] | None) -> str:
     """Python that makes the figures of a `state`: the timeline at a `zoom`, and a map if there are `map_options`."""
-    lines = ["from cerlab import views", ""]
-    if isinstance(state.baseline, BaseResult):
-        lines.append(f"baseline = {_rerun(state.original, state.baseline)}")
-    lines.append(f"tuned = {_rerun(state.original, state.result)}")
-    filters = asdict(state.filters)
-    calls = {"timeline": filters | {"between": zoom or state.filters.between}}
+    script = _Script(state.call)
+    if state.opened:
+        like, path, answers = state.opened
+        arguments = [script.given("result", like) or "result", repr(path), *script.keywords(answers)]
+        explored = script.assign("opened", f"views.recognize_file({', '.join(arguments)})")
+    else:
+        explored = script.given("result", state.original) or "your_result"
+        explored = explored if explored.isidentifier() else script.assign("explored", explored)
+    baseline = script.given("baseline", state.baseline) if state.baseline is not None else None
+    if baseline is None and isinstance(state.baseline, BaseResult):
+        baseline = script.assign("baseline", explored + _rerun(state.original, state.baseline))
+    tuned = script.assign("tuned", explored + _rerun(state.original, state.result))
+    calls = {"timeline": asdict(state.filters) | {"between": zoom or state.filters.between}}
     if map_options is not None:
         calls["route_map"] = calls["timeline"] | map_options
     for view, options in calls.items():
-        arguments = ["tuned", *(_argument(name, value) for name, value in options.items() if value is not None)]
-        if state.baseline is not None:
-            arguments.append("baseline=baseline")
-        lines.append(f"{view} = views.{view}({', '.join(arguments)})")
-    return "\n".join(lines)
+        arguments = [tuned, *script.keywords(options), *([f"baseline={baseline}"] if baseline else [])]
+        script.assign(view, f"views.{view}({', '.join(arguments)})")
+    return "\n".join(script.lines)
 
 
-def _argument(name: str, value: Any) -> str:
-    """A frame or a tile provider cannot be written out, so a variable of the option's name stands for it."""
-    return f"{name}={_literal(value) if _is_writable(value) else name}"
+class _Script:
+    """Lines of Python that go on from the user's `call` of `explore`, and leave the variables in that alone."""
+
+    def __init__(self, call: Call | None) -> None:
+        self.lines = ["from cerlab import views", ""]
+        self._call = call
+
+    def given(self, name: str, value: object) -> str | None:
+        """The user's own Python for a `value`, if that was the argument `name`."""
+        return self._call.code_for(name, value) if self._call else None
+
+    def assign(self, name: str, code: str) -> str:
+        """Adds a line that gives a variable the value of some `code`, and tells which."""
+        while self._call and name in self._call.variables:
+            name += "_"
+        self.lines.append(f"{name} = {code}")
+        return name
+
+    def keywords(self, options: dict[str, Any]) -> list[str]:
+        """Each of the `options` that has a value. A frame or a tile provider cannot be written out, so it is named."""
+        return [
+            f"{name}={_literal(value) if _is_writable(value) else self.given(name, value) or name}"
+            for name, value in options.items()
+            if value is not None
+        ]
 
 
 def _is_writable(value: Any) -> bool:
@@ -75,24 +133,30 @@ def _is_writable(value: Any) -> bool:
 
 
 def _rerun(original: BaseResult, result: BaseResult) -> str:
-    """The call that makes a result from the original one."""
+    """The calls of methods that make a result from the original one."""
     if result.text != original.text:
-        return f"result.edited({_literal(result.text)}).rerun(params={dict(result.params)!r})"
+        return f".edited({_literal(result.text)}).rerun(params={dict(result.params)!r})"
     params = {name: value for name, value in result.params.items() if value != original.params.get(name)}
-    return f"result.rerun(params={params!r})"
+    return f".rerun(params={params!r})"
 
 
 def _literal(value: Any) -> str:
-    """Python for a setting: times as text, and the rule text on its own lines."""
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_literal, value))}]"
+    """Python for a setting, with the rule text on its own lines."""
     if isinstance(value, dict):
         return f"{{{', '.join(f'{key!r}: {_literal(one)}' for key, one in value.items())}}}"
-    if isinstance(value, PurePath):
-        return repr(str(value))
     if isinstance(value, str) and "\n" in value:
         return '"""' + value.replace("\\", "\\\\").replace('"', '\\"').replace("\r", "\\r") + '"""'
+    return repr(plain(value))
+
+
+def plain(value: Any) -> Any:
+    """A setting as numbers, text and lists, in a form that the views take."""
+    if isinstance(value, list | tuple):
+        return [plain(one) for one in value]
+    if isinstance(value, PurePath):
+        return str(value)
     if isinstance(value, timedelta):
-        seconds = f"{value.total_seconds():f}".rstrip("0").rstrip(".")
-        return repr(f"{seconds}s")
-    return repr(value.isoformat() if isinstance(value, date) else value)
+        return f"{value.total_seconds():f}".rstrip("0").rstrip(".") + "s"
+    if isinstance(value, np.generic | np.ndarray):
+        return plain(value.tolist())
+    return value.isoformat() if isinstance(value, date) else value
