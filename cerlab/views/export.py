@@ -135,7 +135,7 @@ def _table(what: Screen | BaseResult | pl.DataFrame, suffix: str, origin: str | 
     else:
         table, result = what, None
     if suffix == ".geojson":
-        return to_geojson(table, result)
+        return to_geojson(table, result, what.routes if isinstance(what, Screen) else None)
     if suffix == ".csv":
         return to_csv(table)
     if suffix == ".vtt":

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
@@ -16,7 +16,8 @@ from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import of_result
 from cerlab.views.lanes import timeline
 from cerlab.views.linked import LinkedViews
-from cerlab.views.panes import Shown, pane_for
+from cerlab.views.maps.routes import Routes
+from cerlab.views.panes import MapPane, Shown, pane_for
 from cerlab.views.tables import shown_table
 
 
@@ -31,6 +32,7 @@ class Screen:
         baseline: The result or frame that the episodes are compared with.
         remarks: Further settings in words, by their labels.
         pane_html, why_html: What stands below the pane, and the explanation of the selected episode.
+        routes: Those on the map, which need not be the result's own.
     """
 
     shown: Shown
@@ -40,6 +42,7 @@ class Screen:
     remarks: Mapping[str, str] = field(default_factory=dict)
     pane_html: str = ""
     why_html: str = ""
+    routes: Routes | None = None
 
     @staticmethod
     def of(result: BaseResult, with_figures: bool = True) -> "Screen":
@@ -62,8 +65,9 @@ class Screen:
                 figures[linked.pane.name] = linked.pane.figure(shown)
         if frame.get("signals"):
             figures["selection"] = frame["signals"]
-        screen = Screen(shown, figures, pane_html=frame.get("html", ""), **settings)
-        return replace(screen, why_html=frame["why"]) if shown.chosen else screen
+        words = {"pane_html": frame.get("html", ""), "why_html": frame["why"] if shown.chosen else ""}
+        routes = linked.pane.subject.routes if isinstance(linked.pane, MapPane) else None
+        return Screen(shown, figures, routes=routes, **words, **settings)
 
     @property
     def result(self) -> BaseResult:

@@ -30,7 +30,7 @@ def shown_table(result: BaseResult, episodes: Episodes) -> pl.DataFrame:
     marks = [name for name in ("change", *_CORRECTION) if episodes.changes and name in episodes.table.columns]
     shown = episodes.table.select(*_KEY, *marks)
     by_fluent = shown.partition_by("fluent", as_dict=True)
-    names = list(dict.fromkeys(str(name) for (name,) in by_fluent)) or result.fluents
+    names = list(dict.fromkeys(str(name) for (name,) in by_fluent)) or result.fluents[:1]
     frames, parts = _frames(result, names), []
     for name in names:
         others = by_fluent.get((name,), shown.clear())

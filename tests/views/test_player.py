@@ -96,3 +96,9 @@ def test_query_times_measures_both_methods(tmp_path):
     assert {"incremental", "from scratch"} <= set(texts(views.save(chart, tmp_path / "a.svg")))
     with pytest.raises(cerlab.CerlabError, match="do not fill"):
         views.query_times(oven(*DAY), [1000], step=200)
+
+
+def test_a_replay_is_saved_as_far_as_it_has_played(tmp_path):
+    player = views.player(drives(speeds=[80, 95, 95, 80] * 5), window="40s", step="20s", delayed=0, queries=4)
+    features = json.loads(views.save(player, tmp_path / "a.geojson").read_text())["features"]
+    assert [len(feature["geometry"]["coordinates"]) for feature in features] == [3, 3]

@@ -20,9 +20,9 @@ _GATHER = (shapely.multipoints, shapely.multilinestrings, shapely.multipolygons)
 _TRIP = ["start_lon", "start_lat", "end_lon", "end_lat"]
 
 
-def to_geojson(table: pl.DataFrame, result: BaseResult | None = None) -> str:
-    """A feature for each row of a `table`. The episodes of a `result` lie along its routes, if it has any."""
-    routes = Routes.of_result(result)
+def to_geojson(table: pl.DataFrame, result: BaseResult | None = None, routes: Routes | None = None) -> str:
+    """A feature for each row of a `table`. The episodes of a `result` lie along the `routes`, or any of its own."""
+    routes = routes or Routes.of_result(result)
     shapes = _along_routes(routes, table, result) if routes else _own_shapes(table)
     properties = plain(table if routes else table.drop("geometry", strict=False))
     finite = pl.selectors.float().replace([np.inf, -np.inf], None)  # JSON has no infinity.
