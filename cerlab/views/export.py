@@ -20,7 +20,7 @@ from cerlab.core.spreadsheet import plain, to_csv
 from cerlab.views import sheets, style
 from cerlab.views.arguments import is_frame
 from cerlab.views.controls import LiveChart
-from cerlab.views.display import to_spec, to_svg
+from cerlab.views.display import as_text, to_spec, to_svg
 from cerlab.views.maps import Hotspots, RouteMap
 from cerlab.views.maps.geojson import to_geojson
 from cerlab.views.rendering import svg_size, to_pdf
@@ -110,13 +110,11 @@ def _is_ours(what: Any) -> bool:
 
 
 def _standing_for(what: Any, suffix: str) -> Any:
-    """The screen, chart or frame that is written for `what`, or else itself."""
+    """The screen or frame that is written for `what`, or else itself."""
     if isinstance(what, HasScreen):
         return what.screen()
     if isinstance(what, BaseResult) and suffix in _FIGURES:
         return Screen.of(what)
-    if isinstance(what, LiveChart):
-        return what.chart
     if isinstance(what, Hotspots) and suffix in TABLES:
         return what.table
     if _is_sweep(what):
@@ -152,6 +150,8 @@ def _page(what: Any) -> str:
         return str(what.get_root().render())
     if isinstance(what, pl.DataFrame):
         return page("Table", table_html(plain(what).columns, plain(what).rows()))
+    if isinstance(what, LiveChart):
+        return page("Chart", chart_html(what.chart) + as_text(what.caption()), has_charts=True)
     if isinstance(what, alt.TopLevelMixin | dict):
         return page("Chart", chart_html(what), has_charts=True)
     if _is_diagram(what):
@@ -180,6 +180,9 @@ def _svg(what: Any, pixels: float | None) -> str:
     if isinstance(what, Screen):
         figures = [_svg(figure, width) for figure in what.figures.values()]
         return sheets.stacked([*figures, sheets.text_svg(what.caption(), width)])
+    if isinstance(what, LiveChart):
+        chart = _chart_svg(what.chart, pixels)
+        return sheets.stacked([chart, sheets.text_svg([what.caption()], svg_size(chart)[0])])
     if isinstance(what, RouteMap):
         return what.to_svg(width)
     if isinstance(what, alt.TopLevelMixin | dict):

@@ -1,6 +1,7 @@
 """A result's events played through a monitor: to watch, or to time."""
 
 import math
+import re
 import statistics
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -55,6 +56,7 @@ class Player(Live):
         actions = {"Play": self._toggle, "Next query": self.advance, "Start again": self.restart}
         self.buttons = {label: self._button(label, action) for label, action in actions.items()}
         self.play.observe(lambda _: self._show_buttons(), "playing")
+        self.status.layout.margin = "0 0 0 10px"
         self.latest = ipywidgets.HTML(layout={"height": "56px", "overflow": "auto"})
         bar = ipywidgets.HBox([*self.buttons.values(), self.play, self.status]).add_class("cerlab-bar")
         controls = panel([*self.controls.values(), speed])
@@ -78,10 +80,6 @@ class Player(Live):
     def corrections(self) -> pl.DataFrame:
         """The episodes whose past was rewritten: the latest `change`, `former_start`, `former_end` and its `cause`."""
         return self._corrections.episodes.drop_nulls("change")
-
-    def caption(self) -> str:
-        """What the sliders are set to."""
-        return ", ".join(f"{control.description} {control.value:g}" for control in self.controls.values())
 
     def restart(self) -> None:
         """Goes back to the start, with the window, step and delays that the sliders show."""
@@ -112,9 +110,12 @@ class Player(Live):
 
     def screen(self) -> Screen:
         """What is on screen, as `views.save` and `views.report` take it."""
+        return Screen.on(self.linked, remarks={"Replay": self.caption()})
+
+    def caption(self) -> str:
+        """The settings of the replay and how far it has come, in words."""
         stream = self.stream
-        settings = f"a window of {stream.window}, a step of {stream.step}, {self._delayed:g}% of the events delayed"
-        return Screen.on(self.linked, remarks={"Replay": settings, "Last query": self._status_text()})
+        return f"Window {stream.window}, step {stream.step}, {self._delayed:g}% delayed  ·  {self._status_text()}"
 
     def _check_settings(self) -> None:
         """Sliders that were refused no longer show the settings of the stream, which must then not run."""
@@ -173,8 +174,11 @@ class Player(Live):
             .otherwise(pl.format("is from {} to {}", start, end))
         )
         line = pl.format("{} {}. It {}.", "name", now, pl.col("detail").str.replace("\n", ". That is "))
-        lines = corrected.head(_LISTED).select(line).to_series()
-        self.latest.value = as_text("\n".join(lines) or "Corrections will be listed here.", "cerlab-note")
+        lines = "\n".join(corrected.head(_LISTED).select(line).to_series())
+        if episodes.axis.clock.kind == "timestamp":  # The status above names the day and the zone.
+            day, _, *zone = episodes.axis.texts([self.stream.now])[0].split()
+            lines = re.sub(rf"{day} ([\d:.]*\d)" + "".join(f" {re.escape(name)}" for name in zone), r"\1", lines)
+        self.latest.value = as_text(lines or "Corrections will be listed here.", "cerlab-note")
 
 
 def _slider_unit(stream: DelayedStream) -> tuple[Any, str]:

@@ -64,7 +64,8 @@ class Screen:
             if linked.pane:
                 figures[linked.pane.name] = linked.pane.figure(shown)
         if frame.get("signals"):
-            figures["selection"] = frame["signals"]
+            panels = [panel | {"width": style.WIDTH} for panel in frame["signals"]["vconcat"]]
+            figures["selection"] = frame["signals"] | {"vconcat": panels}
         words = {"pane_html": frame.get("html", ""), "why_html": frame["why"] if shown.chosen else ""}
         routes = linked.pane.subject.routes if isinstance(linked.pane, MapPane) else None
         return Screen(shown, figures, routes=routes, **words, **settings)
@@ -93,7 +94,7 @@ class Screen:
         if self.baseline is not None:
             lines["Baseline"] = self._baseline_text()
         if shown.chosen:
-            lines["Selected"] = " ".join(shown.chosen["tip"].splitlines())
+            lines["Selected"] = ", ".join(shown.chosen["tip"].splitlines())
         return lines
 
     def caption(self) -> list[str]:

@@ -14,6 +14,7 @@ MOST_LINES = 1000  # So many are over four meters long.
 _GUTTER = 16  # The pixels between two figures.
 _SIZE, _LINE, _MARGIN = 10.5, 14, 5
 _LETTER = 0.61 * _SIZE  # The width of every letter of the font.
+_FEWEST_LETTERS = 10  # in a line, however narrow the figure above it
 _FONT = "Menlo, Consolas, DejaVu Sans Mono, Liberation Mono, monospace"
 _ID = re.compile(r'(<[^<>]*?\bid="|="url\(#)')
 
@@ -24,7 +25,8 @@ def text_svg(lines: Iterable[str], width: float | None) -> str:
     if width is None:
         width = max(map(len, rows), default=0) * _LETTER + 2 * _MARGIN
     else:
-        rows = [part for row in rows for part in _wrapped(row, int((width - 2 * _MARGIN) / _LETTER))]
+        letters = max(_FEWEST_LETTERS, int((width - 2 * _MARGIN) / _LETTER))
+        rows = [part for row in rows for part in _wrapped(row, letters)]
     if len(rows) > MOST_LINES:
         raise LimitError(f"A picture holds at most {MOST_LINES:,} lines of text. Save this as .html.")
     texts = "".join(

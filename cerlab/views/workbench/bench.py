@@ -271,7 +271,10 @@ class Workbench(Live):
         """What is on screen, as `views.save` and `views.report` take it."""
         with self.linked.lock:
             filters = {name: value for name, value in asdict(self.state.filters).items() if value is not None}
-            return Screen.on(self.linked, filters=filters, baseline=self.baseline)
+            remarks = {"File": str(self.state.opened.path)} if self.state.opened else {}
+            if self.result.text != self.state.original.text:
+                remarks["Rules"] = "edited in the workbench"
+            return Screen.on(self.linked, filters=filters, baseline=self.baseline, remarks=remarks)
 
     def export(self, suffix: str = ".pdf", *, width: str | None = None) -> list[Path]:
         """Writes what is on screen to numbered files in the workbench's folder. No earlier export is overwritten.
