@@ -8,6 +8,7 @@ from cerlab.core.notices import show_warnings_as_notes as _show_warnings_as_note
 
 if TYPE_CHECKING:
     from cerlab.calculus import Events, Monitor, Result, RuleError, Rules, read_rtec, recognize, replay, signals
+    from cerlab.live import follow
     from cerlab.readers import load_report, read_rfid, read_table
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Result",
     "RuleError",
     "Rules",
+    "follow",
     "load_report",
     "read_rfid",
     "read_rtec",
@@ -26,8 +28,20 @@ __all__ = [
     "replay",
     "signals",
 ]
-_READERS = ("load_report", "read_rfid", "read_table")
-_PACKAGES = ("calculus", "cluster", "datasets", "esp", "fleet", "ontology", "readers", "simulate", "topk", "views")
+_HOMES = {"follow": "live", "load_report": "readers", "read_rfid": "readers", "read_table": "readers"}
+_PACKAGES = (
+    "calculus",
+    "cluster",
+    "datasets",
+    "esp",
+    "fleet",
+    "live",
+    "ontology",
+    "readers",
+    "simulate",
+    "topk",
+    "views",
+)
 
 _show_warnings_as_notes()
 
@@ -37,7 +51,7 @@ def __getattr__(name: str) -> Any:
     if name in _PACKAGES:
         return importlib.import_module(f"cerlab.{name}")
     if name in __all__:
-        return getattr(importlib.import_module("cerlab.readers" if name in _READERS else "cerlab.calculus"), name)
+        return getattr(importlib.import_module(f"cerlab.{_HOMES.get(name, 'calculus')}"), name)
     raise AttributeError(f"module 'cerlab' has no attribute {name!r}")
 
 

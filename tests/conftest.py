@@ -35,7 +35,7 @@ SLOW_TESTS = [
     "tests/weather/test_real_files.py::test_every_field",
 ]
 FAST_SEEDS = 5  # Of a test that is repeated for many seeds, --fast runs the first few.
-SERVERS = {"two_workers", "postgres_server"}
+SERVERS = {"mosquitto", "two_workers", "postgres_server"}
 
 
 def pytest_addoption(parser):

@@ -1,6 +1,5 @@
-"""What a fleet's monitor adds to the snapshot of its rules: the stage, and the place reached in followed files."""
+"""What a fleet's monitor adds to the snapshot of its rules: the stage."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import wanted
 from cerlab.fleet.rules import settle
 from cerlab.fleet.stage import FixStage
-from cerlab.fleet.tail import Bookmark
+from cerlab.live.sources import Place
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -20,10 +19,8 @@ if TYPE_CHECKING:
 NAME = "fleet"
 
 
-def store(
-    saved: Snapshot, stage: FixStage, bookmarks: Mapping[str, Bookmark | None], unreported: pl.DataFrame | None
-) -> None:
-    """Adds the `stage`, the `bookmarks` and any `unreported` changes to what is `saved`."""
+def store(saved: Snapshot, stage: FixStage, unreported: pl.DataFrame | None) -> None:
+    """Adds the `stage` and any `unreported` changes to what is `saved`."""
     enrichment = stage.enrichment
     saved.about["stage"] = {
         "name": NAME,
@@ -35,7 +32,6 @@ def store(
         "fuel_is_share": enrichment.fuel_is_share,
         "has_weather": enrichment.weather is not None,
         "other_facts": list(enrichment.other_facts),
-        "bookmarks": dict(bookmarks),
     }
     frames = {
         "past": stage.past,
@@ -85,6 +81,7 @@ def stored_stage(saved: Snapshot, rules: Rules, weather: "xr.Dataset | None", *,
     )
 
 
-def stored_bookmarks(saved: Snapshot) -> dict[str, Bookmark | None]:
-    """The place reached in each followed file when the monitor was `saved`."""
-    return {path: Bookmark(*place) if place else None for path, place in saved.about["stage"]["bookmarks"].items()}
+def stored_bookmarks(saved: Snapshot) -> dict[str, Place]:
+    """The place in each followed file, if the monitor was `saved` by a release that did not keep it in `extra`."""
+    bookmarks = saved.about["stage"].get("bookmarks", {})
+    return {path: {"source": {"offset": place[0], "digest": place[1]}} for path, place in bookmarks.items() if place}

@@ -1,9 +1,9 @@
 """Fleet recognition on fixes as they arrive."""
 
-import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Self
 
@@ -20,10 +20,10 @@ from cerlab.core.columns import Column, Frame, check
 from cerlab.core.errors import DataError
 from cerlab.core.feeds import Front, Record, Sink, locked, to_table
 from cerlab.core.feeds.checkpoints import reading
-from cerlab.core.files import FilePath, Files, to_path
+from cerlab.core.files import FilePath, Files
 from cerlab.core.notes import Count, Note
 from cerlab.core.parameters import Params
-from cerlab.core.time import LATEST, Clock, Duration, Span, Time, to_timedelta
+from cerlab.core.time import LATEST, Clock, Duration, Span, Time
 from cerlab.fleet import checkpoint, notes, upgrade
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import check_events, wanted
@@ -33,8 +33,11 @@ from cerlab.fleet.repair import reach
 from cerlab.fleet.result import FleetResult
 from cerlab.fleet.rules import RuleSource, load_rules, settle
 from cerlab.fleet.stage import FixStage, usable
-from cerlab.fleet.tail import Bookmark, read_appended
 from cerlab.fleet.vehicles import own_facts
+from cerlab.live import places
+from cerlab.live.addresses import concealed
+from cerlab.live.driver import Driver, Plan
+from cerlab.live.follower import pause_of, source_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -53,6 +56,8 @@ class Monitor(calculus.Monitor):
             one, old fixes are forgotten too, so that memory stays bounded.
         event_sink, incremental: As for `cerlab.Monitor`.
     """
+
+    takes_fixes = True  # So `cerlab.follow` reads its source as `read_gps` would.
 
     def __init__(
         self,
@@ -89,7 +94,6 @@ class Monitor(calculus.Monitor):
         self._stage = FixStage(
             enrichment, enrichment.index(settled), settled, wanted(rules, ()), length, sink is not None
         )
-        self._bookmarks: dict[str, Bookmark | None] = {}
         # Format version 1 could hold the changes of a query that had failed halfway.
         self._unreported: pl.DataFrame | None = None
         if events is not None:
@@ -251,38 +255,31 @@ class Monitor(calculus.Monitor):
     def follow(
         self, path: FilePath, *, every: Duration = "1s", clock: Callable[[], Time] | None = None, **hints: Any
     ) -> Iterator[pl.DataFrame]:
-        """Reads what is appended to a CSV file, pushes it and advances, again and again.
+        """`cerlab.follow` as a loop in the foreground, with no checkpoint and no destinations.
 
         Args:
-            path: The file. A line counts once it is ended.
+            path: A CSV or JSON Lines file. A line counts once it is ended.
             every: The pause between readings, such as "1s".
-            clock: A function that gives the query time. By default that is the time of the newest fix.
+            clock: A function that gives the present. By default only the fixes move the clock.
             hints: The options of `fleet.read_gps`, for what a few rows cannot show, such as `speed_unit`.
 
         Returns:
             An endless iterator over the changes of each query, as `advance` gives them.
         """
-        pause, file = to_timedelta(every, "every").total_seconds(), to_path(path).absolute()
-        while True:
-            fixes, bookmark = read_appended(file, self._bookmarks.get(str(file)), hints)
-            if fixes is not None:
-                self.push(fixes)
-            self._bookmarks[str(file)] = bookmark
-            now = clock() if clock else self._newest()
-            yield self._no_changes() if now is None else self.advance(now)
-            time.sleep(max(pause, 0))
+        path = concealed(path)
+        return self._changes(Plan(source=source_of(path), clock=clock, hints=hints), pause_of(every))
 
-    def _newest(self) -> Time | None:
-        """The time of the newest fix, or of the last query if that is later."""
-        times, state = _not_in_the_future(self._stage.times()), self._state
-        if times.is_empty():
-            return self.now
-        newest = int(state.timing.encode(times, "The time of fixes").max())
-        return state.timing.time(newest if state.now is None else max(newest, state.now))
+    def _changes(self, plan: Plan, pause: float) -> Iterator[pl.DataFrame]:
+        with closing(Driver(self, plan)) as driver:
+            driver.open()
+            while True:
+                poll, answers = driver.round()
+                yield pl.concat(answers) if answers else self._no_changes()
+                driver.source.wait(0 if poll.has_more else pause)
 
     def _snapshot(self) -> snapshot.Snapshot:
         saved = super()._snapshot()
-        checkpoint.store(saved, self._stage, self._bookmarks, self._unreported)
+        checkpoint.store(saved, self._stage, self._unreported)
         return saved
 
     @classmethod
@@ -319,7 +316,9 @@ class Monitor(calculus.Monitor):
             stage = checkpoint.stored_stage(saved, rules, weather, forgets=sink is not None)
             bookmarks = checkpoint.stored_bookmarks(saved)
         monitor = cls._resumed(path, saved, rules, sink, event_sink)
-        monitor._stage, monitor._bookmarks = stage, bookmarks
+        monitor._stage = stage
+        for file, place in bookmarks.items():
+            places.remember(monitor, file, place)
         monitor._unreported = saved.playing("stage").get("unreported")
         if stage.started:  # Format version 1 told the rules of the fixes' clock only at the next query.
             monitor._state.see_records(clock_of(stage.recent))
@@ -396,13 +395,3 @@ def _with_numbered_vehicles(state: State, stage: FixStage) -> State:
         if name not in stage.enrichment.other_facts:
             saved.frames[snapshot.Label("facts", name)] = frame
     return snapshot.restore(saved, background.rules)
-
-
-def _not_in_the_future(times: pl.Series) -> pl.Series:
-    """One fix dated in the future must not move the clock there, which would make all others late."""
-    clock = Clock(times.dtype)
-    if clock.kind != "timestamp":
-        return times
-    # Without a zone, the time may be that of the zone furthest ahead.
-    present = datetime.now(UTC) + (timedelta(minutes=1) if clock.zone else timedelta(hours=14))
-    return times.filter(times.dt.epoch("us") <= present.timestamp() * MICROS)

@@ -216,7 +216,8 @@ def test_following_a_file_through_half_lines_a_restart_and_a_rotation(tmp_path):
     feed = monitor.follow(path, every="0")
     assert next(feed).is_empty()
     path.write_bytes(header + b"".join(rows[8:]))
-    next(feed)
+    with pytest.warns(cerlab.CerlabWarning, match="was replaced, and the old file is gone"):
+        next(feed)
     next(monitor.follow(path, clock=lambda: at(1000)))
     assert monitor.late.is_empty()
     assert monitor.result.intervals.equals(fleet.recognize(fixes).intervals)

@@ -1,6 +1,8 @@
 """Recorded events, answered window by window in the order of their arrival."""
 
+import math
 from collections.abc import Iterator, Mapping
+from time import sleep
 
 from cerlab.calculus.columns.cells import Cells
 from cerlab.calculus.columns.tables import Table
@@ -16,6 +18,7 @@ from cerlab.calculus.result import Result
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, warn
 from cerlab.core.feeds import deliveries
+from cerlab.core.pacing import Pace
 from cerlab.core.parameters import Params
 from cerlab.core.time import Span, Time
 
@@ -32,6 +35,7 @@ def replay(
     facts: Mapping[str, Frame] | None = None,
     params: Params | None = None,
     incremental: bool = True,
+    speed: float | None = None,
 ) -> Iterator[tuple[Time, Result]]:
     """Answers recorded events as a monitor would have, each coming in at its `arrival` or else at its time.
 
@@ -41,6 +45,8 @@ def replay(
             or numbers if the times are numbers.
         end: The last query time. By default all arrivals are waited for.
         incremental: As for `Monitor`.
+        speed: Paces the queries by the clock: so many recorded seconds, or units where times are numbers, pass in a
+            second. By default nothing waits.
 
     Returns:
         The query time and the result, cut to its window, at every `step` after `start` and at `end`.
@@ -64,12 +70,16 @@ def replay(
     state.start = state.floor = first
     # Queries fall on whole steps from the start that users see.
     origin = first + 1 if timing.is_continuous and start is None else first
-    return _queries(state, Retention(background, timing), events, [*range(origin + stride, last, stride), last])
+    times = [*range(origin + stride, last, stride), last]
+    return _queries(state, Retention(background, timing), events, times, Pace(math.inf if speed is None else speed))
 
 
-def _queries(state: State, retention: Retention, events: Events, times: list[int]) -> Iterator[tuple[Time, Result]]:
+def _queries(
+    state: State, retention: Retention, events: Events, times: list[int], pace: Pace
+) -> Iterator[tuple[Time, Result]]:
     queues = {name: deliveries(given.arrivals, times) for name, given in events.inputs.items()}
     for now in times:
+        sleep(pace.until(now / state.timing.per_unit))
         for name, queue in queues.items():
             rows = next(queue)
             if len(rows):

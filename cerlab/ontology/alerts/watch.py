@@ -91,6 +91,11 @@ class Watch:
         return Raised(self._log.table(), self._intake.scale, *bounds)
 
     @property
+    def time_columns(self) -> list[str]:
+        """The column of times in each mapping's rows."""
+        return [validator.mapping.time for validator in self._intake.validators]
+
+    @property
     def cleared(self) -> list[Alert]:
         """The alerts that the last `push`, `take`, `advance` or `close` cleared or withdrew."""
         return self._outbox.cleared

@@ -68,7 +68,7 @@ def _read_text(sheet: Sheet, path: Path, head: bytes) -> None:
         sheet.limit(path.stat().st_size, MAX_PARSED_BYTES, f"bytes of {form}")
     elif len(head) == HEAD and not re.search(rb"[\r\n]", head):
         raise LimitError(f"{sheet.name}: its first line is past the limit of {HEAD:,} bytes.")
-    data = _with_line_feeds(_as_utf8(sheet, path.read_bytes()))
+    data = with_line_feeds(as_utf8(sheet, path.read_bytes()))
     if form == "text table":
         read_delimited(sheet, data)
     else:
@@ -99,12 +99,12 @@ def _text_format(sheet: Sheet, head: bytes) -> str:
     return "text table"
 
 
-def _with_line_feeds(data: bytes) -> bytes:
+def with_line_feeds(data: bytes) -> bytes:
     has_bare_returns = b"\r" in data and data.count(b"\r") > data.count(b"\r\n")
     return re.sub(rb"\r*\n|\r", b"\n", data) if has_bare_returns else data
 
 
-def _as_utf8(sheet: Sheet, data: bytes) -> bytes:
+def as_utf8(sheet: Sheet, data: bytes) -> bytes:
     if sheet.hints.encoding:
         try:
             return data.decode(sheet.hints.encoding).removeprefix("\ufeff").encode()

@@ -33,13 +33,13 @@ def load_sheets(source: object, hints: Hints, meaning: Meaning, places: bool = F
     if isinstance(source, pl.LazyFrame) or hasattr(source, "columns"):
         sheet = Sheet("the frame", "vehicle", hints, _to_table(source).with_row_index(ROW, 1), typed=True)
         sheet.decisions["format"] = "frame"
-        return [_interpreted(sheet, meaning)]
+        return [interpreted(sheet, meaning)]
     sheets: list[Sheet] = []
     undecided: dict[int, DayOrderError] = {}
     with files_of(source, hints) as members:
         for cells in _cells(members, hints, places):
             try:
-                sheets.append(_interpreted(cells.copy(), meaning))
+                sheets.append(interpreted(cells.copy(), meaning))
             except DayOrderError as doubt:
                 undecided[len(sheets)] = doubt
                 sheets.append(cells)
@@ -48,7 +48,7 @@ def load_sheets(source: object, hints: Hints, meaning: Meaning, places: bool = F
         if len(shown) != 1:
             raise error
         sheets[at].hints = replace(hints, day_first=next(iter(shown)))
-        _interpreted(sheets[at], meaning).decisions["dates"] += ", like the other files"
+        interpreted(sheets[at], meaning).decisions["dates"] += ", like the other files"
     set_aside_withdrawn(sheets)
     return sheets
 
@@ -98,7 +98,7 @@ def _to_table(frame: Any) -> pl.DataFrame:
     return to_frame(frame, "the frame")
 
 
-def _interpreted(sheet: Sheet, meaning: Meaning) -> Sheet:
+def interpreted(sheet: Sheet, meaning: Meaning) -> Sheet:
     with _guarded(sheet):
         decimals = [column for column in sheet.frame if column.dtype == pl.Decimal]
         sheet.frame = sheet.frame.with_columns(map(_from_decimals, decimals))

@@ -180,6 +180,7 @@ def _speed_unit(sheet: Sheet, name: str, stated: str | None, evidence: _Evidence
         if not fitting and moves:
             raise sheet.error(f"{name!r} states no known unit, and {evidence}. {choose}")
         if fitting:
+            sheet.speed_unit = fitting[0]
             sheet.mention(
                 f"{name!r} states no unit and is read as {fitting[0]}: {evidence}. Give speed_unit= to settle it."
             )

@@ -16,8 +16,8 @@ from cerlab.readers.tables.positions import read_position
 from cerlab.readers.tables.sheet import ROW, Sheet
 from cerlab.readers.tables.times import read_time
 
-_GPS = ["vehicle", "lat", "lon", "speed", "heading", "fuel", "valid"]
-_GPS += ["speed_unit", "fuel_unit", "tank_size", "drop_repeats"]
+GPS_HINTS = ["vehicle", "lat", "lon", "speed", "heading", "fuel", "valid"]
+GPS_HINTS += ["speed_unit", "fuel_unit", "tank_size", "drop_repeats"]
 _RFID = ["tag", "reader", "antenna", "rssi"]
 
 
@@ -34,7 +34,7 @@ def read_table(path: Files | Frame, **hints: Any) -> pl.DataFrame:
         numbers and a frame's durations stay what they are. A table of intervals, with columns such as `started_at` and
         `finished_at`, also gets `start` and `end` in their place. `load_report` tells what was decided.
     """
-    sheets = load_sheets(path, Hints.check(hints, []), _to_table)
+    sheets = load_sheets(path, Hints.check(hints, []), to_table)
     return finished(joined(sheets, ["time"] if "time" in sheets[0].decisions else []), sheets)
 
 
@@ -63,7 +63,7 @@ def read_gps(path: Files | Frame, **hints: Any) -> pl.DataFrame:
         valid: The column that marks fixes as not valid, with "No fix", false or 0. Those are set aside.
         drop_repeats: True keeps the first fix of each vehicle and time, however many others lie elsewhere.
     """
-    sheets = load_sheets(path, Hints.check(hints, _GPS), gps.to_fixes)
+    sheets = load_sheets(path, Hints.check(hints, GPS_HINTS), gps.to_fixes)
     fixes = joined(sheets, gps.COLUMNS)
     if len(sheets) > 1:
         overlap = Sheet("the files together", "", Hints())
@@ -114,7 +114,7 @@ def read_rfid(path: Files | Frame, **hints: Any) -> pl.DataFrame:
     return finished(joined(sheets, ["time", *_RFID]).sort("time", maintain_order=True), sheets)
 
 
-def _to_table(sheet: Sheet) -> None:
+def to_table(sheet: Sheet) -> None:
     if sheet.hints.time is False:
         set_aside_total(sheet)
         type_columns(sheet, [])

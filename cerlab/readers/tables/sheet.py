@@ -28,6 +28,7 @@ class Sheet:
     typed: bool = False  # The format tells numbers from text by itself.
     separator: str | None = None
     day_first: bool | None = None  # What this file's dates have shown.
+    speed_unit: str | None = None  # What this file's positions have shown.
     marks: set[str] = field(default_factory=set)  # The decimal marks of the columns read so far.
     page: str | None = None  # The name of a workbook's sheet, if several are read.
     day_zero: datetime = datetime(1899, 12, 30)  # What a spreadsheet's day numbers count from.

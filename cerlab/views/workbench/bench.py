@@ -15,6 +15,7 @@ from cerlab.core.errors import CerlabError, DataError
 from cerlab.core.files import FilePath, to_path
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Duration, Time
+from cerlab.live import Follower
 from cerlab.views.arguments import require_result
 from cerlab.views.comparing import compare
 from cerlab.views.display import Live, as_text
@@ -30,6 +31,7 @@ from cerlab.views.workbench.calling import Call
 from cerlab.views.workbench.editor import Editor
 from cerlab.views.workbench.exporting import export, export_page
 from cerlab.views.workbench.filtering import FilterPage
+from cerlab.views.workbench.following import Following
 from cerlab.views.workbench.keeping.keeper import Keeper
 from cerlab.views.workbench.keeping.place import find_place
 from cerlab.views.workbench.pages import ParameterPage, button
@@ -45,9 +47,11 @@ class Workbench(Live):
     `result` is the one on screen, `baseline` the pinned one, and `controls` has the slider of each parameter.
     More pages can be put in the `tabs`, and more widgets among the children of `notices`, which stand above them.
     The `keeper` keeps the user's work from one run to the next, and opens other files.
+    A workbench on a live feed has a `following` in its place.
     """
 
     keeper: Keeper
+    following: Following
 
     def __init__(self, state: State, linked: LinkedViews, folder: Path, drawn_with: dict[str, Any]) -> None:
         self.state, self.linked, self.folder, self.drawn_with = state, linked, folder, drawn_with
@@ -363,7 +367,7 @@ class Workbench(Live):
 
 
 def explore(
-    result: BaseResult,
+    result: BaseResult | Follower,
     *,
     entities: Iterable[object] | None = None,
     fluents: Iterable[str] | None = None,
@@ -382,7 +386,8 @@ def explore(
     """Opens the workbench: a slider for each parameter, the rule text, a timeline and a map, all linked.
 
     Args:
-        result: Any result. One with rules gets an editor for them, and one with positions gets the map.
+        result: Any result. One with rules gets an editor for them, and one with positions gets the map. What
+            `cerlab.follow` returns is shown as its records come.
         entities, fluents, between: The filters to begin with, as in `timeline`.
         baseline: A result, or its `intervals`, to compare with from the start.
         labels: Labeled intervals, as in `score`; their F1 is shown as the sliders move.
@@ -395,12 +400,16 @@ def explore(
     Returns:
         A widget, whose `result` is the one on screen and whose `code` makes the same figures again.
     """
-    result = require_result(result, "explore", "recognizes again as its sliders move")
+    follower = result if isinstance(result, Follower) else None
+    result = require_result(follower.result if follower else result, "explore", "recognizes again as its sliders move")
     filters = Filters().changed({"entities": entities, "fluents": fluents, "between": between})
     state = State(original=result, result=result, filters=filters, baseline=baseline, labels=labels)
     drawn_with = {"fixes": fixes, "roads": roads, "zones": zones, "layers": layers}
     state.call = Call(inspect.stack(0)[1].frame, result=result, baseline=baseline, tiles=tiles, **drawn_with)
     place = find_place(keep)
     bench = Workbench(state, LinkedViews(tiles, credit), to_path(folder, "folder"), drawn_with)
-    bench.keeper = Keeper(bench, place, bench._try)
+    if follower:  # Its data is never the same twice, so there is no work to keep for it.
+        bench.following = Following(bench, follower)
+    else:
+        bench.keeper = Keeper(bench, place, bench._try)
     return bench

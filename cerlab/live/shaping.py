@@ -1,0 +1,48 @@
+"""Between a feed and the world: a source's records as the feed takes them, and its answers as messages."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import asdict
+from typing import Any, Literal, TypeAlias
+
+from cerlab.core.feeds import Feed, Record, Unreadable, json_lines
+from cerlab.core.feeds.records import as_text
+from cerlab.live.parsing import Outcome
+
+Prepare: TypeAlias = Callable[[dict[str, Any]], Record | list[Record] | None]
+
+_ONLY_ENTITY = "all"  # As `cerlab.signals` calls it.
+
+
+def prepared(outcomes: Iterable[Outcome], prepare: Prepare) -> Iterator[Outcome]:
+    """The records after `prepare`, which gives one, several or none for each. One on which it fails is unreadable."""
+    for outcome in outcomes:
+        try:
+            made = outcome if isinstance(outcome, Unreadable) else prepare(dict(outcome))
+        except Exception as error:
+            made = Unreadable(as_text(outcome), f"It cannot be prepared: {type(error).__name__}: {error}")
+        if made is not None:
+            yield from made if isinstance(made, list) else [made]
+
+
+def as_signals(by: str | Literal[False]) -> Prepare:
+    """Makes an event of each reading in a record, as `cerlab.signals` does with a table."""
+
+    def signals(record: Mapping[str, Any]) -> list[Record]:
+        shared = {"time": record["time"], "entity": record[by] if by else _ONLY_ENTITY}
+        readings = {name: value for name, value in record.items() if name not in ("time", by, "arrival")}
+        known = {name: value for name, value in readings.items() if value is not None and value == value}  # Not NaN.
+        return [
+            {"event": name, **shared, "value": value} for name, value in known.items() if not isinstance(value, list)
+        ]
+
+    return signals
+
+
+def messages(feed: Feed, answer: Any) -> list[str]:
+    """A JSON object for each row or alert in the `answer` that a `feed` has just given."""
+    if not isinstance(answer, list):
+        return json_lines(answer).split("\n")[:-1]
+    cleared = getattr(feed, "cleared", [])  # A watch answers only with the alerts that it raises.
+    changes = [("raised", alert) for alert in answer]
+    changes += [("withdrawn" if alert.withdrawn else "cleared", alert) for alert in cleared]
+    return [as_text({"change": change} | asdict(alert)) for change, alert in changes]

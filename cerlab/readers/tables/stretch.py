@@ -1,0 +1,41 @@
+"""Some rows of a feed, which are in memory, read as a file with them would be."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from cerlab.readers.tables import gps
+from cerlab.readers.tables.delimited import read_delimited
+from cerlab.readers.tables.files import as_utf8, with_line_feeds
+from cerlab.readers.tables.filling import Record, fill
+from cerlab.readers.tables.hints import Hints
+from cerlab.readers.tables.load import interpreted
+from cerlab.readers.tables.read import GPS_HINTS, to_table
+from cerlab.readers.tables.sheet import Sheet
+
+
+class StretchReader:
+    """Reads with the `hints` of `read_gps` if the rows `are_fixes`, and otherwise with those of `read_table`.
+
+    It warns of nothing: the sheet that it gives has the notes, and each row's number. Messages call the rows by
+    their `name`, and the `label` names a vehicle that no column does.
+    """
+
+    def __init__(self, name: str, label: str, hints: dict[str, Any], *, are_fixes: bool) -> None:
+        self.name, self.are_fixes = name, are_fixes
+        self.hints = Hints.check(hints, GPS_HINTS if are_fixes else [])
+        self._label = label
+
+    def text(self, data: bytes) -> Sheet:
+        """A text table. Its rows are numbered as its lines are."""
+        return self._read("text table", lambda sheet: read_delimited(sheet, with_line_feeds(as_utf8(sheet, data))))
+
+    def records(self, records: Sequence[Record]) -> Sheet:
+        """Flat records from JSON, numbered from 1."""
+        return self._read("JSON", lambda sheet: fill(sheet, list(records)))
+
+    def _read(self, form: str, read_cells: Callable[[Sheet], None]) -> Sheet:
+        def read(sheet: Sheet) -> None:
+            read_cells(sheet)
+            (gps.to_fixes if self.are_fixes else to_table)(sheet)
+
+        return interpreted(Sheet(self.name, self._label, self.hints, decisions={"format": form}), read)
