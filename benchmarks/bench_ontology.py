@@ -1,23 +1,18 @@
-"""Rewriting against published sizes, querying against a triple store, and accuracy on labelled events."""
+"""Rewriting against published sizes, querying against a triple store, and accuracy on planted events."""
 
-import tempfile
 import time
-from itertools import product
-from pathlib import Path
 
-import numpy as np
 import polars as pl
 import pyoxigraph
 from rdflib import RDF
 
-import cerlab
 from benchmarks.harness import agree, best_of, reference, report
 from cerlab.ontology import Mapping, Ontology
 from cerlab.ontology.owl.rewriting import fold
 from cerlab.ontology.owl.terms import SOSA, WW
 from cerlab.simulate import plant
 from cerlab.workspace import ROOT
-from tests.ontology.builders import HEADER, requiem_queries, threshold
+from tests.ontology.builders import requiem_queries
 
 PLANT = ROOT / "datasets" / "plant"
 XSD = "http://www.w3.org/2001/XMLSchema#"
@@ -32,7 +27,6 @@ def main():
     against_triples()
     planted_events()
     rewriting_sizes()
-    labelled_events()
 
 
 def rewriting_sizes():
@@ -124,61 +118,3 @@ def planted_events():
         "one more record for a standing query, after 27 days", (time.perf_counter() - began) * 1000 / len(rows), "ms"
     )
     agree(watch.alerts.equals(alerts), "alerts live and in a batch")
-
-
-def labelled_events():
-    """GECCO 2018: limits on each signal's distance from its recent median, chosen greedily on the first half."""
-    path = reference("data/wastewater/gecco2018/1_gecco2018_water_quality.csv")
-    rows = cerlab.read_table(path, zone="Europe/Berlin")
-    names, half = ["Tp", "Cl", "pH", "Redox", "Leit", "Trueb", "Cl_2", "Fm", "Fm_2"], rows.height // 2
-    labels = rows["EVENT"].to_numpy()
-    windows = ["1h", "4h", "12h"]
-    turtle = "".join(f":{name} a sosa:ObservableProperty .\n" for name in names)
-    turtle += "".join(f':step{window} ww:differenceFromMedianOf "{window}" .\n' for window in windows)
-    first, candidates = Mapping(rows[:half].select("time", *names)), {}
-    untuned = _read(turtle)
-    for name, window in product(names, windows):
-        sparql = (
-            f"SELECT ?time ?step {{ [] sosa:observedProperty :{name} ; sosa:resultTime ?time ; :step{window} ?step }}"
-        )
-        steps = first.table.join(untuned.query(sparql, first), on="time", how="left", maintain_order="left")[
-            "step"
-        ].to_numpy()
-        for share in 0.0005, 0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015:
-            low, high = np.nanquantile(steps, [share, 1 - share]).round(4)
-            candidates[name, window, "maxExclusive", low] = steps < low
-            candidates[name, window, "minExclusive", high] = steps > high
-    flagged, chosen = np.zeros(half, bool), []
-    while True:
-        best = max(candidates, key=lambda candidate: _f1(flagged | candidates[candidate], labels[:half]))
-        if _f1(flagged | candidates[best], labels[:half]) < _f1(flagged, labels[:half]) + 0.01:
-            break
-        flagged |= candidates[best]
-        chosen.append(best)
-    for number, (name, window, facet, limit) in enumerate(chosen):
-        turtle += threshold(f":Sign{number}", f":{name}", facet, f"{limit:.4f}", f":step{window}")
-        turtle += f":Sign{number} rdfs:subClassOf :Unusual .\n"
-    turtle += ':Change ww:rules "holdsFor(change(B)=true, I) :- holdsFor(unusual(B)=true, I)." .'
-    episodes = _read(turtle).episodes(Mapping(rows.select("time", *names)))
-    latest = rows.select("time").join_asof(episodes, left_on="time", right_on="detected")
-    inside = pl.col("detected").is_not_null() & (pl.col("time") < pl.col("end")).fill_null(True)
-    found = latest.select(inside).to_series().to_numpy()
-    agree((found[:half] == flagged).all(), "the tuned limits and the ontology that states them")
-    limits = ", ".join(
-        f"{name} {'<' if facet.startswith('max') else '>'} {window} median {limit:+g}"
-        for name, window, facet, limit in chosen
-    )
-    report("GECCO 2018, F1 by minute on the first half (tuned)", _f1(found[:half], labels[:half]), "", detail=limits)
-    hits = (found & labels)[half:].sum()
-    detail = f"precision {hits / found[half:].sum():.2f}, recall {hits / labels[half:].sum():.2f}"
-    report("GECCO 2018, F1 by minute on the second half", _f1(found[half:], labels[half:]), "", detail=detail)
-
-
-def _f1(found, labels):
-    return 2 * (found & labels).sum() / (found.sum() + labels.sum())
-
-
-def _read(turtle):
-    with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder) / "gecco.ttl").write_text(HEADER + turtle, encoding="utf-8")
-        return Ontology.read(path)

@@ -5,6 +5,7 @@ from cerlab.views.comparing import compare
 from cerlab.views.controls import live
 from cerlab.views.display import show
 from cerlab.views.export import save
+from cerlab.views.fitting import fit
 from cerlab.views.lanes import timeline
 from cerlab.views.maps import hotspots, route_map
 from cerlab.views.replaying import player, query_times
@@ -17,6 +18,7 @@ from cerlab.views.workbench import explore, recognize_file
 __all__ = [
     "compare",
     "explore",
+    "fit",
     "hotspots",
     "live",
     "player",

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from cerlab.core.errors import DataError, did_you_mean
-from cerlab.views.arguments import as_names
-from cerlab.views.pairing import Side, pair, with_fluents
+from cerlab.views.pairing import Side, align, pairs, with_fluents
 
 CHANGES = ("gained", "lost", "changed")
 
@@ -32,12 +31,12 @@ def compare(
     if fluent is not None:
         _check_fluent(fluent, sides)
     new, old = with_fluents(*sides, fluent)
-    pairing = pair(new, old, None if by is None else as_names(by))
-    now, before = pairing.these, pairing.others
+    aligned = align(new, old, by)
+    now, before, overlapping = aligned.these, aligned.others, pairs(aligned.spans, aligned.other_spans)
 
     is_same = (pl.col("start") == pl.col("other_start")) & pl.col("end").eq_missing(pl.col("other_end"))
     # Where a frame's episodes overlap each other, one with equal bounds is the counterpart even if it is not the first.
-    best = pairing.pairs.with_columns(is_same=is_same).sort("is_same", descending=True, maintain_order=True)
+    best = overlapping.with_columns(is_same=is_same).sort("is_same", descending=True, maintain_order=True)
     rows = pl.DataFrame({"row": pl.int_range(now.height, eager=True)})
     counterparts = rows.join(best.unique("row", keep="first"), on="row", how="left", maintain_order="left")
     change = counterparts["is_same"].replace_strict({True: "same", False: "changed"}, default="gained")
@@ -46,7 +45,7 @@ def compare(
         baseline_start=before["start"].gather(counterparts["other"]),
         baseline_end=before["end"].gather(counterparts["other"]),
     )
-    lost = before.filter(~pl.int_range(pl.len()).is_in(pairing.pairs["other"].implode()))
+    lost = before.filter(~pl.int_range(pl.len()).is_in(overlapping["other"].implode()))
     lost = lost.with_columns(change=pl.lit("lost"), baseline_start="start", baseline_end="end")
 
     table = pl.concat([kept, lost], how="diagonal_relaxed")

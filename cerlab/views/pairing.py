@@ -1,6 +1,5 @@
 """Which episodes of two results or frames are about the same thing at the same time."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,8 +9,8 @@ from cerlab.core.columns import ANYTHING, Times, check
 from cerlab.core.errors import DataError, counted
 from cerlab.core.intervals import Timed, clock_of, overlaps
 from cerlab.core.results import BaseResult
-from cerlab.core.time import Clock, Span, is_whole
-from cerlab.views.arguments import frame_of, is_text
+from cerlab.core.time import Clock, is_whole
+from cerlab.views.arguments import as_names, frame_of, is_text
 from cerlab.views.axis import in_one_type
 
 UNNAMED = "episode"  # The fluent of frames that name none.
@@ -80,6 +79,13 @@ class Side:
         """This side with a `fluent` for each row."""
         return replace(self, frame=self.frame.with_columns(fluent=fluent.cast(pl.String)))
 
+    def closed(self) -> "Side":
+        """This side with its open episodes ended where its run does, if it is a result."""
+        if self.result is None or self.result.end is None:
+            return self
+        end = pl.col("end").fill_null(pl.max_horizontal("start", pl.lit(self.result.end)))
+        return replace(self, frame=self.frame.with_columns(end=end))
+
     def only(self, fluent: str) -> "Side":
         """The rows of one `fluent`. If the frame names no fluents, all its rows are of that one."""
         if not self.names_fluents:
@@ -131,33 +137,43 @@ def _check_is_a_kind(fluent: str, side: Side, other: Side) -> None:
 
 
 @dataclass(frozen=True)
-class Pairing:
-    """Two frames with times of one type, and the pairs of their rows that overlap.
+class Aligned:
+    """Two frames with times of one type, and the `key`, `start` and `end` of their rows in the `clock`'s ticks.
 
-    `pairs` has `row`, `start` and `end` of one of `these`, and `other`, `other_start` and `other_end` of one of the
-    `others`. Its times are ticks of the `clock`, and it is sorted by `row` and then by `other_start`.
+    Rows have equal keys if they have the same fluent, value and arguments.
     """
 
     these: pl.DataFrame
     others: pl.DataFrame
     clock: Clock
-    pairs: pl.DataFrame
+    spans: pl.DataFrame
+    other_spans: pl.DataFrame
 
 
-def pair(one: Side, other: Side, by: Sequence[str] | None, tolerance: Span = 0) -> Pairing:
-    """Pairs the rows of `one` side and the `other` with equal fluent, arguments and value, within a `tolerance`.
-
-    `by` names the argument columns, or is None to have them found.
-    """
+def align(one: Side, other: Side, by: str | Sequence[str] | None) -> Aligned:
+    """`one` side and the `other` in common terms. `by` names the argument columns, or is None to have them found."""
+    columns = None if by is None else as_names(by)
     these, others = in_one_type({one.name: one.frame, other.name: other.frame}, "start", "end")
     clock = clock_of(these, others)
-    spans = _spans(these, _key(one, other, by), clock)
-    other_spans = _spans(others, _key(other, one, by), clock)
-    slack = math.ceil(clock.length(tolerance, "tolerance"))
-    pairs = overlaps(spans, other_spans, ["key"], slack=slack)
-    own_times = spans.select("start", "end")[pairs["row"]]
-    other_times = other_spans.select(other_start="start", other_end="end")[pairs["other"]]
-    return Pairing(these, others, clock, pairs.hstack(own_times).hstack(other_times))
+    spans = _spans(these, _key(one, other, columns), clock)
+    return Aligned(these, others, clock, spans, _spans(others, _key(other, one, columns), clock))
+
+
+def pairs(spans: pl.DataFrame, other_spans: pl.DataFrame, slack: int = 0) -> pl.DataFrame:
+    """The rows of two frames of spans that have equal keys and overlap, or come within `slack` ticks.
+
+    Gives `row`, `start` and `end` of the one, and `other`, `other_start` and `other_end`, sorted by `row` and then by
+    `other_start`.
+    """
+    rows = overlaps(spans, other_spans, ["key"], slack=slack)
+    own_times = spans.select("start", "end")[rows["row"]]
+    other_times = other_spans.select(other_start="start", other_end="end")[rows["other"]]
+    return rows.hstack(own_times).hstack(other_times)
+
+
+def arguments_in_key() -> pl.Expr:
+    """The list of arguments that follow the fluent and the value in a span's `key`."""
+    return pl.col("key").str.split(_SEPARATOR).list.slice(2)
 
 
 def _spans(frame: pl.DataFrame, key: pl.Expr, clock: Clock) -> pl.DataFrame:

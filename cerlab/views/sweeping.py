@@ -11,12 +11,12 @@ import polars as pl
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, LimitError, did_you_mean
 from cerlab.core.results import BaseResult
-from cerlab.core.time import DECIMAL_PLACES
+from cerlab.core.time import DECIMAL_PLACES, Span
 from cerlab.views import style
 from cerlab.views.arguments import frame_of, require_result
 from cerlab.views.display import Figure
 from cerlab.views.pairing import Side
-from cerlab.views.scoring import SCORES, score
+from cerlab.views.scoring import OVERLAP, SCORES, score
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,6 +31,8 @@ class _Subject(NamedTuple):
 
     result: BaseResult
     labels: pl.DataFrame | None
+    tolerance: Span
+    overlap: float
 
 
 def sweep(
@@ -39,6 +41,8 @@ def sweep(
     /,
     *,
     labels: Frame | None = None,
+    tolerance: Span = 0,
+    overlap: float = OVERLAP,
     client: Any = None,
     **values: Iterable[Any],
 ) -> "xr.Dataset":
@@ -47,21 +51,21 @@ def sweep(
     Args:
         result: Any result. Parameters that are not swept keep their values in it.
         grid: The values to try, by parameter, for names that cannot be keywords.
-        labels: The true episodes, as for `score`.
+        labels, tolerance, overlap: The true episodes and what counts as a match, as for `score`.
         client: A `dask.distributed` client, which spreads the work over its cluster.
         values: The values to try, with each parameter as a keyword. There may be 10,000 combinations in all.
 
     Returns:
         An xarray Dataset with a dimension for each parameter and for `fluent`. It holds `episodes`, `entities` and
         `duration`, in seconds or in the unit of numeric times; open episodes count up to the end of the data. With
-        `labels` it also holds `precision`, `recall`, `f1` and `delay`.
+        `labels` it also holds the scores of `score`, from `precision` to `time_f1`.
     """
     result = require_result(result, "sweep", "recognizes again with other parameters")
     if not isinstance(grid, Mapping | None):
         raise DataError(f"The grid must be a dict from parameters to their values, not {type(grid).__name__}.")
     axes = _axes(result, {**(grid or {}), **values})
     settings = [dict(zip(axes, combination, strict=True)) for combination in itertools.product(*axes.values())]
-    subject = _Subject(result, None if labels is None else frame_of(labels, "labels"))
+    subject = _Subject(result, None if labels is None else frame_of(labels, "labels"), tolerance, overlap)
     if subject.labels is not None and len(result.fluents) > 1 and not Side.of(subject.labels, "labels").names_fluents:
         raise DataError(f"labels has no column 'fluent'. Add it, with names among {', '.join(result.fluents)}.")
     if client is None:
@@ -104,7 +108,8 @@ def _measure(subject: _Subject, setting: dict[str, float]) -> pl.DataFrame:
     table = table.join(totals, on="fluent", how="left", maintain_order="left").fill_null(0)
     if subject.labels is None:
         return table
-    return table.join(score(result, subject.labels), on="fluent", how="left", maintain_order="left")
+    scores = score(result, subject.labels, tolerance=subject.tolerance, overlap=subject.overlap)
+    return table.join(scores, on="fluent", how="left", maintain_order="left")
 
 
 def _dataset(result: BaseResult, axes: dict[str, list[float]], table: pl.DataFrame) -> "xr.Dataset":
@@ -132,7 +137,7 @@ def sweep_chart(swept: "xr.Dataset", measure: str = "episodes", *, fluent: str |
 
     Args:
         swept: What `sweep` returned, over one or two parameters. `swept.sel(name=value)` fixes any others.
-        measure: "episodes", "entities" or "duration"; with labels also "precision", "recall", "f1" or "delay".
+        measure: "episodes", "entities" or "duration"; with labels also a score, such as "f1" or "time_f1".
         fluent: Draw only this fluent. A heat map of a result with several needs it.
 
     Returns:

@@ -89,7 +89,7 @@ def test_the_kinds_of_an_ontologys_episodes_are_its_fluents():
 
 
 def test_decimal_labels_are_not_cut_to_the_integers_of_a_result():
-    labels = pl.DataFrame({"unit": "oven", "start": [10.25], "end": [11.5]})
+    labels = pl.DataFrame({"unit": "oven", "start": [10.25], "end": [15.5]})
     assert views.score(oven(*DAY), labels).select("matched", "delay").rows() == [(1, 0.75)]
 
 

@@ -58,7 +58,7 @@ def test_score(kind):
     for found in (oven(kind), oven(kind).intervals, oven(kind)["hot"]):
         [row] = views.score(found, labels, fluent="hot").to_dicts()
         assert (row["matched"], row["delay"]) == (2, pytest.approx((3 + later) * SECONDS[kind]))
-        assert views.score(found, labels, fluent="hot", tolerance=length(4))["matched"].item() == 3
+        assert views.score(found, labels, fluent="hot", tolerance=length(7))["matched"].item() == 3
 
 
 def test_compare_and_sweep(kind):

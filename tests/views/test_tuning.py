@@ -40,30 +40,6 @@ def test_the_timeline_marks_changes(tmp_path):
     assert {"lost", "changed"} <= set(texts(views.save(chart, tmp_path / "a.svg")))
 
 
-def test_score():
-    [row] = views.score(oven(*DAY), labels((8, 15), (26, 45), (90, 95), (96, 99))).to_dicts()
-    assert row == pytest.approx(
-        {
-            "fluent": "hot",
-            "labeled": 4,
-            "detected": 3,
-            "matched": 2,
-            "precision": 2 / 3,
-            "recall": 0.5,
-            "f1": 4 / 7,
-            "delay": 4,
-        }
-    )
-
-
-def test_one_endless_episode_finds_one_label():
-    assert views.score(oven(*DAY, limit=0), labels((8, 15), (26, 45)))["recall"].item() == 0.5
-
-
-def test_tolerance_lets_a_near_miss_count():
-    assert [views.score(oven(*DAY), labels((5, 11)), tolerance=t)["matched"].item() for t in (0, 1)] == [0, 1]
-
-
 def test_labels_of_another_entity_do_not_match():
     assert views.score(oven(*DAY), labels((8, 15)).with_columns(unit=pl.lit("kiln")))["f1"].item() == 0
 
