@@ -206,7 +206,7 @@ def _after_most_labels(gathered: list[Evidence]) -> Time | None:
     earlier = labels.filter(pl.col("start") < first_held)
     if earlier.is_empty():
         return None
-    gap = first_held - min(earlier["end"].max(), first_held)
+    gap = first_held - min(earlier.select(pl.max("end")).item(), first_held)
     cut: Time = first_held - (gap // 2 if isinstance(gap, int) else gap / 2)
     return cut
 

@@ -152,7 +152,7 @@ def test_the_views_and_rules_take_a_simulated_morning():
     with pytest.warns(CerlabWarning, match="E280FFFF"):
         result = topk.recognize(topk.Catalog.build(morning.stages), uses, window="90s", step="5s", min_score=0.15)
     labels = morning.truth.rename({"event": "fluent"})
-    assert set(views.score(result, labels)["recall"]) == {1}
+    assert set(views.score(result, labels, tolerance="90s")["recall"]) == {1}
     assert "asthma attack" in display.to_svg(views.timeline(result))
     assert "lost" in views.compare(result, result.rerun({"min_score": 0.4}))["change"]
     swept = views.sweep(result, window=["30s", "90s"], labels=labels)

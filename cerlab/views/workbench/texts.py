@@ -23,7 +23,7 @@ from cerlab.views.workbench.state import State
 def summary(state: State, episodes: Episodes) -> str:
     """HTML that counts the `episodes` on screen by fluent, with the changes, scores and notes of the `state`."""
     counts = episodes.table.group_by("fluent", "change").agg(count=pl.len())
-    f1 = {} if state.labels is None else dict(score(state.result, state.labels).select("fluent", "f1").rows())
+    scores = {} if state.labels is None else score(state.result, state.labels).rows_by_key("fluent", named=True)
     by_fluent: dict[str, dict[str | None, int]] = {}
     for fluent, change, count in counts.iter_rows():
         by_fluent.setdefault(fluent, {})[change] = count
@@ -32,8 +32,8 @@ def summary(state: State, episodes: Episodes) -> str:
         by_change = by_fluent.get(fluent, {})
         present = sum(by_change.values()) - by_change.get("lost", 0)
         remarks = [f"{by_change[change]:,} {change}" for change in episodes.changes if change in by_change]
-        if fluent in f1:
-            remarks.append(f"F1 {f1[fluent]:.2f}")
+        for row in scores.get(fluent, []):
+            remarks.append(f"F1 {row['f1']:.2f} by episode, {row['time_f1']:.2f} by time")
         parts.append(f"{present:,} {fluent} ({', '.join(remarks)})" if remarks else f"{present:,} {fluent}")
     return as_text("  ·  ".join(parts)) + _folded(state.result.notes)
 
