@@ -15,7 +15,7 @@ from cerlab.core.results import BaseResult
 from cerlab.views.arguments import is_frame
 from cerlab.views.display import as_text
 from cerlab.views.episodes import Episodes
-from cerlab.views.scoring import score
+from cerlab.views.scoring import SCORES, score
 from cerlab.views.workbench.calling import Call
 from cerlab.views.workbench.state import State
 
@@ -33,7 +33,7 @@ def summary(state: State, episodes: Episodes) -> str:
         present = sum(by_change.values()) - by_change.get("lost", 0)
         remarks = [f"{by_change[change]:,} {change}" for change in episodes.changes if change in by_change]
         for row in scores.get(fluent, []):
-            remarks.append(f"F1 {row['f1']:.2f} by episode, {row['time_f1']:.2f} by time")
+            remarks += [f"{SCORES[name]} {row[name]:.2f}" for name in ("f1", "time_f1") if row[name] is not None]
         parts.append(f"{present:,} {fluent} ({', '.join(remarks)})" if remarks else f"{present:,} {fluent}")
     return as_text("  ·  ".join(parts)) + _folded(state.result.notes)
 
