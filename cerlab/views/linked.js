@@ -1,10 +1,23 @@
 // The linked views. Python sends what to draw and where to look; the browser reports clicks and what is in view.
-const AXIS_ROOM = 68; // the pixels that the timeline's legend and axis take, with their padding
+const AXIS_ROOM = 48; // the pixels that the timeline's axis takes, with its padding
 const TIMELINE_SHARE = 0.52; // of the height, at most; the rest is for the list and the explanation
+
+const PARTS = ["lanes", "beside", "explanation", "page", "status"]; // the traits that make a frame
+
+// A function that gives the value of a trait of JSON. It is the same object for as long as the trait is the same.
+function traitReader(model) {
+  const read = {};
+  return (name) => {
+    const text = model.get(name);
+    if (read[name]?.text !== text) read[name] = { text, value: JSON.parse(text) };
+    return read[name].value;
+  };
+}
 
 function renderLinkedViews({ model, el }) {
   el.classList.add("cerlab-figure", "cerlab-linked");
   const grid = element("div", "cerlab-grid", el);
+  const part = traitReader(model);
   const send = (message) => model.send({ ...message, revision: frame.revision });
   const pick = (id) => send({ kind: "pick", id });
   const bar = new NavigationBar(grid, send);
@@ -23,7 +36,7 @@ function renderLinkedViews({ model, el }) {
     view.addEventListener("click", (_, item) => item?.datum?.id >= 0 && pick(item.datum.id));
   });
   const words = element("div", "cerlab-words mathjax_ignore", beside);
-  let frame, map, move, focused;
+  let frame, map, move, legendHeight;
 
   const atRest = whenAtRest(model, el);
   const report = debounced(() => {
@@ -40,67 +53,67 @@ function renderLinkedViews({ model, el }) {
     view.addSignalListener("zoom_x", report);
   });
 
-  // Makes an `update` only if the `parts` that it draws are not those it drew last.
+  // Makes an `update` only if some of the `inputs` are not those with which it was made last.
   const drawn = {};
-  async function ifChanged(name, parts, update) {
-    const text = JSON.stringify(parts);
-    if (drawn[name] !== text) await update();
-    drawn[name] = text;
+  async function ifChanged(name, inputs, update) {
+    if (!drawn[name]?.every((input, i) => input === inputs[i])) await update();
+    drawn[name] = inputs;
   }
 
-  async function drawTimeline(hasMoved) {
+  async function drawTimeline(hasMoved, width, fullHeight) {
     const { entries, notes, rowHeight, leastRowHeight, rows, mostRows, pickedRow } = frame.lanes;
-    await ifChanged("legend", [entries, notes], () => drawLegend(legend, entries, notes));
+    await ifChanged("legend", [JSON.stringify([entries, notes]), width], () => {
+      drawLegend(legend, entries, notes);
+      legendHeight = legend.offsetHeight;
+    });
     // The sheet is as high as all rows need, so that the list does not move when a zoom leaves some out.
-    const height = Math.min(Math.max(mostRows, 2) * rowHeight + AXIS_ROOM, TIMELINE_SHARE * el.clientHeight);
+    const height = Math.min(Math.max(mostRows, 2) * rowHeight + legendHeight + AXIS_ROOM, TIMELINE_SHARE * fullHeight);
     sheet.style.height = `${Math.round(height)}px`;
-    const room = height - AXIS_ROOM + 20 - Math.max(20, legend.offsetHeight);
+    const room = height - legendHeight - AXIS_ROOM;
     const perRow = Math.max(leastRowHeight, Math.min(rowHeight, room / Math.max(rows.length, 1)));
-    const size = { height: Math.floor(Math.max(perRow * rows.length, Math.min(room, 2 * rowHeight))), squeeze: perRow / rowHeight };
-    const params = [{ name: "rows", value: rows }, { name: "squeeze", value: size.squeeze }];
-    const spec = toWidth({ ...frame.timeline, height: size.height, params }, plot.offsetWidth - 14);
-    await timeline.draw(spec, hasMoved ? (model.get("viewport").zoom ?? null) : undefined);
-    if (frame.focus.key !== focused && pickedRow !== null) plot.scrollTop = pickedRow * perRow - room / 2;
-    focused = frame.focus.key;
+    const params = [{ name: "rows", value: rows }, { name: "squeeze", value: perRow / rowHeight }];
+    const spec = { ...frame.timeline, params, height: Math.floor(Math.max(perRow * rows.length, Math.min(room, 2 * rowHeight))) };
+    await timeline.draw(toWidth(spec, width - 14), hasMoved ? (model.get("viewport").zoom ?? null) : undefined);
+    await ifChanged("row", [frame.focus.key, pickedRow], () => pickedRow === null || (plot.scrollTop = pickedRow * perRow - room / 2));
   }
 
-  async function drawPane(hasMoved) {
+  async function drawPane(hasMoved, width) {
     if (frame.overlay) {
-      map ??= new MapPane(beside, model, pick, report);
+      map ??= new MapPane(beside, model, part, pick, report);
       map.draw(frame, hasMoved || !map.scene.overlay);
     } else {
       map = map?.remove();
     }
     chart.el.hidden = !frame.chart;
-    await ifChanged("words", frame.html, () => (words.innerHTML = frame.html ?? "")); // escaped by Python
-    const spec = frame.chart && toWidth(frame.chart, beside.offsetWidth - 20);
-    await ifChanged("chart", spec, () => spec && chart.draw(spec));
+    await ifChanged("words", [frame.html], () => (words.innerHTML = frame.html ?? "")); // escaped by Python
+    if (frame.chart) await ifChanged("chart", [frame.chart, width], () => chart.draw(toWidth(frame.chart, width - 20)));
   }
 
-  async function drawExplanation() {
-    await ifChanged("why", frame.why, () => (why.innerHTML = frame.why)); // escaped by Python
-    await ifChanged("focus", frame.focus.key, () => (explanation.scrollTop = 0));
+  async function drawExplanation(width) {
+    await ifChanged("why", [frame.why], () => (why.innerHTML = frame.why)); // escaped by Python
+    await ifChanged("focus", [frame.focus.key], () => (explanation.scrollTop = 0));
     signals.el.hidden = explanation.firstChild.hidden = !frame.signals;
-    const spec = frame.signals && toWidth(frame.signals, explanation.offsetWidth - 24);
-    await ifChanged("signals", spec, () => spec && signals.draw(spec));
+    if (frame.signals) await ifChanged("signals", [frame.signals, width], () => signals.draw(toWidth(frame.signals, width - 24)));
   }
 
   const draw = serial(async () => {
     if (!el.clientWidth) return;
-    frame = JSON.parse(model.get("frame"));
+    frame = Object.assign({}, ...PARTS.map(part));
     const hasMoved = frame.move !== move;
     grid.classList.toggle("cerlab-alone", !frame.overlay && !frame.chart && !frame.html);
-    await drawTimeline(hasMoved);
-    await drawPane(hasMoved);
-    await drawExplanation();
-    await ifChanged("list", frame.list, () => list.draw(frame.list));
+    // All is measured before anything is drawn, or the page would be laid out several times.
+    const [left, right, below, height] = [sheet.offsetWidth, beside.offsetWidth, explanation.offsetWidth, el.clientHeight];
+    await ifChanged("timeline", [frame.timeline, frame.move, left, height], () => drawTimeline(hasMoved, left, height));
+    await drawPane(hasMoved, right);
+    await drawExplanation(below);
+    await ifChanged("list", [frame.list], () => list.draw(frame.list));
     bar.draw(frame.navigation, frame.list);
     move = frame.move;
     el.dataset.revision = frame.revision;
     report();
   });
   model.on("change:backdrop", () => map?.drawBackdrop());
-  model.on("change:frame", draw);
+  model.on("change:status", draw);
   const observer = new ResizeObserver(debounced(draw, 50));
   observer.observe(el);
   el.cerlab = { timeline, chart, get scene() { return map?.scene; } };

@@ -43,9 +43,14 @@ class LinkedViews(anywidget.AnyWidget):
     A map with no `bounds` is fitted to what it shows, and the browser then reports them.
     """
 
+    # What is drawn, as JSON. Each part is sent only when it has changed, and `status` with every change.
     backdrop = traitlets.Unicode().tag(sync=True)
     ground = traitlets.Unicode().tag(sync=True)
-    frame = traitlets.Unicode().tag(sync=True)
+    lanes = traitlets.Unicode().tag(sync=True)
+    beside = traitlets.Unicode().tag(sync=True)
+    explanation = traitlets.Unicode().tag(sync=True)
+    page = traitlets.Unicode().tag(sync=True)
+    status = traitlets.Unicode().tag(sync=True)
     tiles = traitlets.Dict().tag(sync=True)
     credit_html = traitlets.Unicode().tag(sync=True)
     viewport = traitlets.Dict().tag(sync=True)  # kept here so that it survives a reload of the page
@@ -86,6 +91,11 @@ class LinkedViews(anywidget.AnyWidget):
     def tiles_shown(self) -> Any:
         """The `tiles=` that gives the background on screen, which the map's button turns on and off."""
         return (self._given_tiles or tile_sources.DEFAULT) if self.viewport.get("tiles", self.tiles["on"]) else None
+
+    @property
+    def frame(self) -> str:
+        """As JSON, all that the browser draws, apart from what lies under a map's episodes."""
+        return script_json({key: value for part in self._parts.values() for key, value in part.items()})
 
     @property
     def shown(self) -> Shown:
@@ -158,24 +168,22 @@ class LinkedViews(anywidget.AnyWidget):
         shown, chosen = self.shown, self._chosen
         self._revision += 1
         timeline, lanes = live_timeline(self.episodes, shown.in_view)
-        frame = {
-            "revision": self._revision,
-            "move": self._moves,
-            "timeline": to_spec(with_zoom(timeline)),
-            "lanes": lanes,
-            "list": self.listing.for_browser(self.episodes),
-            "navigation": navigation.for_browser(self.episodes, shown.in_view) | {"canGoBack": bool(self._left)},
-            "focus": {},
-            "why": as_text(_HINT, "cerlab-note"),
+        self._parts: dict[str, Spec] = {
+            "lanes": {"timeline": to_spec(with_zoom(timeline)), "lanes": lanes},
+            "beside": self.pane.draw(shown) if self.pane else {},
+            "explanation": self._explain(chosen) if chosen else {"why": as_text(_HINT, "cerlab-note")},
+            "page": {"list": self.listing.for_browser(self.episodes)},
+            "status": {
+                "revision": self._revision,
+                "move": self._moves,
+                "focus": {"key": f"{chosen['name']} {chosen['x']}", "fills": self._is_at_episode} if chosen else {},
+                "navigation": navigation.for_browser(self.episodes, shown.in_view) | {"canGoBack": bool(self._left)},
+            },
         }
-        if self.pane:
-            frame |= self.pane.draw(shown)
-        if chosen:
-            frame["focus"] = {"key": f"{chosen['name']} {chosen['x']}", "fills": self._is_at_episode}
-            frame |= self._explain(chosen)
         with self.hold_sync():
             self._lay(shown)
-            self.frame = script_json(frame)
+            for name, part in self._parts.items():
+                self.set_trait(name, script_json(part))
         self._tell()
 
     def select(self, episode: dict[str, Any] | None) -> None:

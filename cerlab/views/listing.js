@@ -1,6 +1,5 @@
 // The list of episodes, and the bar that steps through them. Both `send` Python what the user asked for.
 const COLUMNS = { fluent: "Episode", entity: "Of", start: "Start", length: "Length" };
-const SQUARE = "M-.9,-.9H.9V.9H-.9Z";
 
 const inFigures = (number) => number.toLocaleString("en");
 
@@ -8,10 +7,11 @@ function textButton(parent, textContent, title, onclick) {
   return Object.assign(element("button", "", parent), { textContent, title, onclick });
 }
 
-// A small symbol. Its path and color come from our own style, never from the data.
+// A square, or a small symbol. Its path and color come from our own style, never from the data.
 function swatch(symbol, color) {
   const made = element("span", "cerlab-swatch");
-  made.innerHTML = `<svg viewBox="-1.1 -1.1 2.2 2.2"><path d="${symbol ?? SQUARE}" fill="${color ?? "currentColor"}"/></svg>`;
+  made.style.background = color ?? "currentColor";
+  if (symbol) made.style.maskImage = `url("data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg' viewBox='-1.1 -1.1 2.2 2.2'><path d='${symbol}'/></svg>")`;
   return made;
 }
 
@@ -31,7 +31,7 @@ class EpisodeList {
     this.range = element("span", "", this.foot);
     this.earlier = textButton(this.foot, "‹", "The page before", () => send({ kind: "page", step: -1 }));
     this.later = textButton(this.foot, "›", "The page after", () => send({ kind: "page", step: 1 }));
-    this.body.onclick = ({ target }) => send({ kind: "go", id: Number(target.closest("tr").dataset.id) });
+    this.body.onclick = ({ target }) => send({ kind: "go", id: target.closest("tr").row.id });
     this.scroller.onkeydown = (event) => {
       const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
       if (!step) return;
@@ -44,7 +44,8 @@ class EpisodeList {
   draw({ rows, first, total, picked, number, by, descending }) {
     for (const [name, cell] of this.heads) cell.ariaSort = name !== by ? null : descending ? "descending" : "ascending";
     this.table.classList.toggle("cerlab-nameless", rows.every((row) => !row.entity));
-    this.body.replaceChildren(...rows.map((row) => this.line(row, row.id === picked)));
+    while (this.body.rows.length > rows.length) this.body.deleteRow(-1);
+    rows.forEach((row, index) => this.fill(this.body.rows[index] ?? this.addLine(), row, row.id === picked));
     this.foot.hidden = rows.length === total;
     this.range.textContent = `${inFigures(first + 1)} to ${inFigures(first + rows.length)} of ${inFigures(total)}`;
     [this.earlier.disabled, this.later.disabled] = [first === 0, first + rows.length === total];
@@ -53,12 +54,21 @@ class EpisodeList {
     this.place = place;
   }
 
-  line(row, isPicked) {
-    const line = Object.assign(element("tr", ""), { title: row.tip, ariaSelected: isPicked });
-    line.dataset.id = row.id;
-    for (const name in COLUMNS) element("td", `cerlab-${name}`, line).textContent = row[name];
-    line.firstChild.prepend(swatch(row.symbol, row.color));
+  addLine() {
+    const line = this.body.insertRow();
+    for (const name in COLUMNS) element("td", `cerlab-${name}`, line).append("");
+    line.firstChild.prepend(swatch());
+    line.onpointerenter = () => (line.title = line.row.tip);
     return line;
+  }
+
+  // Only what differs is written: new lines for each move of a slider would take longer than the map.
+  fill(line, row, isPicked) {
+    const before = line.row ?? {};
+    Object.keys(COLUMNS).forEach((name, i) => row[name] !== before[name] && (line.cells[i].lastChild.data = row[name]));
+    if (row.symbol !== before.symbol || row.color !== before.color) line.firstChild.firstChild.replaceWith(swatch(row.symbol, row.color));
+    if (line.ariaSelected !== String(isPicked)) line.ariaSelected = isPicked;
+    line.row = row;
   }
 
   // scrollIntoView would scroll the notebook too.

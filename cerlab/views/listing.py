@@ -9,7 +9,7 @@ from cerlab.views.arguments import in_natural_order
 from cerlab.views.episodes import Episodes
 from cerlab.views.style import Spec
 
-PAGE = 50  # Rows. A longer page would slow every slider.
+PAGE = 30  # Rows. A longer page would slow every slider.
 _LENGTH = pl.col("x2") - pl.col("x")
 
 

@@ -61,6 +61,7 @@ class Player(Live):
         bar = ipywidgets.HBox([*self.buttons.values(), self.play, self.status]).add_class("cerlab-bar")
         controls = panel([*self.controls.values(), speed])
         super().__init__([controls, self.message, bar, self.latest, linked], linked.picture)
+        self.add_class("cerlab-screen")
         linked.on_msg(self.on_rest)
         linked.listeners.append(self._show_latest)
         linked.pane = pane_for(result)

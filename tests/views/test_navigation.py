@@ -105,9 +105,9 @@ def test_the_browser_gets_one_page_which_follows_the_selection():
     bench = views.explore(oven(*[50, 20] * 120))
     assert len(listed(bench, "id")) == listing.PAGE
     bench.select("hot", "oven", at=2385)
-    assert (frame(bench)["list"]["first"], frame(bench)["list"]["number"]) == (100, 119)
+    assert (frame(bench)["list"]["first"], frame(bench)["list"]["number"]) == (90, 119)
     do(bench, "page", step=-1)
-    assert listed(bench, "start")[0] == "1001"
+    assert listed(bench, "start")[0] == "1201"
     bench.set(limit=60)
     bench.next()
     assert (frame(bench)["list"]["first"], listed(bench, "id"), bench.selected) == (0, [], None)
@@ -134,10 +134,10 @@ def test_a_zoom_brings_back_the_bars_that_were_merged(monkeypatch):
 def test_a_slider_sends_no_routes_and_changes_only_the_data_of_the_timeline(sample):
     bench, sent = views.explore(sample), []
     before = frame(bench)
-    bench.linked.observe(lambda change: sent.append(change.name), ["ground", "backdrop", "frame"])
+    bench.linked.observe(lambda change: sent.append(change.name), ["ground", "backdrop", "beside", "explanation"])
     bench.controls["speedLimit"].value = 130
     after = frame(bench)
-    assert sent == ["frame"] and len(after["lanes"]["rows"]) < len(before["lanes"]["rows"])
+    assert sent == ["beside"] and len(after["lanes"]["rows"]) < len(before["lanes"]["rows"])
     assert after["timeline"] | {"datasets": None} == before["timeline"] | {"datasets": None}
 
 

@@ -290,16 +290,22 @@ class SceneMap {
     const inView = [...shapes.filter((layer) => layer.label && reaches(layer, view)), ...named];
     const listed = new Set([...inView.map(({ label }) => label), ...this.hidden]);
     const scenes = [this.overlay, this.ground, this.backdrop];
+    const groups = [0, 1, 2].map((number) => scenes.flatMap(({ legend }) => legend[number]).filter(({ label }) => listed.has(label)));
+    const notes = [...scenes.toReversed().flatMap(({ notes }) => notes), ...inView.map(({ note }) => note), this.trouble];
+    const content = JSON.stringify([groups, [...this.hidden]]);
+    if (content !== this.content) this.drawEntries(groups);
+    this.content = content;
+    this.key.lastChild.textContent = [...new Set(notes)].filter(Boolean).join(" ");
+  }
+
+  drawEntries(groups) {
     this.key.replaceChildren();
-    for (const number of [0, 1, 2]) {
-      const group = scenes.flatMap(({ legend }) => legend[number]).filter(({ label }) => listed.has(label));
-      if (!group.length) continue;
+    for (const group of groups.filter(({ length }) => length)) {
       const line = L.DomUtil.create("div", "", this.key);
       if (group[0].began) L.DomUtil.create("span", "cerlab-note", line).textContent = "Began with";
       for (const layer of group) line.append(this.entry(layer));
     }
-    const notes = [...scenes.toReversed().flatMap(({ notes }) => notes), ...inView.map(({ note }) => note), this.trouble];
-    L.DomUtil.create("div", "cerlab-note", this.key).textContent = [...new Set(notes)].filter(Boolean).join(" ");
+    L.DomUtil.create("div", "cerlab-note", this.key);
   }
 
   // Lays the tiles of a source over the offline map, which shows wherever one is missing. With none, takes them away.

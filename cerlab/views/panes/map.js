@@ -1,7 +1,8 @@
 // The map beside the timeline. It calls `onPick` with an episode's id, and `onChange` once it shows something else.
+// `part` gives the value of one of the `model`'s traits of JSON.
 class MapPane {
-  constructor(parent, model, onPick, onChange) {
-    Object.assign(this, { model, el: element("div", "cerlab-mapped", parent), parts: {}, isMovedByHand: false });
+  constructor(parent, model, part, onPick, onChange) {
+    Object.assign(this, { model, part, el: element("div", "cerlab-mapped", parent), isMovedByHand: false });
     const map = L.map(element("div", "cerlab-map", this.el), { zoomSnap: 0.25, maxZoom: 19, trackResize: false });
     map.setView([0, 0], 1);
     map.attributionControl.setPrefix("Leaflet").addAttribution(model.get("credit_html"));
@@ -31,20 +32,13 @@ class MapPane {
     this.scene.setTiles(isOn ? this.model.get("tiles").source : null);
   }
 
-  // A large trait, which is parsed again only once it has changed.
-  part(name) {
-    const text = this.model.get(name);
-    if (this.parts[name]?.text !== text) this.parts[name] = { text, value: JSON.parse(text) };
-    return this.parts[name].value;
-  }
-
   // Draws a frame's episodes. If Python `hasMoved` the views, the map goes where the viewport says.
   draw({ overlay, focus }, hasMoved) {
     const { scene, model } = this;
     const { bounds, hide = [], tiles = model.get("tiles").on } = model.get("viewport");
     const [ground, before] = [this.part("ground"), scene.ground];
     if (hasMoved && hide.join() !== [...scene.hidden].join()) Object.assign(scene, { hidden: new Set(hide), ground: null });
-    scene.draw(this.part("backdrop"), ground, overlay);
+    if (ground !== scene.ground || overlay !== scene.overlay) scene.draw(this.part("backdrop"), ground, overlay);
     if (hasMoved && tiles !== this.wantsTiles) this.setTiles(tiles);
     if (hasMoved) [this.isMovedByHand, scene.key.style.minHeight] = [false, ""];
 

@@ -67,6 +67,7 @@ class Workbench(Live):
         self._show_controls()
         bar = ipywidgets.HBox([self.summary, self._clear, self._pin]).add_class("cerlab-bar")
         super().__init__([self.notices, self.tabs, self.message, bar, linked], linked.picture)
+        self.add_class("cerlab-screen")
         self._put_pages()
         self.tabs.turn_to("Parameters")
         linked.on_msg(self.on_rest)
