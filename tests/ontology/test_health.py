@@ -8,7 +8,7 @@ import pytest
 
 from cerlab import CerlabWarning
 from cerlab.core.errors import DataError
-from cerlab.ontology import Barrier, Mapping, Ontology
+from cerlab.ontology import Barrier, Mapping, Ontology, Sensor
 from tests.ontology.plants import ALL_EPISODES, discharge, found, hour, overwritten, readings, spans, storm, works
 from tests.ontology.test_imperfect import recognize
 
@@ -23,6 +23,28 @@ def test_a_stuck_sensor_shows_no_event():
 def test_a_stuck_probe_does_not_deny_a_storm():
     result = recognize(overwritten(readings(*storm(80, 84)), ("ec", 1003, 60, 999)))
     assert spans(result, "HeavyRainfall") == [(80, 84)] and spans(result, "StuckSensor") == [(60, None)]
+
+
+def test_a_meter_that_a_storm_pins_at_its_top_is_not_stuck():
+    rows = readings(*storm(50, 62), *storm(100, 120), ("q", 9999, 30, 30.05)).drop("spareQ")
+    result = recognize(rows.with_columns(pl.when(pl.col("q") < 9000).then(pl.col("q").clip(0, 2500)).otherwise("q")))
+    assert spans(result, "HeavyRainfall") == [(50, 62), (100, 120)] and found(result) == {"HeavyRainfall": 2}
+
+
+@pytest.mark.parametrize(
+    ("value", "stuck"),
+    [(2000, (60, None)), (1100, (20, None)), (3500, (132, None))],
+    ids=["below its record", "at a record near its mean", "at its top for days"],
+)
+def test_a_flow_meter_can_still_be_stuck(value, stuck):
+    rows = overwritten(readings(*storm(40, 44)), ("q", value, min(stuck[0], 60), 999))
+    assert spans(recognize(rows), "StuckSensor") == [stuck]
+
+
+@pytest.mark.filterwarnings("ignore:No reading tells")
+def test_any_sensor_may_stay_at_the_top_that_is_declared():
+    plant = Ontology.read().with_plant("P", Barrier("sand", "Filter", {"ntu": Sensor("turbidity", high=9)}))
+    assert found(plant.recognize(Mapping(overwritten(readings(), ("ntu", 9, 50, 90))))) == {"PlantFault": 1}
 
 
 def test_a_stuck_sensor_may_flicker_in_its_last_digit():

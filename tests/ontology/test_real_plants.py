@@ -8,8 +8,9 @@ import polars as pl
 import pytest
 
 import cerlab
-from cerlab.ontology import Barrier, Mapping, Ontology, Sensor
+from cerlab.ontology import Barrier, Mapping, Ontology, Sensor, Watch
 from tests.needs import ROOT, real_data
+from tests.ontology.plants import ALL_EPISODES
 from tests.test_docs import examples
 
 pytestmark = pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
@@ -65,6 +66,25 @@ def test_canary_has_one_long_fault_and_its_lone_spikes_are_none():
     result = recognize(read("canary/Tutorial_Station_B.csv"), {"B_PLNT_TURB_VAL": "turbidity"}, "Filter")
     assert result["PlantFault"]["start"].dt.to_string("%m-%d").to_list() == ["03-14", "05-01"]
     assert result["DeadSensor"]["start"].dt.to_string("%m-%d").to_list() == ["04-01"]
+
+
+@pytest.mark.parametrize(
+    ("files", "kind", "sensors", "step"),
+    [
+        (["wwdata/201301.txt"], "Inlet", {"Flow_total": "flow", "Cond_line2": "conductivity"}, "4d"),
+        (["dhi/wwtp.csv", "dhi/dmi.csv"], "Inlet", {"flow": "flow", "acc_precip": "rainfall"}, "70d"),
+        (["canary/Tutorial_Station_B.csv"], "Filter", {"B_PLNT_TURB_VAL": "turbidity"}, "15d"),
+    ],
+)
+def test_a_watch_ends_as_its_batch_run(files, kind, sensors, step, tmp_path):
+    plant, mappings = (
+        Ontology.read().with_plant("P", Barrier("stage", kind, sensors)),
+        [*map(Mapping, map(read, files))],
+    )
+    watch, batch = plant.watch(ALL_EPISODES, mappings), plant.alerts(ALL_EPISODES, mappings)
+    assert len(list(watch.replay(step))) >= batch.height > 2
+    watch.save(tmp_path / "watch")
+    assert Watch.load(tmp_path / "watch").alerts.equals(batch)
 
 
 MANUAL = (ROOT / "docs" / "plants.md").read_text(encoding="utf-8")

@@ -58,6 +58,13 @@ class Findings(NamedTuple):
     decided: int
 
 
+class _Asked(NamedTuple):
+    """The last answers, which stand for as long as the episodes stay the same."""
+
+    episodes: pl.DataFrame
+    answers: pl.DataFrame
+
+
 class StandingQuery:
     """A query that is asked again whenever its intake has fresh readings.
 
@@ -85,6 +92,7 @@ class StandingQuery:
         classes = [atom.predicate for atom in atoms if len(atom.terms) == 1]
         self._relates = len(subjects) > 1 or any(map(knowledge.schema.tbox.definitions_of, classes))
         self._past = no_episodes()
+        self._asked: _Asked | None = None
         self.recognizer = knowledge.recognizer(intake, is_live=is_live) if self.about == "episode" else None
         if self.recognizer:
             self.recognizer.warn_if_blind(ahead)
@@ -100,7 +108,9 @@ class StandingQuery:
             episodes = pl.concat([self._past, episodes], rechunk=True)
             self._past, decided = episodes.filter(ends_before(decided)), -NEVER
         store = replace(self._intake.store, readings={}, episodes=lambda: episodes)
-        answers = self._answers(store)
+        if self._asked is None or not episodes.equals(self._asked.episodes):
+            self._asked = _Asked(episodes, self._answers(store))
+        answers = self._asked.answers
         found = episodes.filter(pl.col("episode").is_in(answers[MATCH].implode()))
         group = pl.concat_str("kind", "barrier", "sensor", separator=" ", ignore_nulls=True)
         story = pl.concat_str("start", "detected", pl.col("evidence").list.join(" "))

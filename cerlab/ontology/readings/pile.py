@@ -33,4 +33,5 @@ class Pile:
         if self._most is None or rows.height <= self._most:
             return rows
         # A slice would share the buffers of its text with the rows that are dropped, and so keep them in memory.
-        return pl.read_ipc(rows.tail(self._most).write_ipc(None, compat_level=pl.CompatLevel.oldest()))
+        copy = rows.tail(self._most).write_ipc(None, compat_level=pl.CompatLevel.oldest())
+        return pl.read_ipc(copy.getvalue())

@@ -42,6 +42,7 @@ class Runs:
         self._final: dict[Source, Columns] = {}
         self.by_source: dict[Source, Columns] = {}
         self._unrelated: set[Source] = set()
+        self._telling: set[Source] = set()  # Of these, some reading has been known to be in the class or outside it.
 
     def add_class(self, concept: str) -> None:
         """Extends by the fresh readings of which it is known whether they belong to the class."""
@@ -49,11 +50,16 @@ class Runs:
             if source in self._unrelated:
                 continue
             store = self._supplier.store.only(source)
-            known = replace(store, relaxed=True).members(concept, "observation")
-            if known is None:
+            holding = store.members(concept, "observation")
+            if holding is None:
                 self._unrelated.add(source)
+            elif source in self._telling and store.readings[source].has_baselines:
+                self.add(source, holding)  # Nothing else could leave a reading unknown, so a query is saved.
             else:
-                self.add(source, store.members(concept, "observation"), known)
+                known = replace(store, relaxed=True).members(concept, "observation")
+                self.add(source, holding, known)
+                if known is not None and len(known):
+                    self._telling.add(source)
 
     def add(self, source: Source, holding: pl.Series | None, known: pl.Series | None = None) -> None:
         """Extends by the fresh readings with the keys `known`, or all; those with the keys `holding` meet it."""

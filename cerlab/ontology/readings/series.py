@@ -116,6 +116,11 @@ class Readings:
             compared = values / levels if baseline.is_ratio else values - levels
         return pl.Series(np.where(np.isfinite(compared), compared, np.nan), nan_to_null=True)
 
+    @property
+    def has_baselines(self) -> bool:
+        """Whether each fresh reading can be compared with every baseline that has been asked for so far."""
+        return not any(self.compared_with(baseline).has_nulls() for baseline in self._baselines)
+
     def levels(self, baseline: Baseline) -> Floats:
         """The baseline at each fresh reading, or NaN."""
         if baseline not in self._baselines:

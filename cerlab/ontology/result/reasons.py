@@ -48,7 +48,9 @@ class Reasons:
         event = rule_name(episode["kind"])
         detected.reasons = self._holds(event)
         reasons = [*map(Explanation, self._peaks(event, episode)), detected]
-        return Explanation(text, reasons + self._by_the_rules(event, episode["barrier"], episode["detected"]))
+        is_past = episode["end"] is not None and episode["end"] <= episode["detected"]
+        held_at = episode["start"] if is_past else episode["detected"]
+        return Explanation(text, reasons + self._by_the_rules(event, episode["barrier"], held_at))
 
     def why_not(self, kind: str, barrier: str, time: int, holding: pl.DataFrame) -> Explanation:
         """How each sign stood at a time and, if all were there, for how long. `holding` has the episodes there then."""
