@@ -201,6 +201,12 @@ def test_a_real_pause_is_followed_once_further_rows_bear_it_out():
     assert [len(watch.push(row)) for row in later[:5].iter_slices(1)] == [0, 0, 1, 0, 1]
 
 
+def test_a_gap_that_max_gap_allows_holds_no_row_back():
+    watch = works().watch(ACID, Mapping(SOUR, max_gap="6h"))
+    watch.push(SOUR)
+    assert len(watch.push({"time": minute(300), "ph": 5})) == 1
+
+
 @pytest.mark.filterwarnings("ignore:A record is dated far ahead")
 def test_one_sensor_whose_clock_runs_ahead_makes_no_other_late():
     rows = SOUR.with_columns(sparePh="ph", ntu=0.4).unpivot(index="time").sort("time", maintain_order=True)

@@ -31,9 +31,10 @@ class Gate:
     SAVED = ("late_count", "_waiting", "_late")
 
     def __init__(self, intake: Intake, lateness: int, *, has_rules: bool) -> None:
-        self._intake, self._lateness = intake, lateness
+        self._intake = intake
         self._reach = _RULES_REACH if has_rules else NEVER
         validators, scale = intake.validators, intake.scale
+        self._leap = max(_LEAST_LEAP, lateness, *(own.max_gap or 0 for own in validators))
         # One wide row is all there is for its time; otherwise more may follow until a later time is seen.
         self._is_one_sender = len(validators) == 1 and not validators[0].key_columns
         self._wait = lateness + 1 if lateness or not self._is_one_sender else 0
@@ -123,8 +124,7 @@ class Gate:
 
         shown: dict[int, pl.DataFrame] = {}
         senders = None if self._is_one_sender else arrivals["sender"]
-        leap = max(self._lateness, _LEAST_LEAP)
-        self.front = self.front.heard(arrivals[TIME].to_numpy(), self._clock, leap, record, senders)
+        self.front = self.front.heard(arrivals[TIME].to_numpy(), self._clock, self._leap, record, senders)
 
     def _arrivals(self, number: int, rows: pl.DataFrame) -> pl.DataFrame:
         keys = self._intake.validators[number].key_columns
