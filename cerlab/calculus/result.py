@@ -253,7 +253,7 @@ class Result(BaseResult):
         return list(self._traced)
 
     def traces(self, entity: str) -> list[Trace]:
-        """The signals of one entity that the rules compare with something.
+        """The signals of one entity that the rules read, with what they are compared with.
 
         Args:
             entity: Its name, as `traced` has it.

@@ -1,6 +1,6 @@
 """A pipeline's output as the common result: each task is a fluent, and each of its records an episode."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -106,12 +106,28 @@ class Matches(Found):
         params = self._lasting_params(stated.parameters)
         return stated if params == stated.params else stated.rerun(params)
 
-    def inputs_of(self, task: str) -> dict[str, pl.DataFrame]:
-        """The tracks that a `task` reads, by name and in its order. One that it reads twice gets a number."""
+    def matched(self, task: str, keys: Collection[str] | None = None) -> dict[str, pl.DataFrame]:
+        """The tracks that a task reads, and the one that it puts out.
+
+        Args:
+            task: Its name.
+            keys: Values of the task's key, as text. Only the records that have one of them are given. A task with no
+                key gives all.
+
+        Returns:
+            The inputs by name and in the task's order, and then the output under the task's name. An input that is
+            read again gets its number.
+        """
+        step = self._steps[self._known(task)]
+        by: Any = self._plan.tasks[task].options.get("by")
+        names = list(keys) if keys is not None and self._first_keys(task).width else None
         tracks: dict[str, pl.DataFrame] = {}
-        for number, track in enumerate(self._steps[self._known(task)].inputs, 1):
-            tracks[f"{track.name} ({number})" if track.name in tracks else track.name] = track.frame
-        return tracks
+        for number, track in enumerate(step.inputs, 1):
+            name = f"{track.name} ({number})" if track.name in tracks else track.name
+            is_whole = names is None or not len(track)
+            tracks[name] = track.frame if is_whole else _with_any(track.frame, select(track, by), names)
+        output = self.outputs[task]
+        return tracks | {task: output if names is None else _with_any(output, self._keys(task), names)}
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         """A task's episodes: its key, `value`, `start`, `end`, `duration`, and then the records' other columns."""
@@ -258,6 +274,11 @@ def _as_args(keys: pl.DataFrame, size: int) -> pl.Series:
     if not keys.width:
         return pl.select(pl.repeat(pl.lit([], pl.List(pl.String)), size)).to_series()
     return pl.select(pl.concat_list(_as_text(column) for column in keys)).to_series()
+
+
+def _with_any(frame: pl.DataFrame, keys: pl.DataFrame, names: list[str] | None) -> pl.DataFrame:
+    """The rows of a frame in which a column of its keys has one of the names."""
+    return frame.filter(pl.any_horizontal(_as_text(column).is_in(names or []) for column in keys))
 
 
 def _having(keys: pl.DataFrame, key: list[str], size: int) -> Ints:

@@ -9,9 +9,12 @@ from cerlab.topk.columns import SCALE, Lengths
 from cerlab.topk.index import Index, Stage
 from cerlab.topk.reads import Entity, Grid, to_reads
 from cerlab.topk.scoring import POINTS, Match, Scoring
+from cerlab.topk.search import Search
+from cerlab.topk.tables import Row, Tables
 from cerlab.topk.window import Window
 
 _MOST_NAMED = 8
+_DEPTH = 64  # The rows in each fetch, which change the cost and never the ranking.
 _RULES = {"min": "The score is the least share, and needs every stage.", "max": "The score is the greatest share."}
 
 
@@ -21,7 +24,7 @@ class Moment:
     def __init__(
         self, index: Index, scoring: Scoring, grid: Grid, reads: pl.DataFrame, entity: Entity, time: int
     ) -> None:
-        self._index, self._scoring, self._grid = index, scoring, grid
+        self._index, self._scoring, self._grid, self._entity = index, scoring, grid, entity
         begun = reads.filter(pl.col("time") <= time, entity=entity)
         has_expired = (pl.col("end") <= time - grid.width * grid.step).fill_null(False)
         ended_last = (pl.col("end") == pl.col("end").filter(has_expired).max()).fill_null(False)
@@ -36,6 +39,15 @@ class Moment:
         for _ in window.slide(slot):
             pass
         self._evidence = window.evidence.get(entity, {})
+
+    def ranking(self, k: int) -> list[Row]:
+        """The rows of the entity's `k` best events, with their evidence."""
+        if not self._evidence:
+            return []
+        with self._index.aside():
+            answers = Search(self._index, self._scoring, {self._entity: self._evidence}, k, _DEPTH).run([])
+        tables = Tables(self._scoring, explain=True)
+        return [tables.row(place, answer, self._evidence) for place, answer in enumerate(answers, 1)]
 
     def account(self, event: int) -> tuple[float, list[Explanation]]:
         """The score of the event with that number, and what each of its stages gave or lacked."""

@@ -18,16 +18,18 @@ from cerlab.core.notes import Count, Note
 from cerlab.core.parameters import Parameter, Params
 from cerlab.core.time import DECIMAL_PLACES, Clock, Span, Time
 from cerlab.topk.catalog import Catalog
-from cerlab.topk.columns import whole
+from cerlab.topk.columns import SCALE, whole
 from cerlab.topk.confusion import confusion
 from cerlab.topk.evidence import Moment
 from cerlab.topk.index import Stats
 from cerlab.topk.ranker import rank
 from cerlab.topk.reads import Entity, Grid, checked, clock_for, in_ticks, without_ended
 from cerlab.topk.scoring import Score, Scoring
+from cerlab.topk.tables import Tables
 
 _MOST_LISTED = 50  # Of a larger catalog, a result's summary lists only the activities that were found.
 _MOST_NAMED = 5
+_HIGHEST_POWER = 10
 
 
 def recognize(
@@ -42,6 +44,7 @@ def recognize(
     ordered: bool = False,
     durations: bool = False,
     end: Time | None = None,
+    importance: float | None = None,
 ) -> "Activities":
     """The episodes of each entity's activities. An activity holds while it is among the entity's k best.
 
@@ -58,6 +61,8 @@ def recognize(
         ordered: Whether only the stages that were read in stage order count.
         durations: Whether an object that was used for less than its stage's expected `duration` counts only in part.
         end: The time up to which to rank, by default the end of the last read. What ranks then is still open.
+        importance: A power to which each activity's importance is raised: 0 ignores it, and 1 takes it as it is. If it
+            is given, it is one more parameter. Any power but 1 makes a copy of the catalog in memory.
 
     Returns:
         The common result. Its fluents are the catalog's events, their argument is `entity`, and its parameters are
@@ -67,7 +72,7 @@ def recognize(
     assert given is not None
     clock = _clock(given, step)
     request = _Request(catalog, given, Scoring.of(ordered, durations, score), end)
-    run = request.run(Grid.of(clock, window, step), whole(k, "k"))
+    run = request.run(Grid.of(clock, window, step), whole(k, "k"), importance)
     result = Activities(run, _checked_score(min_score))
     for note in result.notes:
         warn(note)
@@ -96,25 +101,40 @@ class _Request:
     scoring: Scoring
     end: Time | None
 
-    def run(self, grid: Grid, k: int) -> "_Run":
+    def run(self, grid: Grid, k: int, importance: float | None, earlier: "_Run | None" = None) -> "_Run":
+        catalog = earlier.catalog if earlier and earlier.importance == importance else self._weighed(importance)
         window, step = (_span(grid.clock, ticks) for ticks in (grid.width * grid.step, grid.step))
         reads = self.reads.cast({"time": grid.clock.dtype}) if self.reads.is_empty() else self.reads
         options: dict[str, Any] = {"per_entity": True, "end": self.end, **vars(self.scoring)}
         with unheard():
-            rankings = rank(self.catalog, reads, k=k, window=window, step=step, **options)
-        notes = _about_unknown(self.catalog.stats)
+            rankings = rank(catalog, reads, k=k, window=window, step=step, **options)
+        notes = _about_unknown(catalog.stats)
         if self.scoring.durations and not self.catalog.expects_durations():
             notes.append(Note("durations", "durations=True changes nothing: no stage of the catalog has a duration."))
-        return _Run(self, grid, k, rankings, notes, self.catalog.events(), self.catalog.index.build)
+        return _Run(self, grid, k, importance, catalog, rankings, notes, catalog.events(), self.catalog.index.build)
+
+    def _weighed(self, power: object) -> Catalog:
+        """The catalog with each importance raised to a power."""
+        if power is None or power == 1:
+            return self.catalog
+        if not isinstance(power, Real) or not 0 <= float(power) <= _HIGHEST_POWER:
+            raise DataError(f"importance is a power, from 0 to {_HIGHEST_POWER}; got {power!r}.")
+        raised = (pl.col("importance") ** float(power)).clip(1 / SCALE)  # The least that a catalog can hold.
+        return Catalog.build(self.catalog.stages().with_columns(raised))
 
 
 @dataclass(frozen=True)
 class _Run:
-    """The k best of each entity on one grid, and the `events` and the `build` of the catalog that they come from."""
+    """The k best of each entity on one grid, and the `events` and the `build` of the catalog that they come from.
+
+    `catalog` is that of the request, or a copy in which each importance is raised to the power `importance`.
+    """
 
     request: _Request
     grid: Grid
     k: int
+    importance: float | None
+    catalog: Catalog
     rankings: pl.DataFrame
     notes: list[Note]
     events: list[str]
@@ -137,6 +157,8 @@ class Activities(Found):
         self.rankings = run.rankings.filter(pl.col("score") >= min_score)
         window, step = (ticks / self._clock.per_unit for ticks in (run.grid.width * run.grid.step, run.grid.step))
         self.params = {"window": as_number(window), "step": as_number(step), "k": run.k, "min_score": min_score}
+        if run.importance is not None:
+            self.params["importance"] = float(run.importance)
         self.parameters = earlier.parameters if earlier else self._parameters()
         self.notes = list(run.notes)
         self._ticked = without_ended(in_ticks(self.reads, self._clock))
@@ -154,7 +176,7 @@ class Activities(Found):
         return grid.slot(latest or 0) * grid.step
 
     def _parameters(self) -> dict[str, Parameter]:
-        window, step, k, min_score = self.params.values()
+        window, step, k, min_score, *powers = self.params.values()
         unit = "" if self._clock.is_numeric else "s"
         finest = 1 if self._clock.kind == "integer" else min(step, slider_step(10 * window))
         # Learned weights can be small, so the slider covers the scores that occur.
@@ -166,6 +188,7 @@ class Activities(Found):
             Parameter("step", step, finest, max(window, 2 * step), finest, unit, "Time between rankings"),
             Parameter("k", k, 1, max(2, k, min(10, len(self.fluents))), 1, "", "Activities at once"),
             Parameter("min_score", min_score, 0.0, highest, notch, "", "Least score"),
+            *(Parameter("importance", power, 0, 3, 0.25, "", "Power of importance") for power in powers),
         ]
         return {parameter.name: parameter for parameter in parameters}
 
@@ -219,7 +242,26 @@ class Activities(Found):
         request, grid = self._run.request, self._run.grid
         window, step = (_span(grid.clock, ticks) for ticks in (grid.width * grid.step, grid.step))
         options: dict[str, Any] = {"k": self._run.k, "min_score": self.params["min_score"], **vars(request.scoring)}
-        return recognize(request.catalog, reads, window=window, step=step, **options)
+        return recognize(request.catalog, reads, window=window, step=step, importance=self._run.importance, **options)
+
+    def ranking(self, entity: object, *, at: Time, k: int | None = None) -> pl.DataFrame:
+        """One entity's ranking at a time, with the evidence for it. Scores below `min_score` are in it too.
+
+        Args:
+            entity: Whose ranking it is.
+            at: The time. The ranking is the last one up to then.
+            k: How many activities to give, by default as many as can hold at once.
+
+        Returns:
+            The columns of `topk.rank` with `explain=True`, which `views.ranks.evidence` draws.
+        """
+        self._refuse_other_catalog()
+        run, step = self._run, self._run.grid.step
+        time = min(self._clock.instant(at, "at") // step * step, self._last)
+        rows = self._moment(self._entity("A ranking", [entity]), time).ranking(run.k if k is None else whole(k, "k"))
+        types = run.rankings.schema
+        tables = Tables(run.request.scoring, explain=True)
+        return tables.rankings([(time, *row) for row in rows], self._clock, types["entity"], types["event"])
 
     def confusion(self, labels: Frame) -> pl.DataFrame:
         """Scores the activities by time: for how long each one was labeled while each ranked first.
@@ -252,9 +294,9 @@ class Activities(Found):
         window, step = (self._ticks(values[name], name) for name in ("window", "step"))
         grid, k = Grid(self._clock, step, -(-window // step)), whole(as_number(values["k"]), "k")
         run = self._run
-        if (grid, k) != (run.grid, run.k):
+        if (grid, k, values.get("importance")) != (run.grid, run.k, run.importance):
             self._refuse_other_catalog()
-            run = run.request.run(grid, k)
+            run = run.request.run(grid, k, values.get("importance"), run)
         result = Activities(run, _checked_score(values["min_score"]), self)
         if window % step:
             result.notes.append(Note("window", f"The window is {result.params['window']:g}, a whole number of steps."))
@@ -264,7 +306,7 @@ class Activities(Found):
         """A connection cannot travel, as to the workers of a sweep, so the catalog's stages do."""
         self._refuse_other_catalog()
         run, request = self._run, self._run.request
-        settings = (request.reads, request.scoring, request.end, run.grid, run.k, self.params["min_score"])
+        settings = (request.reads, request.scoring, request.end, run.grid, self.params)
         return _rebuilt, (request.catalog.stages(), *settings), {"parameters": self.parameters, "notes": self.notes}
 
     def _ticks(self, length: float, name: str) -> int:
@@ -309,11 +351,14 @@ class Activities(Found):
             raise DataError(f"No read has the entity {args[0]!r}.{did_you_mean(str(args[0]), entities)}")
         return entities[str(args[0])]
 
+    def _moment(self, entity: Entity, time: int) -> Moment:
+        run = self._run
+        return Moment(run.catalog.index, run.request.scoring, run.grid, self._ticked, entity, time)
+
     def _standing(self, fluent: str, entity: Entity, time: int, opening: str) -> Explanation:
         """Where an activity stood in the ranking at a time in ticks, over the evidence for it."""
         run, min_score = self._run, self.params["min_score"]
-        moment = Moment(run.request.catalog.index, run.request.scoring, run.grid, self._ticked, entity, time)
-        score, evidence = moment.account(self.fluents.index(fluent))
+        score, evidence = self._moment(entity, time).account(self.fluents.index(fluent))
         ranking = run.rankings.filter(pl.col("time") == self._clock.decode(pl.Series([time])), entity=entity)
         leaders = {str(event): points for event, points in ranking.select("event", "score").rows()}
         if not score:
@@ -333,9 +378,10 @@ class Activities(Found):
 
 
 def _rebuilt(
-    stages: pl.DataFrame, reads: pl.DataFrame, scoring: Scoring, end: Time | None, grid: Grid, k: int, min_score: float
+    stages: pl.DataFrame, reads: pl.DataFrame, scoring: Scoring, end: Time | None, grid: Grid, params: dict[str, float]
 ) -> Activities:
-    return Activities(_Request(Catalog.build(stages), reads, scoring, end).run(grid, k), min_score)
+    request = _Request(Catalog.build(stages), reads, scoring, end)
+    return Activities(request.run(grid, int(params["k"]), params.get("importance")), params["min_score"])
 
 
 def _span(clock: Clock, ticks: int) -> Span:

@@ -1,6 +1,7 @@
 """Timelines, maps and the live workbench."""
 
 from cerlab.views import style
+from cerlab.views.beside import pane
 from cerlab.views.comparing import compare
 from cerlab.views.controls import live
 from cerlab.views.display import show
@@ -21,6 +22,7 @@ __all__ = [
     "fit",
     "hotspots",
     "live",
+    "pane",
     "player",
     "query_times",
     "ranking",

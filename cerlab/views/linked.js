@@ -133,7 +133,8 @@ function drawLegend(el, entries, notes) {
 
 // Vega-Lite fits no stack of charts to a width, so there the room for the axes is an estimate.
 function toWidth(spec, width) {
-  if (spec.vconcat) return { ...spec, vconcat: spec.vconcat.map((panel) => ({ ...panel, width: width - 80 })) };
+  const margin = spec.usermeta?.margin ?? 80;
+  if (spec.vconcat) return { ...spec, vconcat: spec.vconcat.map((panel) => ({ ...panel, width: width - margin })) };
   return { ...spec, width, autosize: { type: "fit-x", contains: "padding" } };
 }
 

@@ -1,30 +1,26 @@
 """Ranked activities: over time against the truth, the evidence for one ranking, and what ranking costs."""
 
-from functools import lru_cache
+from datetime import timedelta
 from typing import Any
 
 import altair as alt
 import polars as pl
 
 from cerlab import topk
-from cerlab.core.columns import ANYTHING, Frame, Times, check
+from cerlab.core.columns import ANYTHING, Frame, Times, check, to_frame
 from cerlab.core.errors import DataError, LimitError
 from cerlab.core.intervals import merge
-from cerlab.core.time import DECIMAL_PLACES
-from cerlab.views import style
+from cerlab.core.time import DECIMAL_PLACES, Span, to_timedelta
+from cerlab.views import style, workbench
 from cerlab.views.axis import TimeAxis, in_one_type
-from cerlab.views.controls import LiveChart, live
 from cerlab.views.display import Figure
+from cerlab.views.evidence import evidence_panel
+from cerlab.views.panes.ranking import SHADE, SHADES
+from cerlab.views.stacks import as_layered
+from cerlab.views.workbench import Workbench
 
 MAX_LANES, MAX_BARS = 40, 20_000
-_ROUNDING = 1e-9  # Shares and scores are each rounded to 12 decimals.
-_SHADES = {
-    "true activity": "#F9DFA8",
-    "rank 1": "#08306B",
-    "rank 2": "#4292C6",
-    "rank 3": "#9ECAE1",
-    "lower": "#CFCFCF",
-}
+_EVIDENCE_WIDTH, _STEPS_IN_A_WINDOW = 420, 18
 _SETTINGS = {
     "window": "Window span (s)",
     "step": "Basic window (s)",
@@ -50,8 +46,7 @@ def over_time(ranks: Frame, truth: Frame | None = None) -> Figure:
         truth = check(truth, "truth", entity=ANYTHING, event=ANYTHING, start=Times(), end=Times(nullable=True))
         ranks, truth = in_one_type({"ranks": ranks, "truth": truth}, "time", "start", "end")
     axis = TimeAxis.of(ranks["time"])
-    shade = pl.when(pl.col("rank") <= 3).then(pl.format("rank {}", "rank")).otherwise(pl.lit("lower"))
-    cells = ranks.select("score", lane=_LANE, shade=shade, at=axis.position("time"), since=axis.text("time"))
+    cells = ranks.select("score", lane=_LANE, shade=SHADE, at=axis.position("time"), since=axis.text("time"))
     bars = _standing(cells)
     spans = bars.clear()
     if truth is not None:
@@ -69,12 +64,12 @@ def over_time(ranks: Frame, truth: Frame | None = None) -> Figure:
         raise LimitError(
             f"The ranks change {len(bars):,} times, and at most {MAX_BARS:,} bars are drawn. Filter on time."
         )
-    colors = alt.Scale(domain=list(_SHADES), range=list(_SHADES.values()))
+    colors = alt.Scale(domain=list(SHADES), range=list(SHADES.values()))
     channels: dict[str, Any] = {
         "x": axis.x("at"),
         "x2": "until",
         "y": alt.Y("lane:N", title=None, scale=alt.Scale(domain=lanes), axis=alt.Axis(labelLimit=220)),
-        "color": alt.Color("shade:N", scale=colors, legend=style.legend(list(_SHADES))),
+        "color": alt.Color("shade:N", scale=colors, legend=style.legend(list(SHADES))),
     }
     tooltip = [alt.Tooltip("lane:N", title="event"), alt.Tooltip("shade:N", title="place"), alt.Tooltip("since:N")]
     best = alt.Tooltip("score:Q", title="highest score")
@@ -124,72 +119,40 @@ def evidence(ranks: Frame) -> Figure:
         raise DataError("These ranks hold no evidence. Rank with explain=True.")
     axis = TimeAxis.of(ranks["time"])
     answers = ranks.filter(pl.col("time") == pl.col("time").max()).head(MAX_LANES).with_columns(lane=_LANE)
-    parts = answers.select("lane", "evidence").explode("evidence").unnest("evidence")
-    parts = parts.with_columns(time=axis.text("time"))
-    to_come = pl.when(pl.col("to_come").list.len() > 0).then("to come: " + pl.col("to_come").list.join(", "))
-    shares = pl.col("evidence").list.eval(pl.element().struct.field("contribution"))
-    is_sum = answers.select(((shares.list.sum() - pl.col("score")).abs() < _ROUNDING).all()).item()
-    reach = pl.col("score") if is_sum else shares.list.max()
-    labels = answers.select("lane", "score", reach=reach, text=to_come.otherwise(pl.lit("complete")))
-    y = alt.Y("lane:N", title=None, scale=alt.Scale(domain=answers["lane"].to_list()))
-    names = parts["primitive"].to_list()
-    bars = alt.Chart(parts).mark_bar(stroke="white", size=18 if is_sum else alt.Undefined)
-    if not is_sum:
-        bars = bars.encode(yOffset="position:O")
-    most_stages = 1 if is_sum else parts["position"].n_unique()
-    lane_height = max(24, 8 * most_stages)
-    color = alt.Color("primitive:N", scale=style.color_scale(names), legend=style.legend(names))
-    layers = [
-        bars.encode(
-            x=alt.X("contribution:Q", title="Score").axis(grid=False),
-            y=y,
-            color=color,
-            order="position",
-            tooltip=parts.columns,
-        ),
-        alt.Chart(labels)
-        .mark_text(align="left", dx=6, limit=300, color=style.MUTED)
-        .encode(x="reach:Q", y=y, text="text"),
-    ]
-    if not is_sum:
-        mark = alt.Chart(labels).mark_tick(color="black", thickness=2, size=lane_height - 4)
-        layers.append(mark.encode(x="score:Q", y=y, tooltip=["score"]))
-    title = f"Ranking at {answers.select(axis.text('time')).item(0, 0)}" if len(answers) else ""
-    return Figure(layer=layers, width=400, height=lane_height * max(1, len(answers)), title=title)
+    title = f"Ranking at {answers.select(axis.text('time')).item(0, 0)}" if len(answers) else "An empty ranking"
+    return as_layered(evidence_panel(answers.with_columns(holds=True), title, axis, _EVIDENCE_WIDTH), Figure)
 
 
-def explore(stages: Frame, reads: Frame, truth: Frame | None = None, *, step: float = 5, **options: Any) -> LiveChart:
-    """Draws `over_time` with sliders for k, the window, and the power to which importance is raised (0 ignores it).
+def explore(stages: Frame, reads: Frame, truth: Frame | None = None, *, step: Span = 5, **options: Any) -> Workbench:
+    """Opens the workbench on a catalog's table, with a slider for the power to which importance is raised.
 
     Args:
         stages: The catalog's table, as for `topk.Catalog.build`.
-        reads: As for `topk.rank`.
-        truth: As for `over_time`.
-        step: The time between rankings, in seconds or in the unit of numeric times.
-        options: Further keywords of `topk.rank`, such as `ordered=True` and `durations=True`.
+        reads: As for `topk.recognize`.
+        truth: What really happened, as for `over_time`. It is drawn behind the ranks, and scored against.
+        step: The time between rankings: a duration, seconds, or a number in the unit of numeric times.
+        options: Further keywords of `topk.recognize`, such as `k=5` and `ordered=True`. By default `k` is 3, and the
+            `window` is 18 steps.
 
     Returns:
-        A widget, as from `views.live`.
+        What `views.explore` gives for the result of `topk.recognize`.
     """
-    table = check(stages, "stages", importance=ANYTHING)
-    reads = check(reads, "reads", time=Times(nullable=True))
-    if not isinstance(step, int | float) or step <= 0:
-        raise DataError(f"step must be a positive number of seconds; got {step!r}.")
-
-    @lru_cache(maxsize=4)
-    def catalog(power: float) -> topk.Catalog:
-        return topk.Catalog.build(table.with_columns(pl.col("importance") ** power))
-
-    def draw(k: int, window_s: float, importance: float) -> Figure:
-        lengths: dict[str, Any] = {"window": round(window_s, DECIMAL_PLACES), "step": step}
-        if reads["time"].dtype.is_temporal():
-            lengths = {name: f"{seconds}s" for name, seconds in lengths.items()}
-        settings: dict[str, Any] = {"per_entity": True} | lengths | options
-        return over_time(topk.rank(catalog(importance), reads, k=k, **settings), truth)
-
-    view = live(draw, k=(1, 8, 1, 3), window_s=(step, 60 * step, step, 18 * step), importance=(0, 3, 0.25, 1))
-    view.controls["window_s"].description = "Window (s)"
-    return view
+    reads = to_frame(reads, "reads")
+    is_temporal = any(reads[name].dtype.is_temporal() for name in ("time", "start") if name in reads.columns)
+    length: Any = to_timedelta(step, "step") if isinstance(step, str) else step
+    if not isinstance(length, int | float | timedelta):
+        raise DataError(f"step must be a duration or a number of seconds; got {step!r}.")
+    if is_temporal and not isinstance(length, timedelta):
+        length = timedelta(seconds=length)
+    window = length * _STEPS_IN_A_WINDOW
+    window = round(window, DECIMAL_PLACES) if isinstance(window, float) else window
+    settings = {"k": 3, "window": window, "step": length, "importance": 1} | options
+    # Each entity is always ranked by itself, and the depth of a fetch never changes a ranking.
+    settings = {name: value for name, value in settings.items() if name not in ("per_entity", "depth", "explain")}
+    result = topk.recognize(topk.Catalog.build(stages), reads, **settings)
+    if truth is not None:
+        truth = check(truth, "truth", event=ANYTHING).rename({"event": "fluent"})
+    return workbench.explore(result, labels=truth)
 
 
 def costs(study: Frame, measure: str = "rows") -> Any:

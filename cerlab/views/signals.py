@@ -2,9 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
-import altair as alt
 import polars as pl
 
 from cerlab.core.columns import Frame, Times, check
@@ -12,26 +10,17 @@ from cerlab.core.errors import DataError, LimitError, did_you_mean
 from cerlab.core.intervals import Timed
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Time
+from cerlab.core.traces import Trace
 from cerlab.ontology.owl.terms import SENSOR_FAULTS, local_name
 from cerlab.views import style
 from cerlab.views.arguments import as_names, frame_of
 from cerlab.views.axis import TimeAxis, in_one_type
-from cerlab.views.display import as_png, show
 from cerlab.views.gathering import gather
-from cerlab.views.style import Spec
+from cerlab.views.stacks import Panels, as_panels
+from cerlab.views.traces import trace_panels
 
 MAX_SIGNALS, MAX_EPISODES = 24, 5_000
-_HEIGHT = 70
-
-
-class Panels(alt.VConcatChart):
-    """Altair charts, one above another, that draw in a notebook with no network."""
-
-    def _ipython_display_(self) -> None:
-        show(self)
-
-    def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Any:
-        return {"image/png": as_png(self).data, "text/plain": "<chart>"}
+_LONGEST_STEP = 1.5  # Times the usual one: a missing reading is a gap, and a little jitter is not.
 
 
 def shaded(
@@ -63,29 +52,25 @@ def shaded(
     spans = _with_kind_and_barrier(Timed.of(spans, "episodes").frame, table)
     table, spans = in_one_type({"readings": table, "episodes": spans}, "time", "start", "end")
     axis = TimeAxis.of(table["time"])
-    table = table.with_columns(at=axis.position("time"))
-    first, last = table.select(first=pl.min("at"), last=pl.max("at")).row(0)
+    at = axis.position("time")
+    first, last = table.select(first=at.min(), last=at.max()).row(0)
     drawn = replace(gather({"": spans}, "barrier", "kind"), axis=axis, domain=(first, last)).only(between=between)
-    low, high = drawn.domain
     bands = drawn.placed().with_columns(x2=axis.position("end").fill_null(last))
-    bands = bands.select("row", "label", pl.col("x", "x2").clip(low, high), tip=drawn.tip())
-    labels = list(dict.fromkeys([*as_names(kinds), *sorted(drawn.colors)]))
+    bands = bands.select("id", "row", "label", "x", "x2", tip=drawn.tip(), picked=False)
+    traces = []
+    for (name, barrier, unit), own in table.partition_by("signal", "barrier", "unit", as_dict=True).items():
+        trace = Trace(str(name), str(barrier or ""), str(unit or ""), _with_gaps(own, at))
+        traces.append((trace, bands.filter(pl.col("row").is_in([barrier, name, ""])) if barrier else bands))
+    colors = style.colors([*as_names(kinds), *sorted(drawn.colors)])
+    return as_panels(trace_panels(traces, axis, drawn.domain, colors, width))
 
-    panels = []
-    series = table.partition_by("signal", "barrier", "unit", as_dict=True)
-    for number, ((name, barrier, unit), own) in enumerate(series.items(), 1):
-        x = axis.x("x", (low, high))
-        if number < len(series):
-            x["axis"] |= {"labels": False, "title": None}
-        layers = [_line(_outline(own, low, high, width), x, unit)]
-        if labels:
-            layers.insert(
-                0, _shading(bands.filter(pl.col("row").is_in([barrier, name, ""])) if barrier else bands, x, labels)
-            )
-        heading = f"{name} at {barrier}" if barrier else str(name)
-        title = alt.Title(heading, fontSize=11, fontWeight="normal", offset=2, frame="group")
-        panels.append(alt.LayerChart(layer=layers, title=title, width=width, height=_HEIGHT))
-    return Panels(vconcat=panels, spacing=6)
+
+def _with_gaps(readings: pl.DataFrame, at: pl.Expr) -> pl.DataFrame:
+    """The series of a signal, which is unknown after a reading that the next does not follow in good time."""
+    series = readings.select("time", "value").sort("time")
+    is_last = at.diff().shift(-1) > at.diff().median() * _LONGEST_STEP
+    ends = series.filter(is_last).with_columns(value=pl.lit(None, pl.Float64))
+    return pl.concat([series, ends]).sort("time", maintain_order=True)
 
 
 def _with_kind_and_barrier(spans: pl.DataFrame, readings: pl.DataFrame) -> pl.DataFrame:
@@ -102,19 +87,6 @@ def _with_kind_and_barrier(spans: pl.DataFrame, readings: pl.DataFrame) -> pl.Da
         is_of_a_sensor = pl.col("fluent").is_in([local_name(iri) for iri in SENSOR_FAULTS])
         barrier = pl.when(is_of_a_sensor).then(pl.col("args").list.last()).otherwise(barrier)
     return spans.with_columns(barrier=barrier.fill_null(""))
-
-
-def _shading(bands: pl.DataFrame, x: Spec, labels: list[str]) -> Any:
-    color = {"field": "label", "type": "nominal", "scale": style.color_scale(labels)}
-    fill, stroke = color | {"legend": style.legend(labels)}, color | {"legend": None}
-    rectangles = alt.Chart(bands).mark_rect(fillOpacity=0.3, strokeWidth=1, strokeOpacity=0.7)
-    return rectangles.encode(x=x, x2="x2", fill=fill, stroke=stroke, tooltip="tip:N")
-
-
-def _line(points: pl.DataFrame, x: Spec, unit: str | None) -> Any:
-    y = alt.Y("y:Q", title=unit, scale=alt.Scale(zero=False), axis=alt.Axis(tickCount=3, minExtent=38, grid=False))
-    line = alt.Chart(points).mark_line(color=style.INK, strokeWidth=0.8, strokeJoin="round", strokeCap="round")
-    return line.encode(x=x, y=y, detail="part:N", order="n:Q")
 
 
 def _long(table: pl.DataFrame, signals: Iterable[str] | None) -> pl.DataFrame:
@@ -139,16 +111,3 @@ def _long(table: pl.DataFrame, signals: Iterable[str] | None) -> pl.DataFrame:
     if count > MAX_SIGNALS:
         raise LimitError(f"At most {MAX_SIGNALS} signals can be drawn, not {count}; choose some with signals=.")
     return table
-
-
-def _outline(readings: pl.DataFrame, low: float, high: float, width: int) -> pl.DataFrame:
-    """The lowest and highest reading of each two pixels, in parts that end where a gap is wide enough to see."""
-    at, value = pl.col("at"), pl.col("value")
-    pixel = (high - low) / width or 1
-    gap = at.diff() > pl.max_horizontal(at.diff().median() * 1.5, pixel)
-    parts = readings.sort("at").with_columns(part=gap.fill_null(False).cum_sum()).filter(at.is_between(low, high))
-    extremes = pl.concat([value.arg_min(), value.arg_max()]).unique().sort()
-    kept = parts.group_by("part", (at - low) // (2 * pixel), maintain_order=True).agg(
-        x=at.gather(extremes), y=value.gather(extremes)
-    )
-    return kept.select("part", "x", "y").explode("x", "y").with_row_index("n")

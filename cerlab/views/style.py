@@ -7,7 +7,20 @@ from typing import Any, TypeAlias
 Spec: TypeAlias = dict[str, Any]
 
 # Okabe and Ito's color-blind safe set, then darker hues from Paul Tol's.
-PALETTE = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#332288", "#999933", "#882255", "#666666")
+PALETTE = (
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#D55E00",
+    "#332288",
+    "#999933",
+    "#882255",
+    "#666666",
+    "#44AA99",
+    "#AA4499",
+)
 FLEET_COLORS = {"highSpeed": "#E69F00", "dangerousDriving": "#B2182B", "reFuelOpportunity": "#0072B2"}
 INK, MUTED, GRID = "#222222", "#666666", "#E6E6E6"
 FONT = "Helvetica, Arial, Liberation Sans, sans-serif"

@@ -14,10 +14,14 @@ from cerlab.core.time import Time
 from cerlab.views import style
 from cerlab.views.arguments import frame_of
 from cerlab.views.axis import TimeAxis
+from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import gather
-from cerlab.views.lanes import Timeline, as_chart, timeline_spec
+from cerlab.views.lanes import Timeline, timeline_spec
+from cerlab.views.stacks import as_layered, field, layer
+from cerlab.views.style import Spec
 
 MAX_LINKS, MAX_LABELS = 2000, 200
+_ROW_HEIGHT = 50
 
 
 def matches(
@@ -55,32 +59,56 @@ def matches(
     low, high = episodes.domain
     room = (high - low) / 20 if label and between is None and len(episodes.table) else 0  # For the last label.
     episodes = replace(episodes, domain=(low, high + room), colors=episodes.colors | dict(colors or {}))
-    axis, notes = episodes.axis, []
-    chart = as_chart(timeline_spec(episodes, width) | {"height": 50 * len(tracks)})
-    place: style.Spec = {
-        "x": {"field": "x", "type": axis.field_type},
-        "y": {"field": "row", "type": "nominal"},
-    }
-
-    links = _links(tracks, axis)
-    links = links.filter(pl.any_horizontal(pl.col("x", "x2").is_between(*episodes.domain)))
-    if links.height > MAX_LINKS:
-        notes.append(f"Showing the first {MAX_LINKS:,} of {links.height:,} lines.")
-    lines = alt.Chart({"values": links.head(MAX_LINKS).to_dicts()}).encode(
-        **place, x2={"field": "x2"}, y2={"field": "row2"}
-    )
-    chart.layer += [lines.mark_rule(clip=True, color=style.INK, strokeDash=alt.expr("datum.partner ? [] : [1, 3]"))]
-
+    panel, notes = matches_panel(tracks, episodes, width, MAX_LINKS)
     if label is not None:
-        texts = _labels(tracks, label, axis).filter(pl.col("x").is_between(*episodes.domain))
+        texts = labels(tracks, _columns_called(tracks, label), episodes)
         if texts.height > MAX_LABELS:
             notes.append("Too many records to label; narrow the view with between=.")
         else:
-            words = alt.Chart({"values": texts.to_dicts()}).encode(**place, text={"field": "text", "type": "nominal"})
-            chart.layer += [words.mark_text(clip=True, align="left", dx=2, dy=alt.expr("datum.dy"), fontSize=9)]
+            panel["layer"].append(label_layer(texts, episodes.axis))
+    chart = as_layered(panel, Timeline)
     if title or notes:
         chart.title = alt.Title(title or "", subtitle=notes or alt.Undefined)
     return chart
+
+
+def matches_panel(
+    tracks: Mapping[str, pl.DataFrame], episodes: Episodes, width: int, most_links: int
+) -> tuple[Spec, list[str]]:
+    """The `episodes` that were gathered from `tracks`, of which the last is the output, with the lines between them.
+
+    The panel is `width` pixels wide, and the notes tell if it has left out lines beyond the `most_links`.
+    """
+    spec, notes = timeline_spec(episodes, width), []
+    links = _links(tracks, episodes.axis).filter(pl.any_horizontal(pl.col("x", "x2").is_between(*episodes.domain)))
+    if links.height > most_links:
+        notes.append(f"Showing the first {most_links:,} of {links.height:,} lines.")
+    mark = {"type": "rule", "clip": True, "color": style.INK, "strokeDash": {"expr": "datum.partner ? [] : [1, 3]"}}
+    lines = layer(links.head(most_links), mark, **_place(episodes.axis), x2={"field": "x2"}, y2={"field": "row2"})
+    bars = {"values": spec["datasets"]["bars"]}
+    return {"width": width, "height": _ROW_HEIGHT * len(tracks), "data": bars, "layer": [*spec["layer"], lines]}, notes
+
+
+def labels(tracks: Mapping[str, pl.DataFrame], columns: Mapping[str, pl.Series], episodes: Episodes) -> pl.DataFrame:
+    """The words in the `columns` of some of the `tracks`, placed within the domain of their `episodes`."""
+    texts = [
+        pl.DataFrame({"x": _starts(tracks[row], episodes.axis), "text": _text(column)}).with_columns(row=pl.lit(row))
+        for row, column in columns.items()
+    ]
+    # Above and below in turn, which keeps neighbors apart.
+    is_above = pl.int_range(pl.len()).over("row") % 2 == 0
+    placed = pl.concat(texts).drop_nulls().sort("x").with_columns(dy=pl.when(is_above).then(-12).otherwise(14))
+    return placed.filter(pl.col("x").is_between(*episodes.domain))
+
+
+def label_layer(texts: pl.DataFrame, axis: TimeAxis) -> Spec:
+    """The layer of the `texts` that `labels` has placed on an `axis`."""
+    mark = {"type": "text", "clip": True, "align": "left", "dx": 2, "dy": {"expr": "datum.dy"}, "fontSize": 9}
+    return layer(texts, mark | {"color": style.INK}, **_place(axis), text=field("text"))
+
+
+def _place(axis: TimeAxis) -> Spec:
+    return {"x": field("x", axis.field_type), "y": field("row")}
 
 
 def _starts(track: pl.DataFrame, axis: TimeAxis) -> pl.Series:
@@ -88,32 +116,28 @@ def _starts(track: pl.DataFrame, axis: TimeAxis) -> pl.Series:
     return starts.to_frame("x").select(axis.position("x")).to_series()
 
 
-def _columns(track: pl.DataFrame) -> Iterator[tuple[str, pl.Series]]:
-    """Every column of plain values with its dotted path: a record's own, and then those of each member in turn."""
+def plain_columns(track: pl.DataFrame) -> Iterator[tuple[str, pl.Series]]:
+    """Every column of plain values in a `track`, with its dotted path: a record's own, then its members'."""
     for column in track:
         if not column.dtype.is_nested():
             yield column.name, column
     for column in track:
         if column.dtype == pl.Struct:
-            for path, inner in _columns(column.struct.unnest()):
+            for path, inner in plain_columns(column.struct.unnest()):
                 yield f"{column.name}.{path}", inner
 
 
-def _labels(tracks: Mapping[str, pl.DataFrame], label: str, axis: TimeAxis) -> pl.DataFrame:
-    texts, known = [], set()
+def _columns_called(tracks: Mapping[str, pl.DataFrame], label: str) -> dict[str, pl.Series]:
+    """For each track that has one, its first column of that name."""
+    found, known = {}, set()
     for row, track in tracks.items():
-        columns = dict(_columns(track))
+        columns = dict(plain_columns(track))
         known |= {path.rpartition(".")[-1] for path in columns}
-        fitting = [column for path, column in columns.items() if f".{path}".endswith(f".{label}")]
-        if fitting:
-            texts.append(
-                pl.DataFrame({"x": _starts(track, axis), "text": _text(fitting[0])}).with_columns(row=pl.lit(row))
-            )
-    if not texts:
+        if fitting := [column for path, column in columns.items() if f".{path}".endswith(f".{label}")]:
+            found[row] = fitting[0]
+    if not found:
         raise DataError(f"label= needs a column of plain values, not {label!r}.{did_you_mean(label, known)}")
-    # Above and below in turn, which keeps neighbors apart.
-    is_above = pl.int_range(pl.len()).over("row") % 2 == 0
-    return pl.concat(texts).drop_nulls().sort("x").with_columns(dy=pl.when(is_above).then(-12).otherwise(14))
+    return found
 
 
 def _text(column: pl.Series) -> pl.Series:

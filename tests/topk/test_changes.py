@@ -123,5 +123,5 @@ def test_only_shares_that_add_up_to_the_score_are_stacked(score):
     chart = ranks.evidence(
         topk.rank(topk.Catalog.build(KITCHEN), reads, k=2, window=3, step=3, score=score, explain=True)
     )
-    assert ("yOffset" in chart.to_dict()["layer"][0]["encoding"]) == (score != "sum")
+    assert any(bar["x"] > 0 for bar in chart.layer[0].data["values"]) == (score == "sum")
     assert "<svg" in display.to_svg(chart)

@@ -1,3 +1,5 @@
+import pickle
+
 import polars as pl
 import pytest
 
@@ -78,10 +80,27 @@ def test_a_crowded_chart_says_what_it_leaves_out_or_is_refused():
         ranks.over_time(many.with_columns(event=pl.col("time") % 2))
 
 
-def test_each_slider_changes_the_chart(uses):
-    view = ranks.explore(MORNING.stages, uses.head(60), MORNING.truth)
-    drawn = [display.to_spec(view.chart)["datasets"]]
-    for name, value in {"k": 1, "window_s": 20, "importance": 3}.items():
-        view.controls[name].value = value
-        drawn.append(display.to_spec(view.chart)["datasets"])
+def test_an_empty_ranking_says_so_and_writes_no_backtrace(uses, capfd):
+    assert "No activity has a score." in display.to_svg(ranks.evidence(ranked(uses.head(5), k=3, explain=True).clear()))
+    assert capfd.readouterr().err == ""
+
+
+def test_explore_is_the_workbench_and_each_slider_changes_its_pane(uses):
+    bench = ranks.explore(MORNING.stages, uses.head(60), MORNING.truth, k=5, ordered=False)
+    assert bench.params == {"window": 90, "step": 5, "k": 5, "min_score": 0, "importance": 1}
+    drawn = [bench.pane().to_dict()["datasets"]]
+    for name, value in {"k": 1, "window": 20, "importance": 3}.items():
+        bench.controls[name].value = value
+        drawn.append(bench.pane().to_dict()["datasets"])
         assert drawn[-1] not in drawn[:-1]
+
+
+def test_a_power_of_importance_ranks_as_a_catalog_with_that_importance(uses):
+    options = {"window": "90s", "step": "5s", "k": 2}
+    plain = topk.recognize(topk.Catalog.build(MORNING.stages.with_columns(importance=1)), uses, **options)
+    weighed = topk.recognize(topk.Catalog.build(MORNING.stages), uses, importance=1, **options)
+    assert not weighed.rankings.equals(plain.rankings) and "importance" not in plain.params
+    assert pickle.loads(pickle.dumps(weighed.rerun({"importance": 0}))).rankings.equals(plain.rankings)
+    assert weighed.rerun({"importance": 0}).rerun({"importance": 1}).rankings.equals(weighed.rankings)
+    with pytest.raises(DataError, match="from 0 to 10"):
+        weighed.rerun({"importance": -1})

@@ -151,6 +151,7 @@ VIEWS = {
     "show": views.show,
     "live": views.live,
     "live chart": lambda given: views.live(lambda: given),
+    "pane": views.pane,
     "ranks.over_time": ranks.over_time,
     "ranks.evidence": ranks.evidence,
     "ranks.explore": lambda given: ranks.explore(given, given),

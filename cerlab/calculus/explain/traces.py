@@ -40,7 +40,7 @@ def _holds_numbers(run: Run, name: str) -> bool:
 
 
 def traces(run: Run, entity: int) -> list[Trace]:
-    """The signals of one `entity` that the rules compare with something."""
+    """The signals of one `entity` that the rules read."""
     tracer = _Tracer(run, entity)
     for rule, expanded in run.rules.expansion.rules.items():
         for test, _ in expanded.atoms.values():
@@ -50,6 +50,9 @@ def traces(run: Run, entity: int) -> list[Trace]:
         for plan in node.plans:
             if plan.role in TIMED_ROLES and plan.clause not in run.rules.expansion.origins:
                 tracer.add_plan(plan)
+    for node in run.rules.nodes:
+        if node.is_input and node.arity == 2 and _holds_numbers(run, node.name):
+            tracer.add_signal(node.name)
     found = [trace for trace in tracer.traces.values() if trace.readings["value"].count()]
     sources = {name: {node.name for node in upstream(run.rules.outputs(name))} for name in run.rules.fluents}
     for trace in found:
@@ -104,13 +107,18 @@ class _Tracer:
         ends = self._ends(test.helper, of_all_values=True)
         return {name: with_gaps(pl.concat(own_parts), ends) for name, own_parts in parts.items()}
 
-    def _signal(self, part: Name | Window, test: Compared) -> Trace:
-        """The trace of the signal that is a `part`, or that a window reads."""
-        name = part.subject.name if isinstance(part, Window) else part.name
+    def add_signal(self, name: str) -> Trace:
+        """The trace of a signal, which is added unless it is there."""
         if name not in self.traces:
             _, values, times = starting_with(self.run.readings(self._nodes(name)), (self.entity,)).columns
             self._trace(name, self._series(times, values))
-        trace = self.traces[name]
+        self.traces[name].fluents.add(name)
+        return self.traces[name]
+
+    def _signal(self, part: Name | Window, test: Compared) -> Trace:
+        """The trace of the signal that is a `part`, or that a window reads."""
+        name = part.subject.name if isinstance(part, Window) else part.name
+        trace = self.add_signal(name)
         if name in test.heard and not trace.readings["value"].has_nulls():
             trace.readings = with_gaps(trace.readings, self._ends(test.heard[name]))
         return trace
@@ -135,12 +143,12 @@ class _Tracer:
                 return
             readings = records(self.run, trigger, head, head)
             column = Wording(self.run).about(plan, head).name(var)
-            name = column if column == trigger.name else f"{column} of {trigger.name}"
+            name = trigger.name if len(trigger.args) == 2 else f"{column} of {trigger.name}"
             trace = self._trace(name, self._series(readings[trigger.at], readings[var]))
             trace.fluents.add(plan.name)
             rows = self._solutions(plan, plan.goals[:position])
             if rows.size:
-                series = self._series(rows[TIME], rows.number(limit))
+                series = self._series(rows[TIME], np.resize(rows.number(limit), rows.size))  # It may be one number.
                 words = f"{series['value'][0]:g}" if series["value"].n_unique() == 1 else show(limit)
                 _add_limit(trace, f"{relation} {words}", series)
 

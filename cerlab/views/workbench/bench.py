@@ -25,7 +25,7 @@ from cerlab.views.lanes import Timeline
 from cerlab.views.linked import LinkedViews
 from cerlab.views.maps import RouteMap
 from cerlab.views.navigation import Span, opening
-from cerlab.views.panes import MapPane, pane_for
+from cerlab.views.panes import MapPane, RankingPane, pane_for
 from cerlab.views.screen import Screen
 from cerlab.views.workbench.calling import Call
 from cerlab.views.workbench.editor import Editor
@@ -55,7 +55,7 @@ class Workbench(Live):
 
     def __init__(self, state: State, linked: LinkedViews, folder: Path, drawn_with: dict[str, Any]) -> None:
         self.state, self.linked, self.folder, self.drawn_with = state, linked, folder, drawn_with
-        linked.pane = pane_for(state.result, **drawn_with)
+        linked.pane = pane_for(state.result, state.labels, **drawn_with)
         self.tabs, self.notices = Tabs(), ipywidgets.VBox()
         self.message, self.summary, self._code = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
         self.editor = Editor(self._rule_text, lambda: self._try(self._apply_rules))
@@ -109,7 +109,7 @@ class Workbench(Live):
         """
         with self.linked.lock:
             if state is not None:
-                self.linked.pane = pane_for(state.result, **self.drawn_with)
+                self.linked.pane = pane_for(state.result, state.labels, **self.drawn_with)
                 self.state, self.linked.selected = state, None
                 self._put_pages()
             self.editor.value = self._rule_text
@@ -122,7 +122,7 @@ class Workbench(Live):
             result: The result, which may have more data.
         """
         with self.linked.lock:
-            self.linked.pane = pane_for(result, **self.drawn_with)
+            self.linked.pane = pane_for(result, self.state.labels, **self.drawn_with)
             self.state.original = self.state.result = result
             self._show_filters()
             self._draw()
@@ -168,8 +168,15 @@ class Workbench(Live):
     @property
     def code(self) -> str:
         """Python that makes the figures on screen from the `result` that was explored."""
-        options = {"tiles": self.linked.tiles_shown, "credit": self.linked.credit or None} | self.drawn_with
-        return as_python(self.state, self.linked.zoom, self._map_view | options if self._has_map else None)
+        beside = {}
+        if self._has_map:
+            options = {"tiles": self.linked.tiles_shown, "credit": self.linked.credit or None} | self.drawn_with
+            beside["route_map"] = self._map_view | options
+        elif self.linked.pane:
+            labels = self.state.labels if isinstance(self.linked.pane, RankingPane) else None
+            selected = self.selected and {name: self.selected[name] for name in ("fluent", "args", "start")}
+            beside["pane"] = {"selected": selected, "labels": labels}
+        return as_python(self.state, self.linked.zoom, beside)
 
     def caption(self) -> str:
         """The parameters, filters and baseline, in words."""
@@ -270,6 +277,12 @@ class Workbench(Live):
         """The map as it is on screen: a folium map."""
         if not isinstance(self.linked.pane, MapPane):
             raise DataError("This result has no positions, so there is no map.")
+        return self.linked.pane.figure(self.linked.shown)
+
+    def pane(self) -> Any:
+        """What stands beside the timeline, as it is on screen: an Altair chart, or the map."""
+        if self.linked.pane is None:
+            raise DataError("This result has no signals, ranking, tracks or positions, so there is only the timeline.")
         return self.linked.pane.figure(self.linked.shown)
 
     def screen(self) -> Screen:

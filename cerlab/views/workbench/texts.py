@@ -76,8 +76,11 @@ def filter_in_words(name: str, value: list[Any] | None) -> str:
     return f"only {', '.join(map(str, value)) or f'no {name}'}"
 
 
-def as_python(state: State, zoom: tuple[Any, Any] | None, map_options: dict[str, Any] | None) -> str:
-    """Python that makes the figures of a `state`: the timeline at a `zoom`, and a map if there are `map_options`."""
+def as_python(state: State, zoom: tuple[Any, Any] | None, beside: dict[str, dict[str, Any]]) -> str:
+    """Python that makes the figures of a `state`: the timeline at a `zoom`, and the view `beside` it, if any.
+
+    That is given by its name, with its own options.
+    """
     script = _Script(state.call)
     if state.opened:
         like, path, answers = state.opened
@@ -91,8 +94,7 @@ def as_python(state: State, zoom: tuple[Any, Any] | None, map_options: dict[str,
         baseline = script.assign("baseline", explored + _rerun(state.original, state.baseline))
     tuned = script.assign("tuned", explored + _rerun(state.original, state.result))
     calls = {"timeline": asdict(state.filters) | {"between": zoom or state.filters.between}}
-    if map_options is not None:
-        calls["route_map"] = calls["timeline"] | map_options
+    calls |= {view: calls["timeline"] | options for view, options in beside.items()}
     for view, options in calls.items():
         arguments = [tuned, *script.keywords(options), *([f"baseline={baseline}"] if baseline else [])]
         script.assign(view, f"views.{view}({', '.join(arguments)})")
