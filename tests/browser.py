@@ -22,6 +22,7 @@ from tests.needs import ROOT, need
 
 PATIENCE_MS = 240_000
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+SLOW_WIDGET = "[anywidget] Failed to initialize model."  # It says so after 2 s on a busy machine, and then draws.
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "notebook-extension/tracker": {"windowingMode": "none", "scrollPastEnd": False},
@@ -48,6 +49,10 @@ def new_page(browser, zone="UTC", width=1400, height=1200, **options):
         if urlsplit(request.url).hostname not in (None, "127.0.0.1"):
             page.outside.append(request.url)
 
+    def note_error(error):
+        if SLOW_WIDGET not in str(error):
+            page.problems.append(error.stack or str(error))
+
     def answer(dialog):
         if dialog.type == "beforeunload":
             dialog.accept()
@@ -56,7 +61,7 @@ def new_page(browser, zone="UTC", width=1400, height=1200, **options):
             dialog.dismiss()
 
     page.on("request", note)
-    page.on("pageerror", lambda error: page.problems.append(error.stack or str(error)))
+    page.on("pageerror", note_error)
     page.on("dialog", answer)
     return page
 

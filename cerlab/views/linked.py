@@ -52,7 +52,7 @@ class LinkedViews(anywidget.AnyWidget):
     page = traitlets.Unicode().tag(sync=True)
     status = traitlets.Unicode().tag(sync=True)
     tiles = traitlets.Dict().tag(sync=True)
-    credit_html = traitlets.Unicode().tag(sync=True)
+    credit = traitlets.Unicode().tag(sync=True, to_json=lambda text, _: html.escape(text))
     viewport = traitlets.Dict().tag(sync=True)  # kept here so that it survives a reload of the page
 
     def __init__(self, tiles: Any = None, credit: str = "") -> None:
@@ -60,10 +60,10 @@ class LinkedViews(anywidget.AnyWidget):
         library = f"const L = {{}}; ((exports, module) => {{{leaflet.script()}\n}})(L, {{}}); L.noConflict();"
         self._esm = "\n".join([vega_script(), library, *map(asset, _SCRIPTS)])
         self._css = leaflet.style_sheet() + asset("views.css") + asset("linked.css")
-        self._source, self.credit = tile_sources.provider(tiles or tile_sources.DEFAULT), credit
+        self._source = tile_sources.provider(tiles or tile_sources.DEFAULT)
         self._given_tiles = tiles
         switch = {"source": tile_sources.for_browser(self._source), "on": tiles is not None}
-        super().__init__(tiles=switch, credit_html=html.escape(credit))
+        super().__init__(tiles=switch, credit=credit)
         self.selected: dict[str, Any] | None = None
         self.pane: Pane | None = None
         self.listeners: list[Callable[[], object]] = []

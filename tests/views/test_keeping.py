@@ -89,6 +89,8 @@ def test_work_follows_a_renamed_notebook_and_an_edited_call(kernel):
     limit_set(kernel, notebook="Untitled")
     (kernel.folder / "Untitled.ipynb").rename(kernel.folder / "ovens.ipynb")
     kernel.run("", cell="new", notebook="Untitled")
+    assert kernel.explore(f"{OVEN}, credit='Other'", notebook="other").params == {"limit": 30}
+    assert kernel.explore(OVEN, notebook="ovens").params == {"limit": 40}
     assert kernel.explore(f"{OVEN}, credit='Me'", notebook="ovens").params == {"limit": 40}
     assert [path.parent.name for path in kernel.files] == ["ovens"]
 
@@ -120,6 +122,20 @@ def test_what_the_cell_has_changed_since_wins_and_nothing_is_lost(kernel):
     assert "% mine" in earlier.read_text()
     changed.keeper.offer_button.click()
     assert (changed.params, changed.result.text) == ({"limit": 40}, HOT + "% mine")
+
+
+def test_a_default_in_the_edited_rules_overrides_neither_the_slider_nor_the_cell(kernel):
+    bench = kernel.explore(OVEN)
+    bench.edit(HOT.replace("limit, 30", "limit, 10"))
+    assert [kernel.explore(made).params["limit"] for made in (OVEN, f"{OVEN}.rerun({{'limit': 25}})")] == [10, 25]
+    bench.set(limit=30)
+    assert kernel.explore(OVEN).params == {"limit": 30}
+
+
+def test_a_value_that_was_copied_into_the_cell_is_the_cells_from_then_on(kernel):
+    limit_set(kernel)
+    assert "Restored" not in kernel.explore(f"{OVEN}.rerun({{'limit': 40}})").keeper.notice.value
+    assert kernel.explore(OVEN).params == {"limit": 30}
 
 
 def test_a_change_that_no_longer_fits_leaves_the_others(kernel):

@@ -5,7 +5,7 @@ class MapPane {
     Object.assign(this, { model, part, el: element("div", "cerlab-mapped", parent), isMovedByHand: false });
     const map = L.map(element("div", "cerlab-map", this.el), { zoomSnap: 0.25, maxZoom: 19, trackResize: false });
     map.setView([0, 0], 1);
-    map.attributionControl.setPrefix("Leaflet").addAttribution(model.get("credit_html"));
+    map.attributionControl.setPrefix("Leaflet");
     L.control.scale({ imperial: false }).addTo(map);
     this.scene = new SceneMap(map, element("div", "cerlab-key", this.el), { onPick, onToggle: onChange });
     map.on("moveend", () => {
@@ -36,6 +36,7 @@ class MapPane {
   draw({ overlay, focus }, hasMoved) {
     const { scene, model } = this;
     const { bounds, hide = [], tiles = model.get("tiles").on } = model.get("viewport");
+    scene.map.attributionControl.removeAttribution(this.credit).addAttribution((this.credit = model.get("credit"))); // escaped by Python
     const [ground, before] = [this.part("ground"), scene.ground];
     if (hasMoved && hide.join() !== [...scene.hidden].join()) Object.assign(scene, { hidden: new Set(hide), ground: null });
     if (ground !== scene.ground || overlay !== scene.overlay) scene.draw(this.part("backdrop"), ground, overlay);

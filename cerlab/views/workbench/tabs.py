@@ -8,6 +8,7 @@ import ipywidgets
 class Tabs(ipywidgets.VBox):  # type: ignore[misc]
     """A button for each of the `pages`, by title. A click on that of the open one folds it away, to make room.
 
+    The children of `beside` stand in the rest of the buttons' line.
     The Tab of ipywidgets is not used, as its pages no longer open once the browser has reloaded the notebook.
     """
 
@@ -17,6 +18,7 @@ class Tabs(ipywidgets.VBox):  # type: ignore[misc]
         self._buttons: dict[str, Any] = {}
         self._strip = ipywidgets.HBox().add_class("cerlab-tabs")
         self._body = ipywidgets.VBox().add_class("cerlab-pages")
+        self.beside = ipywidgets.HBox().add_class("cerlab-beside")
         super().__init__([self._strip, self._body])
 
     def put(self, title: str, page: Any) -> None:
@@ -25,7 +27,7 @@ class Tabs(ipywidgets.VBox):  # type: ignore[misc]
             self._buttons[title] = ipywidgets.Button(description=title)
             self._buttons[title].on_click(lambda _: self.turn_to(None if title == self.opened else title))
         self.pages[title] = page
-        self._strip.children = list(self._buttons.values())
+        self._strip.children = [*self._buttons.values(), self.beside]
         self._body.children = list(self.pages.values())
         self.turn_to(self.opened)
 

@@ -81,7 +81,7 @@ def with_changes(start: State, changes: Iterable[Change], *, insist: bool) -> tu
     refusals: Refusals = {}
     steps: dict[str, list[Change]] = {what: [] for what in ("rules", "parameter", "filter", "baseline")}
     for change in changes:
-        if change.setting.what not in steps or given.get(change.setting) == change.now:
+        if change.setting.what not in steps:
             continue
         if insist or given.get(change.setting) == change.was:
             steps[change.setting.what].append(change)
@@ -91,7 +91,7 @@ def with_changes(start: State, changes: Iterable[Change], *, insist: bool) -> tu
     def attempt(together: Sequence[Change]) -> None:
         try:
             _make(state, together, insist)
-        except CerlabError as error:
+        except (CerlabError, TypeError, ValueError) as error:  # Whatever a file holds, the workbench must open.
             if len(together) == 1:
                 refusals.setdefault(str(error).splitlines()[0].rstrip("."), []).extend(together)
             else:
@@ -109,6 +109,10 @@ def _make(state: State, changes: Sequence[Change], insist: bool) -> None:
     first = changes[0]
     if first.setting == RULES:
         state.set_rules("\n".join(first.now))
+        # A value that the edit gave to a parameter is a change of its own, which may be held back.
+        given, edited = state.original.params, state.result.params
+        if moved := {name: value for name, value in given.items() if edited.get(name, value) != value}:
+            state.set_params(moved)
     elif first.setting == BASELINE:
         state.baseline = first.now and _pinned_again(state.original, first.now, insist)
     elif first.setting.what == "parameter":

@@ -52,11 +52,10 @@ class Keeper:
         self.notice, self.trouble = ipywidgets.HTML(), ipywidgets.HTML()
         self.reset_button = button("Reset", self.reset, attempt)
         self.offer_button = button("Restore it", self._take_offer, attempt)
-        self._lines = [
-            ipywidgets.HBox([self.notice, self.reset_button]).add_class("cerlab-kept"),
-            ipywidgets.HBox([self.trouble, self.offer_button]).add_class("cerlab-kept").add_class("cerlab-unkept"),
-        ]
-        bench.notices.children += tuple(self._lines)
+        self._notice_line = ipywidgets.HBox([self.notice, self.reset_button]).add_class("cerlab-kept")
+        self._trouble_line = ipywidgets.HBox([self.trouble, self.offer_button]).add_class("cerlab-unkept")
+        bench.tabs.beside.children += (self._notice_line,)
+        bench.notices.children += (self._trouble_line,)
         bench.tabs.put("Open", self.page.box)
         if self._own.changes:
             self._restore()
@@ -84,7 +83,7 @@ class Keeper:
         if opened := self._own.changes.get(FILE):
             try:
                 self._turn_to(self.page.load(opened.now["path"], opened.now["answers"]))
-            except CerlabError as error:
+            except (CerlabError, TypeError) as error:  # Whatever a file holds, the workbench must open.
                 self._own.hold_back([opened], str(error).rstrip("."))
         self._show()
 
@@ -145,19 +144,20 @@ class Keeper:
             troubles.append(f"Not in force, as a cell's code has set another value: {listed(overruled)}.")
         if work is not self._own:
             in_force.insert(0, self._own.changes[FILE])
-        self.notice.value = as_text(self._standing(listed(in_force)), "cerlab-note")
-        self.trouble.value = as_text(" ".join(filter(None, troubles)), "cerlab-note")
+        standing = self._standing(listed(in_force))
+        self.notice.value = as_text(standing, "cerlab-changed" if in_force else "cerlab-note")
+        self.notice.tooltip = standing  # A long one is cut short.
+        self.trouble.value = as_text(" ".join(filter(None, troubles)))
         self.reset_button.disabled = not (changes or in_force)
         self.reset_button.description = "Close file" if work is not self._own and not changes else "Reset"
-        for widget, is_shown in zip(
-            [*self._lines, self.offer_button], [self.notice.value, self.trouble.value, work.offered], strict=True
-        ):
-            widget.layout.display = None if is_shown else "none"
+        self._notice_line.layout.display = None if standing else "none"
+        self._trouble_line.layout.display = None if self.trouble.value else "none"
+        self.offer_button.layout.display = None if work.offered else "none"
 
     def _standing(self, changes: str) -> str:
         """How the work stands, given its `changes` in words."""
         if isinstance(self._place, str):
-            return self._place
+            return self._place or (changes and f"Changed, and not kept: {changes}.")
         if not changes:
             return "What you change here is kept for the next run."
         if self.work.failure or self._own.failure:

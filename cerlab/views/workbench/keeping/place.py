@@ -53,12 +53,10 @@ class Place:
 
         That one stood in a cell with the same id in some `notebook`, which may since have been renamed.
         """
-        was_edited = statement not in self.statements and self.statement not in statements
-        if statement != self.statement and not was_edited:
-            return False
         if notebook == self.notebook:
-            return True
-        if _BY_NAME in (notebook, self.notebook):
+            was_edited = statement not in self.statements and self.statement not in statements
+            return statement == self.statement or was_edited
+        if statement != self.statement or _BY_NAME in (notebook, self.notebook):
             return False
         former = self.folder / f"{notebook}.ipynb"
         return not former.exists() or (bool(self.statements) and self.cell not in (_cell_ids(former) or [self.cell]))

@@ -26,6 +26,9 @@ class Work:
         self.remarks: list[str] = []
         self.failure = ""
         self._is_on_shelf_only = False  # Whether the file has changes that its next version will lack.
+        # What the cell has taken over is no longer a change, and must not return if the cell changes again.
+        if adopted := {key: change.now for key, change in self.changes.items() if change.now == self._given.get(key)}:
+            self.record(adopted)
         if shelf and not shelf.kept and shelf.for_other_data:
             self.offered = [change for change in shelf.for_other_data.changes if change.setting != FILE]
             if self.offered:
