@@ -1,6 +1,6 @@
 """Real JupyterLab in headless Chromium. Neither the browser nor the kernel can reach any host but loopback.
 
-To look at a notebook: python -m tests.browser notebooks/01-fleet.ipynb picture.png
+To look at a notebook: python -m tests.browser notebooks/01-fleet.ipynb picture.png [firefox]
 """
 
 import contextlib
@@ -8,6 +8,7 @@ import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
@@ -22,6 +23,7 @@ from tests.needs import ROOT, need
 
 PATIENCE_MS = 240_000
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+FIREFOX = next(filter(None, map(shutil.which, ["firefox-esr", "firefox"])), None)
 SLOW_WIDGET = "[anywidget] Failed to initialize model."  # It says so after 2 s on a busy machine, and then draws.
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -35,6 +37,23 @@ def chromium():
     with sync_playwright() as playwright:
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[only_loopback, "--no-proxy-server"])
+        yield browser
+        browser.close()
+
+
+@contextlib.contextmanager
+def firefox():
+    """A stock Firefox, driven by WebDriver BiDi. Its proxy for all but loopback is a deaf port of ours."""
+    need(FIREFOX, "Firefox on PATH")
+    with socket.socket() as deaf, sync_playwright() as playwright:
+        deaf.bind(("127.0.0.1", 0))
+        preferences = {"network.dns.disabled": True, "network.proxy.type": 1, "network.proxy.failover_direct": False}
+        preferences["network.proxy.allow_bypass"] = False
+        for scheme in ("http", "ssl"):
+            preferences[f"network.proxy.{scheme}"], preferences[f"network.proxy.{scheme}_port"] = deaf.getsockname()
+        browser = playwright.firefox.launch(
+            channel="moz-firefox", executable_path=FIREFOX, firefox_user_prefs=preferences
+        )
         yield browser
         browser.close()
 
@@ -151,9 +170,9 @@ def screenshot(page, path):
 
 
 @contextlib.contextmanager
-def jupyterlab():
+def jupyterlab(launch=chromium):
     """JupyterLab on a free loopback port, with settings and files of its own in a temporary folder."""
-    with tempfile.TemporaryDirectory() as temporary, chromium() as browser:
+    with tempfile.TemporaryDirectory() as temporary, launch() as browser:
         home = Path(temporary)
         (home / "work/notebooks").mkdir(parents=True)
         if (ROOT / "datasets").exists():
@@ -193,7 +212,7 @@ def _announcement(home, process):
 
 
 if __name__ == "__main__":
-    with jupyterlab() as lab:
+    with jupyterlab(firefox if "firefox" in sys.argv[3:] else chromium) as lab:
         opened = lab.open(sys.argv[1])
         screenshot(opened, sys.argv[2])
         print("Other hosts:", opened.outside, "\nProblems:", opened.problems)

@@ -95,13 +95,13 @@ def test_work_outlasts_a_reload_a_hasty_save_and_a_new_kernel(lab, tmp_path):
     assert browser.evaluate(page, "plant.params") == given[1]
 
     # With its padding the file is larger than a message to the kernel may be.
-    rows = [f"bus,7/1/2021 10:00:{10 * n:02},48,{11 + n / 280},99,{'x' * 2_000_000 if n else ''}\n" for n in range(6)]
-    (tmp_path / "bus.csv").write_text("id,time,lat,lon,speed_kmh,remark\n" + "".join([*rows, "\n" * 1_000_000]))
+    rows = [f"bus,7/1/2021 10:{n // 60:02}:{n % 60:02},48,{11 + n / 2700},99,{'x' * 100_000}\n" for n in range(120)]
+    (tmp_path / "bus.csv").write_text("id,time,lat,lon,speed_kmh,remark\n" + "".join(rows))
     press(benches[0], "Open")
     benches[0].locator("input[type=file]").set_input_files(tmp_path / "bus.csv")
     benches[0].get_by_label("day_first").select_option(label="7/1 is July 1")
     press(benches[0], "Open file")
-    expect(benches[0].locator(".cerlab-loaded")).to_contain_text("6 rows")
+    expect(benches[0].locator(".cerlab-loaded")).to_contain_text("120 rows")
     assert browser.evaluate(page, "vans.result['highSpeed'].select('vehicle', 'start').rows()") == [
         ["bus", "2021-07-01 10:00:00"]
     ]

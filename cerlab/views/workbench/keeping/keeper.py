@@ -92,6 +92,7 @@ class Keeper:
         self.work = self._own if opened is None else self._work_on(opened, "-opened")
 
     def _open(self, opened: State | None, how: Mapping[str, Any] | None) -> None:
+        self._is_untouched = False
         self._own.record({FILE: how})
         self._turn_to(opened)
         if opened is None:

@@ -105,8 +105,8 @@ def _turns(run: str) -> Counter[str]:
 
 def _statements() -> tuple[str, tuple[str, ...]]:
     """The digest of the running cell's current statement, and those of all. Comments and layout do not count."""
-    namespace = get_ipython().user_global_ns
-    *_, outermost = (each for each in inspect.stack(0) if each.frame.f_globals is namespace)
+    shell: Any = get_ipython()
+    *_, outermost = (each for each in inspect.stack(0) if each.frame.f_globals is shell.user_global_ns)
     cell = Source.for_frame(outermost.frame).tree
     statements = cell.body if cell else []
     begun = [statement for statement in statements if statement.lineno <= outermost.lineno]

@@ -63,7 +63,7 @@ def _fleet(like: FleetResult, path: FilePath, **hints: Any) -> Loaded:
 
 
 def _plant(like: PlantResult, path: FilePath, signals: Mapping[str, str] | None = None, **hints: Any) -> Loaded:
-    layout = {name: hints.pop(name) for name in ("barrier", "tag", "value") if name in hints}
+    layout: dict[str, Any] = {name: hints.pop(name) for name in ("barrier", "tag", "value") if name in hints}
     table = read_table(path, **hints)
     if isinstance(signals, Mapping):
         units = load_report(table).units

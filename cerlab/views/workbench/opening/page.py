@@ -9,8 +9,9 @@ from typing import Any
 
 import ipywidgets
 
-from cerlab.core.errors import CerlabError, CerlabWarning, DataError, unheard
+from cerlab.core.errors import CerlabError, CerlabWarning, DataError, counted, unheard
 from cerlab.readers import load_report
+from cerlab.readers.tables.report import LoadReport
 from cerlab.views.controls import panel
 from cerlab.views.display import as_text
 from cerlab.views.workbench.opening import files
@@ -21,7 +22,7 @@ from cerlab.views.workbench.state import Filters, Opened, State
 
 _UPLOADS = Path("uploads")
 _MOST_LISTED = 1000  # A longer list is slow to show, and a path can always be typed.
-_MOST_SET_ASIDE = 5
+_MOST_SHOWN = 30  # Of notes, decisions and rows set aside. `load_report` has them all.
 _HINT = "Choose or upload a file, to recognize in it with the cell's rules and parameters."
 
 
@@ -78,11 +79,7 @@ class OpenPage:
         report = load_report(frame)
         doubts = [str(one.message) for one in warned if issubclass(one.category, CerlabWarning)]
         self._ask(asked_in([*report.notes, *doubts], like))
-        lines = [f"Opened {path}: {report!r}"]
-        for row, reason, text in report.set_aside.select("row", "reason", "text").head(_MOST_SET_ASIDE).rows():
-            lines.append(f"  set aside, row {row}: {reason}: {text}")
-        lines += [doubt for doubt in doubts if not any(note in doubt for note in report.notes)]
-        self.outcome.value = as_text("\n".join(lines), "cerlab-note cerlab-loaded")
+        self.outcome.value = _account(path, report, doubts)
         opened = Opened(like, path, dict(answers))
         return State(result, result, Filters(), baseline=None, labels=None, call=self._start.call, opened=opened)
 
@@ -132,3 +129,15 @@ class OpenPage:
     def _on_upload(self, path: Path) -> None:
         self.path.value = path.as_posix()
         self._attempt(self.open)
+
+
+def _account(path: str, report: LoadReport, doubts: list[str]) -> str:
+    """HTML on the load of a `path`. What is lost or in doubt comes first, and then all that was decided."""
+    others = [doubt for doubt in doubts if not any(note in doubt for note in report.notes)]
+    head = [f"Opened {path}: {counted(report.rows, 'row')}.", *report.notes[:_MOST_SHOWN], *others]
+    decided = report.decisions.select("about", "decision").unique(maintain_order=True).head(_MOST_SHOWN).rows()
+    decided += [(column, f"in {unit}") for column, unit in report.units.items()]
+    details = ["  ·  ".join(f"{about}: {decision}" for about, decision in decided)]
+    aside = report.set_aside.select("row", "reason", "text").head(_MOST_SHOWN).rows()
+    details += [f"Set aside in row {row} ({reason}): {text}" for row, reason, text in aside]
+    return as_text("\n".join(head), "cerlab-loaded") + as_text("\n".join(details), "cerlab-note")
