@@ -3,6 +3,7 @@
 import ssl
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from cerlab.core.errors import DataError
@@ -96,7 +97,8 @@ class Connection:
     def close(self, **session: int) -> None:
         """Says goodbye, with last properties of the `session`."""
         self.client.disconnect(properties=properties("DISCONNECT", **session))
-        self.client.loop_stop()
+        with suppress(AttributeError):  # paho raises that if its thread ends just as it is about to be joined.
+            self.client.loop_stop()
 
     def _on_connect(self, _client: object, _data: object, flags: Any, reason: Any, _properties: object) -> None:
         self._refusal = f"{self.topic} refuses the connection: {reason}." if reason.is_failure else ""

@@ -45,12 +45,17 @@ class MapPane {
 
     const paths = overlay.layers.flatMap((layer) => layer.paths.filter((_, i) => layer.ids[i] === overlay.picked));
     const hasRoutes = ground.layers.some((layer) => layer.label === "route");
+    // A live feed's routes grow. The map keeps up with them unless it has been put somewhere.
+    if (hasMoved) this.isPlaced = Boolean(bounds || focus.fills);
+    const isFree = !hasMoved && !this.isPlaced && !this.isMovedByHand;
+    const isOutgrown = isFree && hasRoutes && !(this.hadRoutes && scene.map.getBounds().contains(scene.bounds(ground.box)));
+    this.hadRoutes = hasRoutes;
     if (hasMoved && bounds) {
       // A pixel to spare keeps rounding from costing a step of zoom.
       this.fit((map) => map.fitBounds(bounds, { animate: false, padding: [-1, -1] }));
     } else if (hasMoved && focus.fills && paths.length) {
       this.fit(() => scene.fit(boxAround(paths.flat())));
-    } else if (!bounds && hasRoutes && (hasMoved || ground !== before)) {
+    } else if ((!bounds || isOutgrown) && hasRoutes && (hasMoved || ground !== before)) {
       this.fit(() => scene.fit(ground.box));
     } else if (focus.key !== this.focused && paths.length) {
       this.fitted = null;
