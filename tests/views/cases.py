@@ -103,6 +103,22 @@ def drives(names=("van",), speeds=(80, 85, 95, 100, 95, 85, 80), lon=10.0, start
         return fleet.recognize(pl.DataFrame(rows, schema, orient="row"), stations=stations)
 
 
+def trips_in_a_year(prefix=""):
+    """Four short trips. That of "van 10" on day 200 has two episodes, each of "van 2" has one, and "idle" has none."""
+    fast = [80, 95, 80]
+    trips = [
+        ("van 2", 0, fast),
+        ("van 10", 200, [*fast, 95, 95, 95, 80]),
+        ("van 2", 360, fast),
+        ("idle", 100, [80] * 3),
+    ]
+    fixes = [
+        drives([prefix + name], speeds, lon, NOON + timedelta(days=day)).fixes
+        for lon, (name, day, speeds) in enumerate(trips, 10)
+    ]
+    return fleet.recognize(pl.concat(fixes).select("vehicle", "time", "lat", "lon", "speed_kmh"))
+
+
 def bars(chart):
     return chart.data["values"]
 

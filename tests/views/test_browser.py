@@ -8,6 +8,7 @@ import nbformat
 import polars as pl
 import pytest
 import shapely
+from playwright.sync_api import expect
 
 from cerlab import views
 from tests import browser
@@ -146,6 +147,99 @@ def test_the_saved_notebook_has_a_current_picture_of_each_view(page):
     pictures = [base64.b64decode(cell.outputs[-1].data["image/png"]) for cell in saved.cells[1:4]]
     assert all(picture.startswith(b"\x89PNG") for picture in pictures) and "widgets" not in saved.metadata
     slide(page, "ArrowLeft")
+
+
+SPAN = "(el) => el.cerlab.timeline.view.scale('x').domain().map((time) => Math.round(time))"
+# The span of time that the pane shows, or the longitudes of a map.
+PANE = """({ cerlab: { scene, chart } }) => {
+    if (scene) return [scene.map.getBounds().getWest(), scene.map.getBounds().getEast()];
+    return chart.view.container().querySelector("canvas").toDataURL();
+}"""
+IS_WHOLE = """(parts) => parts.length > 0 && parts.every((part) => {
+    const [own, sheet] = [part, part.closest(".cerlab-sheet")].map((el) => el.getBoundingClientRect());
+    return own.right <= sheet.right && own.bottom <= sheet.bottom;
+})"""
+# How far the brightness of some text is from that of what lies behind it, out of 255.
+CONTRAST = """(el) => {
+    const brightness = (color) => color.match(/[\\d.]+/g).slice(0, 3).reduce((sum, part) => sum + part / 3, 0);
+    let behind = el;
+    while (getComputedStyle(behind).backgroundColor === "rgba(0, 0, 0, 0)") behind = behind.parentElement;
+    return Math.abs(brightness(getComputedStyle(el).color) - brightness(getComputedStyle(behind).backgroundColor));
+}"""
+
+
+def after(bench, action):
+    """The timeline's span and what the pane shows, once an action has been drawn."""
+    linked = bench.locator(".cerlab-linked")
+    before = linked.get_attribute("data-revision")
+    action()
+    expect(linked).not_to_have_attribute("data-revision", before, timeout=30_000)
+    return linked.evaluate(SPAN), linked.evaluate(PANE)
+
+
+def button(bench, name):
+    return bench.get_by_role("button", name=name, exact=True)
+
+
+@pytest.fixture(scope="module")
+def small_window(lab):
+    setup = SETUP + "from tests.views import cases, kept\nfleet = cases.trips_in_a_year('58395f40e4b0a979d45bd61b ')"
+    cells = [setup, *(f"views.explore({result})" for result in ("fleet", "kept.plant()", "kept.home()"))]
+    page = lab.open(cells, width=1280, height=720)
+    page.evaluate("jupyterapp.commands.execute('apputils:change-theme', { theme: 'JupyterLab Dark' })")
+    page.wait_for_selector("body[data-jp-theme-light=false]")
+    yield page
+    assert (page.outside, page.problems) == ([], [])
+
+
+@pytest.mark.parametrize("number", range(3), ids=["fleet", "plant", "home"])
+def test_navigation_in_a_small_dark_window(small_window, number):
+    bench = small_window.locator(".cerlab-live").nth(number)
+    bench.evaluate("(el) => el.scrollIntoView()")
+    linked, why, lines = (bench.locator(part) for part in (".cerlab-linked", ".cerlab-why", ".cerlab-list tbody tr"))
+    assert why.locator(".cerlab-note").evaluate(CONTRAST) > 100
+    opening = linked.evaluate(SPAN), linked.evaluate(PANE)
+
+    span, pane = after(bench, lines.first.click)
+    assert span != opening[0] and pane != opening[1]
+    assert lines.first.get_attribute("aria-selected") == "true"
+    assert lines.first.locator("td").first.inner_text() in why.locator("b").first.inner_text()
+    for part in (bench.locator(".cerlab-tabs"), bench.locator(".cerlab-explanation")):
+        expect(part).to_be_in_viewport(ratio=0.99)
+    assert why.locator("b").first.evaluate(CONTRAST) > 100
+
+    span, _ = after(bench, button(bench, "Back").click)
+    assert span == opening[0] and button(bench, "Back").is_disabled()
+
+
+def test_a_year_of_trips_is_stepped_through_filtered_and_edited(small_window):
+    bench = small_window.locator(".cerlab-live").first
+    lines = bench.locator(".cerlab-list tbody tr")
+    _, (west, east) = after(bench, button(bench, "Show all").click)
+    assert west < 10 and east > 13
+    assert bench.locator(".cerlab-legend > span, .cerlab-key button").evaluate_all(IS_WHOLE)
+    after(bench, button(bench, "Length").click)
+    _, (west, east) = after(bench, lines.first.click)
+    assert 10.9 < west < 11.01 < east < 11.1
+    _, (west, east) = after(bench, lambda: small_window.keyboard.press("ArrowDown"))
+    assert 9.9 < west < 10.005 < east < 10.1
+
+    button(bench, "Filter").click()
+    since = bench.get_by_label("From", exact=True)
+    since.fill("2026-01-01")
+    (first, _), (west, east) = after(bench, lambda: since.press("Enter"))
+    assert (first, lines.count()) == (1_767_225_600_000, 1) and 11.9 < west < east < 12.1
+    after(bench, button(bench, "Clear filters").click)
+    assert (since.input_value(), lines.count()) == ("", 4)
+
+    button(bench, "Rules").click()
+    editor, marked = bench.locator("textarea"), bench.locator(".cerlab-marked")
+    editor.fill(editor.input_value() + "\nwrong(X) :- >.")
+    editor.press("Control+Enter")
+    expect(marked).to_be_in_viewport(timeout=30_000)
+    editor.press("Backspace")
+    expect(marked).to_have_text("wrong(X) :- >", timeout=30_000)
+    assert "Unexpected" in bench.locator(".cerlab-error").inner_text()
 
 
 def test_the_player_plays_while_the_kernel_answers_and_one_click_brings_tiles(lab, tile_server):

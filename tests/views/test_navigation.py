@@ -4,29 +4,18 @@ import json
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-import polars as pl
 import pytest
 
 from cerlab import fleet, views
 from cerlab.views import lanes, listing
 from tests.needs import real_data
-from tests.views.cases import HOT, NOON, bars, drives, oven
+from tests.views.cases import HOT, NOON, bars, drives, oven, trips_in_a_year
 from tests.views.test_workbench import DAY, frame, press
-
-FAST, SLOW = [80, 95, 80], [80, 80, 80]
 
 
 @pytest.fixture(scope="module")
 def months():
-    """Four short trips in a year. That of "van 10" on day 200 has the most episodes, and "idle" has none."""
-    trips = [("van 2", 0, FAST, 10), ("van 10", 200, [*FAST, 95, 95, 95, 80], 11), ("van 2", 360, FAST, 12)]
-    fixes = [
-        drives([name], speeds, lon, NOON + timedelta(days=day)).fixes.select(
-            "vehicle", "time", "lat", "lon", "speed_kmh"
-        )
-        for name, day, speeds, lon in [*trips, ("idle", 100, SLOW, 13)]
-    ]
-    return fleet.recognize(pl.concat(fixes))
+    return trips_in_a_year()
 
 
 def do(bench, kind, **details):
@@ -181,7 +170,7 @@ def test_a_time_that_is_refused_stays_to_be_corrected(text, advice):
 
 def test_a_time_that_the_clocks_repeat_is_shown_with_its_offset():
     start = datetime(2025, 10, 26, 1, 29, tzinfo=UTC).astimezone(ZoneInfo("Europe/Vienna"))
-    result = drives(speeds=FAST * 9, start=start)
+    result = drives(speeds=[80, 95, 80] * 9, start=start)
     bench = views.explore(result, between=("2025-10-26 01:30+00:00", "2025-10-26 01:31+00:00"))
     assert bench.filter_page.times[0].value == "2025-10-26 02:30:00+01:00"
 
