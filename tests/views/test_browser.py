@@ -187,7 +187,8 @@ def small_window(lab):
     cells = [setup, *(f"views.explore({result})" for result in ("fleet", "kept.plant()", "kept.home()"))]
     page = lab.open(cells, width=1280, height=720)
     page.evaluate("jupyterapp.commands.execute('apputils:change-theme', { theme: 'JupyterLab Dark' })")
-    page.wait_for_selector("body[data-jp-theme-light=false]")
+    page.wait_for_selector("body[data-jp-theme-light=false]", state="attached")
+    page.wait_for_selector("#jupyterlab-splash", state="detached")
     yield page
     assert (page.outside, page.problems) == ([], [])
 
