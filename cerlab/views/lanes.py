@@ -113,8 +113,8 @@ def live_timeline(episodes: Episodes, in_view: Episodes) -> tuple[Spec, Spec]:
     x["axis"]["orient"] = "top" if most_rows > _ROWS_IN_SIGHT else "bottom"
     y["axis"]["labelLimit"] = 150
     color, shape = _color_channel(episodes, rows), _shape_channel([*episodes.changes, _OPEN])
-    unlisted = [channel | {"legend": None} for channel in (color, shape)]
-    spec = _layered(episodes, bars, {"x": x, "y": y}, *unlisted, thickness, offsets)
+    unlisted = {"legend": None}  # The browser writes the legend as text, which wraps.
+    spec = _layered(episodes, bars, {"x": x, "y": y}, color | unlisted, shape | unlisted, thickness, offsets)
     for layer in spec["layer"]:
         layer["mark"] |= _squeezed(layer["mark"])
 

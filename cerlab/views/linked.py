@@ -4,18 +4,14 @@ import html
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
 from typing import Any
 
 import anywidget
-import polars as pl
 import traitlets
 from IPython.display import Image
 
-from cerlab.core.errors import CerlabError
 from cerlab.core.results import BaseResult
-from cerlab.core.time import DECIMAL_PLACES
-from cerlab.views import navigation, style
+from cerlab.views import navigation, selection, style
 from cerlab.views.display import as_text, asset, picture, script_json, to_spec, to_svg, vega_script, with_zoom
 from cerlab.views.episodes import Episodes
 from cerlab.views.lanes import Timeline, as_chart, live_timeline, timeline_spec
@@ -25,7 +21,6 @@ from cerlab.views.maps import tiles as tile_sources
 from cerlab.views.panes import Pane, Shown
 from cerlab.views.sheets import side_by_side
 from cerlab.views.style import Spec
-from cerlab.views.thresholds import signals_spec
 
 _SELECTED = ("fluent", "args", "value", "start", "end")
 _SCRIPTS = ("maps/map.js", "panes/map.js", "listing.js", "linked.js")
@@ -156,10 +151,10 @@ class LinkedViews(anywidget.AnyWidget):
         The zoom stays, and the selection follows its episode for as long as one overlaps it.
         """
         self.result, self._entities, self._table_revision = result, entities, self._revision + 1
-        self._choose(self._find(episodes), episodes)
+        self._choose(selection.overlapping(self.selected, episodes), episodes)
         self._redraw()
 
-    def _choose(self, chosen: dict[str, Any] | None, episodes: Episodes) -> None:
+    def _choose(self, chosen: selection.Episode | None, episodes: Episodes) -> None:
         self._chosen = chosen
         self.episodes: Episodes = replace(episodes, picked=chosen["id"] if chosen else -1)
         self.selected = {name: chosen[name] for name in _SELECTED} if chosen else None
@@ -168,10 +163,11 @@ class LinkedViews(anywidget.AnyWidget):
         shown, chosen = self.shown, self._chosen
         self._revision += 1
         timeline, lanes = live_timeline(self.episodes, shown.in_view)
+        hint = {"why": as_text(_HINT, "cerlab-note")}
         self._parts: dict[str, Spec] = {
             "lanes": {"timeline": to_spec(with_zoom(timeline)), "lanes": lanes},
             "beside": self.pane.draw(shown) if self.pane else {},
-            "explanation": self._explain(chosen) if chosen else {"why": as_text(_HINT, "cerlab-note")},
+            "explanation": selection.explained(chosen, self.episodes, self.result) if chosen else hint,
             "page": {"list": self.listing.for_browser(self.episodes)},
             "status": {
                 "revision": self._revision,
@@ -191,11 +187,10 @@ class LinkedViews(anywidget.AnyWidget):
 
         If that is out of view, the views go to it.
         """
-        self.selected = episode
-        chosen = self._find(self.episodes)
+        chosen = selection.overlapping(episode, self.episodes)
         self._show_episode(chosen, go=chosen is not None and chosen["id"] not in self.shown.in_view.table["id"])
 
-    def _show_episode(self, chosen: dict[str, Any] | None, go: bool) -> None:
+    def _show_episode(self, chosen: selection.Episode | None, go: bool) -> None:
         self._choose(chosen, self.episodes)
         self.listing.turn_to_picked(self.episodes)
         if chosen and go:
@@ -204,13 +199,10 @@ class LinkedViews(anywidget.AnyWidget):
             self._move(self._viewport_of(navigation.around(chosen, self.episodes)), is_at_episode=True)
         self._redraw()
 
-    def _with_id(self, number: int) -> dict[str, Any] | None:
-        return _first(self.episodes.placed().filter(id=number).with_columns(tip=self.episodes.tip()))
-
     def step(self, step: int) -> None:
         """Takes every view to the next episode in the list if `step` is 1, or to the previous if it is -1."""
         for number in self.listing.neighbor(self.episodes, self.shown.in_view, step)["id"]:
-            self._show_episode(self._with_id(number), go=True)
+            self._show_episode(selection.with_id(number, self.episodes), go=True)
 
     def zoom_to(self, span: navigation.Span | None) -> None:
         """Shows a `span` of the axis, or the whole."""
@@ -233,7 +225,7 @@ class LinkedViews(anywidget.AnyWidget):
                     self._take_report(viewport)
                 # Ids are row numbers, which mean nothing once the table has been recomputed.
                 case {"kind": "pick" | "go" as kind, "id": number} if message["revision"] >= self._table_revision:
-                    self._show_episode(self._with_id(number), go=kind == "go")
+                    self._show_episode(selection.with_id(number, self.episodes), go=kind == "go")
                 case {"kind": "step", "step": step}:
                     self.step(step)
                 case {"kind": "back"}:
@@ -250,43 +242,6 @@ class LinkedViews(anywidget.AnyWidget):
                     self.listing.page += step
                     self._redraw()
 
-    def _find(self, episodes: Episodes) -> dict[str, Any] | None:
-        """Of the episodes that overlap the selected one, that with the nearest start."""
-        wanted, axis = self.selected, episodes.axis
-        if not wanted:
-            return None
-        start = axis.locate(wanted["start"], "start")
-        same = episodes.placed().filter(
-            pl.col("args") == wanted["args"],
-            pl.col("end").is_null() | (pl.col("x2") >= start),
-            fluent=wanted["fluent"],
-            value=wanted["value"],
-        )
-        if wanted["end"] is not None:
-            same = same.filter(pl.col("x") <= axis.locate(wanted["end"], "end"))
-        return _first(same.sort((pl.col("x") - start).abs()).with_columns(tip=episodes.tip()))
-
-    def _explain(self, episode: dict[str, Any]) -> Spec:
-        heading = as_text(episode["tip"])
-        if episode["fluent"] not in self.result.fluents:
-            return {"why": heading}
-        ask = self.result.why_not if episode["change"] in style.GONE else self.result.why
-        try:
-            explanation = ask(episode["fluent"], *episode["args"], at=self._inside(episode), value=episode["value"])
-        except CerlabError as error:
-            return {"why": heading + as_text(error, "cerlab-note")}
-        signals = signals_spec(explanation.signals, episode, self.episodes) if explanation.signals else None
-        return {"why": explanation._repr_html_(), "signals": signals}
-
-    def _inside(self, episode: dict[str, Any]) -> Any:
-        """A time at which an episode holds. Unless times are integers, it does not yet at the instant of its start."""
-        kind, start = self.episodes.axis.clock.kind, episode["start"]
-        if kind == "integer":
-            return start
-        if kind == "decimal":
-            return round(float(start) + 10**-DECIMAL_PLACES, DECIMAL_PLACES)
-        return start + timedelta(microseconds=1)
-
     def timeline(self) -> Timeline:
         """The timeline as it is on screen."""
         return as_chart(timeline_spec(self.shown.in_view))
@@ -297,7 +252,3 @@ class LinkedViews(anywidget.AnyWidget):
         if self.pane:
             drawn.append(self.pane.to_svg(self.shown))
         return picture(side_by_side(drawn))
-
-
-def _first(table: pl.DataFrame) -> dict[str, Any] | None:
-    return table.row(0, named=True) if table.height else None
