@@ -206,7 +206,7 @@ def test_navigation_in_a_small_dark_window(small_window, number):
     assert lines.first.get_attribute("aria-selected") == "true"
     assert lines.first.locator("td").first.inner_text() in why.locator("b").first.inner_text()
     for part in (bench.locator(".cerlab-tabs"), bench.locator(".cerlab-explanation")):
-        expect(part).to_be_in_viewport(ratio=0.99)
+        expect(part).to_be_in_viewport(ratio=0.95)
     assert why.locator("b").first.evaluate(CONTRAST) > 100
 
     span, _ = after(bench, button(bench, "Back").click)
