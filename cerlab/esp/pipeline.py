@@ -8,6 +8,7 @@ import polars as pl
 
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
+from cerlab.core.feeds import Sink
 from cerlab.core.files import FilePath, read_text, to_path
 from cerlab.core.parameters import Params
 from cerlab.core.time import Duration, Span
@@ -92,15 +93,23 @@ class Pipeline:
         """
         return Matches(self._plan, self._plan.bind(tracks), Timebase.with_unit(unit), params, self._file)
 
-    def stream(self, *, lateness: Span | None = None, unit: Duration | None = None) -> Stream:
+    def stream(
+        self,
+        *,
+        lateness: Span | None = None,
+        unit: Duration | None = None,
+        sink: Sink[dict[str, pl.DataFrame]] | None = None,
+    ) -> Stream:
         """Starts a run that takes its tracks in chunks.
 
         Args:
             lateness: How far each track's watermark trails its latest start: a duration such as "5s", or a number
                 where times are numbers. By default only `advance` moves the watermarks.
             unit: Where times are numbers, how long 1 is, such as "s" or "40ms". Durations with a unit need it.
+            sink: Also receives the output. It is a function that takes the frames by task, or the path of a JSON Lines
+                file, in which each row names its `task`.
 
         Returns:
             A `Stream`, to which records are pushed.
         """
-        return Stream(self._plan, Timebase.with_unit(unit), lateness)
+        return Stream(self._plan, Timebase.with_unit(unit), lateness, sink)

@@ -1,64 +1,78 @@
 """A pipeline over chunks. A track's watermark promises that no record still to come starts before it."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from fractions import Fraction
-from typing import NamedTuple, TypeAlias
+from typing import Protocol, Self
 
 import numpy as np
 import polars as pl
 
+from cerlab.core import feeds
 from cerlab.core.columns import Frame
-from cerlab.core.errors import DataError, did_you_mean
-from cerlab.core.feeds import refuse_if_closed
-from cerlab.core.intervals import Ints
+from cerlab.core.errors import CerlabError, DataError, LimitError, did_you_mean
+from cerlab.core.feeds import KEPT_RECORDS, Front, Lock, Outlet, Sink, checkpoints, locked
+from cerlab.core.files import FilePath
+from cerlab.core.intervals import Ints, time_columns
 from cerlab.core.time import Span, Time, moment
 from cerlab.esp.buffers import Buffer, Records
-from cerlab.esp.task import Plan
+from cerlab.esp.progress import Kept, Outputs, Progress, Watermark, outline
+from cerlab.esp.task import Plan, Task
 from cerlab.esp.timebase import Timebase, length
 from cerlab.esp.track import Track, accept, stack
 
-LATE_ROWS = 10_000
 
-# In seconds, or in the user's own numbers, since a later chunk may bring finer ticks. Only infinity is a float.
-Watermark: TypeAlias = Fraction | float
+class HasTasks(Protocol):
+    """A `Pipeline`."""
 
-
-class Kept(NamedTuple):
-    """What a task keeps from one step to the next; `Release` describes both."""
-
-    held: Sequence[Records]
-    remembered: Records
+    @property
+    def tasks(self) -> dict[str, Task]: ...
 
 
 class Stream:
     """A pipeline that takes its tracks in chunks. `Pipeline.stream` makes one.
 
-    `push`, `advance` and `close` each return, for every task, the records that have just become final. A call that
-    fails leaves the stream as it was.
+    `push`, `advance` and `close` each return, for every task, the records that have just become final. If one of them
+    fails, the stream is as it was.
 
     Args:
         plan: The pipeline's tasks.
         timebase: What is known of the times so far, which is their unit at most.
-        lateness: As in `Pipeline.stream`.
+        lateness, sink: As in `Pipeline.stream`.
 
     Attributes:
-        late: For each source, its last 10,000 records that started before its watermark, and so were not used.
-        late_counts: For each source, the number of all such records.
-        closed: Whether `close` has ended the stream.
+        lock: Every method holds it. `with stream.lock:` keeps other threads out between several calls.
+        extra: Frames of your own, such as a position in the source. `save` stores them and `load` restores them.
     """
 
-    def __init__(self, plan: Plan, timebase: Timebase, lateness: Span | None) -> None:
+    def __init__(
+        self, plan: Plan, timebase: Timebase, lateness: Span | None, sink: Sink[Outputs] | None = None
+    ) -> None:
         self._plan = plan
         self._operators = plan.operators()
-        self._timebase = timebase
+        self._keys = _key_columns(plan)
+        self._asked_lateness = lateness
         self._lateness = None if lateness is None else length(lateness, "lateness=")
-        self._watermarks: dict[str, Watermark] = dict.fromkeys(plan.sources, -math.inf)
-        self._kept = {name: Kept([Records() for _ in plan.inputs[name]], Records()) for name in plan.tasks}
-        self._next_rank = 0
-        self.closed = False
-        self.late = {name: pl.DataFrame() for name in plan.sources}
-        self.late_counts = dict.fromkeys(plan.sources, 0)
+        self._progress = Progress.fresh(plan, timebase)
+        self._sink = Outlet(sink, feeds.json_lines)
+        self.lock = Lock()
+        self.extra: dict[str, pl.DataFrame] = {}
+
+    @property
+    def closed(self) -> bool:
+        """Whether `close` has ended the stream."""
+        return self._progress.closed
+
+    @property
+    def late(self) -> dict[str, pl.DataFrame]:
+        """For each source, its last 10,000 records that started before its watermark, and so were not used."""
+        return dict(self._progress.late)
+
+    @property
+    def late_counts(self) -> dict[str, int]:
+        """For each source, how many records came too late."""
+        return dict(self._progress.late_counts)
 
     @property
     def late_count(self) -> int:
@@ -66,27 +80,34 @@ class Stream:
         return sum(self.late_counts.values())
 
     @property
+    def set_aside(self) -> pl.DataFrame:
+        """The records that could not be used, and those `held` until their time comes: `record`, `reason`, `held`."""
+        progress = self._progress
+        return progress.aside.table(record for front in progress.fronts.values() for record in front.records)
+
+    @property
     def pending(self) -> dict[str, pl.DataFrame]:
         """For each task, the records of its first input (for Or, of every input) whose outcome is not final yet."""
-        pending = {}
+        pending, progress = {}, self._progress
         for name, operator in self._operators.items():
             waiting = Records()
-            for records in operator.pending(self._kept[name].held):
-                waiting = waiting.plus(records, self._timebase)
+            for records in operator.pending(progress.kept[name].held):
+                waiting = waiting.plus(records, progress.timebase)
             pending[name] = waiting.frame
         return pending
 
     @property
     def held(self) -> int:
         """The number of records in memory: those pending, and those that may yet be partners."""
-        return sum(len(records) for kept in self._kept.values() for records in (*kept.held, kept.remembered))
+        return sum(len(records) for kept in self._progress.kept.values() for records in (*kept.held, kept.remembered))
 
     def __repr__(self) -> str:
         state = "closed" if self.closed else "open"
         pending = sum(len(frame) for frame in self.pending.values())
         return f"Stream({state}, {pending:,} pending, {self.held:,} held, {self.late_count:,} late)"
 
-    def push(self, tracks: Mapping[str, Frame]) -> dict[str, pl.DataFrame]:
+    @locked
+    def push(self, tracks: Mapping[str, Frame]) -> Outputs:
         """Takes in new records. Those that start before their track's watermark go to `late`.
 
         Args:
@@ -95,30 +116,36 @@ class Stream:
         Returns:
             For each task, the output that has become final.
         """
-        chunks = self._sources(tracks)
-        frames, timebase = accept(list(chunks.values()), list(chunks), self._timebase)
-        watermarks, late, late_counts = dict(self._watermarks), dict(self.late), dict(self.late_counts)
-        arrived = {}
-        for name, frame in zip(chunks, frames, strict=True):
-            if not frame.width:
-                continue
-            track = Track.of(frame, name, timebase)
-            starts = track.times["start"]
-            is_late = starts < _in_ticks(watermarks[name], timebase)
-            arrived[name] = Records(track.frame, self._new_ranks(len(track))).only(~is_late)
-            if is_late.any():
-                earlier = [late[name]] if late_counts[name] else []
-                late[name] = stack([*earlier, track.frame.filter(is_late)], timebase).tail(LATE_ROWS)
-                late_counts[name] += int(is_late.sum())
-            if self._lateness is not None and len(track):
-                trailing = int(starts[-1]) - math.ceil(timebase.ticks(self._lateness))
-                watermarks[name] = max(watermarks[name], Fraction(trailing, timebase.per_unit))
-        outputs = self._step(arrived, watermarks, timebase)
-        self.late.update(late)
-        self.late_counts.update(late_counts)
-        return outputs
+        progress, arrived = self._admitted(self._progress, tracks)
+        return self._adopt(self._step_past_culprits(self._trailing(progress), arrived))
 
-    def advance(self, time: Time, tracks: Iterable[str] | None = None) -> dict[str, pl.DataFrame]:
+    @locked
+    def take(self, records: feeds.Records) -> Outputs:
+        """Pushes a live source's records, and sets the bad ones aside. If the sink fails, the stream has the records.
+
+        Args:
+            records: A list of dicts or a frame, in order of arrival. Unless the pipeline has just one source, each
+                record names its `track`.
+
+        Returns:
+            For each task, the output that has become final.
+        """
+        feeds.refuse_if_closed(self.closed, "stream")
+        progress = self._progress
+
+        def push(batch: list[feeds.Record]) -> None:
+            nonlocal progress
+            by_track = feeds.split_by(batch, "track", self._plan.sources)
+            tracks = {name: feeds.to_table(feeds.with_ends(own)) for name, own in by_track.items()}
+            progress = self._step(*self._admitted(progress, tracks))
+
+        refused = feeds.sift(records, push)
+        before, self._progress = self._progress, replace(progress, aside=progress.aside.plus(refused))
+        _warn(self._progress, before)
+        return self._adopt(self._step_past_culprits(self._trailing(self._progress), {}))
+
+    @locked
+    def advance(self, time: Time, tracks: Iterable[str] | None = None) -> Outputs:
         """Promises that no record still to come starts before a time. A watermark never moves back.
 
         Args:
@@ -128,60 +155,210 @@ class Stream:
         Returns:
             For each task, the output that has become final.
         """
-        names = [tracks] if isinstance(tracks, str) else tracks
+        names, progress = [tracks] if isinstance(tracks, str) else tracks, self._progress
         moved = self._sources(dict.fromkeys(self._plan.sources if names is None else names))
-        clock, what = self._timebase.clock, "The watermark"
+        clock, what = progress.timebase.clock, "The watermark"
         # A decimal watermark may follow integer times, as a decimal record may.
         column = moment(time, what) if clock is None or clock.is_numeric else clock.moment(time, what)
-        timebase = self._timebase.including({what: column})
-        watermark = Fraction(timebase.encode(column, what).item(), timebase.per_unit)
-        watermarks = self._watermarks | {name: max(self._watermarks[name], watermark) for name in moved}
-        return self._step({}, watermarks, timebase)
+        timebase = progress.timebase.including({what: column})
+        assert timebase.clock is not None
+        ticks = timebase.encode(column, what).item()
+        watermarks, fronts = dict(progress.watermarks), dict(progress.fronts)
+        for name in moved:
+            watermarks[name] = max(watermarks[name], Fraction(ticks, timebase.per_unit))
+            fronts[name] = fronts[name].reaching(ticks, timebase.clock)
+        progress = replace(progress, timebase=timebase, watermarks=watermarks, fronts=fronts)
+        return self._adopt(self._step_past_culprits(progress, {}))
 
-    def close(self) -> dict[str, pl.DataFrame]:
+    @locked
+    def close(self) -> Outputs:
         """Ends the stream, which settles everything that is pending. It takes no more records then.
 
         Returns:
             For each task, the rest of its output.
         """
-        outputs = self._step({}, dict.fromkeys(self._watermarks, math.inf), self._timebase)
-        self.closed = True
-        return outputs
+        watermarks, fronts = dict.fromkeys(self._plan.sources, math.inf), dict.fromkeys(self._plan.sources, Front())
+        progress = replace(self._progress, watermarks=watermarks, fronts=fronts, closed=True)
+        return self._adopt(self._step_past_culprits(progress, {}))
+
+    @locked
+    def save(self, path: FilePath, extra: Mapping[str, Frame] | None = None) -> None:
+        """Writes a checkpoint, from which `load` resumes. The file is replaced atomically.
+
+        Args:
+            path: The file.
+            extra: Frames of your own, such as a position in the source. They come back in the loaded stream's `extra`.
+        """
+        about, frames = self._progress.stored()
+        lateness = None if self._asked_lateness is None else checkpoints.span_as_json(self._asked_lateness)
+        about |= {"tasks": outline(self._plan), "lateness": lateness, "sink": self._sink.position}
+        checkpoints.write(path, "stream", about, frames, checkpoints.all_extra(self.extra, extra))
+
+    @classmethod
+    def load(cls, path: FilePath, pipeline: HasTasks, *, sink: Sink[Outputs] | None = None) -> Self:
+        """The stream as it was saved. What a Lua script keeps in variables of its own starts afresh.
+
+        Args:
+            path: The checkpoint.
+            pipeline: Tasks may hold code, which a checkpoint does not, so give the same `Pipeline` again.
+            sink: The sink, likewise. A file goes on from where it had got to.
+
+        Returns:
+            A stream that goes on where the saved one was.
+        """
+        if not isinstance(getattr(pipeline, "tasks", None), dict):
+            raise DataError(f"pipeline must be the esp.Pipeline that made the stream; got {type(pipeline).__name__}.")
+        saved, plan = checkpoints.read(path, "stream"), Plan(pipeline.tasks)
+        with checkpoints.reading(path):
+            was, now = saved.about["tasks"], outline(plan)
+            if changed := sorted(name for name in was | now if was.get(name) != now.get(name)):
+                raise DataError(f"{path} was saved from another pipeline. These tasks differ: {', '.join(changed)}.")
+            stream = cls(plan, Timebase(), saved.about["lateness"])
+            stream._progress, stream.extra = Progress.restored(saved, plan), saved.extra
+            stream._sink = Outlet(sink, feeds.json_lines, saved.about["sink"])
+        return stream
 
     def _sources(self, tracks: object) -> dict[str, object]:
         """The caller's dict under the names of the sources, if the stream is open and has them all."""
-        refuse_if_closed(self.closed, "stream")
+        feeds.refuse_if_closed(self.closed, "stream")
         bound = self._plan.bind(tracks)
         for name in bound:
             if name not in self._plan.sources:
                 raise DataError(f"No task reads a source track {name!r}.{did_you_mean(name, self._plan.sources)}")
         return bound
 
-    def _new_ranks(self, count: int) -> Ints:
-        first = self._next_rank
-        self._next_rank += count
-        return np.arange(first, first + count)
+    def _admitted(self, progress: Progress, tracks: object) -> tuple[Progress, dict[str, Records]]:
+        """The progress that has heard of some chunks, and their timely records."""
+        chunks = self._sources(tracks)
+        frames, timebase = accept(list(chunks.values()), list(chunks), progress.timebase)
+        progress, arrived = replace(progress, timebase=timebase), {}
+        for name, frame in zip(chunks, frames, strict=True):
+            if not frame.width:
+                continue
+            track = Track.of(frame, name, timebase)
+            is_late = track.times["start"] < _in_ticks(progress.watermarks[name], timebase)
+            arrived[name] = Records(track.frame, _ranks(progress.next_rank, len(track))).only(~is_late)
+            progress = replace(
+                _with_late(progress, name, track.frame.filter(is_late)) if is_late.any() else progress,
+                next_rank=progress.next_rank + len(track),
+                keys_are_text=self._kinds_of_keys(progress.keys_are_text, frame, name),
+                fronts={**progress.fronts, name: self._heard(progress.fronts[name], frame, timebase)},
+            )
+        return progress, arrived
 
-    def _step(
-        self, arrived: dict[str, Records], watermarks: dict[str, Watermark], timebase: Timebase
-    ) -> dict[str, pl.DataFrame]:
-        """Passes new records through every task. The stream changes only if none of them fails."""
-        new, kept = dict(arrived), {}
-        marks = {name: _in_ticks(watermark, timebase) for name, watermark in watermarks.items()}
+    def _kinds_of_keys(self, known: Mapping[str, bool], frame: pl.DataFrame, track: str) -> dict[str, bool]:
+        """The key 7.0 would never meet "7"."""
+        kinds = dict(known)
+        for key in self._keys:
+            if key in frame.columns and frame[key].count():
+                is_text = not frame[key].dtype.is_numeric()
+                if kinds.setdefault(f"{track}.{key}", is_text) != is_text:
+                    before = "numbers" if is_text else "text"
+                    raise DataError(
+                        f"The key {key!r} of {track} holds {frame[key].dtype}, but it held {before} before."
+                    )
+        return kinds
+
+    def _heard(self, front: Front, frame: pl.DataFrame, timebase: Timebase) -> Front:
+        if self._lateness is None or timebase.clock is None or frame.is_empty():
+            return front
+        starts = timebase.encode(frame[time_columns(frame.columns)["start"]], "A chunk")
+        keys = [frame[key] for key in self._keys if key in frame.columns and not frame[key].dtype.is_nested()]
+        return front.heard(
+            starts,
+            timebase.clock,
+            math.ceil(timebase.ticks(self._lateness)),
+            lambda row: frame.row(row, named=True),
+            keys[0] if keys else None,
+            trusts_first=False,
+        )
+
+    def _trailing(self, progress: Progress) -> Progress:
+        """With each watermark `lateness` behind the latest start that the track's records bear out."""
+        if self._lateness is None:
+            return progress
+        timebase, watermarks = progress.timebase, dict(progress.watermarks)
+        for name, front in progress.fronts.items():
+            if front.time is not None:
+                lateness = Fraction(math.ceil(timebase.ticks(self._lateness)), timebase.per_unit)
+                watermarks[name] = max(watermarks[name], Fraction(front.time, front.per_unit) - lateness)
+        return replace(progress, watermarks=watermarks)
+
+    def _step(self, progress: Progress, arrived: Mapping[str, Records]) -> Progress:
+        """Passes new records through every task."""
+        new, kept, timebase, next_rank = dict(arrived), {}, progress.timebase, progress.next_rank
+        marks = {name: _in_ticks(watermark, timebase) for name, watermark in progress.watermarks.items()}
         for name, operator in self._operators.items():
-            before = self._kept[name]
+            before = progress.kept[name]
             with self._plan.tasks[name].origin.blamed(name):
                 buffers = []
                 for track, held in zip(self._plan.inputs[name], before.held, strict=True):
                     records = held.plus(new[track], timebase) if track in new else held
                     buffers.append(Buffer(records, Track.of(records.frame, track, timebase), marks[track]))
                 release = operator.release(buffers, before.remembered)
-            ranks = self._new_ranks(len(release.frame)) if release.ranks is None else release.ranks
+            ranks = _ranks(next_rank, len(release.frame)) if release.ranks is None else release.ranks
+            next_rank += len(ranks)
             new[name] = Records(release.frame, ranks)
             marks[name] = release.watermark
             kept[name] = Kept(release.held, release.remembered)
-        self._kept, self._watermarks, self._timebase = kept, watermarks, timebase
-        return {name: new[name].frame for name in self._operators}
+        unsent = {name: _joined(progress.unsent.get(name), new[name].frame, timebase) for name in self._operators}
+        return replace(progress, kept=kept, unsent=unsent, next_rank=next_rank)
+
+    def _step_past_culprits(self, progress: Progress, arrived: Mapping[str, Records]) -> Progress:
+        """A record on which a predicate fails only once it is final would block the stream, so it is set aside."""
+        try:
+            return self._step(progress, arrived)
+        except LimitError:
+            raise
+        except CerlabError:
+            waiting = progress.waiting()
+            ranks = np.array(sorted(waiting), np.int64)
+            found = feeds.culprits(len(ranks), lambda kept: self._step(progress.without(ranks[~kept]), {}), CerlabError)
+            if not found:
+                raise
+        refused = [feeds.Unreadable(feeds.as_text(waiting[ranks[row]]), reason) for row, reason in found.items()]
+        return self._step(replace(progress.without(ranks[list(found)]), aside=progress.aside.plus(refused)), arrived)
+
+    def _adopt(self, progress: Progress) -> Outputs:
+        """Ends a call that has succeeded so far, once the sink has the output."""
+        outputs = dict(progress.unsent)
+        _warn(progress, self._progress)
+        if any(len(frame) for frame in outputs.values()):
+            self._sink.send(outputs)
+        self._progress = replace(progress, unsent={})
+        return outputs
+
+
+def _key_columns(plan: Plan) -> list[str]:
+    """The plain columns that the tasks' `by` name."""
+    given = (task.options.get("by") for task in plan.tasks.values())
+    keys = (key for by in given for key in (by if isinstance(by, list | tuple) else [by]))
+    return list(dict.fromkeys(key for key in keys if isinstance(key, str)))
+
+
+def _with_late(progress: Progress, name: str, rows: pl.DataFrame) -> Progress:
+    earlier = [progress.late[name]] if progress.late_counts[name] else []
+    return replace(
+        progress,
+        late={**progress.late, name: stack([*earlier, rows], progress.timebase).tail(KEPT_RECORDS)},
+        late_counts={**progress.late_counts, name: progress.late_counts[name] + len(rows)},
+    )
+
+
+def _joined(earlier: pl.DataFrame | None, later: pl.DataFrame, timebase: Timebase) -> pl.DataFrame:
+    if earlier is None or earlier.is_empty():
+        return later
+    return stack([earlier, later], timebase) if len(later) else earlier
+
+
+def _warn(progress: Progress, earlier: Progress) -> None:
+    progress.aside.warn_since(earlier.aside)
+    for name, front in progress.fronts.items():
+        front.warn_since(earlier.fronts[name])
+
+
+def _ranks(first: int, count: int) -> Ints:
+    return np.arange(first, first + count)
 
 
 def _in_ticks(watermark: Watermark, timebase: Timebase) -> float:

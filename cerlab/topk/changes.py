@@ -1,6 +1,7 @@
 """Which sensor changed last. A door that is left open says little, but that nothing has moved since says much."""
 
 import heapq
+from typing import Any
 
 import polars as pl
 
@@ -49,6 +50,16 @@ class LastChanges:
             if time == latest:
                 confidences[name] = max(confidence, confidences.get(name, 0))
         return entities
+
+    def to_json(self) -> list[Any]:
+        """For a checkpoint."""
+        return [self._coming, list(self._latest.items())]
+
+    def restore(self, stored: list[Any]) -> None:
+        """Takes on what `to_json` gave."""
+        coming, latest = stored
+        self._coming = [tuple(change) for change in coming]
+        self._latest = {entity: tuple(change) for entity, change in latest}
 
     def of(self, entity: Entity) -> tuple[int, dict[str, int]]:
         """The time of an entity's last change, and the confidence of each stage name that it fills."""

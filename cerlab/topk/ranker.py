@@ -1,29 +1,47 @@
 """Continuous ranking, in batch or read by read."""
 
-from collections import deque
+from collections import Counter, deque
+from collections.abc import Mapping
 from contextlib import nullcontext
+from dataclasses import asdict
 from operator import itemgetter
-from typing import NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import polars as pl
 
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, LimitError, nearest, warn
-from cerlab.core.feeds import refuse_if_closed
+from cerlab.core.feeds import (
+    KEPT_RECORDS,
+    Front,
+    Lock,
+    Outlet,
+    Records,
+    SetAside,
+    Sink,
+    checkpoints,
+    json_lines,
+    locked,
+    refuse_if_closed,
+    sift,
+)
+from cerlab.core.files import FilePath
 from cerlab.core.time import Clock, Span, Time, moment
 from cerlab.topk.catalog import Catalog
 from cerlab.topk.changes import LAST_CHANGE
 from cerlab.topk.columns import whole
 from cerlab.topk.index import Stats
-from cerlab.topk.reads import Entity, Grid, Read, Reads, checked, clock_for, in_ticks, to_reads
+from cerlab.topk.reads import Entity, Grid, Read, Reads, checked, clock_for, from_source, in_ticks, to_reads
 from cerlab.topk.scoring import Score, Scoring
 from cerlab.topk.search import Answer, Search
 from cerlab.topk.tables import Row, Tables, reads_frame
 from cerlab.topk.window import Evidence, Window
 
 MAX_WINDOWS = 5_000_000
-LATE_ROWS = 10_000
+_SUSPECT_SECONDS = 1800  # However long the window, a read so far ahead may come from a reader in the wrong zone.
 
+# How far a call ranks: not at all, up to the last read that is borne out, through all reads, or up to a given time.
+Reach: TypeAlias = Literal["none", "front", "all", "time"]
 Slots: TypeAlias = tuple[int, int | None]  # The first and last basic window of a read.
 
 
@@ -71,7 +89,7 @@ def rank(
     """
     options = {"per_entity": per_entity, "ordered": ordered, "durations": durations, "explain": explain}
     ranker = Ranker(catalog, k=k, window=window, step=step, depth=depth, score=score, **options)
-    return ranker._feed(checked(reads, durations), until=end, finish=end is None)
+    return ranker._feed(checked(reads, durations), "all" if end is None else "time", end)
 
 
 class Ranker:
@@ -88,10 +106,14 @@ class Ranker:
         durations: Whether an object that was used for less than its stage's expected `duration` counts only in part.
         score: How the stages' shares make the score: their "sum", their "max", or their "min", which needs them all.
         explain: Whether to add `evidence`, the read behind each stage, and `to_come`, the stages with no read yet.
+        sink: Also receives the rankings. It is a function that takes a frame, or the path of a JSON Lines file. If it
+            fails, the ranker has the call's reads, and the next call sends and returns the rankings.
 
     Attributes:
         stats: What the feed has cost so far, and its late and unknown reads.
         closed: Whether `close` has ended the feed.
+        lock: Every method holds it. `with ranker.lock:` keeps other threads out between several calls.
+        extra: Frames of your own, such as a position in the source. `save` stores them and `load` restores them.
     """
 
     def __init__(
@@ -107,6 +129,7 @@ class Ranker:
         durations: bool = False,
         score: Score = "sum",
         explain: bool = False,
+        sink: Sink[pl.DataFrame] | None = None,
     ) -> None:
         if not isinstance(catalog, Catalog):
             raise DataError(f"catalog must come from Catalog.build or Catalog.open; got a {type(catalog).__name__}.")
@@ -123,12 +146,17 @@ class Ranker:
         self._entity_type: pl.DataType = pl.String()
         self._latest_slot: int | None = None  # The last basic window in which a read begins.
         self._final_slot: int | None = None  # The last in which one begins or ends.
-        self._late: deque[Read] = deque(maxlen=LATE_ROWS)
+        self._late: deque[Read] = deque(maxlen=KEPT_RECORDS)
         self._standing: dict[Entity, Ranking] = {}  # By entity, or under None if all are ranked together.
         self._build = ""  # That of the catalog from which the standing rankings come.
         self._unreturned: list[Row] = []  # They outlast a call that fails half way.
+        self._front, self._aside = Front(), SetAside()
+        self._sink = Outlet[pl.DataFrame](sink, json_lines)
+        self.lock = Lock()
+        self.extra: dict[str, pl.DataFrame] = {}
 
     @property
+    @locked
     def late(self) -> pl.DataFrame:
         """The last 10,000 reads that came after their step was ranked: `time`, `entity`, `primitive`, `confidence`.
 
@@ -141,8 +169,15 @@ class Ranker:
         """How many reads came late. `late` has the last of them."""
         return self.stats.late
 
+    @property
+    @locked
+    def set_aside(self) -> pl.DataFrame:
+        """The reads that could not be used, and those `held` until their time comes: `record`, `reason`, `held`."""
+        return self._aside.table(self._front.records)
+
+    @locked
     def push(self, reads: Reads) -> pl.DataFrame:
-        """Takes in reads, and closes the windows that end before the latest. A bad batch is refused whole.
+        """Takes in reads, and closes the windows before the latest that is borne out. A bad batch is refused whole.
 
         Args:
             reads: A frame with `time`, `entity` and `primitive`, and maybe `confidence` and `duration`; or one read as
@@ -153,8 +188,31 @@ class Ranker:
             The rankings of those windows: `time`, `rank`, `entity`, `event` and `score`.
         """
         refuse_if_closed(self.closed, "ranker")
-        return self._feed(checked(reads, self._scoring.durations))
+        front = self._front
+        rankings = self._feed(checked(reads, self._scoring.durations), "front")
+        self._front.warn_since(front)
+        return rankings
 
+    @locked
+    def take(self, records: Records) -> pl.DataFrame:
+        """Pushes a live source's reads, and sets the bad ones aside.
+
+        Args:
+            records: A list of dicts or a frame, in order of arrival, with the fields that `push` takes.
+
+        Returns:
+            The rankings of the windows that they close.
+        """
+        refuse_if_closed(self.closed, "ranker")
+        front, aside, durations = self._front, self._aside, self._scoring.durations
+        self._aside = aside.plus(
+            sift(records, lambda batch: self._feed(checked(from_source(batch), durations), "none"))
+        )
+        self._aside.warn_since(aside)
+        self._front.warn_since(front)
+        return self._feed(None, "front")
+
+    @locked
     def advance(self, time: Time) -> pl.DataFrame:
         """Closes the windows that end at or before a time, as when the readers are silent.
 
@@ -165,58 +223,155 @@ class Ranker:
             The rankings of those windows: `time`, `rank`, `entity`, `event` and `score`.
         """
         refuse_if_closed(self.closed, "ranker")
-        return self._feed(None, until=time)
+        return self._feed(None, "time", time)
 
+    @locked
     def flush(self) -> pl.DataFrame:
         """Closes the windows up to the one in which the last read ends. The feed goes on.
+
+        While a read is held back as misdated, they are closed only up to the last read that is borne out.
 
         Returns:
             The rankings of those windows: `time`, `rank`, `entity`, `event` and `score`.
         """
-        return self._feed(None, finish=True)
+        if self._grid and self._front.has_doubts(self._grid.clock):
+            return self._through_front(self._grid)
+        return self._feed(None, "all")
 
+    def _through_front(self, grid: Grid) -> pl.DataFrame:
+        if self._front.time is None:
+            return self._feed(None, "front")
+        return self._feed(None, "time", grid.clock.decode(pl.Series([grid.slot(self._front.time) * grid.step])).item())
+
+    @locked
     def close(self) -> pl.DataFrame:
-        """Ranks what `flush` would, and ends the feed. It takes no more reads then. The catalog stays open.
+        """Closes the windows up to the one in which the last read ends, and ends the feed. The catalog stays open.
 
         Returns:
             The last rankings: `time`, `rank`, `entity`, `event` and `score`.
         """
-        rankings = self.flush()
+        try:
+            rankings = self._feed(None, "all")
+        except LimitError:  # Evidence that never expires would be ranked all the way to a misdated read.
+            if not (self._grid and self._front.held):
+                raise
+            rankings = self._through_front(self._grid)
         self.closed = True
         return rankings
 
-    def _feed(self, given: pl.DataFrame | None, until: Time | None = None, finish: bool = False) -> pl.DataFrame:
-        """Adds checked reads, and ranks up to `until`, or else up to the last read's window: with it, if `finish`."""
+    @locked
+    def save(self, path: FilePath, extra: Mapping[str, Frame] | None = None) -> None:
+        """Writes a checkpoint, from which `load` resumes. The file is replaced atomically.
+
+        Args:
+            path: The file.
+            extra: Frames of your own, such as a position in the source. They come back in the loaded ranker's `extra`.
+        """
+        options = {
+            "k": self._k,
+            "window": checkpoints.span_as_json(self._window_length),
+            "step": checkpoints.span_as_json(self._step_length),
+            "per_entity": bool(self._per_entity),
+            "depth": self._depth,
+            "explain": bool(self._tables.explain),
+            **asdict(self._scoring),
+        }
+        about = {
+            "options": options,
+            "clock": checkpoints.clock_as_json(self._grid.clock if self._grid else None),
+            "entities_are_text": self._entity_type == pl.String,
+            "window": self._window.to_json(),
+            "slots": [self._latest_slot, self._final_slot],
+            "late": list(self._late),
+            "unreturned": self._unreturned,
+            "stats": vars(self.stats),
+            "front": self._front.to_json(),
+            "aside": self._aside.to_json(),
+            "sink": self._sink.position,
+            "closed": self.closed,
+        }
+        checkpoints.write(path, "ranker", about, {}, checkpoints.all_extra(self.extra, extra))
+
+    @classmethod
+    def load(cls, path: FilePath, catalog: Catalog, *, sink: Sink[pl.DataFrame] | None = None) -> Self:
+        """The ranker as it was saved.
+
+        Args:
+            path: The checkpoint.
+            catalog: A checkpoint holds no catalog, so give it again.
+            sink: The sink, likewise. A file goes on from where it had got to.
+
+        Returns:
+            A ranker that goes on where the saved one was.
+        """
+        saved = checkpoints.read(path, "ranker")
+        with checkpoints.reading(path):
+            ranker = cls(catalog, **saved.about["options"])
+            ranker._restore(saved.about)
+            ranker._sink, ranker.extra = Outlet(sink, json_lines, saved.about["sink"]), saved.extra
+        return ranker
+
+    def _restore(self, about: dict[str, Any]) -> None:
+        """The standing rankings are not stored. They are found again from the evidence."""
+        if about["clock"]:
+            self._begin(Grid.of(checkpoints.clock_from_json(about["clock"]), self._window_length, self._step_length))
+        self._entity_type = pl.String() if about["entities_are_text"] else pl.Int64()
+        self._window.restore(about["window"])
+        self._latest_slot, self._final_slot = about["slots"]
+        self._late.extend(Read(*read) for read in about["late"])
+        self._unreturned = [tuple(row) for row in about["unreturned"]]
+        self.stats = self._index.stats = Stats(**about["stats"] | {"unknown": Counter(about["stats"]["unknown"])})
+        self._front, self._aside = Front.from_json(about["front"]), SetAside.from_json(about["aside"])
+        self.closed = about["closed"]
+
+    def _begin(self, grid: Grid) -> None:
+        self._grid, self._window = grid, Window(grid, self._scoring.ordered, self._scoring.durations)
+
+    def _feed(self, given: pl.DataFrame | None, reach: Reach, until: Time | None = None) -> pl.DataFrame:
+        """Adds checked reads, and ranks as far as the `reach` says."""
         grid = self._grid or self._first_grid(given, until)
         if grid is None:
             return self._no_rankings(given)
-        reads, entity_type = [], self._entity_type_with(given)
+        reads, entity_type, front = [], self._entity_type_with(given), self._front
         if given is not None and len(given):
-            reads = to_reads(in_ticks(given, grid.clock), grid, self._scoring.durations)
+            ticked = in_ticks(given, grid.clock)
+            reads = to_reads(ticked, grid, self._scoring.durations)
+            if reach in ("none", "front"):
+                front = _heard(front, given, ticked["time"], grid)
         spans = {(read.slot, read.last_slot) for read in reads}
         if self._latest_slot is not None:
             spans.add((self._latest_slot, self._final_slot))
         latest = max((first for first, _ in spans), default=None)
         final = max((first if end is None else end for first, end in spans), default=None)
-        last = final if finish or latest is None else latest - 1
-        if until is not None:
+        last = final if reach == "all" else None
+        if reach == "front" and front.time is not None:
+            last = grid.slot(front.time) - 1
+        if reach == "time":
             last = grid.clock.instant(until, "The time to rank up to") // grid.step
         last = self._if_due(last, spans, grid.width)
 
         # Nothing has changed so far, and the database is reached before anything does.
         with nullcontext() if last is None else self._index.session(self.stats):
             if self._grid is None:
-                self._grid, self._window = grid, Window(grid, self._scoring.ordered, self._scoring.durations)
-            self._entity_type = entity_type
+                self._begin(grid)
+            self._entity_type, self._front = entity_type, front
             self._latest_slot, self._final_slot = latest, final
             self._window.follows_changes = self._index.has_last_changes
             unknown = self._add(reads)
             if last is not None:
                 self._rank_through(last, grid.step)
+                self._front = front.reaching(last * grid.step, grid.clock)
         if unknown:
             warn(self._about_unknown(unknown))
-        rows, self._unreturned = self._unreturned, []
-        return self._tables.rankings(rows, grid.clock, entity_type, self._index.event_type)
+        return pl.DataFrame() if reach == "none" else self._handed_over(grid)
+
+    def _handed_over(self, grid: Grid) -> pl.DataFrame:
+        """The new rankings, once the sink has them."""
+        rankings = self._tables.rankings(self._unreturned, grid.clock, self._entity_type, self._index.event_type)
+        if len(rankings):
+            self._sink.send(rankings)
+        self._unreturned = []
+        return rankings
 
     def _first_grid(self, given: pl.DataFrame | None, until: Time | None) -> Grid | None:
         """The grid of the first times that are seen, or None if there are none yet."""
@@ -312,6 +467,21 @@ class Ranker:
             answers = search.run(previous.answers if previous else [])
             rows = [self._tables.row(place, answer, evidence[answer.entity]) for place, answer in enumerate(answers, 1)]
             self._standing[key] = Ranking(answers, rows)
+
+
+def _heard(front: Front, reads: pl.DataFrame, ticks: pl.Series, grid: Grid) -> Front:
+    """The front after some checked reads."""
+    tolerance = grid.step * grid.width
+    if not grid.clock.is_numeric:
+        tolerance = max(min(tolerance, _SUSPECT_SECONDS * grid.clock.per_unit), grid.step)
+    return front.heard(
+        ticks.to_numpy(),
+        grid.clock,
+        tolerance,
+        lambda row: reads.row(row, named=True),
+        reads["entity"],
+        trusts_first=False,
+    )
 
 
 def _refuse_too_many_windows(spans: set[Slots], closed: int | None, last: int, width: int) -> None:

@@ -7,6 +7,7 @@ import polars as pl
 
 from cerlab.core.columns import Column, Frame, Times, check, refuse, to_frame
 from cerlab.core.errors import DataError
+from cerlab.core.feeds import Record, to_table, with_ends
 from cerlab.core.time import Clock, Span
 from cerlab.topk.columns import CONFIDENCES, SCALE, Lengths, Names, scaled
 
@@ -82,12 +83,16 @@ def as_frame(reads: Reads, name: str) -> pl.DataFrame | None:
     if not given:
         return None
     try:
-        if any("end" in read for read in given):
-            # An absent end would become null, which means that the read goes on.
-            given = [{"end": read.get("time", read.get("start")), **read} for read in given]
-        return timed(pl.DataFrame(given, infer_schema_length=None), name)
+        return timed(pl.DataFrame(with_ends(given), infer_schema_length=None), name)
     except (TypeError, ValueError, AttributeError, OverflowError, pl.exceptions.PolarsError) as error:
         raise DataError("push takes a frame, one read as a dict, or a list of such reads.") from error
+
+
+def from_source(records: list[Record]) -> pl.DataFrame:
+    """A live source's reads as a frame. One that does not state its `confidence` is certain."""
+    if any("confidence" in record for record in records):
+        records = [{"confidence": 1.0, **record} for record in records]
+    return to_table(with_ends(records))
 
 
 def checked(reads: Reads, durations: bool) -> pl.DataFrame | None:

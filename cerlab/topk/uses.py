@@ -1,21 +1,34 @@
 """From a reader's raw log to the reads that are ranked."""
 
 import math
-from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
 import polars as pl
 
 from cerlab import esp
 from cerlab.core.columns import ANYTHING, Column, Frame, Numbers, Times, check
 from cerlab.core.errors import DataError
-from cerlab.core.feeds import refuse_if_closed
-from cerlab.core.time import Clock, Span, Time
+from cerlab.core.feeds import (
+    KEPT_RECORDS,
+    Front,
+    Lock,
+    Outlet,
+    Records,
+    SetAside,
+    Sink,
+    checkpoints,
+    json_lines,
+    locked,
+    refuse_if_closed,
+    sift,
+)
+from cerlab.core.files import FilePath
+from cerlab.core.time import LATEST, Clock, Span, Time
 from cerlab.topk.columns import CONFIDENCES, Names, whole
-from cerlab.topk.ranker import LATE_ROWS
-from cerlab.topk.reads import ENDS, Reads, as_frame, clock_for, in_ticks, timed
+from cerlab.topk.reads import ENDS, Reads, as_frame, clock_for, from_source, in_ticks, timed
 
 Rssi: TypeAlias = bool | tuple[float, float]
 
@@ -60,10 +73,14 @@ class UseFeed:
     Args:
         tags, entity, within, rssi: As for `object_uses`.
         lateness: How far a read may lie behind the latest one and still join its burst. By default it is `within`.
+        sink: Also receives the uses. It is a function that takes a frame, or the path of a JSON Lines file. If it
+            fails, the feed has the call's reads, and the next call sends and returns the uses.
 
     Attributes:
         late_count: How many reads came later than that. They are passed on at once, as uses of their own.
         closed: Whether `close` has ended the feed.
+        lock: Every method holds it. `with feed.lock:` keeps other threads out between several calls.
+        extra: Frames of your own, such as a position in the source. `save` stores them and `load` restores them.
     """
 
     def __init__(
@@ -74,6 +91,7 @@ class UseFeed:
         within: Span = "5s",
         rssi: Rssi = False,
         lateness: Span | None = None,
+        sink: Sink[pl.DataFrame] | None = None,
     ) -> None:
         self.late_count = 0
         self.closed = False
@@ -82,24 +100,38 @@ class UseFeed:
         self._clock = Clock()
         self._held = self._reading.reads(self._reading.empty_log(), self._clock)  # The reads of unfinished bursts.
         self._has_ends = False
-        self._watermark: int | None = None  # No read that is on time lies before it. None until there is a read.
-        self._late: deque[tuple[object, ...]] = deque(maxlen=LATE_ROWS)
+        self._started = False  # Whether a read has shown the types of time and entity.
+        self._watermark = -LATEST  # No read that is on time lies before it.
+        self._late = self._held
+        self._unreturned: list[pl.DataFrame] = []  # They outlast a sink that fails.
+        self._front, self._aside = Front(), SetAside()
+        self._sink = Outlet[pl.DataFrame](sink, json_lines)
+        self.lock = Lock()
+        self.extra: dict[str, pl.DataFrame] = {}
 
     @property
+    @locked
     def late(self) -> pl.DataFrame:
         """The last 10,000 late reads: `time`, `entity`, `primitive` and `confidence`."""
-        schema = self._held.select("time", *_KEY, "confidence").schema
-        return pl.DataFrame(list(self._late), schema, orient="row").with_columns(self._clock.decode(pl.col("time")))
+        return self._late.select(self._clock.decode(pl.col("time")), *_KEY, "confidence")
 
     @property
+    @locked
     def settled(self) -> Time | None:
         """The time up to which all uses have been returned, and so the time to which a `Ranker` may `advance`."""
-        if self._watermark is None:
+        if self._watermark == -LATEST:
             return None
         ticks = self._watermark - self._clock.positive_length(self._within, "within")
         time: Time = self._clock.decode(pl.Series([ticks])).item()
         return time
 
+    @property
+    @locked
+    def set_aside(self) -> pl.DataFrame:
+        """The reads that could not be used, and those `held` until their time comes: `record`, `reason`, `held`."""
+        return self._aside.table(self._front.records)
+
+    @locked
     def push(self, log: Reads) -> pl.DataFrame:
         """Takes in reads. A bad batch is refused whole.
 
@@ -110,28 +142,64 @@ class UseFeed:
             The uses that are now final, with the columns of `object_uses`.
         """
         refuse_if_closed(self.closed, "feed")
-        frame = as_frame(log, "log")
-        if frame is None or frame.is_empty():
-            return self._nothing()
-        given = self._reading.checked(frame)
-        clock = clock_for(given["time"], "log: time") if self._watermark is None else self._clock
+        front = self._front
+        self._add(as_frame(log, "log"))
+        self._front.warn_since(front)
+        return self._release(self._trailing())
+
+    @locked
+    def take(self, records: Records) -> pl.DataFrame:
+        """Pushes a live source's reads, and sets the bad ones aside.
+
+        Args:
+            records: Rows of the log, as a list of dicts or a frame, in order of arrival.
+
+        Returns:
+            The uses that are now final, with the columns of `object_uses`.
+        """
+        refuse_if_closed(self.closed, "feed")
+        front, aside = self._front, self._aside
+        self._aside = aside.plus(sift(records, lambda batch: self._add(timed(from_source(batch), "log"))))
+        self._aside.warn_since(aside)
+        self._front.warn_since(front)
+        return self._release(self._trailing())
+
+    def _add(self, log: pl.DataFrame | None) -> None:
+        if log is None or log.is_empty():
+            return
+        given = self._reading.checked(log)
+        clock = self._clock if self._started else clock_for(given["time"], "log: time")
         longest, lateness = clock.positive_length(self._within, "within"), clock.length(self._lateness, "lateness")
         if lateness < 0:
             raise DataError(f"lateness cannot be negative; got {self._lateness!r}.")
         reads = self._reading.reads(given, clock)
-        if self._watermark is None:
-            self._clock, self._held, self._watermark = clock, reads.clear(), min(reads["time"]) - int(lateness)
+        if not self._started:
+            self._started, self._clock, self._held, self._late = True, clock, reads.clear(), reads.clear()
         elif reads.schema != self._held.schema:
             raise DataError(f"log: the entity holds {reads['entity'].dtype}, unlike that of earlier reads.")
         self._has_ends |= "end" in given.columns
         is_late = (pl.col("time") < self._watermark) & pl.col("end").eq_missing(pl.col("time"))
         late = reads.filter(is_late)
-        self.late_count += len(late)
-        self._late.extend(late.select("time", *_KEY, "confidence").rows())
+        if len(late):
+            self.late_count += len(late)
+            self._late = pl.concat([self._late, late]).tail(KEPT_RECORDS).rechunk()
+            self._unreturned.append(_folded(_in_bursts(late, longest), clock, self._has_ends))
         self._held = pl.concat([self._held, reads.filter(~is_late)])
-        uses = self._release(max(reads["time"]) - int(lateness))
-        return pl.concat([_folded(_in_bursts(late, longest), clock, self._has_ends), uses]) if len(late) else uses
+        self._front = self._front.heard(
+            reads["time"].to_numpy(),
+            clock,
+            longest + int(lateness),
+            lambda row: given.row(row, named=True),
+            reads["entity"],
+            trusts_first=False,
+        )
 
+    def _trailing(self) -> int:
+        """The watermark that the reads bear out."""
+        reached = self._front.time
+        return -LATEST if reached is None else reached - int(self._clock.length(self._lateness, "lateness"))
+
+    @locked
     def advance(self, time: Time) -> pl.DataFrame:
         """Promises that no read before a time is still to come, as when the readers are silent.
 
@@ -142,32 +210,88 @@ class UseFeed:
             The uses that are now final, with the columns of `object_uses`.
         """
         refuse_if_closed(self.closed, "feed")
-        if self._watermark is None:
-            return self._nothing()
-        return self._release(self._clock.instant(time, "The time to advance to"))
+        return self._release(self._clock.instant(time, "The time to advance to") if self._started else -LATEST)
 
+    @locked
     def close(self) -> pl.DataFrame:
         """Ends the feed. It takes no more reads then.
 
         Returns:
             The uses that were still waiting, with the columns of `object_uses`.
         """
+        last = -LATEST
+        if len(self._held):
+            last = max(self._held["time"]) + self._clock.positive_length(self._within, "within")
+        uses = self._release(last)
         self.closed = True
-        if self._held.is_empty():
-            return self._nothing()
-        return self._release(max(self._held["time"]) + self._clock.positive_length(self._within, "within"))
+        return uses
 
     def _release(self, watermark: int) -> pl.DataFrame:
         """A burst is final once its last read lies a whole `within` back: nothing can join it or come before it."""
-        self._watermark = watermark if self._watermark is None else max(watermark, self._watermark)
-        longest = self._clock.positive_length(self._within, "within")
+        self._watermark = max(watermark, self._watermark)
+        if self._watermark > -LATEST:
+            self._front = self._front.reaching(self._watermark, self._clock)
+        longest = self._clock.positive_length(self._within, "within") if self._started else 1
         bursts = _in_bursts(self._held, longest)
         is_final = pl.col("time").max().over(*_KEY, "burst") <= self._watermark - longest
         self._held = bursts.filter(~is_final).drop("burst")
-        return _folded(bursts.filter(is_final), self._clock, self._has_ends)
+        final = _folded(bursts.filter(is_final), self._clock, self._has_ends)
+        uses = pl.concat([*self._unreturned, final], how="diagonal")
+        if len(uses):
+            self._unreturned = [uses]
+            self._sink.send(uses)
+        self._unreturned = []
+        return uses
 
-    def _nothing(self) -> pl.DataFrame:
-        return _folded(_in_bursts(self._held.clear(), 1), self._clock, self._has_ends)
+    @locked
+    def save(self, path: FilePath, extra: Mapping[str, Frame] | None = None) -> None:
+        """Writes a checkpoint, from which `load` resumes. The file is replaced atomically.
+
+        Args:
+            path: The file.
+            extra: Frames of your own, such as a position in the source. They come back in the loaded feed's `extra`.
+        """
+        about = {
+            "reading": vars(self._reading),
+            "within": checkpoints.span_as_json(self._within),
+            "lateness": checkpoints.span_as_json(self._lateness),
+            "clock": checkpoints.clock_as_json(self._clock),
+            "started": self._started,
+            "has_ends": self._has_ends,
+            "watermark": self._watermark,
+            "late_count": self.late_count,
+            "front": self._front.to_json(),
+            "aside": self._aside.to_json(),
+            "sink": self._sink.position,
+            "closed": self.closed,
+        }
+        frames = {"held": self._held, "late": self._late}
+        if self._unreturned:
+            frames["unreturned"] = pl.concat(self._unreturned, how="diagonal")
+        checkpoints.write(path, "use feed", about, frames, checkpoints.all_extra(self.extra, extra))
+
+    @classmethod
+    def load(cls, path: FilePath, *, sink: Sink[pl.DataFrame] | None = None) -> Self:
+        """The feed as it was saved.
+
+        Args:
+            path: The checkpoint.
+            sink: A checkpoint holds no sink, so give it again. A file goes on from where it had got to.
+
+        Returns:
+            A feed that goes on where the saved one was.
+        """
+        about, frames, extra = checkpoints.read(path, "use feed")
+        with checkpoints.reading(path):
+            feed = cls(within=about["within"], lateness=about["lateness"])
+            feed._reading, feed._clock = _Reading(**about["reading"]), checkpoints.clock_from_json(about["clock"])
+            feed._started, feed._has_ends, feed._watermark = about["started"], about["has_ends"], about["watermark"]
+            feed._held, feed._late = frames["held"], frames["late"]
+            feed._unreturned = [frames["unreturned"]] if "unreturned" in frames else []
+            feed._front, feed._aside = Front.from_json(about["front"]), SetAside.from_json(about["aside"])
+            feed._sink = Outlet(sink, json_lines, about["sink"])
+            feed.late_count, feed.closed, feed.extra = about["late_count"], about["closed"], extra
+        return feed
 
 
 @dataclass(frozen=True)

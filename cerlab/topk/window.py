@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from cerlab.topk.changes import LastChanges
 from cerlab.topk.reads import Entity, Grid, Read
@@ -115,6 +115,32 @@ class Window:
             self.closed, self._changed = slot, set()
         self.closed = last
 
+    def to_json(self) -> dict[str, Any]:
+        """For a checkpoint. JSON's keys are text, so what is kept by entity or basic window becomes a list of pairs."""
+        return {
+            "closed": self.closed,
+            "evidence": list(self.evidence.items()),
+            "last_changes": self._last_changes.to_json(),
+            "basic": [(slot, list(tables.items())) for slot, tables in self._basic.items()],
+            "waiting": self._waiting,
+            "live": [(entity, list(slots)) for entity, slots in self._live.items()],
+            "changed": list(self._changed),
+            "to_hold": list(self._to_hold.items()),
+            "held": list(self._held.items()),
+            "open": list(self._open),
+        }
+
+    def restore(self, stored: dict[str, Any]) -> None:
+        """Takes on what `to_json` gave."""
+        self.closed, self._waiting, self._changed = stored["closed"], stored["waiting"], set(stored["changed"])
+        self.evidence = _restored(stored["evidence"])
+        self._last_changes.restore(stored["last_changes"])
+        self._basic = {slot: _restored(tables) for slot, tables in stored["basic"]}
+        self._live = {entity: {slot: self._basic[slot][entity] for slot in slots} for entity, slots in stored["live"]}
+        self._to_hold = {slot: [Read(*read) for read in reads] for slot, reads in stored["to_hold"]}
+        self._held = {entity: [Read(*read) for read in reads] for entity, reads in stored["held"]}
+        self._open = {tuple(identity) for identity in stored["open"]}
+
     def _sighting(self, read: Read, micros: int) -> Sighting:
         trail = ((read.time, read.confidence),) if self._ordered else ()
         return Sighting(read.confidence, read.time, micros, trail)
@@ -165,6 +191,16 @@ class Window:
             merged[name] = Sighting(confidence, time, 0, ((time, confidence),))
         if not merged:
             del self._live[entity], self.evidence[entity]
+
+
+def _restored(tables: list[Any]) -> dict[Entity, Evidence]:
+    return {
+        entity: {
+            primitive: Sighting(confidence, time, micros, tuple(map(tuple, reads)))
+            for primitive, (confidence, time, micros, reads) in evidence.items()
+        }
+        for entity, evidence in tables
+    }
 
 
 def _identity(read: Read) -> tuple[Entity, str, int]:

@@ -146,7 +146,7 @@ def test_a_late_read_counts_from_the_next_window_on(kitchen):
 
 
 def test_the_last_late_reads_are_kept(kitchen, monkeypatch):
-    monkeypatch.setattr("cerlab.topk.ranker.LATE_ROWS", 2)
+    monkeypatch.setattr("cerlab.topk.ranker.KEPT_RECORDS", 2)
     ranker = topk.Ranker(kitchen, **OPTIONS)
     assert (ranker.late.columns, ranker.late_count) == (["time", "entity", "primitive", "confidence"], 0)
     ranker.advance(5)

@@ -2,10 +2,23 @@
 
 from cerlab.core.feeds.front import Front
 from cerlab.core.feeds.protocol import Feed, Lock, deliveries, locked, refuse_if_closed
-from cerlab.core.feeds.records import Record, Records, SetAside, Unreadable, sift, split_by, to_table
+from cerlab.core.feeds.records import (
+    KEPT_RECORDS,
+    Record,
+    Records,
+    SetAside,
+    Unreadable,
+    as_text,
+    culprits,
+    sift,
+    split_by,
+    to_table,
+    with_ends,
+)
 from cerlab.core.feeds.sinks import FileSink, Outlet, Sink, json_lines
 
 __all__ = [
+    "KEPT_RECORDS",
     "Feed",
     "FileSink",
     "Front",
@@ -16,6 +29,8 @@ __all__ = [
     "SetAside",
     "Sink",
     "Unreadable",
+    "as_text",
+    "culprits",
     "deliveries",
     "json_lines",
     "locked",
@@ -23,4 +38,5 @@ __all__ = [
     "sift",
     "split_by",
     "to_table",
+    "with_ends",
 ]

@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -14,6 +15,7 @@ import polars as pl
 from cerlab.core.columns import Frame, check
 from cerlab.core.errors import DataError
 from cerlab.core.files import FilePath, remove_drafts, replacing, to_path
+from cerlab.core.time import Clock, Span, to_micros
 
 VERSION = 2
 LOADERS = {
@@ -67,6 +69,27 @@ def read(path: FilePath, kind: str) -> Checkpoint:
         numbered = (frame_at(archive, number) for number in range(len(about["frames"]) + len(about["extra"])))
         frames = {name: next(numbered) for name in about.pop("frames")}
         return Checkpoint(about, frames, dict(zip(about.pop("extra"), numbered, strict=True)))
+
+
+def clock_as_json(clock: Clock | None) -> list[str | None] | None:
+    """For `clock_from_json`."""
+    return clock and [clock.kind, None if clock.is_numeric else clock.unit, clock.zone]
+
+
+def clock_from_json(stored: Any) -> Clock:
+    """The clock of a kind, a unit and a zone."""
+    kind, unit, zone = stored
+    if kind in ("integer", "decimal"):
+        return Clock() if kind == "integer" else Clock(pl.Float64())
+    return Clock(pl.Datetime(unit, zone) if kind == "timestamp" else pl.Duration(unit))
+
+
+def span_as_json(span: Span) -> float | str:
+    """A length of time that a user gave, in a form that reads back as the same length."""
+    if isinstance(span, timedelta):
+        seconds, micros = divmod(to_micros(span), 10**6)
+        return f"{seconds}s {micros}us"
+    return span if isinstance(span, int | float) else str(span)
 
 
 def all_extra(own: Mapping[str, Frame], extra: Mapping[str, Frame] | None) -> dict[str, pl.DataFrame]:

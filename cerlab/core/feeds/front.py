@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from cerlab.core.errors import warn
-from cerlab.core.feeds.records import KEPT_RECORDS, as_text
+from cerlab.core.feeds.records import KEPT_RECORDS, Mask, as_text
 from cerlab.core.intervals import Ints
 from cerlab.core.time import Clock
 
@@ -27,7 +27,7 @@ Sender: TypeAlias = str
 
 
 class Held(NamedTuple):
-    """A record that is dated ahead. It is `doubted` once the feed has gone on at the old time after it."""
+    """A record that is dated ahead. It is `doubted` if it is years ahead, or the feed goes on at the old time."""
 
     time: int
     sender: Sender
@@ -87,7 +87,7 @@ class Front:
         leap = max(tolerance, _USUAL_STEPS * median_low(front.steps or [0]))
         future = _future(clock)
         reached = front._reached(batch, leap, future, trusts_first)
-        after = front._moved(batch, reached, leap)._holding(batch, record, leap)
+        after = front._moved(batch, reached, leap)._holding(batch, record, leap, future)
         goes_on = bool(batch.at(reached, leap).any())
         jump = after._jump(leap, future, goes_on)
         return after if jump is None else after._jumped(jump, leap)
@@ -99,8 +99,13 @@ class Front:
             return front
         return replace(front, time=time, held=[held for held in front.held if held.time > time])
 
+    def has_doubts(self, clock: Clock) -> bool:
+        """Whether some held record is probably misdated, and not just the first after a pause."""
+        future = _future(clock) if clock.kind == "timestamp" else math.inf
+        return any(held.doubted or held.time > future for held in self.held)
+
     def warn_since(self, earlier: "Front") -> None:
-        """Warns when the feed has first gone on past a held record, which shows that this began no real jump."""
+        """Warns when the feed begins to doubt a record. The first records after a pause are no cause for alarm."""
         doubted = next((held for held in self.held if held.doubted), None)
         if doubted and not any(held.doubted for held in earlier.held):
             warn(
@@ -130,10 +135,11 @@ class Front:
         ceiling = batch.consensus(leap) + leap
         start = self.time
         if start is None:
-            start = int(batch.times.min())
-            if start > future or (len(batch.times) == 1 and not trusts_first):
+            start = min([int(batch.distinct[0]), *(held.time for held in self.held)])
+            if start > future or (len(batch.times) == 1 and not self.held and not trusts_first):
                 return None
-        if len(self.steps) < WITNESSES and len(batch.senders_of(batch.last_rows) | set(self.present)) == 1:
+        senders = {*batch.names(batch.last_rows), *self.present, *(held.sender for held in self.held[:_VOTERS])}
+        if len(self.steps) < WITNESSES and len(senders) == 1:
             # It is too early to know this sender's pace, and there is no other to compare it with.
             start = int(batch.times.max(initial=start, where=batch.times <= min(future, ceiling)))
         return _end_of_chain(start, batch.distinct[batch.distinct <= ceiling], leap)
@@ -155,15 +161,18 @@ class Front:
         ahead_since = {sender: since for sender, since in self.ahead_since.items() if sender not in heard}
         return Front(reached, self.per_unit, held, steps, present, ahead_since)
 
-    def _holding(self, batch: "_Batch", record: Callable[[int], object], leap: int) -> "Front":
+    def _holding(self, batch: "_Batch", record: Callable[[int], object], leap: int, future: float) -> "Front":
         """With the batch's records that lie after the front."""
         rows = np.arange(len(batch.times)) if self.time is None else np.flatnonzero(batch.times > self.time)
         if not len(rows):
             return self
         last_present = np.flatnonzero(batch.at(self.time, leap)).max(initial=-1)
+        is_doubted = np.arange(len(batch.times)) < last_present
+        if self.time is not None and self.time <= future:
+            is_doubted |= batch.times > future + _YEAR * self.per_unit
         rows = rows[-KEPT_RECORDS:]
         new = [
-            Held(int(batch.times[row]), sender, as_text(record(row)), bool(row < last_present))
+            Held(int(batch.times[row]), sender, as_text(record(row)), bool(is_doubted[row]))
             for row, sender in zip(rows.tolist(), batch.names(rows), strict=True)
         ]
         began = {} if self.time is None else dict.fromkeys((held.sender for held in new), self.time)
@@ -172,8 +181,6 @@ class Front:
     def _jump(self, leap: int, future: float, goes_on: bool) -> int | None:
         """The time that the records since the last one at the old time bear out, if they do."""
         witnesses = [held for held in self.held if not held.doubted and not self._runs_fast(held.sender, leap)]
-        if self.time is not None and self.time <= future:
-            witnesses = [held for held in witnesses if held.time <= future + _YEAR * self.per_unit]
         times = sorted({held.time for held in witnesses})
         if len(times) < WITNESSES:
             return None
@@ -226,7 +233,7 @@ class _Batch:
         self.distinct = in_order[np.append(True, in_order[1:] != in_order[:-1])]
         self.last_rows = np.arange(max(len(times) - _VOTERS, 0), len(times))
 
-    def at(self, front: int | None, leap: int) -> Any:
+    def at(self, front: int | None, leap: int) -> Mask:
         """Which records are of the feed's own time: neither ahead of the front, nor far behind it."""
         if front is None:
             return np.zeros(len(self.times), np.bool_)
@@ -235,10 +242,7 @@ class _Batch:
     def names(self, rows: Ints) -> list[Sender]:
         return [""] * len(rows) if self._senders is None else list(map(_name, self._senders.gather(rows).to_list()))
 
-    def senders_of(self, rows: Ints) -> set[Sender]:
-        return set(self.names(rows))
-
-    def latest_of_senders(self, among: Any) -> dict[Sender, int]:
+    def latest_of_senders(self, among: Mask) -> dict[Sender, int]:
         rows = np.flatnonzero(among)[-KEPT_RECORDS:]
         rows = rows[np.argsort(self.times[rows], kind="stable")]
         if self._senders is None:

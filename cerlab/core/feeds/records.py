@@ -1,13 +1,15 @@
 """Records as a live source gives them, and the report of those that a feed has set aside."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cerlab.core.columns import Frame, to_frame
 from cerlab.core.errors import CerlabError, DataError, counted, warn
@@ -16,7 +18,10 @@ from cerlab.core.time import parse_time
 KEPT_RECORDS = 10_000  # How many late, refused or held records of a feed stay readable.
 TIME_FIELDS = ("time", "start", "peak", "end")
 _LONGEST_TEXT = 2_000  # Of a record in the report. A source may send anything.
-_HELD = "It is dated far ahead of the others, and waits for its time."
+_FEW_CULPRITS = 100  # Each costs some attempts, so a fault of the rules must not be blamed on every record in turn.
+_HELD = "It is dated ahead of what the other records bear out, and waits for its time."
+
+Mask: TypeAlias = NDArray[np.bool_]
 
 
 class Unreadable(NamedTuple):
@@ -70,19 +75,7 @@ def sift(records: Records, push: Callable[[list[Record]], object]) -> list[Unrea
 
     `push` must take a batch whole, or raise a `CerlabError` and change nothing.
     """
-    refused: list[Unreadable] = []
-
-    def attempt(batch: list[Record]) -> None:
-        try:
-            push(batch)
-        except CerlabError as error:
-            if len(batch) == 1:
-                refused.append(Unreadable(as_text(batch[0]), str(error)))
-            else:
-                attempt(batch[: len(batch) // 2])
-                attempt(batch[len(batch) // 2 :])
-
-    readable = []
+    refused, readable = [], []
     for record in _listed(records):
         if isinstance(record, Unreadable):
             refused.append(record)
@@ -90,9 +83,45 @@ def sift(records: Records, push: Callable[[list[Record]], object]) -> list[Unrea
             readable.append(record)
         else:
             refused.append(Unreadable(as_text(record), "A record must be an object of named fields."))
-    if readable:
-        attempt(readable)
-    return refused
+    failures = _failures(range(len(readable)), lambda rows: push(readable[rows.start : rows.stop]), CerlabError)
+    return refused + [Unreadable(as_text(readable[row]), str(error)) for row, error in failures]
+
+
+def culprits(count: int, attempt: Callable[[Mask], object], fault: type[CerlabError]) -> dict[int, str]:
+    """Which of so many records make a step raise that `fault`, each with the reason. Earlier records are spared.
+
+    `attempt` tries the step with just the records that its mask marks, and changes nothing. The fault is raised if it
+    is not that of some records: if the step fails with none of them, or with most of many.
+    """
+    kept, found = np.zeros(count, np.bool_), {}
+
+    def with_more(rows: range) -> None:
+        tried = kept.copy()
+        tried[rows.start : rows.stop] = True
+        attempt(tried)
+        kept[:] = tried
+
+    attempt(kept)
+    for row, error in _failures(range(count), with_more, fault):
+        found[row] = str(error)
+        if len(found) > max(_FEW_CULPRITS, row / 2):
+            raise error
+    return found
+
+
+def _failures(
+    rows: range, attempt: Callable[[range], object], fault: type[CerlabError]
+) -> Iterator[tuple[int, CerlabError]]:
+    """Attempts the rows in order, and halves what fails, down to the single rows that do."""
+    try:
+        if rows:
+            attempt(rows)
+    except fault as error:
+        if len(rows) == 1:
+            yield rows.start, error
+        else:
+            yield from _failures(rows[: len(rows) // 2], attempt, fault)
+            yield from _failures(rows[len(rows) // 2 :], attempt, fault)
 
 
 def _listed(records: Records) -> Sequence[object]:
@@ -114,6 +143,13 @@ def split_by(records: Iterable[Record], field: str, known: Collection[str]) -> d
     return by_name
 
 
+def with_ends(records: Sequence[Record]) -> Sequence[Record]:
+    """A record with no `end` is an instant. Among others that have one its end would be null, and so still open."""
+    if not any("end" in record for record in records):
+        return records
+    return [{**record, "end": record.get("end", record.get("time", record.get("start")))} for record in records]
+
+
 def to_table(records: Sequence[Record], times: Collection[str] = TIME_FIELDS) -> pl.DataFrame:
     """A frame with a column for each field. Text in the fields of `times` is read as ISO timestamps or as durations."""
     columns = []
@@ -122,6 +158,8 @@ def to_table(records: Sequence[Record], times: Collection[str] = TIME_FIELDS) ->
         if field in times:
             values = [_time(value, field) for value in values]
         columns.append(_column(field, values))
+    if not columns:
+        raise DataError("A record needs some fields, such as its time.")
     return pl.DataFrame(columns)
 
 
