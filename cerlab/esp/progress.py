@@ -37,7 +37,7 @@ class Progress:
         kept: For each task.
         unsent: For each task, the output that neither the sink nor the caller has had yet.
         next_rank: That of the next record.
-        keys_are_text: For each column that a task's `by` names, whether it has held text or numbers.
+        key_kinds: For each column that a task's `by` names, whether it has held text, integers or decimals.
     """
 
     timebase: Timebase
@@ -48,7 +48,7 @@ class Progress:
     kept: Mapping[str, Kept]
     unsent: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     next_rank: int = 0
-    keys_are_text: Mapping[str, bool] = field(default_factory=dict)
+    key_kinds: Mapping[str, str] = field(default_factory=dict)
     aside: SetAside = field(default_factory=SetAside)
     closed: bool = False
 
@@ -91,7 +91,7 @@ class Progress:
             "late_counts": self.late_counts,
             "unsent": list(self.unsent),
             "next_rank": self.next_rank,
-            "keys_are_text": self.keys_are_text,
+            "key_kinds": self.key_kinds,
             "aside": self.aside.to_json(),
             "closed": self.closed,
         }
@@ -126,7 +126,7 @@ class Progress:
             kept=kept,
             unsent={name: frames[f"unsent {name}"] for name in about["unsent"]},
             next_rank=about["next_rank"],
-            keys_are_text=about["keys_are_text"],
+            key_kinds=about["key_kinds"],
             aside=SetAside.from_json(about["aside"]),
             closed=about["closed"],
         )

@@ -15,7 +15,7 @@ from cerlab.core.errors import CerlabError, DataError, LimitError, did_you_mean
 from cerlab.core.feeds import KEPT_RECORDS, Front, Lock, Outlet, Sink, checkpoints, locked
 from cerlab.core.files import FilePath
 from cerlab.core.intervals import Ints, time_columns
-from cerlab.core.time import Span, Time, moment
+from cerlab.core.time import Span, Time, is_whole, moment
 from cerlab.esp.buffers import Buffer, Records
 from cerlab.esp.progress import Kept, Outputs, Progress, Watermark, outline
 from cerlab.esp.task import Plan, Task
@@ -231,7 +231,9 @@ class Stream:
         """The progress that has heard of some chunks, and their timely records."""
         chunks = self._sources(tracks)
         frames, timebase = accept(list(chunks.values()), list(chunks), progress.timebase)
-        progress, arrived = replace(progress, timebase=timebase), {}
+        kinds = dict(progress.key_kinds)
+        frames = [self._respelled(frame, name, kinds) for name, frame in zip(chunks, frames, strict=True)]
+        progress, arrived = replace(progress, timebase=timebase, key_kinds=kinds), {}
         for name, frame in zip(chunks, frames, strict=True):
             if not frame.width:
                 continue
@@ -241,23 +243,22 @@ class Stream:
             progress = replace(
                 _with_late(progress, name, track.frame.filter(is_late)) if is_late.any() else progress,
                 next_rank=progress.next_rank + len(track),
-                keys_are_text=self._kinds_of_keys(progress.keys_are_text, frame, name),
                 fronts={**progress.fronts, name: self._heard(progress.fronts[name], frame, timebase)},
             )
         return progress, arrived
 
-    def _kinds_of_keys(self, known: Mapping[str, bool], frame: pl.DataFrame, track: str) -> dict[str, bool]:
-        """The key 7.0 would never meet "7"."""
-        kinds = dict(known)
+    def _respelled(self, frame: pl.DataFrame, track: str, kinds: dict[str, str]) -> pl.DataFrame:
+        """A chunk with its keys of the `kinds` that the track's had before, which the first chunk adds there."""
         for key in self._keys:
             if key in frame.columns and frame[key].count():
-                is_text = not frame[key].dtype.is_numeric()
-                if kinds.setdefault(f"{track}.{key}", is_text) != is_text:
-                    before = "numbers" if is_text else "text"
-                    raise DataError(
-                        f"The key {key!r} of {track} holds {frame[key].dtype}, but it held {before} before."
-                    )
-        return kinds
+                dtype = frame[key].dtype
+                own = "integers" if dtype.is_integer() else "decimals" if dtype.is_numeric() else "text"
+                known = kinds.setdefault(f"{track}.{key}", own)
+                if own != known and "text" in (own, known):  # The key 7.0 would never meet "7".
+                    raise DataError(f"The key {key!r} of {track} holds {own}, but it held {known} before.")
+                if (known, own) == ("integers", "decimals") and is_whole(frame[key]):
+                    frame = frame.cast({key: pl.Int64}, strict=False)
+        return frame
 
     def _heard(self, front: Front, frame: pl.DataFrame, timebase: Timebase) -> Front:
         if self._lateness is None or timebase.clock is None or frame.is_empty():

@@ -15,6 +15,7 @@ from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.language.program import Predicate
 from cerlab.calculus.online import arrivals, snapshot
 from cerlab.calculus.online.checkpoint import read
+from cerlab.calculus.online.spelling import respelled
 from cerlab.calculus.online.state import State
 from cerlab.core.columns import Column, Frame, check
 from cerlab.core.errors import DataError
@@ -187,8 +188,9 @@ class Monitor(calculus.Monitor):
         if given := check_events(events):
             _check_not_derived(state, stage, given)
             state.orders = list(state.orders)  # The monitor's own list must not grow.
-            state.order(given, retracts=withdrawn)
-            stage = stage.with_events(given, withdrawn=withdrawn)
+            spelled = respelled(given, state)
+            state.order(spelled, retracts=withdrawn)
+            stage = stage.with_events(dict(spelled), withdrawn=withdrawn)
         self._state, self._stage = state, stage
 
     @locked

@@ -25,6 +25,7 @@ from cerlab.core.feeds import (
     refuse_if_closed,
     sift,
 )
+from cerlab.core.feeds.front import WRONG_ZONE
 from cerlab.core.files import FilePath
 from cerlab.core.time import Clock, Span, Time, moment
 from cerlab.topk.catalog import Catalog
@@ -38,7 +39,6 @@ from cerlab.topk.tables import Row, Tables, reads_frame
 from cerlab.topk.window import Evidence, Window
 
 MAX_WINDOWS = 5_000_000
-_SUSPECT_SECONDS = 1800  # However long the window, a read so far ahead may come from a reader in the wrong zone.
 
 # How far a call ranks: not at all, up to the last read that is borne out, through all reads, or up to a given time.
 Reach: TypeAlias = Literal["none", "front", "all", "time"]
@@ -337,7 +337,7 @@ class Ranker:
             ticked = in_ticks(given, grid.clock)
             reads = to_reads(ticked, grid, self._scoring.durations)
             if reach in ("none", "front"):
-                front = _heard(front, given, ticked["time"], grid)
+                front = _heard(front, given, ticked, grid)
         spans = {(read.slot, read.last_slot) for read in reads}
         if self._latest_slot is not None:
             spans.add((self._latest_slot, self._final_slot))
@@ -469,11 +469,15 @@ class Ranker:
             self._standing[key] = Ranking(answers, rows)
 
 
-def _heard(front: Front, reads: pl.DataFrame, ticks: pl.Series, grid: Grid) -> Front:
-    """The front after some checked reads."""
+def _heard(front: Front, reads: pl.DataFrame, ticked: pl.DataFrame, grid: Grid) -> Front:
+    """The front after some checked reads, which are also given in ticks."""
+    ticks = ticked["time"]
+    if front.time is not None and "end" in reads.columns:
+        is_news = (ticks > front.time) | (ticked["end"] == ticks).fill_null(True)  # The others tell an old read's end.
+        reads, ticks = reads.filter(is_news), ticks.filter(is_news)
     tolerance = grid.step * grid.width
     if not grid.clock.is_numeric:
-        tolerance = max(min(tolerance, _SUSPECT_SECONDS * grid.clock.per_unit), grid.step)
+        tolerance = max(min(tolerance, WRONG_ZONE * grid.clock.per_unit), grid.step)
     return front.heard(
         ticks.to_numpy(),
         grid.clock,

@@ -100,7 +100,7 @@ def test_a_rule_for_everybody_keeps_events_says_so_and_is_right():
         {"down": pl.DataFrame({"time": [4], "x0": [None]})},
         {"down": pl.DataFrame({"time": [4], "x0": ["a"], "x1": [1]})},
         {"down": pl.DataFrame({"time": [datetime(2026, 1, 1)], "x0": ["a"]})},
-        {"up": pl.DataFrame({"time": [4], "x0": [7]})},
+        {"up": pl.DataFrame({"time": [4], "x0": [7.5]})},
         {"level": pl.DataFrame({"time": [4], "x0": ["a"], "x1": ["high"]})},
     ],
 )
@@ -112,13 +112,13 @@ def test_a_bad_batch_is_refused_whole(bad):
     assert step(watch, "", 5) == []
 
 
-def test_a_failed_query_changes_nothing_and_the_cause_can_be_retracted():
+def test_a_record_that_divides_by_zero_is_set_aside():
     watch = watching("initiatedAt(f(X)=true, T) :- happensAt(level(X, N), T), 10 / N > 1.")
-    with pytest.raises(cerlab.RuleError, match="division by zero"):
-        step(watch, "1 level a 0, 2 level b 2", 3)
-    assert watch.now is None
-    watch.retract(stream("1 level a 0"))
-    assert step(watch, "", 3) == [(0, "added", "f", 3, None)]
+    with pytest.warns(cerlab.CerlabWarning, match="division by zero"):
+        assert step(watch, "1 level a 0, 2 level b 2, 5 level c 0", 3) == [(0, "added", "f", 3, None)]
+    with pytest.warns(cerlab.CerlabWarning, match="Set 1 record aside"):
+        assert step(watch, "6 level d 1", 7) == [(1, "added", "f", 7, None)]
+    assert watch.set_aside["record"].str.json_path_match("$.time").to_list() == ["1", "5"]
 
 
 def test_a_failing_sink_loses_nothing():

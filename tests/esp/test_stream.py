@@ -50,11 +50,11 @@ def test_an_open_record_does_not_hold_back_the_others():
 
 def test_records_behind_the_watermark_are_shown_and_not_used():
     stream = single(esp.filter, "A").stream(lateness=5)
-    stream.push({"A": instants(first=20)})
+    stream.push({"A": instants(first=19, second=20)})
     stream.push({"A": instants(late=14, just=15)})
     stream.push({"A": instants(later=3)})
     assert (ids(stream.late["A"]), stream.late_counts) == ("late later", {"A": 2})
-    assert ids(stream.close()["Out"]) == "just first"
+    assert ids(stream.close()["Out"]) == "just first second"
 
 
 def test_a_refused_chunk_changes_nothing():

@@ -15,7 +15,7 @@ from cerlab.calculus.columns.cells import Cells, filled, from_floats
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
-from cerlab.calculus.language.terms import Compound, Place, RuleError, Term, Var, variables
+from cerlab.calculus.language.terms import Compound, NoValueError, Place, RuleError, Term, Var, variables
 from cerlab.core.compiled import kernel, row_kernel
 
 _LONGEST = 2.0**62  # Lengths are cut to this, so that they fit 64 bits. In nanoseconds it is 146 years.
@@ -105,7 +105,9 @@ def counts(rows: Rows, length: Term, timing: Timing, place: Place) -> NDArray[np
     if not are_numbers and not np.isnan(numbers := rows.symbols.floats(cells)).any():  # Some are large integers.
         lengths, are_numbers = _counts(from_floats(numbers), timing.per_unit, timing.is_continuous)
     if not are_numbers:
-        raise place.error("This length of time is no number for some record: it is text, or a division by zero.")
+        raise place.error(
+            "This length of time is no number for some record: it is text, or a division by zero.", NoValueError
+        )
     return lengths
 
 

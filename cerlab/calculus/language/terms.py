@@ -20,6 +20,10 @@ class RuleError(SourceError):
     """The rules cannot be run as written."""
 
 
+class NoValueError(RuleError):
+    """A rule cannot be computed for some record, as when that makes it divide by zero."""
+
+
 @dataclass(frozen=True, slots=True)
 class Place:
     """A position in a rule text."""
@@ -29,9 +33,9 @@ class Place:
     column: int = 0
     text: str = field(default="", repr=False, compare=False)
 
-    def error(self, problem: str) -> RuleError:
+    def error(self, problem: str, kind: type[RuleError] = RuleError) -> RuleError:
         excerpt = self.text.split("\n")[self.line - 1] if self.line else ""
-        return RuleError(problem, self.source, self.line, self.column, excerpt)
+        return kind(problem, self.source, self.line, self.column, excerpt)
 
     def note(self, code: str, text: str) -> Note:
         return Note(code, f"{self}: {text}", place=str(self))

@@ -6,6 +6,7 @@ import polars as pl
 
 from cerlab.calculus.online.state import State
 from cerlab.core.feeds import Record, split_by, to_table
+from cerlab.core.feeds.records import TIME_FIELDS
 from cerlab.core.intervals import Ints
 from cerlab.core.time import Time
 
@@ -17,6 +18,8 @@ def frames(records: Sequence[Record], state: State) -> dict[str, pl.DataFrame]:
     by_name = {}
     for name, own in split_by(records, NAME, _inputs(state)).items():
         frame = to_table(own)
+        if state.timing.clock.kind == "decimal":  # JSON writes the time 1.0 as 1.
+            frame = frame.cast({pl.selectors.by_name(TIME_FIELDS, require_all=False) & pl.selectors.integer(): float})
         known = state.forms[name].schema if name in state.forms else {}
         is_alike = set(known) <= set(frame.columns)
         by_name[name] = (

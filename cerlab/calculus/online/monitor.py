@@ -15,10 +15,13 @@ from cerlab.calculus.evaluate import output
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.events import Input
 from cerlab.calculus.language.program import Predicate
+from cerlab.calculus.language.terms import NoValueError
 from cerlab.calculus.online import arrivals, checkpoint, snapshot
 from cerlab.calculus.online.changes import with_ids
+from cerlab.calculus.online.culprits import without_culprits
 from cerlab.calculus.online.history import Sinks
 from cerlab.calculus.online.retention import Retention
+from cerlab.calculus.online.spelling import respelled
 from cerlab.calculus.online.state import State
 from cerlab.calculus.online.window import WindowRun
 from cerlab.calculus.result import Result
@@ -180,7 +183,7 @@ class Monitor:
 
     def _order(self, frames: Mapping[str, Frame], retracts: bool) -> None:
         state = self._draft()
-        state.order(frames, retracts)
+        state.order(respelled(frames, state), retracts)
         self._state = state
 
     def _draft(self) -> State:
@@ -191,6 +194,8 @@ class Monitor:
     @locked
     def advance(self, query_time: Time) -> pl.DataFrame:
         """Moves the clock on and answers a query. Deadlines fire with no event. If it fails, nothing has changed.
+
+        A record for which a rule has no value, as in a division by zero, goes to `set_aside` with a warning.
 
         Args:
             query_time: A time of the records' kind, no earlier than the last one.
@@ -227,6 +232,20 @@ class Monitor:
         return pl.DataFrame(schema={"id": pl.Int64, "change": pl.String}).hstack(self._rules_result().intervals.clear())
 
     def _query(self, state: State, times: Sequence[int]) -> pl.DataFrame:
+        """Answers the queries, past any records for which a rule has no value. Those would block every later one."""
+        try:
+            return self._answer(copy(state), times)
+        except NoValueError:
+            state, refused = without_culprits(
+                state, lambda draft: [draft.evaluate(self._retention, now) for now in times]
+            )
+        aside = self._aside.plus(refused)
+        aside.warn_since(self._aside)
+        changes = self._answer(state, times)
+        self._aside = aside
+        return changes
+
+    def _answer(self, state: State, times: Sequence[int]) -> pl.DataFrame:
         """Answers a query at each time on a draft, and adopts that once the sinks have their rows."""
         changes: list[pl.DataFrame] = []
         finished: list[tuple[Node, Table]] = []

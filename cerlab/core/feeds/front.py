@@ -16,6 +16,7 @@ from cerlab.core.intervals import Ints
 from cerlab.core.time import Clock
 
 WITNESSES = 3  # A jump is followed once records of so many different times lie beyond it.
+WRONG_ZONE = 1800  # From so many seconds ahead, a sender's clock may be set to another zone.
 _USUAL_STEPS = 3  # A gap of so many of the feed's usual steps is no jump: two readings in a row may be missing.
 _STEPS_KEPT = 9
 _VOTERS = 16  # The senders of so many last records of a batch tell where it ends.
@@ -48,6 +49,7 @@ class Front:
         steps: The last gaps between the times that were followed.
         present: For each sender that was heard lately at the feed's own time, its latest time.
         ahead_since: For each sender whose last record is held, where the front was when it began to send such records.
+        far: From how many ticks ahead a doubted record is worth a warning. Nearer ones are just out of order.
     """
 
     time: int | None = None
@@ -56,6 +58,7 @@ class Front:
     steps: Sequence[int] = ()
     present: Mapping[Sender, int] = field(default_factory=dict)
     ahead_since: Mapping[Sender, int] = field(default_factory=dict)
+    far: int = 0
 
     @property
     def records(self) -> list[str]:
@@ -84,13 +87,14 @@ class Front:
         if not len(times):
             return self
         front, batch = self._on(clock), _Batch(times, senders)
-        leap = max(tolerance, _USUAL_STEPS * median_low(front.steps or [0]))
+        leap = max(tolerance, _USUAL_STEPS * median_low(front.steps) if len(front.steps) > 1 else 0)
         future = _future(clock)
         reached = front._reached(batch, leap, future, trusts_first)
         after = front._moved(batch, reached, leap)._holding(batch, record, leap, future)
         goes_on = bool(batch.at(reached, leap).any())
         jump = after._jump(leap, future, goes_on)
-        return after if jump is None else after._jumped(jump, leap)
+        far = _USUAL_STEPS * leap if clock.is_numeric else min(_USUAL_STEPS * leap, WRONG_ZONE * clock.per_unit)
+        return replace(after if jump is None else after._jumped(jump, leap), far=far)
 
     def reaching(self, time: int, clock: Clock) -> "Front":
         """The front once the user has moved the clock to a time, in its ticks."""
@@ -101,17 +105,20 @@ class Front:
 
     def has_doubts(self, clock: Clock) -> bool:
         """Whether some held record is probably misdated, and not just the first after a pause."""
-        future = _future(clock) if clock.kind == "timestamp" else math.inf
-        return any(held.doubted or held.time > future for held in self.held)
+        future = _future(clock)
+        return self._misdated() is not None or any(held.time > future > (self.time or 0) for held in self.held)
 
     def warn_since(self, earlier: "Front") -> None:
         """Warns when the feed begins to doubt a record. The first records after a pause are no cause for alarm."""
-        doubted = next((held for held in self.held if held.doubted), None)
-        if doubted and not any(held.doubted for held in earlier.held):
+        doubted = self._misdated()
+        if doubted and not earlier._misdated():
             warn(
                 f"A record is dated far ahead of the others, and is held back until its time comes: {doubted.record}. "
                 "The feed's .set_aside lists all such records."
             )
+
+    def _misdated(self) -> Held | None:
+        return next((held for held in self.held if held.doubted and held.time - (self.time or 0) > self.far), None)
 
     def _on(self, clock: Clock) -> "Front":
         """A later batch may bring finer ticks."""
@@ -128,6 +135,7 @@ class Front:
             [scaled(step) for step in self.steps],
             {sender: scaled(latest) for sender, latest in self.present.items()},
             {sender: scaled(since) for sender, since in self.ahead_since.items()},
+            scaled(self.far),
         )
 
     def _reached(self, batch: "_Batch", leap: int, future: float, trusts_first: bool) -> int | None:
@@ -179,23 +187,29 @@ class Front:
         return replace(self, held=[*self.held, *new][-KEPT_RECORDS:], ahead_since={**began, **self.ahead_since})
 
     def _jump(self, leap: int, future: float, goes_on: bool) -> int | None:
-        """The time that the records since the last one at the old time bear out, if they do."""
+        """The time that the records since the last one at the old time bear out, if they do.
+
+        They must come from most of the senders or, if no other `goes_on`, have lasted for a whole `leap`.
+        """
         witnesses = [held for held in self.held if not held.doubted and not self._runs_fast(held.sender, leap)]
         times = sorted({held.time for held in witnesses})
         if len(times) < WITNESSES:
             return None
         senders = {held.sender for held in witnesses}
+        have_lasted = times[-2] - times[0] >= leap
+        is_future = times[-WITNESSES] > future and (self.time is None or self.time <= future)
         is_majority = len(senders) > len(self.present.keys() - senders)
-        if len(senders) == 1:  # Its like has been ahead before, while the feed went on.
-            is_majority &= not any(held.doubted and abs(held.time - times[0]) <= leap for held in self.held)
-        has_outlasted = not goes_on and times[-2] - times[0] >= leap and times[-WITNESSES] <= future
-        if not (is_majority or has_outlasted):
+        if len(senders) == 1 and not have_lasted:
+            was_doubted = any(held.doubted and abs(held.time - times[0]) <= leap for held in self.held)
+            is_majority &= not (was_doubted or is_future)
+        if not (is_majority or (have_lasted and not goes_on and not is_future)):
             return None
-        latest = {held.sender: held.time for held in sorted(witnesses)}
-        consensus = median_low(latest.values())
+        if len(senders) == 1:  # Its pace may have changed with the jump.
+            leap = max(leap, _USUAL_STEPS * median_low(np.diff(times[-_STEPS_KEPT:]).tolist()))
+        arrivals = np.array([held.time for held in witnesses])
+        consensus = _Batch(arrivals, pl.Series([held.sender for held in witnesses])).consensus(leap)
         start = min(times[-WITNESSES], consensus)
-        pace = max(leap, _USUAL_STEPS * median_low(np.diff(times[-_STEPS_KEPT:]).tolist()))
-        return _end_of_chain(start, np.array([each for each in times if each <= consensus + leap]), pace)
+        return _end_of_chain(start, np.array([each for each in times if each <= consensus + leap]), leap)
 
     def _runs_fast(self, sender: Sender, leap: int) -> bool:
         """Whether a sender has stayed ahead while the others went on. It cannot move the clock when they pause."""
@@ -203,7 +217,8 @@ class Front:
 
     def _jumped(self, jump: int, leap: int) -> "Front":
         passed = sorted(held for held in self.held if held.time <= jump and not held.doubted)
-        steps = np.diff(sorted({held.time for held in passed})).tolist()
+        followed = {held.time for held in passed} | ({jump} if self.time is None else {self.time})
+        steps = np.diff(sorted(followed)).tolist()
         present = {held.sender: held.time for held in passed if held.time >= jump - leap}
         return Front(
             jump,
@@ -251,9 +266,10 @@ class _Batch:
 
     def consensus(self, leap: int) -> int:
         """The time that most of the last senders have reached. In a long batch no gap shows that one is ahead."""
-        newest = int(self.distinct[-1])
-        if self._senders is None or newest - int(self.times[self.last_rows].min()) <= leap:
-            return newest
+        last = self.times[self.last_rows]
+        newest_so_far = np.maximum(np.maximum.accumulate(last), self.times[: -len(last)].max(initial=last[0]))
+        if self._senders is None or (newest_so_far - last <= leap).all():  # They have come in order of time.
+            return int(self.distinct[-1])
         voters = self._senders.gather(self.last_rows)
         is_voter = self._senders.is_in(voters.implode(), nulls_equal=True).to_numpy()
         return median_low(self.latest_of_senders(is_voter).values())

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from hashlib import blake2b
@@ -16,6 +17,7 @@ from cerlab.core.files import FilePath, to_path
 Item = TypeVar("Item")
 Sink: TypeAlias = Callable[[Item], object] | FilePath  # A function, or the path of a JSON Lines file.
 
+_STAMP_SECONDS = 0.02  # The clock that stamps files may lag so much.
 _MARK_BYTES = 256  # So many bytes before a position tell whether the file is still the same.
 
 
@@ -25,12 +27,14 @@ class Position(NamedTuple):
     Attributes:
         mark: A digest of the bytes just before the `length`. Older checkpoints have none.
         written: Digests of lines that a run before a crash has written, and that this one has yet to come to.
+        time: When it got there, in seconds since 1970.
     """
 
     name: str
     length: int = 0
     mark: str | None = None
     written: Sequence[str] = ()
+    time: float = 0
 
     def is_in(self, file: BinaryIO) -> bool:
         """Whether the file still begins as it did, and so has been neither rotated nor emptied."""
@@ -46,7 +50,7 @@ class FileSink:
 
     def __init__(self, path: Path, saved: Position | None) -> None:
         self.path = path
-        self.position = saved or Position(path.name)
+        self.position = saved or Position(path.name, time=time.time())
         self._may_have_more = saved is not None
         # A feed that finds another's lines leaves this empty file, which tells the other never to cut back.
         self._shared = path.with_name(f".{path.name}.shared")
@@ -69,27 +73,32 @@ class FileSink:
         """Moves the position to the end of the file as it is now."""
         position = self.position
         is_same, written = position.is_in(file), list(position.written)
-        if self._may_have_more and is_same and not self._shared.exists():
-            file.truncate(position.length)
-        elif self._may_have_more:
-            written += [] if is_same else self._rotated_lines()
-            written += _whole_lines(file, position.length if is_same else 0)
-        elif file.seek(0, os.SEEK_END) > (position.length if is_same else 0):
+        start = position.length if is_same else 0
+        if self._may_have_more:
+            written += [] if start else self._rotated_lines()
+            if is_same and not self._shared.exists():
+                file.truncate(start)
+            written += _whole_lines(file, start)
+        elif file.seek(0, os.SEEK_END) > start:
             self._shared.touch()
         length = file.seek(0, os.SEEK_END)
         if not length:
             self._shared.unlink(missing_ok=True)
-        self.position, self._may_have_more = Position(position.name, length, _mark(file, length), written), False
+        self._move(file, length, written)
+
+    def _move(self, file: BinaryIO, length: int, written: list[str]) -> None:
+        self.position = Position(self.path.name, length, _mark(file, length), written, time.time())
+        self._may_have_more = False
 
     def _rotated_lines(self) -> list[str]:
-        """What came after the position, if the file has been renamed, as to `alerts.jsonl.1`."""
-        for path in self.path.parent.glob(f"{glob.escape(self.path.stem)}?*"):
-            if path != self.path and path.is_file() and self.position.mark:
+        """What was written after the position to files that are now called `alerts.jsonl.1` or the like."""
+        lines, position = [], self.position
+        for path in self.path.parent.glob(f"{glob.escape(self.path.name)}[-._]*"):
+            if path.is_file() and path.stat().st_mtime >= position.time - _STAMP_SECONDS:
                 with path.open("rb") as file:
-                    if self.position.is_in(file):
-                        file.seek(self.position.length)
-                        return [_digest(line) for line in file]
-        return []
+                    file.seek(position.length if position.is_in(file) else 0)
+                    lines += [_digest(line) for line in file]
+        return lines
 
     def _append(self, file: BinaryIO, lines: bytes) -> None:
         written = Counter(self.position.written)
@@ -105,8 +114,7 @@ class FileSink:
         length = file.tell()
         if length > self.position.length + len(lines):
             self._shared.touch()
-        self.position = Position(self.position.name, length, _mark(file, length), list(written.elements()))
-        self._may_have_more = False
+        self._move(file, length, list(written.elements()))
 
 
 class Outlet(Generic[Item]):

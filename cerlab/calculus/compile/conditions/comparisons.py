@@ -9,7 +9,17 @@ from cerlab.calculus.columns import arithmetic
 from cerlab.calculus.columns.cells import FIRST_SYMBOL, Cells, filled
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.compile.goal import Goal, Scope, Solving, Words, lacking, reads
-from cerlab.calculus.language.terms import Compound, Place, RuleError, Term, Var, show, signature, variables
+from cerlab.calculus.language.terms import (
+    Compound,
+    NoValueError,
+    Place,
+    RuleError,
+    Term,
+    Var,
+    show,
+    signature,
+    variables,
+)
 from cerlab.core.errors import did_you_mean
 
 _RELATIONS = {
@@ -54,11 +64,13 @@ class Arithmetic(Goal):
             if (value := _first_text(rows[var], rows)) is not None:
                 return self.place.error(
                     f"{var} is the text {show(value)!r}, but it is used as a number. "
-                    "Compare text with = or \\=, or give that column as numbers."
+                    "Compare text with = or \\=, or give that column as numbers.",
+                    NoValueError,
                 )
         return self.place.error(
             "This has no value for some record: a division by zero, a decimal in // or mod, "
-            f"a result of over {arithmetic.MAX_DIGITS} digits, or the like. Test for that first, as in X =\\= 0."
+            f"a result of over {arithmetic.MAX_DIGITS} digits, or the like. Test for that first, as in X =\\= 0.",
+            NoValueError,
         )
 
 
