@@ -28,7 +28,7 @@ from cerlab.core.time import LATEST, Clock, Duration, Span, Time
 from cerlab.fleet import checkpoint, notes, upgrade
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import check_events, wanted
-from cerlab.fleet.fixes import MICROS, REQUIRED, clock_of
+from cerlab.fleet.fixes import MICROS, REQUIRED, clock_of, micros
 from cerlab.fleet.renumbering import renumber_state, vehicle_positions
 from cerlab.fleet.repair import reach
 from cerlab.fleet.result import FleetResult
@@ -206,12 +206,21 @@ class Monitor(calculus.Monitor):
             The episodes that were "added", "changed" or "withdrawn", to be applied in order: `id`, `change` and the
             columns of `intervals`.
         """
+        return self._advance(query_time, spares_stragglers=False)
+
+    def _follow(self, query_time: Time) -> pl.DataFrame:
+        return self._advance(query_time, spares_stragglers=True)
+
+    def _advance(self, query_time: Time, *, spares_stragglers: bool) -> pl.DataFrame:
+        """If it `spares_stragglers`, a fix also counts if it is within the window of the last query."""
         state = self._draft()
         now = state.query_time(query_time)
         window_start = _micros(state, now) - self._stage.window
         times, horizon = [now], -LATEST
         if state.now is not None:
             horizon = min(window_start, _micros(state, state.now))
+            if spares_stragglers and any(len(fixes.filter(micros(fixes) <= horizon)) for fixes in self._stage.orders):
+                horizon = _micros(state, state.now) - self._stage.window
             if self._stage.started and (window_start > horizon or state.orders):
                 # After a step this long the rules take nothing from before the last query, so repairs go first.
                 times = [state.now, now]

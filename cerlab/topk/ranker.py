@@ -407,11 +407,19 @@ class Ranker:
         if last is None or (closed is not None and last <= closed):
             return None
         if self._window.has_open_reads and self._latest_slot is not None:
-            spans = spans | {(self._latest_slot, None)}
+            spans = spans | {(self._since(), None)}
         if self._index.has_last_changes:  # There is then no silence to skip.
             spans = {(first, None) for first, _ in spans}
+            if self._latest_slot is not None:
+                spans.add((self._since(), None))
         _refuse_too_many_windows(spans, closed, last, width)
         return last
+
+    def _since(self) -> int:
+        """The basic window of the last read so far that is not held back."""
+        assert self._grid is not None and self._latest_slot is not None
+        reached = self._front.time
+        return self._latest_slot if reached is None else min(self._latest_slot, self._grid.slot(reached))
 
     def _add(self, reads: list[Read]) -> list[str]:
         """Puts reads in their basic windows. Returns the unknown primitives that were not met before."""

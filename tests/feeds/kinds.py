@@ -6,24 +6,24 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 
 import cerlab
-from cerlab import esp, fleet, topk
+from cerlab import esp, fleet, ontology, topk
 from cerlab.core.feeds import json_lines
 
 START = datetime(2026, 3, 6, 8, tzinfo=UTC)
 PACE = timedelta(minutes=2)
-SENDERS = (1, 2, 3)
 
 
 class Kind:
     """A record is a dict with a `time`, and its sender in the field `sender`."""
 
     sender: str
+    senders = (1, 2, 3)
     disorder = timedelta(minutes=4)  # How late a record may come.
     poison = None  # Fields that make a well-formed record fail.
 
     def rows(self, lines):
         """What is compared of a sink's lines."""
-        return sorted(json.dumps(json.loads(line), sort_keys=True) for line in lines)
+        return sorted(json.dumps(json.loads(line, parse_int=float), sort_keys=True) for line in lines)
 
     def of_frame(self, answer):
         return self.rows(json_lines(answer).splitlines())
@@ -129,15 +129,43 @@ class Uses(Kind):
         return self.of_frame(topk.object_uses(table, entity="reader", within="5m"))
 
 
-KINDS = [Rules, Fleet, Stream, Ranker, Uses]
+class Watch(Kind):
+    sender = "sensor"
+    senders = ("ph", "sparePh", "effluentPh")
+    query = "SELECT ?e { ?e a :Episode }"
+
+    def __init__(self):
+        barriers = [
+            ontology.Barrier(f"tank{number}", "Inlet", {name: "pH"}) for number, name in enumerate(self.senders)
+        ]
+        self.plant = ontology.Ontology.read().with_plant("Works", *barriers)
+
+    def fields(self, random, step):
+        return {"value": (4.5 if step % 12 >= 6 else 7.2) + random.random() / 10}
+
+    def new(self, sink):
+        table = pl.DataFrame(schema={"time": pl.Datetime("us", "UTC"), "sensor": pl.String, "value": pl.Float64})
+        return self.plant.watch(self.query, ontology.Mapping(table, tag="sensor"), sink, lateness="5m")
+
+    def load(self, path, sink):
+        return ontology.Watch.load(path, sink)
+
+    def rows(self, lines):
+        return sorted(json.loads(line)["id"] for line in lines)
+
+    def batch(self, table):
+        return sorted(self.plant.alerts(self.query, ontology.Mapping(table, tag="sensor"))["id"])
+
+
+KINDS = [Rules, Fleet, Stream, Watch, Ranker, Uses]
 
 
 def records_of(kind, random, steps):
     """A record from each sender at each step, in order of time."""
     return [
-        {"time": START + step * PACE + timedelta(seconds=sender), kind.sender: sender, **kind.fields(random, step)}
+        {"time": START + step * PACE + timedelta(seconds=place), kind.sender: sender, **kind.fields(random, step)}
         for step in range(steps)
-        for sender in SENDERS
+        for place, sender in enumerate(kind.senders)
     ]
 
 

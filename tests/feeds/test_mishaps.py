@@ -14,7 +14,7 @@ import pytest
 
 from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.core.feeds import Feed, Unreadable
-from tests.feeds.kinds import KINDS, PACE, SENDERS, START, as_json, records_of
+from tests.feeds.kinds import KINDS, PACE, START, as_json, records_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
 SEEDS = range(int(os.environ.get("CERLAB_SEEDS", "1")))
@@ -31,7 +31,7 @@ class Story:
     """The records that count, each with the time at which it arrives, and those that must be set aside."""
 
     def __init__(self, kind, random):
-        self.kind, self.random, self.bad, self.spellings = kind, random, [], [int]
+        self.kind, self.random, self.bad, self.spellings = kind, random, [], [_as_it_is]
         self.good = [(self.arrival(record), record) for record in records_of(kind, random, STEPS)]
 
     def arrival(self, record):
@@ -52,7 +52,7 @@ class Story:
         self.good.append((START - PACE, self.some_record(time=FAR + PACE)))
 
     def fast_tracker(self):
-        fast = self.random.choice(SENDERS)
+        fast = self.random.choice(self.kind.senders)
         for _, record in self.good:
             if record[self.kind.sender] == fast:
                 record["time"] += timedelta(hours=2)
@@ -76,19 +76,30 @@ class Story:
             self.bad.append((moment, self.some_record(time=moment, **self.kind.poison)))
 
     def ids_as_decimals(self):
-        self.spellings = [int, float]
+        self.spellings = [_as_it_is, _as_decimal]
 
     def batches(self):
         """The records as they come, a few at a time."""
         arriving = [record for _, record in sorted([*self.good, *self.bad], key=lambda each: each[0])]
         batches, sender = [], self.kind.sender
         while arriving:
-            size, spelled = self.random.choice([1, 2, 5, 12]), self.random.choice(self.spellings) if batches else int
+            size, spelled = (
+                self.random.choice([1, 2, 5, 12]),
+                self.random.choice(self.spellings) if batches else _as_it_is,
+            )
             batch, arriving = arriving[:size], arriving[size:]
             batches.append(
                 [as_json(each | {sender: spelled(each[sender])}) if isinstance(each, dict) else each for each in batch]
             )
         return batches
+
+
+def _as_it_is(sender):
+    return sender
+
+
+def _as_decimal(sender):
+    return float(sender) if isinstance(sender, int) else sender
 
 
 def lines_in(folder):
@@ -137,7 +148,8 @@ def test_a_feed_ends_as_its_batch_run(kind, mishaps, seed, tmp_path):
     aside = feed.set_aside
     feed.close()
     assert isinstance(feed, Feed) and feed.late_count == 0
-    assert kind.rows(lines_in(tmp_path)) == kind.batch(pl.DataFrame([record for _, record in story.good]))
+    expected = kind.batch(pl.DataFrame([record for _, record in story.good]))
+    assert expected and kind.rows(lines_in(tmp_path)) == expected
     assert aside.filter(held=False).height == len(story.bad)
     assert aside.filter(held=True)["record"].str.contains("2099-").sum() == mishaps.count("2099")
     # The clock has moved with the records, also after the weekend, so that close() has not done all the work.
@@ -158,15 +170,15 @@ def test_a_record_from_2099_is_reported_and_waits_in_a_checkpoint(kind, tmp_path
     assert feed.set_aside.is_empty()
 
 
-def test_one_thread_takes_records_while_another_advances(kind, tmp_path):
-    records, feed = records_of(kind, Random(0), 10), kind.new(tmp_path / "sink.jsonl")
+def test_one_thread_takes_records_while_another_queries_and_saves(kind, tmp_path):
+    records, feed = records_of(kind, Random(0), 8), kind.new(tmp_path / "sink.jsonl")
     feed.take(records[:3])
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     try:
         with ThreadPoolExecutor(1) as pool:
             taking = pool.submit(lambda: [feed.take(record) for record in records[3:]])
-            for _ in records:
+            for _ in range(8):
                 feed.take([])
                 feed.save(tmp_path / "checkpoint")
             taking.result()
@@ -178,16 +190,19 @@ def test_one_thread_takes_records_while_another_advances(kind, tmp_path):
 
 def test_a_sink_that_fails_loses_nothing(kind, tmp_path):
     records, folder = records_of(kind, Random(0), STEPS), tmp_path / "out"
+    waiting = [records[start : start + 18] for start in range(0, len(records), 18)]
     folder.mkdir()
     feed = kind.new(folder / "sink.jsonl")
     folder.rename(tmp_path / "away")
     with pytest.raises(DataError, match="Cannot write to the sink"):
-        for taken in range(6, len(records), 6):
-            feed.take(records[taken - 6 : taken])
+        while waiting:
+            feed.take(waiting.pop(0))
+        feed.close()
     feed.save(tmp_path / "checkpoint")
     (tmp_path / "away").rename(folder)
     feed = kind.load(tmp_path / "checkpoint", folder / "sink.jsonl")
-    feed.take(records[taken:])
+    for batch in waiting:
+        feed.take(batch)
     feed.close()
     assert kind.rows(lines_in(folder)) == kind.batch(pl.DataFrame(records))
 

@@ -162,7 +162,15 @@ class Monitor:
         self._aside.warn_since(aside)
         self._front.warn_since(front)
         reached = self._caught_up(self._front).time
-        return self._no_changes() if reached is None else self.advance(arrivals.query_time(reached, self._state))
+        return self._no_changes() if reached is None else self._follow(arrivals.query_time(reached, self._state))
+
+    def _follow(self, query_time: Time) -> pl.DataFrame:
+        """Advances by a step that the user did not choose, and which therefore must not make any record late."""
+        state = self._draft()
+        now = state.query_time(query_time)
+        if state.now is not None and now > state.now and state.has_orders_up_to(min(state.now, now - state.window)):
+            return self._query(state, [state.now, now])
+        return self._query(state, [now])
 
     def _push_records(self, records: list[Record]) -> None:
         self.push(arrivals.frames(records, self._state))

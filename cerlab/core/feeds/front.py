@@ -140,7 +140,7 @@ class Front:
 
     def _reached(self, batch: "_Batch", leap: int, future: float, trusts_first: bool) -> int | None:
         """How far the batch leads from the front, in steps of at most a `leap`."""
-        ceiling = batch.consensus(leap) + leap
+        ceiling = batch.consensus(leap)
         start = self.time
         if start is None:
             start = min([int(batch.distinct[0]), *(held.time for held in self.held)])
@@ -209,7 +209,7 @@ class Front:
         arrivals = np.array([held.time for held in witnesses])
         consensus = _Batch(arrivals, pl.Series([held.sender for held in witnesses])).consensus(leap)
         start = min(times[-WITNESSES], consensus)
-        return _end_of_chain(start, np.array([each for each in times if each <= consensus + leap]), leap)
+        return _end_of_chain(start, np.array([each for each in times if each <= consensus]), leap)
 
     def _runs_fast(self, sender: Sender, leap: int) -> bool:
         """Whether a sender has stayed ahead while the others went on. It cannot move the clock when they pause."""
@@ -265,14 +265,16 @@ class _Batch:
         return dict(zip(self.names(rows), self.times[rows].tolist(), strict=True))
 
     def consensus(self, leap: int) -> int:
-        """The time that most of the last senders have reached. In a long batch no gap shows that one is ahead."""
+        """The latest time of those last senders that agree with most. In a long batch no gap shows one to be ahead."""
         last = self.times[self.last_rows]
         newest_so_far = np.maximum(np.maximum.accumulate(last), self.times[: -len(last)].max(initial=last[0]))
         if self._senders is None or (newest_so_far - last <= leap).all():  # They have come in order of time.
             return int(self.distinct[-1])
         voters = self._senders.gather(self.last_rows)
         is_voter = self._senders.is_in(voters.implode(), nulls_equal=True).to_numpy()
-        return median_low(self.latest_of_senders(is_voter).values())
+        reached = self.latest_of_senders(is_voter).values()
+        median = median_low(reached)
+        return max(latest for latest in reached if latest <= median + leap)
 
 
 def _name(sender: object) -> Sender:

@@ -4,7 +4,8 @@ import glob
 import os
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, BinaryIO, Generic, NamedTuple, TypeAlias, TypeVar
@@ -54,6 +55,9 @@ class FileSink:
         self._may_have_more = saved is not None
         # A feed that finds another's lines leaves this empty file, which tells the other never to cut back.
         self._shared = path.with_name(f".{path.name}.shared")
+        if saved is not None and path.is_file():  # There may be no further write to mend the file.
+            with self._opened() as file:
+                _whole_lines(file, saved.length if saved.is_in(file) else 0)
 
     def rewind(self, position: Position) -> None:
         """What was written after that position will be sent again."""
@@ -62,10 +66,15 @@ class FileSink:
 
     def write(self, lines: str) -> None:
         """The lines are on the disk when this returns."""
+        with self._opened() as file:
+            self._catch_up(file)
+            self._append(file, lines.encode())
+
+    @contextmanager
+    def _opened(self) -> Iterator[BinaryIO]:
         try:
             with self.path.open("a+b", buffering=0) as file:
-                self._catch_up(file)
-                self._append(file, lines.encode())
+                yield file
         except OSError as error:
             raise SinkError(f"Cannot write to the sink {self.path}: {error.strerror}.") from None
 

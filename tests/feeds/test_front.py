@@ -1,0 +1,72 @@
+"""Which times the records of a feed bear out."""
+
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+
+from cerlab.core.feeds import Front
+from cerlab.core.time import Clock
+
+HOUR, WEEKEND, YEAR_2099 = 3600, 200_000, 4_070_000_000
+
+
+def fronts(*batches):
+    """The front's time after each batch of (sender, time), with ten minutes' tolerance and a checkpoint between."""
+    front, times = Front(), []
+    for batch in batches:
+        senders, ticks = zip(*(batch if isinstance(batch, list) else [batch]), strict=True)
+        front = front.heard(np.array(ticks), Clock(), 600, int, pl.Series(senders))
+        front = Front.from_json(json.loads(json.dumps(front.to_json())))
+        times.append(front.time)
+    return times
+
+
+def steady(senders, start, end, pace=60):
+    """The sender "f" is two hours ahead."""
+    return [(name, time + 2 * HOUR * (name == "f")) for time in range(start, end, pace) for name in senders]
+
+
+@pytest.mark.parametrize("ahead", [YEAR_2099, 2 * HOUR])
+def test_a_lone_record_ahead_moves_nothing(ahead):
+    assert fronts(steady("a", 0, 300), ("a", ahead), ("a", 300)) == [240, 240, 300]
+
+
+def test_a_first_record_from_the_future_moves_nothing():
+    assert fronts(("a", YEAR_2099), ("a", 0), ("a", 60)) == [None, 0, 60]
+
+
+def test_no_number_of_records_leads_years_into_the_future():
+    assert fronts(steady("a", 0, 300), steady("a", YEAR_2099, YEAR_2099 + HOUR)) == [240, 240]
+
+
+def test_the_third_record_bears_out_a_jump():
+    assert fronts(steady("a", 0, 300), *steady("a", WEEKEND, WEEKEND + 180))[1:] == [240, 240, WEEKEND + 120]
+
+
+def test_one_of_several_senders_leads_on_alone_only_after_a_while():
+    times = fronts(steady("abc", 0, 300), *steady("a", WEEKEND, WEEKEND + 720))
+    assert times[-2:] == [240, WEEKEND + 660]
+
+
+def test_a_fast_tracker_moves_nothing_however_often_it_sends():
+    assert fronts(steady("ab", 0, 300), *steady("f", 300, 360, pace=5), ("a", 360))[-2:] == [240, 360]
+
+
+def test_a_fast_tracker_moves_nothing_once_the_others_have_reached_its_first_records():
+    assert fronts(*(steady("fab", start, start + 600) for start in range(0, 3 * HOUR, 600)))[-1] == 3 * HOUR - 60
+
+
+def test_a_fast_tracker_moves_nothing_in_a_long_backlog():
+    assert fronts(steady("abf", 0, 5 * HOUR)) == [5 * HOUR - 60]
+
+
+def test_a_fast_tracker_does_not_lead_the_clock_through_the_night():
+    evening = [steady("abf", start, start + 600) for start in range(0, HOUR, 600)]
+    times = fronts(*evening, steady("f", HOUR, 9 * HOUR), steady("abf", 9 * HOUR, 9 * HOUR + 180))
+    assert times[-2:] == [HOUR - 60, 9 * HOUR + 120]
+
+
+def test_a_slow_feed_is_followed_at_its_own_pace():
+    assert fronts(*steady("a", 0, 6 * HOUR, HOUR), ("a", 8 * HOUR)) == [hours * HOUR for hours in (0, 1, 2, 3, 4, 5, 8)]
