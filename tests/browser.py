@@ -1,6 +1,6 @@
 """Real JupyterLab in headless Chromium. Neither the browser nor the kernel can reach any host but loopback.
 
-To look at a notebook: python -m tests.browser notebooks/01-fleet.ipynb picture.png [firefox]
+To look at a notebook: python -m tests.browser notebooks/01-fleet.ipynb picture.png
 """
 
 import contextlib
@@ -8,7 +8,6 @@ import json
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -23,8 +22,8 @@ from tests.needs import ROOT, need
 
 PATIENCE_MS = 240_000
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-FIREFOX = next(filter(None, map(shutil.which, ["firefox-esr", "firefox"])), None)
 SLOW_WIDGET = "[anywidget] Failed to initialize model."  # It says so after 2 s on a busy machine, and then draws.
+IDLE = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "notebook-extension/tracker": {"windowingMode": "none", "scrollPastEnd": False},
@@ -37,23 +36,6 @@ def chromium():
     with sync_playwright() as playwright:
         only_loopback = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=[only_loopback, "--no-proxy-server"])
-        yield browser
-        browser.close()
-
-
-@contextlib.contextmanager
-def firefox():
-    """A stock Firefox, driven by WebDriver BiDi. Its proxy for all but loopback is a deaf port of ours."""
-    need(FIREFOX, "Firefox on PATH")
-    with socket.socket() as deaf, sync_playwright() as playwright:
-        deaf.bind(("127.0.0.1", 0))
-        preferences = {"network.dns.disabled": True, "network.proxy.type": 1, "network.proxy.failover_direct": False}
-        preferences["network.proxy.allow_bypass"] = False
-        for scheme in ("http", "ssl"):
-            preferences[f"network.proxy.{scheme}"], preferences[f"network.proxy.{scheme}_port"] = deaf.getsockname()
-        browser = playwright.firefox.launch(
-            channel="moz-firefox", executable_path=FIREFOX, firefox_user_prefs=preferences
-        )
         yield browser
         browser.close()
 
@@ -112,8 +94,7 @@ class Lab:
 
 def settled(page):
     """The page, once its notebook is open and the kernel is idle."""
-    idle = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
-    page.wait_for_function(idle, timeout=PATIENCE_MS)
+    page.wait_for_function(IDLE, timeout=PATIENCE_MS)
     page.evaluate("jupyterapp.shell.collapseLeft()")
     return page
 
@@ -206,13 +187,14 @@ def _announcement(home, process):
     while time.monotonic() < deadline and process.poll() is None:
         for file in home.glob("runtime/jpserver-*.json"):
             if "is running at" in (home / "log").read_text():
-                return json.loads(file.read_text())
+                with contextlib.suppress(json.JSONDecodeError):  # It may be half written.
+                    return json.loads(file.read_text())
         time.sleep(0.1)
     raise RuntimeError(f"JupyterLab did not start:\n{(home / 'log').read_text()}")
 
 
 if __name__ == "__main__":
-    with jupyterlab(firefox if "firefox" in sys.argv[3:] else chromium) as lab:
+    with jupyterlab() as lab:
         opened = lab.open(sys.argv[1])
         screenshot(opened, sys.argv[2])
         print("Other hosts:", opened.outside, "\nProblems:", opened.problems)

@@ -23,7 +23,7 @@ from cerlab.views.workbench.state import Filters, Opened, State
 _UPLOADS = Path("uploads")
 _MOST_LISTED = 1000  # A longer list is slow to show, and a path can always be typed.
 _MOST_SHOWN = 30  # Of notes, decisions and rows set aside. `load_report` has them all.
-_HINT = "Choose or upload a file, to recognize in it with the cell's rules and parameters."
+_HINT = "Choose or upload a file. It gets the cell's rules, parameters and background, such as a table of vehicles."
 
 
 class OpenPage:
