@@ -98,7 +98,8 @@ def drag_and_save(tab, notebook):
     wait_until(lambda: notebook.stat().st_mtime_ns != written)
     time.sleep(2)
     kept = tab.evaluate(f"{BENCH}.querySelector('.cerlab-kept .cerlab-text').textContent")
-    return {"notice": kept, "saved": kept.removeprefix("Kept: ").rstrip(".") in notebook.read_text(encoding="utf-8")}
+    has_value = kept.removeprefix("Kept: ").rstrip(".") in notebook.read_text(encoding="utf-8")
+    return {"notice": kept, "saved": has_value, "changed since": tab.evaluate(f"{NOTEBOOK}.model.dirty")}
 
 
 def look_at(lab, path, picture):

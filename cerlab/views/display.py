@@ -148,6 +148,7 @@ class Live(ipywidgets.VBox):  # type: ignore[misc]
         self.add_class("cerlab-live")
         self._draw_picture = draw_picture
         self._handles: list[list[DisplayHandle]] = []
+        self._refreshed: list[dict[str, Any]] = []
 
     def caption(self) -> str:
         """What the controls are set to, which the picture does not show."""
@@ -158,6 +159,7 @@ class Live(ipywidgets.VBox):  # type: ignore[misc]
         display(self._repr_mimebundle_() | {"text/plain": "Run the notebook to make this view live."}, raw=True)
         handles = [display(still["data"], metadata=still["metadata"], raw=True, display_id=True) for still in stills]
         if all(handles):  # Outside IPython there are none.
+            self._refreshed = [] if self._handles else stills  # An earlier display may be out of date.
             self._handles.append(handles)
 
     def _stills(self) -> list[dict[str, Any]]:
@@ -184,9 +186,11 @@ class Live(ipywidgets.VBox):  # type: ignore[misc]
     def refresh_picture(self) -> list[dict[str, Any]]:
         """Makes the caption and the picture anew wherever the view is displayed, and gives them if it is."""
         stills = self._stills() if self._handles else []
-        for handles in self._handles:
-            for handle, still in zip(handles, stills, strict=True):
-                handle.update(still["data"], metadata=still["metadata"], raw=True)
+        if stills != self._refreshed:  # Even an update that changes nothing marks the notebook as unsaved.
+            for handles in self._handles:
+                for handle, still in zip(handles, stills, strict=True):
+                    handle.update(still["data"], metadata=still["metadata"], raw=True)
+        self._refreshed = stills
         return stills
 
     def attempt(self, update: Callable[[], object], message: ipywidgets.HTML) -> None:
