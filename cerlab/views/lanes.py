@@ -14,7 +14,7 @@ from cerlab.views import style
 from cerlab.views.arguments import in_natural_order
 from cerlab.views.display import Figure
 from cerlab.views.episodes import NO_TIMES, Episodes
-from cerlab.views.gathering import gather
+from cerlab.views.gathering import MAX_LANES, gather
 from cerlab.views.style import Spec
 
 MAX_ROWS, MAX_BARS = 40, 4000
@@ -90,6 +90,8 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
     marks = [change for change in episodes.changes or sorted(style.MARKS) if change in used_changes]
     marks += [_OPEN] if bars["open"].any() else []
     x, color = _x_channel(episodes, [episodes.axis.title, *notes]), _color_channel(episodes, rows)
+    if color["legend"] and len(episodes.colors) > MAX_LANES and bars.height:  # So many would crowd out the plot.
+        color["legend"]["values"] = [label for label in episodes.colors if label in bars["label"]]
     spec = _layered(episodes, bars, {"x": x, "y": _y_channel(rows)}, color, _shape_channel(marks), thickness, offsets)
     return spec | {"width": width, "height": max(round(len(rows) * row_height), 36)}
 
@@ -204,8 +206,7 @@ def _color_channel(episodes: Episodes, rows: list[str]) -> Spec:
 
 def _shape_channel(marks: list[str]) -> Spec:
     legend = style.legend(marks) | {"symbolFillColor": style.INK, "symbolSize": 70, "symbolStrokeWidth": 0}
-    if len(marks) > 1:
-        legend["orient"] = "bottom"
+    legend["orient"] = "bottom"  # Beside that of the colors, it would narrow the plot.
     scale = {"domain": marks, "range": [style.MARKS[mark] for mark in marks]}
     return {"field": "mark", "type": "nominal", "scale": scale, "legend": legend}
 

@@ -18,6 +18,7 @@ from cerlab.core.results import BaseResult
 from cerlab.core.spreadsheet import plain, to_csv
 from cerlab.core.time import DECIMAL_PLACES
 from cerlab.fleet import FleetResult
+from cerlab.ontology import PlantResult
 from cerlab.views import style
 from cerlab.views.arguments import require_result
 from cerlab.views.controls import LiveChart
@@ -115,15 +116,30 @@ def _ranked_fluents(screen: Screen, summary: pl.DataFrame) -> list[str]:
 
 
 def _counts_text(screen: Screen, summary: pl.DataFrame | None) -> str:
-    table, parts = screen.shown.episodes.table, []
+    table, unjudged, parts = screen.shown.episodes.table, _unjudged(screen, summary), []
     for name in screen.filters.get("fluents") or screen.result.counts():
         changes = table.filter(fluent=name)["change"]
-        count, column = len(changes) - changes.is_in(style.GONE).sum(), f"{name}_count"
-        is_unknown = summary is not None and column in summary.columns and not summary[column].count()
-        text = f"{name} could not be judged" if is_unknown and not count else f"{count:,} of {name}"
+        count = len(changes) - changes.is_in(style.GONE).sum()
+        text = f"{name} could not be judged" if name in unjudged and not count else f"{count:,} of {name}"
         kinds = [f"{number:,} {kind}" for kind, number in sorted(changes.drop_nulls().value_counts().rows())]
         parts.append(f"{text} ({', '.join(kinds)})" if kinds else text)
     return ", ".join(parts)
+
+
+def _unjudged(screen: Screen, summary: pl.DataFrame | None) -> set[str]:
+    """The fluents that the data which passes the filters could not have shown, so that none is not "0"."""
+    result, episodes = screen.result, screen.shown.episodes
+    if summary is not None:
+        counts = {name: summary.get_column(f"{name}_count", default=None) for name in result.fluents}
+        return {name for name, column in counts.items() if column is not None and not column.count()}
+    if not isinstance(result, PlantResult):
+        return set()
+    (low, high), axis = episodes.domain, episodes.axis
+    judged = result.coverage.filter(pl.col("judged") != "no", axis.position("start") < high, axis.position("end") > low)
+    barriers = set(screen.shown.entities or ()) & set(result.coverage["barrier"])
+    if barriers:
+        judged = judged.filter(pl.col("barrier").is_in(barriers))
+    return set(result.coverage["kind"]) - set(judged["kind"])
 
 
 def _figure_html(figure: Any) -> str:

@@ -4,7 +4,8 @@ import altair as alt
 import polars as pl
 import pytest
 
-from cerlab import views
+import cerlab
+from cerlab import esp, topk, views
 from cerlab.views import display, signals
 from tests.views.cases import NOON, drives, texts
 
@@ -55,3 +56,20 @@ def test_a_chart_of_your_own_can_filter_on_such_a_name(tmp_path):
 
 def test_the_picture_in_the_notebook_is_drawn(odd):
     assert display.as_png(views.timeline(odd)).data.startswith(b"\x89PNG")
+
+
+def test_the_panes_of_other_engines_and_the_player_take_such_names(odd, tmp_path):
+    name = "a\x1d\x0b" + "🚚" * 40
+    table = pl.DataFrame({"time": [1, 2, 3], "entity": name, name: [0.0, 2.0, 0.0]})
+    rules = cerlab.Rules(f"initiatedAt(high(E)=true, T) :- happensAt('{name}'(E, X), T), X > 1.")
+    stages = pl.DataFrame({"event": name, "position": 1, "primitive": name, "weight": 1.0, "importance": 1.0})
+    reads = table.select("time", "entity", primitive="entity")
+    results = [
+        cerlab.recognize(rules, cerlab.signals(table, by="entity")),
+        topk.recognize(topk.Catalog.build(stages), reads, window=2, step=1),
+        esp.Pipeline({name: esp.Task(esp.deduplicate, "In", by="entity", within=1)}).recognize({"In": table}),
+    ]
+    player = views.player(odd, window="40s", step="20s", queries=3)
+    for what in [*map(views.explore, results), player, rules.graph()]:
+        assert "«1D»" in " ".join(texts(views.save(what, tmp_path / "a.svg")))
+    assert views.save(rules.graph(), tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")

@@ -156,3 +156,10 @@ def test_a_misspelt_entry_to_hide_is_refused(sample):
             view(sample, hide=["route", "staton"])
     absent = ["dangerousDriving", "river", "abruptCornering"]
     assert views.route_map(drives(), hide=absent).hidden == absent
+
+
+def test_a_plants_report_does_not_count_as_none_what_could_not_be_judged(tmp_path):
+    whole, _ = read_report(views.report(plant(), tmp_path / "a.html"))
+    inlet, _ = read_report(views.report(views.explore(plant(), entities="influent"), tmp_path / "a.html"))
+    assert "1 of HeavyRainfall" in whole.p.get_text() and "could not be judged" not in whole.p.get_text()
+    assert "1 of HeavyRainfall" in inlet.p.get_text() and "PlantFault could not be judged" in inlet.p.get_text()
