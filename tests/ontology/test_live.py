@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import pairwise
+from unittest.mock import Mock
 
 import numpy as np
 import polars as pl
@@ -187,9 +188,8 @@ def test_rows_that_fit_two_mappings_must_name_theirs():
 @pytest.mark.parametrize("ahead", [datetime(2099, 1, 1), minute(126)])
 def test_a_row_dated_far_ahead_waits_alone(ahead):
     watch, stray = works().watch(ACID, Mapping(SOUR)), pl.DataFrame({"time": [ahead], "ph": [7.0]})
-    alerts = watch.push(SOUR[:6]) + watch.push(stray)
     with pytest.warns(CerlabWarning, match="dated far ahead"):
-        alerts += watch.push(SOUR[6:])
+        alerts = watch.push(SOUR[:6]) + watch.push(stray) + watch.push(SOUR[6:])
     assert len(alerts) == 6 and watch.late_count == 0 and watch.set_aside["held"].to_list() == [True]
     watch.close()
     assert watch.alerts.equals(works().alerts(ACID, Mapping(pl.concat([SOUR, stray])))) and watch.set_aside.is_empty()
@@ -228,6 +228,28 @@ def test_bad_records_are_set_aside_and_the_feed_goes_on():
     with pytest.warns(CerlabWarning, match="Set 1 record aside"):
         assert len(watch.take([*rows[:9].to_dicts(), {"what": "\ud800"}, *rows[9:].to_dicts()])) == 1
     assert watch.set_aside.height == 4 and watch.alerts.equals(works().alerts(ALL_EPISODES, Mapping(rows)))
+
+
+def test_a_reading_that_makes_a_rule_divide_by_zero_is_set_aside():
+    rules = """clear when ntu < 0.1.
+        initiatedAt(thin(B)=true, T) :- happensAt(ntu(B, X), T), 1 / X > 5.
+        terminatedAt(thin(B)=true, T) :- happensAt(ntu(B, X), T), X > 0.3."""
+    plant, rows = works().with_event("Thin", rules), table(ntu=[0.4, 0.4, 0, 0.4, 0.4, 0.15, 0.15, 0.4])
+    watch = plant.watch(ALL_EPISODES, Mapping(rows))
+    with pytest.warns(CerlabWarning, match="Set 1 record aside"):
+        watch.push(rows[:4])
+    assert [alert.start for alert in watch.push(rows[4:])] == [minute(5)] and watch.set_aside.height == 1
+    assert watch.alerts.equals(plant.alerts(ALL_EPISODES, Mapping(rows.filter(pl.col("ntu") > 0))))
+
+
+def test_a_watch_that_was_stopped_halfway_neither_goes_on_nor_saves(monkeypatch, tmp_path):
+    watch = works().watch(ACID, Mapping(SOUR))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("cerlab.ontology.alerts.log.AlertLog.update", Mock(side_effect=KeyboardInterrupt))
+        watch.push(SOUR[:5])
+    for more in lambda: watch.push(SOUR[5:]), lambda: watch.save(tmp_path / "watch"):
+        with pytest.raises(DataError, match="was interrupted"):
+            more()
 
 
 def test_a_tag_is_the_same_as_an_integer_a_decimal_or_text():

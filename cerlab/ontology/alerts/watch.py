@@ -73,7 +73,7 @@ class Watch:
         self._log = AlertLog(knowledge, self._intake, question, is_live=True, most=most)
         self._gate = Gate(self._intake, question.lateness, has_rules=self._log.query.recognizer is not None)
         self._outbox = Outbox(on_alert, on_clear, positions)
-        self._closed = False
+        self._closed = self._interrupted = False
         self.lock = Lock()
         self.extra: dict[str, pl.DataFrame] = {}
 
@@ -214,11 +214,21 @@ class Watch:
         yield from last
 
     def _run_until(self, now: int | None) -> None:
+        self._refuse_if_interrupted()
         if now is None or (self._intake.now is not None and now <= self._intake.now):
             return
-        self._gate.release(now)
-        self._outbox.post(self._log.update())
+        try:
+            self._gate.release(now)
+            self._outbox.post(self._log.update())
+        except KeyboardInterrupt:
+            self._interrupted = True
+            raise
         self._intake.warn_of_unknown_names()
+
+    def _refuse_if_interrupted(self) -> None:
+        """Some parts have had the last rows and others not, so later alerts could be wrong."""
+        if self._interrupted:
+            raise DataError("The watch was interrupted while it took in rows. Load its checkpoint, or start another.")
 
     @locked
     def save(self, path: FilePath, extra: abc.Mapping[str, Frame] | None = None) -> None:
@@ -228,6 +238,7 @@ class Watch:
             path: The file.
             extra: Frames of your own, such as a position in the feed. They come back in the loaded watch's `extra`.
         """
+        self._refuse_if_interrupted()
         frames: dict[str, pl.DataFrame] = {}
         mappings = [own.without_rows(self._intake.scale) for own in self._intake.validators]
         about = {
