@@ -167,6 +167,32 @@ class Story:
             self.lines += [f"grounding({name}({INPUTS[name]})) :- {units(INPUTS[name])}." for name in self.feeders]
 
 
+class Present(Story):
+    """A story whose rules keep entities apart, and read only the present: no cycle, deadline or whole interval."""
+
+    def _layer(self):
+        self.relates_entities = False
+        super()._layer()
+        self.lines = [line for line in self.lines if not line.startswith(("fi(", "p("))]
+        if self.domain != "facts":
+            self.lines = [line for line in self.lines if not line.startswith("initially")]
+
+    def _body(self, arity, earlier, testable):
+        return super()._body(arity, earlier, earlier)
+
+    def _static(self):
+        rng, name = self.random, f"s{len(self.arities)}"
+        one, other = (self._pair(operand) for operand in rng.choices(list(self.arities), k=2))
+        forms = ["union_all([A, B], I)", "intersect_all([A, B], I)", "relative_complement_all(A, [B], I)"]
+        form = rng.choice(forms + ["complement_all([A, B], I)"] * (self.domain == "facts"))
+        self.arities[name], self.values[name] = 1, ("true",)
+        self.lines.append(f"holdsFor({self._pair(name)}, I) :- holdsFor({one}, A), holdsFor({other}, B), {form}.")
+
+    def _declarations(self):
+        super()._declarations()
+        self.lines = [line.replace("link(X, Y)) :- unit(X), unit(Y)", "link(X, _)) :- unit(X)") for line in self.lines]
+
+
 class Recalling(Story):
     """A story whose rules also look back at earlier layers, and wait. Unless `online`, some bounds are left out."""
 

@@ -14,7 +14,7 @@ def test_one_window_gives_rtecs_answer(case):
     assert as_text(result.events) == case.expected("expected_events.csv")
 
 
-@pytest.mark.usefixtures("always_repair")
+@pytest.mark.usefixtures("always_rerun")
 @pytest.mark.parametrize("incremental", [True, False])
 @pytest.mark.parametrize("case", [case for case in CASES if "window" in case.spec], ids=lambda case: case.folder.name)
 def test_windows_give_rtecs_answer_at_every_query(case, incremental):
@@ -27,7 +27,7 @@ def test_windows_give_rtecs_answer_at_every_query(case, incremental):
     assert sorted(events) == case.expected("expected_events.csv")
 
 
-@pytest.mark.usefixtures("always_repair")
+@pytest.mark.usefixtures("always_rerun")
 @pytest.mark.parametrize(("window", "step"), [(1, 1), (5, 5), (7, 3), (20, 4)])
 @pytest.mark.parametrize("case", ONE_WINDOW, ids=lambda case: case.folder.name)
 def test_history_is_the_one_window_answer_under_any_window(case, window, step):

@@ -86,7 +86,7 @@ def test_a_cycle_through_an_interval_rule_is_an_error():
         case("cycle_through_sd").load()
 
 
-@pytest.mark.usefixtures("always_repair")
+@pytest.mark.usefixtures("always_rerun")
 @pytest.mark.parametrize(("window", "step"), [(1, 1), (5, 5), (7, 3), (20, 10)])
 @pytest.mark.parametrize("name", [*WINDOW_DEPENDENT, *FAILING, "cycle_tie", "deadline_fires_after_break"])
 def test_a_monitor_ends_with_the_same_answer_under_any_window(name, window, step):

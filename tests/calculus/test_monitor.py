@@ -182,7 +182,7 @@ def test_with_a_sink_state_does_not_grow_though_one_entity_stays_open(monkeypatc
     assert len(pl.concat(sunk)) + len(watch.result.intervals) == 2 * 200 + 2
 
 
-@pytest.mark.usefixtures("always_repair")
+@pytest.mark.usefixtures("always_rerun")
 def test_old_events_are_solved_again_only_where_a_fluent_changed(monkeypatch):
     watch = watching(ON + "initiatedAt(f(X)=true, T) :- happensAt(ping(X), T), holdsAt(on(X)=true, T).", 200)
     step(watch, ", ".join(f"{time} ping {unit}" for time in range(1, 101) for unit in "ab"), 100)

@@ -43,7 +43,7 @@ def test_timestamps_follow_the_same_logic_without_the_tick(kind, seed):
     assert_frame_equal(in_seconds.filter(pointwise), shifted.filter(pointwise))
 
 
-@pytest.mark.usefixtures("always_repair")
+@pytest.mark.usefixtures("always_rerun")
 @stories(SEEDS)
 def test_a_monitor_ends_with_the_batch_answer(kind, seed, tmp_path, monkeypatch):
     """Whatever the window, step, order and retractions, across a checkpoint, and by its changes alone."""
@@ -92,7 +92,7 @@ def test_a_monitor_ends_with_the_batch_answer(kind, seed, tmp_path, monkeypatch)
     assert has_sink or monitor.result.events.rows() == batch.events.rows()
 
 
-@pytest.mark.usefixtures("always_repair")
+@pytest.mark.usefixtures("always_rerun")
 @pytest.mark.parametrize("seed", SEEDS[:40])
 def test_late_input_fluents_and_records_between_ticks_give_the_batch_answer(seed):
     rules = cerlab.Rules("""

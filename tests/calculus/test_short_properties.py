@@ -214,7 +214,7 @@ def test_the_engine_agrees_with_the_meaning(seed):
         assert rows(story.recognize(cerlab.Rules(result.rules.expanded)).intervals) == story.expected()
 
 
-@pytest.mark.usefixtures("always_repair")
+@pytest.mark.usefixtures("always_rerun")
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_monitor_agrees_with_the_meaning(seed, tmp_path):
     """With records that come late and out of order, and across checkpoints."""

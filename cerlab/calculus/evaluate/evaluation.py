@@ -17,6 +17,9 @@ from cerlab.calculus.evaluate.solver import Solver
 class Evaluation(Run):
     """A run that computes its own tables. A monitor's window overrides what it knows from the query before."""
 
+    breaks = Table.empty(2)
+    """Entities, and times at which all their fluents stop holding because the run leaves off there."""
+
     @property
     def solver(self) -> Solver:
         return Solver(self)
@@ -27,7 +30,7 @@ class Evaluation(Run):
         if stratum.sequential:
             self._sweep(stratum)
         elif node.kind == "simple":
-            self._keep(node, self._by_inertia(node), Table.empty(node.width - 1))
+            self._keep(node, self.by_inertia(node), Table.empty(node.width - 1))
         elif node.kind == "event":
             found = [self._effects(node, plan) for plan in node.plans]
             self.tables[node] = Table.stack(found, node.width).as_events()
@@ -41,10 +44,6 @@ class Evaluation(Run):
             self.tables[node] = fluent_intervals(self.records[node], self.end - 1 if by_points else self.end)
         else:
             self.tables[node] = self.records[node]
-
-    def points(self, plan: Plan) -> Table:
-        """An event table of the outputs of a plan that has a time."""
-        return self.solver.points(plan)
 
     def held(self, node: Node) -> Held:
         """What holds of a simple fluent at the floor."""
@@ -66,17 +65,18 @@ class Evaluation(Run):
     def _effects(self, node: Node, plan: Plan) -> Table:
         """The events or initiations that a plan brings about."""
         instances = Instances(self)
-        heads = instances.heads(plan, self.points(plan))
+        heads = instances.heads(plan, self.solver.points(plan))
         is_effective = instances.effective(node, plan, heads)
         if node.kind == "simple" and not is_effective.all():
             values = heads[node.arity]
             self.dropped.setdefault(node, []).extend(dropped(values[~is_effective], values[is_effective]))
         return heads.where(is_effective)
 
-    def _by_inertia(self, node: Node) -> Table:
+    def by_inertia(self, node: Node) -> Table:
+        """The intervals of a simple fluent that needs no time order, before grounding."""
         initiations = [self.held(node).pairs, *(self._effects(node, plan) for plan in node.playing("initiates"))]
-        terminations = [(plan, self.points(plan)) for plan in node.playing("terminates")]
-        return inertia(Table.stack(initiations, node.width - 1), terminations, self.symbols)
+        terminations = [(plan, self.solver.points(plan)) for plan in node.playing("terminates")]
+        return inertia(Table.stack(initiations, node.width - 1), terminations, self.breaks, self.symbols)
 
     def _by_interval_rules(self, node: Node) -> Table:
         parts = []
@@ -91,7 +91,7 @@ class Evaluation(Run):
 
     def _sweep(self, stratum: Stratum) -> None:
         held = {node: self.held(node) for node in stratum.nodes if node.kind == "simple"}
-        swept = Sweep(self.solver, stratum.nodes, held, self.points)
+        swept = Sweep(self.solver, stratum.nodes, held)
         for node in stratum.nodes:
             if node.kind == "event":
                 self.tables[node] = swept.events(node)

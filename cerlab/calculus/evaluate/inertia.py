@@ -13,8 +13,11 @@ from cerlab.calculus.compile.plans import Plan
 from cerlab.core.compiled import kernel
 
 
-def inertia(initiations: Table, terminations: Iterable[tuple[Plan, Table]], symbols: Symbols) -> Table:
-    """Maximal intervals from (arguments..., value, time) and from the outputs of each terminating plan."""
+def inertia(initiations: Table, terminations: Iterable[tuple[Plan, Table]], breaks: Table, symbols: Symbols) -> Table:
+    """Maximal intervals from (arguments..., value, time) and from the outputs of each terminating plan.
+
+    `breaks` are (first argument, time), in order. Each ends all that holds of its entity.
+    """
     arity = initiations.width - 2
     table = initiations.sorted_by([*range(arity), arity + 1])
     *fluent, value, time = table.columns
@@ -26,6 +29,8 @@ def inertia(initiations: Table, terminations: Iterable[tuple[Plan, Table]], symb
             points = points.sorted_by(range(points.width))
             low, high = points.seek([rows[var] for var in plan.outputs], rows.size)
             _shorten(ends, rows[origin], time, points.time, low, high)
+    if breaks.size:
+        _shorten(ends, numbered[origin], time, breaks.time, *breaks.seek([table[0]], table.size))
     first = _first_of_each(new_fluent, time, ends)
     return in_order(Table([*(column[first] for column in table.columns), ends[first]]))
 

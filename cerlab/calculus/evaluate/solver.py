@@ -59,10 +59,9 @@ class Solver:
         except JoinLimitError as error:
             raise goals[0].place.error(f"Here {error}. Join on a shared variable, or use grounding.") from None
 
-    def points(self, plan: Plan, triggers: Table | None = None) -> Table:
-        """An event table of the plan's outputs, from all its triggering events or from those given."""
+    def points(self, plan: Plan) -> Table:
+        """An event table of the outputs of a plan that has a time."""
         table, patterns = self.source(plan.trigger)
-        table = table if triggers is None else triggers
         width = len(plan.outputs) + 1
         if not table.size:
             return Table.empty(width)

@@ -1,9 +1,9 @@
-"""Differences between one query's tables and the next's, and their repair in place of a new sort."""
+"""Differences between one query's tables and the next's, and how new records join the old without a new sort."""
 
 import numpy as np
 
 from cerlab.calculus.columns import searches
-from cerlab.calculus.columns.cells import Cells, Mask
+from cerlab.calculus.columns.cells import Cells
 from cerlab.calculus.columns.tables import Table, changes
 from cerlab.core.compiled import kernel
 
@@ -23,19 +23,6 @@ def others(size: int, rows: Cells) -> Cells:
     left = np.ones(size, np.bool_)
     left[rows] = False
     return np.flatnonzero(left)
-
-
-def changed_parts(old: Table, new: Table) -> Table:
-    """Intervals that cover every point at which a pair's state, start or end differs."""
-    was, now = successors(old, new)
-    parts = [old.rows(others(old.size, was)), new.rows(others(new.size, now))]
-    for before, after in ((old.start[was], new.start[now]), (old.end[was], new.end[now])):
-        moved = np.flatnonzero(before != after)
-        before, after = before[moved], after[moved]
-        pair = [column[now[moved]] for column in new.pair]
-        parts.append(Table([*pair, np.minimum(before, after), np.maximum(before, after)]))
-    found = Table.stack(parts, new.width)
-    return Table([*found.pair, found.start - 1, found.end])
 
 
 def without(table: Table, rows: Table) -> Table:
@@ -87,20 +74,3 @@ def _joined(old: Cells, new: Cells, pieces: Cells) -> Cells:
             joined[count + olds + at] = new[taken + at]
         count, taken = count + olds + news, taken + news
     return joined
-
-
-@kernel
-def mark(marks: Mask, key: Cells, time: Cells, region_key: Cells, start: Cells, end: Cells) -> None:
-    """Marks the rows of an event table that lie in regions (key, start, end], which are sorted by key."""
-    low = high = row = 0
-    for i in range(len(region_key)):
-        if i == 0 or region_key[i] != region_key[i - 1]:
-            low = searches.gallop(key, high, len(key), region_key[i])
-            high = searches.gallop(key, low, len(key), region_key[i] + 1)
-            row = low
-        elif start[i] < start[i - 1]:
-            row = low
-        row = inside = searches.gallop(time, row, high, start[i] + 1)
-        while inside < high and time[inside] <= end[i]:
-            marks[inside] = True
-            inside += 1

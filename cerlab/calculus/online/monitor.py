@@ -14,6 +14,7 @@ from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate import output
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.events import Input
+from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.program import Predicate
 from cerlab.calculus.language.terms import NoValueError
 from cerlab.calculus.online import arrivals, checkpoint, snapshot
@@ -23,7 +24,6 @@ from cerlab.calculus.online.history import Sinks
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.spelling import respelled
 from cerlab.calculus.online.state import State
-from cerlab.calculus.online.window import WindowRun
 from cerlab.calculus.result import Result
 from cerlab.core.columns import Frame
 from cerlab.core.errors import warn
@@ -258,15 +258,12 @@ class Monitor:
         changes: list[pl.DataFrame] = []
         finished: list[tuple[Node, Table]] = []
         for now in times:
-            before = state.carried.tables
-            window = state.evaluate(self._retention, now)
-            state.reported, changed, intervals = state.reported.updated(window)
-            changes.append(changed)
-            finished += intervals.items()
-            finished += [(node, table.where(window.final(node, table))) for node, table in _events(before)]
+            answer = state.answer(self._retention, now)
+            changes.append(answer.changes)
+            finished += answer.finished
         if state.closed:
             finished += self._taken_for_sinks(state)
-        self._file(state, window, finished)
+        self._file(state, answer.run, finished)
         self._state = state
         if len(state.background.symbols.terms) > 2 * self._compacted + MIN_SYMBOLS_TO_COMPACT:
             self._state = snapshot.restore(snapshot.take(state), self.rules)
@@ -275,6 +272,7 @@ class Monitor:
 
     def _taken_for_sinks(self, state: State) -> list[tuple[Node, Table]]:
         """What the window still holds for a sink at the end of the feed. It leaves the state."""
+        state.flatten()
         rest: list[tuple[Node, Table]] = []
         if self._sinks.intervals:
             rest += state.reported.live.items()
@@ -285,14 +283,14 @@ class Monitor:
         state.carried = replace(state.carried, tables=state.carried.tables | emptied)
         return rest
 
-    def _file(self, state: State, window: WindowRun, finished: Sequence[tuple[Node, Table]]) -> None:
+    def _file(self, state: State, run: Run, finished: Sequence[tuple[Node, Table]]) -> None:
         """Sends finished history to the sinks, or keeps it."""
         sinks = self._sinks
         events = [(node, table) for node, table in finished if table.size and node.kind == "event"]
         intervals = [(node, table) for node, table in finished if table.size and node.kind != "event"]
         sinks.send(
-            with_ids(window, intervals) if intervals and sinks.intervals else None,
-            output.events(window, events) if events and sinks.events else None,
+            with_ids(run, intervals) if intervals and sinks.intervals else None,
+            output.events(run, events) if events and sinks.events else None,
         )
         if sinks.intervals:
             state.late = _latest(state.late)

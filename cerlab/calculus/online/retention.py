@@ -1,15 +1,17 @@
 """What a monitor must remember beyond its window to give the batch answer."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 from cerlab.calculus.columns.timing import Timing
+from cerlab.calculus.compile.conditions.calendar import Daily
 from cerlab.calculus.compile.conditions.comparisons import Compare, QueryTime, Unifies
 from cerlab.calculus.compile.conditions.intervals import Allen, Filter, GivesIntervals, HoldsFor, IsEmpty
 from cerlab.calculus.compile.conditions.nested import Not
-from cerlab.calculus.compile.conditions.readings import OnSignal
+from cerlab.calculus.compile.conditions.readings import OnSignal, Silent
 from cerlab.calculus.compile.conditions.stretches import ExtendThrough, HoldsAtLeast
+from cerlab.calculus.compile.conditions.times import Delay
 from cerlab.calculus.compile.goal import Body, Goal, LookBack, walk
 from cerlab.calculus.compile.graph import waves
 from cerlab.calculus.compile.partition import entity_positions
@@ -29,6 +31,10 @@ class Retention:
 
     `resuming` has the node and plan of each extend_through that can go on from that node's past. Where rules with a
     time read what is still undecided, the window has to wait for it, and does so for each of their `layers`.
+
+    The rest tells how little a query may evaluate. With `by_entity`, no first argument bears on another. With
+    `follows_clock`, time alone can change something. With `reads_present`, the rules need no time order, and read
+    nothing but the events and the state at each time.
     """
 
     def __init__(self, background: Background, timing: Timing) -> None:
@@ -63,6 +69,19 @@ class Retention:
                 if self.positions:
                     self.entities |= dict.fromkeys(walk(plan.goals), plan.head[self.positions[node]])
                 self.touching |= self._seeing_touches(node, plan)
+        self.by_entity = self._keeps_entities_apart(rules.nodes)
+        plans = [plan for node in rules.nodes for plan in node.plans]
+        self.follows_clock = bool(self.revising) or any(map(_follows_clock, plans))
+        needs_order = any(stratum.sequential for stratum in rules.strata)
+        self.reads_present = not (needs_order or self.gates or any(plan.reads_past for plan in plans))
+
+    def _keeps_entities_apart(self, nodes: Sequence[Node]) -> bool:
+        if not all(node.arity for node in nodes) or (self.revising and set(self.positions.values()) != {0}):
+            return False
+        try:
+            return not any(entity_positions([node for node in nodes if not node.is_input]).values())
+        except RuleError:
+            return False
 
     def _reads_revised(self, node: Node) -> bool:
         return any(source in self.revising for source in node.sources)
@@ -112,6 +131,11 @@ class Retention:
         if goals and not isinstance(goals[0], Allen) and not self._reads_revised(node):
             return set(goals[1:])
         return set(goals)
+
+
+def _follows_clock(plan: Plan) -> bool:
+    """Whether it can act at a time that no record has."""
+    return plan.role == "deadline" or any(isinstance(goal, Delay | Silent | Daily) for goal in walk(plan.goals))
 
 
 def _resuming(node: Node) -> dict[Goal, tuple[Node, Plan]]:

@@ -13,16 +13,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from cerlab.calculus.columns.algebra import coalesce
 from cerlab.calculus.columns.cells import FIRST_SYMBOL, Cells, Mask, Symbols, filled, is_integer
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import PRODUCING, Node
 from cerlab.calculus.compile.rules import Rules
-from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.events import Input
-from cerlab.calculus.language.terms import Compound, Place, Term, Var
+from cerlab.calculus.language.terms import Compound, Term, Var
 from cerlab.calculus.online.changes import Reported
 from cerlab.calculus.online.intake import Order, Store
 from cerlab.calculus.online.state import State
@@ -126,6 +126,7 @@ class Writer:
 
 def take(state: State) -> Snapshot:
     """The state as a snapshot. Values that are no longer in use are left out."""
+    state = state.flattened()
     writer, carried, forms = Writer(state.background.symbols), state.carried, state.forms
     for batch, order in enumerate(state.orders):
         given = order.given
@@ -197,10 +198,10 @@ def restore(snapshot: Snapshot, rules: Rules) -> State:
         **{name: about[name] for name in PROGRESS},
     )
     state.carried = Carried(
-        reader.routed("current") | _input_events(state),
+        reader.routed("current") | state.input_events(),
         reader.routed("ungrounded"),
         reader.routed("timers"),
-        reader.table(snapshot.frames[Label("undecided")]),
+        coalesce(reader.table(snapshot.frames[Label("undecided")])),
         past=reader.routed("past"),
     )
     return state
@@ -210,18 +211,6 @@ def _clock(kind: Kind, unit: Unit, zone: str | None) -> Clock:
     if kind in ("integer", "decimal"):
         return Clock() if kind == "integer" else Clock(pl.Float64())
     return Clock(pl.Datetime(unit, zone) if kind == "timestamp" else pl.Duration(unit))
-
-
-def _input_events(state: State) -> dict[Node, Table]:
-    """The tables of the input events follow from the window's records."""
-    tables = {}
-    for node in state.background.rules.nodes:
-        if node.kind == "input event":
-            given = state.store.current.get(node.name)
-            table = records.read(node, given, Place(), state.timing, state.background.symbols)
-            has_forgotten = state.start is not None and state.floor > state.start
-            tables[node] = table.where(table.time > state.floor) if has_forgotten else table
-    return tables
 
 
 class _Reader:

@@ -1,9 +1,11 @@
 """All that a monitor knows."""
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from numbers import Integral, Real
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -16,20 +18,40 @@ from cerlab.calculus.compile.conditions.readings import GivenAs
 from cerlab.calculus.compile.goal import walk
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
+from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.batch import bounds, within
 from cerlab.calculus.evaluate.events import Events, Input, as_events
 from cerlab.calculus.evaluate.run import Run
-from cerlab.calculus.language.terms import show
+from cerlab.calculus.language.terms import Place, show
 from cerlab.calculus.online.changes import Reported
 from cerlab.calculus.online.forms import form_of
-from cerlab.calculus.online.intake import Order, Store, take_in
+from cerlab.calculus.online.intake import Intake, Order, Store, take_in
+from cerlab.calculus.online.ledger import Ledger, rope_of
+from cerlab.calculus.online.reruns import Reruns, may_pay
 from cerlab.calculus.online.retention import Retention
-from cerlab.calculus.online.window import Carried, WindowRun
+from cerlab.calculus.online.settled import Settled
+from cerlab.calculus.online.window import Carried, WindowRun, expiry
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, warn
 from cerlab.core.notes import Count, Note
 from cerlab.core.time import Clock, Span, Time, moment
+
+
+class Query(NamedTuple):
+    """A run that has a query's bounds, what that took as settled, and the derived events that have `left` the window."""
+
+    run: Run
+    settled: Settled
+    left: list[tuple[Node, Table]]
+
+
+class Answer(NamedTuple):
+    """A run that has a query's bounds, its changes, and the episodes and derived events that are now finished."""
+
+    run: Run
+    changes: pl.DataFrame
+    finished: list[tuple[Node, Table]]
 
 
 @dataclass
@@ -38,6 +60,9 @@ class State:
 
     `asked_start` is the start as the user gave it, which may wait for the clock's zone to become `start`.
     `announced` has an empty input for each name that is known to be a signal, even if it has had no record.
+
+    A query either runs the rules over the whole window, or reruns a part of it in a `ledger`. While there is one, it
+    holds the records and tables in place of `store.current` and `carried`.
     """
 
     background: Background
@@ -62,6 +87,8 @@ class State:
     carried: Carried = field(default_factory=Carried)
     reported: Reported = field(default_factory=Reported)
     history: list[tuple[Node, Table]] = field(default_factory=list)
+    ledger: Ledger | None = None
+    evaluated_with: object = None
 
     @staticmethod
     def fresh(
@@ -162,7 +189,8 @@ class State:
 
     def last_time(self) -> int | None:
         """The latest of the last query time and the times of all records that have come and are not withdrawn."""
-        everything = take_in(self.store, self.orders, PAST, OPEN, dict.fromkeys(self.forms, PAST)).store.current
+        store = self.flattened().store
+        everything = take_in(store, self.orders, PAST, OPEN, dict.fromkeys(self.forms, PAST)).store.current
         extents = [given.extent for given in everything.values() if given.table.size]
         times = [last for _, last in extents]
         return max(times if self.now is None else [*times, self.now], default=None)
@@ -171,65 +199,162 @@ class State:
         """Whether some record that is yet to be taken in or withdrawn is of that time or earlier."""
         return any((order.given.table.time <= time).any() for order in self.orders)
 
-    def evaluate(self, retention: Retention, now: int) -> WindowRun:
+    def answer(self, retention: Retention, now: int) -> Answer:
         """Takes in the orders and answers a query. Fields are replaced, never changed, so a copy is unharmed."""
+        query = self.evaluate(retention, now)
+        if self.ledger is None:
+            report = self.reported.compared(query.run, query.settled)
+        else:
+            report = self.reported.told(query.run, self.ledger)
+        self.reported = report.reported
+        return Answer(query.run, report.changes(), [*report.finished.items(), *query.left])
+
+    def evaluate(self, retention: Retention, now: int) -> Query:
+        """As `answer`, but reports nothing."""
         # The window never jumps past what has been evaluated, so no timely record is skipped.
         horizon = PAST if self.now is None else min(now - self.window, self.now)
-        timing, earlier_start = self.timing, self.start
-        if earlier_start is not None and self.floor > earlier_start:
-            horizon = max(horizon, self.floor + timing.step)  # A window that was made longer cannot reach back.
-        if self.asked_start is not None:
-            self.start = timing.instant(self.asked_start, "start")
-        # The earliest timely record moves back to a tick, and an input fluent's start event comes a tick before that.
-        first_tick = (horizon + 1) // timing.step * timing.step
-        floor = PAST if retention.keeps_events else first_tick - timing.step - 1
-        for _ in range(retention.layers):
-            floor = max(self.carried.before_undecided(floor), min(floor, self.floor))
-        forgets = earlier_start is not None and floor > earlier_start
-        intake = take_in(self.store, self._orders_after_start(), horizon, now, self._expiry(floor if forgets else PAST))
-        self.store, self.orders, self.now = intake.store, [], now
-        self.late_count += sum(given.table.size for _, given in intake.late)
-        self.late = [*self.late, *intake.late] if intake.late else self.late
-        events = Events.of(self.announced | self.store.current, self.background.symbols, timing.clock)
-        if not self.fixed_start and not forgets:  # Until something is forgotten, an earlier record may come.
-            self.start = bounds(events, timing, None, None)[0]
-        start = now if self.start is None else self.start
-        self.floor = floor if forgets else start
-        repairs = self.incremental and self.start == earlier_start and not retention.keeps_events
-        window = WindowRun(
-            self.background,
-            retention,
-            events,
-            timing,
-            (start, self.floor, max(now, start)),
-            self.carried,
-            intake.edits if repairs else None,
+        if self._has_forgotten:
+            horizon = max(horizon, self.floor + self.timing.step)  # A window that was made longer cannot reach back.
+        floor = self.carried.floor_for(horizon, self.timing, retention, self.floor)
+        query = self._rerun(retention, horizon, floor, now) or self._run_whole(retention, horizon, floor, now)
+        self.orders, self.now, self.floor = [], now, query.run.floor
+        self.evaluated_with = self._setting()
+        return query
+
+    @property
+    def _has_forgotten(self) -> bool:
+        return self.start is not None and self.floor > self.start
+
+    def _setting(self) -> object:
+        """What all of the window's answers rest on, besides its records."""
+        forms = self.announced | self.forms
+        return (
+            self.timing,
+            set(self.forms),
+            {name: (list(form.schema.items()), form.lasting) for name, form in forms.items()},
         )
+
+    def _run_whole(self, retention: Retention, horizon: int, floor: int, now: int) -> Query:
+        self.flatten()
+        forgets = self.start is not None and floor > self.start
+        if self.asked_start is not None:
+            self.start = self.timing.instant(self.asked_start, "start")
+        orders, ignored = self._orders_after_start()
+        self._adopt_intake(take_in(self.store, orders, horizon, now, self._expiry(floor if forgets else PAST)), ignored)
+        events = self._events()
+        if not self.fixed_start and not forgets:  # Until something is forgotten, an earlier record may come.
+            self.start = bounds(events, self.timing, None, None)[0]
+        start, before = now if self.start is None else self.start, self.carried
+        settled = Settled(retention, self.timing, start, floor if forgets else start, before.operands)
+        window = WindowRun(self.background, events, settled, max(now, start), before)
         if self.start is None:
             window.tables.update({node: Table.empty(node.width) for node in window.tables})
         self.carried = window.after
-        return window
+        shown = [(node, table) for node, table in before.tables.items() if node.kind == "event" and node.is_shown]
+        return Query(window, settled, [(node, table.where(settled.final(node, table))) for node, table in shown])
 
-    def _orders_after_start(self) -> list[Order]:
-        """The orders without their records up to a fixed start, which are counted as ignored."""
+    def _rerun(self, retention: Retention, horizon: int, floor: int, now: int) -> Query | None:
+        """Evaluates only what the orders and the clock reach. None, with nothing changed, if that would not pay."""
+        if not self.incremental or self.start is None or self.now is None or retention.keeps_events:
+            return None
+        floor, sizes = max(floor, self.start), self._sizes()
+        read = [node.name for node in self.background.rules.nodes if node.is_input and node.name in sizes]
+        held = sum(sizes.values())
+        if self.ledger and floor > self.ledger.made_at:  # It still has the records that have left the window.
+            held = held * (now - floor) // (now - self.ledger.made_at)
+        due = sum(np.count_nonzero(order.given.table.time <= now) for order in self.orders)
+        if not read or not may_pay(held, due) or self.evaluated_with != self._setting():
+            return None
+
+        orders, ignored = self._orders_after_start()
+        nothing = {name: self.forms[name] for name in sizes}
+        intake = take_in(Store(nothing, self.store.waiting), orders, horizon, now, self._expiry(PAST))
+        events = Events.of(self.announced | nothing, self.background.symbols, self.timing.clock)
+        run = Run(self.background, events, self.timing, self.start, now)
+        run.floor, largest = floor, max(read, key=sizes.__getitem__)
+        gauge = self.ledger.records[largest] if self.ledger else rope_of(self.store.current[largest])
+        reruns = Reruns.of(run, retention, gauge, intake.edits, self.now, self.carried)
+        changed = sum(given.table.size for pair in intake.edits.values() for given in pair)
+        if reruns is None or not reruns.pay(held, changed, sum(sizes.values()) / max(gauge.size, 1)):
+            return None
+
+        settled = Settled(retention, self.timing, self.start, floor, self.carried.operands)
+        ledger = self._ledger_for(settled, now)
+        left = ledger.events_between(self.floor if self._has_forgotten else PAST, floor) if floor > self.start else []
+        ledger.take_in(intake.edits)
+        self.ledger = reruns.applied(ledger)
+        self.carried = Carried(operands=self.ledger.operands)
+        self._adopt_intake(replace(intake, store=Store(nothing, intake.store.waiting)), ignored)
+        return Query(run, settled, left)
+
+    def _sizes(self) -> dict[str, int]:
+        """How many records of each name are held."""
+        if self.ledger:
+            return {name: rope.size for name, rope in self.ledger.records.items()}
+        return {name: given.table.size for name, given in self.store.current.items()}
+
+    def _ledger_for(self, settled: Settled, now: int) -> Ledger:
+        """A ledger for a query to change. It is made anew once half of its time has left the window."""
+        if self.ledger and settled.floor - self.ledger.made_at <= now - settled.floor:
+            return self.ledger.draft(settled)
+        self._flatten_ledger()
+        return Ledger.of(self.store.current, self.carried, settled, self.background.rules.nodes)
+
+    def flatten(self) -> None:
+        """Has `store`, `carried` and `reported.live` hold all of the window. After reruns that takes a pass over it."""
+        self._flatten_ledger()
+        if self.reported.ropes:
+            self.reported = self.reported.flattened()
+
+    def _flatten_ledger(self) -> None:
+        if self.ledger:
+            inputs = self.ledger.inputs(self.store.current, self._expiry(self.floor if self._has_forgotten else PAST))
+            self.store, self.carried, self.ledger = Store(inputs, self.store.waiting), self.ledger.carried(), None
+            self.carried.tables |= self.input_events()
+
+    def input_events(self) -> dict[Node, Table]:
+        """The tables of the input events, which follow from the window's records."""
+        tables = {}
+        for node in self.background.rules.nodes:
+            if node.kind == "input event":
+                given = self.store.current.get(node.name)
+                table = records.read(node, given, Place(), self.timing, self.background.symbols)
+                tables[node] = table.where(table.time > self.floor) if self._has_forgotten else table
+        return tables
+
+    def _events(self) -> Events:
+        return Events.of(self.announced | self.store.current, self.background.symbols, self.timing.clock)
+
+    def _adopt_intake(self, intake: Intake, ignored: int) -> None:
+        self.store, self.ignored = intake.store, self.ignored + ignored
+        self.late_count += sum(given.table.size for _, given in intake.late)
+        self.late = [*self.late, *intake.late] if intake.late else self.late
+
+    def _orders_after_start(self) -> tuple[list[Order], int]:
+        """The orders without their records up to a fixed start, and how many pushed records are so ignored."""
         if not self.fixed_start or self.start is None:
-            return self.orders
-        orders = []
+            return self.orders, 0
+        orders, ignored = [], 0
         for order in self.orders:
             counting = within(order.given, self.timing, self.start)
             if not order.retracts:
-                self.ignored += order.given.table.size - counting.table.size
+                ignored += order.given.table.size - counting.table.size
             orders.append(replace(order, given=counting))
-        return orders
+        return orders, ignored
 
     def _expiry(self, floor: int) -> dict[str, int]:
-        """For each name, the time up to which records are let go. A point of an input fluent stays while it lasts."""
-        fluents = self.background.rules.input_fluents
-        lingering = self.timing.tick if self.timing.is_continuous else 0
-        return {name: floor - lingering if name in fluents else floor for name in self.forms}
+        return expiry(self.forms, self.background.rules, self.timing, floor)
+
+    def flattened(self) -> "State":
+        """A copy that is flattened."""
+        state = copy(self)
+        state.flatten()
+        return state
 
     def as_run(self) -> Run:
         """The state after the last query as a run, with the history that is kept."""
+        if self.ledger:
+            return self.flattened().as_run()
         events = Events.of(self.announced | self.forms | self.store.current, self.background.symbols, self.timing.clock)
         run = Run(self.background, events, self.timing, self.start or 0, self.now or 0)
         run.floor, run.ignored, run.armed = self.floor, self.ignored, self.carried.armed

@@ -4,7 +4,7 @@ The goals that do not depend on the cycle are solved first, on columns. Each of 
 routine of the remaining goals, at its time.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import NamedTuple
@@ -71,15 +71,13 @@ class Hooks:
 
 
 class Routines:
-    """Writes the `program`. `points` solves a plan that reads nothing of the stratum; `fed` counts what it gave.
+    """Writes the `program`. `fed` counts the rows that its routines are to run for.
 
     With `by_entity`, the machine does all of one entity before the next.
     """
 
-    def __init__(
-        self, solver: Solver, nodes: Sequence[Node], held: Mapping[Node, Held], points: Callable[[Plan], Table]
-    ) -> None:
-        self.solver, self.nodes, self.fed, self._points = solver, nodes, 0, points
+    def __init__(self, solver: Solver, nodes: Sequence[Node], held: Mapping[Node, Held]) -> None:
+        self.solver, self.nodes, self.fed = solver, nodes, 0
         self.program = program = Program()
         self.goals = GoalWriter(program, solver, nodes)
         self.by_entity = all(_stays_with_entity(plan, nodes) for node in nodes for plan in node.playing(*TIMED_ROLES))
@@ -167,7 +165,7 @@ class Routines:
     def _solved_ahead(self, plan: Plan) -> tuple[list[Var], Table, Body]:
         """Variables, their values by the goals that can be solved on columns, and the goals that remain."""
         if not reads_any(plan.goals, self.nodes):
-            return plan.outputs, self._points(plan), ()
+            return plan.outputs, self.solver.points(plan), ()
 
         def solved(ahead: Body) -> tuple[list[Var], Table, Body]:
             rest = tuple(goal for goal in plan.goals if goal not in ahead)

@@ -1,14 +1,14 @@
 """Runs the machine over a stratum: gives it memory and answers, and reads its spans as tables."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from cerlab.calculus.columns.algebra import OPEN, PAST, in_order
 from cerlab.calculus.columns.cells import Cells, Mask, filled
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.compile.plans import Node, Plan
+from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.evaluate.cycles import machine, memory
 from cerlab.calculus.evaluate.cycles.goals import all_arguments
 from cerlab.calculus.evaluate.cycles.memory import NONE, Memory
@@ -22,12 +22,10 @@ _FIRST_ROOM = 1024  # A power of two, as the hash table needs.
 
 
 class Sweep:
-    """The outcome of applying a stratum's rules in time order. `points` solves a plan that reads nothing of it."""
+    """The outcome of applying a stratum's rules in time order."""
 
-    def __init__(
-        self, solver: Solver, nodes: Sequence[Node], held: Mapping[Node, Held], points: Callable[[Plan], Table]
-    ) -> None:
-        routines = Routines(solver, nodes, held, points)
+    def __init__(self, solver: Solver, nodes: Sequence[Node], held: Mapping[Node, Held]) -> None:
+        routines = Routines(solver, nodes, held)
         self._nodes, self._program, self._by_entity = nodes, routines.program, routines.by_entity
         self._most_spans = MAX_EXTRA_CHANGES + 2 * len(nodes) * routines.fed
         self._memory = self._loaded(routines)

@@ -1,0 +1,310 @@
+"""A large table in which a few rows can be found, removed and added without copying the others.
+
+As in a text editor, rows are only ever appended to a buffer, and a list of pieces of that buffer gives their order. An
+edit makes a new list, so the rope that it began from stays as it was. A row's *place* is its number in that order.
+"""
+
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from cerlab.calculus.columns import searches
+from cerlab.calculus.columns.algebra import OPEN, PAST
+from cerlab.calculus.columns.cells import NOTHING, Cells, Mask, filled
+from cerlab.calculus.columns.tables import Table
+from cerlab.core.compiled import kernel, row_kernel
+
+LONGEST_PIECE = 256  # A search by time alone reads whole pieces, while each edit copies the list of them.
+_ROWS_PER_PIECE = 16  # With fewer on average, the pieces are joined up again.
+_SPARE = 256  # Rows and pieces that a small rope may gain before it is copied.
+
+# For each piece: where it begins in the buffer, the place after its last row, that row's entity and time, and the
+# least and the greatest of its times.
+Pieces: TypeAlias = tuple[Cells, Cells, Cells, Cells, Cells, Cells]
+_NO_PIECES: Pieces = (NOTHING,) * 6
+
+
+@dataclass
+class _Buffer:
+    """Columns with room after the rows that are `used`. Ropes share one, and none writes over another's rows."""
+
+    columns: tuple[Cells, ...]
+    used: int
+
+
+@dataclass(frozen=True)
+class Rope:
+    """Rows in the order of their entity, which is the first column, and of their time, which is at `time_at`."""
+
+    _buffer: _Buffer
+    _pieces: Pieces
+    time_at: int
+
+    @staticmethod
+    def of(table: Table, time_at: int = -1) -> "Rope":
+        """The rows of a table, which are not copied if they are in order already."""
+        time_at %= table.width
+        table = table.sorted_by(_order(time_at))
+        return Rope._whole(_Buffer(table.columns, table.size), time_at)
+
+    @staticmethod
+    def _whole(buffer: _Buffer, time_at: int) -> "Rope":
+        keys = buffer.columns[0], buffer.columns[time_at]
+        return Rope(buffer, _edited(_NO_PIECES, *keys, NOTHING, np.zeros(buffer.used, np.int64), 0), time_at)
+
+    @property
+    def size(self) -> int:
+        stops = self._pieces[1]
+        return int(stops[-1]) if len(stops) else 0
+
+    @property
+    def _keys(self) -> tuple[Cells, Cells]:
+        return self._buffer.columns[0], self._buffer.columns[self.time_at]
+
+    def entities(self) -> Cells:
+        """Each entity once, in order."""
+        return _entities(self._pieces, self._buffer.columns[0])
+
+    def after(self, entities: Cells, times: Cells) -> Cells:
+        """The place of the first row after each of these, which must be in order."""
+        return _after(self._pieces, *self._keys, entities, times)
+
+    def within(self, stretches: Table, earlier: int = 0) -> "Excerpt":
+        """The rows in stretches (entity, start, end], which are in order and apart.
+
+        With `earlier`, also those at so many times before each stretch. An entity may then have only one.
+        """
+        return self.at(_places_within(self._pieces, *self._keys, *stretches.columns, earlier))
+
+    def count(self, stretches: Table) -> int:
+        """How many rows lie within them."""
+        entities, start, end = stretches.columns
+        return int(self.after(entities, end).sum() - self.after(entities, start).sum())
+
+    def between(self, start: int = PAST - 1, end: int = OPEN) -> "Excerpt":
+        """The rows of all entities in (start, end]."""
+        return self.at(_places_between(self._pieces, self._keys[1], start, end))
+
+    def at(self, places: Cells) -> "Excerpt":
+        """The rows at these places, which must be in order."""
+        addresses = _addresses(self._pieces, places)
+        columns = [column.take(addresses) for column in self._buffer.columns]
+        return Excerpt(self, places, Table(columns, _order(self.time_at)))
+
+    def edited(self, removed: Cells, added: Table) -> "Rope":
+        """Without the rows at the places `removed`, and with the rows `added`, each after those that it ties with."""
+        if not len(removed) and not added.size:
+            return self
+        added, rope = added.sorted_by(_order(self.time_at)), self
+        is_full = self._buffer.used + added.size > len(self._buffer.columns[0])
+        if is_full or len(self._pieces[0]) > self.size // _ROWS_PER_PIECE + _SPARE:
+            rope = self._compacted(room=self.size + 2 * added.size + _SPARE)
+        buffer, first = rope._buffer, rope._buffer.used
+        buffer.used += added.size
+        for column, cells in zip(buffer.columns, added.columns, strict=True):
+            column[first : buffer.used] = cells
+        places = rope.after(added[0], added[self.time_at])
+        return Rope(buffer, _edited(rope._pieces, *rope._keys, removed, places, first), self.time_at)
+
+    def _compacted(self, room: int) -> "Rope":
+        columns = tuple(_joined(self._pieces, column, self.size + room) for column in self._buffer.columns)
+        return Rope._whole(_Buffer(columns, self.size), self.time_at)
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """Some `rows` of a rope, and their places in it."""
+
+    rope: Rope
+    places: Cells
+    rows: Table
+
+    def where(self, mask: Mask) -> "Excerpt":
+        return self if mask.all() else Excerpt(self.rope, self.places[mask], self.rows.where(mask))
+
+    def replaced(self, rows: Table) -> Rope:
+        """The rope with other rows in place of these."""
+        return self.rope.edited(self.places, rows)
+
+
+def onward(entities: Cells, time: int) -> Table:
+    """For each entity, the stretch of all times after this one."""
+    return Table([entities, filled(len(entities), time), filled(len(entities), OPEN)], range(2))
+
+
+def around(entities: Cells, times: Cells) -> Table:
+    """The stretches that hold just these times of these entities."""
+    points = Table([entities, times]).distinct()
+    return Table([points[0], points.time - 1, points.time], range(2))
+
+
+def _order(time_at: int) -> tuple[int, ...]:
+    return (0, time_at) if time_at else (0,)
+
+
+@row_kernel
+def _beyond(entity: Cells, time: Cells, low: int, high: int, own_entity: int, own_time: int) -> int:
+    """The first row in [low, high) that comes after this entity and time."""
+    low = searches.gallop(entity, low, high, own_entity)
+    stride = 1
+    while low + stride <= high and entity[low + stride - 1] == own_entity and time[low + stride - 1] <= own_time:
+        low += stride
+        stride *= 2
+    high = min(high, low + stride - 1)
+    while low < high:
+        middle = (low + high) >> 1
+        if entity[middle] == own_entity and time[middle] <= own_time:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel
+def _after(pieces: Pieces, entity: Cells, time: Cells, entities: Cells, times: Cells) -> Cells:
+    firsts, stops, last_entity, last_time, _, _ = pieces
+    places = np.empty(len(times), np.int64)
+    piece = row = 0
+    for i in range(len(times)):
+        if i and (entities[i], times[i]) < (entity[row], time[row]):
+            places[i] = places[i - 1]
+            continue
+        found = _beyond(last_entity, last_time, piece, len(stops), entities[i], times[i])
+        begin = stops[found - 1] if found else 0
+        if found == len(stops):
+            places[i:] = begin
+            break
+        first = firsts[found]
+        low = row if i and found == piece else first
+        piece, row = found, _beyond(entity, time, low, first + stops[found] - begin, entities[i], times[i])
+        places[i] = begin + row - first
+    return places
+
+
+@kernel
+def _places_within(
+    pieces: Pieces, entity: Cells, time: Cells, entities: Cells, start: Cells, end: Cells, earlier: int
+) -> Cells:
+    edges = _after(pieces, entity, time, np.repeat(entities, 2), np.column_stack((start, end)).ravel())
+    low, high = edges[::2].copy(), edges[1::2].copy()
+    firsts, stops = pieces[:2]
+    for i in range(len(low) if earlier else 0):
+        piece, passed, last_time = np.searchsorted(stops, low[i]), 0, OPEN
+        while low[i]:
+            if piece and low[i] == stops[piece - 1]:
+                piece -= 1
+            row = firsts[piece] + low[i] - 1 - (stops[piece - 1] if piece else 0)
+            passed += time[row] != last_time
+            if entity[row] != entities[i] or passed > earlier:
+                break
+            low[i], last_time = low[i] - 1, time[row]
+    places, count = np.empty((high - low).sum(), np.int64), 0
+    for i in range(len(low)):
+        for place in range(low[i], high[i]):
+            places[count] = place
+            count += 1
+    return places
+
+
+@kernel
+def _places_between(pieces: Pieces, time: Cells, start: int, end: int) -> Cells:
+    firsts, stops, _, _, earliest, latest = pieces
+    touched = np.flatnonzero((latest > start) & (earliest <= end))
+    places, count = np.empty(len(touched) * LONGEST_PIECE if len(touched) < _SPARE else stops[-1] + 1, np.int64), 0
+    for piece in touched:
+        begin = stops[piece - 1] if piece else 0
+        for ahead in range(stops[piece] - begin):
+            places[count] = begin + ahead
+            count += start < time[firsts[piece] + ahead] <= end
+    return places[:count]
+
+
+@kernel
+def _addresses(pieces: Pieces, places: Cells) -> Cells:
+    """Where in the buffer the row at each place lies."""
+    firsts, stops = pieces[:2]
+    addresses = np.empty(len(places), np.int64)
+    piece = stop = offset = 0
+    for i in range(len(places)):
+        if places[i] >= stop:
+            piece = searches.gallop(stops, piece, len(stops), places[i] + 1)
+            stop, offset = stops[piece], firsts[piece] - (stops[piece - 1] if piece else 0)
+        addresses[i] = places[i] + offset
+    return addresses
+
+
+@kernel
+def _entities(pieces: Pieces, entity: Cells) -> Cells:
+    firsts, stops, last_entity = pieces[:3]
+    found = [np.int64(each) for each in range(0)]
+    for piece in range(len(stops)):
+        if piece and last_entity[piece] == last_entity[piece - 1]:
+            continue
+        row = firsts[piece]
+        high = row + stops[piece] - (stops[piece - 1] if piece else 0)
+        while row < high:
+            if not found or found[-1] != entity[row]:
+                found.append(entity[row])
+            row = searches.gallop(entity, row, high, entity[row] + 1)
+    return np.array(found, np.int64)
+
+
+@kernel
+def _joined(pieces: Pieces, column: Cells, length: int) -> Cells:
+    """A longer column that begins with the pieces in their order."""
+    firsts, stops = pieces[:2]
+    joined = np.empty(length, np.int64)
+    begin = np.uint64(0)  # Unsigned indexes spare the test for negative ones, so the copies vectorize.
+    for piece in range(len(stops)):
+        first, stop = np.uint64(firsts[piece]), np.uint64(stops[piece])
+        for ahead in range(stop - begin):
+            joined[begin + ahead] = column[first + ahead]
+        begin = stop
+    return joined
+
+
+@kernel
+def _edited(pieces: Pieces, entity: Cells, time: Cells, removed: Cells, places: Cells, appended: int) -> Pieces:
+    """Without the rows at `removed`, and with those from `appended` on in the buffer, each before its old place."""
+    old_firsts, old_stops, old_entity, old_time, old_earliest, old_latest = pieces
+    size = old_stops[-1] if len(old_stops) else 0
+    gaps = len(searches.run_starts(places))
+    edited = np.empty((6, len(old_stops) + len(removed) + 2 * gaps + len(places) // LONGEST_PIECE), np.int64)
+    firsts, stops, last_entity, last_time = edited[0], edited[1], edited[2], edited[3]
+    earliest, latest = edited[4], edited[5]
+    place = piece = gone = come = count = total = 0
+    while place < size or come < len(places):
+        if gone < len(removed) and removed[gone] == place:
+            place, gone = place + 1, gone + 1
+            continue
+        is_intact = False
+        if come < len(places) and places[come] <= place:
+            length = searches.gallop(places, come, min(come + LONGEST_PIECE, len(places)), place + 1) - come
+            first, come = appended + come, come + length
+        else:
+            while old_stops[piece] <= place:
+                piece += 1
+            begin, stop = old_stops[piece - 1] if piece else 0, old_stops[piece]
+            stop = min(stop, removed[gone] if gone < len(removed) else size)
+            stop = min(stop, places[come] if come < len(places) else size)
+            is_intact = place == begin and stop == old_stops[piece]
+            first, length, place = old_firsts[piece] + place - begin, stop - place, stop
+        total += length
+        firsts[count], stops[count] = first, total
+        if is_intact:
+            last_entity[count], last_time[count] = old_entity[piece], old_time[piece]
+            earliest[count], latest[count] = old_earliest[piece], old_latest[piece]
+        else:
+            last_entity[count], last_time[count] = entity[first + length - 1], time[first + length - 1]
+            earliest[count], latest[count] = _extent(time, first, first + length)
+        count += 1
+    return firsts[:count], stops[:count], last_entity[:count], last_time[:count], earliest[:count], latest[:count]
+
+
+@row_kernel
+def _extent(time: Cells, low: int, high: int) -> tuple[int, int]:
+    least = most = time[low]
+    for row in range(np.uint64(low), np.uint64(high)):
+        least, most = min(least, time[row]), max(most, time[row])
+    return least, most
