@@ -38,7 +38,7 @@ def check_stop() -> None:
 
 
 def hears_interrupts() -> bool:
-    return threading.current_thread() is threading.main_thread()
+    return threading.get_ident() == threading.main_thread().ident
 
 
 def started(work: Callable[[], Answer], stop: Stop) -> Future[Answer]:

@@ -42,7 +42,8 @@ class Ledger:
     Attributes:
         records: By name.
         tables: Each with its past. An input event has one only if it is looked back at.
-        ungrounded, armed, operands: As a query carries them. A timer is followed by the time up to which it counts.
+        rejected: The intervals of simple fluents that their grounding keeps out of `tables`.
+        armed, operands: As a query carries them. A timer is followed by the time up to which it counts.
         made_at: The floor when it was made.
         settled: What the last query took as settled.
         differences: How the last query changed the fluents that users see.
@@ -50,7 +51,7 @@ class Ledger:
 
     records: dict[str, Rope]
     tables: dict[Node, Rope]
-    ungrounded: dict[Node, Rope]
+    rejected: dict[Node, Rope]
     armed: dict[Node, Rope]
     operands: Table
     made_at: int
@@ -69,7 +70,7 @@ class Ledger:
         return Ledger(
             {name: rope_of(given) for name, given in inputs.items()},
             {node: Rope.of(whole(node)) for node in nodes if _is_kept(node, settled.retention)},
-            {node: Rope.of(carried.ungrounded[node]) for node in simple},
+            {node: Rope.of(deltas.without(carried.ungrounded[node], carried.tables[node])) for node in simple},
             {node: Rope.of(with_ends(carried.armed[node], carried.ungrounded[node])) for node in timed},
             carried.operands,
             settled.floor,
@@ -78,7 +79,7 @@ class Ledger:
 
     def draft(self, settled: Settled) -> "Ledger":
         """A copy for the next query to change."""
-        ropes = {name: dict(getattr(self, name)) for name in ("records", "tables", "ungrounded", "armed")}
+        ropes = {name: dict(getattr(self, name)) for name in ("records", "tables", "rejected", "armed")}
         return replace(self, **ropes, settled=settled, differences={})  # type: ignore[arg-type]
 
     def take_in(self, edits: Mapping[str, tuple[Input, Input]]) -> None:
@@ -92,8 +93,6 @@ class Ledger:
 
     def put(self, node: Node, old: Excerpt, new: Table) -> None:
         """Has a node's table hold the new rows in place of the old."""
-        if node.space == "fluent":
-            old, new = differing(old, new)
         if node.space == "fluent" and node.is_shown and (old.rows.size or new.size):
             difference = Difference(old.rows, new)
             self.differences[node] = self.differences[node].then(difference) if node in self.differences else difference
@@ -125,8 +124,9 @@ class Ledger:
             carried.tables[node] = table.where(~is_final)
             if settled.has_forgotten and node in settled.retention.look_backs:
                 carried.past[node] = settled.still_read(node, table.where(is_final))
-        for node, rope in self.ungrounded.items():
-            carried.ungrounded[node] = in_order(rope.between(floor).rows)
+        for node, rope in self.rejected.items():
+            both = Table.stack([carried.tables[node], rope.between(floor).rows], node.width)
+            carried.ungrounded[node] = in_order(both.where(both.end > floor))
             timers = self.armed[node].between(floor).rows if node in self.armed else Table.empty(node.width)
             carried.armed[node] = without_ends(timers)
         return carried
@@ -142,12 +142,16 @@ def rope_of(given: Input) -> Rope:
 
 
 def differing(old: Excerpt, new: Table) -> tuple[Excerpt, Table]:
-    """Old and new intervals, without those that both have."""
+    """Old and new rows, without those that both have. An input event's table may hold one row several times."""
     if not old.rows.size or not new.size:
         return old, new
+    if old.rows.same(new):
+        return old.where(np.zeros(new.size, np.bool_)), Table.empty(new.width)
     new = new.sorted_by(range(new.width))
     low, high = new.seek(old.rows.columns, old.rows.size)
-    is_kept = low < high
+    is_kept = np.zeros(old.rows.size, np.bool_)
+    twins, firsts = np.unique(np.where(low < high, low, -1), return_index=True)
+    is_kept[firsts[twins >= 0]] = True
     return old.where(~is_kept), new.rows(deltas.others(new.size, low[is_kept]))
 
 

@@ -5,31 +5,29 @@ there, and only for those entities if the rules keep them apart. Rules that read
 stretch after each changed record, up to where its effect has died away.
 """
 
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from cerlab.calculus.columns import readings
 from cerlab.calculus.columns.algebra import OPEN, PAST, coalesce, in_order
-from cerlab.calculus.columns.cells import NOTHING, Cells
-from cerlab.calculus.columns.tables import Table, changes
+from cerlab.calculus.columns.cells import Cells
+from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.evaluate.events import Events, Input
 from cerlab.calculus.evaluate.run import Run
-from cerlab.calculus.language.terms import RuleError
+from cerlab.calculus.online import deltas
 from cerlab.calculus.online.ledger import Ledger, differing, with_ends, without_ends
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.rope import Excerpt, Rope, onward
 from cerlab.calculus.online.settled import Settled
-from cerlab.calculus.online.stretches import StretchRun, joined, lengthened
+from cerlab.calculus.online.stitching import touched
+from cerlab.calculus.online.stretches import sweep
 from cerlab.calculus.online.window import Carried, WindowRun, expiry
 
 # What reruns cost, in the time that a run over the whole window takes for one record.
 RUN_COST, RECORD_COST, STRETCH_COST = 40_000, 2.5, 20
-# Most effects die away within a record or two. A stretch that was too short grows fast, since each run has its cost.
-FIRST_RECORDS, GROWTH = 2, 256
 
 
 def may_pay(held: int, changed: int) -> bool:
@@ -58,92 +56,77 @@ class Tail(NamedTuple):
 
 @dataclass
 class Reruns:
-    """What a query has to evaluate: its `stretches` where the rules allow those, and otherwise its `tails`.
+    """What a query has to evaluate: its `tails` or, where that is None, just the stretches that are `reached`.
 
-    `query` has the bounds and the inputs' forms. The `gauge` holds the records of the input that has most.
+    `query` has the bounds and the inputs' forms. `edits` are the records added and removed since the query before.
     """
 
     query: Run
     retention: Retention
-    gauge: Rope
-    tails: list[Tail] = field(default_factory=list)
-    stretches: Table | None = None
+    edits: Mapping[str, tuple[Input, Input]]
+    reached: dict[str, Table]
+    tails: list[Tail] | None
 
     @staticmethod
     def of(
-        query: Run,
-        retention: Retention,
-        gauge: Rope,
-        edits: Mapping[str, tuple[Input, Input]],
-        last: int,
-        carried: Carried,
+        query: Run, retention: Retention, edits: Mapping[str, tuple[Input, Input]], last: int, carried: Carried
     ) -> "Reruns | None":
-        """For the records added and removed since the `last` query. None if they reach back to the start."""
-        rules, step = query.rules, query.timing.step
+        """`last` is the time of the query before. None if the edits reach back to the start, which may then move."""
 
-        def floor(time: int) -> int:
-            return max(carried.floor_for(time, query.timing, retention, query.floor), query.floor)
+        def floor(stretches: Table) -> int:
+            horizon = int(stretches.start.min(initial=last))
+            return max(carried.floor_for(horizon, query.timing, retention, query.floor), query.floor)
 
-        tables = [given.table for pair in edits.values() for given in pair if given.table.size]
-        if floor(min([last, *(int(table.time.min()) - 1 for table in tables)])) <= query.start:
+        def stretches(pair: tuple[Input, Input]) -> Table:
+            return Table.stack([touched(given.table, last, query.timing.step) for given in pair if given.table.size], 3)
+
+        reached = {name: found for name, pair in edits.items() if (found := stretches(pair)).size}
+        if min(map(floor, [Table.empty(3), *reached.values()])) <= query.start:
             return None
-        reruns, read = Reruns(query, retention, gauge), {node.name for node in rules.nodes if node.is_input}
+        read = {node.name for node in query.rules.nodes if node.is_input}
         forms = [given for name, given in query.events.inputs.items() if name in read]
-        changed = _Changed.of({name: pair for name, pair in edits.items() if name in read}, last)
-        follows_clock = retention.follows_clock or any(name in query.events for name in rules.input_fluents)
-        earliest = floor(int(changed.late.time.min(initial=last + 1)) - 1)
+        follows_clock = retention.follows_clock or any(name in query.events for name in query.rules.input_fluents)
         # A column named value is no argument, so the entity would not be the records' first column.
-        if not retention.by_entity or any(list(form.schema)[:1] == ["value"] for form in forms):
-            reruns.tails = [Tail(None, earliest)] if follows_clock or changed.late.size or len(changed.timely) else []
-            return reruns
-        late = np.unique(changed.late[0])
-        if len(late):
-            reruns.tails.append(Tail(late, earliest))
-        if follows_clock or len(timely := np.setdiff1d(changed.timely, late, assume_unique=True)):
-            reruns.tails.append(Tail(None if follows_clock else timely, floor(last)))
-        if retention.reads_present and not follows_clock and not any(form.lasting for form in forms):
-            parts = [onward(changed.timely, (last + 1) // step * step - 1)]
-            parts.append(lengthened(_ticks(changed.late, step), gauge, FIRST_RECORDS, step))
-            if any(node.kind == "domain" for node in rules.nodes):  # Any later record may be what keeps a member in.
-                parts.append(Table([*_ticks(changed.removed, step).columns[:2], np.full(changed.removed.size, OPEN)]))
-            reruns.stretches = joined(Table.stack(parts, 3))
-        return reruns
+        by_entity = retention.by_entity and not any(list(form.schema)[:1] == ["value"] for form in forms)
+        if by_entity and retention.reads_present and not follows_clock and not any(form.lasting for form in forms):
+            return Reruns(query, retention, edits, reached, None)
 
-    def pay(self, held: int, changed: int, scale: float) -> bool:
-        """Whether they are likely to be the quicker way. The window has `scale` records for each one in the gauge."""
-        return self._cost(held, changed, scale) <= held + changed
+        changed = Table.stack([found for name, found in reached.items() if name in read], 3)
+        late = np.unique(changed[0][changed.end < OPEN])
+        timely = np.setdiff1d(changed[0], late)
+        tails = []
+        if len(late):  # They are evaluated apart, so that the others need not go back as far.
+            tails.append(Tail(late if by_entity else None, floor(changed)))
+        if (follows_clock or len(timely)) and (by_entity or not tails):
+            tails.append(Tail(timely if by_entity and not follows_clock else None, floor(Table.empty(3))))
+        return Reruns(query, retention, edits, reached, tails)
 
-    def _cost(self, held: int, changed: int, scale: float) -> float:
-        if self.stretches is not None:
-            finite = np.count_nonzero(self.stretches.end < OPEN)
-            runs, found = 1 + (finite > STRETCH_COST), self.gauge.count(self.stretches)
-            return runs * RUN_COST + STRETCH_COST * finite + RECORD_COST * (changed + min(scale * found, held))
-        looked_back = max(self.retention.look_backs.values(), default=0) * self.query.timing.per_unit
+    def pay(self, held: int, gauge: Callable[[], Rope], scale: float) -> bool:
+        """Whether they are likely to be quicker than a run over the window, which has `held` records.
+
+        The gauge has the records of the input that has most, and the window has `scale` for each of those.
+        """
+        changed = sum(given.table.size for pair in self.edits.values() for given in pair)
         cost = RECORD_COST * changed
-        for entities, floor in self.tails:
-            whose = self.gauge.entities() if entities is None else entities
-            found = self.gauge.count(onward(whose, max(floor - int(looked_back), PAST)))
-            found += readings.STEPS * len(whose) * bool(self.retention.signals)
-            cost += RUN_COST + RECORD_COST * scale * found
-        return cost
+        if self.tails is None:
+            cost += RUN_COST + STRETCH_COST * sum(stretches.size for stretches in self.reached.values())
+        elif self.tails:
+            rope = gauge()
+            cost += sum(RUN_COST + RECORD_COST * scale * self._size(tail, rope) for tail in self.tails)
+        return cost <= held + changed
 
-    def applied(self, ledger: Ledger) -> Ledger:
-        """The ledger after the runs. It must have the query's records."""
-        if self.stretches is not None:
-            # Past an unfinished stretch the rules meet states that never were, in which they may fail.
-            with suppress(RuleError):
-                return self._swept(ledger.draft(ledger.settled), self.stretches)
-        for tail in self.tails:
+    def _size(self, tail: Tail, records: Rope) -> int:
+        """How many of these records a tail has, with those that its rules look back at."""
+        looked_back = max(self.retention.look_backs.values(), default=0) * self.query.timing.per_unit
+        earlier = readings.STEPS if self.retention.signals else 0
+        return len(tail.of(records, max(tail.floor - int(looked_back), PAST), earlier).places)
+
+    def apply(self, ledger: Ledger) -> None:
+        ledger.take_in(self.edits)
+        if self.tails is None:
+            sweep(self.query, ledger, self.edits, self.reached)
+        for tail in self.tails or ():
             self._rerun(ledger, tail)
-        return ledger
-
-    def _swept(self, ledger: Ledger, stretches: Table) -> Ledger:
-        count = FIRST_RECORDS
-        while stretches.size:
-            stretches, count = StretchRun(self.query, ledger, stretches).unfinished, count * GROWTH
-            if stretches.size:
-                stretches = joined(lengthened(stretches, self.gauge, count, self.query.timing.step))
-        return ledger
 
     def _rerun(self, ledger: Ledger, tail: Tail) -> None:
         """Answers the query as a monitor would whose window begins at the tail's floor."""
@@ -153,24 +136,22 @@ class Reruns:
         for node, rope in ledger.tables.items():
             oldest = PAST if node.kind == "domain" else settled.oldest(node)
             tables[node] = tail.of(rope, oldest - 1, readings.STEPS + 1 if node in self.retention.signals else 0)
-        ungrounded = {node: tail.of(rope, floor) for node, rope in ledger.ungrounded.items()}
+        rejected = {node: tail.of(rope, floor) for node, rope in ledger.rejected.items()}
         armed = {node: tail.of(rope, floor) for node, rope in ledger.armed.items()}
         before = Carried(
             {node: old.rows for node, old in tables.items()},
-            {node: in_order(old.rows) for node, old in ungrounded.items()},
+            {node: in_order(Table.stack([tables[node].rows, old.rows], node.width)) for node, old in rejected.items()},
             {node: without_ends(old.rows) for node, old in armed.items()},
         )
         run = WindowRun(query.background, self._events(ledger, tail), settled, query.end, before)
 
         for node, old in tables.items():
-            new = tail.own(run.tables[node])
-            if node.kind == "domain":
-                ledger.put(node, *differing(old, new))
-            else:
-                ledger.put(node, old.where(~settled.final(node, old.rows)), new)
-        for node, old in ungrounded.items():
-            old, new = differing(old, tail.own(run.ungrounded[node]))
-            ledger.ungrounded[node] = old.replaced(new)
+            if node.kind != "domain":
+                old = old.where(~settled.final(node, old.rows))
+            ledger.put(node, *differing(old, tail.own(run.tables[node])))
+        for node, old in rejected.items():
+            if node.grounding is not None:
+                ledger.rejected[node] = old.replaced(tail.own(deltas.without(run.ungrounded[node], run.tables[node])))
         for node, old in armed.items():
             ledger.armed[node] = old.replaced(with_ends(tail.own(run.armed[node]), run.ungrounded[node]))
         if self.retention.revising:
@@ -188,32 +169,3 @@ class Reruns:
         for name, time in expiry(read, query.rules, query.timing, tail.floor).items():
             inputs[name] = inputs[name].holding(tail.of(ledger.records[name], time).rows.by_time())
         return Events.of(inputs, query.symbols, query.timing.clock)
-
-
-class _Changed(NamedTuple):
-    """The entities with records after the last query; and the entity and time of earlier changes, and of removals."""
-
-    timely: Cells
-    late: Table
-    removed: Table
-
-    @staticmethod
-    def of(edits: Mapping[str, tuple[Input, Input]], last: int) -> "_Changed":
-        added, removed = (_points(pair[side] for pair in edits.values()) for side in range(2))
-        timely, late = [NOTHING], []
-        for table in (*added, *removed):
-            is_late = table.time <= last
-            is_last_of_entity = np.roll(changes([table[0]], table.size), -1)
-            timely.append(table[0][is_last_of_entity & ~is_late])
-            late.append(table.where(is_late))
-        return _Changed(np.unique(np.concatenate(timely)), Table.stack(late, 2), Table.stack(removed, 2))
-
-
-def _points(inputs: Iterable[Input]) -> list[Table]:
-    return [Table([given.table[0], given.table.time]) for given in inputs if given.table.size]
-
-
-def _ticks(points: Table, step: int) -> Table:
-    """For each entity and time, the stretch of its tick."""
-    first = points.time // step * step
-    return Table([points[0], first - 1, first + step - 1])

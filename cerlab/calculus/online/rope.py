@@ -77,10 +77,11 @@ class Rope:
         """
         return self.at(_places_within(self._pieces, *self._keys, *stretches.columns, earlier))
 
-    def count(self, stretches: Table) -> int:
-        """How many rows lie within them."""
-        entities, start, end = stretches.columns
-        return int(self.after(entities, end).sum() - self.after(entities, start).sum())
+    def rows(self, stretches: Table) -> Table:
+        """The rows of `within`, for reading alone."""
+        return Table(
+            _rows_within(self._pieces, self._buffer.columns, self.time_at, *stretches.columns), _order(self.time_at)
+        )
 
     def between(self, start: int = PAST - 1, end: int = OPEN) -> "Excerpt":
         """The rows of all entities in (start, end]."""
@@ -108,7 +109,9 @@ class Rope:
         return Rope(buffer, _edited(rope._pieces, *rope._keys, removed, places, first), self.time_at)
 
     def _compacted(self, room: int) -> "Rope":
-        columns = tuple(_joined(self._pieces, column, self.size + room) for column in self._buffer.columns)
+        columns = tuple(np.empty(self.size + room, np.int64) for _ in self._buffer.columns)
+        for old, new in zip(self._buffer.columns, columns, strict=True):
+            _copy(*self._pieces[:2], old, new)
         return Rope._whole(_Buffer(columns, self.size), self.time_at)
 
 
@@ -121,16 +124,22 @@ class Excerpt:
     rows: Table
 
     def where(self, mask: Mask) -> "Excerpt":
-        return self if mask.all() else Excerpt(self.rope, self.places[mask], self.rows.where(mask))
+        chosen = np.flatnonzero(mask)
+        return Excerpt(self.rope, self.places[chosen], self.rows.rows(chosen))
+
+    def in_order(self) -> "Excerpt":
+        """Of intervals, sorted as an interval table is."""
+        *columns, places = Table([*self.rows.columns, self.places]).sorted_by(order := range(self.rope.time_at)).columns
+        return Excerpt(self.rope, places, Table(columns, order))
 
     def replaced(self, rows: Table) -> Rope:
         """The rope with other rows in place of these."""
-        return self.rope.edited(self.places, rows)
+        return self.rope.edited(np.sort(self.places), rows)
 
 
-def onward(entities: Cells, time: int) -> Table:
+def onward(entities: Cells, time: Cells | int) -> Table:
     """For each entity, the stretch of all times after this one."""
-    return Table([entities, filled(len(entities), time), filled(len(entities), OPEN)], range(2))
+    return Table([entities, np.full(len(entities), time), filled(len(entities), OPEN)], range(2))
 
 
 def around(entities: Cells, times: Cells) -> Table:
@@ -165,11 +174,8 @@ def _beyond(entity: Cells, time: Cells, low: int, high: int, own_entity: int, ow
 def _after(pieces: Pieces, entity: Cells, time: Cells, entities: Cells, times: Cells) -> Cells:
     firsts, stops, last_entity, last_time, _, _ = pieces
     places = np.empty(len(times), np.int64)
-    piece = row = 0
-    for i in range(len(times)):
-        if i and (entities[i], times[i]) < (entity[row], time[row]):
-            places[i] = places[i - 1]
-            continue
+    piece = row = i = 0
+    while i < len(times):
         found = _beyond(last_entity, last_time, piece, len(stops), entities[i], times[i])
         begin = stops[found - 1] if found else 0
         if found == len(stops):
@@ -178,16 +184,53 @@ def _after(pieces: Pieces, entity: Cells, time: Cells, entities: Cells, times: C
         first = firsts[found]
         low = row if i and found == piece else first
         piece, row = found, _beyond(entity, time, low, first + stops[found] - begin, entities[i], times[i])
-        places[i] = begin + row - first
+        alike = _beyond(entities, times, i + 1, len(times), entity[row], time[row] - 1)  # They precede the same row.
+        while i < alike:
+            places[i] = begin + row - first
+            i += 1
     return places
+
+
+@kernel
+def _ranges(
+    pieces: Pieces, entity: Cells, time: Cells, entities: Cells, start: Cells, end: Cells
+) -> tuple[Cells, Cells]:
+    """Each stretch's first place, and the one after its last. Both are sought in one pass, while the cache has them."""
+    owners, times = np.empty(2 * len(start), np.int64), np.empty(2 * len(start), np.int64)
+    for i in range(len(start)):
+        owners[2 * i], owners[2 * i + 1], times[2 * i], times[2 * i + 1] = entities[i], entities[i], start[i], end[i]
+    edges = _after(pieces, entity, time, owners, times)
+    return edges[::2], edges[1::2]
+
+
+@kernel
+def _rows_within(
+    pieces: Pieces, columns: tuple[Cells, ...], time_at: int, entities: Cells, start: Cells, end: Cells
+) -> Cells:
+    low, high = _ranges(pieces, columns[0], columns[time_at], entities, start, end)
+    firsts, stops = pieces[:2]
+    runs = np.empty((2, len(low) + len(stops)), np.int64)  # As pieces: where each begins, and where it ends up.
+    piece = count = total = 0
+    for i in range(len(low)):
+        place = low[i]
+        while place < high[i]:
+            piece = searches.gallop(stops, piece, len(stops), place + 1)
+            length = min(stops[piece], high[i]) - place
+            runs[0, count] = firsts[piece] + place - (stops[piece - 1] if piece else 0)
+            place, total = place + length, total + length
+            runs[1, count] = total
+            count += 1
+    rows = np.empty((len(columns), total), np.int64)
+    for at in range(len(columns)):
+        _copy(runs[0, :count], runs[1, :count], columns[at], rows[at])
+    return rows
 
 
 @kernel
 def _places_within(
     pieces: Pieces, entity: Cells, time: Cells, entities: Cells, start: Cells, end: Cells, earlier: int
 ) -> Cells:
-    edges = _after(pieces, entity, time, np.repeat(entities, 2), np.column_stack((start, end)).ravel())
-    low, high = edges[::2].copy(), edges[1::2].copy()
+    low, high = _ranges(pieces, entity, time, entities, start, end)
     firsts, stops = pieces[:2]
     for i in range(len(low) if earlier else 0):
         piece, passed, last_time = np.searchsorted(stops, low[i]), 0, OPEN
@@ -251,17 +294,14 @@ def _entities(pieces: Pieces, entity: Cells) -> Cells:
 
 
 @kernel
-def _joined(pieces: Pieces, column: Cells, length: int) -> Cells:
-    """A longer column that begins with the pieces in their order."""
-    firsts, stops = pieces[:2]
-    joined = np.empty(length, np.int64)
+def _copy(firsts: Cells, stops: Cells, column: Cells, joined: Cells) -> None:
+    """Writes pieces of a column one after another."""
     begin = np.uint64(0)  # Unsigned indexes spare the test for negative ones, so the copies vectorize.
     for piece in range(len(stops)):
         first, stop = np.uint64(firsts[piece]), np.uint64(stops[piece])
         for ahead in range(stop - begin):
             joined[begin + ahead] = column[first + ahead]
         begin = stop
-    return joined
 
 
 @kernel

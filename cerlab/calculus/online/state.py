@@ -30,6 +30,7 @@ from cerlab.calculus.online.intake import Intake, Order, Store, take_in
 from cerlab.calculus.online.ledger import Ledger, rope_of
 from cerlab.calculus.online.reruns import Reruns, may_pay
 from cerlab.calculus.online.retention import Retention
+from cerlab.calculus.online.rope import Rope
 from cerlab.calculus.online.settled import Settled
 from cerlab.calculus.online.window import Carried, WindowRun, expiry
 from cerlab.core.columns import Frame
@@ -272,18 +273,19 @@ class State:
         events = Events.of(self.announced | nothing, self.background.symbols, self.timing.clock)
         run = Run(self.background, events, self.timing, self.start, now)
         run.floor, largest = floor, max(read, key=sizes.__getitem__)
-        gauge = self.ledger.records[largest] if self.ledger else rope_of(self.store.current[largest])
-        reruns = Reruns.of(run, retention, gauge, intake.edits, self.now, self.carried)
-        changed = sum(given.table.size for pair in intake.edits.values() for given in pair)
-        if reruns is None or not reruns.pay(held, changed, sum(sizes.values()) / max(gauge.size, 1)):
+
+        def gauge() -> Rope:
+            return self.ledger.records[largest] if self.ledger else rope_of(self.store.current[largest])
+
+        reruns = Reruns.of(run, retention, intake.edits, self.now, self.carried)
+        if reruns is None or not reruns.pay(held, gauge, sum(sizes.values()) / max(sizes[largest], 1)):
             return None
 
         settled = Settled(retention, self.timing, self.start, floor, self.carried.operands)
         ledger = self._ledger_for(settled, now)
         left = ledger.events_between(self.floor if self._has_forgotten else PAST, floor) if floor > self.start else []
-        ledger.take_in(intake.edits)
-        self.ledger = reruns.applied(ledger)
-        self.carried = Carried(operands=self.ledger.operands)
+        reruns.apply(ledger)
+        self.ledger, self.carried = ledger, Carried(operands=ledger.operands)
         self._adopt_intake(replace(intake, store=Store(nothing, intake.store.waiting)), ignored)
         return Query(run, settled, left)
 

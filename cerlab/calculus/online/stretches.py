@@ -1,148 +1,174 @@
-"""The rules over some stretches of each entity's time, where they read nothing but the present of one entity.
+"""Rules that read nothing but the present of one entity, swept again in the stretches of time that changes reach.
 
-A stretch begins from what held at its start. If the same holds at its end as before, nothing after it can differ.
-Otherwise it is unfinished, and has to be swept again and further. Stretches are tables (entity, start, end].
+A node is swept where something that it reads has changed, beginning from what held at the stretch's start. If the same
+holds at its end as before, nothing after it can differ. Otherwise the stretch is unfinished, and is swept further.
 """
+
+from collections.abc import Mapping
 
 import numpy as np
 
-from cerlab.calculus.columns import searches
-from cerlab.calculus.columns.algebra import DIFFERENCE, OPEN, PAST, IntervalLists, coalesce
-from cerlab.calculus.columns.cells import NOTHING, Cells, Mask
+from cerlab.calculus.columns.algebra import OPEN, PAST
+from cerlab.calculus.columns.cells import filled
 from cerlab.calculus.columns.tables import Table, all_pairs, changes
 from cerlab.calculus.compile.conditions.timed import Change
 from cerlab.calculus.compile.plans import Lookup, Node, Stratum
 from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.cycles import Held
 from cerlab.calculus.evaluate.evaluation import Evaluation
-from cerlab.calculus.evaluate.events import Events
+from cerlab.calculus.evaluate.events import Input
+from cerlab.calculus.evaluate.instances import Instances
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.terms import Place
-from cerlab.calculus.online import deltas
 from cerlab.calculus.online.ledger import Ledger, differing
 from cerlab.calculus.online.rope import Excerpt, Rope, onward
+from cerlab.calculus.online.stitching import Stitched, covers, joined, met, stitched, touched
+
+# Most effects die away within a record or two. A stretch that was too short grows fast, since each sweep has its cost.
+FIRST_RECORDS, GROWTH = 1, 512
 
 
-def joined(stretches: Table) -> Table:
-    """The stretches in order, with at least one time between any two."""
-    entities, start, end = coalesce(Table([stretches[0], stretches.start, stretches.end + 1])).columns
-    return Table([entities, start, end - 1], range(2))
+def sweep(query: Run, ledger: Ledger, edits: Mapping[str, tuple[Input, Input]], reached: Mapping[str, Table]) -> None:
+    """Brings the ledger's tables up to its records. `reached` has the stretches of the `edits`, by name."""
+    changed: dict[Node, Table] = {}
+    for stratum in query.rules.strata:
+        (node,) = stratum.nodes
+        causes = [changed[source] for source in node.sources if source in changed]
+        if node.is_input and node.name in reached:
+            changed[node] = reached[node.name]
+        elif causes and node.kind == "domain":  # A rule that needs a member also reads the record that brought it.
+            _DomainRun(query, ledger, node, edits)
+        elif causes and (found := _swept(query, ledger, node, joined(causes))).size:
+            changed[node] = found
 
 
-def lengthened(stretches: Table, gauge: Rope, count: int, step: int) -> Table:
+def _swept(query: Run, ledger: Ledger, node: Node, stretches: Table) -> Table:
+    """Sweeps a node until no stretch is unfinished, and gives those in which it has changed."""
+    if node.kind != "simple":
+        return _StretchRun(query, ledger, node, stretches).changed
+    own = [ledger.records[source.name] for source in node.sources if source.is_input and source.name in ledger.records]
+    gauge = max(own or ledger.records.values(), key=lambda rope: rope.size)
+    changed, count = [], FIRST_RECORDS
+    while stretches.size:
+        run = _StretchRun(query, ledger, node, _lengthened(stretches, gauge, count, query.timing.step))
+        changed.append(run.changed)
+        stretches, count = run.unfinished, count * GROWTH
+    return Table.stack(changed, 3)
+
+
+def _lengthened(stretches: Table, gauge: Rope, count: int, step: int) -> Table:
     """Each stretch up to the tick of its entity's `count`-th next record in the gauge, or else for ever."""
-    stretches = stretches.sorted_by([0, 2])
-    places = gauge.after(stretches[0], stretches.end) + count - 1
+    entities, start, end = stretches.columns
+    if end.min() == OPEN:
+        return stretches
+    places = gauge.after(entities, end) + (count - 1)
     found = gauge.at(places[places < gauge.size]).rows
-    is_own = np.flatnonzero(found[0] == stretches[0][: found.size])
-    end = np.full(stretches.size, OPEN)
-    end[is_own] = found.time[is_own] // step * step + step - 1
-    return Table([stretches[0], stretches.start, end])
+    ticks, end = found.time // step * step, filled(stretches.size, OPEN)
+    np.copyto(end[: found.size], ticks + (step - 1), where=found[0] == entities[: found.size])
+    return joined([Table([entities, start, end], stretches.order)])
 
 
-class StretchRun(Evaluation):
-    """Sweeps the stretches and writes what it finds to the ledger. `query` has the bounds, and the inputs' forms."""
+class _Rerun(Evaluation):
+    """A run with the bounds of a `query`, which writes what it finds to the ledger."""
 
-    def __init__(self, query: Run, ledger: Ledger, stretches: Table) -> None:
-        inputs = dict(query.events.inputs)
-        for name in {node.name for node in query.rules.nodes if node.is_input} & set(ledger.records):
-            inputs[name] = inputs[name].holding(ledger.records[name].within(stretches).rows)
-        events = Events.of(inputs, query.symbols, query.timing.clock)
-        super().__init__(query.background, events, query.timing, query.start, query.end)
-        self.floor, self._ledger, self._stretches = query.floor, ledger, stretches
+    def __init__(self, query: Run, ledger: Ledger) -> None:
+        super().__init__(query.background, query.events, query.timing, query.start, query.end)
+        self.floor, self.ledger = query.floor, ledger
+
+    def read(self, node: Node, table: Table) -> Table:
+        """Records as an input node has them."""
+        return records.read(node, self.events.inputs[node.name].holding(table), Place(), self.timing, self.symbols)
+
+
+class _DomainRun(_Rerun):
+    """New records may bring members. After a removal, only the records that follow it can keep one in."""
+
+    def __init__(self, query: Run, ledger: Ledger, node: Node, edits: Mapping[str, tuple[Input, Input]]) -> None:
+        super().__init__(query, ledger)
+        sources = [source for source in node.sources if source.name in edits]
+        removals = [edits[source.name][1].table for source in sources]
+        doubted = joined([touched(table, PAST, self.timing.step) for table in removals if table.size])
+        self.records = {source: Table.empty(source.width) for source in node.sources}
+        for source in sources:
+            table = edits[source.name][0].table
+            if doubted.size:
+                table = Table.stack([table, ledger.records[source.name].rows(doubted)], table.width).by_time()
+            self.records[source] = self.read(source, table)
+        found = self.domain(node)
+        old = ledger.tables[node].within(onward(np.union1d(found[0], doubted[0]), PAST - 1))
+        members = Table.stack([old.rows.where(~covers(doubted, old.rows)), found], node.width).distinct(node.arity)
+        if not members.same(old.rows):
+            ledger.put(node, *differing(old, members))
+
+
+class _StretchRun(_Rerun):
+    """One node in some stretches, of which it finds those that have `changed` and those that are `unfinished`."""
+
+    def __init__(self, query: Run, ledger: Ledger, node: Node, stretches: Table) -> None:
+        super().__init__(query, ledger)
+        self._stretches = self.changed = stretches
         self.breaks = Table([stretches[0], stretches.end + 1], range(2))
         firsts = stretches.where(changes([stretches[0]], stretches.size))
-        self._onward = Table([firsts[0], firsts.start, np.full(firsts.size, OPEN)])
-        self._old: dict[Node, Excerpt] = {}
-        self._unfinished: list[Cells] = [NOTHING]
-        for node in self.rules.nodes:
-            if node.is_input:
-                self.records[node] = records.read(node, inputs.get(node.name), Place(), self.timing, self.symbols)
-        for stratum in self.rules.strata:
-            self.compute(stratum)
-
-    @property
-    def unfinished(self) -> Table:
-        """The stretches at whose ends something else holds than before."""
-        return self._stretches.rows(np.unique(np.concatenate(self._unfinished)))
-
-    def compute(self, stratum: Stratum) -> None:
-        (node,), ledger = stratum.nodes, self._ledger
+        self._onward = onward(firsts[0], firsts.start)
+        self.tables = {source: self._part_of(source) for source in node.sources}
         if node.kind == "simple":
-            self._old[node] = self._reaching_in(ledger.ungrounded[node])
-        super().compute(stratum)
+            self._sweep_simple(node)
+            return
+        self.compute(Stratum((node,), cyclic=False))
         if node.kind == "event":
-            ledger.put(node, ledger.tables[node].within(self._stretches), self.tables[node])
-        elif node.kind == "simple":
-            old, new = differing(self._old[node], self.ungrounded[node])
-            ledger.ungrounded[node] = old.replaced(new)
-            ledger.put(node, self._reaching_in(ledger.tables[node]), self.tables[node])
-        elif node.kind == "static":
+            ledger.put(node, ledger.tables[node].within(stretches), self.tables[node])
+        else:
             old = self._reaching_in(ledger.tables[node])
-            self.tables[node] = self._stitched(old.rows, self.tables[node])
-            ledger.put(node, old, self.tables[node])
+            self._put(node, old, stitched(old.rows, self.tables[node], stretches))
+
+    def _part_of(self, source: Node) -> Table:
+        ledger = self.ledger
+        if source.is_input:
+            rope = ledger.records.get(source.name)
+            return self.read(source, rope.rows(self._stretches)) if rope else Table.empty(source.width)
+        if source.kind == "domain":
+            return ledger.tables[source].rows(onward(self._onward[0], PAST - 1)).sorted_by(range(source.width))
+        if source.kind == "event":
+            return ledger.tables[source].rows(self._stretches)
+        return self._reaching_in(ledger.tables[source]).rows
+
+    def _reaching_in(self, intervals: Rope) -> Excerpt:
+        """The intervals that hold in some stretch or just after it, in the order of interval tables."""
+        if not intervals.size:
+            return intervals.between()
+        later = intervals.within(self._onward)
+        return later.where(np.less(*met(self._stretches, later.rows[0], later.rows.start, later.rows.end))).in_order()
+
+    def _sweep_simple(self, node: Node) -> None:
+        ledger, stretches = self.ledger, self._stretches
+        old, rejected = self._reaching_in(ledger.tables[node]), self._reaching_in(ledger.rejected[node])
+        self._before = Table.stack([old.rows, rejected.rows], node.width)
+        new = self.by_inertia(node)
+        is_grounded = Instances(self).grounded(node, new)
+        found = stitched(old.rows, new.where(is_grounded), stretches)
+        self._put(node, old, found)
+        is_unfinished = found.is_unfinished
+        if rejected.rows.size or not is_grounded.all():
+            hidden = stitched(rejected.rows, new.where(~is_grounded), stretches)
+            ledger.rejected[node] = rejected.where(hidden.gone).replaced(hidden.come)
+            is_unfinished |= hidden.is_unfinished
+        self.unfinished = stretches.where(is_unfinished)
+
+    def _put(self, node: Node, old: Excerpt, found: Stitched) -> None:
+        self.ledger.put(node, old.where(found.gone), found.come)
+        self.changed = self._stretches.where(found.is_changed)
+
+    def held(self, node: Node) -> Held:
+        old, stretches = self._before, self._stretches
+        rows, numbers = all_pairs(*met(stretches, old[0], old.start, old.end))
+        start = stretches.start[numbers]
+        is_held = old.start[rows] <= start
+        pairs = Table([*(column[rows[is_held]] for column in old.pair), start[is_held]])
+        return Held(pairs, Table.empty(pairs.width))
 
     def source(self, goal: Lookup) -> Table:
         """An interval that reaches into a stretch may begin or end outside it, where no rule is to be tried."""
         table = super().source(goal)
         if not isinstance(goal, Change):
             return table
-        return self.once((goal.table_key, "inside"), lambda: table.where(self._covered(table)))
-
-    def domain(self, node: Node) -> Table:
-        old, found = self._ledger.tables[node].within(onward(self._onward[0], PAST - 1)), super().domain(node)
-        parts = [old.rows.where(~self._covered(old.rows)), found.where(self._covered(found))]
-        members = Table.stack(parts, node.width).distinct(node.arity)
-        self._ledger.put(node, *differing(old, members))
-        return members
-
-    def held(self, node: Node) -> Held:
-        old = self._old[node].rows
-        rows, stretches = all_pairs(*self._met(old))
-        start = self._stretches.start[stretches]
-        pairs = Table([*(column[rows] for column in old.pair), start])
-        return Held(pairs.where(old.start[rows] <= start), Table.empty(pairs.width))
-
-    def by_inertia(self, node: Node) -> Table:
-        old, new = self._old[node].rows, super().by_inertia(node)
-        before, after = self._lasting_on(old), self._lasting_on(new)
-        self._unfinished += [deltas.without(before, after).time, deltas.without(after, before).time]
-        return self._stitched(old, new)
-
-    def _lasting_on(self, intervals: Table) -> Table:
-        """The pairs that hold after the end of a stretch, each with the number of that."""
-        rows, stretches = all_pairs(*self._met(intervals))
-        lasts_on = intervals.end[rows] > self._stretches.end[stretches]
-        return Table([*(column[rows[lasts_on]] for column in intervals.pair), stretches[lasts_on]])
-
-    def _stitched(self, old: Table, new: Table) -> Table:
-        """The new intervals inside the stretches, and the old ones outside."""
-        _, start, end = self._stretches.columns
-        numbers = np.arange(old.size)
-        own = IntervalLists(numbers, numbers + 1, old.start, old.end)
-        rows, *edges = own.combine(IntervalLists(*self._met(old), start, end), DIFFERENCE).flat()
-        outside = Table([*(column[rows] for column in old.pair), *edges])
-        rows, stretches = all_pairs(*self._met(new))
-        edges = [np.maximum(new.start[rows], start[stretches]), np.minimum(new.end[rows], end[stretches])]
-        inside = Table([*(column[rows] for column in new.pair), *edges])
-        return coalesce(Table.stack([outside, inside.where(inside.start < inside.end)], old.width))
-
-    def _reaching_in(self, intervals: Rope) -> Excerpt:
-        """The intervals that hold in some stretch, or just after it."""
-        later = intervals.within(self._onward)
-        return later.where(np.less(*self._met(later.rows)))
-
-    def _met(self, intervals: Table) -> tuple[Cells, Cells]:
-        """For each interval, the range of the stretches in which it holds, or just after which it does."""
-        stretches = self._stretches
-
-        def ranges() -> tuple[Cells, Cells]:
-            low, high = stretches.seek([intervals[0]], intervals.size)
-            low = searches.first_at_least(stretches.end, low, high, intervals.start)
-            return low, searches.first_at_least(stretches.start, low, high, intervals.end)
-
-        return intervals.derived(stretches, ranges)
-
-    def _covered(self, events: Table) -> Mask:
-        """Whether each event lies in a stretch."""
-        return np.less(*self._met(Table([events[0], events.time, events.time])))
+        return self.once((goal.table_key, "inside"), lambda: table.where(covers(self._stretches, table)))
