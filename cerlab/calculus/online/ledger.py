@@ -5,7 +5,7 @@ Nothing leaves a ledger as the window moves on. That is made up for when it is t
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.rope import Excerpt, Rope, around
 from cerlab.calculus.online.settled import Settled
 from cerlab.calculus.online.window import Carried
+
+Edits: TypeAlias = Mapping[str, tuple[Input, Input]]  # By name, the records added and removed since the last query.
 
 
 class Difference(NamedTuple):
@@ -59,7 +61,7 @@ class Ledger:
     differences: dict[Node, Difference] = field(default_factory=dict)
 
     @staticmethod
-    def of(inputs: Mapping[str, Input], carried: Carried, settled: Settled, nodes: list[Node]) -> "Ledger":
+    def of(records: Mapping[str, Rope], carried: Carried, settled: Settled, nodes: list[Node]) -> "Ledger":
         """`nodes` are all those of the rules."""
 
         def whole(node: Node) -> Table:
@@ -68,7 +70,7 @@ class Ledger:
         simple = [node for node in nodes if node.kind == "simple"]
         timed = [node for node in simple if node.playing("deadline")]
         return Ledger(
-            {name: rope_of(given) for name, given in inputs.items()},
+            dict(records),
             {node: Rope.of(whole(node)) for node in nodes if _is_kept(node, settled.retention)},
             {node: Rope.of(deltas.without(carried.ungrounded[node], carried.tables[node])) for node in simple},
             {node: Rope.of(with_ends(carried.armed[node], carried.ungrounded[node])) for node in timed},
@@ -82,14 +84,17 @@ class Ledger:
         ropes = {name: dict(getattr(self, name)) for name in ("records", "tables", "rejected", "armed")}
         return replace(self, **ropes, settled=settled, differences={})  # type: ignore[arg-type]
 
-    def take_in(self, edits: Mapping[str, tuple[Input, Input]]) -> None:
-        """Applies the records that were added and those that were removed, by name."""
-        for name, (added, removed) in edits.items():
-            rope, places = self.records[name], NOTHING
+    def records_after(self, edits: Edits, expiry: Mapping[str, int] | None) -> dict[str, Rope]:
+        """The records with the edits applied and, if there is an `expiry`, without those up to their name's."""
+        ropes = {}
+        for name, rope in self.records.items():
+            (added, removed), places = edits[name], NOTHING
+            rope = rope if expiry is None else rope.since(expiry[name])
             if removed.table.size:
                 found = rope.within(around(removed.table[0], removed.table[rope.time_at]))
                 places = found.places[removed.table.contains(found.rows.columns, found.rows.size)]
-            self.records[name] = rope.edited(places, added.table)
+            ropes[name] = rope.edited(places, added.table)
+        return ropes
 
     def put(self, node: Node, old: Excerpt, new: Table) -> None:
         """Has a node's table hold the new rows in place of the old."""

@@ -7,7 +7,8 @@ stretch after each changed record, up to where its effect has died away.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,16 +19,18 @@ from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.evaluate.events import Events, Input
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.online import deltas
-from cerlab.calculus.online.ledger import Ledger, differing, with_ends, without_ends
+from cerlab.calculus.online.ledger import Edits, Ledger, differing, with_ends, without_ends
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.rope import Excerpt, Rope, onward
 from cerlab.calculus.online.settled import Settled
 from cerlab.calculus.online.stitching import touched
 from cerlab.calculus.online.stretches import sweep
 from cerlab.calculus.online.window import Carried, WindowRun, expiry
+from cerlab.core.threads import in_parallel
 
 # What reruns cost, in the time that a run over the whole window takes for one record.
 RUN_COST, RECORD_COST, STRETCH_COST = 40_000, 2.5, 20
+_MANY_CHANGED = 10_000  # Records from which a second thread pays.
 
 
 def may_pay(held: int, changed: int) -> bool:
@@ -63,14 +66,12 @@ class Reruns:
 
     query: Run
     retention: Retention
-    edits: Mapping[str, tuple[Input, Input]]
+    edits: Edits
     reached: dict[str, Table]
     tails: list[Tail] | None
 
     @staticmethod
-    def of(
-        query: Run, retention: Retention, edits: Mapping[str, tuple[Input, Input]], last: int, carried: Carried
-    ) -> "Reruns | None":
+    def of(query: Run, retention: Retention, edits: Edits, last: int, carried: Carried) -> "Reruns | None":
         """`last` is the time of the query before. None if the edits reach back to the start, which may then move."""
 
         def floor(stretches: Table) -> int:
@@ -106,14 +107,13 @@ class Reruns:
 
         The gauge has the records of the input that has most, and the window has `scale` for each of those.
         """
-        changed = sum(given.table.size for pair in self.edits.values() for given in pair)
-        cost = RECORD_COST * changed
+        cost = RECORD_COST * self._changed
         if self.tails is None:
             cost += RUN_COST + STRETCH_COST * sum(stretches.size for stretches in self.reached.values())
         elif self.tails:
             rope = gauge()
             cost += sum(RUN_COST + RECORD_COST * scale * self._size(tail, rope) for tail in self.tails)
-        return cost <= held + changed
+        return cost <= held + self._changed
 
     def _size(self, tail: Tail, records: Rope) -> int:
         """How many of these records a tail has, with those that its rules look back at."""
@@ -121,12 +121,20 @@ class Reruns:
         earlier = readings.STEPS if self.retention.signals else 0
         return len(tail.of(records, max(tail.floor - int(looked_back), PAST), earlier).places)
 
-    def apply(self, ledger: Ledger) -> None:
-        ledger.take_in(self.edits)
-        if self.tails is None:
-            sweep(self.query, ledger, self.edits, self.reached)
-        for tail in self.tails or ():
+    def apply(self, ledger: Ledger, expiry: Mapping[str, int] | None) -> None:
+        """Brings the ledger up to the query. With an `expiry`, it lets go of the records up to their name's."""
+        edited = partial(ledger.records_after, self.edits, expiry)
+        if self.tails is None:  # The sweeps read the edits themselves, so another thread can file those meanwhile.
+            jobs: list[Callable[[], Any]] = [partial(sweep, self.query, ledger, self.edits, self.reached), edited]
+            _, ledger.records = in_parallel(lambda job: job(), jobs, worthwhile=self._changed > _MANY_CHANGED)
+            return
+        ledger.records = edited()
+        for tail in self.tails:
             self._rerun(ledger, tail)
+
+    @property
+    def _changed(self) -> int:
+        return sum(given.table.size for pair in self.edits.values() for given in pair)
 
     def _rerun(self, ledger: Ledger, tail: Tail) -> None:
         """Answers the query as a monitor would whose window begins at the tail's floor."""

@@ -79,9 +79,7 @@ class Rope:
 
     def rows(self, stretches: Table) -> Table:
         """The rows of `within`, for reading alone."""
-        return Table(
-            _rows_within(self._pieces, self._buffer.columns, self.time_at, *stretches.columns), _order(self.time_at)
-        )
+        return Table(self._copied(*_runs(self._pieces, *self._keys, *stretches.columns)).columns, _order(self.time_at))
 
     def between(self, start: int = PAST - 1, end: int = OPEN) -> "Excerpt":
         """The rows of all entities in (start, end]."""
@@ -100,7 +98,8 @@ class Rope:
         added, rope = added.sorted_by(_order(self.time_at)), self
         is_full = self._buffer.used + added.size > len(self._buffer.columns[0])
         if is_full or len(self._pieces[0]) > self.size // _ROWS_PER_PIECE + _SPARE:
-            rope = self._compacted(room=self.size + 2 * added.size + _SPARE)
+            room = self.size + 2 * added.size + _SPARE
+            rope = Rope._whole(self._copied(*self._pieces[:2], room), self.time_at)
         buffer, first = rope._buffer, rope._buffer.used
         buffer.used += added.size
         for column, cells in zip(buffer.columns, added.columns, strict=True):
@@ -108,11 +107,18 @@ class Rope:
         places = rope.after(added[0], added[self.time_at])
         return Rope(buffer, _edited(rope._pieces, *rope._keys, removed, places, first), self.time_at)
 
-    def _compacted(self, room: int) -> "Rope":
-        columns = tuple(np.empty(self.size + room, np.int64) for _ in self._buffer.columns)
+    def since(self, time: int) -> "Rope":
+        """The rows after a time, in a buffer of their own that has room for more."""
+        runs = _runs(self._pieces, *self._keys, *onward(self.entities(), time).columns)
+        return Rope._whole(self._copied(*runs, room=self.size * 3 // 4), self.time_at)
+
+    def _copied(self, firsts: Cells, stops: Cells, room: int = 0) -> _Buffer:
+        """A new buffer with these pieces one after another."""
+        size = int(stops[-1]) if len(stops) else 0
+        columns = tuple(np.empty(size + room, np.int64) for _ in self._buffer.columns)
         for old, new in zip(self._buffer.columns, columns, strict=True):
-            _copy(*self._pieces[:2], old, new)
-        return Rope._whole(_Buffer(columns, self.size), self.time_at)
+            _copy(firsts, stops, old, new)
+        return _Buffer(columns, size)
 
 
 @dataclass(frozen=True)
@@ -204,12 +210,11 @@ def _ranges(
 
 
 @kernel
-def _rows_within(
-    pieces: Pieces, columns: tuple[Cells, ...], time_at: int, entities: Cells, start: Cells, end: Cells
-) -> Cells:
-    low, high = _ranges(pieces, columns[0], columns[time_at], entities, start, end)
+def _runs(pieces: Pieces, entity: Cells, time: Cells, entities: Cells, start: Cells, end: Cells) -> Cells:
+    """The rows in stretches as pieces: where each begins in the buffer, and the place after it among these rows."""
+    low, high = _ranges(pieces, entity, time, entities, start, end)
     firsts, stops = pieces[:2]
-    runs = np.empty((2, len(low) + len(stops)), np.int64)  # As pieces: where each begins, and where it ends up.
+    runs = np.empty((2, len(low) + len(stops)), np.int64)
     piece = count = total = 0
     for i in range(len(low)):
         place = low[i]
@@ -220,10 +225,7 @@ def _rows_within(
             place, total = place + length, total + length
             runs[1, count] = total
             count += 1
-    rows = np.empty((len(columns), total), np.int64)
-    for at in range(len(columns)):
-        _copy(runs[0, :count], runs[1, :count], columns[at], rows[at])
-    return rows
+    return runs[:, :count].copy()
 
 
 @kernel

@@ -40,7 +40,7 @@ from cerlab.core.time import Clock, Span, Time, moment
 
 
 class Query(NamedTuple):
-    """A run that has a query's bounds, what that took as settled, and the derived events that have `left` the window."""
+    """A run that has a query's bounds, what it took as settled, and the derived events that `left` the window."""
 
     run: Run
     settled: Settled
@@ -282,9 +282,9 @@ class State:
             return None
 
         settled = Settled(retention, self.timing, self.start, floor, self.carried.operands)
-        ledger = self._ledger_for(settled, now)
+        ledger, expired = self._ledger_for(settled, now)
         left = ledger.events_between(self.floor if self._has_forgotten else PAST, floor) if floor > self.start else []
-        reruns.apply(ledger)
+        reruns.apply(ledger, expired)
         self.ledger, self.carried = ledger, Carried(operands=ledger.operands)
         self._adopt_intake(replace(intake, store=Store(nothing, intake.store.waiting)), ignored)
         return Query(run, settled, left)
@@ -295,24 +295,23 @@ class State:
             return {name: rope.size for name, rope in self.ledger.records.items()}
         return {name: given.table.size for name, given in self.store.current.items()}
 
-    def _ledger_for(self, settled: Settled, now: int) -> Ledger:
-        """A ledger for a query to change. It is made anew once half of its time has left the window."""
-        if self.ledger and settled.floor - self.ledger.made_at <= now - settled.floor:
-            return self.ledger.draft(settled)
-        self._flatten_ledger()
-        return Ledger.of(self.store.current, self.carried, settled, self.background.rules.nodes)
+    def _ledger_for(self, settled: Settled, now: int) -> tuple[Ledger, dict[str, int] | None]:
+        """A ledger for a query to change. Once half of its time has left the window, it is renewed, with an expiry."""
+        nodes = self.background.rules.nodes
+        if self.ledger is None:
+            ropes = {name: rope_of(given) for name, given in self.store.current.items()}
+            return Ledger.of(ropes, self.carried, settled, nodes), None
+        if settled.floor - self.ledger.made_at <= now - settled.floor:
+            return self.ledger.draft(settled), None
+        return Ledger.of(self.ledger.records, self.ledger.carried(), settled, nodes), self._expiry(settled.floor)
 
     def flatten(self) -> None:
         """Has `store`, `carried` and `reported.live` hold all of the window. After reruns that takes a pass over it."""
-        self._flatten_ledger()
-        if self.reported.ropes:
-            self.reported = self.reported.flattened()
-
-    def _flatten_ledger(self) -> None:
         if self.ledger:
             inputs = self.ledger.inputs(self.store.current, self._expiry(self.floor if self._has_forgotten else PAST))
             self.store, self.carried, self.ledger = Store(inputs, self.store.waiting), self.ledger.carried(), None
             self.carried.tables |= self.input_events()
+            self.reported = self.reported.flattened()
 
     def input_events(self) -> dict[Node, Table]:
         """The tables of the input events, which follow from the window's records."""

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from cerlab.calculus.columns import searches
 from cerlab.calculus.columns.algebra import OPEN, PAST
 from cerlab.calculus.columns.cells import filled
 from cerlab.calculus.columns.tables import Table, all_pairs, changes
@@ -16,20 +17,20 @@ from cerlab.calculus.compile.plans import Lookup, Node, Stratum
 from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.cycles import Held
 from cerlab.calculus.evaluate.evaluation import Evaluation
-from cerlab.calculus.evaluate.events import Input
 from cerlab.calculus.evaluate.instances import Instances
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.terms import Place
-from cerlab.calculus.online.ledger import Ledger, differing
+from cerlab.calculus.online import deltas
+from cerlab.calculus.online.ledger import Edits, Ledger, differing
 from cerlab.calculus.online.rope import Excerpt, Rope, onward
 from cerlab.calculus.online.stitching import Stitched, covers, joined, met, stitched, touched
 
-# Most effects die away within a record or two. A stretch that was too short grows fast, since each sweep has its cost.
-FIRST_RECORDS, GROWTH = 1, 512
+# Most effects die away at the next record. A stretch that was too short grows fast, since each sweep has its cost.
+GROWTH = 512
 
 
-def sweep(query: Run, ledger: Ledger, edits: Mapping[str, tuple[Input, Input]], reached: Mapping[str, Table]) -> None:
-    """Brings the ledger's tables up to its records. `reached` has the stretches of the `edits`, by name."""
+def sweep(query: Run, ledger: Ledger, edits: Edits, reached: Mapping[str, Table]) -> None:
+    """Brings the ledger's tables up to the edits, which its records lack as yet. They have `reached` some stretches."""
     changed: dict[Node, Table] = {}
     for stratum in query.rules.strata:
         (node,) = stratum.nodes
@@ -37,22 +38,23 @@ def sweep(query: Run, ledger: Ledger, edits: Mapping[str, tuple[Input, Input]], 
         if node.is_input and node.name in reached:
             changed[node] = reached[node.name]
         elif causes and node.kind == "domain":  # A rule that needs a member also reads the record that brought it.
-            _DomainRun(query, ledger, node, edits)
-        elif causes and (found := _swept(query, ledger, node, joined(causes))).size:
+            _DomainRun(query, ledger, edits).update(node, Table.stack(causes, 3))
+        elif causes and (found := _swept(query, ledger, edits, node, joined(causes))).size:
             changed[node] = found
 
 
-def _swept(query: Run, ledger: Ledger, node: Node, stretches: Table) -> Table:
+def _swept(query: Run, ledger: Ledger, edits: Edits, node: Node, stretches: Table) -> Table:
     """Sweeps a node until no stretch is unfinished, and gives those in which it has changed."""
     if node.kind != "simple":
-        return _StretchRun(query, ledger, node, stretches).changed
+        return _StretchRun(query, ledger, edits, node, stretches, has_all_edits=True).changed
     own = [ledger.records[source.name] for source in node.sources if source.is_input and source.name in ledger.records]
     gauge = max(own or ledger.records.values(), key=lambda rope: rope.size)
-    changed, count = [], FIRST_RECORDS
+    changed: list[Table] = []
     while stretches.size:
-        run = _StretchRun(query, ledger, node, _lengthened(stretches, gauge, count, query.timing.step))
+        stretches = _lengthened(stretches, gauge, GROWTH ** len(changed), query.timing.step)
+        run = _StretchRun(query, ledger, edits, node, stretches, has_all_edits=not changed)
         changed.append(run.changed)
-        stretches, count = run.unfinished, count * GROWTH
+        stretches = run.unfinished
     return Table.stack(changed, 3)
 
 
@@ -71,42 +73,54 @@ def _lengthened(stretches: Table, gauge: Rope, count: int, step: int) -> Table:
 class _Rerun(Evaluation):
     """A run with the bounds of a `query`, which writes what it finds to the ledger."""
 
-    def __init__(self, query: Run, ledger: Ledger) -> None:
+    def __init__(self, query: Run, ledger: Ledger, edits: Edits) -> None:
         super().__init__(query.background, query.events, query.timing, query.start, query.end)
-        self.floor, self.ledger = query.floor, ledger
+        self.floor, self.ledger, self.edits = query.floor, ledger, edits
 
-    def read(self, node: Node, table: Table) -> Table:
-        """Records as an input node has them."""
-        return records.read(node, self.events.inputs[node.name].holding(table), Place(), self.timing, self.symbols)
+    def read(self, node: Node, stretches: Table, with_all_added: bool) -> Table:
+        """An input's records in the stretches once they are edited, and maybe also those added elsewhere."""
+        if node.name not in self.edits:
+            return Table.empty(node.width)
+        added, removed = self.edits[node.name]
+        old = deltas.without(self.ledger.records[node.name].rows(stretches), removed.table)
+        new = added.table if with_all_added else Rope.of(added.table).rows(stretches)
+        table = deltas.spliced(old, new, PAST) if new.size else old
+        return records.read(node, added.holding(table), Place(), self.timing, self.symbols)
 
 
 class _DomainRun(_Rerun):
     """New records may bring members. After a removal, only the records that follow it can keep one in."""
 
-    def __init__(self, query: Run, ledger: Ledger, node: Node, edits: Mapping[str, tuple[Input, Input]]) -> None:
-        super().__init__(query, ledger)
-        sources = [source for source in node.sources if source.name in edits]
-        removals = [edits[source.name][1].table for source in sources]
+    def update(self, node: Node, reached: Table) -> None:
+        removals = [self.edits[source.name][1].table for source in node.sources if source.name in self.edits]
         doubted = joined([touched(table, PAST, self.timing.step) for table in removals if table.size])
-        self.records = {source: Table.empty(source.width) for source in node.sources}
-        for source in sources:
-            table = edits[source.name][0].table
-            if doubted.size:
-                table = Table.stack([table, ledger.records[source.name].rows(doubted)], table.width).by_time()
-            self.records[source] = self.read(source, table)
+        rope = self.ledger.tables[node]
+        if node.arity == 1 and not doubted.size and _all_known(rope, reached):
+            return
+        self.records = {source: self.read(source, doubted, with_all_added=True) for source in node.sources}
         found = self.domain(node)
-        old = ledger.tables[node].within(onward(np.union1d(found[0], doubted[0]), PAST - 1))
+        old = rope.within(onward(np.union1d(found[0], doubted[0]), PAST - 1))
         members = Table.stack([old.rows.where(~covers(doubted, old.rows)), found], node.width).distinct(node.arity)
-        if not members.same(old.rows):
-            ledger.put(node, *differing(old, members))
+        self.ledger.put(node, *differing(old, members))
+
+
+def _all_known(members: Rope, stretches: Table) -> bool:
+    """Whether each entity was seen before its first stretch."""
+    entities, start, _ = stretches.sorted_by([0]).columns
+    firsts = searches.run_starts(entities)
+    earlier = Table([entities[firsts], filled(len(firsts), PAST - 1), np.minimum.reduceat(start, firsts)])
+    return members.rows(earlier).size == earlier.size
 
 
 class _StretchRun(_Rerun):
     """One node in some stretches, of which it finds those that have `changed` and those that are `unfinished`."""
 
-    def __init__(self, query: Run, ledger: Ledger, node: Node, stretches: Table) -> None:
-        super().__init__(query, ledger)
+    def __init__(
+        self, query: Run, ledger: Ledger, edits: Edits, node: Node, stretches: Table, has_all_edits: bool
+    ) -> None:
+        super().__init__(query, ledger, edits)
         self._stretches = self.changed = stretches
+        self._has_all_edits = has_all_edits
         self.breaks = Table([stretches[0], stretches.end + 1], range(2))
         firsts = stretches.where(changes([stretches[0]], stretches.size))
         self._onward = onward(firsts[0], firsts.start)
@@ -124,8 +138,7 @@ class _StretchRun(_Rerun):
     def _part_of(self, source: Node) -> Table:
         ledger = self.ledger
         if source.is_input:
-            rope = ledger.records.get(source.name)
-            return self.read(source, rope.rows(self._stretches)) if rope else Table.empty(source.width)
+            return self.read(source, self._stretches, self._has_all_edits)
         if source.kind == "domain":
             return ledger.tables[source].rows(onward(self._onward[0], PAST - 1)).sorted_by(range(source.width))
         if source.kind == "event":
