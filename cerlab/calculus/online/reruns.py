@@ -5,7 +5,7 @@ there, and only for those entities if the rules keep them apart. Rules that read
 stretch after each changed record, up to where its effect has died away.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -28,14 +28,19 @@ from cerlab.calculus.online.stretches import sweep
 from cerlab.calculus.online.window import Carried, WindowRun, expiry
 from cerlab.core.threads import in_parallel
 
-# What reruns cost, in the time that a run over the whole window takes for one record.
-RUN_COST, RECORD_COST, STRETCH_COST = 40_000, 2.5, 20
+# What reruns cost beyond a run over an empty window, in the time that such a run takes for each record. The first
+# stands for a run's own bookkeeping, and for that of each input that has changed.
+RUN_COST, RECORD_COST, STRETCH_COST = 20_000, 2.5, 15
 _MANY_CHANGED = 10_000  # Records from which a second thread pays.
 
 
-def may_pay(held: int, changed: int) -> bool:
-    """Whether reruns can be quicker than a run over a window that holds so many records, with so many changed."""
-    return RUN_COST + RECORD_COST * changed <= held + changed
+def may_pay(held: int, changed: Collection[int]) -> bool:
+    """Whether reruns can be quicker than a run over a window of `held` records, with so many changed of each input."""
+    return _least_cost(changed) <= held + sum(changed)
+
+
+def _least_cost(changed: Collection[int]) -> float:
+    return RUN_COST * (1 + sum(map(bool, changed))) + RECORD_COST * sum(changed)
 
 
 class Tail(NamedTuple):
@@ -107,13 +112,13 @@ class Reruns:
 
         The gauge has the records of the input that has most, and the window has `scale` for each of those.
         """
-        cost = RECORD_COST * self._changed
+        cost = _least_cost(self._changed)
         if self.tails is None:
-            cost += RUN_COST + STRETCH_COST * sum(stretches.size for stretches in self.reached.values())
+            cost += STRETCH_COST * sum(stretches.size for stretches in self.reached.values())
         elif self.tails:
             rope = gauge()
             cost += sum(RUN_COST + RECORD_COST * scale * self._size(tail, rope) for tail in self.tails)
-        return cost <= held + self._changed
+        return cost <= held + sum(self._changed)
 
     def _size(self, tail: Tail, records: Rope) -> int:
         """How many of these records a tail has, with those that its rules look back at."""
@@ -126,15 +131,15 @@ class Reruns:
         edited = partial(ledger.records_after, self.edits, expiry)
         if self.tails is None:  # The sweeps read the edits themselves, so another thread can file those meanwhile.
             jobs: list[Callable[[], Any]] = [partial(sweep, self.query, ledger, self.edits, self.reached), edited]
-            _, ledger.records = in_parallel(lambda job: job(), jobs, worthwhile=self._changed > _MANY_CHANGED)
+            _, ledger.records = in_parallel(lambda job: job(), jobs, worthwhile=sum(self._changed) > _MANY_CHANGED)
             return
         ledger.records = edited()
         for tail in self.tails:
             self._rerun(ledger, tail)
 
     @property
-    def _changed(self) -> int:
-        return sum(given.table.size for pair in self.edits.values() for given in pair)
+    def _changed(self) -> list[int]:
+        return [added.table.size + removed.table.size for added, removed in self.edits.values()]
 
     def _rerun(self, ledger: Ledger, tail: Tail) -> None:
         """Answers the query as a monitor would whose window begins at the tail's floor."""

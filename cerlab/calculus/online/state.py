@@ -1,5 +1,6 @@
 """All that a monitor knows."""
 
+from collections import Counter
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -263,8 +264,10 @@ class State:
         held = sum(sizes.values())
         if self.ledger and floor > self.ledger.made_at:  # It still has the records that have left the window.
             held = held * (now - floor) // (now - self.ledger.made_at)
-        due = sum(np.count_nonzero(order.given.table.time <= now) for order in self.orders)
-        if not read or not may_pay(held, due) or self.evaluated_with != self._setting():
+        due = Counter[str]()
+        for order in self.orders:
+            due[order.name] += int(np.count_nonzero(order.given.table.time <= now))
+        if not read or not may_pay(held, due.values()) or self.evaluated_with != self._setting():
             return None
 
         orders, ignored = self._orders_after_start()
