@@ -79,6 +79,11 @@ class Ledger:
             settled,
         )
 
+    @property
+    def latest(self) -> int:
+        """A time after which there is no record."""
+        return max(rope.latest for rope in self.records.values())
+
     def draft(self, settled: Settled) -> "Ledger":
         """A copy for the next query to change."""
         ropes = {name: dict(getattr(self, name)) for name in ("records", "tables", "rejected", "armed")}

@@ -5,6 +5,7 @@ edit makes a new list, so the rope that it began from stays as it was. A row's *
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from cerlab.core.compiled import kernel, row_kernel
 
 LONGEST_PIECE = 256  # A search by time alone reads whole pieces, while each edit copies the list of them.
 _ROWS_PER_PIECE = 16  # With fewer on average, the pieces are joined up again.
+_LEAP = 8  # By which the strides of a search grow.
 _SPARE = 256  # Rows and pieces that a small rope may gain before it is copied.
 
 # For each piece: where it begins in the buffer, the place after its last row, that row's entity and time, and the
@@ -58,6 +60,10 @@ class Rope:
         stops = self._pieces[1]
         return int(stops[-1]) if len(stops) else 0
 
+    @cached_property
+    def latest(self) -> int:
+        return int(self._pieces[-1].max(initial=PAST))
+
     @property
     def _keys(self) -> tuple[Cells, Cells]:
         return self._buffer.columns[0], self._buffer.columns[self.time_at]
@@ -80,6 +86,11 @@ class Rope:
     def rows(self, stretches: Table) -> Table:
         """The rows of `within`, for reading alone."""
         return Table(self._copied(*_runs(self._pieces, *self._keys, *stretches.columns)).columns, _order(self.time_at))
+
+    def overlapping(self, stretches: Table) -> "Excerpt":
+        """Of intervals, those that hold in some stretch or just after it."""
+        starts = self._buffer.columns[self.time_at - 1]
+        return self.at(_places_overlapping(self._pieces, *self._keys, starts, *stretches.columns))
 
     def between(self, start: int = PAST - 1, end: int = OPEN) -> "Excerpt":
         """The rows of all entities in (start, end]."""
@@ -161,19 +172,22 @@ def _order(time_at: int) -> tuple[int, ...]:
 @row_kernel
 def _beyond(entity: Cells, time: Cells, low: int, high: int, own_entity: int, own_time: int) -> int:
     """The first row in [low, high) that comes after this entity and time."""
-    low = searches.gallop(entity, low, high, own_entity)
     stride = 1
-    while low + stride <= high and entity[low + stride - 1] == own_entity and time[low + stride - 1] <= own_time:
+    while low + stride <= high and _is_passed(entity, time, low + stride - 1, own_entity, own_time):
         low += stride
-        stride *= 2
-    high = min(high, low + stride - 1)
-    while low < high:
-        middle = (low + high) >> 1
-        if entity[middle] == own_entity and time[middle] <= own_time:
-            low = middle + 1
-        else:
-            high = middle
+        stride *= _LEAP
+    count = min(high - low, stride - 1)
+    while count:  # No branch depends on the rows, as a processor would guess half of those wrong.
+        half = (count + 1) >> 1
+        low += half * _is_passed(entity, time, low + half - 1, own_entity, own_time)
+        count -= half
     return low
+
+
+@row_kernel
+def _is_passed(entity: Cells, time: Cells, row: int, own_entity: int, own_time: int) -> bool:
+    at = np.uint64(row)
+    return bool((entity[at] < own_entity) | ((entity[at] == own_entity) & (time[at] <= own_time)))
 
 
 @kernel
@@ -250,6 +264,29 @@ def _places_within(
             places[count] = place
             count += 1
     return places
+
+
+@kernel
+def _places_overlapping(
+    pieces: Pieces, entity: Cells, end: Cells, start: Cells, owner: Cells, after: Cells, until: Cells
+) -> Cells:
+    """Any interval that ends after its entity's first stretch begins may reach back into one, so all are read."""
+    firsts, stops = pieces[:2]
+    own = np.append(searches.run_starts(owner), len(owner))
+    low, high = _ranges(pieces, entity, end, owner[own[:-1]], after[own[:-1]], np.full(len(own) - 1, OPEN))
+    places = np.empty((high - low).sum() + 1, np.int64)
+    piece = stop = offset = count = 0
+    for i in range(len(low)):
+        stretch = own[i]
+        for place in range(low[i], high[i]):
+            if place >= stop:
+                piece = searches.gallop(stops, piece, len(stops), place + 1)
+                stop, offset = stops[piece], firsts[piece] - (stops[piece - 1] if piece else 0)
+            while stretch + 1 < own[i + 1] and after[stretch + 1] < end[place + offset]:
+                stretch += 1
+            places[count] = place
+            count += start[place + offset] <= until[stretch]
+    return places[:count]
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 from cerlab.calculus.columns import searches
 from cerlab.calculus.columns.algebra import OPEN, PAST
 from cerlab.calculus.columns.cells import filled
-from cerlab.calculus.columns.tables import Table, all_pairs, changes
+from cerlab.calculus.columns.tables import Table, all_pairs
 from cerlab.calculus.compile.conditions.timed import Change
 from cerlab.calculus.compile.plans import Lookup, Node, Stratum
 from cerlab.calculus.evaluate import records
@@ -84,7 +84,7 @@ class _Rerun(Evaluation):
         added, removed = self.edits[node.name]
         old = deltas.without(self.ledger.records[node.name].rows(stretches), removed.table)
         new = added.table if with_all_added else Rope.of(added.table).rows(stretches)
-        table = deltas.spliced(old, new, PAST) if new.size else old
+        table = deltas.spliced(new, old, PAST) if old.size else new
         return records.read(node, added.holding(table), Place(), self.timing, self.symbols)
 
 
@@ -122,8 +122,8 @@ class _StretchRun(_Rerun):
         self._stretches = self.changed = stretches
         self._has_all_edits = has_all_edits
         self.breaks = Table([stretches[0], stretches.end + 1], range(2))
-        firsts = stretches.where(changes([stretches[0]], stretches.size))
-        self._onward = onward(firsts[0], firsts.start)
+        self._entities = stretches[0][searches.run_starts(stretches[0])]
+        self._earlier = stretches.where(stretches.start < ledger.latest)  # The others hold only new records.
         self.tables = {source: self._part_of(source) for source in node.sources}
         if node.kind == "simple":
             self._sweep_simple(node)
@@ -138,19 +138,16 @@ class _StretchRun(_Rerun):
     def _part_of(self, source: Node) -> Table:
         ledger = self.ledger
         if source.is_input:
-            return self.read(source, self._stretches, self._has_all_edits)
+            return self.read(source, self._earlier if self._has_all_edits else self._stretches, self._has_all_edits)
         if source.kind == "domain":
-            return ledger.tables[source].rows(onward(self._onward[0], PAST - 1)).sorted_by(range(source.width))
+            return ledger.tables[source].rows(onward(self._entities, PAST - 1)).sorted_by(range(source.width))
         if source.kind == "event":
             return ledger.tables[source].rows(self._stretches)
         return self._reaching_in(ledger.tables[source]).rows
 
     def _reaching_in(self, intervals: Rope) -> Excerpt:
         """The intervals that hold in some stretch or just after it, in the order of interval tables."""
-        if not intervals.size:
-            return intervals.between()
-        later = intervals.within(self._onward)
-        return later.where(np.less(*met(self._stretches, later.rows[0], later.rows.start, later.rows.end))).in_order()
+        return intervals.overlapping(self._stretches).in_order()
 
     def _sweep_simple(self, node: Node) -> None:
         ledger, stretches = self.ledger, self._stretches
