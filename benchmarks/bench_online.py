@@ -1,4 +1,4 @@
-"""Time per query of a monitor on the fleet rules, with delayed events; and its memory over a long stream."""
+"""Time per query of a monitor on the fleet rules, with delayed events; for one more record; and its memory."""
 
 import gc
 import json
@@ -16,6 +16,12 @@ from benchmarks.bench_rules import episodes, same_as_baseline
 from benchmarks.harness import agree, baseline_module, best_of, report
 
 HOUR, VEHICLES, EVENTS_PER_FIX = 3600, 1000, 2.225
+LOOKING_BACK = """
+happensAt(thrice(V), T) :-
+    happensAt(moving(V, _), T),
+    aggregate_all(count, (happensAt(moving(V, _), T0), T0 =< T, T - T0 < 300), N),
+    N >= 3.
+"""
 
 
 def delayed(frames, share, window):
@@ -35,7 +41,7 @@ def arrived(frames, query):
 
 
 def query_times(rules, frames, facts, window, hours):
-    """Median seconds once the window is full: an incremental query, one from scratch, and the push before either."""
+    """The seconds once the window is full of each incremental query, each from scratch, and each push."""
     monitors = [cerlab.Monitor(rules, window=window, facts=facts, start=0, incremental=each) for each in (True, False)]
     seconds = [[], [], []]
     for hour in range(1, hours + 1):
@@ -51,7 +57,7 @@ def query_times(rules, frames, facts, window, hours):
     known = {name: frame.filter(pl.col("arrival") <= hours * HOUR).drop("arrival") for name, frame in frames.items()}
     whole = cerlab.recognize(rules, known, facts=facts, start=0, end=hours * HOUR)
     agree(monitors[0].result.intervals.equals(whole.intervals), "online and batch")
-    return [statistics.median(each[window // HOUR :]) for each in seconds]
+    return [each[window // HOUR :] for each in seconds]
 
 
 def baseline_time(baseline, rules, frames, facts, window, query):
@@ -83,9 +89,40 @@ def rtec_time(baseline, rules, frames, facts, window, hours):
     return (totals[1] - totals[0]) / (hours - window // HOUR)
 
 
-def beside(theirs, ours, push):
+def beside(label, peer, theirs, ours, push, at_least):
     """Both peers are timed on events that are loaded and encoded already, which is the work of a push."""
-    return f"({theirs * 1000:.0f} ms; {theirs / (ours + push):.1f} x counting our push of {push * 1000:.1f} ms)"
+    detail = f"({theirs * 1000:.0f} ms; {theirs / ours:.1f} x without our push of {push * 1000:.1f} ms)"
+    report(label, theirs / (ours + push), f"x faster than {peer}", at_least=at_least, detail=detail)
+
+
+def one_more(baseline, rules, size, lateness):
+    """Median seconds to push one record and advance, in a full window of `size`. It is late by a share of that."""
+    window = size * HOUR // 120_000
+    frames, facts = baseline.workload(VEHICLES, round(size / VEHICLES / EVENTS_PER_FIX), window)
+    facts = facts if "stopped" in rules.input_events else None
+    monitor = cerlab.Monitor(rules, window=window, facts=facts, start=0)
+    monitor.push(frames)
+    monitor.advance(window)
+    seconds, pushed = [], [frames["moving"]]
+    for second in range(1, 101):
+        row = window + second - round(lateness * window), f"v{second}", 120
+        pushed.append(pl.DataFrame([row], pushed[0].schema, orient="row"))
+        began = time.perf_counter()
+        monitor.push({"moving": pushed[-1]})
+        monitor.advance(window + second)
+        seconds.append(time.perf_counter() - began)
+    whole = cerlab.recognize(rules, frames | {"moving": pl.concat(pushed)}, facts=facts, start=0, end=monitor.now)
+    agree(monitor.result.intervals.equals(whole.intervals), "episodes after single records")
+    agree(monitor.result.events.equals(whole.events), "events after single records")
+    return statistics.median(seconds)
+
+
+def single_records(baseline, rules):
+    for name, each in (("fleet rules", rules), ("look back", cerlab.Rules(LOOKING_BACK))):
+        for timing, lateness in (("on time", 0), ("half a window late", 0.5)):
+            small, large = (one_more(baseline, each, size, lateness) for size in (10_000, 1_000_000))
+            detail = f"({large * 1000:.1f} ms against {small * 1000:.1f} ms)"
+            report(f"one record, {name}, {timing}", large / small, "x in 100 x the window", at_most=2, detail=detail)
 
 
 def memory(baseline, rules):
@@ -124,19 +161,25 @@ def main():
         for window in (2 * HOUR, 4 * HOUR, 8 * HOUR):
             for share in (0.05, 0.1, 0.2):
                 frames = delayed(plain, share, window)
-                ours, scratch, push = query_times(rules, frames, facts, window, hours)
+                seconds = query_times(rules, frames, facts, window, hours)
+                ours, scratch, push = map(statistics.median, seconds)
                 label, is_large = (
                     f"{rate:,}/h, {window // HOUR} h, {share:.0%} late",
                     (rate, window) == (120_000, 8 * HOUR),
                 )
-                detail = f"({ours * 1000:.1f} ms against {scratch * 1000:.1f} ms)"
-                report(label, ours / scratch, "x the time from scratch", at_most=1 if is_large else 1.2, detail=detail)
+                in_sum = sum(seconds[0]) / sum(seconds[1])
+                detail = f"({ours * 1000:.1f} ms against {scratch * 1000:.1f} ms; {in_sum:.2f} x in sum)"
+                is_target = is_large and share == 0.05
+                report(
+                    label, ours / scratch, "x the time from scratch", at_most=0.5 if is_target else 1.1, detail=detail
+                )
                 if is_large:
                     theirs = baseline_time(baseline, rules, frames, facts, window, hours * HOUR)
-                    report(label, theirs / ours, "x faster than Polars", at_least=2, detail=beside(theirs, ours, push))
+                    beside(label, "Polars", theirs, ours, push, at_least=2.5 if is_target else 2)
                 elif window == 8 * HOUR and "RTEC_HOME" in os.environ:
                     theirs = rtec_time(baseline, rules, frames, facts, window, hours)
-                    report(label, theirs / ours, "x faster than RTEC", at_least=30, detail=beside(theirs, ours, push))
+                    beside(label, "RTEC", theirs, ours, push, at_least=30)
     if "RTEC_HOME" not in os.environ:
         print("  not run: the comparison with RTEC needs RTEC_HOME")
+    single_records(baseline, rules)
     memory(baseline, rules)

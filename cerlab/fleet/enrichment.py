@@ -27,6 +27,8 @@ from cerlab.readers.arguments import fixes_from, frame_from, places_from
 if TYPE_CHECKING:
     import xarray as xr
 
+    from cerlab.fleet.weather_source import Sources
+
 _ALWAYS_ADDED = ("acceleration", "cornering", "step_m", "sure_kmh", "stray", "withdrawn")  # The last is live.
 
 
@@ -48,6 +50,7 @@ class Enrichment:
     network: Network | None
     events: Mapping[str, pl.DataFrame] = field(default_factory=dict)
     fuel_is_share: bool | None = None
+    weather_sources: "Sources" = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def of(
@@ -105,7 +108,7 @@ class Enrichment:
             from cerlab.fleet.weather import weather_at  # It brings in xarray, which is slow to import.
 
             _check_for_weather(fixes)
-            fixes = fixes.with_columns(weather_at(fixes, self.weather))
+            fixes = fixes.with_columns(weather_at(fixes, self.weather, self.weather_sources))
         if self.zone_index is not None:
             fixes = fixes.with_columns(zones_around(fixes, self.zone_index))
         return fixes if index is None else fixes.with_columns(index.nearest(fixes))

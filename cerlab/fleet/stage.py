@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
 
+from cerlab.calculus.columns.tables import all_pairs
 from cerlab.calculus.online.monitor import MAX_LATE_ROWS
 from cerlab.core.errors import DataError
 from cerlab.core.time import LATEST
 from cerlab.fleet.enrichment import Enrichment
-from cerlab.fleet.events import EVENTS, OF_FUEL
+from cerlab.fleet.events import EVENTS, OF_FUEL, OF_PAIRS
 from cerlab.fleet.fixes import (
     FULL_TANK,
     MICROS,
@@ -33,6 +35,10 @@ from cerlab.fleet.visits import zones_around
 from cerlab.geo.places import PlaceIndex
 
 _TYPED = (*REQUIRED, "speed_kmh", "heading_deg", *FULL_TANK, "place", "place_m", "frozen_precipitation")
+_FEW_FIXES = 50_000  # A pass over so many takes no time beside the rest of a query.
+_FEW = 64  # With one new fix for so many recent ones, it pays to find their vehicles without a pass over all.
+_SLACK = 8  # One in so many of the recent fixes may be ungrouped, or of no more use.
+_MOST_CHUNKS = 16
 
 
 class Repairs(NamedTuple):
@@ -95,6 +101,8 @@ class FixStage:
         started: Whether fixes have shown their types of vehicle and time.
         orders: The batches since the last query. Rows marked `withdrawn` are retractions.
         recent, past: The fixes that a repair may still need, and those before them.
+        grouped: How many of the first recent fixes are in the order of their vehicles, which finds those at once.
+        kept_from: The time before which the recent fixes were last let go.
         late, late_count: The fixes that came too late, or the latest of them, and how many there were.
         incomplete: How many rows of each vehicle, as text, lacked a vehicle, time or position.
         silences: Those of the recent fixes, as `signal_lost` gives them. The rules are told of one once it is `shown`.
@@ -118,6 +126,8 @@ class FixStage:
     silences: pl.DataFrame = field(default_factory=lambda: no_silences(_no_fixes()))
     now: int = -LATEST
     settled: int = -LATEST
+    grouped: int = 0
+    kept_from: int = -LATEST
 
     @property
     def ids(self) -> pl.DataType:
@@ -220,9 +230,32 @@ class FixStage:
         orders = pl.concat(self.orders, how="diagonal_relaxed")
         is_timely = micros(orders) > horizon
         timely, late = orders.filter(is_timely), orders.filter(~is_timely).drop("withdrawn")
-        stage = replace(self, recent=applied(self.recent, timely), orders=())
-        found = repairs(self.recent, timely, self.params["maxSilence"], self.names, self._events)
-        return stage._with_late(late), Repairs(*found)
+        stage = self._regrouped() if len(timely) * _FEW < len(self.recent) - _FEW_FIXES else self
+        # Encounters also depend on the vehicles that have not changed.
+        bearing = stage.recent if set(self.names) & set(OF_PAIRS) else stage._fixes_of(timely["vehicle"])
+        found = repairs(bearing, timely, self.params["maxSilence"], self.names, self._events)
+        return stage._with_applied(timely)._with_late(late), Repairs(*found)
+
+    def _regrouped(self) -> "FixStage":
+        """With all recent fixes grouped, if many are not."""
+        if (len(self.recent) - self.grouped) * _SLACK <= len(self.recent):
+            return self
+        return replace(self, recent=self.recent.sort("vehicle", maintain_order=True), grouped=len(self.recent))
+
+    def _fixes_of(self, vehicles: pl.Series) -> pl.DataFrame:
+        """The recent fixes of these vehicles, in their order, and maybe those of others."""
+        if not self.grouped:
+            return self.recent
+        grouped, others, vehicles = self.recent[: self.grouped], self.recent[self.grouped :], vehicles.unique()
+        firsts, stops = (grouped["vehicle"].search_sorted(vehicles, side).to_numpy() for side in ("left", "right"))
+        _, rows = all_pairs(firsts.astype(np.int64), stops.astype(np.int64))
+        return pl.concat([grouped[rows], others.filter(pl.col("vehicle").is_in(vehicles.implode()))])
+
+    def _with_applied(self, orders: pl.DataFrame) -> "FixStage":
+        withdrawn, grouped = orders.filter("withdrawn"), self.grouped
+        if len(withdrawn) and grouped:
+            grouped = len(applied(self.recent[:grouped], withdrawn))
+        return replace(self, recent=applied(self.recent, orders), grouped=grouped, orders=())
 
     def _events(self, tracks: Tracks, names: list[str]) -> Frames:
         """The named events, where `signalLost` has the further columns of `silences`."""
@@ -249,7 +282,7 @@ class FixStage:
         The rules have had events that were derived otherwise, with `signalLost` `old_delay` seconds after its fix.
         """
         fixes = pl.concat([self.past, self.recent], how="diagonal_relaxed")
-        stage = replace(self, past=fixes.clear(), recent=fixes).moved_on()
+        stage = replace(self, past=fixes.clear(), recent=fixes, grouped=0, kept_from=-LATEST).moved_on()
         events = stage._events(Tracks.of(stage.recent), self.names)
         if "signalLost" in events:
             stage = replace(stage, silences=stage._with_overdue(events["signalLost"], old_delay))
@@ -277,9 +310,12 @@ class FixStage:
         return replace(self, late=late, late_count=self.late_count + len(fixes))
 
     def moved_on(self) -> "FixStage":
-        """After a query, with only those fixes left as recent that a repair may need."""
+        """After a query, without the recent fixes that no repair can need. Of many, those are let go now and then."""
         oldest = max(self.now - self.window - memory(self.params["maxSilence"]), -LATEST)
-        is_needed = micros(self.recent) >= oldest
+        is_soon = (oldest - self.kept_from) * _SLACK < self.now - oldest
+        if is_soon and len(self.recent) > _FEW_FIXES:
+            return replace(self, recent=self._with_tail_joined(), silences=self.silences.rechunk())
+        is_needed = self.recent.select(micros(self.recent) >= oldest).to_series()
         past, enrichment = self.past, self.enrichment
         if self.forgets:
             enrichment = replace(
@@ -289,7 +325,14 @@ class FixStage:
             past = pl.concat([past, self.recent.filter(~is_needed)], how="diagonal_relaxed", rechunk=False)
         silences = self.silences.filter(pl.col("fix") >= oldest).rechunk()
         recent = self.recent.filter(is_needed).rechunk()
-        return replace(self, enrichment=enrichment, past=past, recent=recent, silences=silences)
+        stage = replace(self, enrichment=enrichment, past=past, recent=recent, silences=silences, kept_from=oldest)
+        return replace(stage, grouped=int(is_needed[: self.grouped].sum()))
+
+    def _with_tail_joined(self) -> pl.DataFrame:
+        """The recent fixes in few chunks, since each batch adds one and Polars pays for each."""
+        if self.recent.n_chunks() <= _MOST_CHUNKS:
+            return self.recent
+        return pl.concat([self.recent[: self.grouped], self.recent[self.grouped :].rechunk()], rechunk=False)
 
     def observed(self, now: int | None) -> Observations:
         """What the fixes that are held show, up to `now`."""

@@ -28,7 +28,7 @@ from cerlab.fleet.weather_roles import (
     Role,
     answers,
 )
-from cerlab.fleet.weather_source import Source
+from cerlab.fleet.weather_source import Source, Sources
 from cerlab.readers.arguments import fixes_from
 from cerlab.readers.weather.fields import Floats, Grid, with_positions
 
@@ -51,10 +51,10 @@ def add_weather(fixes: Frame | Files, weather: xr.Dataset, *, within: Duration =
     frame = fixes_from(fixes)
     if "time" in frame.columns:
         check_zone(frame["time"])
-    return frame.with_columns(weather_at(frame, weather, within))
+    return frame.with_columns(weather_at(frame, weather, {}, within))
 
 
-def weather_at(frame: pl.DataFrame, weather: xr.Dataset, within: Duration = "3h") -> list[pl.Series]:
+def weather_at(frame: pl.DataFrame, weather: xr.Dataset, sources: Sources, within: Duration = "3h") -> list[pl.Series]:
     """The columns that `add_weather` adds to a `frame` from the `weather` `within` a time. No zone is taken as UTC."""
     degrees = Numbers(nullable=True, finite=False)
     positions = check(frame, "fixes", time=Times(nullable=True), lat=degrees, lon=degrees)
@@ -69,7 +69,7 @@ def weather_at(frame: pl.DataFrame, weather: xr.Dataset, within: Duration = "3h"
             f"(csnow, cicep, cfrzr, cpofp, ptype, sf). It has: {', '.join(map(str, weather.data_vars)) or 'nothing'}. "
             "If one of these is such a field, rename it, as in weather.rename(mine='t2m')."
         )
-    lookup = _Lookup(weather, positions, to_micros(within, "within"))
+    lookup = _Lookup(weather, positions, to_micros(within, "within"), sources)
     temperature = lookup.first_known(TEMPERATURE)
     return [
         pl.Series("temperature_c", temperature, nan_to_null=True),
@@ -103,7 +103,7 @@ class _Job(NamedTuple):
 class _Lookup:
     """Reads variables at the fixes, a field at a time. Variables share the work of matching places and times."""
 
-    def __init__(self, weather: xr.Dataset, fixes: pl.DataFrame, within: int) -> None:
+    def __init__(self, weather: xr.Dataset, fixes: pl.DataFrame, within: int, sources: Sources) -> None:
         if within < 0:
             raise DataError("within cannot be negative.")
         times = fixes["time"]
@@ -113,7 +113,7 @@ class _Lookup:
             micros = times.dt.epoch("us")
         else:
             raise DataError(f"Weather needs fixes whose time is a timestamp, not {times.dtype}.")
-        self._weather = weather
+        self._weather, self._sources = weather, sources
         self._time = micros.fill_null(-(2**62)).to_numpy()
         self._lat, self._lon = fixes["lat"].to_numpy(), fixes["lon"].to_numpy()
         self._within = min(within, 2**61)
@@ -126,8 +126,14 @@ class _Lookup:
         for variable in answers(self._weather, role):
             unknown = np.isnan(values) if wanted is None else np.isnan(values) & wanted
             if wanted is None or unknown.any():
-                self._fill(values, Source(variable, role.form), unknown)
+                self._fill(values, self._source(variable, role), unknown)
         return values
+
+    def _source(self, variable: xr.DataArray, role: Role) -> Source:
+        key = str(variable.name), role.form
+        if key not in self._sources:
+            self._sources[key] = Source(variable, role.form)
+        return self._sources[key]
 
     def any_of(self, roles: tuple[Role, ...], wanted: NDArray[np.bool_] | None = None) -> Floats:
         """For each wanted fix, 1 if any of the roles says yes, and NaN if none is known."""

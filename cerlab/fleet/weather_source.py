@@ -105,3 +105,7 @@ class Source:
 
     def _decode(self, slot: Slot) -> Floats:
         return decode(self._variable, slot.at | self._fixed, self._dims, f"The weather's {self.name}").ravel()
+
+
+# Those of one dataset, by variable and form. Making one may read many fields, so a monitor keeps them between batches.
+Sources = dict[tuple[str, str], Source]

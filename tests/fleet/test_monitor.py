@@ -57,7 +57,13 @@ def apply(known, changes):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_the_final_history_equals_the_batch_result(seed, tmp_path):
+def test_the_final_history_equals_the_batch_result(seed, tmp_path, monkeypatch):
+    if seed % 3:  # As a large window is treated.
+        for name in ("RUN_COST", "RECORD_COST", "STRETCH_COST"):
+            monkeypatch.setattr(f"cerlab.calculus.online.reruns.{name}", 0)
+        monkeypatch.setattr("cerlab.fleet.stage._FEW_FIXES", 0)
+        monkeypatch.setattr("cerlab.fleet.stage._FEW", 1)
+        monkeypatch.setattr("cerlab.fleet.stage._MOST_CHUNKS", 2)
     rng = np.random.default_rng(seed)
     step, window = [(400, 400), (300, 900), (700, 5000), (3000, 3000), (150, 450)][seed % 5]
     fixes = rough_fixes(rng, [1, 2, 3] if seed % 3 == 0 else "abc")

@@ -8,11 +8,12 @@ from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 import xarray as xr
 
 from cerlab import CerlabError
-from cerlab.fleet import read_weather
+from cerlab.fleet import Monitor, read_weather, weather_sums
 from tests.core.test_archives import zipped
 from tests.weather.files import dataset, frozen, hour, message, temperatures, write
 
@@ -80,6 +81,17 @@ def test_sums_that_can_be_read_both_ways_are_asked_about_and_the_answer_counts()
     for running, expected in (1, [False, True, False, False]), (0, [False, True, True, True]):
         weather["sf"].attrs["running"] = running
         assert hourly(weather, range(-11, -7)) == expected
+
+
+def test_a_monitor_works_out_the_periods_of_sums_only_once(monkeypatch):
+    tests, dated = [], weather_sums.dated
+    monkeypatch.setattr(weather_sums, "dated", lambda *args: tests.append(args[0].name) or dated(*args))
+    monitor = Monitor(window="5h", weather=sums(range(11, 16), [3, 3, 3, 4, 4], **LAND))
+    for number in (12, 13, 14):
+        monitor.push(pl.DataFrame({"vehicle": "a", "time": [hour(number)], "lat": 51.0, "lon": 5.0}))
+        monitor.advance(hour(number))
+    assert monitor.result.fixes["frozen_precipitation"].to_list() == [False, False, True]
+    assert tests == ["sf"]
 
 
 def totals(path, amounts, name="tp", kind="accum"):
