@@ -191,7 +191,7 @@ def test_old_events_are_solved_again_only_where_a_fluent_changed(monkeypatch):
     monkeypatch.setattr(HoldsAt, "solve", lambda *call: solved.append(call[1].size) or holds_at(*call))
     step(watch, "50 up a, 53 down a, 101 ping b", 101)
     assert brief(watch.result, "f") == "f(a) 52-"
-    assert 0 < solved[0] < 10 and sum(solved) < 70  # As f(a) lasts on, its later pings are read too.
+    assert 0 < solved[0] < 10 and max(solved) <= 52  # As f(a) lasts on, the later pings of a are read too.
 
 
 def test_replay_waits_for_late_arrivals_and_cuts_results_to_the_window():

@@ -23,7 +23,7 @@ def joined(parts: list[Table]) -> Table:
 
 def met(stretches: Table, entities: Cells, start: Cells, end: Cells) -> tuple[Cells, Cells]:
     """For each interval, the range of the stretches in which it holds, or just after which it does."""
-    return _met(*stretches.columns, entities, start, end)
+    return _met(stretches[0], stretches.start, stretches.end, entities, start, end)
 
 
 def covers(stretches: Table, events: Table) -> Mask:
@@ -34,24 +34,30 @@ def covers(stretches: Table, events: Table) -> Mask:
 class Stitched(NamedTuple):
     """Which old intervals are `gone`, and those that have `come`.
 
-    For each stretch: whether something else holds in it than before, and whether something else holds just after it.
+    `changed` are the parts of the stretches in which something else holds than before. A stretch `is_unfinished` if
+    that is so just after its end.
     """
 
     gone: Mask
     come: Table
-    is_changed: Mask
+    changed: Table
     is_unfinished: Mask
 
 
-def stitched(old: Table, new: Table, stretches: Table) -> Stitched:
+def stitched(old: Table, new: Table, stretches: Table, step: int) -> Stitched:
     """What changes if the new intervals count inside the stretches, and the old ones outside. Both are in order."""
-    gone, come, is_changed, is_unfinished = _stitched(np.array(old.columns), np.array(new.columns), *stretches.columns)
-    return Stitched(gone, Table(come, range(old.width - 1)), is_changed, is_unfinished)
+    entities, start, end = stretches.columns
+    gone, come, (first, last), is_unfinished = _stitched(
+        np.array(old.columns), np.array(new.columns), entities, start, end
+    )
+    ticks = [np.maximum(first - 1, start), np.minimum(last // step * step + (step - 1), end)]
+    changed = Table([entities, *ticks], stretches.order).where(first < last)
+    return Stitched(gone, Table(come, range(old.width - 1)), changed, is_unfinished)
 
 
 @kernel
 def _touched(entity: Cells, time: Cells, last: int, step: int) -> tuple[Cells, Cells, Cells]:
-    rows, row = [np.int64(each) for each in range(0)], 0
+    rows, row = [], 0
     while row < len(time):
         rows.append(row)
         row = row + 1 if time[row] <= last else searches.gallop(entity, row, len(entity), entity[row] + 1)
@@ -120,11 +126,17 @@ def _extended(parts: Cells, count: int, start: int, end: int) -> int:
     return count + 1
 
 
+@row_kernel
+def _widen(extents: Cells, at: int, start: int, end: int) -> None:
+    extents[0, at], extents[1, at] = min(extents[0, at], start), max(extents[1, at], end)
+
+
 @kernel
-def _stitched(old: Cells, new: Cells, owner: Cells, after: Cells, until: Cells) -> tuple[Mask, Cells, Mask, Mask]:
+def _stitched(old: Cells, new: Cells, owner: Cells, after: Cells, until: Cells) -> tuple[Mask, Cells, Cells, Mask]:
     """`old` and `new` have a row for each column of their tables. One pair is taken at a time."""
     old_start, old_end, new_start, new_end = old[-2], old[-1], new[-2], new[-1]
-    is_changed, is_unfinished = np.zeros(len(owner), np.bool_), np.zeros(len(owner), np.bool_)
+    differing, is_unfinished = np.empty((2, len(owner)), np.int64), np.zeros(len(owner), np.bool_)
+    differing[0], differing[1] = OPEN, PAST
     gone, come, comers = np.ones(len(old_start), np.bool_), np.empty((len(old), len(new_start) + 1), np.int64), 0
     parts = np.empty((len(old_start) + len(new_start) + 2 * len(owner), 2), np.int64)
     old_first = new_first = first = 0
@@ -147,10 +159,12 @@ def _stitched(old: Cells, new: Cells, owner: Cells, after: Cells, until: Cells) 
             for row in range(now, searches.gallop(new_start, now, new_stop, end)):  # What is new inside it counts.
                 inside = max(new_start[row], start), min(new_end[row], end)
                 count = _extended(parts, count, inside[0], inside[1])
-                is_old = twin < old_stop and inside == (max(old_start[twin], start), min(old_end[twin], end))
-                is_changed[stretch] |= not is_old
-                twin += 1
-            is_changed[stretch] |= twin < old_stop and old_start[twin] < end
+                if twin < old_stop and inside == (max(old_start[twin], start), min(old_end[twin], end)):
+                    twin += 1
+                else:
+                    _widen(differing, stretch, inside[0], inside[1])
+            for row in range(twin, searches.gallop(old_start, twin, old_stop, end)):
+                _widen(differing, stretch, old_start[row], old_end[row])
             was, now = (
                 searches.gallop(old_end, was, old_stop, end + 1),
                 searches.gallop(new_end, now, new_stop, end + 1),
@@ -175,4 +189,4 @@ def _stitched(old: Cells, new: Cells, owner: Cells, after: Cells, until: Cells) 
             come[-2, comers], come[-1, comers] = start, end
             comers += 1
         old_first, new_first = old_stop, new_stop
-    return gone, come[:, :comers].copy(), is_changed, is_unfinished
+    return gone, come[:, :comers].copy(), differing, is_unfinished

@@ -133,7 +133,7 @@ class _StretchRun(_Rerun):
             ledger.put(node, ledger.tables[node].within(stretches), self.tables[node])
         else:
             old = self._reaching_in(ledger.tables[node])
-            self._put(node, old, stitched(old.rows, self.tables[node], stretches))
+            self._put(node, old, stitched(old.rows, self.tables[node], stretches, self.timing.step))
 
     def _part_of(self, source: Node) -> Table:
         ledger = self.ledger
@@ -155,18 +155,18 @@ class _StretchRun(_Rerun):
         self._before = Table.stack([old.rows, rejected.rows], node.width)
         new = self.by_inertia(node)
         is_grounded = Instances(self).grounded(node, new)
-        found = stitched(old.rows, new.where(is_grounded), stretches)
+        found = stitched(old.rows, new.where(is_grounded), stretches, self.timing.step)
         self._put(node, old, found)
         is_unfinished = found.is_unfinished
         if rejected.rows.size or not is_grounded.all():
-            hidden = stitched(rejected.rows, new.where(~is_grounded), stretches)
+            hidden = stitched(rejected.rows, new.where(~is_grounded), stretches, self.timing.step)
             ledger.rejected[node] = rejected.where(hidden.gone).replaced(hidden.come)
             is_unfinished |= hidden.is_unfinished
         self.unfinished = stretches.where(is_unfinished)
 
     def _put(self, node: Node, old: Excerpt, found: Stitched) -> None:
         self.ledger.put(node, old.where(found.gone), found.come)
-        self.changed = self._stretches.where(found.is_changed)
+        self.changed = found.changed
 
     def held(self, node: Node) -> Held:
         old, stretches = self._before, self._stretches
