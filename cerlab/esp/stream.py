@@ -274,6 +274,11 @@ class Stream:
             trusts_first=False,
         )
 
+    @property
+    def waits_for_advance(self) -> bool:
+        """Whether only `advance` and `close` move its watermarks, as it has no `lateness`."""
+        return self._lateness is None
+
     def _trailing(self, progress: Progress) -> Progress:
         """With each watermark `lateness` behind the latest start that the track's records bear out."""
         if self._lateness is None:

@@ -61,7 +61,7 @@ class Answered(Found):
 
     def __getitem__(self, name: str) -> pl.DataFrame:
         own = self._episodes.filter(fluent=pl.lit(self._known(name)))
-        entity = [pl.col("args").list.first().alias("entity")] if own["args"].list.len().any() else []
+        entity = [pl.col("args").list.first().alias("entity")] if own["args"].list.len().sum() else []
         return with_duration(own.select(*entity, "value", "start", "end"))
 
     def rerun(self, params: Params | None = None) -> "Answered":

@@ -80,6 +80,8 @@ class Driver:
             has_one_sender=isinstance(plan.source, Path),
         )
         self.outbox = Outbox(plan.senders, place.get("outbox", {}))
+        if getattr(feed, "waits_for_advance", False) and plan.clock is None:
+            self._report("This stream holds its records until it is advanced. Make it with lateness=, or give clock=.")
 
     def _source(self, place: Place, header_rows: int) -> Source:
         source = self._plan.source
