@@ -239,7 +239,8 @@ def test_following_a_file_with_a_title_and_old_line_ends(tmp_path):
 def test_a_fix_dated_in_the_future_does_not_move_the_clock(tmp_path):
     fixes = drive([50, 50])
     pl.concat([fixes, fixes[1].with_columns(pl.col("time").dt.replace(year=2199))]).write_csv(tmp_path / "live.csv")
-    next((monitor := fleet.Monitor(window="1h")).follow(tmp_path / "live.csv"))
+    with pytest.warns(cerlab.CerlabWarning, match="dated far ahead"):
+        next((monitor := fleet.Monitor(window="1h")).follow(tmp_path / "live.csv"))
     assert monitor.now == at(5)
 
 
