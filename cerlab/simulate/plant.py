@@ -129,7 +129,8 @@ def score(episodes: Frame, planted: Frame) -> pl.DataFrame:
 
     Returns:
         A row for each `kind`: the counts `planted`, `episodes` and `found`, the shares `precision` and `recall`, and
-        the `median_delay` from an event's start to its detection.
+        the `median_delay` from an event's start to its detection. The episodes that found nothing new are counted as
+        `repeats` if they lie in an event, and as `false` if they do not. Both lower the precision.
     """
     keys = {"kind": ANYTHING, "barrier": ANYTHING}
     events = check(planted, "planted", **keys, start=Times(), end=Times(), is_event=Column(nullable=True))
@@ -143,11 +144,15 @@ def score(episodes: Frame, planted: Frame) -> pl.DataFrame:
         events.group_by("kind").len("planted")
         .join(found.group_by("kind").len("episodes"), on="kind", how="left")
         .join(firsts.group_by("kind").agg(found=pl.len(), median_delay=pl.col("delay").median()), on="kind", how="left")
-        .with_columns(pl.col("episodes", "found").fill_null(0))
+        .join(hits.group_by("kind").len("hits"), on="kind", how="left")
+        .with_columns(pl.col("episodes", "found", "hits").fill_null(0))
     )  # fmt: skip
     ratios = {"precision": pl.col("found") / pl.col("episodes"), "recall": pl.col("found") / pl.col("planted")}
     shown = {name: ratio.fill_nan(None).round(2) for name, ratio in ratios.items()}
-    return table.select("kind", "planted", "episodes", "found", **shown, median_delay="median_delay").sort("kind")
+    others = {"repeats": pl.col("hits") - pl.col("found"), "false": pl.col("episodes") - pl.col("hits")}
+    return table.select("kind", "planted", "episodes", "found", **shown, median_delay="median_delay", **others).sort(
+        "kind"
+    )
 
 
 def write_sample(folder: Path) -> None:

@@ -1,5 +1,6 @@
 """Ranked activities: over time against the truth, the evidence for one ranking, and what ranking costs."""
 
+import inspect
 from datetime import timedelta
 from typing import Any
 
@@ -147,8 +148,8 @@ def explore(stages: Frame, reads: Frame, truth: Frame | None = None, *, step: Sp
     window = length * _STEPS_IN_A_WINDOW
     window = round(window, DECIMAL_PLACES) if isinstance(window, float) else window
     settings = {"k": 3, "window": window, "step": length, "importance": 1} | options
-    # Each entity is always ranked by itself, and the depth of a fetch never changes a ranking.
-    settings = {name: value for name, value in settings.items() if name not in ("per_entity", "depth", "explain")}
+    for name in settings.keys() - set(inspect.signature(topk.recognize).parameters):
+        raise DataError(f"explore takes the options of topk.recognize, and {name}= is none of them.")
     result = topk.recognize(topk.Catalog.build(stages), reads, **settings)
     if truth is not None:
         truth = check(truth, "truth", event=ANYTHING).rename({"event": "fluent"})

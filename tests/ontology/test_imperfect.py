@@ -83,6 +83,12 @@ def test_the_simulated_plant_scores_the_same_on_a_slower_logger():
     assert scores.rows() == [("HeavyRainfall", 4, 4), ("IndustryDischarge", 6, 6), ("PlantFault", 5, 5)]
 
 
+def test_a_repeated_alert_is_not_a_false_one():
+    planted = pl.DataFrame({"kind": "Fault", "barrier": "filter", "start": [10], "end": 20, "is_event": True})
+    alerts = pl.DataFrame({"kind": "Fault", "barrier": "filter", "detected": [11, 15, 18, 30]})
+    assert simulator.score(alerts, planted).select("found", "repeats", "false").rows() == [(1, 2, 1)]
+
+
 @pytest.mark.parametrize(("noise", "start"), [(0, 72), (0.01, 24)])
 def test_the_baseline_does_not_absorb_a_long_storm(noise, start):
     result = recognize(readings(*storm(start, start + 96), hours=200, noise=noise))

@@ -88,10 +88,10 @@ def test_an_empty_ranking_says_so_and_writes_no_backtrace(uses, capfd):
 def test_explore_is_the_workbench_and_each_slider_changes_its_pane(uses):
     bench = ranks.explore(MORNING.stages, uses.head(60), MORNING.truth, k=5, ordered=False)
     assert bench.params == {"window": 90, "step": 5, "k": 5, "min_score": 0, "importance": 1}
-    drawn = [bench.pane().to_dict()["datasets"]]
+    drawn = [display.to_spec(bench.pane())["datasets"]]
     for name, value in {"k": 1, "window": 20, "importance": 3}.items():
         bench.controls[name].value = value
-        drawn.append(bench.pane().to_dict()["datasets"])
+        drawn.append(display.to_spec(bench.pane())["datasets"])
         assert drawn[-1] not in drawn[:-1]
 
 

@@ -323,3 +323,41 @@ def test_a_refusal_is_not_shown_as_a_tile(lab, tile_server, tmp_path):
     page = opened_map(lab, views.route_map(drives(), tiles=tile_server.tiles), tmp_path)
     page.get_by_text("127.0.0.1 refused its tiles").wait_for()
     assert page.locator(".leaflet-tile").count() == 0 and amber(page) > 100 and page.problems == []
+
+
+PANES = f"""
+import sys
+sys.path.insert(0, {str(ROOT)!r})
+from cerlab import views
+from tests.views.test_panes import home, phones, pumps
+"""
+# Where on the page the middle of a pane's first mark of an episode is.
+MARK = """(linked) => {
+    const { view } = linked.cerlab.chart;
+    const box = view.container().querySelector("canvas").getBoundingClientRect();
+    const find = (scene, x, y) => {
+        for (const item of scene.items) {
+            if (item.datum?.id >= 0) return [x + (item.bounds.x1 + item.bounds.x2) / 2, y + item.y + item.height / 2];
+            for (const inner of item.items ?? []) {
+                const found = find(inner, x + (item.x ?? 0), y + (item.y ?? 0));
+                if (found) return found;
+            }
+        }
+    };
+    const [left, top] = view.origin();
+    return find(view.scenegraph().root, box.x + left + view.padding().left, box.y + top + view.padding().top);
+}"""
+
+
+def test_each_pane_fits_its_room_and_a_click_in_it_selects(lab):
+    results = {"strong": "pumps('strong when flow > 15.')", "pills": "home()", "Answered": "phones()"}
+    cells = [f"views.explore({code}, fluents={fluent!r})" for fluent, code in results.items()]
+    page = lab.open([PANES, *cells], width=1280, height=2600)
+    for number, fluent in enumerate(results):
+        linked = page.locator(".cerlab-linked").nth(number)
+        pane = linked.locator(".cerlab-pane")
+        pane.locator("canvas").wait_for()
+        assert pane.evaluate("(pane) => pane.scrollWidth <= pane.clientWidth")
+        page.mouse.click(*linked.evaluate(MARK))
+        linked.locator(".cerlab-why", has_text=f"{fluent}(").wait_for()
+    assert (page.outside, page.problems) == ([], [])

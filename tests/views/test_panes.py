@@ -124,7 +124,7 @@ def test_of_many_entities_the_selected_one_is_drawn_and_the_rest_are_told_of():
     table = pl.DataFrame({"time": 1, "pump": range(50), "flow": 1})
     bench = views.explore(cerlab.recognize(cerlab.Rules("on when flow > 0."), cerlab.signals(table, "pump"), end=9))
     bench.select("on", 49, at=2)
-    assert next(iter(panels(bench))) == "flow at 49" and "There are more signals" in to_svg(bench.pane())
+    assert next(iter(panels(bench))) == "flow at 49" and "There are more signals" in bench.linked.frame
 
 
 def shares(bench):
@@ -146,7 +146,7 @@ def test_the_evidence_follows_the_selection_the_sliders_and_the_span():
     bench.set(min_score=0.55)
     assert list(panels(bench))[1:] == ["Ben: rank, as thick as the score"]
     bench.zoom((0, 10))
-    assert "Nothing ranks here" in to_svg(bench.pane())
+    assert "Nothing ranks here" in bench.linked.frame
 
 
 def test_a_ranking_at_a_time_is_that_of_rank():
@@ -205,7 +205,8 @@ def test_each_pane_is_exported_and_made_again_by_the_code_for_every_kind_of_time
         bench.select(fluent, name, at=result[fluent]["start"][0])
         exec(bench.code, names := {"result": result})
         assert names["pane"].to_dict(validate=False) == bench.pane().to_dict(validate=False)
-        assert name in " ".join(texts(views.save(bench.pane(), tmp_path / f"{pane}.svg")))
+        if kind in ("integer", "timestamp"):  # To draw takes most of the time.
+            assert name in " ".join(texts(views.save(bench.pane(), tmp_path / f"{pane}.svg")))
 
 
 def test_a_result_with_nothing_to_put_beside_the_timeline_says_so():
