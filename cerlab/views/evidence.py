@@ -7,7 +7,7 @@ from cerlab.views.axis import TimeAxis
 from cerlab.views.stacks import field, heading, layer, note
 from cerlab.views.style import Spec
 
-LABEL_WIDTH = 110
+LABEL_WIDTH = 100
 _ROUNDING = 1e-9  # Shares and scores are each rounded to 12 decimals.
 _BAR, _THIN_BAR, _CAPTION = 12, 5, 16  # In pixels: a stacked bar, one of several side by side, and the words above.
 

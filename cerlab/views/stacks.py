@@ -53,9 +53,10 @@ def as_layered(panel: Spec, kind: type[Layered]) -> Layered:
     """A `panel` of layers as an Altair chart of that `kind`. Its inline values evade Altair's row limit."""
     with debug_mode(False):  # To check each part against the schema as it is made would take a second.
         layers = [alt.Chart(**each | {"encoding": alt.FacetedEncoding(**each["encoding"])}) for each in panel["layer"]]
-        return kind(**panel | {"layer": layers})
+        return kind(layer=layers, **{key: value for key, value in panel.items() if key != "layer"})
 
 
 def as_panels(spec: Spec) -> Panels:
     """The `spec` of a stack of layered panels, as an Altair chart."""
-    return Panels(**spec | {"vconcat": [as_layered(panel, alt.LayerChart) for panel in spec["vconcat"]]})
+    panels = [as_layered(panel, alt.LayerChart) for panel in spec["vconcat"]]
+    return Panels(vconcat=panels, **{key: value for key, value in spec.items() if key != "vconcat"})

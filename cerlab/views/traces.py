@@ -15,8 +15,9 @@ _ALL_HEIGHTS, _LOWEST, _HIGHEST = 280, 62, 150  # In pixels. Few panels share th
 _READING, _LIMIT, _BASELINE = "reading", "limit", "baseline"
 _COLORS = {_READING: style.INK, _LIMIT: "#B2182B", _BASELINE: "#4393C3"}
 _PIXELS_PER_POINT = 2  # Of each stretch this wide, the lowest and the highest value are drawn.
-_PIXELS_PER_LETTER = 5
+_PIXELS_PER_LETTER = 6
 _DIGITS = 6
+_AXIS_ROOM = 52
 
 
 def trace_panels(
@@ -50,7 +51,7 @@ def trace_panels(
         if colors:
             layers.insert(0, _shading(_within(bands, domain, width), x, colors))
         panels.append({"title": _heading(trace, width), "width": width, "height": height, "layer": layers})
-    return {"vconcat": panels, "spacing": 6}
+    return {"vconcat": panels, "spacing": 6, "usermeta": {"margin": _AXIS_ROOM}}
 
 
 def _heading(trace: Trace, width: int) -> Spec:

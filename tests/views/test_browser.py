@@ -352,10 +352,11 @@ MARK = """(linked) => {
 def test_each_pane_fits_its_room_and_a_click_in_it_selects(lab):
     results = {"strong": "pumps('strong when flow > 15.')", "pills": "home()", "Answered": "phones()"}
     cells = [f"views.explore({code}, fluents={fluent!r})" for fluent, code in results.items()]
-    page = lab.open([PANES, *cells], width=1280, height=2600)
+    page = lab.open([PANES, *cells], width=1280, height=720)
     for number, fluent in enumerate(results):
         linked = page.locator(".cerlab-linked").nth(number)
         pane = linked.locator(".cerlab-pane")
+        pane.scroll_into_view_if_needed()
         pane.locator("canvas").wait_for()
         assert pane.evaluate("(pane) => pane.scrollWidth <= pane.clientWidth")
         page.mouse.click(*linked.evaluate(MARK))

@@ -135,10 +135,10 @@ def shares(bench):
 
 def test_the_evidence_follows_the_selection_the_sliders_and_the_span():
     bench = views.explore(home())
-    assert shares(bench) == ("Ranking for Ben at 24", [("1. pills", "box", 0.6, True)])
+    assert shares(bench) == ("Ben at 24", [("1. pills", "box", 0.6, True)])
     bench.select("tea", "Ada", at=4)
     tea = [("1. tea", "cup", 0.2, True), ("1. tea", "kettle", 0.7, True)]
-    assert shares(bench) == ("Ranking for Ada at 3", [*tea, ("2. pills", "cup", 0.3, False)])
+    assert shares(bench) == ("Ada at 3", [*tea, ("2. pills", "cup", 0.3, False)])
     bench.controls["k"].value = 2
     assert shares(bench)[1][-1] == ("2. pills", "cup", 0.3, True)
     bench.controls["window"].value = 2

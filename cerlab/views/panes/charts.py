@@ -8,7 +8,7 @@ from cerlab.views.panes.pane import Pane, Shown
 from cerlab.views.stacks import Panels, as_panels
 from cerlab.views.style import Spec
 
-_SCREEN_WIDTH = 360  # The browser fits the panels to the pane, so this only decides how much detail is sent.
+SCREEN_WIDTH = 300  # The browser fits the panels to the pane, so this only decides how much detail is sent.
 
 
 class StackedPane(Pane):
@@ -20,7 +20,7 @@ class StackedPane(Pane):
 
     def draw(self, shown: Shown) -> Spec:
         """What is `shown`, as the "chart" of `linked.js`."""
-        return {"chart": to_spec(self.stack(shown, _SCREEN_WIDTH))}
+        return {"chart": to_spec(self.stack(shown, SCREEN_WIDTH))}
 
     def figure(self, shown: Shown) -> Panels:
         """What is `shown`, as an Altair chart."""
@@ -28,7 +28,7 @@ class StackedPane(Pane):
 
     def to_svg(self, shown: Shown) -> str:
         """What is `shown`, as wide as on screen."""
-        return to_svg(self.stack(shown, _SCREEN_WIDTH))
+        return to_svg(self.stack(shown, SCREEN_WIDTH))
 
 
 def fluents_shown(shown: Shown) -> list[str]:

@@ -23,7 +23,7 @@ SHADE = pl.when(pl.col("rank") <= 3).then(pl.format("rank {}", "rank")).otherwis
 MAX_ENTITIES, MAX_LANES = 3, 16
 _RUNNERS_UP = 2  # They show how close the ranking was.
 _LANE_HEIGHT, _THICKEST = 14, 11
-_AXIS_ROOM = 20
+_AXIS_ROOM = 8
 
 
 class RankingPane(StackedPane):
@@ -101,7 +101,7 @@ def _evidence(result: Activities, moment: dict[str, Any], episodes: Episodes, wi
     holds = (pl.col("rank") <= k) & (pl.col("score") >= least)
     answers = answers.with_columns(lane=pl.format("{}. {}", "rank", "event"), holds=holds)
     [when] = episodes.axis.texts([moment["time"]])
-    return evidence_panel(answers, f"Ranking for {moment['entity']} at {when}", episodes.axis, width, least)
+    return evidence_panel(answers, f"{moment['entity']} at {when}", episodes.axis, width, least)
 
 
 def _bars(ranks: pl.DataFrame, episodes: Episodes, width: int, highest: float) -> pl.DataFrame:

@@ -10,7 +10,7 @@ from cerlab.views.arguments import is_text
 from cerlab.views.axis import in_one_type
 from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import gather
-from cerlab.views.panes.charts import StackedPane, fluents_shown
+from cerlab.views.panes.charts import SCREEN_WIDTH, StackedPane, fluents_shown
 from cerlab.views.panes.pane import Shown
 from cerlab.views.stacks import heading, note
 from cerlab.views.style import Spec
@@ -19,7 +19,7 @@ from cerlab.views.tracks import label_layer, labels, matches_panel, plain_column
 MAX_TASKS = 6
 _INPUT_COLOR = "#888888"
 _PIXELS_PER_LINK, _PIXELS_PER_LABEL = 1, 8  # With more than this, they would only hide each other.
-_LABEL_ROOM = 100
+_LABEL_WIDTH, _AXIS_ROOM = 76, 12
 _NO_EPISODE = -2  # An id that is never picked: -1 is that of no selection.
 
 
@@ -39,7 +39,7 @@ class TracksPane(StackedPane):
         if len(tasks) > MAX_TASKS:
             panels.append(note(f"Showing {MAX_TASKS} of {len(tasks)} tasks. Filter, or select an episode.", width))
         colors = {"scale": {"color": "independent"}}
-        return {"vconcat": panels, "spacing": 10, "resolve": colors, "usermeta": {"margin": _LABEL_ROOM}}
+        return {"vconcat": panels, "spacing": 10, "resolve": colors, "usermeta": {"margin": _LABEL_WIDTH + _AXIS_ROOM}}
 
 
 def _panel(task: str, shown: Shown, width: int) -> Spec:
@@ -55,6 +55,9 @@ def _panel(task: str, shown: Shown, width: int) -> Spec:
     records = _linked(replace(records, axis=axis, domain=in_view.domain, colors=colors), task, in_view)
 
     panel, notes = matches_panel(tracks, records, width, width // _PIXELS_PER_LINK)
+    for layer in panel["layer"]:
+        if rows := layer["encoding"].get("y", {}).get("axis"):
+            rows["labelLimit"] = _LABEL_WIDTH * width // SCREEN_WIDTH
     if notes:  # Lines for only the first part of the span would mislead.
         panel["layer"].pop()
     if words := {name: text for name, track in tracks.items() if (text := _first_text(track)) is not None}:
