@@ -76,7 +76,7 @@ def test_a_plants_limits_follow_the_sliders_in_the_unit_of_the_readings():
     limits = {"HighFlow > 1.5 × baseline": {1500}, "NormalFlow < 1.2 × baseline": {1200}}
     assert lines(flow) == {"baseline": {1000}, **limits, "inletFlow": {1000, 1800}}
     assert [band["label"] for band in rows(flow, "rect")[0]] == ["HeavyRainfall"]
-    assert rows(panels(bench)["filterTurbidity at filterA (NTU)"], "rect") == [[]]
+    assert rows(panels(bench)["filterTurbidity at filterA (NTU)"], "rect")[0] == []
 
     bench.set(HighFlow=2, AcidicReading=6.5)
     assert lines(panels(bench)["inletFlow at inletA (m3/h)"])["HighFlow > 2 × baseline"] == {2000}
@@ -104,7 +104,7 @@ def test_the_selected_episodes_signals_come_first_and_a_click_selects():
     bench = views.explore(pumps("wet when level > 0. strong when flow > 15."))
     bench.select("strong", "b", at=3)
     title, panel = next(iter(panels(bench).items()))
-    [[band]] = rows(panel, "rect")
+    [band] = rows(panel, "rect")[0]
     assert title == "flow at b" and band["picked"] and band["id"] == bench.linked.episodes.picked
 
 

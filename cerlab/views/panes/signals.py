@@ -15,6 +15,7 @@ from cerlab.views.traces import trace_panels
 
 MAX_PANELS = 10
 MAX_ENTITIES = 10  # Tracing an entity runs its rules again, so only so many are traced.
+_TARGET = {"type": "rect", "opacity": 0, "stroke": "black", "strokeWidth": 4, "cursor": "pointer", "aria": False}
 
 
 class SignalsPane(StackedPane):
@@ -43,6 +44,15 @@ class SignalsPane(StackedPane):
         if len(found) > MAX_PANELS or len(entities) > MAX_ENTITIES:
             stack["vconcat"].append(note("There are more signals. Filter, or select an episode.", width))
         return stack
+
+    def draw(self, shown: Shown) -> Spec:
+        """What is `shown`. An unseen copy of the shading lies on top, as a spike's line would take a click on it."""
+        drawn = super().draw(shown)
+        for panel in drawn["chart"]["vconcat"]:
+            shading = panel["layer"][0]
+            if shading["mark"]["type"] == "rect":
+                panel["layer"].append(shading | {"mark": _TARGET})
+        return drawn
 
     def _of(self, shown: Shown, entity: str) -> list[Trace]:
         """An entity's traces, which are kept while the result stays."""
