@@ -88,7 +88,7 @@ def rank(
         `time`, `rank` (from 1), `entity`, `event` and `score`. Events that score zero are left out.
     """
     options = {"per_entity": per_entity, "ordered": ordered, "durations": durations, "explain": explain}
-    ranker = Ranker(catalog, k=k, window=window, step=step, depth=depth, score=score, **options)
+    ranker = Ranker(catalog, k=k, window=window, step=step, depth=depth, score=score, sink=None, **options)
     return ranker._feed(checked(reads, durations), "all" if end is None else "time", end)
 
 

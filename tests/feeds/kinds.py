@@ -132,7 +132,7 @@ class Uses(Kind):
 class Watch(Kind):
     sender = "sensor"
     senders = ("ph", "sparePh", "effluentPh")
-    query = "SELECT ?e { ?e a :Episode }"
+    query = "SELECT ?v { [] a :AbnormalReading ; sosa:hasSimpleResult ?v }"
 
     def __init__(self):
         barriers = [

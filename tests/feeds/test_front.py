@@ -10,16 +10,17 @@ from cerlab.core.feeds import Front
 from cerlab.core.time import Clock
 
 HOUR, WEEKEND, YEAR_2099 = 3600, 200_000, 4_070_000_000
+TIMESTAMPS = Clock(pl.Datetime("ms", "UTC"))
 
 
-def fronts(*batches):
+def fronts(*batches, clock=TIMESTAMPS):
     """The front's time after each batch of (sender, time), with ten minutes' tolerance and a checkpoint between."""
     front, times = Front(), []
     for batch in batches:
         senders, ticks = zip(*(batch if isinstance(batch, list) else [batch]), strict=True)
-        front = front.heard(np.array(ticks), Clock(), 600, int, pl.Series(senders))
+        front = front.heard(np.array(ticks) * clock.per_unit, clock, 600 * clock.per_unit, int, pl.Series(senders))
         front = Front.from_json(json.loads(json.dumps(front.to_json())))
-        times.append(front.time)
+        times.append(front.time and front.time // clock.per_unit)
     return times
 
 
@@ -39,6 +40,10 @@ def test_a_first_record_from_the_future_moves_nothing():
 
 def test_no_number_of_records_leads_years_into_the_future():
     assert fronts(steady("a", 0, 300), steady("a", YEAR_2099, YEAR_2099 + HOUR)) == [240, 240]
+
+
+def test_plain_numbers_may_jump_past_any_date():
+    assert fronts(steady("a", 0, 300), steady("a", 10**12, 10**12 + 180), clock=Clock()) == [240, 10**12 + 120]
 
 
 def test_the_third_record_bears_out_a_jump():

@@ -68,6 +68,7 @@ class Story:
             Unreadable("{oops", "It is no JSON."),
             [1, 2],
             self.some_record(time="noon"),
+            self.some_record(time={"hour": 12}),
             self.some_record(time=None),
         ]
         self.bad += [(self.some_moment(), record) for record in bad]
@@ -185,7 +186,7 @@ def test_one_thread_takes_records_while_another_queries_and_saves(kind, tmp_path
     finally:
         sys.setswitchinterval(interval)
     feed.close()
-    assert kind.rows(lines_in(tmp_path)) == kind.batch(pl.DataFrame(records))
+    assert kind.rows(lines_in(tmp_path)) == kind.batch(pl.DataFrame(records)) != []
 
 
 def test_a_sink_that_fails_loses_nothing(kind, tmp_path):

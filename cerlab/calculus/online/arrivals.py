@@ -46,7 +46,9 @@ def query_time(ticks: int, state: State) -> Time:
     """A time in ticks of the monitor's clock as `advance` takes it, and no earlier than the last query."""
     timing = state.timing
     inside = ticks * timing.per_unit // timing.clock.per_unit
-    return timing.time(inside if state.now is None else max(inside, state.now))
+    time = timing.time(inside if state.now is None else max(inside, state.now))
+    assert time is not None
+    return time
 
 
 def _inputs(state: State) -> Collection[str]:

@@ -73,7 +73,7 @@ def read(path: FilePath, kind: str) -> Checkpoint:
 
 def clock_as_json(clock: Clock | None) -> list[str | None] | None:
     """For `clock_from_json`."""
-    return clock and [clock.kind, None if clock.is_numeric else clock.unit, clock.zone]
+    return None if clock is None else [clock.kind, None if clock.is_numeric else clock.unit, clock.zone]
 
 
 def clock_from_json(stored: Any) -> Clock:

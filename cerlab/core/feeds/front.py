@@ -88,8 +88,8 @@ class Front:
             return self
         front, batch = self._on(clock), _Batch(times, senders)
         leap = max(tolerance, _USUAL_STEPS * median_low(front.steps) if len(front.steps) > 1 else 0)
-        future = _future(clock)
-        reached = front._reached(batch, leap, future, trusts_first)
+        reached = front._reached(batch, leap, _future(clock), trusts_first)
+        future = math.inf if clock.is_numeric else _future(clock)  # Numbers in a fine unit pass any date in a pause.
         after = front._moved(batch, reached, leap)._holding(batch, record, leap, future)
         goes_on = bool(batch.at(reached, leap).any())
         jump = after._jump(leap, future, goes_on)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from numbers import Real
@@ -164,10 +165,10 @@ def to_table(records: Sequence[Record], times: Collection[str] = TIME_FIELDS) ->
 
 
 def _time(value: object, field: str) -> object:
-    try:
-        return parse_time(value, field) if isinstance(value, str) else value
-    except ValueError:
-        raise DataError(f"{field} must be a number or text like '2026-01-31T08:00:00Z'; got {value!r}.") from None
+    with suppress(ValueError):
+        if not isinstance(value, Mapping | list | bool):
+            return parse_time(value, field) if isinstance(value, str) else value
+    raise DataError(f"{field} must be a number or text like '2026-01-31T08:00:00Z'; got {value!r}.")
 
 
 def _column(field: str, values: list[Any]) -> pl.Series:
