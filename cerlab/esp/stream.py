@@ -1,6 +1,7 @@
 """A pipeline over chunks. A track's watermark promises that no record still to come starts before it."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
@@ -21,6 +22,8 @@ from cerlab.esp.progress import Kept, Outputs, Progress, Watermark, outline
 from cerlab.esp.task import Plan, Task
 from cerlab.esp.timebase import Timebase, length
 from cerlab.esp.track import Track, accept, stack
+
+_ALL_TRACKS = ""  # The name of the front that the tracks with a key bear out together.
 
 
 class HasTasks(Protocol):
@@ -83,7 +86,9 @@ class Stream:
     def set_aside(self) -> pl.DataFrame:
         """The records that could not be used, and those `held` until their time comes: `record`, `reason`, `held`."""
         progress = self._progress
-        return progress.aside.table(record for front in progress.fronts.values() for record in front.records)
+        by_track = Counter(record for name in self._plan.sources for record in progress.fronts[name].records)
+        together = Counter(progress.fronts.get(_ALL_TRACKS, Front()).records)
+        return progress.aside.table((by_track | together).elements())
 
     @property
     def pending(self) -> dict[str, pl.DataFrame]:
@@ -167,6 +172,8 @@ class Stream:
         for name in moved:
             watermarks[name] = max(watermarks[name], Fraction(ticks, timebase.per_unit))
             fronts[name] = fronts[name].reaching(ticks, timebase.clock)
+        if _ALL_TRACKS in fronts:
+            fronts[_ALL_TRACKS] = fronts[_ALL_TRACKS].reaching(ticks, timebase.clock)
         progress = replace(progress, timebase=timebase, watermarks=watermarks, fronts=fronts)
         return self._adopt(self._step_past_culprits(progress, {}))
 
@@ -243,7 +250,7 @@ class Stream:
             progress = replace(
                 _with_late(progress, name, track.frame.filter(is_late)) if is_late.any() else progress,
                 next_rank=progress.next_rank + len(track),
-                fronts={**progress.fronts, name: self._heard(progress.fronts[name], frame, timebase)},
+                fronts=self._heard(progress.fronts, name, frame, timebase),
             )
         return progress, arrived
 
@@ -260,19 +267,27 @@ class Stream:
                     frame = frame.cast({key: pl.Int64}, strict=False)
         return frame
 
-    def _heard(self, front: Front, frame: pl.DataFrame, timebase: Timebase) -> Front:
+    def _heard(
+        self, fronts: Mapping[str, Front], track: str, frame: pl.DataFrame, timebase: Timebase
+    ) -> Mapping[str, Front]:
+        """The fronts after a chunk. In a sparse track, only the other tracks may show that a sender is ahead."""
         if self._lateness is None or timebase.clock is None or frame.is_empty():
-            return front
+            return fronts
         starts = timebase.encode(frame[time_columns(frame.columns)["start"]], "A chunk")
+        tolerance = math.ceil(timebase.ticks(self._lateness))
         keys = [frame[key] for key in self._keys if key in frame.columns and not frame[key].dtype.is_nested()]
-        return front.heard(
-            starts,
-            timebase.clock,
-            math.ceil(timebase.ticks(self._lateness)),
-            lambda row: frame.row(row, named=True),
-            keys[0] if keys else None,
-            trusts_first=False,
-        )
+        has_witnesses = len(self._plan.sources) > 1 and keys
+        after = dict(fronts)
+        for name in [track, _ALL_TRACKS] if has_witnesses else [track]:
+            after[name] = after.get(name, Front()).heard(
+                starts,
+                timebase.clock,
+                tolerance,
+                lambda row: frame.row(row, named=True),
+                keys[0] if keys else None,
+                trusts_first=False,
+            )
+        return after
 
     @property
     def waits_for_advance(self) -> bool:
@@ -280,14 +295,16 @@ class Stream:
         return self._lateness is None
 
     def _trailing(self, progress: Progress) -> Progress:
-        """With each watermark `lateness` behind the latest start that the track's records bear out."""
+        """With each watermark `lateness` behind the latest start that the records bear out."""
         if self._lateness is None:
             return progress
         timebase, watermarks = progress.timebase, dict(progress.watermarks)
-        for name, front in progress.fronts.items():
-            if front.time is not None:
-                lateness = Fraction(math.ceil(timebase.ticks(self._lateness)), timebase.per_unit)
-                watermarks[name] = max(watermarks[name], Fraction(front.time, front.per_unit) - lateness)
+        for name in self._plan.sources:
+            reached = _reached(progress.fronts[name])
+            if _ALL_TRACKS in progress.fronts and any(key.startswith(f"{name}.") for key in progress.key_kinds):
+                reached = min(reached, _reached(progress.fronts[_ALL_TRACKS]))
+            lateness = Fraction(math.ceil(timebase.ticks(self._lateness)), timebase.per_unit)
+            watermarks[name] = max(watermarks[name], reached - lateness)
         return replace(progress, watermarks=watermarks)
 
     def _step(self, progress: Progress, arrived: Mapping[str, Records]) -> Progress:
@@ -359,8 +376,12 @@ def _joined(earlier: pl.DataFrame | None, later: pl.DataFrame, timebase: Timebas
 
 def _warn(progress: Progress, earlier: Progress) -> None:
     progress.aside.warn_since(earlier.aside)
-    for name, front in progress.fronts.items():
-        front.warn_since(earlier.fronts[name])
+    for name in progress.watermarks:
+        progress.fronts[name].warn_since(earlier.fronts[name])
+
+
+def _reached(front: Front) -> Watermark:
+    return -math.inf if front.time is None else Fraction(front.time, front.per_unit)
 
 
 def _ranks(first: int, count: int) -> Ints:

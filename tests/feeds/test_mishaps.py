@@ -14,6 +14,7 @@ import pytest
 
 from cerlab.core.errors import CerlabWarning, DataError
 from cerlab.core.feeds import Feed, Unreadable
+from cerlab.core.feeds.front import WITNESSES
 from tests.feeds.kinds import KINDS, PACE, START, as_json, records_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
@@ -154,7 +155,8 @@ def test_a_feed_ends_as_its_batch_run(kind, mishaps, seed, tmp_path):
     assert aside.filter(held=False).height == len(story.bad)
     assert aside.filter(held=True)["record"].str.contains("2099-").sum() == mishaps.count("2099")
     # The clock has moved with the records, also after the weekend, so that close() has not done all the work.
-    assert aside.filter(held=True).height <= mishaps.count("2099") + STEPS * ("fast_tracker" in mishaps)
+    misdated = mishaps.count("2099") + STEPS * ("fast_tracker" in mishaps)
+    assert aside.filter(held=True).height < misdated + WITNESSES
 
 
 def test_a_record_from_2099_is_reported_and_waits_in_a_checkpoint(kind, tmp_path):

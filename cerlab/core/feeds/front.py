@@ -20,6 +20,7 @@ WRONG_ZONE = 1800  # From so many seconds ahead, a sender's clock may be set to 
 _USUAL_STEPS = 3  # A gap of so many of the feed's usual steps is no jump: two readings in a row may be missing.
 _STEPS_KEPT = 9
 _VOTERS = 16  # The senders of so many last records of a batch tell where it ends.
+_ROWS_ASKED = 500  # Of a large batch, so many last records tell who is sending.
 _SKEW = 60  # Seconds by which a sound clock may be ahead of this machine's.
 _ZONES = 14 * 3600  # A timestamp without a zone may be that of the zone furthest ahead.
 _YEAR = 366 * 86_400  # No feed that has been in the past goes on so far in the future.
@@ -258,7 +259,7 @@ class _Batch:
         return [""] * len(rows) if self._senders is None else list(map(_name, self._senders.gather(rows).to_list()))
 
     def latest_of_senders(self, among: Mask) -> dict[Sender, int]:
-        rows = np.flatnonzero(among)[-KEPT_RECORDS:]
+        rows = np.flatnonzero(among)[-_ROWS_ASKED:]
         rows = rows[np.argsort(self.times[rows], kind="stable")]
         if self._senders is None:
             rows = rows[-1:]
