@@ -86,12 +86,11 @@ def _outline(series: pl.DataFrame, domain: tuple[float, float], width: int) -> p
     """Few enough of a series' points to draw, with every peak, and every gap that is wide enough to see."""
     (low, high), x, y = domain, pl.col("x"), pl.col("y")
     stretch = _PIXELS_PER_POINT * (high - low) / width or 1
-    # The values from before the domain and after it carry the line to its edges.
-    first = max(series["x"].search_sorted(low, "right") - 1, 0)
-    last = series["x"].search_sorted(high, "left")
-    seen = series[first : last + 1].with_columns(x.clip(low, high), y=pl.when(y.is_finite()).then(y))
+    seen = _seen(series, domain).with_columns(y=pl.when(y.is_finite()).then(y))
     ends = pl.when(y.is_null()).then(y.shift()).otherwise(y)  # A value is drawn up to the gap that follows it.
     seen = seen.with_columns(y=ends, was_unknown=y.shift().is_null()).drop_nulls("y")
+    if seen.is_empty():
+        return seen.select("x", "y", part=0).clear()
     follows_gap = pl.col("was_unknown") & (x.diff() > stretch / _PIXELS_PER_POINT)
     parts = seen.with_columns(part=follows_gap.fill_null(False).cum_sum())
     kept = pl.concat([y.arg_min(), y.arg_max()]).unique().sort()
@@ -99,6 +98,16 @@ def _outline(series: pl.DataFrame, domain: tuple[float, float], width: int) -> p
     edges = parts.filter(pl.col("part").is_first_distinct() | pl.col("part").is_last_distinct())
     points = pl.concat([inner.select("x", "y", "part").explode("x", "y"), edges.select("x", "y", "part")])
     return points.unique().sort("x", "part", "y").with_columns(y.round_sig_figs(_DIGITS))
+
+
+def _seen(series: pl.DataFrame, domain: tuple[float, float]) -> pl.DataFrame:
+    """A series within the domain, with the values that hold at its two edges. It ends at its last value."""
+    (low, high), x = domain, series["x"]
+    if series.is_empty() or x[-1] < low:
+        return series.clear()
+    first, end = max(x.search_sorted(low, "right") - 1, 0), x.search_sorted(high, "right")
+    seen = series[first:end].with_columns(pl.col("x").clip(low))
+    return pl.concat([seen, seen.tail(1).with_columns(x=pl.lit(high, pl.Float64))]) if end < len(series) else seen
 
 
 def _line(points: pl.DataFrame, words: str, x: Spec, color: Spec) -> Spec:

@@ -90,6 +90,14 @@ def test_a_plants_limits_follow_the_sliders_in_the_unit_of_the_readings():
     assert lines(panels(bench)["inletFlow at inletA (m3/h)"])["inletFlow"] == {1800}
 
 
+def test_a_sensor_with_no_reading_or_no_baseline_in_view_has_no_line():
+    plant, rows = Ontology.read(PLANT / "plant.ttl"), plant_table(("inletPh", None, -1440, 0))
+    bench = views.explore(plant.recognize(Mapping(rows)), between=(minute(-1430), minute(-1400)))
+    assert lines(panels(bench)["inletPh at inletA"])["inletPh"] == set()
+    assert lines(panels(bench)["inletFlow at inletA (m3/h)"])["baseline"] == set()
+    assert "<svg" in to_svg(views.pane(plant.recognize(Mapping(rows.clear()))))
+
+
 def test_short_rules_show_each_side_of_their_comparisons():
     text = "threshold(ratio, 2). surge when ratio * min(flow, 4) < flow. jump when change(flow, 2) > 5 and level > 0."
     bench = views.explore(pumps(text), entities="a")
