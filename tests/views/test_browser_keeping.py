@@ -66,6 +66,8 @@ def test_work_outlasts_a_reload_a_hasty_save_and_a_new_kernel(lab, tmp_path):
     saved_by_ctrl_s(page)
 
     browser.reload(page)
+    # If the kernel takes over 4 s to answer, JupyterLab asks for each widget in turn, which is slow on a busy machine.
+    expect(page.locator(".cerlab-live:has(canvas)")).to_have_count(3, timeout=browser.PATIENCE_MS)
     for number, (name, bench) in enumerate(zip(("vans", "plant", "home"), benches, strict=True), 1):
         for tab, text in [("Code", f"kept.{name}()"), ("Open", "Upload"), ("Export", "Printed width")]:
             press(bench, tab)
