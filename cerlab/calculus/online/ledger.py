@@ -17,7 +17,7 @@ from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.evaluate.events import Input
 from cerlab.calculus.online import deltas
 from cerlab.calculus.online.retention import Retention
-from cerlab.calculus.online.rope import Excerpt, Rope, around
+from cerlab.calculus.online.rope import Excerpt, Rope, around, onward
 from cerlab.calculus.online.settled import Settled
 from cerlab.calculus.online.window import Carried
 
@@ -115,9 +115,8 @@ class Ledger:
 
     def inputs(self, forms: Mapping[str, Input], expiry: Mapping[str, int]) -> dict[str, Input]:
         """The records after each name's `expiry`, with the columns of its form."""
-        return {
-            name: forms[name].holding(rope.between(expiry[name]).rows.by_time()) for name, rope in self.records.items()
-        }
+        tables = {name: rope.rows(onward(rope.entities(), expiry[name])) for name, rope in self.records.items()}
+        return {name: forms[name].holding(table.by_time()) for name, table in tables.items()}
 
     def carried(self) -> Carried:
         """What a run over the whole window would have left, but for the tables of some input events."""

@@ -103,8 +103,9 @@ class Reruns:
         tails = []
         if len(late):  # They are evaluated apart, so that the others need not go back as far.
             tails.append(Tail(late if by_entity else None, floor(changed)))
-        if (follows_clock or len(timely)) and (by_entity or not tails):
-            tails.append(Tail(timely if by_entity and not follows_clock else None, floor(Table.empty(3))))
+        reaches_all = follows_clock and query.end > last
+        if (reaches_all or len(timely)) and (by_entity or not tails):
+            tails.append(Tail(timely if by_entity and not reaches_all else None, floor(Table.empty(3))))
         return Reruns(query, retention, edits, reached, tails)
 
     def pay(self, held: int, gauge: Callable[[], Rope], scale: float) -> bool:

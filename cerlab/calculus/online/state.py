@@ -64,7 +64,8 @@ class State:
     `announced` has an empty input for each name that is known to be a signal, even if it has had no record.
 
     A query either runs the rules over the whole window, or reruns a part of it in a `ledger`. While there is one, it
-    holds the records and tables in place of `store.current` and `carried`.
+    holds the records and tables in place of `store.current` and `carried`. A rerun needs the last query to have been
+    `evaluated_with` the same clock and columns.
     """
 
     background: Background
@@ -229,12 +230,8 @@ class State:
 
     def _setting(self) -> object:
         """What all of the window's answers rest on, besides its records."""
-        forms = self.announced | self.forms
-        return (
-            self.timing,
-            set(self.forms),
-            {name: (list(form.schema.items()), form.lasting) for name, form in forms.items()},
-        )
+        columns = {name: list(form.schema.items()) for name, form in self.forms.items()}
+        return self.timing, columns, set(self.announced)
 
     def _run_whole(self, retention: Retention, horizon: int, floor: int, now: int) -> Query:
         self.flatten()
