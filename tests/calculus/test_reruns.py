@@ -11,7 +11,6 @@ import cerlab
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.evaluate.solver import Solver
 from cerlab.calculus.online import rope
-from cerlab.core.errors import CerlabError
 from tests.calculus.generated import ENTITIES, Present, Recalling, Story, frames
 
 pytestmark = pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
@@ -133,7 +132,7 @@ def test_a_failed_rerun_changes_nothing():
         each.push(levels([20, 31], [1, 2], [9, 9]))
         each.advance(32)
         each.push(levels([25, 33, 40], [1, 2, 3], [0, 9, 9]))
-    with pytest.raises((OSError, CerlabError), match="disk is full"):
+    with pytest.raises(OSError, match="disk is full"):
         monitor.advance(45)
     assert monitor.advance(41).rows() == twin.advance(41).rows()
     assert monitor.result.intervals.equals(twin.result.intervals)
@@ -154,6 +153,17 @@ def test_a_state_that_a_late_record_has_ruled_out_raises_no_error():
     monitor.push(levels([10, 30], ["a", "a"], [2, 0]))
     assert monitor.advance(40).rows() == [(0, "changed", "armed", ["a"], "true", 2, 11)]
     assert monitor.late_count == 0
+
+
+@pytest.mark.usefixtures("always_rerun")
+def test_intervals_that_no_rule_reads_do_not_bound_a_stretch():
+    text = LAMP + "initiatedAt(used(X)=true, T) :- happensAt(start(on(X)=true), T)."
+    monitor = cerlab.Monitor(cerlab.Rules(text), window=100, start=0)
+    shifts = pl.DataFrame({"start": range(1, 9), "end": range(41, 49), "unit": "a"})
+    monitor.push(levels([5], ["a"], [0]) | {"shift": shifts})
+    monitor.advance(50)
+    monitor.push(levels([20, 22], ["a", "a"], [9, 0]))
+    assert monitor.advance(50).select("fluent", "start", "end").rows() == [("on", 21, 23), ("used", 21, None)]
 
 
 @pytest.mark.parametrize("seed", range(4))

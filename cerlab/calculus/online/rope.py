@@ -81,7 +81,8 @@ class Rope:
 
         With `earlier`, also those at so many times before each stretch. An entity may then have only one.
         """
-        return self.at(_places_within(self._pieces, *self._keys, *stretches.columns, earlier))
+        entities, start, end = stretches.columns
+        return self.at(_places_within(self._pieces, *self._keys, entities, start, end, earlier))
 
     def rows(self, stretches: Table) -> Table:
         """The rows of `within`, for reading alone."""
@@ -120,8 +121,8 @@ class Rope:
 
     def since(self, time: int) -> "Rope":
         """The rows after a time, in a buffer of their own that has room for more."""
-        runs = _runs(self._pieces, *self._keys, *onward(self.entities(), time).columns)
-        return Rope._whole(self._copied(*runs, room=self.size * 3 // 4), self.time_at)
+        firsts, stops = _runs(self._pieces, *self._keys, *onward(self.entities(), time).columns)
+        return Rope._whole(self._copied(firsts, stops, room=self.size * 3 // 4), self.time_at)
 
     def _copied(self, firsts: Cells, stops: Cells, room: int = 0) -> _Buffer:
         """A new buffer with these pieces one after another."""

@@ -4,7 +4,7 @@ A node is swept where something that it reads has changed, beginning from what h
 holds at its end as before, nothing after it can differ. Otherwise the stretch is unfinished, and is swept further.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -47,8 +47,8 @@ def _swept(query: Run, ledger: Ledger, edits: Edits, node: Node, stretches: Tabl
     """Sweeps a node until no stretch is unfinished, and gives those in which it has changed."""
     if node.kind != "simple":
         return _StretchRun(query, ledger, edits, node, stretches, has_all_edits=True).changed
-    own = [ledger.records[source.name] for source in node.sources if source.is_input and source.name in ledger.records]
-    gauge = max(own or ledger.records.values(), key=lambda rope: rope.size)
+    gauge = _busiest(ledger, node.sources) or _busiest(ledger, query.rules.nodes)
+    assert gauge  # Some input has changed.
     changed: list[Table] = []
     while stretches.size:
         stretches = _lengthened(stretches, gauge, GROWTH ** len(changed), query.timing.step)
@@ -56,6 +56,12 @@ def _swept(query: Run, ledger: Ledger, edits: Edits, node: Node, stretches: Tabl
         changed.append(run.changed)
         stretches = run.unfinished
     return Table.stack(changed, 3)
+
+
+def _busiest(ledger: Ledger, nodes: Iterable[Node]) -> Rope | None:
+    """The records of the input among these nodes that has most."""
+    ropes = [ledger.records[node.name] for node in nodes if node.is_input and node.name in ledger.records]
+    return max(ropes, key=lambda rope: rope.size, default=None)
 
 
 def _lengthened(stretches: Table, gauge: Rope, count: int, step: int) -> Table:
