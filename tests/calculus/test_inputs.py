@@ -108,6 +108,30 @@ def test_the_size_of_a_morsel_changes_nothing(seed, monkeypatch):
     assert brief(cerlab.recognize(rules, events, end=END)) == whole
 
 
+@pytest.mark.parametrize(
+    "conditions",
+    [
+        "(limit(V, Own) -> Limit = Own ; Limit = 5), X > Limit",
+        "limit(V, Limit), X > Limit",
+        "\\+ happensAt(absent(V), T), \\+ limit(V, 3), X > 4",
+        "\\+ happensAt(alarm(V), T), limit(V, 3)",
+        "limit(V, X)",
+        "limit(V, 99)",
+    ],
+)
+def test_conditions_on_the_entity_alone_give_what_they_give_for_each_event(conditions, monkeypatch):
+    text = f"""
+        limit(a, 3). limit(b, 7). limit(b, 2). limit(d, 3).
+        happensAt(high(V, X), T) :- happensAt(reading(V, X), T), {conditions}.
+    """
+    readings = pl.DataFrame({"time": range(60), "v": list("abcd") * 15, "x": [time % 9 for time in range(60)]})
+    events = {"reading": readings, "alarm": readings[::3].drop("x"), "absent": readings.clear().drop("x")}
+    expected = cerlab.recognize(cerlab.Rules(text), events).events
+    assert expected.is_empty() == ("99" in conditions)
+    monkeypatch.setattr(solver, "MORSEL", 7)
+    assert cerlab.recognize(cerlab.Rules(text), events).events.equals(expected)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_sorting_and_splicing_agree_with_python(seed):
     rng = random.Random(seed)

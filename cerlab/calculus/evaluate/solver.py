@@ -14,6 +14,7 @@ from cerlab.calculus.columns.tables import JoinLimitError, Table, all_pairs, cha
 from cerlab.calculus.compile.conditions.facts import Fact
 from cerlab.calculus.compile.goal import Body, Goal
 from cerlab.calculus.compile.plans import Lookup, Plan
+from cerlab.calculus.evaluate.by_entity import Runs
 from cerlab.calculus.evaluate.large_joins import in_pieces, join_facts
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.program import Predicate
@@ -65,11 +66,15 @@ class Solver:
         width = len(plan.outputs) + 1
         if not table.size:
             return Table.empty(width)
+        runs = Runs.of(plan, self, MORSEL) if table.size > MORSEL else None
 
-        def solved(begin: int) -> Table:
-            return self._outputs(plan, table.rows(slice(begin, begin + MORSEL)))
+        def solved(portion: slice) -> Table:
+            if runs is None:
+                return self._outputs(plan, table.rows(portion))
+            return self.solve(runs.remaining, runs.rows(portion)).table([*plan.outputs, TIME])
 
-        parts = in_parallel(solved, range(0, table.size, MORSEL), worthwhile=table.size > 8 * MORSEL)
+        morsels = [slice(begin, begin + MORSEL) for begin in range(0, table.size, MORSEL)]
+        parts = in_parallel(solved, runs.portions(MORSEL) if runs else morsels, worthwhile=table.size > 8 * MORSEL)
         found = Table.stack(parts, width)
         # Solving keeps the order of rows, so the outputs are sorted if they begin as the events did.
         keeps_order = table.order == event_order(table.width) and not plan.is_delayed
