@@ -22,12 +22,13 @@ COMMANDS = {
 
 
 def install() -> None:
-    """Install the project, unless .venv was built from today's pyproject.toml."""
+    """Install and compile the project, unless .venv was built from today's pyproject.toml."""
     wanted, built_from = (ROOT / "pyproject.toml").read_bytes(), VENV / "pyproject.toml"
     if built_from.exists() and built_from.read_bytes() == wanted:
         return
     venv.create(VENV, with_pip=True)
     subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--editable", ".[all,dev]"], cwd=ROOT, check=True)
+    subprocess.run([PYTHON.with_name("cerlab"), "compile"], check=True)
     built_from.write_bytes(wanted)
 
 

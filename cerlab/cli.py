@@ -51,6 +51,11 @@ def _parser() -> argparse.ArgumentParser:
     init.add_argument("directory", metavar="DIR", help="files that are there already are left alone")
     init.set_defaults(command=_init)
 
+    compile_ = commands.add_parser(
+        "compile", help="compile now what the first examples need, so that they start at once"
+    )
+    compile_.set_defaults(command=_compile)
+
     run = commands.add_parser("run", help="print the intervals that rules find in streams or tables, as CSV")
     run.add_argument("rules", metavar="RULES", help="a rule file, or a folder of them")
     kinds = "a table with a signal in each column, such as a CSV file, or a stream of name|arrival|time|... records"
@@ -103,6 +108,13 @@ def _time(text: str) -> float | str:
 def _init(options: argparse.Namespace) -> Iterator[str]:
     written = workspace.init(options.directory)
     yield f"Wrote {len(written)} files. Open them with: jupyter lab {options.directory}\n"
+
+
+def _compile(_: argparse.Namespace) -> Iterator[str]:
+    from cerlab.rehearsal import rehearse
+
+    rehearse()
+    yield "cerlab is ready.\n"
 
 
 def _run(options: argparse.Namespace) -> Iterator[str]:

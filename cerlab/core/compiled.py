@@ -11,6 +11,7 @@ from numba.core import serialize
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
+from cerlab.core.kernel_cache import KernelCache
 from cerlab.core.stopping import Stop, check_stop, hears_interrupts, own_stop, stoppable
 
 Function = TypeVar("Function", bound=Callable[..., object])
@@ -65,7 +66,7 @@ def _compiled(function: Function, **options: Any) -> Function:
     if _IS_PLAIN_PYTHON:
         return function
     compiled = _Kernel(function, targetoptions={"nopython": True, "nogil": True, **options})
-    compiled.enable_caching()
+    compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 

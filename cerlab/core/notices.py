@@ -1,6 +1,7 @@
-"""How cerlab's warnings look in a notebook."""
+"""How cerlab's warnings and messages look in a notebook."""
 
 import html
+import logging
 import sys
 import warnings
 from typing import Any
@@ -17,19 +18,35 @@ def show_warnings_as_notes() -> None:
 
     They remain warnings, so filters still silence them or turn them into errors. Other warnings look as before.
     """
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    if not hasattr(shell, "kernel"):
+    if not _is_in_a_kernel():
         return
     show_other = warnings.showwarning
 
     def show(message: Warning | str, category: type[Warning], *place: Any, **options: Any) -> None:
-        if issubclass(category, CerlabWarning):
-            from IPython.display import display
-
-            label, style = ("Note", _QUIET) if issubclass(category, CerlabNote) else ("Warning", _LOUD)
-            note = f'<div class="tex2jax_ignore" style="{style}"><b>{label}:</b> {html.escape(str(message))}</div>'
-            display({"text/html": note, "text/plain": f"{label}: {message}"}, raw=True)
+        if issubclass(category, CerlabNote):
+            _display("Note", _QUIET, str(message))
+        elif issubclass(category, CerlabWarning):
+            _display("Warning", _LOUD, str(message))
         else:
             show_other(message, category, *place, **options)
 
     warnings.showwarning = show
+
+
+def tell(message: str) -> None:
+    """Says what cerlab is busy with. That is no warning, so no filter makes an error of it."""
+    if _is_in_a_kernel():
+        _display("Note", _QUIET, message)
+    else:
+        logging.getLogger("cerlab").warning(message)
+
+
+def _is_in_a_kernel() -> bool:
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+def _display(label: str, style: str, message: str) -> None:
+    from IPython.display import display
+
+    note = f'<div class="tex2jax_ignore" style="{style}"><b>{label}:</b> {html.escape(message)}</div>'
+    display({"text/html": note, "text/plain": f"{label}: {message}"}, raw=True)

@@ -1,7 +1,6 @@
 """The thresholds that agree best with labels, and how they do on data that they were not fitted on."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
@@ -10,7 +9,7 @@ import polars as pl
 from tqdm.auto import tqdm
 
 from cerlab.core.columns import Frame
-from cerlab.core.errors import CerlabError, CerlabWarning, DataError, LimitError, counted, did_you_mean
+from cerlab.core.errors import CerlabError, DataError, LimitError, counted, did_you_mean, unheard
 from cerlab.core.parameters import Parameter
 from cerlab.core.results import BaseResult
 from cerlab.core.time import LATEST, Span, Time
@@ -160,7 +159,7 @@ def fit(
     given = tuple(_nearest(values[name], result.params[name]) for name in values)
     counts = [len(each) for each in values.values()]
     bar = tqdm(total=min(tries, math.prod(counts)), desc="Fitting", unit="run", delay=2, leave=False)
-    with bar as progress, warnings.catch_warnings(action="ignore", category=CerlabWarning):
+    with bar as progress, unheard():
         search = Search(merit, counts, given, tries)
         best = params(search.run(seed))
     fitted = result.rerun(best)

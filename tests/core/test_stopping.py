@@ -40,7 +40,8 @@ def run(script, tmp_path):
     path = tmp_path / "script.py"
     path.write_text(PRELUDE + textwrap.dedent(script) + "\nassert doubled(np.ones(1))[0][0] == 2\n")
     ended = subprocess.run([sys.executable, path], capture_output=True, text=True, timeout=600, check=False)
-    assert (ended.returncode, ended.stderr) == (0, "")
+    assert ended.returncode == 0, ended.stderr
+    assert [line for line in ended.stderr.splitlines() if "is compiling" not in line] == []
 
 
 def test_ctrl_c_stops_kernels_threads_and_libraries(tmp_path):
