@@ -20,6 +20,8 @@ def rehearse() -> None:
             weather=fleet.read_weather(sample / "weather.grib2"),
             vehicles=cerlab.read_table(sample / "vehicles.csv", time=False),
         )
+        for fluent in result.fluents:
+            result[fluent]
         bench = views.explore(result)
         for name, parameter in result.parameters.items():
             bench.set(**{name: parameter.default + parameter.step})
