@@ -71,8 +71,8 @@ def test_frames_of_a_result_compare_as_it_does():
 def test_a_track_whose_records_overlap():
     track = esp.filter(pl.DataFrame({"start": [0, 1, 50], "end": [100, 3, 60], "speaker": ["a", "a", "b"]}))
     labels = pl.DataFrame({"start": [2, 20, 52], "end": [4, 30, 55], "speaker": "a"})
-    assert figures(views.score(track, labels)) == [("episode", 3, 3, 2)]
-    assert figures(views.score(track, labels, fluent="talk", by=[])) == [("talk", 3, 3, 3)]
+    assert figures(views.score(track, labels, overlap=0)) == [("episode", 3, 3, 2)]
+    assert figures(views.score(track, labels, fluent="talk", by=[], overlap=0)) == [("talk", 3, 3, 3)]
     assert views.compare(track, track)["change"].to_list() == ["same"] * 3
 
 
@@ -152,6 +152,7 @@ VIEWS = {
     "live": views.live,
     "live chart": lambda given: views.live(lambda: given),
     "pane": views.pane,
+    "fit": lambda given: views.fit(given, SPANS),
     "ranks.over_time": ranks.over_time,
     "ranks.evidence": ranks.evidence,
     "ranks.explore": lambda given: ranks.explore(given, given),
