@@ -112,7 +112,8 @@ def live_timeline(episodes: Episodes, in_view: Episodes) -> tuple[Spec, Spec]:
     row_height, thickness, offsets = _layout(lanes, row_count=1)
     most_rows = min(MAX_ROWS, len({*episodes.rows, *episodes.table["row"].unique()}))
     x, y = _x_channel(episodes, None), _y_channel({"expr": "rows"})
-    x["axis"]["orient"] = "top" if most_rows > _ROWS_IN_SIGHT else "bottom"
+    if most_rows > _ROWS_IN_SIGHT:
+        x["axis"] |= {"orient": "top", "labelPadding": 14}  # The padding is for the date, on a second line.
     y["axis"]["labelLimit"] = 150
     color, shape = _color_channel(episodes, rows), _shape_channel([*episodes.changes, _OPEN])
     unlisted = {"legend": None}  # The browser writes the legend as text, which wraps.

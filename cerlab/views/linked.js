@@ -66,13 +66,15 @@ function renderLinkedViews({ model, el }) {
       drawLegend(legend, entries, notes);
       legendHeight = legend.offsetHeight;
     });
-    // The sheet is as high as all rows need, so that the list does not move when a zoom leaves some out.
-    const height = Math.min(Math.max(mostRows, 2) * rowHeight + legendHeight + AXIS_ROOM, TIMELINE_SHARE * fullHeight);
-    sheet.style.height = `${Math.round(height)}px`;
-    const room = height - legendHeight - AXIS_ROOM;
+    const fullRoom = TIMELINE_SHARE * fullHeight - legendHeight - AXIS_ROOM;
+    const roomFor = (count) => Math.round(Math.min(Math.max(count, 2) * rowHeight, Math.max(fullRoom, 2 * rowHeight)));
+    const room = roomFor(rows.length);
+    sheet.style.height = `${room + legendHeight + AXIS_ROOM}px`;
+    // When a zoom leaves rows out, the explanation gets their room. The list must not move under the pointer.
+    list.el.style.setProperty("--spare", `${roomFor(mostRows) - room}px`);
     const perRow = Math.max(leastRowHeight, Math.min(rowHeight, room / Math.max(rows.length, 1)));
     const params = [{ name: "rows", value: rows }, { name: "squeeze", value: perRow / rowHeight }];
-    const spec = { ...frame.timeline, params, height: Math.floor(Math.max(perRow * rows.length, Math.min(room, 2 * rowHeight))) };
+    const spec = { ...frame.timeline, params, height: Math.floor(Math.max(perRow * rows.length, room)) };
     await timeline.draw(toWidth(spec, width - 14), hasMoved ? (model.get("viewport").zoom ?? null) : undefined);
     await ifChanged("row", [frame.focus.key, pickedRow], () => pickedRow === null || (plot.scrollTop = pickedRow * perRow - room / 2));
   }

@@ -17,7 +17,7 @@ function swatch(symbol, color) {
 
 class EpisodeList {
   constructor(parent, send) {
-    const el = element("div", "cerlab-list mathjax_ignore", parent);
+    const el = (this.el = element("div", "cerlab-list mathjax_ignore", parent));
     this.scroller = Object.assign(element("div", "", el), { tabIndex: 0 });
     this.table = element("table", "", this.scroller);
     const head = this.table.createTHead().insertRow();
