@@ -35,7 +35,7 @@ class MapPane {
   // Draws a frame's episodes. If Python `hasMoved` the views, the map goes where the viewport says.
   draw({ overlay, focus }, hasMoved) {
     const { scene, model } = this;
-    const { bounds, hide = [], tiles = model.get("tiles").on } = model.get("viewport");
+    const { zoom, bounds, hide = [], tiles = model.get("tiles").on } = model.get("viewport");
     scene.map.attributionControl.removeAttribution(this.credit).addAttribution((this.credit = model.get("credit"))); // escaped by Python
     const [ground, before] = [this.part("ground"), scene.ground];
     if (hasMoved && hide.join() !== [...scene.hidden].join()) Object.assign(scene, { hidden: new Set(hide), ground: null });
@@ -56,7 +56,8 @@ class MapPane {
     } else if (hasMoved && focus.fills && paths.length) {
       this.fit(() => scene.fit(boxAround(paths.flat())));
     } else if ((!bounds || isOutgrown) && hasRoutes && (hasMoved || ground !== before)) {
-      this.fit(() => scene.fit(ground.box));
+      const box = (hasMoved && zoom && boxOfRoutesWithEpisodes(ground, overlay)) || ground.box;
+      this.fit(() => scene.fit(box));
     } else if (focus.key !== this.focused && paths.length) {
       this.fitted = null;
       this.move((map) => map.panInside(map.unproject(paths[0].slice(0, 2), WORLD_ZOOM), { padding: [30, 30], animate: false }));
@@ -92,6 +93,14 @@ class MapPane {
     this.scene.map.remove();
     this.el.remove();
   }
+}
+
+// Vehicles that drive at the same time may be far apart, and those with no episode would make specks of the others.
+function boxOfRoutesWithEpisodes(ground, overlay) {
+  const spots = overlay.layers.flatMap(({ paths }) => paths.map((path) => path.slice(0, 2)));
+  const boxes = ground.layers.find(({ label }) => label === "route").paths.map(boxAround);
+  const held = boxes.filter(([left, top, right, bottom]) => spots.some(([x, y]) => left <= x && x <= right && top <= y && y <= bottom));
+  return held.length ? boxAround(held.flat()) : null;
 }
 
 // The left, top, right and bottom of a flat list of x and y.
