@@ -132,7 +132,7 @@ class ChartWidget(anywidget.AnyWidget):
     spec = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, chart: Any = None) -> None:
-        self._esm = vega_script() + "\nexport default { render: renderChart };"
+        self._esm = vega_script() + "\nexport default { initialize: reviveViews, render: renderChart };"
         super().__init__(spec="" if chart is None else json.dumps(to_spec(chart)))
 
     def draw(self, chart: Any) -> None:

@@ -140,4 +140,4 @@ function toWidth(spec, width) {
   return { ...spec, width, autosize: { type: "fit-x", contains: "padding" } };
 }
 
-export default { render: renderLinkedViews };
+export default { initialize: reviveViews, render: renderLinkedViews };
