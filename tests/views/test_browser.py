@@ -139,6 +139,7 @@ def test_a_slider_changes_both_views_and_both_keep_their_zoom(page):
 
 
 def test_the_saved_notebook_has_a_current_picture_of_each_view(page):
+    browser.command(page, "docmanager:save")  # The picture may still be that of a value which an earlier test tried.
     source = page.locator(".jp-RenderedImage img").first.get_attribute("src")
     slide(page, "ArrowRight")
     page.wait_for_function("(old) => document.querySelector('.jp-RenderedImage img').src !== old", arg=source)
