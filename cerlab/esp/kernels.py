@@ -1,4 +1,8 @@
-"""The loops over records."""
+"""The loops over records.
+
+The busiest fill arrays that they are given. NumPy asks the system for large pages and Numba does not, so a large array
+that a kernel made would cost more to touch than to compute.
+"""
 
 from typing import TypeAlias
 
@@ -40,15 +44,17 @@ def group_by_key(rows: Ints, keys: Ints, count: int) -> tuple[Ints, Ints]:
 
 
 @kernel
-def locate(values: Ints, offsets: Ints, keys: Ints, lows: Ints, highs: Ints) -> tuple[Ints, Ints]:
+def locate(values: Ints, offsets: Ints, keys: Ints, lows: Ints, highs: Ints, ranges: Ints) -> None:
     """For each probe, the range [first, stop) of positions in its key's run whose values lie within its bounds.
 
+    `ranges` receives a row of firsts and a row of stops.
     Bounds mostly rise, so each search gallops from where the last one for that key ended.
     """
-    cursors, ranges = offsets.copy(), np.zeros((2, len(keys)), np.int64)
+    cursors = offsets.copy()
     for probe in range(len(keys)):
         key = keys[probe]
         if not 0 <= key < len(offsets) - 1:
+            ranges[0, probe] = ranges[1, probe] = 0
             continue
         low, high = cursors[key], offsets[key + 1]
         if low > offsets[key] and values[low - 1] >= lows[probe]:
@@ -72,7 +78,16 @@ def locate(values: Ints, offsets: Ints, keys: Ints, lows: Ints, highs: Ints) -> 
             ranges[side, probe] = low
             high = offsets[key + 1]
         cursors[key] = ranges[0, probe]
-    return ranges[0], ranges[1]
+
+
+@kernel
+def unroll(probes: Ints, stop: Ints, counts: Ints, order: Ints, owners: Ints, rows: Ints) -> None:
+    """Fill `owners` with each probe, and `rows` with those at the `counts` positions of the order before its `stop`."""
+    pair = 0
+    for index, probe in enumerate(probes):
+        for position in range(stop[index] - counts[index], stop[index]):
+            owners[pair], rows[pair] = probe, order[position]
+            pair += 1
 
 
 @kernel
@@ -97,7 +112,7 @@ def scan(probes: Ints, first: Ints, stop: Ints, tree: Ints, bounds: Ints, cap: i
             if not inside and not outside:
                 level -= 1
                 continue
-            size = 1 << level if len(tree) else position - first[index]
+            size = 1 << level
             if inside:
                 taken = min(size, cap - counts[index])
                 if len(found):

@@ -186,4 +186,4 @@ class TimeLimits:
         for limit, ticks in self._stated:
             if self.possible and limit.inputs == {number}:
                 keep &= track.times[limit.early.moment] <= track.times[limit.late.moment] + min(ticks, LONGEST)
-        return np.flatnonzero(keep)
+        return np.arange(len(track)) if keep.all() else np.flatnonzero(keep)

@@ -7,11 +7,12 @@ import numpy as np
 
 from cerlab.core.errors import DataError, LimitError
 from cerlab.core.intervals import Ints
+from cerlab.core.threads import in_parallel
 from cerlab.esp import kernels
 from cerlab.esp.kernels import Mask
 from cerlab.esp.limits import Term, TimeLimits, start_of
 from cerlab.esp.predicates import Predicate
-from cerlab.esp.search import Index, Search, batches, box_for
+from cerlab.esp.search import Index, Search, batches, box_for, subset
 from cerlab.esp.track import Track
 
 MAX_ROWS = 50_000_000
@@ -22,6 +23,11 @@ def row_limit(max_rows: object) -> int:
     if not isinstance(max_rows, int | float) or not 0 <= max_rows <= 10**15:
         raise DataError(f"max_rows= must be a number from 0 to 10**15; got {max_rows!r}.")
     return int(max_rows)
+
+
+def _at(values: Ints, groups: dict[int, Ints], number: int) -> Ints:
+    """A column of input `number`, for each partial group. Only in groups of several records can a row repeat."""
+    return subset(values, groups[number]) if len(groups) == 1 else values[groups[number]]
 
 
 class Matcher:
@@ -44,6 +50,12 @@ class Matcher:
         if len(parts) == 1:
             return parts[0]
         return [np.concatenate([np.empty(0, np.int64), *(part[n] for part in parts)]) for n in range(inputs)]
+
+    def has_partner(self) -> Mask:
+        """Which records of the first of two tracks have a partner."""
+        if self.test is not None:
+            return self.partners(latest=False) >= 0
+        return self._has_candidate(0, self.indexes[0].rows, 1)
 
     def partners(self, *, latest: bool) -> Ints:
         """For each record of the first of two tracks, the row of a partner, or of the latest one; else -1."""
@@ -93,25 +105,36 @@ class Matcher:
     def _times(self, rows: dict[int, Ints]) -> dict[Term, Ints]:
         """The ticks of each term that is known, given the rows of some inputs."""
         known = [term for term in self.limits.terms if term.input in rows]
-        return {term: self.tracks[term.input].times[term.moment][rows[term.input]] for term in known}
+        return {term: _at(self.tracks[term.input].times[term.moment], rows, term.input) for term in known}
 
     def _search(self, number: int, rows: dict[int, Ints], axis: str | None = None) -> Search:
         first = next(iter(rows))
         box = box_for(self.limits, number, self._times(rows))
-        return Search(self.indexes[number], self.keys[first][rows[first]], box, axis)
+        return Search(self.indexes[number], _at(self.keys[first], rows, first), box, axis)
+
+    def _has_candidate(self, number: int, rows: Ints, other: int) -> Mask:
+        """Which records of track `number` are among these rows, and have a record of track `other` in time."""
+        found = np.zeros(len(self.tracks[number]), np.bool_)
+
+        def look(block: Ints) -> None:
+            search = self._search(other, {number: block})
+            found[block] = search.count(search.probes, cap=1) > 0
+
+        in_parallel(look, self.indexes[other].blocks(rows))
+        return found
 
     def _drop_dead_ends(self) -> None:
         """Forget the records that have no partner in some later track."""
         for number in reversed(range(len(self.tracks) - 1)):
             rows = self.indexes[number].rows
             for later in range(number + 1, len(self.tracks)):
-                search = self._search(later, {number: rows})
-                rows = rows[search.count(search.probes, cap=1) > 0]
+                rows = np.flatnonzero(self._has_candidate(number, rows, later))
             self.indexes[number] = Index(self.tracks[number], self.keys[number], rows)
 
     def _next_records(self, rows: list[Ints]) -> Search:
         """The candidates to extend each partial group, leaving out those that start too late for the tracks to come."""
-        known, keys = self._times(dict(enumerate(rows))), self.keys[0][rows[0]]
+        groups = dict(enumerate(rows))
+        known, keys = self._times(groups), _at(self.keys[0], groups, 0)
         latest: dict[Term, Ints] = {}
         for number in reversed(range(len(rows), len(self.tracks))):
             box = box_for(self.limits, number, known)

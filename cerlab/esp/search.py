@@ -1,7 +1,9 @@
 """Finding the records of a track that fall within each probe's bounds, without forming any other pair."""
 
 import math
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -13,6 +15,7 @@ from cerlab.esp.track import Track
 
 UNLIMITED = 2**63 - 2
 _BATCH = 250_000
+_BLOCK = 1 << 16  # Probes whose bounds and ranges stay in the processor's cache.
 _NOTHING = np.empty(0, np.int64)
 
 
@@ -32,6 +35,13 @@ class Sorted(NamedTuple):
 
 
 Box: TypeAlias = dict[str, Bounds]  # By moment.
+
+
+def subset(values: Ints, rows: Ints) -> Ints:
+    """The values at some distinct rows in ascending order. Nothing is copied if the rows have no gap."""
+    if len(rows) and rows[-1] - rows[0] + 1 == len(rows):
+        return values[rows[0] : rows[-1] + 1]
+    return values[rows]
 
 
 def box_for(limits: TimeLimits, number: int, known: Mapping[Term, Ints]) -> Box:
@@ -60,37 +70,60 @@ def box_for(limits: TimeLimits, number: int, known: Mapping[Term, Ints]) -> Box:
 
 
 class Index:
-    """Some rows of a track, ready to be searched by key and time."""
+    """Some rows of a track, ready to be searched by key and time, also by several threads."""
 
     def __init__(self, track: Track, keys: Ints, rows: Ints) -> None:
         self.track, self.keys, self.rows = track, keys, rows
         self._orders: dict[str, Sorted] = {}
         self._trees: dict[tuple[str, ...], Ints] = {}
+        self._lock = threading.RLock()
+
+    @cached_property
+    def key_count(self) -> int:
+        """One more than the greatest key."""
+        return int(self.keys.max(initial=0)) + 1
 
     def along(self, axis: str) -> Sorted:
         """The rows in order of key and then of the moment `axis`."""
-        if axis not in self._orders:
-            ticks, rows = self.track.times[axis], self.rows
-            if axis != "start":
-                rows = rows[kernels.stable_order(ticks[rows])]
-            order, offsets = kernels.group_by_key(rows, self.keys, self.keys.max(initial=0) + 1)
-            self._orders[axis] = Sorted(order, ticks[order], offsets)
+        with self._lock:
+            if axis not in self._orders:
+                self._orders[axis] = self._sorted(axis)
         return self._orders[axis]
 
     def tree(self, axis: str, *moments: str) -> Ints:
         """The extremes of the other moments over aligned blocks of that order, as `kernels.scan` takes them."""
-        if (axis, *moments) not in self._trees:
-            order = self.along(axis).rows
-            leaves = 1 << len(order).bit_length()
-            tree = np.zeros((len(moments), 2, 2 * leaves), np.int64)
-            for (least, most), moment in zip(tree, moments, strict=True):
-                least[leaves:][: len(order)] = most[leaves:][: len(order)] = self.track.times[moment][order]
-                for width in (leaves >> level for level in range(leaves.bit_length() - 1)):
-                    left, right = slice(width, 2 * width, 2), slice(width + 1, 2 * width, 2)
-                    least[width // 2 : width] = np.minimum(least[left], least[right])
-                    most[width // 2 : width] = np.maximum(most[left], most[right])
-            self._trees[axis, *moments] = tree
+        with self._lock:
+            if (axis, *moments) not in self._trees:
+                self._trees[axis, *moments] = self._extremes(self.along(axis).rows, moments)
         return self._trees[axis, *moments]
+
+    def blocks(self, probes: Ints) -> list[Ints]:
+        """The probes, a few at a time. Each search begins anew for every key, so a block has no fewer than those."""
+        size = max(_BLOCK, self.key_count)
+        return [probes[begin : begin + size] for begin in range(0, len(probes), size)]
+
+    def _sorted(self, axis: str) -> Sorted:
+        times, rows = self.track.times[axis], self.rows
+        if axis == "start" and self.key_count == 1 and self.keys.min(initial=0) == 0:
+            offsets, ticks = np.array([0, len(rows)]), subset(times, rows)
+        else:
+            if axis != "start":
+                rows = rows[kernels.stable_order(times[rows])]
+            rows, offsets = kernels.group_by_key(rows, self.keys, self.key_count)
+            ticks = times[rows]
+        ticks.flags.writeable = False  # As Polars' own arrays are, so that one compiled search serves both.
+        return Sorted(rows, ticks, offsets)
+
+    def _extremes(self, order: Ints, moments: Sequence[str]) -> Ints:
+        leaves = 1 << len(order).bit_length()
+        tree = np.zeros((len(moments), 2, 2 * leaves), np.int64)
+        for (least, most), moment in zip(tree, moments, strict=True):
+            least[leaves:][: len(order)] = most[leaves:][: len(order)] = self.track.times[moment][order]
+            for width in (leaves >> level for level in range(leaves.bit_length() - 1)):
+                left, right = slice(width, 2 * width, 2), slice(width + 1, 2 * width, 2)
+                least[width // 2 : width] = np.minimum(least[left], least[right])
+                most[width // 2 : width] = np.maximum(most[left], most[right])
+        return tree
 
 
 class Search:
@@ -100,7 +133,8 @@ class Search:
         ranges = {}
         for moment in [axis] if axis else reversed(box):
             ordered = index.along(moment)
-            ranges[moment] = kernels.locate(ordered.ticks, ordered.offsets, keys, *box[moment])
+            ranges[moment] = np.empty((2, len(keys)), np.int64)
+            kernels.locate(ordered.ticks, ordered.offsets, keys, *box[moment], ranges[moment])
         self.axis = _most_selective(ranges)
         self.first, self.stop = ranges[self.axis]
         self.order = index.along(self.axis).rows
@@ -113,7 +147,8 @@ class Search:
         """The number of candidates of each probe, up to `cap`. A costly count is abandoned past `budget` in all."""
         first, stop = self._ranges(probes)
         if not len(self._tree):
-            return (stop - first).clip(max=cap)
+            counts = stop - first
+            return counts.clip(max=cap, out=counts)
         return kernels.scan(probes, first, stop, self._tree, self._bounds, cap, budget, _NOTHING)
 
     def size(self, counts: Ints, budget: int) -> tuple[int, bool]:
@@ -126,16 +161,21 @@ class Search:
 
     def pairs(self, probes: Ints, counts: Ints, cap: int = UNLIMITED) -> tuple[Ints, Ints]:
         """Each probe beside each row that `count` counted, in order of probe and row."""
+        first, stop = self._ranges(probes)
         found = np.empty(counts.sum(), np.int64)
-        kernels.scan(probes, *self._ranges(probes), self._tree, self._bounds, cap, UNLIMITED, found)
-        probes, rows = np.repeat(probes, counts), self.order[found]
-        return probes, rows if self.axis == "start" else rows[np.lexsort((rows, probes))]
+        if len(self._tree):
+            kernels.scan(probes, first, stop, self._tree, self._bounds, cap, UNLIMITED, found)
+            owners, rows = np.repeat(probes, counts), self.order[found]
+        else:
+            owners, rows = np.empty_like(found), found
+            kernels.unroll(probes, stop, counts, self.order, owners, rows)
+        return owners, rows if self.axis == "start" else rows[np.lexsort((rows, owners))]
 
     def _ranges(self, probes: Ints) -> tuple[Ints, Ints]:
         return (self.first, self.stop) if probes is self.probes else (self.first[probes], self.stop[probes])
 
 
-def _most_selective(ranges: Mapping[str, tuple[Ints, Ints]]) -> str:
+def _most_selective(ranges: Mapping[str, Ints]) -> str:
     """The moment whose ranges hold the fewest candidates."""
     if len(ranges) == 1:
         return next(iter(ranges))

@@ -15,6 +15,7 @@ from cerlab.esp.kernels import Mask, stable_order
 from cerlab.esp.timebase import OPEN, Timebase
 
 MOMENTS = ("start", "peak", "end")
+_MANY_ROWS = 1 << 19  # A column of so many takes 4 MB, from which NumPy asks for large pages.
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Track:
             if rows.any():
                 raise DataError(f"In {name}, row {rows.argmax()} (counting from 0) {fault}.")
         if (start[1:] < start[:-1]).any():
-            return Track.of(frame[stable_order(start)], name, timebase)
+            return Track.of(gathered(frame, stable_order(start)), name, timebase)
         return Track(name, frame, {"start": start, "peak": peak, "end": end}, timebase)
 
     def __len__(self) -> int:
@@ -53,6 +54,20 @@ class Track:
         """The records for which `keep` is true."""
         times = {moment: ticks[keep] for moment, ticks in self.times.items()}
         return Track(self.name, self.frame.filter(keep), times, self.timebase)
+
+
+def gathered(frame: pl.DataFrame, rows: Ints) -> pl.DataFrame:
+    """As `frame[rows]`. NumPy fills the long columns that it can, since it asks the system for large pages."""
+    if len(rows) < _MANY_ROWS:
+        return frame[rows]
+
+    def gather(column: pl.Series) -> pl.Series:
+        is_plain = column.dtype in (pl.Int64, pl.Int32, pl.Float64, pl.Float32, pl.Datetime, pl.Duration)
+        if not is_plain or column.has_nulls():
+            return column.gather(rows)
+        return pl.Series(column.name, column.to_physical().to_numpy().take(rows)).cast(column.dtype)
+
+    return pl.DataFrame(in_parallel(gather, frame.get_columns()))
 
 
 def to_tracks(frames: Sequence[object], names: Sequence[str], timebase: Timebase) -> list[Track]:

@@ -13,6 +13,7 @@ from tests.esp.example import ids
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(search, "_BATCH", 25)
+    monkeypatch.setattr(search, "_BLOCK", 7)
 
 
 @pytest.mark.parametrize("kind", definition.JOINS)

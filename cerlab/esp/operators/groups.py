@@ -13,7 +13,7 @@ from cerlab.esp.matching import Matcher
 from cerlab.esp.operators.base import Output
 from cerlab.esp.operators.join import Join, Options, grouped
 from cerlab.esp.operators.registry import register
-from cerlab.esp.track import Track
+from cerlab.esp.track import Track, gathered
 
 
 class And(Join):
@@ -26,7 +26,7 @@ class And(Join):
     def apply(self, tracks: Sequence[Track]) -> Output:
         limits = self.binding(1, tracks[0].timebase).limits
         rows = Matcher(tracks, key_codes(tracks, self.by), limits, self.tests[1], self.max_rows).groups()
-        members = [track.frame[chosen] for track, chosen in zip(tracks, rows, strict=True)]
+        members = [gathered(track.frame, chosen) for track, chosen in zip(tracks, rows, strict=True)]
         return Output(grouped(members), rows[0])
 
     def reasons(self, tracks: Sequence[Track], row: int) -> list[str]:

@@ -22,7 +22,7 @@ class SemiJoin(Join):
         first = tracks[0]
         matched = np.zeros(len(first), np.bool_)
         for matcher in self.matchers(tracks):
-            matched |= matcher.partners(latest=False) >= 0
+            matched |= matcher.has_partner()
         keep = matched if self.keeps_matched else ~matched
         return Output(first.frame.filter(keep), np.flatnonzero(keep))
 
