@@ -155,10 +155,17 @@ class Table:
         breaks = changes((), self.size)
         for done, position in enumerate(positions):
             if not searches.ascends(columns[position], breaks):
-                order = searches.sort_runs(columns[position], breaks)
-                columns = [c if at in positions[:done] else c.take(order) for at, c in enumerate(columns)]
+                rows, places = np.empty((2, self.size), np.int64)
+                searches.sort_runs(columns[position], breaks, rows, places)
+                columns = [c if at in positions[:done] else _moved(c, rows, places) for at, c in enumerate(columns)]
                 searches.ascends(columns[position], breaks)
         return Table(columns, positions, self.size), breaks
+
+
+def _moved(column: Cells, rows: Cells, places: Cells) -> Cells:
+    moved = np.empty_like(column)  # NumPy asks the system for large pages, which a kernel would not.
+    searches.move(column, rows, places, moved)
+    return moved
 
 
 def event_order(width: int) -> tuple[int, ...]:

@@ -10,7 +10,7 @@ from cerlab.calculus.columns.arithmetic import COMPARISONS
 from cerlab.calculus.columns.cells import to_floats
 from cerlab.calculus.columns.joins import Ceilings, Numbers, overlapping
 from cerlab.calculus.columns.rows import Rows
-from cerlab.calculus.columns.tables import JoinLimitError, Table, changes, check_join_size
+from cerlab.calculus.columns.tables import JoinLimitError, Table, changes, check_join_size, pairs
 from cerlab.calculus.compile.conditions.comparisons import Compare
 from cerlab.calculus.compile.conditions.facts import EverHolds, Fact
 from cerlab.calculus.compile.conditions.nested import First
@@ -39,7 +39,8 @@ def join_facts(goal: Fact, following: Sequence[Goal], rows: Rows, solver: Solvin
     table = table.sorted_by(keys)
     low, high = table.seek([rows.cells(patterns[key]) for key in keys], rows.size)
     if searches.measure(low, high)[0] <= _FEW_PAIRS_A_ROW * rows.size:
-        return goal.solve(rows, solver)
+        owners, found = pairs(low, high)
+        return rows.joined(owners, table, found, patterns, keys)
 
     def indexed() -> Ceilings:
         facts = Rows(table.size, rows.symbols).binding({var: table[at] for var, at in fresh.items()})
