@@ -14,7 +14,7 @@ from cerlab.cluster.job import Job
 from cerlab.cluster.parts import ROWS_PER_PART, Source, Table, no_rows, scan
 from cerlab.cluster.result import ClusterResult
 from cerlab.cluster.whole import Whole
-from cerlab.core.columns import Frame
+from cerlab.core.columns import Frame, plainly_named
 from cerlab.core.errors import DataError, unheard, warn
 from cerlab.core.files import FilePath
 from cerlab.core.intervals import Timed
@@ -55,7 +55,7 @@ def recognize(
     """
     if not (isinstance(events, Mapping) and events):
         raise DataError("events must map the name of each event to its Parquet files.")
-    sources = {name: scan(source, repr(name), positional=True) for name, source in events.items()}
+    sources = {name: plainly_named(scan(source, repr(name), positional=True)) for name, source in events.items()}
     empty = {name: no_rows(rows, repr(name)) for name, rows in sources.items()}
     options: dict[str, Any] = {"facts": facts, "start": start, "end": end, "tick": tick}
     with unheard():  # Mistakes show before any work is sent.

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeAlias, Union
+from typing import TYPE_CHECKING, TypeAlias, TypeVar, Union
 
 import polars as pl
 
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Frame: TypeAlias = Union[pl.DataFrame, pl.LazyFrame, "pd.DataFrame"]
+Table = TypeVar("Table", pl.DataFrame, pl.LazyFrame)
 
 
 def to_frame(frame: object, name: str) -> pl.DataFrame:
@@ -25,6 +26,22 @@ def to_frame(frame: object, name: str) -> pl.DataFrame:
     if not isinstance(frame, pl.DataFrame):
         raise DataError(f"{name} must be a Polars or pandas frame, not {type(frame).__name__}.")
     return frame
+
+
+def is_pattern(name: str) -> bool:
+    """Whether Polars takes a column's name for a pattern that selects other columns, as it does `*` and `^a.*$`."""
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
+
+
+def plainly_named(frame: Table) -> Table:
+    """The frame with a `_` before each name that is a pattern, for callers that take columns by their position."""
+    names = frame.collect_schema().names() if isinstance(frame, pl.LazyFrame) else frame.columns
+    renamed = {}
+    for name in filter(is_pattern, names):
+        renamed[name] = f"_{name}"
+        while renamed[name] in names:
+            renamed[name] = f"_{renamed[name]}"
+    return frame.rename(renamed) if renamed else frame
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,6 +134,8 @@ def check(frame: object, name: str, /, **columns: Column) -> pl.DataFrame:
     for label, wanted in columns.items():
         if label not in present and not wanted.optional:
             raise DataError(f"{name} has no column {label!r}.{did_you_mean(label, present)}")
+        if is_pattern(label):
+            raise DataError(f"{name} has a column named {label!r}, which Polars takes for a pattern. Rename it.")
     for label, wanted in columns.items():
         if label in present and wanted is not ANYTHING:
             given = table[label]

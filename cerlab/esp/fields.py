@@ -24,9 +24,17 @@ def field(path: str) -> pl.Expr:
     return expression
 
 
+def columns_of(schema: Mapping[str, object], parent: pl.Expr | None = None) -> dict[str, pl.Expr]:
+    """The columns of a frame or of the struct `parent`. They are taken by number, since a name may be a pattern."""
+    if parent is None:
+        return {name: pl.nth(number) for number, name in enumerate(schema)}
+    numbered = parent.struct.rename_fields([str(number) for number in range(len(schema))])
+    return {name: numbered.struct.field(str(number)).alias(name) for number, name in enumerate(schema)}
+
+
 def fields(schema: Mapping[str, object], parent: pl.Expr | None = None) -> dict[str, pl.Expr]:
     """Every column by its dotted path. A group's `record0` also lends it the names that it lacks."""
-    own = {name: pl.col(name) if parent is None else parent.struct.field(name) for name in schema}
+    own = columns_of(schema, parent)
     inner: dict[str, pl.Expr] = {}
     for name, dtype in schema.items():
         if isinstance(dtype, pl.Struct):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from cerlab.core.columns import to_frame
+from cerlab.core.columns import is_pattern, to_frame
 from cerlab.core.errors import DataError
 from cerlab.core.intervals import Ints, Timed, time_columns
 from cerlab.core.threads import in_parallel
@@ -58,7 +58,7 @@ class Track:
 
 def gathered(frame: pl.DataFrame, rows: Ints) -> pl.DataFrame:
     """As `frame[rows]`. NumPy fills the long columns that it can, since it asks the system for large pages."""
-    if len(rows) < _MANY_ROWS:
+    if len(rows) < _MANY_ROWS or any(map(is_pattern, frame.columns)):
         return frame[rows]
 
     def gather(column: pl.Series) -> pl.Series:

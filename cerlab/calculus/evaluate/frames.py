@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from cerlab.core.columns import ANYTHING, Column, check
+from cerlab.core.columns import ANYTHING, Column, check, plainly_named
 from cerlab.core.intervals import Timed
 
 _RECORD_TIMES = ("time", "start", "peak", "end", "duration")
@@ -32,6 +32,7 @@ class Records:
             times = ["arrival", *times]
         if pl.Struct in frame.dtypes:
             frame = pl.DataFrame(list(_flattened(frame)))
+        frame = plainly_named(frame)
         wanted = {label: ANYTHING if label == "end" and label in times else _GIVEN for label in frame.columns}
         schema = check(frame, f"Event {name!r}", **wanted).schema
         return Records(frame, times, {label: dtype for label, dtype in schema.items() if label not in times})
@@ -43,7 +44,7 @@ class Records:
 
 def facts_of(given: object, name: str) -> pl.DataFrame:
     """A frame of facts, in which no value is missing."""
-    frame = check(given, f"Fact {name!r}")
+    frame = plainly_named(check(given, f"Fact {name!r}"))
     return check(frame, f"Fact {name!r}", **dict.fromkeys(frame.columns, _GIVEN))
 
 

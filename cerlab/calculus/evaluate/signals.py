@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from cerlab.core.columns import Column, Frame, Times, check, to_frame
+from cerlab.core.columns import Column, Frame, Times, check, is_pattern, to_frame
 from cerlab.core.errors import DataError, did_you_mean
 
 ONLY_ENTITY = "all"  # What the readings are about, if no column says.
@@ -39,8 +39,7 @@ def signals(table: Frame, by: str | None = None) -> dict[str, pl.DataFrame]:
     for column in frame.get_columns():
         if column.name in (time, by, "arrival") or column.dtype.is_nested():
             continue
-        is_pattern = column.name == "*" or column.name.startswith("^")  # Polars would select columns by it.
-        label = "reading" if is_pattern or column.name in (*_TIMES, entity_label) else column.name
+        label = "reading" if is_pattern(column.name) or column.name in (*_TIMES, entity_label) else column.name
         values = column.alias(label)
         values = values.fill_nan(None) if values.dtype.is_float() else values
         found[column.name] = pl.DataFrame(shared | {label: values}).filter(values.is_not_null())

@@ -244,7 +244,8 @@ class _Batch:
     """The times and senders of some records. Without senders, all records have the same one."""
 
     def __init__(self, times: Ints, senders: pl.Series | None) -> None:
-        self.times, self._senders = times, senders
+        self.times = times
+        self._senders = None if senders is None else senders.alias("sender")  # The user's name may be a pattern.
         in_order = np.sort(times, kind="stable")  # Which is quick on times that are nearly in order.
         self.distinct = in_order[np.append(True, in_order[1:] != in_order[:-1])]
         self.last_rows = np.arange(max(len(times) - _VOTERS, 0), len(times))

@@ -13,7 +13,7 @@ from cerlab.core.time import Clock, Span
 from cerlab.esp import kernels
 from cerlab.esp.buffers import Buffer, Records, Release
 from cerlab.esp.candidates import listed
-from cerlab.esp.fields import is_member
+from cerlab.esp.fields import columns_of, is_member
 from cerlab.esp.keys import By, key_codes
 from cerlab.esp.limits import TimeLimits, from_within
 from cerlab.esp.matching import MAX_ROWS, Matcher, row_limit
@@ -114,8 +114,8 @@ def _data_columns(schema: Mapping[str, object], parent: pl.Expr | None = None) -
     if "end" in schema:
         times.add("duration")
     columns = []
-    for name, dtype in schema.items():
-        column = pl.col(name) if parent is None else parent.struct.field(name)
+    for name, column in columns_of(schema, parent).items():
+        dtype = schema[name]
         if isinstance(dtype, pl.Struct) and is_member(name):
             columns += _data_columns(dtype.to_schema(), column)
         elif name == "combined" and isinstance(dtype, pl.List) and isinstance(dtype.inner, pl.Struct):
