@@ -44,7 +44,7 @@ def against_range_join(first, second, label=""):
     report(f"and_then{label}, speed over the range join", theirs / ours, "x", at_least=2, detail=detail)
 
 
-def against_as_of_join(first, second, label="", by=None):
+def against_as_of_join(first, second, label="", by=None, at_least=1):
     database, seconds, same = loaded(first, second), KEYS if by else 1, "a.key = b.key AND" if by else ""
     alone = f"b.start IS NULL OR b.start > a.start + INTERVAL {seconds} SECOND"
     query = f"SELECT a.* FROM a ASOF LEFT JOIN b ON {same} b.start >= a.start WHERE {alone}"
@@ -52,7 +52,7 @@ def against_as_of_join(first, second, label="", by=None):
     ours, unfollowed = best_of(lambda: esp.and_not_then(first, second, within=f"{seconds}s", by=by))
     agree(unfollowed.sort("id").equals(expected.sort("id")), "and_not_then")
     detail = f"({ours:.3f} s against {theirs:.3f} s)"
-    report(f"and_not_then{label}, speed over the as-of join", theirs / ours, "x", at_least=1, detail=detail)
+    report(f"and_not_then{label}, speed over the as-of join", theirs / ours, "x", at_least=at_least, detail=detail)
 
 
 def working_memory(work):
@@ -70,9 +70,9 @@ def growth(small):
         runs = [partial(operator, *tracks, within="1s") for tracks in (small, large)]
         seconds, peaks = [best_of(run, 3)[0] for run in runs], [working_memory(run) for run in runs]
         name = f"{operator.__name__} at ten times the size"
-        report(f"{name}, time", seconds[1] / seconds[0], "x", at_most=13, detail=f"({seconds[1]:.2f} s)")
+        report(f"{name}, time", seconds[1] / seconds[0], "x", at_most=12, detail=f"({seconds[1]:.2f} s)")
         detail = f"({peaks[1] / (20 * RECORDS):.0f} bytes an input record)"
-        report(f"{name}, working memory", peaks[1] / peaks[0], "x", at_most=13, detail=detail)
+        report(f"{name}, working memory", peaks[1] / peaks[0], "x", at_most=12, detail=detail)
 
 
 def refusal(first, second):
@@ -105,9 +105,10 @@ def scripted(first):
 def main():
     first, second = track(RECORDS, 1), track(RECORDS, 2)
     shuffled = [frame.sample(fraction=1, shuffle=True, seed=0) for frame in (first, second)]
-    for tracks, label in (((first, second), ""), (shuffled, " on shuffled rows")):
-        against_range_join(*tracks, label)
-        against_as_of_join(*tracks, label)
+    against_range_join(first, second)
+    against_as_of_join(first, second, at_least=3)
+    against_range_join(*shuffled, " on shuffled rows")
+    against_as_of_join(*shuffled, " on shuffled rows")
     # No range join with a key: DuckDB then compares all pairs within each key, which is no fair baseline.
     against_as_of_join(first, second, f" by {KEYS:,} keys", by="key")
     growth([first, second])

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 import cerlab
-from benchmarks.bench_rules import episodes, same_as_baseline
+from benchmarks.bench_rules import episodes, same_as_baseline, write_for_rtec
 from benchmarks.harness import agree, baseline_module, best_of, report
 
 HOUR, VEHICLES, EVENTS_PER_FIX = 3600, 1000, 2.225
@@ -74,11 +74,7 @@ def rtec_time(baseline, rules, frames, facts, window, hours):
     rtec, totals = baseline_module("run_rtec"), []
     with tempfile.TemporaryDirectory() as folder:
         baseline.write_case(Path(folder), {name: f.drop("arrival") for name, f in frames.items()}, facts, 0)
-        lines = pl.concat(
-            frame.select("arrival", line=pl.concat_str(pl.lit(name), "arrival", pl.exclude("arrival"), separator="|"))
-            for name, frame in frames.items()
-        )
-        lines.sort("arrival").select("line").write_csv(Path(folder, "stream.csv"), include_header=False)
+        write_for_rtec(folder, frames, HOUR)
         for end in (window, hours * HOUR):
             Path(folder, "case.json").write_text(json.dumps({"start": 0, "end": end}))
             rows, _, times, _ = rtec.run(folder, window, HOUR)

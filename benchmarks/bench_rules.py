@@ -36,11 +36,26 @@ def against_polars(baseline, rules):
     encoded = baseline.encode(frames), baseline.encode(facts)
     theirs, expected = best_of(lambda: baseline.baseline(*encoded), 7)
     prepared = cerlab.Events(frames)
-    for label, events, target in (("prepared Events", prepared, 0.7), ("plain frames with text ids", frames, 2)):
+    for label, events, target in (("prepared Events", prepared, 0.3), ("plain frames with text ids", frames, 1)):
         ours, found = best_of(lambda events=events: episodes(cerlab.recognize(rules, events, facts=facts)), 7)
         agree(same_as_baseline(found, expected), label)
         detail = f"({ours:.3f} s against {theirs:.3f} s, {sum(map(len, frames.values())):,} events)"
         report(f"fleet rules from {label}", ours / theirs, "x the baseline's time", at_most=target, detail=detail)
+
+
+def write_for_rtec(folder, frames, step):
+    """RTEC's stream, in which the events that arrive in each step are grouped by name.
+
+    SWI-Prolog indexes events by vehicle only if the first of some name is directly followed by another of that name.
+    In order of time that is luck, and without the index RTEC scans all events for each vehicle.
+    """
+    parts = []
+    for name, frame in frames.items():
+        arrival = pl.col("arrival" if "arrival" in frame.columns else "time")
+        line = pl.concat_str(pl.lit(name), arrival, pl.exclude("arrival"), separator="|")
+        parts.append(frame.select(query=(arrival - 1) // step, line=line))
+    lines = pl.concat(parts).sort("query", maintain_order=True)
+    lines.select("line").write_csv(Path(folder, "stream.csv"), include_header=False)
 
 
 def against_rtec(baseline, rules):
@@ -53,7 +68,10 @@ def against_rtec(baseline, rules):
     ours, _ = best_of(lambda: episodes(cerlab.recognize(rules, prepared, facts=facts, start=0, end=week)))
     with tempfile.TemporaryDirectory() as folder:
         baseline.write_case(Path(folder), frames, facts, week)
-        runs = {hours: rtec.run(folder, hours * 3600) for hours in (6, 12, 24)}
+        runs = {}
+        for hours in (6, 12, 24):
+            write_for_rtec(folder, frames, hours * 3600)
+            runs[hours] = rtec.run(folder, hours * 3600)
     hours = min(runs, key=lambda hours: runs[hours][2]["recognition_wall_s"])
     rows, _, times, _ = runs[hours]
     windows = cerlab.replay(rules, prepared, window=hours * 3600, step=hours * 3600, facts=facts, start=0, end=week)

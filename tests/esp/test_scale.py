@@ -63,3 +63,17 @@ def test_a_huge_join_is_refused_with_its_size(operator, tracks, options, size):
 def test_the_limit_counts_what_passes_the_predicate():
     same = esp.field("record0.n") == esp.field("record1.n")
     assert esp.and_(BURST.head(100), BURST.head(100), where=same, max_rows=100).height == 100
+
+
+def test_long_outputs_keep_every_type_of_column():
+    n = pl.col("n")
+    typed = TICKS.with_columns(
+        zoned=n.cast(pl.Datetime("ms", "Europe/Athens")),
+        length=n.cast(pl.Duration("ns")),
+        share=(n / n).cast(pl.Float32),
+        gaps=pl.when(n % 2 == 0).then(n),
+        text=n.cast(pl.String),
+    )
+    members = esp.and_then(typed, TICKS, within=2)["record0"].struct.unnest()
+    assert members.schema == typed.schema
+    assert members.equals(typed[np.repeat(np.arange(N), np.minimum(3, N - np.arange(N)))])
