@@ -3,6 +3,7 @@
 python run.py lab      open JupyterLab on the fleet notebook
 python run.py test     run all the tests, or with --fast the quick ones; further words go to pytest
 python run.py bench    run the benchmarks; further words choose among them
+python run.py docs     build the manual as a site, in site/
 """
 
 import os
@@ -18,6 +19,7 @@ COMMANDS = {
     "lab": ["-m", "jupyterlab", "notebooks/01-fleet.ipynb", "--notebook-dir=.", "--allow-root"],
     "test": ["-m", "pytest"],
     "bench": ["-m", "benchmarks"],
+    "docs": ["-m", "mkdocs", "build"],
 }
 
 

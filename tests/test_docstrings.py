@@ -10,6 +10,7 @@ import pytest
 
 import cerlab
 from cerlab.calculus.compile.plans import Lookup, Node
+from manual import reference
 from tests.released.test_names import MEMBERS, NAMES, SHOWN
 
 # Rules give these to the engine's later stages. A user never holds one.
@@ -134,6 +135,11 @@ def test_a_docstring_names_every_parameter(name):
 def test_an_object_that_the_manual_shows_is_documented(kind):
     make, _ = MEMBERS[kind]
     assert class_faults(type(make()), is_called=False) == []
+
+
+def test_the_reference_describes_everything_public():
+    described = re.findall(r"^::: (\S+)", "\n".join(reference.pages().values()), re.MULTILINE)
+    assert sorted(THINGS.keys() - set(described)) == []
 
 
 def test_a_missing_docstring_or_parameter_is_found():

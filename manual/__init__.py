@@ -1,0 +1,1 @@
+"""What turns the pages of docs/ and the docstrings into a site. See `mkdocs.yml`."""
