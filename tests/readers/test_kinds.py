@@ -318,9 +318,8 @@ def test_names_and_units_in_two_rows_of_comments(saved):
         "2024 03 15 10 10  999 5.1  6.0  1.20  8.00  5.10 260 1013.0   3.2  9.0  1.00\n"
         "2024 03 15 10 20  280 5.1  6.0  1.20  8.00  5.10 260 1013.0   3.2  9.0  1.00\n"
     )
-    with pytest.warns(CerlabWarning, match=r"'WDIR' may stand for no reading. If so, give missing=\[999\]"):
-        read_table(path)
-    table = read_table(path, missing=[999])
+    with pytest.warns(CerlabWarning, match="999 in 'WDIR' stands for no reading"):
+        table = read_table(path)
     assert table.select("time", "WDIR", "WSPD").row(1) == (TEN + timedelta(minutes=10), None, 5.1)
     assert load_report(table).units["ATMP"] == "degC"
 

@@ -4,19 +4,17 @@ import math
 import re
 from collections.abc import Callable
 from functools import cache, partial
-from typing import Any
 
 import polars as pl
 
 from cerlab.readers.tables.names import bracketed, is_id, named, words
+from cerlab.readers.tables.placeholders import blank_buoy_gaps, set_aside_placeholders
 from cerlab.readers.tables.sheet import ROW, Sheet, as_text
 
 MISSING = r"(?i)^(?:|-+|\?+|\.|#.*|\\N|n/?a|n\.a\.|-?nan|nat|null|none|nil|[+-]?inf(?:inity)?|bad(?: input| value)?|no ?data|missing|invalid|err(?:or)?|i/o timeout)$"  # noqa: E501
 UNIT = r"(?i:[a-zµ°]+[23²³]?/[a-z]+[23²³]?|°[cf]?|%|mph|kph|kmh|kn|kts?|knots|deg|rpm|dbm|[kh]?pa|m?bar|psi|pp[mb]|ntu|gal|lit(?:er|re)s?|[kcm]?m|m[3³]|ft|kg|l|m?v|ma|kwh?|m?s|c)"  # noqa: E501
 _USUAL_GAPS = ["NA", "N/A", "#N/A", "NaN", "NAN", "nan", "null", "NULL", "-", "Bad"]  # of those in `MISSING`
 _FLOAT_ID = r"^\s*\d+\.0+\s*$"
-_PLACEHOLDERS = (-999, -999.9, -999.99, -9999, -9999.9, -99999, -999999)
-_MAYBE_PLACEHOLDERS = (-99, -99.9, -99.99, -6999, -7999, -32767, -32768, 999, 999.9, 9999, 9999.9, 99999, 32767, 65535)
 _STYLES = {
     ".": r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{3})+)(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?$",
     ",": r"^[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][+-]?\d+)?$",
@@ -83,6 +81,7 @@ def type_columns(sheet: Sheet, done: list[str], measurements: bool = True) -> No
     """Give each column but those `done` the type of its cells. Only `measurements` may lose stray words."""
     as_written = [named(sheet, name) for name in sheet.hints.text if not set(done) & {name}]
     as_written += sheet.verbatim.intersection(sheet.columns)
+    blank_buoy_gaps(sheet)
     typed, gaps = [], 0
     uses_points = cache(partial(_uses_points, sheet))
     for name in sheet.columns:
@@ -90,19 +89,20 @@ def type_columns(sheet: Sheet, done: list[str], measurements: bool = True) -> No
         if name in as_written:
             typed.append(as_text(column))
         elif name not in done and (plain := _plain_numbers(sheet, column)) is not None:
-            typed.append(_without_placeholders(sheet, plain))
+            typed.append(plain)
             gaps += plain.null_count() - column.null_count()
         elif name not in done and column.dtype == pl.String:
             text = text_of(column)
             values = text if _are_pairs(sheet, text, uses_points) else _typed(sheet, name, text, measurements)
-            typed.append(_without_placeholders(sheet, values))
+            typed.append(values)
             gaps += values.null_count() - text.null_count()
         elif name not in done and column.dtype.is_numeric():
-            typed.append(_without_placeholders(sheet, _without_missing(sheet, column)))
+            typed.append(_without_missing(sheet, column))
         unit = bracketed(name)
         if unit and name not in done:
             sheet.units.setdefault(name, unit)
     sheet.frame = sheet.frame.with_columns(typed)
+    set_aside_placeholders(sheet, [column.name for column in typed])
     if gaps:
         sheet.decisions["words read as missing"] = f"{gaps:,} cells"
 
@@ -147,26 +147,6 @@ def _are_pairs(sheet: Sheet, text: pl.Series, uses_points: Callable[[], bool]) -
     example = sheet.example(text, text.str.contains(",", literal=True))
     sheet.say(f"{text.name!r} stays text, as the comma in {example} seems no decimal mark. If it is, give decimal=','.")
     return True
-
-
-def _without_placeholders(sheet: Sheet, values: pl.Series) -> pl.Series:
-    """Loggers write -999 and the like for "no reading". It is taken so if no other value comes near."""
-    if sheet.typed or sheet.hints.missing is not None or not values.dtype.is_numeric() or is_id(values.name):
-        return values
-    lowest = values.min()
-    for extreme in (lowest, values.max()):
-        if extreme in _MAYBE_PLACEHOLDERS and values.drop_nulls().n_unique() > 1 and _stands_alone(values, extreme):
-            sheet.say(f"{extreme!s} in {values.name!r} may stand for no reading. If so, give missing=[{extreme!s}].")
-    if lowest not in _PLACEHOLDERS or not _stands_alone(values, lowest):
-        return values
-    marked = (values == lowest).fill_null(False)
-    reason = f"{lowest!s} in {values.name!r} stands for no reading, unless you give missing=[]"
-    sheet.record(sheet.frame[ROW].filter(marked), as_text(values.filter(marked)), reason, "cell")
-    return values.set(marked, None)
-
-
-def _stands_alone(values: pl.Series, extreme: Any) -> bool:
-    return not (values.filter(values != extreme) / extreme > 1 / 2).any()
 
 
 def _typed(sheet: Sheet, name: str, text: pl.Series, measurements: bool) -> pl.Series:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from cerlab.readers.tables.cells import MISSING, UNIT
+from cerlab.readers.tables.cells import MISSING, UNIT, text_of
 from cerlab.readers.tables.names import rank
 from cerlab.readers.tables.sheet import MAX_COLUMNS, ROW, Sheet, are_alike, unused
 
@@ -183,6 +183,8 @@ def column_names(sheet: Sheet, rows: Rows, layout: Layout, may_spill: bool = Fal
         # Polars would take * and ^...$ for patterns.
         distinct[unused(re.sub(r"^\*$|^\^(?=.*\$$)", "", name) or f"column_{number}", distinct)] = None
     names = list(distinct)
+    if layout.header is not None:
+        sheet.unnamed = {name for name, cell in zip(names, written, strict=True) if not cell}
     if layout.units is not None:
         units = zip(names, rows[layout.units], strict=False)
         sheet.units |= {name: unit.strip("[]()") for name, unit in units if unit.strip("-=_ ")}
@@ -210,8 +212,17 @@ def _read_title(sheet: Sheet, rows: Rows) -> None:
 
 
 def keep_table_rows(sheet: Sheet) -> None:
-    """Drop the empty rows, and set aside any further table that follows after one."""
-    frame = sheet.frame = without_blank_rows(sheet.frame)
+    """Drop the empty rows and the padding, and set aside any further table that follows after an empty row."""
+    sheet.frame = without_blank_rows(sheet.frame)
+    _set_aside_further_table(sheet)
+    # A spreadsheet pads a table with empty cells to the width of another one, or of a title.
+    padding = [name for name in sheet.unnamed.intersection(sheet.columns) if not text_of(sheet.frame[name]).count()]
+    if len(padding) < len(sheet.columns):
+        sheet.frame = sheet.frame.drop(padding)
+
+
+def _set_aside_further_table(sheet: Sheet) -> None:
+    frame = sheet.frame
     if frame.is_empty() or any(dtype != pl.String for dtype in frame.drop(ROW).dtypes):
         return
     cells = frame.drop(ROW)

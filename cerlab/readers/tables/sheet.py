@@ -35,6 +35,7 @@ class Sheet:
     stated: dict[str, str] = field(default_factory=dict)  # What the file says of all its rows, as in its title.
     readings: set[str] = field(default_factory=set)  # Columns whose values come in rows of their own, between fixes.
     verbatim: set[str] = field(default_factory=set)  # Columns that the format says are text.
+    unnamed: set[str] = field(default_factory=set)  # Columns that the header leaves without a name.
     units: dict[str, str] = field(default_factory=dict)
     decisions: dict[str, str] = field(default_factory=dict)
     notes: dict[str, bool] = field(default_factory=dict)  # Each note, and whether it is harmless.

@@ -77,7 +77,7 @@ def _stated_offsets(sheet: Sheet, times: pl.Series, by: str | None) -> pl.Series
     """Minutes ahead of UTC, by a column such as `tz` or a title such as "Time zone: UTC+1"."""
     names = [name for name in candidates(sheet, "zone") if name not in sheet.hints.text]
     columns = {name: sheet.frame[name] for name in names if not sheet.frame[name].dtype.is_nested()}
-    keys = sorted((key for key in sheet.stated if rank(key, "zone")), key=lambda key: rank(key, "zone") or (0, 0))
+    keys = sorted((key for key in sheet.stated if rank(key, "zone")), key=lambda key: _precedence(sheet, key))
     titles = {key: pl.repeat(sheet.stated[key], len(times), dtype=pl.String, eager=True) for key in keys}
     for name, cells in (columns | titles).items():
         offsets = _offsets(sheet, name, text_of(cells), times, by)
@@ -86,6 +86,13 @@ def _stated_offsets(sheet: Sheet, times: pl.Series, by: str | None) -> pl.Series
             sheet.mention(f"the times are taken to be local to the zone that {name!r} states.{otherwise}")
             return offsets
     return None
+
+
+def _precedence(sheet: Sheet, key: str) -> tuple[bool, tuple[int, int] | None]:
+    """A title that states an offset, as "GMT-4" does, keeps it all year. That wins over a zone's name beside it."""
+    stated = sheet.stated[key].strip()
+    is_offset = "offset" in words(key) or stated in ZONES or re.fullmatch(_FROM_UTC, stated)
+    return not is_offset, rank(key, "zone")
 
 
 def _offsets(sheet: Sheet, name: str, cells: pl.Series, times: pl.Series, by: str | None) -> pl.Series | None:
