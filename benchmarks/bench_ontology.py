@@ -107,8 +107,8 @@ def _triples(ontology, mapping):
 def planted_events():
     ontology, (records, planted) = Ontology.read(PLANT / "plant.ttl"), plant.simulate()
     alerts = ontology.alerts(EVENTS, Mapping(records))
-    for kind, count, episodes, found, *_ in plant.score(alerts, planted).iter_rows():
-        report(f"simulated {kind}", found, f"of {count} found", detail=f"{episodes - found} false alerts")
+    for kind, count, found, false in plant.score(alerts, planted).select("kind", "planted", "found", "false").rows():
+        report(f"simulated {kind}", found, f"of {count} found", detail=f"{false} false alerts")
     watch, rows = ontology.watch(EVENTS, Mapping(records)), records[-100:].to_dicts()
     watch.push(records[:-100])
     began = time.perf_counter()

@@ -130,7 +130,7 @@ def score(episodes: Frame, planted: Frame) -> pl.DataFrame:
     Returns:
         A row for each `kind`: the counts `planted`, `episodes` and `found`, the shares `precision` and `recall`, and
         the `median_delay` from an event's start to its detection. The episodes that found nothing new are counted as
-        `repeats` if they lie in an event, and as `false` if they do not. Both lower the precision.
+        `repeats` if they lie in an event, and as `false` if they do not. Only those lower the precision.
     """
     keys = {"kind": ANYTHING, "barrier": ANYTHING}
     events = check(planted, "planted", **keys, start=Times(), end=Times(), is_event=Column(nullable=True))
@@ -147,7 +147,7 @@ def score(episodes: Frame, planted: Frame) -> pl.DataFrame:
         .join(hits.group_by("kind").len("hits"), on="kind", how="left")
         .with_columns(pl.col("episodes", "found", "hits").fill_null(0))
     )  # fmt: skip
-    ratios = {"precision": pl.col("found") / pl.col("episodes"), "recall": pl.col("found") / pl.col("planted")}
+    ratios = {"precision": pl.col("hits") / pl.col("episodes"), "recall": pl.col("found") / pl.col("planted")}
     shown = {name: ratio.fill_nan(None).round(2) for name, ratio in ratios.items()}
     others = {"repeats": pl.col("hits") - pl.col("found"), "false": pl.col("episodes") - pl.col("hits")}
     return table.select("kind", "planted", "episodes", "found", **shown, median_delay="median_delay", **others).sort(

@@ -86,7 +86,7 @@ def test_the_simulated_plant_scores_the_same_on_a_slower_logger():
 def test_a_repeated_alert_is_not_a_false_one():
     planted = pl.DataFrame({"kind": "Fault", "barrier": "filter", "start": [10], "end": 20, "is_event": True})
     alerts = pl.DataFrame({"kind": "Fault", "barrier": "filter", "detected": [11, 15, 18, 30]})
-    assert simulator.score(alerts, planted).select("found", "repeats", "false").rows() == [(1, 2, 1)]
+    assert simulator.score(alerts, planted).select("found", "repeats", "false", "precision").rows() == [(1, 2, 1, 0.75)]
 
 
 @pytest.mark.parametrize(("noise", "start"), [(0, 72), (0.01, 24)])
