@@ -14,6 +14,7 @@ from cerlab.core.errors import unheard
 from cerlab.core.intervals import covering
 
 WINDOW, STEP = timedelta(seconds=60), timedelta(seconds=10)
+AWAY = "7d"  # The resident of house A is twice away for nearly two days.
 NOTHING = "(nothing)"
 HOURS_PER_STEP = STEP / timedelta(hours=1)
 
@@ -58,7 +59,7 @@ def recognized(reads, activities, split, times):
     catalog = topk.Catalog.build(topk.stages_from_logs(before(reads, split), before(activities, split)))
     with unheard():  # A sensor that never fired in training is unknown.
         later = reads.filter(pl.col("end") > split - WINDOW)
-        result = topk.recognize(catalog, later, window=WINDOW, step=STEP, end=times["time"].max())
+        result = topk.recognize(catalog, later, window=WINDOW, step=STEP, end=times["time"].max(), max_silence=AWAY)
     return under_way(times, result.intervals, "fluent")
 
 

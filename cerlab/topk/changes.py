@@ -5,9 +5,36 @@ from typing import Any
 
 import polars as pl
 
-from cerlab.topk.reads import Entity, Read
+from cerlab.core.time import Clock, Span
+from cerlab.topk.reads import Entity, Grid, Read
 
 LAST_CHANGE = " (last change)"  # After a primitive's name, it makes the name of a stage that its last change fills.
+# A night or a day's work may pass with no change, but a longer quiet is as likely a logger that is off.
+LONGEST_QUIET = "24h"
+# Plain numbers have no day. They are taken for seconds, or a window for a minute if that makes the day longer.
+_SECONDS_IN_A_DAY, _MINUTES_IN_A_DAY = 86_400, 1440
+
+
+def longest_quiet(grid: Grid, max_silence: Span | None) -> int:
+    """The ticks for which an entity's sensors may stay as they are before nothing is known of it."""
+    if max_silence is not None:
+        return grid.clock.positive_length(max_silence, "max_silence")
+    window = grid.width * grid.step
+    if grid.clock.is_numeric:
+        return max(_SECONDS_IN_A_DAY * grid.clock.per_unit, _MINUTES_IN_A_DAY * window)
+    return max(a_day(grid.clock), window)
+
+
+def a_day(clock: Clock) -> int:
+    """`LONGEST_QUIET` in the ticks of a clock whose times have a unit."""
+    return clock.positive_length(LONGEST_QUIET, "A day")
+
+
+def silences(reads: pl.DataFrame, longest: int, until: int | None = None) -> pl.DataFrame:
+    """For reads in ticks, each stretch of over `longest` with no change. One that lasts `until` then is open."""
+    by = ["entity"] if "entity" in reads.columns else []
+    quiet = last_changes(reads).select(*by, "start", "end").unique()
+    return quiet.filter(pl.col("end").fill_null(pl.lit(until, pl.Int64)) - pl.col("start") > longest).sort(*by, "start")
 
 
 def is_last_change(primitive: str) -> bool:
@@ -38,8 +65,8 @@ class LastChanges:
             if time is not None:
                 heapq.heappush(self._coming, (time, read.entity, read.primitive + LAST_CHANGE, read.confidence))
 
-    def advance(self, now: int) -> set[Entity]:
-        """Take in the changes up to a time in ticks. Gives the entities that had any."""
+    def advance(self, now: int, longest: int | None) -> set[Entity]:
+        """Take in the changes up to a time in ticks, and let go of those older than `longest`. Gives their entities."""
         entities = set()
         while self._coming and self._coming[0][0] <= now:
             time, entity, name, confidence = heapq.heappop(self._coming)
@@ -49,6 +76,10 @@ class LastChanges:
             latest, confidences = self._latest[entity]
             if time == latest:
                 confidences[name] = max(confidence, confidences.get(name, 0))
+        for entity, (time, confidences) in self._latest.items():
+            if confidences and longest is not None and now - time > longest:
+                confidences.clear()
+                entities.add(entity)
         return entities
 
     def to_json(self) -> list[Any]:

@@ -9,10 +9,13 @@ from cerlab.core.time import Clock
 from cerlab.topk.columns import Names
 
 
-def confusion(found: pl.DataFrame, ranked: pl.DataFrame, labels: Frame, clock: Clock) -> pl.DataFrame:
+def confusion(
+    found: pl.DataFrame, ranked: pl.DataFrame, unknown: pl.DataFrame, labels: Frame, clock: Clock
+) -> pl.DataFrame:
     """The `duration` for which each activity was `labeled` and each was `found`.
 
-    `found` has the `event`, `start` and `end` in ticks of what each `entity` did, and `ranked` its time to judge.
+    `found` has the `event`, `start` and `end` in ticks of what each `entity` did, and `ranked` its time to judge,
+    but for the stretches that are `unknown`.
     """
     labeled = _in_ticks(labels, ranked, clock)
     extents = labeled.group_by("entity").agg(first=pl.col("start").min(), last=pl.col("end").max())
@@ -20,7 +23,7 @@ def confusion(found: pl.DataFrame, ranked: pl.DataFrame, labels: Frame, clock: C
         "entity", first=pl.max_horizontal("start", "first"), last=pl.min_horizontal("end", "last")
     )
     edges = pl.concat(
-        [table.select("entity", time=edge) for table in (found, labeled, ranked) for edge in ("start", "end")]
+        [table.select("entity", time=edge) for table in (found, labeled, ranked, unknown) for edge in ("start", "end")]
     )
     pieces = (
         edges.unique()
@@ -30,6 +33,7 @@ def confusion(found: pl.DataFrame, ranked: pl.DataFrame, labels: Frame, clock: C
         .with_columns(duration=pl.col("time").shift(-1).over("entity") - pl.col("time"))
         .drop_nulls("duration")
     )
+    pieces = pieces.filter(covering(pieces, unknown, ["entity"]).is_null())
     if pieces.is_empty():
         raise DataError("The labels share no entity and time with the run, so there is nothing to compare.")
     pieces = pieces.with_columns(

@@ -9,7 +9,7 @@ from cerlab.core.columns import Frame, Numbers, Times, check, refuse
 from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.intervals import covering, merge, overlaps
 from cerlab.core.time import Clock
-from cerlab.topk.changes import LAST_CHANGE, last_changes
+from cerlab.topk.changes import LAST_CHANGE, a_day, last_changes, silences
 from cerlab.topk.columns import SHARES, Lengths, Names
 from cerlab.topk.reads import ENDS, in_ticks, timed, without_ended
 
@@ -171,7 +171,7 @@ def _by_share(pairs: pl.DataFrame, soften: bool) -> pl.DataFrame:
 def _by_likelihood(pairs: pl.DataFrame, stretches: pl.DataFrame, log: _Log, soften: bool) -> pl.DataFrame:
     """The pairs whose primitive is likelier during the event than outside it. The `weight` is the log of that ratio."""
     runs = log.closed(log.runs)
-    gaps = _gaps(runs, log.by)
+    gaps = _gaps(_with_outages(runs, log), log.by)
     length = _LENGTH.cast(pl.Float64).sum()
     watched = runs.select(length).item() + gaps.select(length).item()
     unlabeled = _uses(stretches, gaps, log).group_by("primitive").agg(unlabeled=pl.col("ticks").sum())
@@ -187,6 +187,15 @@ def _by_likelihood(pairs: pl.DataFrame, stretches: pl.DataFrame, log: _Log, soft
     # A kettle is the last to change for hours after the tea. Such a stage would make the tea last as long.
     outlasts = _IS_CHANGE & (ticks <= pl.col("unlabeled"))
     return pairs.filter(pl.col("weight") > 0, ~outlasts)
+
+
+def _with_outages(runs: pl.DataFrame, log: _Log) -> pl.DataFrame:
+    """The runs, and the silences among them. A logger that was off says nothing of what unlabeled time is like."""
+    if log.clock.is_numeric:
+        return runs
+    outages = silences(log.reads.select(*log.by, "time", "end", pl.col("primitive").cast(pl.String)), a_day(log.clock))
+    among = outages.filter(pl.col("end") > runs["start"].min(), pl.col("start") < runs["end"].max())
+    return pl.concat([runs, among], how="diagonal")
 
 
 def _gaps(runs: pl.DataFrame, by: list[str]) -> pl.DataFrame:

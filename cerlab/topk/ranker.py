@@ -29,7 +29,7 @@ from cerlab.core.feeds.front import WRONG_ZONE
 from cerlab.core.files import FilePath
 from cerlab.core.time import Clock, Span, Time, moment
 from cerlab.topk.catalog import Catalog
-from cerlab.topk.changes import LAST_CHANGE
+from cerlab.topk.changes import LAST_CHANGE, longest_quiet
 from cerlab.topk.columns import whole
 from cerlab.topk.index import Stats
 from cerlab.topk.reads import Entity, Grid, Read, Reads, checked, clock_for, from_source, in_ticks, to_reads
@@ -66,6 +66,7 @@ def rank(
     score: Score = "sum",
     explain: bool = False,
     end: Time | None = None,
+    max_silence: Span | None = None,
 ) -> pl.DataFrame:
     """The k best (entity, event) pairs at each multiple T of `step`, from the reads in (T - window, T].
 
@@ -83,11 +84,14 @@ def rank(
         score: How the stages' shares make the score: their "sum", their "max", or their "min", which needs them all.
         explain: Whether to add `evidence`, the read behind each stage, and `to_come`, the stages with no read yet.
         end: The time up to which to rank. By default the last T is the first that covers every read and its end.
+        max_silence: For how long a sensor counts as the last to change. The default is 24 hours. Where times are
+            numbers it is 86,400, or 1,440 windows if that is more.
 
     Returns:
         `time`, `rank` (from 1), `entity`, `event` and `score`. Events that score zero are left out.
     """
-    options = {"per_entity": per_entity, "ordered": ordered, "durations": durations, "explain": explain}
+    options: dict[str, Any] = {"per_entity": per_entity, "ordered": ordered, "durations": durations}
+    options |= {"explain": explain, "max_silence": max_silence}
     ranker = Ranker(catalog, k=k, window=window, step=step, depth=depth, score=score, sink=None, **options)
     return ranker._feed(checked(reads, durations), "all" if end is None else "time", end)
 
@@ -106,6 +110,8 @@ class Ranker:
         durations: Whether an object that was used for less than its stage's expected `duration` counts only in part.
         score: How the stages' shares make the score: their "sum", their "max", or their "min", which needs them all.
         explain: Whether to add `evidence`, the read behind each stage, and `to_come`, the stages with no read yet.
+        max_silence: For how long a sensor counts as the last to change. The default is 24 hours. Where times are
+            numbers it is 86,400, or 1,440 windows if that is more.
         sink: Also receives the rankings. It is a function that takes a frame, or the path of a JSON Lines file. If it
             fails, the ranker has the call's reads, and the next call sends and returns the rankings.
 
@@ -129,6 +135,7 @@ class Ranker:
         durations: bool = False,
         score: Score = "sum",
         explain: bool = False,
+        max_silence: Span | None = None,
         sink: Sink[pl.DataFrame] | None = None,
     ) -> None:
         if not isinstance(catalog, Catalog):
@@ -138,7 +145,7 @@ class Ranker:
         self._index = catalog.index
         self._k, self._depth = whole(k, "k"), whole(depth, "depth")
         self._window_length, self._step_length = window, step
-        self._per_entity = per_entity
+        self._per_entity, self._max_silence = per_entity, max_silence
         self._scoring = Scoring.of(ordered, durations, score)
         self._tables = Tables(self._scoring, explain)
         self._grid: Grid | None = None  # The first time that is seen settles it, and with it the window.
@@ -274,6 +281,7 @@ class Ranker:
             "per_entity": bool(self._per_entity),
             "depth": self._depth,
             "explain": bool(self._tables.explain),
+            "max_silence": None if self._max_silence is None else checkpoints.span_as_json(self._max_silence),
             **asdict(self._scoring),
         }
         about = {
@@ -325,7 +333,9 @@ class Ranker:
         self.closed = about["closed"]
 
     def _begin(self, grid: Grid) -> None:
-        self._grid, self._window = grid, Window(grid, self._scoring.ordered, self._scoring.durations)
+        window = Window(grid, self._scoring.ordered, self._scoring.durations)
+        window.longest_quiet = longest_quiet(grid, self._max_silence)
+        self._grid, self._window = grid, window
 
     def _feed(self, given: pl.DataFrame | None, reach: Reach, until: Time | None = None) -> pl.DataFrame:
         """Adds checked reads, and ranks as far as the `reach` says."""

@@ -13,11 +13,12 @@ from cerlab.core.columns import Frame, to_frame
 from cerlab.core.errors import DataError, counted, did_you_mean, unheard, warn
 from cerlab.core.explanation import Explanation, Signal
 from cerlab.core.found import Found, as_number, settled, shown, slider_step
-from cerlab.core.intervals import with_duration
+from cerlab.core.intervals import covering, with_duration
 from cerlab.core.notes import Count, Note
 from cerlab.core.parameters import Parameter, Params
 from cerlab.core.time import DECIMAL_PLACES, Clock, Span, Time
 from cerlab.topk.catalog import Catalog
+from cerlab.topk.changes import longest_quiet, silences
 from cerlab.topk.columns import SCALE, whole
 from cerlab.topk.confusion import confusion
 from cerlab.topk.evidence import Moment
@@ -30,6 +31,7 @@ from cerlab.topk.tables import Tables
 _MOST_LISTED = 50  # Of a larger catalog, a result's summary lists only the activities that were found.
 _MOST_NAMED = 5
 _HIGHEST_POWER = 10
+_SILENT = "no sensor changed for longer than max_silence, so the logger may have been off"
 
 
 def recognize(
@@ -45,6 +47,7 @@ def recognize(
     durations: bool = False,
     end: Time | None = None,
     importance: float | None = None,
+    max_silence: Span | None = None,
 ) -> "Activities":
     """The episodes of each entity's activities. An activity holds while it is among the entity's k best.
 
@@ -63,6 +66,8 @@ def recognize(
         end: The time up to which to rank, by default the end of the last read. What ranks then is still open.
         importance: A power to which each activity's importance is raised: 0 ignores it, and 1 takes it as it is. If it
             is given, it is one more parameter. Any power but 1 makes a copy of the catalog in memory.
+        max_silence: If none of an entity's sensors changes for longer, its logger may be off, so that stretch is
+            unknown. The default is 24 hours. Where times are numbers it is 86,400, or 1,440 windows if that is more.
 
     Returns:
         The common result. Its fluents are the catalog's events, their argument is `entity`, and its parameters are
@@ -71,7 +76,7 @@ def recognize(
     given = checked(to_frame(reads, "reads"), durations=False)
     assert given is not None
     clock = _clock(given, step)
-    request = _Request(catalog, given, Scoring.of(ordered, durations, score), end)
+    request = _Request(catalog, given, Scoring.of(ordered, durations, score), end, max_silence)
     run = request.run(Grid.of(clock, window, step), whole(k, "k"), importance)
     result = Activities(run, _checked_score(min_score))
     for note in result.notes:
@@ -100,6 +105,7 @@ class _Request:
     reads: pl.DataFrame
     scoring: Scoring
     end: Time | None
+    max_silence: Span | None
 
     def run(self, grid: Grid, k: int, importance: float | None, earlier: "_Run | None" = None) -> "_Run":
         catalog = earlier.catalog if earlier and earlier.importance == importance else self._weighed(importance)
@@ -107,7 +113,7 @@ class _Request:
         reads = self.reads.cast({"time": grid.clock.dtype}) if self.reads.is_empty() else self.reads
         options: dict[str, Any] = {"per_entity": True, "end": self.end, **vars(self.scoring)}
         with unheard():
-            rankings = rank(catalog, reads, k=k, window=window, step=step, **options)
+            rankings = rank(catalog, reads, k=k, window=window, step=step, max_silence=self.max_silence, **options)
         notes = _about_unknown(catalog.stats)
         if self.scoring.durations and not self.catalog.expects_durations():
             notes.append(Note("durations", "durations=True changes nothing: no stage of the catalog has a duration."))
@@ -147,6 +153,7 @@ class Activities(Found):
     Attributes:
         reads: The reads that it was given.
         rankings: The rows of `topk.rank` that make the episodes.
+        silences: The `entity`, `start` and `end` of each stretch of which nothing is known. An open one has no end.
         params: `window` and `step` (in seconds, or in the unit of numeric times), `k` and `min_score`.
         start, end: The time of the first read, and that of the last ranking.
     """
@@ -154,7 +161,6 @@ class Activities(Found):
     def __init__(self, run: _Run, min_score: float, earlier: "Activities | None" = None) -> None:
         self._run, self._clock = run, run.grid.clock
         self.reads, self.fluents = run.request.reads, run.events
-        self.rankings = run.rankings.filter(pl.col("score") >= min_score)
         window, step = (ticks / self._clock.per_unit for ticks in (run.grid.width * run.grid.step, run.grid.step))
         self.params = {"window": as_number(window), "step": as_number(step), "k": run.k, "min_score": min_score}
         if run.importance is not None:
@@ -166,6 +172,30 @@ class Activities(Found):
         first = self._ticked["time"].min()
         bounds = pl.Series([first, self._last] if len(self.reads) else [None, None], dtype=pl.Int64)
         self.start, self.end = self._clock.decode(bounds)
+        self._silences = self._unknown_stretches()
+        self.silences = self._silences.with_columns(self._clock.decode(pl.col("start", "end")))
+        self.rankings = self._outside_silences(run.rankings.filter(pl.col("score") >= min_score))
+        if len(self._silences):
+            self.notes.append(_about_silences(self.silences))
+
+    def _unknown_stretches(self) -> pl.DataFrame:
+        """The silences in ticks. Each is from the first ranking whose window has no change to the next with one."""
+        grid, start, end = self._run.grid, pl.col("start"), pl.col("end")
+        quiet = silences(self._ticked, longest_quiet(grid, self._run.request.max_silence), self._last)
+        first, after = (-(-edge // grid.step) * grid.step for edge in (start + grid.width * grid.step, end))
+        unknown = quiet.with_columns(start=first, end=pl.when(after <= self._last).then(after))
+        return unknown.filter(start <= self._last, (start < end).fill_null(True))
+
+    def _outside_silences(self, rankings: pl.DataFrame) -> pl.DataFrame:
+        """A logger that is off leaves each sensor as it was, so no ranking of that time is to be trusted."""
+        if self._silences.is_empty():
+            return rankings
+        points = rankings.select(self._clock.encode(rankings["time"], "time"), "entity")
+        return rankings.filter(covering(points, self._silences, ["entity"]).is_null())
+
+    def _is_silent(self, entity: Entity, time: int) -> bool:
+        begun = self._silences.filter(pl.col("start") <= time, entity=entity)
+        return bool((begun["end"] > time).fill_null(True).any())
 
     def _last_ranked(self) -> int:
         """The time of the last ranking, in ticks."""
@@ -242,6 +272,7 @@ class Activities(Found):
         request, grid = self._run.request, self._run.grid
         window, step = (_span(grid.clock, ticks) for ticks in (grid.width * grid.step, grid.step))
         options: dict[str, Any] = {"k": self._run.k, "min_score": self.params["min_score"], **vars(request.scoring)}
+        options["max_silence"] = request.max_silence
         return recognize(request.catalog, reads, window=window, step=step, importance=self._run.importance, **options)
 
     def ranking(self, entity: object, *, at: Time, k: int | None = None) -> pl.DataFrame:
@@ -258,7 +289,8 @@ class Activities(Found):
         self._refuse_other_catalog()
         run, step = self._run, self._run.grid.step
         time = min(self._clock.instant(at, "at") // step * step, self._last)
-        rows = self._moment(self._entity("A ranking", [entity]), time).ranking(run.k if k is None else whole(k, "k"))
+        who, count = self._entity("A ranking", [entity]), run.k if k is None else whole(k, "k")
+        rows = [] if self._is_silent(who, time) else self._moment(who, time).ranking(count)
         types = run.rankings.schema
         tables = Tables(run.request.scoring, explain=True)
         return tables.rankings([(time, *row) for row in rows], self._clock, types["entity"], types["event"])
@@ -266,7 +298,8 @@ class Activities(Found):
     def confusion(self, labels: Frame) -> pl.DataFrame:
         """Scores the activities by time: for how long each one was labeled while each ranked first.
 
-        Only the run's time from an entity's first label to its last counts. Of several labels, the latest wins.
+        Only the run's time from an entity's first label to its last counts, less its `silences`. Of several labels,
+        the latest wins.
 
         Args:
             labels: A frame with `event`, `start`, `end` and maybe `entity`, as for `stages_from_logs`.
@@ -278,7 +311,8 @@ class Activities(Found):
         times = self._clock.encode(firsts["time"], "time")
         found = firsts.select(entity, pl.col("event").cast(pl.String), start=times, end=times + self._run.grid.step)
         bounds = {"start": pl.col("time").min(), "end": pl.lit(self._last, pl.Int64)}
-        return confusion(found, self._ticked.select(entity, **bounds).unique(), labels, self._clock)
+        unknown = self._silences.select(entity, "start", pl.col("end").fill_null(self._last))
+        return confusion(found, self._ticked.select(entity, **bounds).unique(), unknown, labels, self._clock)
 
     def rerun(self, params: Params | None = None) -> "Activities":
         """The result with some parameters changed. A change of `min_score` alone needs no new ranking.
@@ -306,7 +340,7 @@ class Activities(Found):
         """A connection cannot travel, as to the workers of a sweep, so the catalog's stages do."""
         self._refuse_other_catalog()
         run, request = self._run, self._run.request
-        settings = (request.reads, request.scoring, request.end, run.grid, self.params)
+        settings = (request.reads, request.scoring, request.end, request.max_silence, run.grid, self.params)
         return _rebuilt, (request.catalog.stages(), *settings), {"parameters": self.parameters, "notes": self.notes}
 
     def _ticks(self, length: float, name: str) -> int:
@@ -325,6 +359,8 @@ class Activities(Found):
         time = asked // step * step
         if time > self._last:
             return Explanation(f"Nothing is known of {term} at {self._shown(asked)}: the run ends at {self.end}.")
+        if self._is_silent(entity, time):
+            return Explanation(f"Nothing is known of {term} at {self._shown(asked)}: {_SILENT}.")
         own = self._episodes.filter(fluent=fluent, entity=entity)
         holding = own.filter(pl.col("start") <= time, (pl.col("end") > time).fill_null(True))
         if holding.is_empty():
@@ -357,6 +393,8 @@ class Activities(Found):
 
     def _standing(self, fluent: str, entity: Entity, time: int, opening: str) -> Explanation:
         """Where an activity stood in the ranking at a time in ticks, over the evidence for it."""
+        if self._is_silent(entity, time):
+            return Explanation(f"{opening} {self._shown(time)}: {_SILENT}.")
         run, min_score = self._run, self.params["min_score"]
         score, evidence = self._moment(entity, time).account(self.fluents.index(fluent))
         ranking = run.rankings.filter(pl.col("time") == self._clock.decode(pl.Series([time])), entity=entity)
@@ -378,9 +416,15 @@ class Activities(Found):
 
 
 def _rebuilt(
-    stages: pl.DataFrame, reads: pl.DataFrame, scoring: Scoring, end: Time | None, grid: Grid, params: dict[str, float]
+    stages: pl.DataFrame,
+    reads: pl.DataFrame,
+    scoring: Scoring,
+    end: Time | None,
+    max_silence: Span | None,
+    grid: Grid,
+    params: dict[str, float],
 ) -> Activities:
-    request = _Request(Catalog.build(stages), reads, scoring, end)
+    request = _Request(Catalog.build(stages), reads, scoring, end, max_silence)
     return Activities(request.run(grid, int(params["k"]), params.get("importance")), params["min_score"])
 
 
@@ -388,6 +432,12 @@ def _span(clock: Clock, ticks: int) -> Span:
     """A length in ticks, as a user would give it."""
     length: Span = clock.decode_lengths(pl.Series([ticks])).item()
     return length
+
+
+def _about_silences(found: pl.DataFrame) -> Note:
+    entity, start, _ = found.sort("start").row(0)
+    where = f": {_SILENT}. The first is that of {entity} from {start}, and result.silences lists them."
+    return Note("silences", "Nothing is known of ", Count(len(found), "silence"), where)
 
 
 def _about_unknown(stats: Stats) -> list[Note]:

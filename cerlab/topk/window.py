@@ -34,13 +34,14 @@ class Window:
 
     A read that lasts is *held* from its first basic window on. In its last it becomes a sighting like any other, and
     so it expires one window after its end. While the window `follows_changes`, an entity's last change is evidence too,
-    and never expires.
+    until `longest_quiet` ticks have passed.
     """
 
     def __init__(self, grid: Grid, ordered: bool = False, durations: bool = False) -> None:
         self.closed: int | None = None
         self.evidence: dict[Entity, Evidence] = {}
         self.follows_changes = False
+        self.longest_quiet: int | None = None
         self._last_changes = LastChanges()
         self._grid, self._ordered, self._durations = grid, ordered, durations
         self._basic: dict[int, dict[Entity, Evidence]] = {}
@@ -106,7 +107,7 @@ class Window:
                 del self._live[entity][expired]
                 self._changed.add(entity)
             self._update_held(slot)
-            for entity in self._last_changes.advance(slot * self._grid.step):
+            for entity in self._last_changes.advance(slot * self._grid.step, self.longest_quiet):
                 self._live.setdefault(entity, {})
                 self._changed.add(entity)
             for entity in [entity for entity in self._changed if entity in self._live]:

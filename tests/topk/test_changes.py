@@ -1,7 +1,8 @@
 """The sensor that changed last: in a ranking, on a feed, in explanations, and as something to learn from."""
 
+import pickle
 import random
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import polars as pl
 import pytest
@@ -22,7 +23,7 @@ def doors():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_last_change_ranks_however_old_it_is(doors, seed):
+def test_the_last_change_ranks_long_after_the_window(doors, seed):
     draw = random.Random(seed)
     starts = sorted(draw.sample(range(60), 8))
     rows = [(start, start + draw.choice([0, 1, 5, 30]), draw.choice("abc"), draw.choice("xy")) for start in starts]
@@ -125,3 +126,53 @@ def test_only_shares_that_add_up_to_the_score_are_stacked(score):
     )
     assert any(bar["x"] > 0 for bar in chart.layer[0].data["values"]) == (score == "sum")
     assert "<svg" in display.to_svg(chart)
+
+
+def hour(count):
+    return datetime(2026, 3, 2) + timedelta(hours=count)
+
+
+def doors_at(*changes):
+    return frame([(hour(time), hour(time), door, entity) for time, door, entity in changes], READS)
+
+
+def test_a_loggers_outage_is_unknown_and_a_night_is_not(doors):
+    reads = doors_at((0, "a", "x"), (10, "b", "x"), (82, "c", "x"), *((time, "b", "y") for time in range(0, 111, 10)))
+    with pytest.warns(CerlabWarning, match="Nothing is known of 2 silences"):
+        result = topk.recognize(doors, reads, window="1h", step="1h")
+    assert result.silences.rows() == [("x", hour(11), hour(82)), ("x", hour(83), None)]
+    assert result["a"].select("start", "end").rows() == [(hour(0), hour(10))]
+    assert result["b"].select("entity", "start", "end").rows() == [("x", hour(10), hour(11)), ("y", hour(0), None)]
+    assert "the logger may have been off" in str(result.why("b", "x", at=hour(10)))
+    assert str(result.why_not("a", "x", at=hour(20))).startswith("Nothing is known of a(x)")
+    assert result.ranking("x", at=hour(20)).is_empty()
+    labels = frame([("b", hour(10), hour(82), "x")], [*SPANS, "entity"])
+    assert result.confusion(labels).rows() == [("b", "b", timedelta(hours=1))]
+
+
+def test_max_silence_allows_a_weekend_away(doors):
+    result = topk.recognize(doors, doors_at((0, "a", "x"), (72, "b", "x")), window="1h", step="1h", max_silence="4d")
+    for same in (result, pickle.loads(pickle.dumps(result)), result.with_reads(result.reads)):
+        assert same["a"].select("start", "end").rows() == [(hour(0), hour(72))] and same.silences.is_empty()
+
+
+@pytest.mark.parametrize(("max_silence", "last"), [(None, 24), (timedelta(hours=6), 6)])
+def test_a_feed_lets_go_of_a_last_change(doors, tmp_path, max_silence, last):
+    ranker = topk.Ranker(doors, k=1, window="1h", step="1h", max_silence=max_silence)
+    ranker.push(doors_at((0, "a", "x")))
+    ranker.save(tmp_path / "ranker")
+    assert topk.Ranker.load(tmp_path / "ranker", doors).advance(hour(72))["time"].max() == hour(last)
+
+
+def test_an_outage_does_not_spoil_what_is_learned():
+    days = [0, 24, 48, 480]
+    reads = [
+        (hour(day + time), hour(day + time + 0.1), door, "x") for day in days for time, door in [(0, "a"), (8, "b")]
+    ]
+    runs = [
+        (name, hour(day + start), hour(day + end))
+        for day in days
+        for name, start, end in [("sleep", 0, 8), ("out", 8, 24)]
+    ]
+    learned = topk.stages_from_logs(frame(reads, READS), frame(runs, SPANS))
+    assert "b (last change)" in learned.filter(event="out")["primitive"]
