@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import defaultdict
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +13,7 @@ import shapely
 from benchmarks.harness import UnavailableError, reference, report
 from cerlab import fleet
 from cerlab.fleet.fixes import Tracks, check_fixes
+from cerlab.fleet.motion import add_motion
 from cerlab.fleet.roads import match_roads
 from cerlab.geo.roads.network import Network
 from cerlab.geo.roads.tags import traits
@@ -149,7 +151,8 @@ def race(name, roads, plane, lawful):
         fixes = Tracker(every=step, readings=False, **NOISE).report(lawful)
         fixes = fixes.filter(pl.col("vehicle") <= fixes["vehicle"].head(PEER_FIXES[step]).last())
         tracks = Tracks.of(check_fixes(fixes))
-        runs = [timed(lambda tracks=tracks: pl.DataFrame(match_roads(tracks, network))) for _ in range(3)]
+        match = partial(match_roads, tracks, network, add_motion(tracks).fixes["looks_ahead"])
+        runs = [timed(lambda match=match: pl.DataFrame(match())) for _ in range(3)]
         row = {"network": name, "step_s": step, "fixes": len(tracks.fixes)}
         results = {"our": min(runs, key=lambda run: run[0])}
         results["their"] = timed(lambda tracks=tracks, step=step: peer.match(tracks.fixes, peer_settings(step)))

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias, TypeVar, Union
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cerlab.core.errors import DataError, counted, did_you_mean
 from cerlab.core.pandas_frames import from_pandas, is_pandas
@@ -155,6 +157,14 @@ def refuse(column: pl.Series, wrong: pl.Series, table: str, rule: str) -> None:
     if wrong.any():
         row = wrong.arg_true()[0]
         raise DataError(f"{table}: {column.name} must be {rule}, but row {row} (counting from 0) has {column[row]!r}.")
+
+
+def ranked(ids: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
+    """The distinct `ids` in order, and the position among them of each. It is quickest if equal ones stand together."""
+    lengths, values = ids.rle().struct.unnest()
+    names = values.unique().sort().alias(ids.name)
+    ranks = values.replace_strict(names, np.arange(len(names)), return_dtype=pl.Int32).cast(pl.Int32)
+    return names, np.repeat(ranks.to_numpy(), lengths.to_numpy())
 
 
 def letters(name: str) -> str:

@@ -10,7 +10,7 @@ from cerlab.calculus import Rules
 from cerlab.calculus.compile.conditions.intervals import Difference, Union
 from cerlab.calculus.compile.plans import Lookup, Node, Plan
 from cerlab.fleet.events import ABRUPT, EVENTS, OF_ZONES, wanted
-from cerlab.fleet.fixes import MICROS, Tracks, clock_of
+from cerlab.fleet.fixes import Tracks, clock_of, micros_per_tick
 from cerlab.fleet.observations import Observations
 from cerlab.geo.sphere import Array
 
@@ -30,7 +30,7 @@ def coverage(rules: Rules, observed: Observations) -> pl.DataFrame:
     # Few combinations occur, so the rest is done on a small frame.
     totals = known.with_columns(step=steps).group_by(pl.exclude("step")).agg(pl.sum("step"), fixes=pl.len())
     totals = totals.cast({"vehicle": tracks.names.dtype})
-    length, ticks = pl.sum("step"), pl.sum("step") // (MICROS // clock.per_unit)
+    length, ticks = pl.sum("step"), pl.sum("step") // micros_per_tick(clock)
 
     def share(is_counted: pl.Expr) -> pl.Expr:
         return pl.when(length > 0).then(pl.col("step").filter(is_counted).sum() / length)

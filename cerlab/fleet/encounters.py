@@ -11,7 +11,7 @@ from cerlab.core.errors import DataError
 from cerlab.core.files import Files
 from cerlab.core.intervals import with_duration
 from cerlab.core.time import LATEST, Clock, Span
-from cerlab.fleet.fixes import MICROS, Tracks, clock_of
+from cerlab.fleet.fixes import MICROS, Tracks, clock_of, micros_per_tick
 from cerlab.fleet.observed import observed_tracks
 from cerlab.geo.encounters import joined, make_legs, near_each_other
 from cerlab.geo.sphere import EARTH_RADIUS, Array
@@ -47,7 +47,7 @@ def encounters(fixes: Frame | Files, *, within_m: float, max_silence: Span | Non
 
 def on_the_clock(spans: pl.DataFrame, clock: Clock) -> pl.DataFrame:
     """The `spans` of `near_spans` with times on the `clock` of their fixes."""
-    tick = MICROS // clock.per_unit
+    tick = micros_per_tick(clock)
     # Whole seconds are rounded outward, which can make two encounters touch.
     spans = joined(spans.with_columns(pl.col("start") // tick, end=-(-pl.col("end") // tick)))
     return spans.with_columns(clock.decode(pl.col("start", "end")))

@@ -12,7 +12,7 @@ from cerlab.core.files import Files
 from cerlab.fleet import gauge
 from cerlab.fleet.fixes import FULL_TANK, Tracks, check_fixes, check_zone, clock_of, liters, micros
 from cerlab.fleet.motion import add_motion
-from cerlab.fleet.posted import HAS_READING, check_limits
+from cerlab.fleet.posted import check_limits
 from cerlab.fleet.roads import allowing_for_noise, match_roads, read_roads
 from cerlab.fleet.signals import with_own_columns_kept
 from cerlab.fleet.vehicles import check_vehicles, own_facts, own_value
@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 
     from cerlab.fleet.weather_source import Sources
 
-_ALWAYS_ADDED = ("acceleration", "cornering", "step_m", "sure_kmh", "stray", "withdrawn")  # The last is live.
+_OF_MOTION = ("acceleration", "cornering", "step_m", "sure_kmh", "has_speed_reading", "looks_ahead", "stray")
+_ALWAYS_ADDED = (*_OF_MOTION, "withdrawn")  # The last is live.
 
 
 @dataclass(frozen=True)
@@ -115,16 +116,11 @@ class Enrichment:
 
     def follow(self, tracks: Tracks) -> Tracks:
         """The `tracks` that have their surroundings, with what depends on neighboring fixes: roads and motion."""
+        moving = add_motion(tracks)
         if self.network is not None:
-            tracks = replace(tracks, fixes=tracks.fixes.with_columns(match_roads(tracks, self.network)))
-        if self.zones is not None:
-            tracks = replace(
-                tracks, fixes=tracks.fixes.with_columns(pl.col("speed_kmh").is_not_null().alias(HAS_READING))
-            )
-        tracks = add_motion(tracks)
-        if self.network is not None:
-            tracks = replace(tracks, fixes=allowing_for_noise(tracks.fixes))
-        return tracks if self.zones is None else without_stray_visits(tracks)
+            roads = match_roads(tracks, self.network, moving.fixes["looks_ahead"])
+            moving = replace(moving, fixes=allowing_for_noise(moving.fixes.with_columns(roads)))
+        return moving if self.zones is None else without_stray_visits(moving)
 
     def fuel_levels(self, tracks: Tracks, params: Mapping[str, float]) -> pl.Series:
         """The `liters` in the tank at each fix of the `tracks`, or null. The `params` give the size of a tank."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from cerlab.core.columns import ANYTHING, Frame, Identifiers, Numbers, check
+from cerlab.core.columns import ANYTHING, Frame, Identifiers, Numbers, check, ranked
 from cerlab.core.errors import DataError
 from cerlab.core.files import Files
 from cerlab.core.time import Clock
@@ -120,6 +120,11 @@ def clock_of(fixes: pl.DataFrame) -> Clock:
     return Clock(fixes["time"].dtype)
 
 
+def micros_per_tick(clock: Clock) -> int:
+    """The microseconds in one tick of the `clock` of checked fixes."""
+    return MICROS // clock.per_unit
+
+
 def ticks(clock: Clock, column: str = "time") -> pl.Expr:
     """A `column` of times on the `clock` of checked fixes: seconds for integers, and otherwise microseconds."""
     time = pl.col(column)
@@ -148,10 +153,7 @@ class Tracks:
         dropped = incomplete_rows(checked)
         fixes = checked.drop_nulls(REQUIRED) if len(dropped) else checked
         vehicle, time = fixes["vehicle"], fixes["time"].to_physical().to_numpy()
-        runs = vehicle.ne_missing(vehicle.shift()).arg_true()
-        names = vehicle[runs].unique().sort()
-        codes = vehicle[runs].replace_strict(names, np.arange(len(names)), return_dtype=pl.Int32).cast(pl.Int32)
-        code = np.repeat(codes.to_numpy(), np.diff(runs.to_numpy(), append=len(fixes)))
+        names, code = ranked(vehicle)
         if not _is_in_order(code, time):
             order = _order(fixes, code, time)
             if len(order) < len(fixes):

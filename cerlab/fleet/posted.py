@@ -11,7 +11,6 @@ from cerlab.geo.sphere import Array
 
 # A limit in the fixes sets the parameter aside, so only these very names ask for that.
 _LIMIT_COLUMNS = ("speedLimit", "speed_limit", "speed_limit_kmh", "speed_limit_mph")
-HAS_READING = "has_speed_reading"  # the column that tells the tracker's own speeds from those of the positions
 _NOTHING_POSTED = {"limit_kmh": pl.Float64, "set_by": pl.String}
 
 
@@ -137,5 +136,6 @@ def _judging_rows(fixes: pl.DataFrame, limits: Array) -> Array:
     outer = np.where(limits[before] > limits[after], before, after)
     inner = before + after - outer
     is_borne_out = (limits[inner] <= limits) & (speed[inner] > limits)
-    is_in_doubt = ~fixes[HAS_READING].to_numpy() & (limits[outer] > limits) & (speed > limits) & ~is_borne_out
+    is_from_positions = ~fixes["has_speed_reading"].to_numpy()
+    is_in_doubt = is_from_positions & (limits[outer] > limits) & (speed > limits) & ~is_borne_out
     return np.where(is_in_doubt, outer, rows)

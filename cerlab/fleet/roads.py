@@ -9,7 +9,6 @@ from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.files import Files, find_files
 from cerlab.fleet.fixes import MICROS, Tracks, check_fixes
-from cerlab.fleet.motion.track import DENSE_STEP, GAP_STEPS
 from cerlab.fleet.posted import stated_limits, warn_of_unread_limits
 from cerlab.geo.roads import tags
 from cerlab.geo.roads.candidates import FIX
@@ -103,16 +102,17 @@ def add_roads(fixes: Frame | Files, roads: Frame | Files) -> pl.DataFrame:
     return fixes.with_columns(found.select(pl.when(has_position).then(pl.col("road", "road_limit_kmh"))))
 
 
-def match_roads(tracks: Tracks, network: Network) -> list[pl.Series]:
+def match_roads(tracks: Tracks, network: Network, looks_ahead: pl.Series) -> list[pl.Series]:
     """The columns of `add_roads` for `tracks` whose speeds are still as they were read, and three to judge a speed by.
 
+    `looks_ahead` is the column of that name from `add_motion`.
     `way_limit_kmh` is like `road_limit_kmh`, but allows for more doubt, and for the whole way that gave the speed.
     `way_floor_kmh` is the highest known limit that is possible on that way, even if an unknown one is possible too.
     `way_in_doubt` says that noise, or an average taken against it, could feign an excess over that limit.
     """
     fixes = _fixes(tracks)
     matches = match(network, fixes)
-    ways = judge_ways(fixes, matches, _looks_ahead(fixes["step"]))
+    ways = judge_ways(fixes, matches, looks_ahead.to_numpy())
     return [
         *_at_fixes(matches),
         _known("way_limit_kmh", np.where(ways["is_open"], UNKNOWN, ways["limit"])),
@@ -138,15 +138,6 @@ def _fixes(tracks: Tracks) -> Array:
     fixes["step"][1:] = np.diff(fixes["micros"]) / MICROS
     fixes["step"][tracks.firsts[:-1]] = np.inf
     return fixes
-
-
-def _looks_ahead(steps: Array) -> Array:
-    """Which fixes may take the speed of the step after them, by the rule of `motion.speeds.looks_ahead`.
-
-    Steps that are too long for a route are not told apart, so that no fix beyond reach matters.
-    """
-    after = np.minimum(np.roll(steps, -1), WAY_REACH_S)
-    return np.asarray((steps > DENSE_STEP) & (steps <= WAY_REACH_S) & (after <= GAP_STEPS * steps))
 
 
 def _at_fixes(matches: Array) -> list[pl.Series]:

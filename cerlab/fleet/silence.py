@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from cerlab.core.compiled import kernel
-from cerlab.fleet.fixes import MICROS, Tracks, clock_of, micros
+from cerlab.fleet.fixes import MICROS, Tracks, clock_of, micros, micros_per_tick
 from cerlab.fleet.motion import REST_KMH
 from cerlab.geo.sphere import Array
 
@@ -39,7 +39,8 @@ def silences(tracks: Tracks, max_silence: float) -> Silences:
     """The silences in `tracks` that have their motion. `max_silence` is in seconds, or `AUTOMATIC`."""
     fixes = tracks.fixes
     is_resting = (fixes["speed_kmh"] < REST_KMH).fill_null(False).to_numpy()
-    allowed = AUTOMATIC if max_silence == AUTOMATIC else max(round(max_silence * MICROS), _least_delay(fixes))
+    tick = micros_per_tick(clock_of(fixes))
+    allowed = AUTOMATIC if max_silence == AUTOMATIC else max(round(max_silence * MICROS), tick)
     is_frozen = fixes["set_aside"].eq_missing("frozen tracker").to_numpy()
     return Silences(*_find(tracks.firsts, tracks.micros, is_resting, is_frozen, allowed))
 
@@ -51,18 +52,14 @@ def signal_lost(tracks: Tracks, found: Silences, max_silence: float) -> pl.DataF
     rows, shown = found.rows[is_event], found.shown[is_event]
     last = tracks.fixes.select("time")[rows]
     fix = last.select(micros(last)).to_series()
-    time = clock.decode((fix + _delay(last, max_silence)) // (MICROS // clock.per_unit))
+    time = clock.decode((fix + _delay(last, max_silence)) // micros_per_tick(clock))
     return pl.DataFrame({"time": time, "vehicle": tracks.keys[rows], "fix": fix, "shown": shown})
 
 
 def _delay(fixes: pl.DataFrame, max_silence: float) -> int:
     """The microseconds from the last of some `fixes` to `signalLost`. It always comes before the next fix."""
     usual = _DELAY if max_silence == AUTOMATIC else min(_DELAY, round(max_silence * MICROS))
-    return max(usual, _least_delay(fixes))
-
-
-def _least_delay(fixes: pl.DataFrame) -> int:
-    return MICROS // clock_of(fixes).per_unit
+    return max(usual, micros_per_tick(clock_of(fixes)))
 
 
 @kernel

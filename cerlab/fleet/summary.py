@@ -13,7 +13,7 @@ from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.intervals import merge, spread
 from cerlab.core.time import LATEST, Clock, Time
 from cerlab.fleet.episodes import Located
-from cerlab.fleet.fixes import MICROS, Tracks, clock_of
+from cerlab.fleet.fixes import MICROS, Tracks, clock_of, micros_per_tick
 from cerlab.fleet.motion.track import KMH
 from cerlab.fleet.observations import Observations
 from cerlab.geo.sphere import Array
@@ -177,4 +177,4 @@ def _totals(fluent: str, clock: Clock) -> dict[str, pl.Expr]:
 
 
 def _length(micros: pl.Expr, clock: Clock) -> pl.Expr:
-    return clock.decode_lengths(micros // (MICROS // clock.per_unit))
+    return clock.decode_lengths(micros // micros_per_tick(clock))

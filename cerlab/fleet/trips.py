@@ -17,7 +17,7 @@ from cerlab.core.intervals import with_duration
 from cerlab.core.stopping import Stop
 from cerlab.core.time import Span
 from cerlab.fleet.episodes import steps_of
-from cerlab.fleet.fixes import MICROS, Tracks, clock_of
+from cerlab.fleet.fixes import MICROS, Tracks, clock_of, micros_per_tick
 from cerlab.fleet.motion import REST_KMH
 from cerlab.fleet.motion.track import KMH
 from cerlab.fleet.observed import observed_tracks, seconds
@@ -74,7 +74,7 @@ def stops(
 def _runs(steps: pl.DataFrame, kind: int, measures: dict[str, pl.Expr]) -> pl.DataFrame:
     """Each run of steps of one kind, with its times and some measures."""
     clock = clock_of(steps)
-    observed = clock.decode_lengths(pl.sum("observed") // (MICROS // clock.per_unit))
+    observed = clock.decode_lengths(pl.sum("observed") // micros_per_tick(clock))
     runs = steps.with_columns(run=pl.col("kind").rle_id()).filter(kind=kind).group_by("run", maintain_order=True)
     found = runs.agg(
         pl.first("vehicle"), start=pl.first("time"), end=pl.last("end_time"), observed=observed, **measures

@@ -2,11 +2,12 @@
 
 import math
 import re
+import string
 from functools import partial
 
 import polars as pl
 
-from cerlab.core.columns import Frame, Numbers, check
+from cerlab.core.columns import Frame, Numbers, check, letters
 from cerlab.core.errors import DataError, nearest
 from cerlab.core.files import Files
 from cerlab.fleet.fixes import VehicleIds
@@ -42,12 +43,8 @@ def check_vehicles(frame: Frame | Files | None) -> pl.DataFrame:
     return table
 
 
-def _letters(label: str) -> str:
-    return re.sub("[^a-z]", "", label.lower())
-
-
 def _with_vehicle_column(table: pl.DataFrame) -> pl.DataFrame:
-    spellings = [label for label in table.columns if _letters(label) in ("vehicle", "vehicleid")]
+    spellings = [label for label in table.columns if letters(label) in ("vehicle", "vehicleid")]
     if "vehicle" in table.columns or not spellings:
         return table
     return table.rename({spellings[0]: "vehicle"})
@@ -57,8 +54,9 @@ def _own_columns(labels: list[str]) -> dict[str, str]:
     """The label of the column that gives each parameter."""
     found: dict[str, str] = {}
     for label in labels:
-        name = next((name for name, (_, usual) in OWN.items() if re.fullmatch(usual, _letters(label))), None)
-        meant = nearest(_letters(label), OWN)
+        spelling = letters(label).strip(string.digits)  # A year, as in "limit 2024", leaves the meaning as it is.
+        name = next((name for name, (_, usual) in OWN.items() if re.fullmatch(usual, spelling)), None)
+        meant = nearest(spelling, OWN)
         if name in found:
             raise DataError(f"vehicles has two columns for {name}.")
         if name:

@@ -63,13 +63,13 @@ def weather_at(frame: pl.DataFrame, weather: xr.Dataset, sources: Sources, withi
     if not isinstance(weather, xr.Dataset):
         raise DataError(f"weather must be an xarray Dataset, as read_weather gives, not {type(weather).__name__}.")
     weather = with_positions(weather)
-    if not any(answers(weather, role) for role in (TEMPERATURE, *SNOW, *ICE_PELLETS, *FREEZING_RAIN, *ANY_KIND)):
+    lookup = _Lookup(weather, positions, to_micros(within, "within"), sources)
+    if not any(lookup.variables(role) for role in (TEMPERATURE, *SNOW, *ICE_PELLETS, *FREEZING_RAIN, *ANY_KIND)):
         raise DataError(
             "The weather has neither a temperature near the ground (such as t2m) nor a kind of frozen precipitation "
             f"(csnow, cicep, cfrzr, cpofp, ptype, sf). It has: {', '.join(map(str, weather.data_vars)) or 'nothing'}. "
             "If one of these is such a field, rename it, as in weather.rename(mine='t2m')."
         )
-    lookup = _Lookup(weather, positions, to_micros(within, "within"), sources)
     temperature = lookup.first_known(TEMPERATURE)
     return [
         pl.Series("temperature_c", temperature, nan_to_null=True),
@@ -114,16 +114,23 @@ class _Lookup:
         else:
             raise DataError(f"Weather needs fixes whose time is a timestamp, not {times.dtype}.")
         self._weather, self._sources = weather, sources
+        self._variables: dict[str, list[xr.DataArray]] = {}
         self._time = micros.fill_null(-(2**62)).to_numpy()
         self._lat, self._lon = fixes["lat"].to_numpy(), fixes["lon"].to_numpy()
         self._within = min(within, 2**61)
         self._points: list[tuple[Grid, Indices]] = []
         self._groups: dict[tuple[int, bytes], list[tuple[Indices, Indices]]] = {}
 
+    def variables(self, role: Role) -> list[xr.DataArray]:
+        """Those that fill a `role`, best first."""
+        if role.what not in self._variables:
+            self._variables[role.what] = answers(self._weather, role)
+        return self._variables[role.what]
+
     def first_known(self, role: Role, wanted: NDArray[np.bool_] | None = None) -> Floats:
         """For each wanted fix, the value of the role's best variable that has one; NaN if none has."""
         values = np.full(len(self._time), np.nan)
-        for variable in answers(self._weather, role):
+        for variable in self.variables(role):
             unknown = np.isnan(values) if wanted is None else np.isnan(values) & wanted
             if wanted is None or unknown.any():
                 self._fill(values, self._source(variable, role), unknown)
@@ -137,7 +144,7 @@ class _Lookup:
 
     def any_of(self, roles: tuple[Role, ...], wanted: NDArray[np.bool_] | None = None) -> Floats:
         """For each wanted fix, 1 if any of the roles says yes, and NaN if none is known."""
-        known = [self.first_known(role, wanted) for role in roles if answers(self._weather, role)]
+        known = [self.first_known(role, wanted) for role in roles if self.variables(role)]
         return reduce(np.fmax, known) if known else np.broadcast_to(np.nan, len(self._time))
 
     def _fill(self, values: Floats, source: Source, wanted: NDArray[np.bool_]) -> None:

@@ -10,6 +10,7 @@ from polars.testing import assert_frame_equal
 from cerlab import fleet
 from cerlab.core.errors import DataError, LimitError
 from cerlab.fleet.fixes import Tracks, check_fixes
+from cerlab.fleet.motion import add_motion
 from cerlab.fleet.roads import ROAD_REACH, match_roads
 from cerlab.geo.roads import lines, matching
 from cerlab.geo.roads.network import Network
@@ -130,11 +131,16 @@ def test_a_speed_from_positions_is_no_offense_at_either_end_of_a_village(every):
     assert result["highSpeed"].is_empty()
 
 
+def matched(fixes, prepared):
+    tracks = Tracks.of(check_fixes(fixes))
+    return tracks.fixes.with_columns(match_roads(tracks, prepared, add_motion(tracks).fixes["looks_ahead"]))
+
+
 @pytest.mark.parametrize(("kmh", "noise_m", "in_doubt"), [(28, 10, True), (42, 10, False), (31, 0, False)])
 def test_noisy_positions_must_show_a_clear_excess(kmh, noise_m, in_doubt):
     fixes = Tracker(every=15, noise_m=noise_m, readings=False).report(track((0, 0), (20_000, 0), kmh=kmh))
     roads = Network.of(network(road((0, 0), (20_000, 0), maxspeed="30")))
-    doubts = pl.DataFrame(match_roads(Tracks.of(check_fixes(fixes)), roads))["way_in_doubt"]
+    doubts = matched(fixes, roads)["way_in_doubt"]
     assert (doubts == in_doubt).mean() > 0.95
 
 
@@ -199,8 +205,7 @@ def test_an_answer_depends_only_on_the_fixes_within_reach(traffic, monkeypatch):
     prepared = Network.of(town())
 
     def answers(fixes):
-        tracks = Tracks.of(check_fixes(fixes))
-        return tracks.fixes.with_columns(match_roads(tracks, prepared))
+        return matched(fixes, prepared)
 
     whole = answers(traffic)
     for middle in range(ROAD_REACH, traffic["time"].max(), 23):

@@ -66,6 +66,8 @@ def add_motion(tracks: Tracks) -> Tracks:
         `speed_kmh`, `heading_deg`: The tracker's own if they are believed, or else what the positions support.
         `sure_kmh`: The speed without the peaks that noise can explain, which is what rules compare with limits.
         `acceleration`, `cornering`: In m/s², looking ahead from the fix.
+        `has_speed_reading`: Whether the tracker gave a speed.
+        `looks_ahead`: Whether a speed from the positions is that of the step after the fix, as for a slow tracker.
         `step_m`: The way from the fix before.
         `stray`: Whether the position is not the vehicle's, as it jumps off the track or the tracker is frozen.
         `set_aside`: Null, or the reason in `SET_ASIDE` why a reading or the position was not believed.
@@ -74,19 +76,21 @@ def add_motion(tracks: Tracks) -> Tracks:
     time = tracks.micros
     lat, lon = fixes["lat"].to_numpy(), fixes["lon"].to_numpy()
     found, faults = np.empty((len(_MEASURES), len(fixes))), np.full(len(fixes), SOUND, np.uint8)
+    ahead = np.zeros(len(fixes), np.bool_)
     found[_SPEED], found[_HEADING] = fixes["speed_kmh"].to_numpy(), fixes["heading_deg"].to_numpy()
     # Kernels are compiled again for each kind of array, and these can come writable or not.
     time.flags.writeable = lat.flags.writeable = lon.flags.writeable = False
 
     def measure(vehicles: slice) -> None:
-        _measure_vehicles(firsts[vehicles], time, lat, lon, found, faults)
+        _measure_vehicles(firsts[vehicles], time, lat, lon, found, faults, ahead)
 
     cuts = np.unique(np.r_[np.searchsorted(firsts, np.arange(0, len(fixes), CHUNK)), len(firsts) - 1])
     in_parallel(measure, [slice(first, last + 1) for first, last in pairwise(cuts)])
     columns = [pl.Series(name, values, nan_to_null=True) for name, values in zip(_MEASURES, found, strict=True)]
     set_aside = pl.Series([*SET_ASIDE.categories, None], dtype=SET_ASIDE).gather(faults)
     stray = (faults == STRAY) | (faults == FROZEN)
-    return replace(tracks, fixes=fixes.with_columns(*columns, stray=stray, set_aside=set_aside))
+    sources = {"has_speed_reading": fixes["speed_kmh"].is_not_null(), "looks_ahead": ahead}
+    return replace(tracks, fixes=fixes.with_columns(*columns, **sources, stray=stray, set_aside=set_aside))
 
 
 def toward_nearby(step: pl.Expr, repeats: pl.Expr) -> pl.Expr:
@@ -103,12 +107,15 @@ def toward_nearby(step: pl.Expr, repeats: pl.Expr) -> pl.Expr:
 
 
 @kernel
-def _measure_vehicles(firsts: Array, time: Array, lat: Array, lon: Array, found: Array, faults: Array) -> None:
+def _measure_vehicles(
+    firsts: Array, time: Array, lat: Array, lon: Array, found: Array, faults: Array, ahead: Array
+) -> None:
     for vehicle in range(len(firsts) - 1):
         first, end = firsts[vehicle], firsts[vehicle + 1]
         for row in range(first + 1, end + 1):
             if row == end or time[row] - time[row - 1] > LONGEST_STEP * 1e6:
-                _measure(time[first:row], lat[first:row], lon[first:row], found[:, first:row], faults[first:row])
+                rows = slice(first, row)
+                _measure(time[rows], lat[rows], lon[rows], found[:, rows], faults[rows], ahead[rows])
                 if first + 1 == row and math.isnan(found[_SPEED, first]):
                     found[_SPEED, first] = found[_SURE, first] = _lone_speed(
                         time, lat, lon, first, firsts[vehicle], end
@@ -130,8 +137,8 @@ def _lone_speed(time: Array, lat: Array, lon: Array, row: int, first: int, end: 
 
 
 @kernel
-def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array) -> None:
-    """Fills in `found`, which comes with the readings, and `faults` for one unbroken track."""
+def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array, ahead: Array) -> None:
+    """Fills in `found`, which comes with the readings, `faults` and who looks `ahead`, for one unbroken track."""
     fixes = np.zeros(len(time), FIX)
     for i in range(len(time)):
         fixes[i].time, fixes[i].grid = time[i], grid(lat[i], lon[i])
@@ -142,7 +149,9 @@ def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array) -
     given = found[_SPEED].copy()
     speed, heading = _believed(fixes, path, nodes, lat, lon, given, found[_HEADING].copy(), faults)
     noise = flicker(fixes, path, nodes, speed, speed, False)
-    estimates, likeliest = _estimates(fixes, path, nodes, speed, noise)
+    for i in range(len(fixes)):
+        ahead[i] = not fixes[i].held and looks_ahead(path, nodes[i])
+    estimates, likeliest = _estimates(fixes, path, nodes, speed, noise, ahead)
     kmh, course = confirmed(fixes, estimates), heading.copy()
     for i in range(len(fixes)):
         k = nodes[i]
@@ -162,7 +171,9 @@ def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array) -
 
 
 @kernel
-def _estimates(fixes: Array, path: Array, nodes: Array, speed: Array, noise: Array) -> tuple[Array, Array]:
+def _estimates(
+    fixes: Array, path: Array, nodes: Array, speed: Array, noise: Array, ahead: Array
+) -> tuple[Array, Array]:
     """Each fix's `ESTIMATE`, from its reading or else from the path, and the likeliest m/s with which it is reached."""
     estimates, likeliest = np.empty(len(fixes), ESTIMATE), speed / KMH
     known, found = -1, Speed(np.nan, np.nan, np.nan, 0.0)
@@ -175,7 +186,7 @@ def _estimates(fixes: Array, path: Array, nodes: Array, speed: Array, noise: Arr
             if known != k:
                 known, found = k, speed_at(path, k)
             likeliest[i] = found.likeliest
-            if not fixes[i].held and looks_ahead(path, k):
+            if ahead[i]:
                 known, found = k + 1, speed_at(path, k + 1)
             least, most, margin = found.least * KMH, found.most * KMH, found.margin * KMH
         estimates[i].least, estimates[i].margin = least, margin

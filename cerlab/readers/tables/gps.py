@@ -4,6 +4,8 @@ import re
 
 import polars as pl
 
+from cerlab.core.columns import ranked
+from cerlab.core.threads import in_parallel
 from cerlab.readers.tables.cells import UNIT, identifiers, text_of, type_columns
 from cerlab.readers.tables.measures import SAMPLE, read_measures, steps_of
 from cerlab.readers.tables.names import find, stated_unit, stated_vehicle, words
@@ -54,10 +56,13 @@ def to_fixes(sheet: Sheet) -> None:
 
 def in_order(fixes: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """Fixes by vehicle and time, and which of them repeat the one before."""
-    if not fixes["vehicle"].is_sorted():
-        codes = fixes["vehicle"].cast(pl.Enum(fixes["vehicle"].unique().sort())).to_physical()
-        fixes = fixes[codes.to_numpy().argsort(kind="stable")]
-    same = fixes["vehicle"] == fixes["vehicle"].shift()
+    ranks = pl.Series(ranked(fixes["vehicle"])[1])
+    if not ranks.is_sorted():
+        order = pl.Series(ranks.to_numpy().argsort(kind="stable"), dtype=pl.get_index_type())
+        # A file is read in many chunks, and rows are gathered several times faster from one.
+        fixes = pl.DataFrame(in_parallel(lambda column: column.rechunk().gather(order), fixes.get_columns()))
+        ranks = ranks.gather(order)
+    same = ranks == ranks.shift()
     if (same & (fixes["time"] < fixes["time"].shift())).any():
         fixes = fixes.sort(pl.col("vehicle").rle_id(), "time", maintain_order=True)
     return fixes, (same & (fixes["time"] == fixes["time"].shift())).fill_null(False)
