@@ -33,36 +33,50 @@ STOPWATCH = """() => {
         }).observe(linked, { attributeFilter: ["data-revision"] });
     });
 }"""
-PRESSES = 9
+PRESSES = 7
+MOST_TIMES_THE_SAMPLE = 2.5
 
 
 def slider_to_paint(page, parameter):
     """The median in milliseconds. Each press gives a value that has not been tried before."""
-    label = browser.evaluate(page, f"bench.controls[{parameter!r}].description")
+    control = f"bench.controls[{parameter!r}]"
+    label, value, least, step = browser.evaluate(
+        page, f"[{control}.description, {control}.value, {control}.min, {control}.step]"
+    )
     handle = page.locator(".widget-slider", has_text=label).locator(".noUi-handle")
+    key = "ArrowLeft" if value - PRESSES * step >= least else "ArrowRight"
     laps = []
     for _ in range(PRESSES):
         page.evaluate(STOPWATCH)
-        handle.press("ArrowLeft" if parameter != "stationRadius" else "ArrowRight")
+        handle.press(key)
         laps.append(page.evaluate("lap"))
         page.wait_for_timeout(200)
     agree(browser.evaluate(page, f"bench.params[{parameter!r}] != result.params[{parameter!r}]"), "the slider's value")
     return statistics.median(laps)
 
 
+def all_sliders(lab, setup):
+    """The milliseconds of each slider of the result that a `setup` gives."""
+    page = lab.open([setup, EXPLORE])
+    page.wait_for_selector(".cerlab-linked[data-revision]")
+    page.wait_for_timeout(5000)
+    laps = {name: slider_to_paint(page, name) for name in browser.evaluate(page, "list(bench.controls)")}
+    afresh = "fleet.recognize(fixes, params=bench.params, **context).intervals"
+    agree(browser.evaluate(page, f"{afresh}.equals(bench.result.intervals)"), "live and afresh")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown().then(() => null)")
+    page.close()
+    return laps
+
+
 def main():
     if not browser.CHROMIUM:
         raise UnavailableError("needs Chromium on PATH")
     with browser.jupyterlab() as lab:
-        for setup, target in [(SAMPLE, 150), (LARGE, 1000)]:
-            page = lab.open([setup, EXPLORE])
-            page.wait_for_selector(".cerlab-linked[data-revision]")
-            page.wait_for_timeout(5000)
-            fixes, episodes = browser.evaluate(page, "[result.fixes.height, result.intervals.height]")
-            for parameter in ("speedLimit", "hardBraking", "stationRadius"):
-                what = f"slider to paint, {parameter}, {fixes:,} fixes"
-                report(what, slider_to_paint(page, parameter), "ms", at_most=target, detail=f"{episodes:,} episodes")
-            afresh = "fleet.recognize(fixes, params=bench.params, **context).intervals"
-            agree(browser.evaluate(page, f"{afresh}.equals(bench.result.intervals)"), "live and afresh")
-            page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown().then(() => null)")
-            page.close()
+        sample, large = all_sliders(lab, SAMPLE), all_sliders(lab, LARGE)
+    for name in sample:
+        what, detail = (
+            f"slider to paint, {name}, 4 million fixes",
+            f"({large[name]:.0f} ms against {sample[name]:.0f} ms)",
+        )
+        report(what, large[name] / sample[name], "times the sample", at_most=MOST_TIMES_THE_SAMPLE, detail=detail)
+    report("slider to paint, the slowest on the sample", max(sample.values()), "ms", at_most=110)

@@ -17,9 +17,11 @@ from cerlab.fleet.signals import BUILT_IN, column_for, signal_columns
 from cerlab.fleet.silence import Silences, signal_lost, silences
 from cerlab.fleet.vehicles import own_value
 from cerlab.fleet.visits import zone_events
+from cerlab.geo.places import Nearby
 from cerlab.geo.sphere import Array
 
 _OF_SILENCES = ("silences", "lost", "steps")  # the properties that only `maxSilence` changes
+_SPARE_REACH = 2  # A radius that has changed will change again, so stations are then sought so many times as far.
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,19 @@ class Observations:
     tracks: Tracks
     enrichment: Enrichment
     params: Mapping[str, float]
+    nearby: Nearby | None = None  # the stations that an earlier change of their radius has found
 
     def changed(self, enrichment: Enrichment, params: Mapping[str, float]) -> "Observations":
         """The same tracks with an `enrichment` of other events, and other `params`. What they leave alone is kept."""
         tracks, differing = self.tracks, self._differing(params)
-        index = self.enrichment.index(params) if "stationRadius" in differing else None
-        if index is not None:
-            tracks = replace(tracks, fixes=tracks.fixes.with_columns(index.nearest(tracks.fixes)))
-        other = Observations(tracks, enrichment, params)
+        nearby = self.nearby
+        if "stationRadius" in differing and enrichment.stations is not None:
+            radius = params["stationRadius"]
+            nearby = nearby or Nearby(self.params["stationRadius"], tracks.fixes.select("place", "place_m"))
+            if nearby.reach < radius:
+                nearby = Nearby.of(tracks.fixes, enrichment.stations, _SPARE_REACH * radius)
+            tracks = replace(tracks, fixes=tracks.fixes.with_columns(nearby.within(radius)))
+        other = Observations(tracks, enrichment, params, nearby)
         lasting = ("posted",) if "maxSilence" in differing else ("posted", *_OF_SILENCES)
         vars(other).update({name: known for name, known in vars(self).items() if name in lasting})
         return other

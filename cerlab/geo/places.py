@@ -2,6 +2,7 @@
 
 import math
 from numbers import Real
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -60,6 +61,22 @@ class PlaceIndex:
         in_parallel(search, [slice(row, row + CHUNK) for row in range(0, len(lat), CHUNK)])
         found = pl.DataFrame({"place": place, "place_m": meters})
         return found.select(pl.when(pl.col("place") >= 0).then(pl.all())).get_columns()
+
+
+class Nearby(NamedTuple):
+    """The `place` and `place_m` that were `found` within some `reach` of each fix. They answer for any shorter one."""
+
+    reach: float
+    found: pl.DataFrame
+
+    @staticmethod
+    def of(fixes: pl.DataFrame, places: pl.DataFrame, reach: float) -> "Nearby":
+        """Those of the `fixes` among some `places`, within a `reach` in meters."""
+        return Nearby(reach, pl.DataFrame(PlaceIndex(places, reach).nearest(fixes)))
+
+    def within(self, meters: float) -> list[pl.Series]:
+        """The columns that a search over so many `meters` would give."""
+        return self.found.select(pl.when(pl.col("place_m") <= meters).then(pl.all())).get_columns()
 
 
 @kernel

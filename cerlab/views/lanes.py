@@ -110,7 +110,7 @@ def live_timeline(episodes: Episodes, in_view: Episodes) -> tuple[Spec, Spec]:
         bars, rows, notes = _bars(in_view)
     lanes = list(episodes.lanes) or [""]
     row_height, thickness, offsets = _layout(lanes, row_count=1)
-    most_rows = min(MAX_ROWS, len({*episodes.rows, *episodes.table["row"].unique()}))
+    most_rows = min(MAX_ROWS, len({*episodes.rows, *episodes.table["row"].unique().to_list()}))
     x, y = _x_channel(episodes, None), _y_channel({"expr": "rows"})
     if most_rows > _ROWS_IN_SIGHT:
         x["axis"] |= {"orient": "top", "labelPadding": 14}  # The padding is for the date, on a second line.

@@ -132,6 +132,20 @@ def test_conditions_on_the_entity_alone_give_what_they_give_for_each_event(condi
     assert cerlab.recognize(cerlab.Rules(text), events).events.equals(expected)
 
 
+@pytest.mark.parametrize("morsel", [2, 100])
+def test_a_termination_counts_from_the_time_of_the_first_initiation(morsel, monkeypatch):
+    rules = cerlab.Rules("""
+        limit(a, 3). limit(b, 3). limit(c, 3).
+        initiatedAt(on(V)=true, T) :- happensAt(press(V), T).
+        terminatedAt(on(V)=true, T) :- happensAt(reading(V, X), T), limit(V, Limit), X > Limit.
+    """)
+    press = pl.DataFrame({"time": [3, 4, 5], "v": list("abb")})
+    reading = pl.DataFrame({"time": [1, 5, 7, 2, 4, 8, 6], "v": list("aaabbbc"), "x": [9, 0, 9, 9, 9, 9, 9]})
+    monkeypatch.setattr(solver, "MORSEL", morsel)
+    found = cerlab.recognize(rules, {"press": press, "reading": reading}, end=20)["on"]
+    assert found.select("v", "start", "end").rows() == [("a", 4, 8), ("b", 6, 9)]
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_sorting_and_splicing_agree_with_python(seed):
     rng = random.Random(seed)

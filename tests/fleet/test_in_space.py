@@ -215,6 +215,14 @@ def test_no_slider_joins_or_matches_again(sample, monkeypatch):
     assert result.intervals.equals(expected.intervals) and result.events.equals(expected.events)
 
 
+def test_a_radius_that_moves_to_and_fro_finds_the_stations_of_a_fresh_run(sample):
+    fixes, inputs = sample[0], {"stations": fleet.read_places(SAMPLE / "stations.csv")}
+    result = fleet.recognize(fixes, **inputs)
+    for radius in (100, 250, 400, 700, 0, 2000):
+        result = result.rerun({"stationRadius": radius})
+        assert result.fixes.equals(fleet.recognize(fixes, params={"stationRadius": radius}, **inputs).fixes)
+
+
 def test_a_monitor_on_roads_and_in_zones_equals_the_batch_run(sample, tmp_path):
     fixes, inputs = sample
     fixes = fixes.filter(pl.col("vehicle").is_in(["truck-04", "van-05"]))

@@ -36,8 +36,11 @@ class Runs:
     remaining: Body
 
     @staticmethod
-    def of(plan: Plan, solver: Solving, longest: int) -> "Runs | None":
-        """Those of a `plan`, none of them over the `longest`. None if it must be solved for each event throughout."""
+    def of(plan: Plan, solver: Solving, longest: int, begun: Table | None) -> "Runs | None":
+        """Those of a `plan`, none of them over the `longest`. None if it must be solved for each event throughout.
+
+        If it is to terminate the initiations that are `begun`, the runs leave out the events before those.
+        """
         events, patterns = solver.source(plan.trigger)
         is_plain = all(isinstance(pattern, Var) for pattern in patterns) and len(set(patterns)) == len(patterns)
         if not (patterns and is_plain) or plan.reads_past or events.order != event_order(events.width):
@@ -48,6 +51,8 @@ class Runs:
             return None
         low = np.union1d(searches.run_starts(events[0]), np.arange(0, events.size, longest))
         high = np.append(low[1:], events.size)
+        if begun is not None and plan.arguments[:1] == (entity,):
+            low, high = _since(begun, events, low, high)
         runs, number = Rows(len(low), solver.symbols).match([entity], [events[0][low]]).numbered()
         solutions = solver.solve(leading, runs)
         passed = solutions[number]
@@ -65,6 +70,17 @@ class Runs:
         owners, found = all_pairs(self.low[portion], self.high[portion])
         solutions = self.solutions.take(np.arange(portion.start, portion.stop))
         return solutions.joined(owners, self.events, found, [*self.patterns, TIME], keys=[0])
+
+
+def _since(begun: Table, events: Table, low: Cells, high: Cells) -> tuple[Cells, Cells]:
+    """Those parts of the runs of `events` from `low` to `high` that follow their entity's first row in `begun`."""
+    begun = begun.sorted_by([0])
+    starts = searches.run_starts(begun[0])
+    firsts = Table([begun[0][starts], np.minimum.reduceat(begun.time, starts)], order=[0])
+    found, stop = firsts.seek([events[0][low]], len(low))
+    low, high, found = (column[found < stop] for column in (low, high, found))
+    low = searches.first_at_least(events.time, low, high, firsts.time[found])
+    return low[low < high], high[low < high]
 
 
 def _is_steady(goal: Goal, varying: Sequence[Term], solver: Solving) -> bool:

@@ -6,7 +6,7 @@ from cerlab.calculus.columns.rows import TIME
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.compile.plans import Node, Plan, Stratum
 from cerlab.calculus.evaluate.cycles import Held, Sweep
-from cerlab.calculus.evaluate.inertia import inertia
+from cerlab.calculus.evaluate.inertia import by_fluent_and_time, inertia
 from cerlab.calculus.evaluate.instances import Instances, dropped
 from cerlab.calculus.evaluate.large_joins import concurrent
 from cerlab.calculus.evaluate.records import fluent_intervals
@@ -75,8 +75,9 @@ class Evaluation(Run):
     def by_inertia(self, node: Node) -> Table:
         """The intervals of a simple fluent that needs no time order, before grounding."""
         initiations = [self.held(node).pairs, *(self._effects(node, plan) for plan in node.playing("initiates"))]
-        terminations = [(plan, self.solver.points(plan)) for plan in node.playing("terminates")]
-        return inertia(Table.stack(initiations, node.width - 1), terminations, self.breaks, self.symbols)
+        begun = by_fluent_and_time(Table.stack(initiations, node.width - 1))
+        terminations = ((plan, self.solver.points(plan, begun)) for plan in node.playing("terminates"))
+        return inertia(begun, terminations, self.breaks, self.symbols)
 
     def _by_interval_rules(self, node: Node) -> Table:
         parts = []

@@ -13,24 +13,32 @@ from cerlab.calculus.compile.plans import Plan
 from cerlab.core.compiled import kernel
 
 
+def by_fluent_and_time(initiations: Table) -> Table:
+    """The `initiations`, which are (arguments..., value, time), in the order of their arguments and times."""
+    arity = initiations.width - 2
+    return initiations.sorted_by([*range(arity), arity + 1])
+
+
 def inertia(initiations: Table, terminations: Iterable[tuple[Plan, Table]], breaks: Table, symbols: Symbols) -> Table:
     """Maximal intervals from (arguments..., value, time) and from the outputs of each terminating plan.
 
     `breaks` are (first argument, time), in order. Each ends all that holds of its entity.
     """
-    arity = initiations.width - 2
-    table = initiations.sorted_by([*range(arity), arity + 1])
+    table = by_fluent_and_time(initiations)
     *fluent, value, time = table.columns
     new_fluent = changes(fluent, table.size)
     ends = _next_rival(new_fluent, value, time)
-    numbered, origin = Rows(table.size, symbols).numbered()
+    # Successive initiations of one pair have the same terminations, so those are sought once for each such run.
+    edges = np.append(np.flatnonzero(new_fluent | changes([value], table.size)), table.size)
+    pairs = [column[edges[:-1]] for column in table.subject]
+    runs, number = Rows(len(edges) - 1, symbols).numbered()
     for plan, points in terminations:
-        if points.size and (rows := numbered.match(plan.head, table.subject)).size:
+        if points.size and (rows := runs.match(plan.head, pairs)).size:
             points = points.sorted_by(range(points.width))
             low, high = points.seek([rows[var] for var in plan.outputs], rows.size)
-            _shorten(ends, rows[origin], time, points.time, low, high)
+            _shorten(ends, edges, rows[number], time, points.time, low, high)
     if breaks.size:
-        _shorten(ends, numbered[origin], time, breaks.time, *breaks.seek([table[0]], table.size))
+        _shorten(ends, edges, runs[number], time, breaks.time, *breaks.seek(pairs[:1], runs.size))
     first = _first_of_each(new_fluent, time, ends)
     return in_order(Table([*(column[first] for column in table.columns), ends[first]]))
 
@@ -51,13 +59,16 @@ def _next_rival(new_fluent: Mask, value: Cells, time: Cells) -> Cells:
 
 
 @kernel
-def _shorten(ends: Cells, rows: Cells, time: Cells, breaks: Cells, low: Cells, high: Cells) -> None:
-    found = 0
-    for i in range(len(rows)):
-        onward = i > 0 and low[i] == low[i - 1] and high[i] == high[i - 1] and time[rows[i]] >= time[rows[i - 1]]
-        found = searches.gallop(breaks, found if onward else low[i], high[i], time[rows[i]])
-        if found < high[i]:
-            ends[rows[i]] = min(ends[rows[i]], breaks[found])
+def _shorten(ends: Cells, edges: Cells, runs: Cells, time: Cells, breaks: Cells, low: Cells, high: Cells) -> None:
+    """Ends the initiations of each of the `runs`, which lie between two `edges`, at the next of its range of breaks."""
+    for i, run in enumerate(runs):
+        found = low[i]
+        for row in range(edges[run], edges[run + 1]):
+            if found < high[i] and breaks[found] < time[row]:
+                found = searches.gallop(breaks, found, high[i], time[row])
+            if found == high[i]:
+                break
+            ends[row] = min(ends[row], breaks[found])
 
 
 @kernel

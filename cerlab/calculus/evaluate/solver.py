@@ -60,13 +60,16 @@ class Solver:
         except JoinLimitError as error:
             raise goals[0].place.error(f"Here {error}. Join on a shared variable, or use grounding.") from None
 
-    def points(self, plan: Plan) -> Table:
-        """An event table of the outputs of a plan that has a time."""
+    def points(self, plan: Plan, begun: Table | None = None) -> Table:
+        """An event table of the outputs of a plan that has a time.
+
+        A terminating plan may leave out those that come before all their entity's initiations, which are `begun`.
+        """
         table, patterns = self.source(plan.trigger)
         width = len(plan.outputs) + 1
         if not table.size:
             return Table.empty(width)
-        runs = Runs.of(plan, self, MORSEL) if table.size > MORSEL else None
+        runs = Runs.of(plan, self, MORSEL, begun) if table.size > MORSEL else None
 
         def solved(portion: slice) -> Table:
             if runs is None:

@@ -13,7 +13,7 @@ from cerlab.views.episodes import Episodes
 from cerlab.views.maps.mercator import Box, to_points
 from cerlab.views.maps.routes import Lines, Routes
 from cerlab.views.maps.scene import Scene
-from cerlab.views.maps.triggers import Triggers
+from cerlab.views.maps.triggers import triggers
 from cerlab.views.style import Spec
 
 MAX_EPISODE_POINTS, MAX_EPISODES = 30_000, 2000
@@ -40,7 +40,6 @@ class Overlay:
 
     def __init__(self, routes: Routes | None, middle: float) -> None:
         self._routes, self._middle = routes, middle
-        self._triggers = Triggers(routes.clock) if routes else None
 
     def scene(self, episodes: Episodes, result: object, whole: bool = False) -> Scene:
         """The `episodes`, each with a symbol for its change or, by the rules of a `result`, the event that began it.
@@ -88,9 +87,9 @@ class Overlay:
         return located, notes
 
     def _with_triggers(self, table: pl.DataFrame, episodes: Episodes, result: object) -> pl.DataFrame:
-        if episodes.changes or not isinstance(result, Result) or not self._triggers:
+        if episodes.changes or not isinstance(result, Result):
             return table
-        table = table.with_columns(mark=self._triggers.of(table, result))
+        table = table.with_columns(mark=triggers(table, result))
         began = pl.format("began with {}", "mark")
         return table.with_columns(tip=pl.concat_str("tip", began, separator="\n", ignore_nulls=True))
 
@@ -174,7 +173,7 @@ def _line_layers(table: pl.DataFrame, lines: Lines, colors: dict[str, str]) -> l
         dotted = solid | {"label": "", "dashed": True, "core": 0, "width": look["width"] / 3 + 2}
         for is_gone, layer in ((True, dotted), (False, solid)):
             part = owners.filter(label=label, gone=is_gone)
-            layers.append(layer | {"paths": [lines.paths[path] for path in part["path"]]} | _hover(part))
+            layers.append(layer | {"paths": [lines.paths[path] for path in part["path"].to_list()]} | _hover(part))
     return layers
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from cerlab.calculus import Result
-from cerlab.core.time import Clock
+from cerlab.calculus.columns.searches import first_at_least
+from cerlab.core.time import LATEST, Clock
 from cerlab.fleet import FleetResult
 from cerlab.fleet.observed import observed_tracks
 from cerlab.geo.sphere import Array
@@ -42,7 +43,7 @@ class Routes:
             self.fixes, self.legs = self.fixes.filter(is_believed), self.legs[is_believed.to_numpy()]
         self.lat, self.lon = self.fixes["lat"].to_numpy(), self.fixes["lon"].to_numpy()
         self.clock = Clock.shared({"time": self.fixes["time"]}, clock) or Clock()
-        self.ticks = self.clock.encode(self.fixes["time"], "time").to_numpy()
+        self.ticks = self.clock.encode(self.fixes["time"], "time").to_numpy(writable=True)
         self.middle = middle_meridian(self.lon)
 
         runs = self.fixes["vehicle"].rle().struct.unnest()
@@ -106,14 +107,11 @@ class Routes:
 
     def stretches(self, table: pl.DataFrame) -> tuple[Array, Array]:
         """For each episode of a `table`, the rows of its vehicle's latest fixes at its start and at its end."""
-        never = np.iinfo(np.int64).max
-        edges = [self.clock.encode(table[edge], edge).fill_null(never).to_numpy() for edge in ("start", "end")]
-        bounds = np.column_stack(edges)
-        for times, vehicle in zip(bounds, table["vehicle"], strict=True):
-            first, stop = self._rows[vehicle]
-            times[:] = first + np.maximum(self.ticks[first:stop].searchsorted(times, "right") - 1, 0)
-        first_rows, last_rows = bounds.T
-        return first_rows, last_rows
+        edges = [self.clock.encode(table[edge], edge).fill_null(LATEST).to_numpy() for edge in ("start", "end")]
+        ranges = np.array([self._rows[vehicle] for vehicle in table["vehicle"].to_list()], np.int64).reshape(-1, 2)
+        low, high = ranges.T.copy()
+        first, last = (np.maximum(first_at_least(self.ticks, low, high, times + 1) - 1, low) for times in edges)
+        return first, last
 
     def positions(self, rows: Array, times: pl.Series) -> tuple[Array, Array]:
         """The latitudes and longitudes at some `times`, on the way from the fixes in these `rows` to the next."""

@@ -1,58 +1,37 @@
 """Which event began each episode."""
 
-from typing import NamedTuple
-
 import numpy as np
 import polars as pl
 
 from cerlab.calculus import Events, Result
-from cerlab.core.time import Clock
+from cerlab.calculus.columns.timing import Timing
 from cerlab.geo.sphere import Array
 
 _UNMARKED = {"atZone", "nearBegins", "postedLimit"}  # They would only repeat what an outline or a ring shows.
 
 
-class _Occurrences(NamedTuple):
-    """The sorted fingerprints of an input's records."""
+def triggers(table: pl.DataFrame, result: Result) -> pl.Series:
+    """For each episode of a `table`, the rarest event of the `result` that can begin it and happened just then."""
+    inputs, timing = result.inputs, result.run.timing
+    starts = Timing(timing.clock).encode(table["start"], "start")
+    if timing.clock.kind == "integer":  # There an episode starts one tick after its cause.
+        starts = starts - timing.step
+    events = {name for name, given in inputs.inputs.items() if "vehicle" in given.schema and not given.lasting}
+    of_fluent = {fluent: result.rules.triggers(fluent) & (events - _UNMARKED) for fluent in result.fluents}
+    marks = np.full(table.height, None)
+    for event in sorted(set().union(*of_fluent.values()), key=lambda name: (-inputs.inputs[name].table.size, name)):
+        fluents = [fluent for fluent in of_fluent if event in of_fluent[fluent]]
+        rows = np.flatnonzero(table["fluent"].is_in(fluents).to_numpy())
+        marks[rows[_happened(inputs, event, table["vehicle"].gather(rows), starts[rows])]] = event
+    return pl.Series(marks.tolist(), dtype=pl.String)
 
-    source: object
-    fingerprints: Array
 
-
-class Triggers:
-    """Looks up the events of vehicles by their time on a `clock`."""
-
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self._occurrences: dict[str, _Occurrences] = {}
-
-    def of(self, table: pl.DataFrame, result: Result) -> pl.Series:
-        """For each episode of a `table`, the rarest event of the `result` that can begin it and happened just then."""
-        causes = table.select("vehicle", time="start")
-        if self._clock.kind == "integer":  # There an episode starts one tick after its cause.
-            causes = causes.with_columns(pl.col("time") - (result.tick or 1))
-        starts, fluents = self._fingerprints(causes), table["fluent"].to_numpy()
-        events = set(result.inputs.names) - _UNMARKED
-        triggers = {fluent: result.rules.triggers(fluent) & events for fluent in result.fluents}
-        seen = {event: self._seen(result.inputs, event) for event in sorted(set().union(*triggers.values()))}
-        marks = np.full(table.height, None)
-        for event in sorted(seen, key=lambda event: len(seen[event]), reverse=True):
-            happened = np.searchsorted(seen[event], starts, "right") > np.searchsorted(seen[event], starts)
-            can_initiate = np.isin(fluents, [fluent for fluent in triggers if event in triggers[fluent]])
-            marks[happened & can_initiate] = event
-        return pl.Series(marks.tolist(), dtype=pl.String)
-
-    def _seen(self, inputs: Events, event: str) -> Array:
-        """Sorted fingerprints of an event. A slider leaves most inputs as they are, so they are kept."""
-        source, known = inputs.inputs[event], self._occurrences.get(event)
-        if known is None or known.source is not source:
-            frame = inputs[event]
-            is_usable = frame.height and {"vehicle", "time"} <= set(frame.columns)
-            known = _Occurrences(source, np.sort(self._fingerprints(frame) if is_usable else []))
-            self._occurrences[event] = known
-        return known.fingerprints
-
-    def _fingerprints(self, frame: pl.DataFrame) -> Array:
-        """A 64-bit hash of each row's vehicle and time."""
-        ticks = self._clock.encode(frame["time"], "time")
-        return (frame["vehicle"].cast(pl.String).hash() ^ ticks.hash(1)).to_numpy()
+def _happened(inputs: Events, event: str, vehicles: pl.Series, times: Array) -> Array:
+    """The rows of the `vehicles`, given as text, to which an `event` of the `inputs` happened at their `times`."""
+    given = inputs.inputs[event]
+    if given.schema["vehicle"].is_numeric():
+        vehicles = vehicles.cast(given.schema["vehicle"], strict=False)
+    rows = np.flatnonzero(vehicles.is_not_null().to_numpy())
+    records = given.table.sorted_by([list(given.schema).index("vehicle"), given.table.width - 1])
+    low, high = records.seek([inputs.symbols.encode(vehicles.drop_nulls()), times[rows]], len(rows))
+    return rows[low < high]
