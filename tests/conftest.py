@@ -15,6 +15,7 @@ SLOW_TESTS = [
     # Kernels, browsers and other processes.
     "tests/test_notebooks.py",
     "tests/test_docs.py",
+    "tests/test_docstring_examples.py",
     "tests/released/test_manual.py",
     "tests/views/test_browser.py",
     "tests/cluster/test_experiments.py",

@@ -53,6 +53,16 @@ def recognize(
 
     Returns:
         A `Result`, in which `result[name]` is a frame of that fluent's episodes.
+
+    Examples:
+        >>> import polars as pl
+        >>> import cerlab
+        >>> rules = cerlab.Rules("open when opened until closed.")
+        >>> opened = pl.DataFrame({"time": [2.0], "door": ["front"]})
+        >>> closed = pl.DataFrame({"time": [7.5], "door": ["front"]})
+        >>> result = cerlab.recognize(rules, {"opened": opened, "closed": closed})
+        >>> result["open"].select("door", "start", "end").rows()
+        [('front', 2.0, 7.5)]
     """
     events = as_events(events)
     run = Batch(Background(rules, facts, params, events.symbols), events, start, end, tick)
@@ -69,6 +79,17 @@ class Result(BaseResult):
         notes: The warnings of the rules and the run.
         start, end: Records count after `start` and up to `end`.
         ignored: How many records lay outside `start` and `end`.
+
+    Examples:
+        >>> import polars as pl
+        >>> import cerlab
+        >>> table = pl.DataFrame({"time": [0.5, 1.5, 2.5, 3.5], "celsius": [5, 9, 12, 5]})
+        >>> rules = cerlab.Rules("threshold(limit, 8). warm when celsius > limit.")
+        >>> result = cerlab.recognize(rules, cerlab.signals(table))
+        >>> result["warm"].select("start", "end").rows()
+        [(1.5, 3.5)]
+        >>> result.rerun({"limit": 10})["warm"].select("start", "end").rows()
+        [(2.5, 3.5)]
     """
 
     def __init__(self, run: Run) -> None:

@@ -24,6 +24,14 @@ class Pipeline:
 
     Args:
         tasks: A dict from name to `Task`, in any order, or the text of a task file. For a path, use `Pipeline.read`.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> pipeline = esp.Pipeline({"Unanswered": esp.Task(esp.and_not_then, "Calls", "Answers", within=5)})
+        >>> tracks = {"Calls": pl.DataFrame({"time": [0, 20]}), "Answers": pl.DataFrame({"time": [3]})}
+        >>> pipeline.run(tracks)["Unanswered"]["time"].to_list()
+        [20]
     """
 
     def __init__(self, tasks: str | Mapping[str, Task]) -> None:

@@ -38,6 +38,13 @@ def encounters(fixes: Frame | Files, *, within_m: float, max_silence: Span | Non
     Returns:
         A row for each encounter, by `start`: `vehicle` and `other` (each pair in one order only), `start`, `end`,
         `duration`, the least distance `closest_m`, and the `lat` and `lon` where they were that close.
+
+    Examples:
+        >>> from cerlab import fleet
+        >>> fixes = fleet.read_gps("datasets/fleet/gps.csv")  # simulated
+        >>> first = fleet.encounters(fixes, within_m=50).row(0, named=True)
+        >>> print(first["vehicle"], first["other"], first["start"].strftime("%H:%M"))
+        truck-04 van-01 07:10
     """
     tracks, silent = observed_tracks(fixes, max_silence)
     spans = with_duration(on_the_clock(near_spans(tracks, silent, within_m), clock_of(tracks.fixes)))

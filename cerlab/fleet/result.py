@@ -79,6 +79,14 @@ def recognize(
 
     Returns:
         A `FleetResult`, in which `result[name]` is a frame of that fluent's episodes with their measures.
+
+    Examples:
+        >>> from cerlab import fleet
+        >>> fixes = fleet.read_gps("datasets/fleet/gps.csv").filter(vehicle="van-02")  # simulated
+        >>> result = fleet.recognize(fixes, params={"speedLimit": 90})
+        >>> first = result["highSpeed"].row(0, named=True)
+        >>> print(first["vehicle"], first["start"], first["duration"])
+        van-02 2025-01-15 07:07:31+00:00 0:04:40
     """
     enrichment = Enrichment.of(stations, weather, vehicles, roads, facts, zones)
     enrichment = replace(enrichment, events=check_events(events))

@@ -42,6 +42,12 @@ def read_roads(
         A row for each road that a motor vehicle can use, with the file's attributes, among them `name`, `highway` and
         `maxspeed`, and its `geometry` as WKB in degrees. Footways, rails and rivers are left out. The roads of an
         OpenStreetMap extract have its path as `source_file`, from which maps take water and place names.
+
+    Examples:
+        >>> from cerlab import fleet
+        >>> roads = fleet.read_roads("datasets/fleet/roads.geojson")  # simulated
+        >>> roads.select("name", "maxspeed").row(0)
+        ('Road 1', '50')
     """
     roads = pl.concat([_read_file(file, layer, crs) for file in find_files(path)], how="diagonal_relaxed")
     if speed_limit is not None:

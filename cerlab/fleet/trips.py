@@ -41,6 +41,12 @@ def trips(
     Returns:
         `vehicle`, `start`, `end` and `duration`; the part of it that was `observed`, and the `distance_km` and
         `top_speed_kmh` in that part; and `start_lat`, `start_lon`, `end_lat` and `end_lon`.
+
+    Examples:
+        >>> from cerlab import fleet
+        >>> fixes = fleet.read_gps("datasets/fleet/gps.csv").filter(vehicle="van-02")  # simulated
+        >>> fleet.trips(fixes)["distance_km"].round().to_list()
+        [46.0, 7.0, 98.0, 25.0]
     """
     steps = _steps(fixes, stop, within_m, max_silence)
     measures = {
@@ -64,6 +70,12 @@ def stops(
 
     Returns:
         `vehicle`, `start`, `end` and `duration`; the part of it that was `observed`; and the place as `lat` and `lon`.
+
+    Examples:
+        >>> from cerlab import fleet
+        >>> fixes = fleet.read_gps("datasets/fleet/gps.csv").filter(vehicle="van-02")  # simulated
+        >>> fleet.stops(fixes)["duration"].dt.total_minutes().to_list()
+        [5, 21, 5]
     """
     middle = pl.len() // 2  # The first and last fixes may be on the way in or out.
     return _runs(

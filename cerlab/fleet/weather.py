@@ -47,6 +47,13 @@ def add_weather(fixes: Frame | Files, weather: xr.Dataset, *, within: Duration =
     Returns:
         The fixes with `temperature_c` in degrees Celsius and `frozen_precipitation` as a Boolean. Both are null off the
         grid, and where no field is valid within that time.
+
+    Examples:
+        >>> from cerlab import fleet
+        >>> fixes = fleet.read_gps("datasets/fleet/gps.csv").head(1)  # simulated
+        >>> fixes = fleet.add_weather(fixes, fleet.read_weather("datasets/fleet/weather.grib2"))
+        >>> round(fixes["temperature_c"].item(), 1), fixes["frozen_precipitation"].item()
+        (3.0, False)
     """
     frame = fixes_from(fixes)
     if "time" in frame.columns:

@@ -44,6 +44,12 @@ def read_zones(
     Returns:
         A row for each polygon: its name as `zone`, its `speedLimit` in km/h or null, the file's other attributes, and
         its `geometry` as WKB in degrees. Polygons with one name are one zone.
+
+    Examples:
+        >>> from cerlab import fleet
+        >>> zones = fleet.read_zones("datasets/fleet/zones.geojson")  # simulated
+        >>> zones.select("zone", "speedLimit").rows()
+        [('Depot', None), ('School', 30.0)]
     """
     features = read_geodata(path, shape="polygons", layer=layer, tags=["maxspeed"], crs=crs)
     if not features["maxspeed"].count():

@@ -28,6 +28,14 @@ def add_places(fixes: Frame | Files, places: Frame | Files, *, within_m: float) 
     Returns:
         The fixes in their order, with the row number of the nearest `place` and its great-circle distance `place_m`.
         Both are null where no place is near enough. Of equally near places the first counts.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import fleet
+        >>> fixes = pl.DataFrame({"lat": [48.001, 48.1], "lon": [15.0, 15.0]})
+        >>> stations = pl.DataFrame({"lat": [48.0], "lon": [15.0]})
+        >>> fleet.add_places(fixes, stations, within_m=300).select("place", pl.col("place_m").round()).rows()
+        [(0, 111.0), (None, None)]
     """
     fixes = fixes_from(fixes)
     return fixes.with_columns(PlaceIndex(places, within_m).nearest(fixes))

@@ -43,7 +43,7 @@ def follow(
     prepare: Prepare | None = None,
     **hints: Any,
 ) -> "Follower":
-    """Drives a feed from a growing file or an MQTT topic, in the background. A script then calls `.wait()`.
+    r"""Drives a feed from a growing file or an MQTT topic, in the background. A script then calls `.wait()`.
 
     Args:
         feed: A `Monitor`, a `fleet.Monitor`, a pipeline's stream, a watch or a `Ranker`. One that has followed this
@@ -63,6 +63,17 @@ def follow(
 
     Returns:
         The running `Follower`, once it has made its first reading.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> import cerlab
+        >>> _ = Path("brake.jsonl").write_text('{"time": 4, "vehicle": "van", "force": 5}\n')
+        >>> rules = cerlab.Rules("happensAt(hard(V), T) :- happensAt(brake(V, Force), T), Force > 3.")
+        >>> monitor = cerlab.Monitor(rules, window=10)
+        >>> follower = cerlab.follow(monitor, "brake.jsonl")
+        >>> follower.close()  # Until this call, it would also read the lines that are added.
+        >>> monitor.result["hard"].rows()
+        [('van', 4)]
     """
     source, to = concealed(source), concealed(to)
     if not callable(getattr(type(feed), "take", None)) or not isinstance(getattr(feed, "extra", None), dict):

@@ -28,6 +28,15 @@ class Sensor:
         name: What rules and results call it. By default that is its column's name, without a unit in brackets.
         low, high: The range that it can measure, in the ontology's unit. By default it is the property's.
         intermittent: Whether jumps and long rests are its nature, as behind a pump. It is then never spiking or stuck.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab.ontology import Barrier, Mapping, Ontology, Sensor
+        >>> inlet = Barrier("influent", "Inlet", {"FT101": Sensor("flow", unit="l/s")})
+        >>> plant = Ontology.read().with_plant("North", inlet)
+        >>> table = pl.DataFrame({"time": [0, 1], "FT101": [100, 250]})
+        >>> plant.readings(Mapping(table, time_unit="m"))["value"].round().to_list()  # in m3/h
+        [360.0, 900.0]
     """
 
     property: str
@@ -47,6 +56,13 @@ class Barrier:
         name: What results call it, such as "influent".
         kind: Its class: "Inlet", "Bioreactor", "Clarifier", "Filter", "Outlet", or just "Barrier".
         sensors: For each column or tag of readings, the property that it measures, or a `Sensor`.
+
+    Examples:
+        >>> from cerlab.ontology import Barrier, Ontology
+        >>> inlet = Barrier("influent", "Inlet", {"FT101": "flow", "AT102": "pH"})
+        >>> plant = Ontology.read().with_plant("North", inlet)
+        >>> plant.query("SELECT ?barrier { ?barrier a :Inlet }", short=True).rows()
+        [('influent',)]
     """
 
     name: str

@@ -37,6 +37,14 @@ class Ontology:
 
     Args:
         knowledge: What `read` made of the files.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab.ontology import Barrier, Mapping, Ontology
+        >>> plant = Ontology.read().with_plant("North", Barrier("influent", "Inlet", {"probe": "pH"}))
+        >>> table = pl.DataFrame({"time": [0, 1, 2, 3], "probe": [7.0, 5.0, 5.2, 7.1]})
+        >>> plant.runs("AcidicReading", Mapping(table, time_unit="m")).select("barrier", "start", "end").rows()
+        [('influent', 1, 3)]
     """
 
     def __init__(self, knowledge: Knowledge) -> None:

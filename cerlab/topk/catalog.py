@@ -21,6 +21,15 @@ class Catalog:
     Args:
         database: The database that holds it.
         cache: How many rows to keep in memory from window to window.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import topk
+        >>> stages = pl.DataFrame({"position": [1, 2], "primitive": ["kettle", "cup"], "weight": [0.75, 0.25]})
+        >>> stages = stages.with_columns(event=pl.lit("tea"), importance=1.0)
+        >>> with topk.Catalog.build(stages) as catalog:
+        ...     catalog.stages().select("event", "primitive", "weight").rows()
+        [('tea', 'kettle', 0.75), ('tea', 'cup', 0.25)]
     """
 
     def __init__(self, database: Database, cache: int) -> None:

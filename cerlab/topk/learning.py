@@ -36,6 +36,13 @@ def stages_from_counts(
     Returns:
         `event`, `importance`, `position`, `primitive` and `weight`, as `Catalog.build` takes them. Stages are
         numbered by falling weight.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import topk
+        >>> counts = pl.DataFrame({"event": ["tea", "soup"], "primitive": "kettle", "count": [4, 1]})
+        >>> topk.stages_from_counts(counts).select("event", "primitive", "weight").rows()
+        [('soup', 'kettle', 0.25), ('tea', 'kettle', 1.0)]
     """
     given = check(counts, "counts", event=Names(), primitive=Names(), count=Numbers(low=0))
     pairs = given.group_by("event", "primitive").agg(pl.col("count").sum()).filter(pl.col("count") > 0)

@@ -89,6 +89,16 @@ def rank(
 
     Returns:
         `time`, `rank` (from 1), `entity`, `event` and `score`. Events that score zero are left out.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import topk
+        >>> stages = pl.DataFrame({"position": [1, 2], "primitive": ["kettle", "cup"], "weight": [0.75, 0.25]})
+        >>> stages = stages.with_columns(event=pl.lit("tea"), importance=1.0)
+        >>> reads = pl.DataFrame({"time": [3, 12], "entity": "Ada", "primitive": ["kettle", "cup"]})
+        >>> with topk.Catalog.build(stages) as catalog:
+        ...     topk.rank(catalog, reads, k=1, window=20, step=10).select("time", "event", "score").rows()
+        [(10, 'tea', 0.75), (20, 'tea', 1.0)]
     """
     options: dict[str, Any] = {"per_entity": per_entity, "ordered": ordered, "durations": durations}
     options |= {"explain": explain, "max_silence": max_silence}

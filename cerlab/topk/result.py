@@ -72,6 +72,17 @@ def recognize(
     Returns:
         The common result. Its fluents are the catalog's events, their argument is `entity`, and its parameters are
         `window`, `step`, `k` and `min_score`.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import topk
+        >>> stages = pl.DataFrame({"position": [1, 2], "primitive": ["kettle", "cup"], "weight": [0.75, 0.25]})
+        >>> stages = stages.with_columns(event=pl.lit("tea"), importance=1.0)
+        >>> reads = pl.DataFrame({"time": [3, 12], "entity": "Ada", "primitive": ["kettle", "cup"]})
+        >>> with topk.Catalog.build(stages) as catalog:
+        ...     result = topk.recognize(catalog, reads, window=20, step=10, min_score=0.5, end=50)
+        >>> result["tea"].select("entity", "start", "end").rows()
+        [('Ada', 10, 30)]
     """
     given = checked(to_frame(reads, "reads"), durations=False)
     assert given is not None

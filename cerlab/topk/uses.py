@@ -57,6 +57,14 @@ def object_uses(
         `time`, `entity`, `primitive`, the highest `confidence`, the `duration` in use, and the number of `reads`.
         `time` is that of the burst's last read, so a row holds nothing that was not known by then. If the log has an
         `end`, so have the uses.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import topk
+        >>> log = pl.DataFrame({"time": [1, 2, 3, 30], "tag": "E2801", "reader": "Ada"})
+        >>> tags = pl.DataFrame({"tag": ["E2801"], "primitive": ["kettle"]})
+        >>> topk.object_uses(log, tags, entity="reader", within=5).select("time", "primitive", "reads").rows()
+        [(3, 'kettle', 3), (30, 'kettle', 1)]
     """
     reading = _Reading.of(tags, entity, rssi)
     given = reading.checked(timed(log, "log"))

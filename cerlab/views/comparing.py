@@ -26,6 +26,14 @@ def compare(
         `change`, the columns of the episodes, and `baseline_start` and `baseline_end`, which give the first
         overlapping episode of the baseline. `change` is "gained" or "lost" for an episode that overlaps none on the
         other side, "changed" for one that overlaps with other bounds, and "same". Rows are sorted by `start`.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import views
+        >>> before = pl.DataFrame({"start": [10, 30], "end": [20, 40]})
+        >>> after = pl.DataFrame({"start": [10, 50], "end": [25, 60]})
+        >>> views.compare(before, after).sort("start").select("change", "start", "end").rows()
+        [('changed', 10, 25), ('lost', 30, 40), ('gained', 50, 60)]
     """
     sides = Side.of(result, "result"), Side.of(baseline, "baseline")
     if fluent is not None:

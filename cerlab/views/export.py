@@ -55,6 +55,13 @@ def save(
 
     Returns:
         The path that was written.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import views
+        >>> shifts = pl.DataFrame({"driver": ["Ann"], "start": [6], "end": [14]})
+        >>> views.save(shifts, "shifts.csv").read_text().splitlines()
+        ['driver,start,end', 'Ann,6,14']
     """
     path = to_path(path)
     return write(path, contents(what, path.suffix.lower(), width=width, dpi=dpi, origin=origin))

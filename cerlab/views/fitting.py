@@ -132,6 +132,17 @@ def fit(
 
     Returns:
         An object with the best `params`, their `result`, and the `scores` on both parts before and after.
+
+    Examples:
+        >>> import polars as pl
+        >>> import cerlab
+        >>> from cerlab import views
+        >>> table = pl.DataFrame({"time": range(30), "oven": "o1", "celsius": [20, 60, 20, 40, 20] * 6})
+        >>> labels = pl.DataFrame({"oven": "o1", "start": range(2, 30, 5), "end": range(3, 30, 5)})  # Where it read 60.
+        >>> rules = cerlab.Rules("threshold(limit, 30). faulty when celsius > limit.")
+        >>> result = cerlab.recognize(rules, cerlab.signals(table, by="oven"))
+        >>> views.fit(result, labels, vary={"limit": [30, 50, 70]}).params
+        {'limit': 50}
     """
     result = require_result(result, "fit", "recognizes again with other parameters")
     if measure is not None and measure not in _MEASURES:

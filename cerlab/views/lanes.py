@@ -59,6 +59,14 @@ def timeline(
 
     Returns:
         An Altair chart.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import views
+        >>> shifts = pl.DataFrame({"driver": ["Ann", "Bo"], "start": [6, 14], "end": [14, 22]})
+        >>> chart = views.timeline(shifts, row="driver")  # As the last line of a cell, it is drawn.
+        >>> views.save(chart, "shifts.html").name
+        'shifts.html'
     """
     episodes = gather(source, row, color, baseline)
     return as_chart(timeline_spec(episodes.only(entities, fluents, between), width), title)

@@ -83,6 +83,14 @@ def score(
         A row for each fluent: `fluent`, the counts `labeled`, `detected` and `matched`, `precision`, `recall`, `f1`,
         `delay`, `time_precision`, `time_recall` and `time_f1`. The delay is the median time from a label's start to
         its episode's, in seconds or in the unit of numeric times. It is negative if the episode is early.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import views
+        >>> found = pl.DataFrame({"start": [10, 50], "end": [20, 60]})
+        >>> labels = pl.DataFrame({"start": [12], "end": [21]})
+        >>> views.score(found, labels).select("matched", "precision", "recall").rows()
+        [(1, 0.5, 1.0)]
     """
     return scores_of(evidence(result, labels, fluent, by), tolerance, overlap)
 

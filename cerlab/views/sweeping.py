@@ -59,6 +59,16 @@ def sweep(
         An xarray Dataset with a dimension for each parameter and for `fluent`. It holds `episodes`, `entities` and
         `duration`, in seconds or in the unit of numeric times; open episodes count up to the end of the data. With
         `labels` it also holds the scores of `score`, from `precision` to `time_f1`.
+
+    Examples:
+        >>> import polars as pl
+        >>> import cerlab
+        >>> from cerlab import views
+        >>> table = pl.DataFrame({"time": range(5), "celsius": [5, 9, 5, 12, 5]})
+        >>> rules = cerlab.Rules("threshold(limit, 8). warm when celsius > limit.")
+        >>> result = cerlab.recognize(rules, cerlab.signals(table))
+        >>> views.sweep(result, limit=[4, 8, 10, 20])["episodes"].sel(fluent="warm").values.tolist()
+        [1, 2, 1, 0]
     """
     result = require_result(result, "sweep", "recognizes again with other parameters")
     if not isinstance(grid, Mapping | None):

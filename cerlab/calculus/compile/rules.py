@@ -36,6 +36,12 @@ class Rules:
     Attributes:
         parameters: The default, range, unit and label of each `threshold`.
         notes: What is allowed but probably not meant. Each is also given as a warning.
+
+    Examples:
+        >>> import cerlab
+        >>> rules = cerlab.Rules("threshold(limit, 8). warm when celsius > limit.")
+        >>> list(rules.fluents), rules.parameters["limit"].default
+        (['warm'], 8)
     """
 
     def __init__(self, text: str, *, predicates: Mapping[str, Predicate] | None = None) -> None:

@@ -20,6 +20,14 @@ def signals(table: Frame, by: str | None = None) -> dict[str, pl.DataFrame]:
     Returns:
         The events for `recognize` or `Monitor.push`: by the name of each other column, a frame of `time`, the entity
         and the value. Empty cells and NaN are left out, and so are columns of lists or records.
+
+    Examples:
+        >>> import polars as pl
+        >>> import cerlab
+        >>> table = pl.DataFrame({"time": [1, 2], "tank": ["a", "a"], "ph": [7.1, None], "level": [40, 42]})
+        >>> events = cerlab.signals(table, by="tank")
+        >>> events["ph"].rows(), events["level"].rows()
+        ([(1, 'a', 7.1)], [(1, 'a', 40), (2, 'a', 42)])
     """
     frame = to_frame(table, "The table")
     if by is not None and not isinstance(by, str):

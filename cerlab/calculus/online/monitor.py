@@ -48,6 +48,17 @@ class Monitor:
             of a JSON Lines file. Without one, they stay in `result`.
         event_sink: Likewise receives derived events as they leave the window.
         incremental: Whether to reuse the work of the last query. The answers are the same either way.
+
+    Examples:
+        >>> import polars as pl
+        >>> import cerlab
+        >>> monitor = cerlab.Monitor(cerlab.Rules("open when opened until closed."), window=20)
+        >>> monitor.push({"opened": pl.DataFrame({"time": [3], "door": ["front"]})})
+        >>> monitor.advance(10).select("change", "fluent", "start", "end").rows()
+        [('added', 'open', 4, None)]
+        >>> monitor.push({"closed": pl.DataFrame({"time": [8], "door": ["front"]})})  # Late, but in the window.
+        >>> monitor.advance(20).select("change", "fluent", "start", "end").rows()
+        [('changed', 'open', 4, 9)]
     """
 
     def __init__(

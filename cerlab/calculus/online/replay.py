@@ -50,6 +50,16 @@ def replay(
 
     Returns:
         The query time and the result, cut to its window, at every `step` after `start` and at `end`.
+
+    Examples:
+        >>> import polars as pl
+        >>> import cerlab
+        >>> rules = cerlab.Rules("happensAt(hard(V), T) :- happensAt(brake(V, Force), T), Force > 3.")
+        >>> brakes = pl.DataFrame({"time": [4, 12, 15], "vehicle": "van", "force": [5, 2, 4]})
+        >>> for time, result in cerlab.replay(rules, {"brake": brakes}, window=10, step=10, start=0, end=20):
+        ...     print(time, result["hard"].rows())
+        10 [('van', 4)]
+        20 [('van', 15)]
     """
     events = as_events(events)
     timing = Timing.of(clock_of(events, start, end), tick)

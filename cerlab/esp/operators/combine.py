@@ -106,6 +106,13 @@ def combine(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
     Returns:
         A row for each record of the first track, in order of start: its `start` and `end`, the struct `record0`, and
         the list `combined`, which may be empty. With several other tracks, each partner names its `track`.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> calls, answers = pl.DataFrame({"time": [0, 20]}), pl.DataFrame({"time": [3, 4]})
+        >>> esp.combine(calls, answers, within=5).select("start", "combined").rows()
+        [(0, [{'time': 3}, {'time': 4}]), (20, [])]
     """
     return Combine.run(tracks, options)
 
@@ -127,5 +134,13 @@ def combine_with_last(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFram
     Returns:
         A row for each record of the first track, in order of start: its `start` and `end`, the struct `record0`, and
         the list `combined`, which may be empty. With several other tracks, each partner names its `track`.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> cars = pl.DataFrame({"time": [45]})
+        >>> lights = pl.DataFrame({"time": [0, 30, 60], "color": ["green", "red", "green"]})
+        >>> esp.combine_with_last(cars, lights).select("start", "combined").rows()
+        [(45, [{'time': 30, 'color': 'red'}])]
     """
     return CombineWithLast.run(tracks, options)

@@ -143,5 +143,12 @@ def deduplicate(
 
     Returns:
         The kept records with the track's own columns, in order of start.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> plates = pl.DataFrame({"time": [0, 1, 1, 9], "plate": ["A", "A", "B", "A"]})
+        >>> esp.deduplicate(plates, by="plate", within=5).rows()
+        [(0, 'A'), (1, 'B'), (9, 'A')]
     """
     return Deduplicate.run([track], {"within": within, "by": by, "where": where, "max_rows": max_rows, **unknown})

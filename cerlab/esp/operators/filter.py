@@ -166,6 +166,13 @@ def filter(
 
     Returns:
         Those records with the track's own columns, in order of start.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> lights = pl.DataFrame({"start": [0, 30], "end": [30, 60], "text": ["green", "red"]})
+        >>> esp.filter(lights, equals="red").rows()
+        [(30, 60, 'red')]
     """
     text = {"equals": equals, "contains": contains, "ignore_case": ignore_case, "column": column}
     durations = {"min_duration": min_duration, "max_duration": max_duration}

@@ -71,6 +71,13 @@ def and_(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
     Returns:
         A row for each group, in order of start: the first record's `start` and `end`, and the structs `record0`,
         `record1`... `esp.field` reaches inside them.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> calls, answers = pl.DataFrame({"time": [10]}), pl.DataFrame({"time": [8, 13, 40]})
+        >>> esp.and_(calls, answers, within=5).select("start", answered=esp.field("record1.time")).rows()
+        [(10, 8), (10, 13)]
     """
     return And.run(tracks, options)
 
@@ -90,5 +97,12 @@ def and_then(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
     Returns:
         A row for each group, in order of start: the first record's `start` and `end`, and the structs `record0`,
         `record1`... `esp.field` reaches inside them.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> calls, answers = pl.DataFrame({"time": [10]}), pl.DataFrame({"time": [8, 13, 40]})
+        >>> esp.and_then(calls, answers, within=5).select("start", answered=esp.field("record1.time")).rows()
+        [(10, 13)]
     """
     return AndThen.run(tracks, options)

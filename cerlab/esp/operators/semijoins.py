@@ -73,6 +73,13 @@ def and_any(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
 
     Returns:
         Those records with the first track's own columns, in order of start.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> calls, answers = pl.DataFrame({"time": [0, 20, 40]}), pl.DataFrame({"time": [3, 18]})
+        >>> esp.and_any(calls, answers, within=5)["time"].to_list()
+        [0, 20]
     """
     return AndAny.run(tracks, options)
 
@@ -91,6 +98,13 @@ def and_then_any(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
 
     Returns:
         Those records with the first track's own columns, in order of start.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> calls, answers = pl.DataFrame({"time": [0, 20, 40]}), pl.DataFrame({"time": [3, 18]})
+        >>> esp.and_then_any(calls, answers, within=5)["time"].to_list()
+        [0]
     """
     return AndThenAny.run(tracks, options)
 
@@ -109,6 +123,13 @@ def and_not(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
 
     Returns:
         Those records with the first track's own columns, in order of start.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> calls, answers = pl.DataFrame({"time": [0, 20, 40]}), pl.DataFrame({"time": [3, 18]})
+        >>> esp.and_not(calls, answers, within=5)["time"].to_list()
+        [40]
     """
     return AndNot.run(tracks, options)
 
@@ -127,5 +148,12 @@ def and_not_then(*tracks: Frame, **options: Unpack[Options]) -> pl.DataFrame:
 
     Returns:
         Those records with the first track's own columns, in order of start.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> calls, answers = pl.DataFrame({"time": [0, 20, 40]}), pl.DataFrame({"time": [3, 18]})
+        >>> esp.and_not_then(calls, answers, within=5)["time"].to_list()
+        [20, 40]
     """
     return AndNotThen.run(tracks, options)

@@ -50,6 +50,13 @@ def or_(*tracks: Frame, names: Sequence[str] | None = None, **unknown: Never) ->
 
     Returns:
         The records in order of start, with the columns of all tracks and `track`, the name of each one's source.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import esp
+        >>> calls, answers = pl.DataFrame({"time": [0, 20]}), pl.DataFrame({"time": [3]})
+        >>> esp.or_(calls, answers, names=["call", "answer"])["track"].to_list()
+        ['call', 'answer', 'call']
     """
     if names is not None and (isinstance(names, str) or len(names) != len(tracks)):
         raise DataError(f"names= needs a list of {len(tracks)} names, one for each track.")

@@ -51,6 +51,15 @@ class Mapping:
             "valid" and 0, in any case of letters. An empty status is always good.
         maintenance: When sensors were serviced: a list of (start, end) or (start, end, sensor), or a frame with those
             columns. A column, property or barrier may stand for the sensor. With none, all sensors are meant.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab.ontology import Mapping, Ontology, Signal
+        >>> plant = Ontology.read("datasets/plant/plant.ttl")
+        >>> table = pl.DataFrame({"time": [0, 1], "FT101": [100, 250]})
+        >>> mapping = Mapping(table, {"FT101": Signal("flow", unit="l/s")}, barrier="inletA", time_unit="m")
+        >>> plant.readings(mapping)["value"].round().to_list()  # in m3/h
+        [360.0, 900.0]
     """
 
     table: Frame = field(repr=False)

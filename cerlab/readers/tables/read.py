@@ -33,6 +33,12 @@ def read_table(path: Files | Frame, **hints: Any) -> pl.DataFrame:
         `time`, then the other columns under their own names, in the file's row order. Dates become timestamps; plain
         numbers and a frame's durations stay what they are. A table of intervals, with columns such as `started_at` and
         `finished_at`, also gets `start` and `end` in their place. `load_report` tells what was decided.
+
+    Examples:
+        >>> import cerlab
+        >>> lights = cerlab.read_table("datasets/tracks/lights.csv")  # simulated
+        >>> lights.columns
+        ['time', 'start', 'end', 'state']
     """
     sheets = load_sheets(path, Hints.check(hints, []), to_table)
     return finished(joined(sheets, ["time"] if "time" in sheets[0].decisions else []), sheets)
@@ -49,6 +55,12 @@ def read_gps(path: Files | Frame, **hints: Any) -> pl.DataFrame:
     Returns:
         `vehicle`, `time`, and `lat` and `lon` in degrees; if known `speed_kmh`, `heading_deg`, and `fuel` in liters or
         `fuel_share` from 0 to 1; then the file's other columns. The rows are sorted by vehicle and time.
+
+    Examples:
+        >>> from cerlab import fleet
+        >>> fixes = fleet.read_gps("datasets/fleet/gps.csv")  # simulated
+        >>> fixes.columns
+        ['vehicle', 'time', 'lat', 'lon', 'speed_kmh', 'heading_deg', 'fuel']
 
     Hints for fixes, where False in place of a column says that there is none:
         vehicle: The column of vehicles' ids. Without one, each file is a vehicle.
@@ -84,6 +96,11 @@ def read_places(path: Files | Frame, **hints: Any) -> pl.DataFrame:
     Returns:
         `lat` and `lon` in degrees, then the file's other columns, in the file's row order.
 
+    Examples:
+        >>> from cerlab import fleet
+        >>> fleet.read_places("datasets/fleet/stations.csv").columns  # simulated
+        ['lat', 'lon', 'name']
+
     Hints for places:
         lat: The column of latitudes.
         lon: The column of longitudes.
@@ -103,6 +120,12 @@ def read_rfid(path: Files | Frame, **hints: Any) -> pl.DataFrame:
     Returns:
         `time` and `tag`; if known `reader`, `antenna` and `rssi`; then the file's other columns. The rows are sorted
         by time.
+
+    Examples:
+        >>> import cerlab
+        >>> reads = cerlab.read_rfid("datasets/home/reads.csv")  # simulated
+        >>> reads.columns
+        ['time', 'tag', 'reader', 'confidence']
 
     Hints for reads, where False in place of a column says that there is none:
         tag: The column of tags' ids.

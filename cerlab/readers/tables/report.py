@@ -46,13 +46,27 @@ class LoadReport:
 
 
 def load_report(frame: pl.DataFrame) -> LoadReport:
-    """What a reader decided: columns, units, zone, and the rows set aside and why.
+    r"""What a reader decided: columns, units, zone, and the rows set aside and why.
 
     Args:
         frame: The very frame that the reader returned, not a copy or a part of it.
 
     Returns:
         A `LoadReport`, which prints as a summary and has the details in `decisions` and `set_aside`.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> import cerlab
+        >>> _ = Path("flow.csv").write_text("time;flow\n15.03.2024 10:00;1,5\n15.03.2024 10:05;2,5\n")
+        >>> print(cerlab.load_report(cerlab.read_table("flow.csv")))
+        2 rows from 1 file(s)
+          format: text table
+          separator: ';'
+          header: row 1
+          dates: day first
+          time: from 'time'
+          zone: none stated; times are as written
+          decimal mark: comma
     """
     if id(frame) not in _REPORTS:
         raise DataError("load_report needs the very frame that a reader returned, before any filter or copy.")

@@ -39,6 +39,12 @@ def read_weather(
 
     Returns:
         A dataset over `time` and the files' grid, for `add_weather` or `recognize`. A field is decoded when it is used.
+
+    Examples:
+        >>> from cerlab import fleet
+        >>> weather = fleet.read_weather("datasets/fleet/weather.grib2")  # simulated
+        >>> sorted(weather.data_vars)
+        ['csnow', 't2m']
     """
     kept, scanner = Kept(_paths(source)), grib.Scanner()
     files = [file for file in kept.members if not _is_accessory(file)] or kept.members

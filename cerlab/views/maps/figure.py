@@ -164,6 +164,14 @@ def route_map(
 
     Returns:
         A folium map.
+
+    Examples:
+        >>> import polars as pl
+        >>> from cerlab import views
+        >>> places = pl.DataFrame({"name": ["Depot", "Bridge"], "lat": [48.76, 48.58], "lon": [15.26, 15.44]})
+        >>> figure = views.route_map(places)  # As the last line of a cell, it is drawn.
+        >>> views.save(figure, "places.html").name
+        'places.html'
     """
     subject = Subject(result, fixes=fixes, roads=roads, zones=zones, layers=layers)
     ground, overlay = subject.scenes(entities, fluents, between, baseline)

@@ -413,6 +413,20 @@ def explore(
 
     Returns:
         A widget, whose `result` is the one on screen and whose `code` makes the same figures again.
+
+    Examples:
+        >>> import polars as pl
+        >>> import cerlab
+        >>> from cerlab import views
+        >>> table = pl.DataFrame({"time": range(5), "celsius": [5, 9, 5, 12, 5]})
+        >>> rules = cerlab.Rules("threshold(limit, 8). warm when celsius > limit.")
+        >>> result = cerlab.recognize(rules, cerlab.signals(table))
+        >>> bench = views.explore(result, keep=False)  # As the last line of a cell, it is shown.
+        >>> bench.result["warm"].height
+        2
+        >>> bench.set(limit=10)  # The same as dragging the slider.
+        >>> bench.result["warm"].height
+        1
     """
     follower = result if isinstance(result, Follower) else None
     result = require_result(follower.result if follower else result, "explore", "recognizes again as its sliders move")
