@@ -242,7 +242,8 @@ def _on_vehicles(tracks: Tracks, enrichment: Enrichment, params: Mapping[str, fl
     if len(listed) and len(tracks.names) and not listed.cast(ids, strict=False).is_in(tracks.names.implode()).any():
         yield Note(
             UNLISTED,
-            f"No vehicle of the table, such as {listed[0]!r}, is among the fixes, which have {tracks.names[0]!r}.",
+            f"The table of vehicles is not used, as it lists none that has fixes. Its first is {listed[0]!r}, "
+            f"and theirs is {tracks.names[0]!r}.",
         )
     if enrichment.fuel_is_share is False and "fuel" in tracks.fixes.columns and len(tracks.fixes):
         tank = own_value(enrichment.vehicles, "tankSize", params["tankSize"], ids)

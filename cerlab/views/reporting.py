@@ -18,13 +18,13 @@ from cerlab.core.results import BaseResult
 from cerlab.core.spreadsheet import plain, to_csv
 from cerlab.core.time import DECIMAL_PLACES
 from cerlab.fleet import FleetResult
-from cerlab.ontology import PlantResult
 from cerlab.views import style
 from cerlab.views.arguments import require_result
 from cerlab.views.controls import LiveChart
 from cerlab.views.display import asset, to_spec, to_svg, vega_script
+from cerlab.views.judging import driving, unjudged
 from cerlab.views.maps import Hotspots, RouteMap
-from cerlab.views.safety import LEAST_KM, offenses, ranked, whose
+from cerlab.views.safety import LEAST_KM, offenses, ranked
 from cerlab.views.screen import HasScreen, Screen
 from cerlab.views.writing import write
 
@@ -78,7 +78,7 @@ def report_page(
     min_km: float = LEAST_KM,
 ) -> str:
     """The report of what is on a `screen`. `title`, `rank`, `by` and `min_km` are as for `report`."""
-    result, summary = screen.result, _summary(screen, by)
+    result, summary = screen.result, driving(screen, by)
     if summary is None and (rank or by):
         raise DataError("rank= and by= need the result of fleet.recognize, which has all episodes and distances.")
     body = [f"<h1>{html.escape(title)}</h1><p>Episodes: {html.escape(_counts_text(screen, summary) or 'none')}.</p>"]
@@ -99,47 +99,19 @@ def report_page(
     return page(title, "\n".join(body), has_charts=True)
 
 
-def _summary(screen: Screen, by: str | None) -> pl.DataFrame | None:
-    """The driving of a fleet that passes the filters, if it is known."""
-    result, episodes = screen.result, screen.shown.episodes
-    if not isinstance(result, FleetResult) or result.has_sink:
-        return None
-    vehicles = screen.shown.entities
-    if vehicles is not None and not set(vehicles) <= set(result.fixes["vehicle"].unique().cast(pl.String)):
-        return None  # The filter is by zone or the like, which has no distance of its own.
-    between = episodes.axis.stretch(*episodes.domain) if "between" in screen.filters else None
-    return result.summary(by or whose(result), vehicles=vehicles, between=between)
-
-
 def _ranked_fluents(screen: Screen, summary: pl.DataFrame) -> list[str]:
     return [name for name in offenses(summary) if name in screen.filters.get("fluents", [name])]
 
 
 def _counts_text(screen: Screen, summary: pl.DataFrame | None) -> str:
-    table, unjudged, parts = screen.shown.episodes.table, _unjudged(screen, summary), []
+    table, unknown, parts = screen.shown.episodes.table, unjudged(screen, summary), []
     for name in screen.filters.get("fluents") or screen.result.counts():
         changes = table.filter(fluent=name)["change"]
         count = len(changes) - changes.is_in(style.GONE).sum()
-        text = f"{name} could not be judged" if name in unjudged and not count else f"{count:,} of {name}"
+        text = f"{name} could not be judged" if name in unknown and not count else f"{count:,} of {name}"
         kinds = [f"{number:,} {kind}" for kind, number in sorted(changes.drop_nulls().value_counts().rows())]
         parts.append(f"{text} ({', '.join(kinds)})" if kinds else text)
     return ", ".join(parts)
-
-
-def _unjudged(screen: Screen, summary: pl.DataFrame | None) -> set[str]:
-    """The fluents that the data which passes the filters could not have shown, so that none is not "0"."""
-    result, episodes = screen.result, screen.shown.episodes
-    if summary is not None:
-        counts = {name: summary.get_column(f"{name}_count", default=None) for name in result.fluents}
-        return {name for name, column in counts.items() if column is not None and not column.count()}
-    if not isinstance(result, PlantResult):
-        return set()
-    (low, high), axis = episodes.domain, episodes.axis
-    judged = result.coverage.filter(pl.col("judged") != "no", axis.position("start") < high, axis.position("end") > low)
-    barriers = set(screen.shown.entities or ()) & set(result.coverage["barrier"])
-    if barriers:
-        judged = judged.filter(pl.col("barrier").is_in(barriers))
-    return set(result.coverage["kind"]) - set(judged["kind"])
 
 
 def _figure_html(figure: Any) -> str:
@@ -182,9 +154,9 @@ def _ranking_html(table: pl.DataFrame) -> str:
         return None if number is None else f"{number:,.1f}"
 
     rows = []
-    for rank, who, count, rate, low, high, judged, driven, driving, remark in table.head(_REPORT_ROWS).rows():
+    for rank, who, count, rate, low, high, judged, driven, time, remark in table.head(_REPORT_ROWS).rows():
         span = None if rate is None else f"{tenths(low)} to {tenths(high)}"
-        minutes = round((driving.total_seconds() if isinstance(driving, timedelta) else driving) / 60)
+        minutes = round((time.total_seconds() if isinstance(time, timedelta) else time) / 60)
         hours = f"{minutes // 60}:{minutes % 60:02}"
         rows.append((rank, who, count, tenths(rate), span, tenths(judged), tenths(driven), hours, remark))
     header = ["rank", table.columns[1], "episodes", "per 100 km", "range", "km judged", "km driven", "hours", "remark"]

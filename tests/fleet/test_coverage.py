@@ -80,7 +80,7 @@ def test_fast_driving_is_only_calm_if_a_maneuver_would_have_shown():
 
 def test_notes_come_most_important_first_and_absent_inputs_take_one_line():
     fixes = drive([100] * 5, 60)
-    with pytest.warns(CerlabWarning, match="No vehicle of the table"):
+    with pytest.warns(CerlabWarning, match="The table of vehicles is not used"):
         result = fleet.recognize(pl.concat([fixes, fixes]), vehicles=pl.DataFrame({"vehicle": ["x"], "limit": [50]}))
     codes = ["unlisted vehicles", "too sparse", "repeated", "empty fluent", "lacking input"]
     assert [note.code for note in result.notes] == codes

@@ -34,7 +34,7 @@ def test_rules_a_draft_and_a_baseline(restored):
 def test_a_fleet_a_plant_and_a_home(restored):
     fleet = restored("fleet", "vans()")
     assert (fleet.params["speedLimit"], fleet.settings["entities"]) == (96, ["van-2"])
-    assert "Between 2025-01-15T12:00:00+00:00 and 2025-01-15T12:00:25+00:00" in fleet.caption()
+    assert "Times: 2025-01-15 12:00:00 UTC to 2025-01-15 12:00:25 UTC" in fleet.caption()
     assert restored("plant", "plant()").params["AcidicReading"] == 5
     home = restored("home", "home()")
     assert (home.params["k"], home.settings["fluents"]) == (2, ["tea"])

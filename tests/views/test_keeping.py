@@ -77,6 +77,14 @@ def test_work_on_other_data_is_only_offered_and_waits_for_its_own(kernel):
     assert kernel.explore(OVEN).params == {"limit": 40}
 
 
+def test_an_offer_can_be_dismissed_and_the_work_still_waits(kernel):
+    limit_set(kernel)
+    other = kernel.explore("oven(20, 35, 51, 20)")
+    other.keeper.dismiss_button.click()
+    assert (other.params, other.keeper.trouble.value) == ({"limit": 30}, "")
+    assert kernel.explore(OVEN).params == {"limit": 40}
+
+
 @pytest.mark.parametrize("where", [{"cell": "two"}, {"notebook": "copy"}])
 def test_another_cell_or_notebook_begins_afresh(kernel, where):
     limit_set(kernel)

@@ -10,8 +10,9 @@ import pytest
 from bs4 import BeautifulSoup
 
 import cerlab
-from cerlab import views
+from cerlab import fleet, views
 from cerlab.views import signals
+from tests.fleet.drives import drive
 from tests.views.cases import HOT, NOON, bars, drives, home, layer, news, oven, plant, texts
 
 HOUR = ("2025-01-15 07:00", "2025-01-15 08:00")
@@ -156,6 +157,16 @@ def test_a_misspelt_entry_to_hide_is_refused(sample):
             view(sample, hide=["route", "staton"])
     absent = ["dangerousDriving", "river", "abruptCornering"]
     assert views.route_map(drives(), hide=absent).hidden == absent
+
+
+def test_the_counts_do_not_give_as_none_what_could_not_be_judged():
+    fixes = pl.concat([drive([80] * 5, 1, vehicle="dense"), drive([80] * 5, 60, vehicle="sparse")])
+    bench = views.explore(fleet.recognize(fixes), entities="dense")
+    assert "0 dangerousDriving  ·  reFuelOpportunity could not be judged" in bench.summary.value
+    bench.filter(entities="sparse")
+    assert "0 highSpeed  ·  dangerousDriving and reFuelOpportunity could not be judged" in bench.summary.value
+    bench.set(speedLimit=70)
+    assert "1 highSpeed  ·  dangerousDriving and reFuelOpportunity could not be judged" in bench.summary.value
 
 
 def test_a_plants_report_does_not_count_as_none_what_could_not_be_judged(tmp_path):

@@ -21,6 +21,7 @@ from cerlab.views.comparing import compare
 from cerlab.views.display import Live, as_text
 from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import gather
+from cerlab.views.judging import Judge
 from cerlab.views.lanes import Timeline
 from cerlab.views.linked import LinkedViews
 from cerlab.views.maps import RouteMap
@@ -37,7 +38,7 @@ from cerlab.views.workbench.keeping.place import find_place
 from cerlab.views.workbench.pages import ParameterPage, button
 from cerlab.views.workbench.state import Filters, State
 from cerlab.views.workbench.tabs import Tabs
-from cerlab.views.workbench.texts import as_python, caption, summary
+from cerlab.views.workbench.texts import as_python, summary
 
 
 class Workbench(Live):
@@ -56,6 +57,7 @@ class Workbench(Live):
     def __init__(self, state: State, linked: LinkedViews, folder: Path, drawn_with: dict[str, Any]) -> None:
         self.state, self.linked, self.folder, self.drawn_with = state, linked, folder, drawn_with
         linked.pane = pane_for(state.result, state.labels, **drawn_with)
+        self._judge = Judge()
         self.tabs, self.notices = Tabs(), ipywidgets.VBox()
         self.message, self.summary, self._code = ipywidgets.HTML(), ipywidgets.HTML(), ipywidgets.HTML()
         self.editor = Editor(self._rule_text, lambda: self._try(self._apply_rules))
@@ -179,8 +181,20 @@ class Workbench(Live):
         return as_python(self.state, self.linked.zoom, beside)
 
     def caption(self) -> str:
-        """The parameters, filters and baseline, in words."""
-        return caption(self.state)
+        """The filters, zoom, baseline, selection and parameters, in words."""
+        with self.linked.lock:
+            return "  ·  ".join(self._without_figures().caption())
+
+    def _without_figures(self) -> Screen:
+        return Screen(self.linked.shown, **self._screen_settings)
+
+    @property
+    def _screen_settings(self) -> dict[str, Any]:
+        """What a `Screen` cannot tell from the views."""
+        remarks = {"File": str(self.state.opened.path)} if self.state.opened else {}
+        if self.result.text != self.state.original.text:
+            remarks["Rules"] = "edited in the workbench"
+        return {"filters": self.state.filters.in_force(), "baseline": self.baseline, "remarks": remarks}
 
     @property
     def _rule_text(self) -> str:
@@ -288,11 +302,7 @@ class Workbench(Live):
     def screen(self) -> Screen:
         """What is on screen, as `views.save` and `views.report` take it."""
         with self.linked.lock:
-            filters = {name: value for name, value in asdict(self.state.filters).items() if value is not None}
-            remarks = {"File": str(self.state.opened.path)} if self.state.opened else {}
-            if self.result.text != self.state.original.text:
-                remarks["Rules"] = "edited in the workbench"
-            return Screen.on(self.linked, filters=filters, baseline=self.baseline, remarks=remarks)
+            return Screen.on(self.linked, **self._screen_settings)
 
     def export(self, suffix: str = ".pdf", *, width: str | None = None) -> list[Path]:
         """Writes what is on screen to numbered files in the workbench's folder. No earlier export is overwritten.
@@ -369,7 +379,7 @@ class Workbench(Live):
             self.linked.refit(self._opening(episodes))
         self.linked.draw(state.result, episodes, state.filters.entities)
         self._pin.description = "Pin baseline" if state.baseline is None else "Unpin baseline"
-        self.summary.value = summary(state, episodes)
+        self.summary.value = summary(state, episodes, self._judge.unjudged(self._without_figures()))
 
     def _opening(self, episodes: Episodes) -> Span | None:
         """Where to look first. Times that the user has chosen are shown as they are."""

@@ -1,7 +1,7 @@
 """What a workbench shows, apart from any widget."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, NamedTuple
 
 from cerlab.core.columns import Frame
@@ -33,6 +33,10 @@ class Filters:
             if name != "between" and value is not None:
                 settled[name] = as_names(value)
         return replace(self, **settled)
+
+    def in_force(self) -> dict[str, Any]:
+        """Those that are set, by name."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     def apply(self, episodes: Episodes) -> Episodes:
         """Those of the `episodes` that pass."""

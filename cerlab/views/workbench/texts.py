@@ -1,7 +1,7 @@
 """A workbench's state in words, and as the Python that reproduces it."""
 
 import html
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import asdict
 from datetime import date, timedelta
 from pathlib import PurePath
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cerlab.core.errors import counted
+from cerlab.core.errors import counted, in_words
 from cerlab.core.results import BaseResult
 from cerlab.views.arguments import is_frame
 from cerlab.views.display import as_text
@@ -19,22 +19,31 @@ from cerlab.views.scoring import SCORES, score
 from cerlab.views.workbench.calling import Call
 from cerlab.views.workbench.state import State
 
+_MOST_UNJUDGED = 3  # More names would crowd out the counts. The report has them all.
 
-def summary(state: State, episodes: Episodes) -> str:
-    """HTML that counts the `episodes` on screen by fluent, with the changes, scores and notes of the `state`."""
+
+def summary(state: State, episodes: Episodes, unjudged: Collection[str]) -> str:
+    """HTML that counts the `episodes` on screen by fluent, with the changes, scores and notes of the `state`.
+
+    The fluents that are `unjudged` have no count.
+    """
     counts = episodes.table.group_by("fluent", "change").agg(count=pl.len())
     scores = {} if state.labels is None else score(state.result, state.labels).rows_by_key("fluent", named=True)
     by_fluent: dict[str, dict[str | None, int]] = {}
     for fluent, change, count in counts.iter_rows():
         by_fluent.setdefault(fluent, {})[change] = count
     parts = []
-    for fluent in state.filters.fluents or state.result.fluents:
+    fluents = [fluent for fluent in state.filters.fluents or state.result.fluents if fluent not in unjudged]
+    for fluent in fluents:
         by_change = by_fluent.get(fluent, {})
         present = sum(by_change.values()) - by_change.get("lost", 0)
         remarks = [f"{by_change[change]:,} {change}" for change in episodes.changes if change in by_change]
         for row in scores.get(fluent, []):
             remarks += [f"{SCORES[name]} {row[name]:.2f}" for name in ("f1", "time_f1") if row[name] is not None]
         parts.append(f"{present:,} {fluent} ({', '.join(remarks)})" if remarks else f"{present:,} {fluent}")
+    if unjudged:
+        names = in_words(sorted(unjudged)) if len(unjudged) <= _MOST_UNJUDGED else counted(len(unjudged), "fluent")
+        parts.append(f"{names} could not be judged")
     return as_text("  ·  ".join(parts)) + _folded(state.result.notes)
 
 
@@ -45,35 +54,6 @@ def _folded(notes: Sequence[str]) -> str:
     head = html.escape(f"{counted(len(notes), 'note')}: {notes[0]}")
     whole = as_text("\n".join(notes))
     return f'<details class="cerlab-note mathjax_ignore"><summary>{head}</summary>{whole}</details>'
-
-
-def caption(state: State) -> str:
-    """The values behind the picture of a `state`, which a saved notebook shows in place of the controls."""
-    result, original = state.result, state.original
-    parts = [f"File: {state.opened.path}"] if state.opened else []
-    if result.params:
-        parts.append(f"Parameters: {_values(result, result.params)}")
-    if result.text != original.text:
-        parts.append("The rules were edited")
-    parts += [filter_in_words(name, plain(value)) for name, value in asdict(state.filters).items() if value is not None]
-    if isinstance(baseline := state.baseline, BaseResult):
-        differing = [name for name, value in baseline.params.items() if value != result.params.get(name)]
-        differences = [_values(baseline, differing), "other rules" if baseline.text != result.text else ""]
-        parts.append(f"Baseline: {', '.join(filter(None, differences)) or 'the same settings'}")
-    return " ".join(f"{part[0].upper()}{part[1:]}." for part in parts)
-
-
-def _values(result: BaseResult, names: Iterable[str]) -> str:
-    return ", ".join(f"{name} {result.params[name]:.12g} {result.parameters[name].unit}".rstrip() for name in names)
-
-
-def filter_in_words(name: str, value: list[Any] | None) -> str:
-    """The filter of that `name`, with a `value` as `plain` gives it."""
-    if value is None:
-        return "all times" if name == "between" else f"all {name}"
-    if name == "between":
-        return f"between {' and '.join(map(str, value))}"
-    return f"only {', '.join(map(str, value)) or f'no {name}'}"
 
 
 def as_python(state: State, zoom: tuple[Any, Any] | None, beside: dict[str, dict[str, Any]]) -> str:

@@ -10,7 +10,7 @@ from cerlab.core.results import BaseResult
 from cerlab.views.arguments import frame_of
 from cerlab.views.workbench.keeping.data import of_frame
 from cerlab.views.workbench.state import State
-from cerlab.views.workbench.texts import filter_in_words, plain
+from cerlab.views.workbench.texts import plain
 
 
 class Setting(NamedTuple):
@@ -32,7 +32,7 @@ class Change(NamedTuple):
             case "parameter":
                 return f"{self.setting.name} {self.now:.12g}"
             case "filter":
-                return filter_in_words(self.setting.name, self.now)
+                return _filter_in_words(self.setting.name, self.now)
             case "baseline":
                 return "the pinned baseline" if self.now else "no baseline"
             case "file":
@@ -40,6 +40,15 @@ class Change(NamedTuple):
             case "draft":
                 return "the text in the editor"
         return "the edited rules"
+
+
+def _filter_in_words(name: str, value: list[Any] | None) -> str:
+    """The filter of that `name`, with a `value` as `plain` gives it."""
+    if value is None:
+        return "all times" if name == "between" else f"all {name}"
+    if name == "between":
+        return " to ".join(str(time).replace("T", " ").replace("+00:00", " UTC") for time in value)
+    return f"only {', '.join(map(str, value)) or f'no {name}'}"
 
 
 Settings: TypeAlias = dict[Setting, Any]

@@ -52,8 +52,10 @@ class Keeper:
         self.notice, self.trouble = ipywidgets.HTML(), ipywidgets.HTML()
         self.reset_button = button("Reset", self.reset, attempt)
         self.offer_button = button("Restore it", self._take_offer, attempt)
+        self.dismiss_button = button("Dismiss", self._dismiss, attempt)
         self._notice_line = ipywidgets.HBox([self.notice, self.reset_button]).add_class("cerlab-kept")
-        self._trouble_line = ipywidgets.HBox([self.trouble, self.offer_button]).add_class("cerlab-unkept")
+        self._trouble_line = ipywidgets.HBox([self.trouble, self.offer_button, self.dismiss_button])
+        self._trouble_line.add_class("cerlab-unkept")
         bench.tabs.beside.children += (self._notice_line,)
         bench.notices.children += (self._trouble_line,)
         bench.tabs.put("Open", self.page.box)
@@ -106,6 +108,10 @@ class Keeper:
         else:
             self._show()
 
+    def _dismiss(self) -> None:
+        self.work.decline_offer()
+        self._tell()
+
     def _show(self) -> None:
         self._on_screen = None
         is_own = self.work is self._own  # What the cell says of its data is not true of a file.
@@ -154,6 +160,7 @@ class Keeper:
         self._notice_line.layout.display = None if standing else "none"
         self._trouble_line.layout.display = None if self.trouble.value else "none"
         self.offer_button.layout.display = None if work.offered else "none"
+        self.dismiss_button.layout.display = None if work.remarks else "none"
 
     def _standing(self, changes: str) -> str:
         """How the work stands, given its `changes` in words."""

@@ -58,6 +58,10 @@ class Work:
         self.changes = {}
         self.record(settings_of(state) | {key: wanted[key].now for key in (DRAFT, FILE) if key in wanted})
 
+    def decline_offer(self) -> None:
+        """Says no more of what was not restored. Its file stays as it is."""
+        self.offered, self.remarks = [], []
+
     def reset(self) -> None:
         """Goes back to the start. The changes are offered, and a copy of their file stays."""
         self.offered, self.changes = list(self.changes.values()), {}
