@@ -18,6 +18,7 @@ from cerlab.calculus.columns.cells import Cells
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.evaluate.events import Events, Input
 from cerlab.calculus.evaluate.run import Run
+from cerlab.calculus.language.terms import NoValueError
 from cerlab.calculus.online import deltas
 from cerlab.calculus.online.ledger import Edits, Ledger, differing, with_ends, without_ends
 from cerlab.calculus.online.retention import Retention
@@ -136,7 +137,13 @@ class Reruns:
             return
         ledger.records = edited()
         for tail in self.tails:
-            self._rerun(ledger, tail)
+            try:
+                self._rerun(ledger, tail)
+            except NoValueError:
+                if tail.entities is None:
+                    raise
+                # The calendar also tries rules for the entities that facts list, whose records this run lacked.
+                self._rerun(ledger, Tail(None, tail.floor))
 
     @property
     def _changed(self) -> list[int]:
