@@ -119,7 +119,8 @@ def bounds(events: Events, timing: Timing, start: Time | None, end: Time | None)
 
 def within(given: Input, timing: Timing, start: int, end: int = OPEN) -> Input:
     """The records in (start, end]; an interval that reaches in from before is cut."""
-    if not given.table.size or (start < given.extent[0] and given.extent[1] <= end):
+    earliest = start + max(timing.shift if given.lasting else 0, 1)
+    if not given.table.size or (earliest <= given.extent[0] and given.extent[1] <= end):
         return given
     table = given.records
     if not given.lasting:
