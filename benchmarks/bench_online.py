@@ -22,6 +22,10 @@ happensAt(thrice(V), T) :-
     aggregate_all(count, (happensAt(moving(V, _), T0), T0 =< T, T - T0 < 300), N),
     N >= 3.
 """
+SHORT_RULES = {
+    "short rule": "fast when moving > 80 for 120 until moving < 60.",
+    "short rule with a mean": "fast when mean(moving, 600) > 80 for 120.",
+}
 
 
 def delayed(frames, share, window):
@@ -114,7 +118,8 @@ def one_more(baseline, rules, size, lateness):
 
 
 def single_records(baseline, rules):
-    for name, each in (("fleet rules", rules), ("look back", cerlab.Rules(LOOKING_BACK))):
+    others = {name: cerlab.Rules(text) for name, text in ({"look back": LOOKING_BACK} | SHORT_RULES).items()}
+    for name, each in ({"fleet rules": rules} | others).items():
         for timing, lateness in (("on time", 0), ("half a window late", 0.5)):
             small, large = (one_more(baseline, each, size, lateness) for size in (10_000, 1_000_000))
             detail = f"({large * 1000:.1f} ms against {small * 1000:.1f} ms)"

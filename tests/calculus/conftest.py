@@ -9,3 +9,4 @@ def always_rerun(monkeypatch):
     for cost in ("RUN_COST", "RECORD_COST", "STRETCH_COST"):
         monkeypatch.setattr(reruns, cost, 0)
     monkeypatch.setattr(stretches, "GROWTH", 2)
+    monkeypatch.setattr(stretches, "FEW_RECORDS", 0)

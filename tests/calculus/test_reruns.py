@@ -2,6 +2,7 @@
 
 import os
 import random
+from datetime import datetime, timedelta
 
 import numpy as np
 import polars as pl
@@ -164,6 +165,44 @@ def test_intervals_that_no_rule_reads_do_not_bound_a_stretch():
     monitor.advance(50)
     monitor.push(levels([20, 22], ["a", "a"], [9, 0]))
     assert monitor.advance(50).select("fluent", "start", "end").rows() == [("on", 21, 23), ("used", 21, None)]
+
+
+@pytest.mark.usefixtures("always_rerun")
+def test_a_late_record_is_not_blamed_for_entities_whose_records_its_rerun_left_out():
+    text = """
+        unit(a). unit(b).
+        happensAt(spacing(X, S), T) :-
+            happensAt(daily(everyHour), T), unit(X),
+            aggregate_all(count, (happensAt(level(X, _), T0), T0 =< T, T - T0 < 3600), N), S is 60 / N.
+    """
+    times = [datetime(2026, 3, 2, 8) + timedelta(minutes=minute) for minute in range(5, 240, 20)]
+    timely, late = levels(times * 2, ["a"] * 12 + ["b"] * 12, 1), levels([datetime(2026, 3, 2, 10, 30)], ["a"], 1)
+    monitor = cerlab.Monitor(cerlab.Rules(text), window="3h")
+    for batch in (timely, late):
+        monitor.push(batch)
+        monitor.advance(times[-1])
+    assert monitor.set_aside.is_empty()
+    assert monitor.result["spacing"].filter(unit="a").sort("time")["s"].to_list() == [20, 20, 15]
+
+
+def test_an_interval_that_begins_in_the_first_tick_has_its_start_event_whatever_else_is_in_the_batch():
+    rules = cerlab.Rules("happensAt(began(X), T) :- happensAt(start(shift(X)=true), T).")
+    shifts = {"shift": pl.DataFrame({"start": [3], "end": [20], "unit": "a"})}
+    monitor = cerlab.Monitor(rules, window=100, start=0, tick=5)
+    monitor.push(shifts)
+    monitor.advance(10)
+    results = [monitor.result, *(cerlab.recognize(rules, shifts, start=0, tick=5, end=end) for end in (10, 30))]
+    assert [result["began"].rows() for result in results] == [[("a", 0)]] * 3
+
+
+def test_many_late_records_whose_effects_linger_do_not_sweep_the_whole_window(tried):
+    """Nor does it matter that this batch has a column in a narrower type."""
+    monitor, _ = filled_monitor(RULES["present"], 150_000)
+    whole, rng = sum(tried), np.random.default_rng(2)
+    tried.clear()
+    monitor.push(levels(rng.integers(100, 15_000, 1000), rng.integers(0, 10, 1000), np.full(1000, 9, np.int8)))
+    monitor.advance(15_000)
+    assert 0 < sum(tried) < whole / 10
 
 
 @pytest.mark.parametrize("seed", range(4))

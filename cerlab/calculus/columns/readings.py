@@ -39,12 +39,13 @@ def latest(readings: Table, entities: Cells, times: Cells) -> tuple[Cells, Mask]
     return after - 1, after > low
 
 
-def deadlines(readings: Table, steps: float, first_patience: int, step: int) -> Cells:
+def deadlines(readings: Table, steps: float, first_patience: int, step: int, since: int) -> Cells:
     """For each reading, the time so many usual `steps` later; `OPEN` if the next reading has come by then.
 
-    An entity's first reading shows no rhythm, and is given `first_patience`. Times lie `step` apart.
+    An entity's first reading shows no rhythm, and is given `first_patience`. Times lie `step` apart. A reading
+    that is followed by another before `since` is passed over, and gets `OPEN` too.
     """
-    return _deadlines(changes([readings[0]], readings.size), readings.time, steps, first_patience, step)
+    return _deadlines(changes([readings[0]], readings.size), readings.time, steps, first_patience, step, since)
 
 
 def still_needed(records: Table, time: int) -> Table:
@@ -55,12 +56,14 @@ def still_needed(records: Table, time: int) -> Table:
 
 
 @kernel
-def _deadlines(is_first: Mask, time: Cells, steps: float, first_patience: int, step: int) -> Cells:
+def _deadlines(is_first: Mask, time: Cells, steps: float, first_patience: int, step: int, since: int) -> Cells:
     ends = np.full(len(time), OPEN, np.int64)
     first = 0
     for i in range(len(time)):
         first = i if is_first[i] else first
         is_last = i + 1 == len(time) or is_first[i + 1]
+        if not is_last and time[i + 1] < since:
+            continue
         gap = OPEN if is_last else time[i + 1] - time[i]
         patience = first_patience
         if i > first:

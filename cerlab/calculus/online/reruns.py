@@ -54,7 +54,10 @@ class Tail(NamedTuple):
         """Its entities' rows after a time, and those at so many `earlier` times."""
         if self.entities is None and not earlier:
             return rope.between(time)
-        return rope.within(onward(rope.entities() if self.entities is None else self.entities, time), earlier)
+        return rope.within(self.stretches(rope, time), earlier)
+
+    def stretches(self, rope: Rope, time: int) -> Table:
+        return onward(rope.entities() if self.entities is None else self.entities, time)
 
     def own(self, table: Table) -> Table:
         """The rows of its entities. Rules also give rows for those that facts list, though without their records."""
@@ -109,10 +112,11 @@ class Reruns:
             tails.append(Tail(timely if by_entity and not reaches_all else None, floor(Table.empty(3))))
         return Reruns(query, retention, edits, reached, tails)
 
-    def pay(self, held: int, gauge: Callable[[], Rope], scale: float) -> bool:
+    def pay(self, held: int, gauge: Callable[[], Rope], scale: float, kept: int) -> bool:
         """Whether they are likely to be quicker than a run over the window, which has `held` records.
 
-        The gauge has the records of the input that has most, and the window has `scale` for each of those.
+        The gauge has the records of the input that has most, and the window has `scale` for each of those. So
+        many intervals are `kept` for good, and a tail of all entities has to fetch every one.
         """
         cost = _least_cost(self._changed)
         if self.tails is None:
@@ -120,13 +124,15 @@ class Reruns:
         elif self.tails:
             rope = gauge()
             cost += sum(RUN_COST + RECORD_COST * scale * self._size(tail, rope) for tail in self.tails)
+            cost += RECORD_COST * kept * sum(tail.entities is None for tail in self.tails)
         return cost <= held + sum(self._changed)
 
     def _size(self, tail: Tail, records: Rope) -> int:
         """How many of these records a tail has, with those that its rules look back at."""
         looked_back = max(self.retention.look_backs.values(), default=0) * self.query.timing.per_unit
         earlier = readings.STEPS if self.retention.signals else 0
-        return len(tail.of(records, max(tail.floor - int(looked_back), PAST), earlier).places)
+        stretches = tail.stretches(records, max(tail.floor - int(looked_back), PAST))
+        return min(records.count(stretches) + earlier * stretches.size, records.size)
 
     def apply(self, ledger: Ledger, expiry: Mapping[str, int] | None) -> None:
         """Brings the ledger up to the query. With an `expiry`, it lets go of the records up to their name's."""

@@ -16,7 +16,7 @@ from cerlab.calculus.columns.cells import NOTHING, Cells, Mask, filled
 from cerlab.calculus.columns.tables import Table
 from cerlab.core.compiled import kernel, row_kernel
 
-LONGEST_PIECE = 256  # A search by time alone reads whole pieces, while each edit copies the list of them.
+LONGEST_PIECE = 256  # A search by time alone skips whole pieces, while each edit copies the list of them.
 _ROWS_PER_PIECE = 16  # With fewer on average, the pieces are joined up again.
 _LEAP = 8  # By which the strides of a search grow.
 _SPARE = 256  # Rows and pieces that a small rope may gain before it is copied.
@@ -84,6 +84,11 @@ class Rope:
         entities, start, end = stretches.columns
         return self.at(_places_within(self._pieces, *self._keys, entities, start, end, earlier))
 
+    def count(self, stretches: Table) -> int:
+        """How many rows lie in the stretches."""
+        low, high = _ranges(self._pieces, *self._keys, *stretches.columns)
+        return int((high - low).sum())
+
     def rows(self, stretches: Table) -> Table:
         """The rows of `within`, for reading alone."""
         return Table(self._copied(*_runs(self._pieces, *self._keys, *stretches.columns)).columns, _order(self.time_at))
@@ -95,7 +100,7 @@ class Rope:
 
     def between(self, start: int = PAST - 1, end: int = OPEN) -> "Excerpt":
         """The rows of all entities in (start, end]."""
-        return self.at(_places_between(self._pieces, self._keys[1], start, end))
+        return self.at(_places_between(self._pieces, *self._keys, start, end))
 
     def at(self, places: Cells) -> "Excerpt":
         """The rows at these places, which must be in order."""
@@ -115,7 +120,7 @@ class Rope:
         buffer, first = rope._buffer, rope._buffer.used
         buffer.used += added.size
         for column, cells in zip(buffer.columns, added.columns, strict=True):
-            column[first : buffer.used] = cells
+            column[first : first + added.size] = cells
         places = rope.after(added[0], added[self.time_at])
         return Rope(buffer, _edited(rope._pieces, *rope._keys, removed, places, first), self.time_at)
 
@@ -291,15 +296,21 @@ def _places_overlapping(
 
 
 @kernel
-def _places_between(pieces: Pieces, time: Cells, start: int, end: int) -> Cells:
+def _places_between(pieces: Pieces, entity: Cells, time: Cells, start: int, end: int) -> Cells:
     firsts, stops, _, _, earliest, latest = pieces
     touched = np.flatnonzero((latest > start) & (earliest <= end))
-    places, count = np.empty(len(touched) * LONGEST_PIECE if len(touched) < _SPARE else stops[-1] + 1, np.int64), 0
+    places, count = np.empty(min(len(touched) * LONGEST_PIECE, stops[-1] if len(stops) else 0), np.int64), 0
     for piece in touched:
         begin = stops[piece - 1] if piece else 0
-        for ahead in range(stops[piece] - begin):
-            places[count] = begin + ahead
-            count += start < time[firsts[piece] + ahead] <= end
+        row, stop = firsts[piece], firsts[piece] + stops[piece] - begin
+        while row < stop:
+            own = entity[row]
+            low = _beyond(entity, time, row, stop, own, start)
+            high = _beyond(entity, time, low, stop, own, end)
+            for found in range(low, high):
+                places[count] = begin + found - firsts[piece]
+                count += 1
+            row = searches.gallop(entity, high, stop, own + 1)
     return places[:count]
 
 
@@ -377,13 +388,15 @@ def _edited(pieces: Pieces, entity: Cells, time: Cells, removed: Cells, places: 
             earliest[count], latest[count] = old_earliest[piece], old_latest[piece]
         else:
             last_entity[count], last_time[count] = entity[first + length - 1], time[first + length - 1]
-            earliest[count], latest[count] = _extent(time, first, first + length)
+            earliest[count], latest[count] = _extent(entity, time, first, first + length)
         count += 1
     return firsts[:count], stops[:count], last_entity[:count], last_time[:count], earliest[:count], latest[:count]
 
 
 @row_kernel
-def _extent(time: Cells, low: int, high: int) -> tuple[int, int]:
+def _extent(entity: Cells, time: Cells, low: int, high: int) -> tuple[int, int]:
+    if entity[low] == entity[high - 1]:
+        return time[low], time[high - 1]
     least = most = time[low]
     for row in range(np.uint64(low), np.uint64(high)):
         least, most = min(least, time[row]), max(most, time[row])

@@ -229,8 +229,8 @@ class State:
         return self.start is not None and self.floor > self.start
 
     def _setting(self) -> object:
-        """What all of the window's answers rest on, besides its records."""
-        columns = {name: list(form.schema.items()) for name, form in self.forms.items()}
+        """What all of the window's answers rest on, besides its records. Their columns' types may vary."""
+        columns = {name: list(form.schema) for name, form in self.forms.items()}
         return self.timing, columns, set(self.announced)
 
     def _run_whole(self, retention: Retention, horizon: int, floor: int, now: int) -> Query:
@@ -278,7 +278,8 @@ class State:
             return self.ledger.records[largest] if self.ledger else rope_of(self.store.current[largest])
 
         reruns = Reruns.of(run, retention, intake.edits, self.now, self.carried)
-        if reruns is None or not reruns.pay(held, gauge, sum(sizes.values()) / max(sizes[largest], 1)):
+        scale = sum(sizes.values()) / max(sizes[largest], 1)
+        if reruns is None or not reruns.pay(held, gauge, scale, self._kept_intervals(retention)):
             return None
 
         settled = Settled(retention, self.timing, self.start, floor, self.carried.operands)
@@ -294,6 +295,11 @@ class State:
         if self.ledger:
             return {name: rope.size for name, rope in self.ledger.records.items()}
         return {name: given.table.size for name, given in self.store.current.items()}
+
+    def _kept_intervals(self, retention: Retention) -> int:
+        """How many intervals are never let go."""
+        tables = self.ledger.tables if self.ledger else self.carried.tables
+        return sum(tables[node].size for node in retention.retained) if retention.keeps_intervals else 0
 
     def _ledger_for(self, settled: Settled, now: int) -> tuple[Ledger, dict[str, int] | None]:
         """A ledger for a query to change. Once half of its time has left the window, it is renewed, with an expiry."""

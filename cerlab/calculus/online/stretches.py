@@ -25,8 +25,9 @@ from cerlab.calculus.online.ledger import Edits, Ledger, differing
 from cerlab.calculus.online.rope import Excerpt, Rope, onward
 from cerlab.calculus.online.stitching import Stitched, covers, joined, met, stitched, touched
 
-# Most effects die away at the next record. A stretch that was too short grows fast, since each sweep has its cost.
-GROWTH = 512
+# Most effects die away at the next record. Stretches that were too short grow fast, since each sweep has its cost, and
+# at once to so many records in all as take no time beside that.
+GROWTH, FEW_RECORDS = 16, 8192
 
 
 def sweep(query: Run, ledger: Ledger, edits: Edits, reached: Mapping[str, Table]) -> None:
@@ -50,11 +51,13 @@ def _swept(query: Run, ledger: Ledger, edits: Edits, node: Node, stretches: Tabl
     gauge = _busiest(ledger, node.sources) or _busiest(ledger, query.rules.nodes)
     assert gauge  # Some input has changed.
     changed: list[Table] = []
+    count = 1
     while stretches.size:
-        stretches = _lengthened(stretches, gauge, GROWTH ** len(changed), query.timing.step)
+        stretches = _lengthened(stretches, gauge, count, query.timing.step)
         run = _StretchRun(query, ledger, edits, node, stretches, has_all_edits=not changed)
         changed.append(run.changed)
         stretches = run.unfinished
+        count = max(count * GROWTH, FEW_RECORDS // max(stretches.size, 1))
     return Table.stack(changed, 3)
 
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from cerlab.calculus.columns import calendar, readings
-from cerlab.calculus.columns.algebra import OPEN
+from cerlab.calculus.columns.algebra import OPEN, PAST
 from cerlab.calculus.columns.cells import Cells, from_floats, to_floats
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import Table
@@ -64,12 +64,12 @@ class Silent(OnSignal, Trigger):
 
     verb = "fall silent"
 
-    def _times(self, table: Table, timing: Timing) -> Cells:
-        return _silences(table, timing)
+    def _times(self, table: Table, timing: Timing, since: int) -> Cells:
+        return _silences(table, timing, since)
 
     def table(self, run: Tables) -> Table:
         table = super().table(run)
-        ends = self._times(table, run.timing)
+        ends = self._times(table, run.timing, PAST if self.is_past else run.floor)
         return Table([*table.subject, ends], table.order).where(ends <= run.end if self.is_past else run.covers(ends))
 
 
@@ -78,8 +78,8 @@ class Due(Silent):
 
     verb = "miss a reading"
 
-    def _times(self, table: Table, timing: Timing) -> Cells:
-        return readings.deadlines(table, 1.0, timing.step, timing.step)
+    def _times(self, table: Table, timing: Timing, since: int) -> Cells:
+        return readings.deadlines(table, 1.0, timing.step, timing.step, since)
 
 
 @dataclass(eq=False)
@@ -113,7 +113,7 @@ class Usual(OnSignal, Timed, OnCalendar):
         """When each of the readings that were `found` stops holding, unless the next comes first."""
         if self.limit:
             return moved(table.time[found], counts(rows, self.limit[0], timing, self.place).astype(np.int64))
-        return table.derived("silences", lambda: _silences(table, timing))[found]
+        return table.derived("silences", lambda: _silences(table, timing, PAST))[found]
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         table, (entity, value) = solver.source(self)
@@ -154,9 +154,9 @@ class GivenAs(Goal):
         return "" if passed else f"{name} is no {form}"
 
 
-def _silences(table: Table, timing: Timing) -> Cells:
+def _silences(table: Table, timing: Timing, since: int) -> Cells:
     first_patience = OPEN if timing.clock.is_numeric else FIRST_PATIENCE
-    return readings.deadlines(table, readings.PATIENCE, first_patience, timing.step)
+    return readings.deadlines(table, readings.PATIENCE, first_patience, timing.step, since)
 
 
 def _reading(term: Term, form: str, place: Place) -> tuple[str, tuple[Term, ...]]:
