@@ -1,14 +1,17 @@
 """What a run knows besides the fixes and the rules, and what that adds to each fix."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from functools import partial
+from operator import call
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from cerlab.core.columns import ANYTHING, Frame, check
 from cerlab.core.errors import DataError
 from cerlab.core.files import Files
+from cerlab.core.threads import in_parallel
 from cerlab.fleet import gauge
 from cerlab.fleet.fixes import FULL_TANK, Tracks, check_fixes, check_zone, clock_of, liters, micros
 from cerlab.fleet.motion import add_motion
@@ -20,7 +23,7 @@ from cerlab.fleet.visits import without_stray_visits, zones_around
 from cerlab.fleet.zones import check_zones
 from cerlab.geo.places import PlaceIndex
 from cerlab.geo.roads.network import Network
-from cerlab.geo.sphere import coordinates
+from cerlab.geo.sphere import CHUNK, coordinates
 from cerlab.geo.zones import ZoneIndex
 from cerlab.readers.arguments import fixes_from, frame_from, places_from
 
@@ -105,14 +108,20 @@ class Enrichment:
 
     def surround(self, fixes: pl.DataFrame, index: PlaceIndex | None) -> pl.DataFrame:
         """The `fixes` with what depends on no other fix: the weather, zones and nearest station in the `index`."""
+        lookups: list[Callable[[], Any]] = []
         if self.weather is not None:
             from cerlab.fleet.weather import weather_at  # It brings in xarray, which is slow to import.
 
             _check_for_weather(fixes)
-            fixes = fixes.with_columns(weather_at(fixes, self.weather, self.weather_sources))
+            lookups.append(partial(weather_at, fixes, self.weather, self.weather_sources))
         if self.zone_index is not None:
-            fixes = fixes.with_columns(zones_around(fixes, self.zone_index))
-        return fixes if index is None else fixes.with_columns(index.nearest(fixes))
+            lookups.append(partial(zones_around, fixes, self.zone_index))
+        if index is not None:
+            lookups.append(partial(index.nearest, fixes))
+        # The weather's lookup keeps only one core busy, so the others run beside it.
+        for columns in in_parallel(call, lookups, worthwhile=len(fixes) > CHUNK):
+            fixes = fixes.with_columns(columns)
+        return fixes
 
     def follow(self, tracks: Tracks) -> Tracks:
         """The `tracks` that have their surroundings, with what depends on neighboring fixes: roads and motion."""

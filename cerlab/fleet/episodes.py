@@ -29,11 +29,12 @@ class Located(NamedTuple):
     @classmethod
     def of(cls, episodes: pl.DataFrame, tracks: Tracks, column: str = "vehicle") -> "Located":
         """Where `episodes`, whose vehicles are in that `column`, lie in the `tracks`."""
-        start, end = (_cause(episodes, edge).fill_null(LATEST).to_numpy() for edge in ("start", "end"))
+        # A kernel is compiled again for an array that is read-only, as Polars' are at times.
+        start, end = (_cause(episodes, edge).fill_null(LATEST).to_numpy(writable=True) for edge in ("start", "end"))
         numbers = np.arange(len(tracks.names))
         vehicle = episodes[column].cast(tracks.names.dtype, strict=False)
         number = vehicle.replace_strict(tracks.names, numbers, default=-1, return_dtype=pl.Int64)
-        return cls(number.cast(pl.Int64).to_numpy(), start, end)
+        return cls(number.cast(pl.Int64).to_numpy(writable=True), start, end)
 
 
 def steps_of(tracks: Tracks, silent: Array) -> Array:

@@ -34,6 +34,7 @@ from cerlab.readers.weather.fields import Floats, Grid, with_positions
 
 Micros = NDArray[np.int64]
 _THAW_C = 0.001  # so that 273.15 K in single precision is still a frost
+_YES_OR_NO = np.float32  # It holds 1, 0 and NaN in half the memory, which is most of the time that they take.
 
 
 def add_weather(fixes: Frame | Files, weather: xr.Dataset, *, within: Duration = "3h") -> pl.DataFrame:
@@ -136,7 +137,7 @@ class _Lookup:
 
     def first_known(self, role: Role, wanted: NDArray[np.bool_] | None = None) -> Floats:
         """For each wanted fix, the value of the role's best variable that has one; NaN if none has."""
-        values = np.full(len(self._time), np.nan)
+        values = np.full(len(self._time), np.nan, np.float64 if role is TEMPERATURE else _YES_OR_NO)
         for variable in self.variables(role):
             unknown = np.isnan(values) if wanted is None else np.isnan(values) & wanted
             if wanted is None or unknown.any():
@@ -152,7 +153,7 @@ class _Lookup:
     def any_of(self, roles: tuple[Role, ...], wanted: NDArray[np.bool_] | None = None) -> Floats:
         """For each wanted fix, 1 if any of the roles says yes, and NaN if none is known."""
         known = [self.first_known(role, wanted) for role in roles if self.variables(role)]
-        return reduce(np.fmax, known) if known else np.broadcast_to(np.nan, len(self._time))
+        return reduce(np.fmax, known) if known else np.broadcast_to(_YES_OR_NO(np.nan), len(self._time))
 
     def _fill(self, values: Floats, source: Source, wanted: NDArray[np.bool_]) -> None:
         points, slots = self._points_on(source.grid), np.arange(len(source.times))

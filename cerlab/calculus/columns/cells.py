@@ -35,7 +35,9 @@ def is_integer(cells: Cells) -> Mask:
 
 
 def from_floats(numbers: NDArray[np.float64]) -> Cells:
-    return (numbers + 0.0).view(np.int64) + SMALL  # Adding zero turns -0.0 into 0.0.
+    cells = (numbers + 0.0).view(np.int64)  # Adding zero turns -0.0 into 0.0.
+    cells += SMALL
+    return cells
 
 
 def to_floats(cells: Cells) -> NDArray[np.float64]:

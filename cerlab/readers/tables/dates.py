@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from cerlab.core.errors import DataError
+from cerlab.core.threads import in_parallel
 from cerlab.readers.tables.digits import in_format, with_separators
 from cerlab.readers.tables.sheet import Sheet
 
@@ -29,6 +30,7 @@ _ISO_OFFSET = r"[+-][0-9]{2}:[0-9]{2}$"
 _ISO = [
     f"%Y-%m-%d{gap}%H:%M:%S{fraction}{zone}" for gap in "T " for fraction in ("", "%.f") for zone in ("", "Z", "%#z")
 ]
+_PART_ROWS = 250_000  # Enough for a thread to pay.
 
 
 class DayOrderError(DataError):
@@ -81,10 +83,18 @@ def _in_one_iso_form(text: pl.Series) -> tuple[pl.Series, pl.Series | None] | No
             text, offsets = text.str.head(-len("+01:00")), tails.replace_strict(minutes, return_dtype=pl.Int32)
     for form in _ISO:
         if text.head(100).str.to_datetime(form, strict=False).count() == text.head(100).count():
-            times = text.str.to_datetime(form, strict=False, time_unit="us", cache=False)
+            times = _parsed(text, form)
             if times.count() == text.count():
                 return _as_read(times, form) if offsets is None else (times.dt.replace_time_zone(None), offsets)
     return None
+
+
+def _parsed(text: pl.Series, form: str) -> pl.Series:
+    """The `text` as timestamps in one `form`. Polars would parse a whole column on one core."""
+    parts = [text.slice(first, _PART_ROWS) for first in range(0, len(text), _PART_ROWS)]
+    return pl.concat(
+        in_parallel(lambda part: part.str.to_datetime(form, strict=False, time_unit="us", cache=False), parts)
+    )
 
 
 def _as_read(times: pl.Series, form: str) -> tuple[pl.Series, pl.Series | None]:
