@@ -338,7 +338,10 @@ class FleetResult(Result):
         stale = [name for name in names if name not in self.inputs or earlier.outdated_by(settled, name)]
         kept = {name: given for name, given in self.inputs.inputs.items() if name in (*names, *enrichment.events)}
         inputs = Events.of(kept, self.inputs.symbols, self.inputs.clock).replace({**observed.events(stale), **fresh})
-        return FleetResult(super().rerun(params, rules, inputs), observed)
+        result = FleetResult(super().rerun(params, rules, inputs), observed)
+        if rules is self.rules and not fresh:  # A slider need not wait for these to be worked out again.
+            result._vehicle_positions = self._vehicle_positions
+        return result
 
     def with_fixes(self, fixes: Frame | Files) -> "FleetResult":
         """The result for other fixes, with these rules, parameters, stations, weather, vehicles, roads and zones.

@@ -132,6 +132,14 @@ def test_conditions_on_the_entity_alone_give_what_they_give_for_each_event(condi
     assert cerlab.recognize(cerlab.Rules(text), events).events.equals(expected)
 
 
+def test_a_replacement_with_the_same_records_leaves_the_input_as_it_is():
+    frame = pl.DataFrame({"time": [1, 2], "v": ["a", "b"]})
+    events = cerlab.Events({"same": frame, "later": frame, "renamed": frame})
+    later, renamed = frame.with_columns(pl.col("time") + 1), frame.rename({"v": "w"})
+    replaced = events.replace({"same": frame.reverse(), "later": later, "renamed": renamed})
+    assert [name for name in events if replaced.inputs[name] is events.inputs[name]] == ["same"]
+
+
 @pytest.mark.parametrize("morsel", [2, 100])
 def test_a_termination_counts_from_the_time_of_the_first_initiation(morsel, monkeypatch):
     rules = cerlab.Rules("""

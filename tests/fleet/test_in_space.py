@@ -216,7 +216,8 @@ def test_no_slider_joins_or_matches_again(sample, monkeypatch):
 
 
 def test_a_radius_that_moves_to_and_fro_finds_the_stations_of_a_fresh_run(sample):
-    fixes, inputs = sample[0], {"stations": fleet.read_places(SAMPLE / "stations.csv")}
+    fixes, given = sample
+    inputs = {"stations": fleet.read_places(SAMPLE / "stations.csv"), "vehicles": given["vehicles"]}
     result = fleet.recognize(fixes, **inputs)
     for radius in (100, 250, 400, 700, 0, 2000):
         result = result.rerun({"stationRadius": radius})

@@ -70,6 +70,12 @@ class Input:
             last = self.table.until.max(initial=last, where=self.table.until < OPEN)
         return int(first), int(last)
 
+    def same(self, other: "Input | None") -> bool:
+        """Whether an `other` input has the same columns and records."""
+        if other is None or (self.lasting, self.has_arrival) != (other.lasting, other.has_arrival):
+            return False
+        return list(self.schema.items()) == list(other.schema.items()) and self.table.same(other.table)
+
     def holding(self, records: Table) -> "Input":
         """Other records with the same columns."""
         return Input(self.schema, records, self.lasting)
@@ -154,7 +160,10 @@ class Events(Mapping[str, pl.DataFrame]):
         fresh = as_events(frames, self.symbols, self.clock if self.clock and self.clock.is_numeric else None)
         clock = self.clock.shared_with(fresh.clock, "The replacement") if self.clock and fresh.clock else None
         clock = clock or self.clock or fresh.clock
-        return Events.of(self.on(clock).inputs | fresh.on(clock).inputs, self.symbols, clock)
+        inputs = self.on(clock).inputs
+        # Records that are as they were stay the same object, by which a rerun knows what it can keep.
+        changed = {name: given for name, given in fresh.on(clock).inputs.items() if not given.same(inputs.get(name))}
+        return Events.of(inputs | changed, self.symbols, clock)
 
     def on(self, clock: Clock | None) -> "Events":
         """These events on a clock that can hold their times. Only integers that become decimals are counted anew."""

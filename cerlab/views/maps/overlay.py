@@ -110,12 +110,11 @@ class Overlay:
         if lines.stride > 1:
             notes.append(f"Episodes show 1 in {lines.stride:,} fixes.")
         is_pair = stretches["other"].is_not_null().to_numpy()
+        lat, lon = routes.lat[first[: table.height]], routes.lon[first[: table.height]]
         if pairs.height:
             starts, ends = routes.positions(first, stretches["start"]), routes.positions(last, stretches["end"])
             _end_between_fixes(lines, is_pair, routes.points(*starts), routes.points(*ends))
-
-        lat, lon = routes.lat[first[: table.height]], routes.lon[first[: table.height]]
-        lat[is_pair[: table.height]], lon[is_pair[: table.height]] = routes.meetings(pairs)
+            lat[is_pair[: table.height]], lon[is_pair[: table.height]] = routes.meetings(pairs)
         lat, lon = (table[name].fill_null(pl.Series(found)).to_numpy() for name, found in (("lat", lat), ("lon", lon)))
         return _line_layers(stretches, lines, episodes.colors), self._with_spots(table, lat, lon)
 
