@@ -64,8 +64,10 @@ def pages() -> dict[str, str]:
 
 
 def module_page(module: str, described: set[str]) -> str:
-    """A module's docstring and its names. Those in `described` get only a link, and the others are added to it."""
-    parts = [f"# {module}", inspect.getdoc(importlib.import_module(module)) or ""]
+    """A module's summary and its names. Those in `described` get only a link, and the others are added to it."""
+    docstring = inspect.getdoc(importlib.import_module(module)) or ""
+    summary = docstring.partition("\n\n")[0]  # The rest is for those who change the module.
+    parts = [f"# {module}", summary]
     for name, path in public_names(module).items():
         if path in described:
             parts.append(f"## {name}\n\nThis is another way to import [`{name}`][{path}].")
