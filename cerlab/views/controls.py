@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import ipywidgets
@@ -11,12 +12,23 @@ from cerlab.views.display import ChartWidget, Live, as_png
 
 
 def slider(label: str, low: float, high: float, step: float, value: float) -> Any:
-    """A slider with a `label`, from `low` to `high` by `step`. Its range is widened to hold its first `value`."""
+    """A slider with a `label`, from `low` to `high` by `step`.
+
+    A browser would move a `value` to the nearest notch and report that as the user's choice. So the range is widened,
+    and the step made finer, until the first value is a notch.
+    """
+    steps_to_value = (_exactly(value) - _exactly(low)) / _exactly(step)
+    step = float(_exactly(step) / steps_to_value.denominator)
     settings = {"value": value, "min": min(low, value), "max": max(high, value), "step": step}
     if all(number % 1 == 0 for number in (low, high, step, value)):
         return ipywidgets.IntSlider(**settings, description=label, tooltip=label)
     decimals = max(_decimals(step), _decimals(value))
     return ipywidgets.FloatSlider(**settings, description=label, tooltip=label, readout_format=f".{decimals}f")
+
+
+def _exactly(number: float) -> Fraction:
+    """The `number` as it is written, so that 0.1 is a tenth."""
+    return Fraction(f"{number:.12g}")
 
 
 def _decimals(number: float) -> int:
@@ -88,6 +100,8 @@ def _control(name: str, given: Any) -> Any:
             return ipywidgets.Checkbox(given, description=label)
         case list([_, *_]):
             return ipywidgets.Dropdown(options=[(str(choice), choice) for choice in given], description=label)
-        case (int() | float() as low, int() | float() as high, int() | float() as step, *rest) if low < high:
+        case (int() | float() as low, int() | float() as high, int() | float() as step, *rest) if (
+            low < high and step > 0
+        ):
             return slider(label, low, high, step, rest[0] if rest else low)
     raise DataError(f"{name}= needs (low, high, step), (low, high, step, initial) or a list of choices; got {given!r}.")

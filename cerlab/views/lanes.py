@@ -19,7 +19,6 @@ from cerlab.views.style import Spec
 
 MAX_ROWS, MAX_BARS = 40, 4000
 _STEPS_IN_A_GAP = 1000
-_ROWS_IN_SIGHT = 12  # A live timeline with more must be scrolled, so its axis stands above them.
 _OPEN = "still open"
 _IN_LANE: Spec = {"yOffset": {"expr": "datum.lane"}, "aria": False, "clip": True}
 _POINT: Spec = _IN_LANE | {"type": "point", "filled": True, "opacity": 1}
@@ -120,8 +119,6 @@ def live_timeline(episodes: Episodes, in_view: Episodes) -> tuple[Spec, Spec]:
     row_height, thickness, offsets = _layout(lanes, row_count=1)
     most_rows = min(MAX_ROWS, len({*episodes.rows, *episodes.table["row"].unique().to_list()}))
     x, y = _x_channel(episodes, None), _y_channel({"expr": "rows"})
-    if most_rows > _ROWS_IN_SIGHT:
-        x["axis"] |= {"orient": "top", "labelPadding": 14}  # The padding is for the date, on a second line.
     y["axis"]["labelLimit"] = 150
     color, shape = _color_channel(episodes, rows), _shape_channel([*episodes.changes, _OPEN])
     unlisted = {"legend": None}  # The browser writes the legend as text, which wraps.

@@ -24,6 +24,7 @@ function renderLinkedViews({ model, el }) {
   const sheet = element("div", "cerlab-sheet cerlab-lanes", grid);
   const legend = element("div", "cerlab-legend mathjax_ignore", sheet);
   const plot = element("div", "cerlab-chart cerlab-timeline", sheet);
+  const ruler = element("div", "cerlab-ruler", sheet);
   const list = new EpisodeList(grid, send);
   const explanation = element("div", "cerlab-explanation", grid);
   textButton(explanation, "Signals", "Scroll between the explanation and its signals", () => {
@@ -51,6 +52,7 @@ function renderLinkedViews({ model, el }) {
     view.addEventListener("click", (_, item) => pick(item?.datum?.id ?? -1));
     view.addEventListener("dblclick", (_, item) => item?.datum?.id >= 0 && send({ kind: "go", id: item.datum.id }));
     view.addSignalListener("zoom_x", report);
+    view.addSignalListener("zoom_x", () => requestAnimationFrame(() => copyAxis(timeline, ruler)));
   });
 
   // Makes an `update` only if some of the `inputs` are not those with which it was made last.
@@ -76,6 +78,7 @@ function renderLinkedViews({ model, el }) {
     const params = [{ name: "rows", value: rows }, { name: "squeeze", value: perRow / rowHeight }];
     const spec = { ...frame.timeline, params, height: Math.floor(Math.max(perRow * rows.length, room)) };
     await timeline.draw(toWidth(spec, width - 14), hasMoved ? (model.get("viewport").zoom ?? null) : undefined);
+    copyAxis(timeline, ruler);
     await ifChanged("row", [frame.focus.key, pickedRow], () => pickedRow === null || (plot.scrollTop = pickedRow * perRow - room / 2));
   }
 
@@ -124,6 +127,18 @@ function renderLinkedViews({ model, el }) {
     for (const { view } of [timeline, signals, chart]) view?.finalize();
     map?.remove();
   };
+}
+
+// Rows that must be scrolled would take the axis out of sight, so a copy of it stays on the `ruler` below them.
+function copyAxis({ el, view }, ruler) {
+  ruler.replaceChildren();
+  if (el.scrollHeight <= el.clientHeight) return;
+  const canvas = el.querySelector("canvas");
+  const sharpness = canvas.width / canvas.clientWidth;
+  const top = Math.floor((view.padding().top + view.origin()[1] + view.height()) * sharpness);
+  const copy = Object.assign(element("canvas", "", ruler), { width: canvas.width, height: canvas.height - top });
+  copy.style.width = `${canvas.clientWidth}px`;
+  copy.getContext("2d").drawImage(canvas, 0, -top);
 }
 
 // The legend is plain text, which wraps to any width.

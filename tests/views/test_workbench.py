@@ -148,3 +148,18 @@ def test_the_short_form_has_sliders_an_editor_and_no_helpers_in_sight():
     bench.edit(text + "\ncool when not hot.")
     assert bench.result.counts() == {"hot": 1, "cool": 2}
     assert "as last checked" not in bench.linked.frame + str(views.timeline(bench.result).to_dict())
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "step"), [("speedLimit", 90, 1), ("speedLimit", 88.5, 0.5), ("hardBraking", 2.75, 0.05)]
+)
+def test_a_value_between_notches_gets_one_so_that_no_browser_rounds_it(name, value, step):
+    bench = views.explore(drives().rerun({name: value}))
+    assert (bench.controls[name].value, bench.controls[name].step) == (value, step)
+
+
+def test_a_slider_that_was_not_moved_keeps_every_digit():
+    bench = views.explore(drives().rerun({"speedLimit": 800 / 9}))
+    bench.controls["speedLimit"].value += 1e-11
+    bench.controls["hardBraking"].value = 4
+    assert (bench.params["speedLimit"], bench.params["hardBraking"]) == (800 / 9, 4)

@@ -49,12 +49,13 @@ class ParameterPage:
         self.box = panel([])
         self.sliders: dict[str, Any] = {}
         self._on_slide, self._attempt = on_slide, attempt
+        self._first_values: dict[str, float] = {}
 
     def show(self, result: BaseResult) -> None:
         """Makes the sliders anew for a `result`."""
         for old in self.sliders.values():
             old.close()
-        self.sliders = {}
+        self.sliders, self._first_values = {}, dict(result.params)
         for name, parameter in result.parameters.items():
             value = result.params[name]
             if math.isfinite(value):
@@ -66,4 +67,9 @@ class ParameterPage:
         self.box.children = list(self.sliders.values()) or [ipywidgets.HTML(as_text(hint, "cerlab-note"))]
 
     def _report(self) -> None:
-        self._on_slide({name: round(control.value, 12) for name, control in self.sliders.items()})
+        self._on_slide({name: self._value_of(name) for name in self.sliders})
+
+    def _value_of(self, name: str) -> float:
+        """The value of a slider, without the noise of the browser's arithmetic."""
+        value, first = self.sliders[name].value, self._first_values[name]
+        return first if math.isclose(value, first) else round(value, 12)
