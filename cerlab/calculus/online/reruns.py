@@ -33,6 +33,7 @@ from cerlab.core.threads import in_parallel
 # stands for a run's own bookkeeping, and for that of each input that has changed.
 RUN_COST, RECORD_COST, STRETCH_COST = 20_000, 2.5, 15
 _MANY_CHANGED = 10_000  # Records from which a second thread pays.
+_SAMPLE = np.sort(np.random.default_rng(0).random(256))  # Even steps could meet each entity at the same age.
 
 
 def may_pay(held: int, changed: Collection[int]) -> bool:
@@ -54,10 +55,16 @@ class Tail(NamedTuple):
         """Its entities' rows after a time, and those at so many `earlier` times."""
         if self.entities is None and not earlier:
             return rope.between(time)
-        return rope.within(self.stretches(rope, time), earlier)
+        return rope.within(onward(rope.entities() if self.entities is None else self.entities, time), earlier)
 
-    def stretches(self, rope: Rope, time: int) -> Table:
-        return onward(rope.entities() if self.entities is None else self.entities, time)
+    def share(self, rope: Rope, time: int, earlier: int) -> float:
+        """About what share of the rope's rows `of` gives."""
+        if not rope.size:
+            return 0
+        places = (_SAMPLE * rope.size).astype(np.int64)
+        rows, ahead = rope.at(places).rows, rope.at(np.minimum(places + earlier, rope.size - 1)).rows
+        is_recent = (ahead[rope.time_at] > time) | (ahead[0] != rows[0])
+        return self.own(rows.where(is_recent)).size / len(places)
 
     def own(self, table: Table) -> Table:
         """The rows of its entities. Rules also give rows for those that facts list, though without their records."""
@@ -112,27 +119,26 @@ class Reruns:
             tails.append(Tail(timely if by_entity and not reaches_all else None, floor(Table.empty(3))))
         return Reruns(query, retention, edits, reached, tails)
 
-    def pay(self, held: int, gauge: Callable[[], Rope], scale: float, kept: int) -> bool:
+    def pay(self, held: int, stored: int, gauge: Callable[[], Rope], kept: int) -> bool:
         """Whether they are likely to be quicker than a run over the window, which has `held` records.
 
-        The gauge has the records of the input that has most, and the window has `scale` for each of those. So
-        many intervals are `kept` for good, and a tail of all entities has to fetch every one.
+        The gauge has the records of the input that has most, and `stored` counts those of all inputs, also if they
+        have left the window. So many intervals are `kept` for good, and a tail of all entities fetches every one.
         """
         cost = _least_cost(self._changed)
         if self.tails is None:
             cost += STRETCH_COST * sum(stretches.size for stretches in self.reached.values())
         elif self.tails:
             rope = gauge()
-            cost += sum(RUN_COST + RECORD_COST * scale * self._size(tail, rope) for tail in self.tails)
+            cost += sum(RUN_COST + RECORD_COST * stored * self._share(tail, rope) for tail in self.tails)
             cost += RECORD_COST * kept * sum(tail.entities is None for tail in self.tails)
         return cost <= held + sum(self._changed)
 
-    def _size(self, tail: Tail, records: Rope) -> int:
-        """How many of these records a tail has, with those that its rules look back at."""
+    def _share(self, tail: Tail, records: Rope) -> float:
+        """What share of these records a tail has, with those that its rules look back at."""
         looked_back = max(self.retention.look_backs.values(), default=0) * self.query.timing.per_unit
         earlier = readings.STEPS if self.retention.signals else 0
-        stretches = tail.stretches(records, max(tail.floor - int(looked_back), PAST))
-        return min(records.count(stretches) + earlier * stretches.size, records.size)
+        return tail.share(records, max(tail.floor - int(looked_back), PAST), earlier)
 
     def apply(self, ledger: Ledger, expiry: Mapping[str, int] | None) -> None:
         """Brings the ledger up to the query. With an `expiry`, it lets go of the records up to their name's."""

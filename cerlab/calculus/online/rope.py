@@ -84,11 +84,6 @@ class Rope:
         entities, start, end = stretches.columns
         return self.at(_places_within(self._pieces, *self._keys, entities, start, end, earlier))
 
-    def count(self, stretches: Table) -> int:
-        """How many rows lie in the stretches."""
-        low, high = _ranges(self._pieces, *self._keys, *stretches.columns)
-        return int((high - low).sum())
-
     def rows(self, stretches: Table) -> Table:
         """The rows of `within`, for reading alone."""
         return Table(self._copied(*_runs(self._pieces, *self._keys, *stretches.columns)).columns, _order(self.time_at))

@@ -258,7 +258,7 @@ class State:
             return None
         floor, sizes = max(floor, self.start), self._sizes()
         read = [node.name for node in self.background.rules.nodes if node.is_input and node.name in sizes]
-        held = sum(sizes.values())
+        held = stored = sum(sizes.values())
         if self.ledger and floor > self.ledger.made_at:  # It still has the records that have left the window.
             held = held * (now - floor) // (now - self.ledger.made_at)
         due = Counter[str]()
@@ -278,8 +278,7 @@ class State:
             return self.ledger.records[largest] if self.ledger else rope_of(self.store.current[largest])
 
         reruns = Reruns.of(run, retention, intake.edits, self.now, self.carried)
-        scale = sum(sizes.values()) / max(sizes[largest], 1)
-        if reruns is None or not reruns.pay(held, gauge, scale, self._kept_intervals(retention)):
+        if reruns is None or not reruns.pay(held, stored, gauge, self._kept_intervals(retention)):
             return None
 
         settled = Settled(retention, self.timing, self.start, floor, self.carried.operands)
