@@ -53,6 +53,8 @@ class Rows:
 
     def __getitem__(self, var: Var) -> Cells:
         column, choices = self._columns[var]
+        while len(choices) > 1 and len(choices[-1]) < len(choices[-2]):  # Rows that are dropped later are not fetched.
+            choices = (*choices[:-2], choices[-2].take(choices[-1]))
         for choice in choices:
             column = column.take(choice)
         self._columns[var] = column, ()

@@ -12,6 +12,7 @@ import numpy as np
 from cerlab.calculus.columns import searches
 from cerlab.calculus.columns.cells import NOTHING, Cells, Mask, filled
 from cerlab.core.errors import LimitError
+from cerlab.core.threads import in_parallel
 
 MAX_JOIN_ROWS = 50_000_000
 MANY = 300_000  # Rows from which a second thread pays.
@@ -52,8 +53,9 @@ class Table:
         parts = [table for table in tables if table.size]
         if len(parts) < 2:
             return parts[0] if parts else Table.empty(width)
-        columns = map(np.concatenate, zip(*(part.columns for part in parts), strict=True))
-        return Table(columns, size=sum(part.size for part in parts))
+        size = sum(part.size for part in parts)
+        pieces = list(zip(*(part.columns for part in parts), strict=True))
+        return Table(in_parallel(np.concatenate, pieces, worthwhile=size > MANY), size=size)
 
     def __getitem__(self, position: int) -> Cells:
         return self.columns[position]
