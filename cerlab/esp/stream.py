@@ -142,7 +142,7 @@ class Stream:
             nonlocal progress
             by_track = feeds.split_by(batch, "track", self._plan.sources)
             tracks = {name: feeds.to_table(feeds.with_ends(own)) for name, own in by_track.items()}
-            progress = self._step(*self._admitted(progress, tracks))
+            progress = self._step(*self._admitted(progress, tracks, is_raw=True))
 
         refused = feeds.sift(records, push)
         before, self._progress = self._progress, replace(progress, aside=progress.aside.plus(refused))
@@ -186,7 +186,9 @@ class Stream:
         """
         watermarks, fronts = dict.fromkeys(self._plan.sources, math.inf), dict.fromkeys(self._plan.sources, Front())
         progress = replace(self._progress, watermarks=watermarks, fronts=fronts, closed=True)
-        return self._adopt(self._step_past_culprits(progress, {}))
+        rest = self._adopt(self._step_past_culprits(progress, {}))
+        self._sink.release()
+        return rest
 
     @locked
     def save(self, path: FilePath, extra: Mapping[str, Frame] | None = None) -> None:
@@ -234,7 +236,9 @@ class Stream:
                 raise DataError(f"No task reads a source track {name!r}.{did_you_mean(name, self._plan.sources)}")
         return bound
 
-    def _admitted(self, progress: Progress, tracks: object) -> tuple[Progress, dict[str, Records]]:
+    def _admitted(
+        self, progress: Progress, tracks: object, *, is_raw: bool = False
+    ) -> tuple[Progress, dict[str, Records]]:
         """The progress that has heard of some chunks, and their timely records."""
         chunks = self._sources(tracks)
         frames, timebase = accept(list(chunks.values()), list(chunks), progress.timebase)
@@ -250,7 +254,7 @@ class Stream:
             progress = replace(
                 _with_late(progress, name, track.frame.filter(is_late)) if is_late.any() else progress,
                 next_rank=progress.next_rank + len(track),
-                fronts=self._heard(progress.fronts, name, frame, timebase),
+                fronts=self._heard(progress.fronts, name, frame, timebase, is_raw),
             )
         return progress, arrived
 
@@ -268,7 +272,7 @@ class Stream:
         return frame
 
     def _heard(
-        self, fronts: Mapping[str, Front], track: str, frame: pl.DataFrame, timebase: Timebase
+        self, fronts: Mapping[str, Front], track: str, frame: pl.DataFrame, timebase: Timebase, is_raw: bool
     ) -> Mapping[str, Front]:
         """The fronts after a chunk. In a sparse track, only the other tracks may show that a sender is ahead."""
         if self._lateness is None or timebase.clock is None or frame.is_empty():
@@ -286,6 +290,7 @@ class Stream:
                 lambda row: frame.row(row, named=True),
                 keys[0] if keys else None,
                 trusts_first=False,
+                calls_roll=is_raw,
             )
         return after
 

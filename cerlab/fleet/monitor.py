@@ -58,7 +58,7 @@ class Monitor(calculus.Monitor):
         event_sink, incremental: As for `cerlab.Monitor`.
     """
 
-    takes_fixes = True  # So `cerlab.follow` reads its source as `read_gps` would.
+    takes = "fixes"  # So `cerlab.follow` reads its source as `read_gps` would.
 
     def __init__(
         self,

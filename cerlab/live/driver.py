@@ -11,6 +11,7 @@ import polars as pl
 
 from cerlab.core.errors import DataError, warn
 from cerlab.core.feeds import Feed, Unreadable
+from cerlab.core.feeds.claims import claim
 from cerlab.core.feeds.records import KEPT_RECORDS
 from cerlab.core.time import Clock, Time, moment
 from cerlab.live import places
@@ -38,6 +39,7 @@ class Plan:
     clock: Callable[[], Time] | None = None
     preparations: Sequence[Prepare] = ()
     topic_field: str | None = None
+    keep_repeats: bool = False
     hints: dict[str, Any] = field(default_factory=dict)
 
 
@@ -69,6 +71,7 @@ class Driver:
         self._unheard: list[str] = []
         self._is_proven: bool = place.get("is_proven", False)  # Whether the feed has accepted a record.
         self._is_saved = False
+        self._claim: object = None
         reader = _reader(feed, plan)
         self.source = self._source(place.get("source", {}), reader.hints.header or 0)
         self._parser = Parser(
@@ -86,7 +89,10 @@ class Driver:
     def _source(self, place: Place, header_rows: int) -> Source:
         source = self._plan.source
         if isinstance(source, Topic):
-            return Subscription(source, place, self._report, is_lasting=self._plan.checkpoint is not None)
+            # Without a time of their own, two events may well make the same message.
+            keeps_repeats = self._plan.keep_repeats or self._plan.hints.get("time") is False
+            is_lasting = self._plan.checkpoint is not None
+            return Subscription(source, place, self._report, is_lasting=is_lasting, keeps_repeats=keeps_repeats)
         return Tail(source, place, self._report, header_rows)
 
     @property
@@ -101,11 +107,13 @@ class Driver:
 
     def open(self) -> None:
         """Reaches the source. If that fails, nothing is left behind."""
+        self._claim = self._plan.checkpoint and claim(self._plan.checkpoint, "checkpoint")
         try:
             self.source.open()
             self.keep()  # It names the session, so it must be there before anything is acknowledged.
         except BaseException:
             self.source.close(for_good=not self._remembered)
+            self._claim = None
             raise
         self.outbox.open()
 
@@ -143,9 +151,10 @@ class Driver:
             self._save()
 
     def close(self, *, for_good: bool = False) -> None:
-        """Lets go of the source and the destinations."""
+        """Lets go of the source, the destinations and the checkpoint."""
         self.source.close(for_good)
         self.outbox.close()
+        self._claim = None
 
     def _answers(self, outcomes: list[Outcome], is_current: bool, is_last: bool) -> list[Any]:
         feed, clock = self._feed, self._plan.clock
@@ -214,11 +223,11 @@ def _refused(feed: Feed) -> pl.DataFrame:
 
 
 def _reader(feed: Feed, plan: Plan) -> StretchReader:
-    source, are_fixes = plan.source, getattr(feed, "takes_fixes", False)
+    source, rows = plan.source, getattr(feed, "takes", "records")
     if isinstance(source, Topic):
-        return StretchReader(f"The messages on {source}", source.topic, plan.hints, are_fixes=are_fixes)
+        return StretchReader(f"The messages on {source}", source.topic, plan.hints, rows)
     hints = {"header": 1} | plan.hints  # A stretch of rows cannot show where the file's header is.
-    return StretchReader(f"The new rows of {source}", source.stem, hints, are_fixes=are_fixes)
+    return StretchReader(f"The new rows of {source}", source.stem, hints, rows)
 
 
 def _is_ahead(time: Time, now: Time | None) -> bool:

@@ -40,6 +40,7 @@ def follow(
     clock: Callable[[], Time] | None = None,
     by: str | Literal[False] | None = None,
     topic_field: str | None = None,
+    keep_repeats: bool = False,
     prepare: Prepare | None = None,
     **hints: Any,
 ) -> "Follower":
@@ -58,8 +59,10 @@ def follow(
         by: For a `Monitor`, makes a signal of each field, as `cerlab.signals` does. It is the field that names the
             entity, or False if there is one entity.
         topic_field: A field to add to each message, with what the topic's wildcards stand for, such as "vehicle".
+        keep_repeats: Whether a message counts even if it equals an earlier one on its topic in every byte, and so in
+            its time. By default it is taken for one that a device has sent again.
         prepare: A function that turns each record, a dict, into the one that the feed takes, a list of them, or None.
-        hints: Those of `read_table`, or of `read_gps` for a fleet, such as `zone=` and `speed_unit=`.
+        hints: Those of `read_table`, such as `zone=`. A fleet takes those of `read_gps`, a raw log of `read_rfid`.
 
     Returns:
         The running `Follower`, once it has made its first reading.
@@ -89,6 +92,7 @@ def follow(
         clock=clock,
         preparations=[step for step in (prepare, None if by is None else as_signals(by)) if step],
         topic_field=topic_field,
+        keep_repeats=keep_repeats,
         hints=hints,
     )
     _check_free(feed, plan)

@@ -137,7 +137,7 @@ class Parser:
             sheet = self._reader.records([json.loads(line.text) for line in everything])
         else:
             sheet = self._reader.text(header + b"".join(line.text + b"\n" for line in everything))
-        if self._reader.are_fixes:
+        if self._reader.rows == "fixes":
             self._check_vehicle(sheet)
         first_row = len((header or b"").splitlines()) + len(self._sample) + 1
         new = sheet.frame.filter(sheet.frame[ROW] >= first_row)
@@ -154,7 +154,7 @@ class Parser:
             elif row is None:
                 outcomes.append(_unreadable(line, f"It is no record: {reason or 'it holds no values'}."))
             else:
-                if reason and (header is not None or self._reader.are_fixes):
+                if reason and (header is not None or self._reader.rows != "records"):
                     outcomes.append(_unreadable(line, f"It counts without one cell, which is {reason}."))
                 elif len(line.text) <= _LONGEST_SAMPLED or not (self._sample or good):
                     good.append(line)
@@ -163,7 +163,7 @@ class Parser:
         return outcomes
 
     def _record(self, row: dict[str, Any], line: Line, sheet: Sheet, has_stray: bool) -> Record:
-        if self._reader.are_fixes:
+        if self._reader.rows != "records":
             return row
         record = _with_own_values(row, json.loads(line.text), has_stray) if line.header is None else _without_gaps(row)
         for name in self._time_fields:

@@ -33,13 +33,16 @@ class Ledger:
 
     A broker sends again what it has no acknowledgment of, first thing after connecting and under the same number.
     A publisher also sends again, and to the broker that is a new message, so only the publisher's `id` shows it.
-    `missing` counts the messages whose numbers were skipped.
+    A message with no id goes by its content, unless the ledger `keeps_repeats`. `repeats` counts those that came again,
+    and `missing` the messages whose numbers were skipped.
     """
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: Place, *, keeps_repeats: bool = False) -> None:
+        self._keeps_repeats = keeps_repeats
+        self.repeats: int = place.get("repeats", 0)
         self.missing: int = place.get("missing", 0)
         self._marks: deque[int] = deque(place.get("marks", []), MOST_IN_FLIGHT)
-        self._named: OrderedDict[int, None] = OrderedDict.fromkeys(place.get("named", []))  # Marks of those with an id.
+        self._named: OrderedDict[int, None] = OrderedDict.fromkeys(place.get("named", []))  # Marks by id and content.
         self._publishers: OrderedDict[str, int] = OrderedDict(place.get("publishers", {}))  # Each one's last number.
         self._packet: int = place.get("packet", 0)
         self._counts_up: bool = place.get("counts_up", False)
@@ -50,7 +53,12 @@ class Ledger:
     @property
     def place(self) -> Place:
         """All that it must remember."""
-        numbers = {"packet": self._packet, "counts_up": self._counts_up, "missing": self.missing}
+        numbers = {
+            "packet": self._packet,
+            "counts_up": self._counts_up,
+            "missing": self.missing,
+            "repeats": self.repeats,
+        }
         return {"marks": list(self._marks), "named": list(self._named), "publishers": dict(self._publishers), **numbers}
 
     def begin_session(self) -> None:
@@ -63,9 +71,11 @@ class Ledger:
         if message.packet and self._is_redelivered(message):
             return False
         skipped = self._skipped_packets(message.packet) if message.packet else 0
-        if message.id:
+        if message.id or (message.packet and not self._keeps_repeats):  # Nothing is sent again at QoS 0.
             mark = _mark(message.id, message)
             if mark in self._named:
+                self.missing += skipped
+                self.repeats += not message.id
                 return False
             _keep(self._named, mark, None, MOST_IN_FLIGHT)
             skipped = max(skipped, self._skipped_by_publisher(message))

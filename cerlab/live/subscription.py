@@ -17,16 +17,21 @@ _MOST_WAITING = 1_000_000  # Only messages that need no acknowledgment can pile 
 
 
 class Subscription:
-    """The messages of a `topic`, from a `place` on. The broker keeps them for long if the session `is_lasting`."""
+    """The messages of a `topic`, from a `place` on. The broker keeps them for long if the session `is_lasting`.
 
-    def __init__(self, topic: Topic, place: Place, report: Report, *, is_lasting: bool) -> None:
+    A message that a device may have sent again counts once, unless it `keeps_repeats`.
+    """
+
+    def __init__(
+        self, topic: Topic, place: Place, report: Report, *, is_lasting: bool, keeps_repeats: bool = False
+    ) -> None:
         self.name = repr(topic)
         self._topic, self._report = topic, report
         self._client_name: str = (
             place.get("client") or f"cerlab{uuid.uuid4().hex[:17]}"
         )  # All brokers allow 23 letters.
         self._has_session: bool = place.get("has_session", False)
-        self._ledger = Ledger(place)
+        self._ledger = Ledger(place, keeps_repeats=keeps_repeats)
         self._connection = Connection(
             topic,
             self._client_name,
@@ -114,6 +119,11 @@ class Subscription:
             self._report(
                 f"The broker of {self.name} has failed to deliver {counted(missing, 'message')}. It drops messages "
                 "when its queue for us is full; Mosquitto's limit is max_queued_messages."
+            )
+        if repeats := self._ledger.repeats:
+            self._report(
+                f"Passed over {counted(repeats, 'message')} on {self.name} that a device sent again, with the same "
+                "time and content. If such messages are separate events, give keep_repeats=True."
             )
         if overflow := self._overflow:
             self._report(f"Dropped {counted(overflow, 'message')} of QoS 0, which came faster than the feed took them.")

@@ -47,23 +47,33 @@ class Bookmark:
         return _digest_before(file, self.offset) == self.digest
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Finds the file until a line of it has been read: its `inode`, and a time `since` which its lines were written."""
+
+    inode: int
+    since: int
+
+
 class Tail:
     """The lines that are added to the file at a `path`, from a `place` on. Its first `header_rows` are no records."""
 
     def __init__(self, path: Path, place: Place, report: Report, header_rows: int) -> None:
         self.name, self.trouble = str(path), ""
         self._path, self._report, self._header_rows = path, report, header_rows
-        self._bookmark = Bookmark(**place) if place else None
+        self._bookmark = Bookmark(**place) if "offset" in place else None
+        self._origin = Origin(**place) if "since" in place else None
         self._held: File | None = None  # The file in which the bookmark lies.
         self._woken = threading.Event()
 
     @property
     def place(self) -> Place:
-        return asdict(self._bookmark) if self._bookmark else {}
+        known = self._bookmark or self._origin
+        return asdict(known) if known else {}
 
     def open(self) -> None:
         """A file that has been followed before is waited for."""
-        if self._bookmark is not None:
+        if self._bookmark or self._origin:
             return
         if find_files(self._path) != [self._path]:
             raise DataError(f"{self._path} is a pattern. Name the one file that grows.")
@@ -72,6 +82,9 @@ class Tail:
             raise DataError(
                 f"{self._path} cannot be followed. That takes CSV or JSON Lines, unpacked and not in UTF-16."
             )
+        with _opened(self._path) as file:
+            status = os.fstat(file.fileno())
+            self._origin = Origin(status.st_ino, status.st_mtime_ns + (not self._first_record(file)))
 
     def wait(self, seconds: float) -> None:
         self._woken.wait(seconds)
@@ -145,7 +158,7 @@ class Tail:
     def _search(self) -> File | None:
         """A file in the folder that the bookmark fits, opened."""
         if self._bookmark is None:
-            return None
+            return self._rotated_unread()
         for path in self._candidates(self._bookmark):
             with suppress(*_FAULTS), ExitStack() as closing:
                 file = _opened(path)
@@ -153,6 +166,27 @@ class Tail:
                 if self._bookmark.fits(file):
                     closing.pop_all()
                     return file
+        return None
+
+    def _rotated_unread(self) -> File | None:
+        """The oldest file that was rotated away before any line was read, opened."""
+        origin, name, rotated = self._origin, self._path.name, []
+        if origin is None:
+            return None
+        for entry in list(os.scandir(self._path.parent)):
+            is_renamed = entry.inode() == origin.inode and entry.name.startswith(name.partition(".")[0])
+            is_numbered = re.fullmatch(rf"{re.escape(name)}[-._]\d[-._\d]*(\.gz)?", entry.name)
+            if entry.name != name and (is_renamed or (is_numbered and entry.stat().st_mtime_ns >= origin.since)):
+                rotated.append(Path(entry.path))
+        oldest = self._oldest(rotated)
+        return None if oldest is None else _opened(oldest)
+
+    def _oldest(self, paths: list[Path]) -> Path | None:
+        """Of the files that have a record."""
+        for path in sorted(paths, key=lambda path: path.stat().st_mtime_ns):
+            with _opened(path) as file:
+                if self._first_record(file):
+                    return path
         return None
 
     def _candidates(self, bookmark: Bookmark) -> Iterator[Path]:
@@ -170,12 +204,7 @@ class Tail:
             return self._path
         written = os.fstat(old.fileno()).st_mtime_ns
         kin = [path for path in self._path.parent.iterdir() if self._pattern(path.name) == self._pattern(name)]
-        for path in sorted(kin, key=lambda path: path.stat().st_mtime_ns):
-            if path.stat().st_mtime_ns > written:
-                with _opened(path) as file:
-                    if self._first_record(file):
-                        return path
-        return self._path
+        return self._oldest([path for path in kin if path.stat().st_mtime_ns > written]) or self._path
 
     def _present_name(self, file: File) -> str | None:
         return next(

@@ -5,6 +5,7 @@ from cerlab.topk.catalog import Catalog
 from cerlab.topk.database import DatabaseError
 from cerlab.topk.index import Stats
 from cerlab.topk.learning import label, stages_from_counts, stages_from_logs
+from cerlab.topk.log_ranker import LogRanker
 from cerlab.topk.ranker import Ranker, rank
 from cerlab.topk.result import recognize
 from cerlab.topk.uses import UseFeed, object_uses, with_time_of_day
@@ -12,6 +13,7 @@ from cerlab.topk.uses import UseFeed, object_uses, with_time_of_day
 __all__ = [
     "Catalog",
     "DatabaseError",
+    "LogRanker",
     "Ranker",
     "Stats",
     "UseFeed",

@@ -274,6 +274,7 @@ class Ranker:
                 raise
             rankings = self._through_front(self._grid)
         self.closed = True
+        self._sink.release()
         return rankings
 
     @locked
@@ -284,6 +285,9 @@ class Ranker:
             path: The file.
             extra: Frames of your own, such as a position in the source. They come back in the loaded ranker's `extra`.
         """
+        checkpoints.write(path, "ranker", self._about(), {}, checkpoints.all_extra(self.extra, extra))
+
+    def _about(self) -> dict[str, Any]:
         options = {
             "k": self._k,
             "window": checkpoints.span_as_json(self._window_length),
@@ -294,7 +298,7 @@ class Ranker:
             "max_silence": None if self._max_silence is None else checkpoints.span_as_json(self._max_silence),
             **asdict(self._scoring),
         }
-        about = {
+        return {
             "options": options,
             "clock": checkpoints.clock_as_json(self._grid.clock if self._grid else None),
             "entities_are_text": self._entity_type == pl.String,
@@ -308,7 +312,6 @@ class Ranker:
             "sink": self._sink.position,
             "closed": self.closed,
         }
-        checkpoints.write(path, "ranker", about, {}, checkpoints.all_extra(self.extra, extra))
 
     @classmethod
     def load(cls, path: FilePath, catalog: Catalog, *, sink: Sink[pl.DataFrame] | None = None) -> Self:
@@ -357,7 +360,7 @@ class Ranker:
             ticked = in_ticks(given, grid.clock)
             reads = to_reads(ticked, grid, self._scoring.durations)
             if reach in ("none", "front"):
-                front = _heard(front, given, ticked, grid)
+                front = _heard(front, given, ticked, grid, is_raw=reach == "none")
         spans = {(read.slot, read.last_slot) for read in reads}
         if self._latest_slot is not None:
             spans.add((self._latest_slot, self._final_slot))
@@ -497,7 +500,7 @@ class Ranker:
             self._standing[key] = Ranking(answers, rows)
 
 
-def _heard(front: Front, reads: pl.DataFrame, ticked: pl.DataFrame, grid: Grid) -> Front:
+def _heard(front: Front, reads: pl.DataFrame, ticked: pl.DataFrame, grid: Grid, *, is_raw: bool) -> Front:
     """The front after some checked reads, which are also given in ticks."""
     ticks = ticked["time"]
     if front.time is not None and "end" in reads.columns:
@@ -513,6 +516,7 @@ def _heard(front: Front, reads: pl.DataFrame, ticked: pl.DataFrame, grid: Grid) 
         lambda row: reads.row(row, named=True),
         reads["entity"],
         trusts_first=False,
+        calls_roll=is_raw,
     )
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import polars as pl
 
@@ -91,6 +91,8 @@ class UseFeed:
         extra: Frames of your own, such as a position in the source. `save` stores them and `load` restores them.
     """
 
+    takes = "reads"  # So `cerlab.follow` reads its source as `read_rfid` would.
+
     def __init__(
         self,
         tags: Frame | None = None,
@@ -167,12 +169,12 @@ class UseFeed:
         """
         refuse_if_closed(self.closed, "feed")
         front, aside = self._front, self._aside
-        self._aside = aside.plus(sift(records, lambda batch: self._add(timed(from_source(batch), "log"))))
+        self._aside = aside.plus(sift(records, lambda batch: self._add(timed(from_source(batch), "log"), is_raw=True)))
         self._aside.warn_since(aside)
         self._front.warn_since(front)
         return self._release(self._trailing())
 
-    def _add(self, log: pl.DataFrame | None) -> None:
+    def _add(self, log: pl.DataFrame | None, *, is_raw: bool = False) -> None:
         if log is None or log.is_empty():
             return
         given = self._reading.checked(log)
@@ -200,6 +202,7 @@ class UseFeed:
             lambda row: given.row(row, named=True),
             reads["entity"],
             trusts_first=False,
+            calls_roll=is_raw,
         )
 
     def _trailing(self) -> int:
@@ -232,6 +235,7 @@ class UseFeed:
             last = max(self._held["time"]) + self._clock.positive_length(self._within, "within")
         uses = self._release(last)
         self.closed = True
+        self._sink.release()
         return uses
 
     def _release(self, watermark: int) -> pl.DataFrame:
@@ -259,6 +263,9 @@ class UseFeed:
             path: The file.
             extra: Frames of your own, such as a position in the source. They come back in the loaded feed's `extra`.
         """
+        checkpoints.write(path, "use feed", *self._stored(), checkpoints.all_extra(self.extra, extra))
+
+    def _stored(self) -> tuple[dict[str, Any], dict[str, pl.DataFrame]]:
         about = {
             "reading": vars(self._reading),
             "within": checkpoints.span_as_json(self._within),
@@ -276,7 +283,7 @@ class UseFeed:
         frames = {"held": self._held, "late": self._late}
         if self._unreturned:
             frames["unreturned"] = pl.concat(self._unreturned, how="diagonal")
-        checkpoints.write(path, "use feed", about, frames, checkpoints.all_extra(self.extra, extra))
+        return about, frames
 
     @classmethod
     def load(cls, path: FilePath, *, sink: Sink[pl.DataFrame] | None = None) -> Self:
@@ -291,14 +298,19 @@ class UseFeed:
         """
         about, frames, extra = checkpoints.read(path, "use feed")
         with checkpoints.reading(path):
-            feed = cls(within=about["within"], lateness=about["lateness"])
-            feed._reading, feed._clock = _Reading(**about["reading"]), checkpoints.clock_from_json(about["clock"])
-            feed._started, feed._has_ends, feed._watermark = about["started"], about["has_ends"], about["watermark"]
-            feed._held, feed._late = frames["held"], frames["late"]
-            feed._unreturned = [frames["unreturned"]] if "unreturned" in frames else []
-            feed._front, feed._aside = Front.from_json(about["front"]), SetAside.from_json(about["aside"])
-            feed._sink = Outlet(sink, json_lines, about["sink"])
-            feed.late_count, feed.closed, feed.extra = about["late_count"], about["closed"], extra
+            feed = cls._restored(about, frames)
+            feed._sink, feed.extra = Outlet(sink, json_lines, about["sink"]), extra
+        return feed
+
+    @classmethod
+    def _restored(cls, about: dict[str, Any], frames: dict[str, pl.DataFrame]) -> Self:
+        feed = cls(within=about["within"], lateness=about["lateness"])
+        feed._reading, feed._clock = _Reading(**about["reading"]), checkpoints.clock_from_json(about["clock"])
+        feed._started, feed._has_ends, feed._watermark = about["started"], about["has_ends"], about["watermark"]
+        feed._held, feed._late = frames["held"], frames["late"]
+        feed._unreturned = [frames["unreturned"]] if "unreturned" in frames else []
+        feed._front, feed._aside = Front.from_json(about["front"]), SetAside.from_json(about["aside"])
+        feed.late_count, feed.closed = about["late_count"], about["closed"]
         return feed
 
 

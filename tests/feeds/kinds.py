@@ -129,6 +129,23 @@ class Uses(Kind):
         return self.of_frame(topk.object_uses(table, entity="reader", within="5m"))
 
 
+class LogRanker(Ranker):
+    sender = "reader"
+    disorder = Kind.disorder
+
+    def fields(self, random, step):
+        return {"tag": random.choice(["kettle", "cup", "pan"])}
+
+    def new(self, sink):
+        return topk.LogRanker(self.catalog, entity="reader", within="5m", **self.options, sink=sink)
+
+    def load(self, path, sink):
+        return topk.LogRanker.load(path, self.catalog, sink=sink)
+
+    def batch(self, table):
+        return super().batch(topk.object_uses(table, entity="reader", within="5m"))
+
+
 class Watch(Kind):
     sender = "sensor"
     senders = ("ph", "sparePh", "effluentPh")
@@ -157,7 +174,7 @@ class Watch(Kind):
         return sorted(self.plant.alerts(self.query, ontology.Mapping(table, tag="sensor"))["id"])
 
 
-KINDS = [Rules, Fleet, Stream, Watch, Ranker, Uses]
+KINDS = [Rules, Fleet, Stream, Watch, Ranker, Uses, LogRanker]
 
 
 def records_of(kind, random, steps):

@@ -1,6 +1,7 @@
 """Which times the records of a feed bear out."""
 
 import json
+import time
 
 import numpy as np
 import polars as pl
@@ -26,28 +27,56 @@ def fronts(*batches, clock=TIMESTAMPS):
 
 def steady(senders, start, end, pace=60):
     """The sender "f" is two hours ahead."""
-    return [(name, time + 2 * HOUR * (name == "f")) for time in range(start, end, pace) for name in senders]
+    return [(name, tick + 2 * HOUR * (name == "f")) for tick in range(start, end, pace) for name in senders]
 
 
 @pytest.mark.parametrize("ahead", [YEAR_2099, 2 * HOUR])
 def test_a_lone_record_ahead_moves_nothing(ahead):
-    assert fronts(steady("a", 0, 300), ("a", ahead), ("a", 300)) == [240, 240, 300]
+    assert fronts(steady("a", -600, 300), ("a", ahead), ("a", 300)) == [240, 240, 300]
 
 
 def test_a_first_record_from_the_future_moves_nothing():
-    assert fronts(("a", YEAR_2099), ("a", 0), ("a", 60)) == [None, 0, 60]
+    assert fronts(("a", YEAR_2099), ("b", 0), ("a", 60)) == [None, None, 60]
+
+
+def test_a_fast_tracker_that_is_the_only_one_heard_at_first_moves_nothing():
+    assert fronts(*steady("f", 0, 120, pace=20), ("a", 110), ("b", 115))[-3:] == [None, 110, 115]
+
+
+def test_a_lone_sender_is_believed_once_others_have_had_time_to_be_heard():
+    assert fronts(*steady("a", 0, 600))[-2:] == [None, 540]
+    assert fronts(*steady("a", 0, 32, pace=1))[-2:] == [None, 31]
+    assert fronts(*steady("a", 0, 1200, pace=300))[-2:] == [None, 900]
+
+
+def test_a_record_ahead_in_a_lone_senders_first_batch_moves_nothing():
+    assert fronts([*steady("a", 0, 600), ("a", 2 * HOUR)]) == [540]
+
+
+def test_a_first_record_that_agrees_with_this_machines_clock_counts_at_once():
+    now = int(time.time())
+    assert fronts(("a", now - 5)) == [now - 5]
+
+
+def test_a_record_from_2099_does_not_second_a_fast_tracker():
+    assert fronts(steady("ab", 0, 300), *steady("f", 300, 480), ("a", YEAR_2099), ("f", 2 * HOUR + 480))[-1] == 240
 
 
 def test_no_number_of_records_leads_years_into_the_future():
-    assert fronts(steady("a", 0, 300), steady("a", YEAR_2099, YEAR_2099 + HOUR)) == [240, 240]
+    assert fronts(steady("a", -600, 300), steady("a", YEAR_2099, YEAR_2099 + HOUR)) == [240, 240]
 
 
 def test_plain_numbers_may_jump_past_any_date():
-    assert fronts(steady("a", 0, 300), steady("a", 10**12, 10**12 + 180), clock=Clock()) == [240, 10**12 + 120]
+    assert fronts(steady("a", -600, 300), steady("a", 10**12, 10**12 + 1200), clock=Clock()) == [240, 10**12 + 1140]
+
+
+def test_a_few_numbers_that_are_very_far_off_are_no_jump():
+    far_off = steady("a", YEAR_2099, YEAR_2099 + 300)
+    assert fronts(steady("a", -600, 300), far_off, ("a", 300), clock=Clock()) == [240, 240, 300]
 
 
 def test_the_third_record_bears_out_a_jump():
-    assert fronts(steady("a", 0, 300), *steady("a", WEEKEND, WEEKEND + 180))[1:] == [240, 240, WEEKEND + 120]
+    assert fronts(steady("a", -600, 300), *steady("a", WEEKEND, WEEKEND + 180))[1:] == [240, 240, WEEKEND + 120]
 
 
 def test_one_of_several_senders_leads_on_alone_only_after_a_while():
@@ -74,4 +103,5 @@ def test_a_fast_tracker_does_not_lead_the_clock_through_the_night():
 
 
 def test_a_slow_feed_is_followed_at_its_own_pace():
-    assert fronts(*steady("a", 0, 6 * HOUR, HOUR), ("a", 8 * HOUR)) == [hours * HOUR for hours in (0, 1, 2, 3, 4, 5, 8)]
+    times = fronts(*steady("a", 0, 6 * HOUR, HOUR), ("a", 8 * HOUR))
+    assert times[2:] == [hours * HOUR for hours in (2, 3, 4, 5, 8)]

@@ -36,8 +36,7 @@ class Story:
         self.good = [(self.arrival(record), record) for record in records_of(kind, random, STEPS)]
 
     def arrival(self, record):
-        """Each sender is heard once before any is heard again. Until then nothing tells whose clock is right."""
-        is_delayed = record["time"] > START + PACE and self.random.random() < 0.3
+        is_delayed = self.random.random() < 0.3
         return record["time"] + self.kind.disorder * self.random.random() * is_delayed
 
     def some_moment(self):

@@ -3,6 +3,7 @@
 import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import polars as pl
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import cerlab
 from cerlab import esp, fleet, topk
 from cerlab.core.errors import CerlabWarning, DataError
-from tests.feeds.kinds import Ranker, Rules, Stream
+from tests.feeds.kinds import Ranker, Rules, Stream, Watch, records_of
 
 
 def reading(time, pump, value=1):
@@ -61,7 +62,9 @@ def test_a_fix_from_the_year_1_is_set_aside():
     monitor = fleet.Monitor(window="10m")
     times = ["2026-03-06T08:00:00Z", "0001-01-01T00:00:00Z", "2026-03-06T08:01:00Z"]
     with pytest.warns(CerlabWarning, match="out of range"):
-        monitor.take([{"vehicle": "a", "time": time, "lat": 48, "lon": 16} for time in times])
+        monitor.take(
+            [{"vehicle": name, "time": time, "lat": 48, "lon": 16} for name, time in zip("aab", times, strict=True)]
+        )
     assert monitor.now.minute == 1 and monitor.set_aside["record"].str.contains("0001-").to_list() == [True]
 
 
@@ -113,3 +116,35 @@ def test_one_thread_pushes_while_another_advances(is_fleet):
         sys.setswitchinterval(interval)
     monitor.advance(50)
     assert len(monitor.result.fixes if is_fleet else monitor.result["low"]) == 40
+
+
+@pytest.mark.parametrize("incremental", [True, False])
+def test_a_division_by_zero_at_a_deadline_blocks_nothing_and_blames_no_later_record(incremental, tmp_path):
+    rules = cerlab.Rules("""
+        initiatedAt(load(P)=V, T) :- happensAt(set(P, V), T).
+        initiatedAt(run(P)=on, T) :- happensAt(set(P, _), T).
+        fi(run(P)=on, run(P)=over, 5).
+        initiatedAt(light(P)=true, T) :- happensAt(start(run(P)=over), T), holdsAt(load(P)=V, T), 100 / V > 25.
+    """)
+    monitor = cerlab.Monitor(rules, window=20, incremental=incremental)
+    monitor.take([{"time": 1, "pump": "a", "value": 0}, {"time": 1, "pump": "b", "value": 2}])
+    with pytest.warns(CerlabWarning, match="No new record is to blame"):
+        monitor.advance(10)
+    monitor.save(tmp_path / "checkpoint")
+    for feed in monitor, cerlab.Monitor.load(tmp_path / "checkpoint"):
+        feed.take([{"time": 11, "pump": "a", "value": 1}, {"time": 2, "pump": "c", "value": 1}])
+        feed.advance(40)
+        assert feed.result["light"].select("pump", "start").rows() == [("a", 17), ("b", 7), ("c", 8)]
+        assert json.loads(feed.set_aside["record"].item()) == {"rule": "line 5", "time": 6, "V": "0"}
+
+
+def test_a_watch_ignores_a_field_that_its_mapping_lacks_and_says_so_once():
+    kind, watch = Watch(), Watch().new(None)
+    records = records_of(kind, Random(0), 12)
+    with pytest.warns(CerlabWarning, match="ignores fields that no mapping has: battery"):
+        watch.take([record | {"battery": 80} for record in records[:5]])
+    watch.take([record | {"battery": 79} for record in records[5:]])
+    with pytest.warns(CerlabWarning, match="no column 'valeu'"):
+        watch.take({"time": records[-1]["time"], "sensor": "ph", "valeu": 7})
+    watch.close()
+    assert sorted(watch.alerts["id"]) == kind.batch(pl.DataFrame(records)) != []

@@ -2,13 +2,15 @@
 
 import subprocess
 import sys
+from random import Random
 
 import pytest
+from filelock import FileLock, Timeout
 
 import cerlab
 from cerlab.core.errors import DataError
 from cerlab.core.feeds import Outlet, checkpoints
-from tests.feeds.kinds import Rules
+from tests.feeds.kinds import Rules, records_of
 
 
 def outlet(path, saved=None):
@@ -49,7 +51,7 @@ def test_a_resumed_feed_replaces_its_own_lines(tmp_path):
     send(sink, 2)
     send(outlet(tmp_path / "out", saved), 20)
     assert numbers(tmp_path / "out") == [1, 20]
-    assert [file.name for file in tmp_path.iterdir()] == ["out"]
+    assert {file.name for file in tmp_path.iterdir()} <= {"out", ".out.lock"}
 
 
 def test_two_feeds_on_one_path_keep_each_others_lines_also_when_one_resumes(tmp_path):
@@ -87,3 +89,16 @@ def test_the_next_save_clears_away_what_a_kill_has_left(tmp_path):
     assert checkpoints.read(path, "stream").about["n"] == 1 and len(list(tmp_path.iterdir())) == 2
     checkpoints.write(path, "stream", {"n": 3}, {}, {})
     assert list(tmp_path.iterdir()) == [path]
+
+
+def test_the_sink_of_another_process_is_refused_until_that_lets_go(tmp_path):
+    other = FileLock(tmp_path / ".out.lock")  # To the system, each such lock is another holder.
+    with other, pytest.raises(DataError, match="Another process"):
+        outlet(tmp_path / "out")
+    monitor = Rules().new(tmp_path / "out")
+    with pytest.raises(Timeout):
+        other.acquire(timeout=0)
+    monitor.take(records_of(Rules(), Random(0), 1))
+    monitor.close()
+    with other.acquire(timeout=0):
+        assert other.is_locked

@@ -204,11 +204,18 @@ def test_with_a_sink_the_state_does_not_grow(tmp_path):
     assert len(sent) + len(monitor.result.intervals) == 20 and len(sent) >= 15
 
 
+def begun(window):
+    """A monitor that has been told the time, and so does not wait for a second vehicle to bear out the first."""
+    monitor = fleet.Monitor(window=window)
+    monitor.advance(at(0))
+    return monitor
+
+
 def test_following_a_file_through_half_lines_a_restart_and_a_rotation(tmp_path):
     fixes = positions(drive([120, 120, 120, 120, 60, 60, 60, 60, 100, 100, 100, 100]))
     header, *rows = fixes.write_csv(line_terminator="\r\n").encode().splitlines(keepends=True)
     (path := tmp_path / "live.csv").write_bytes(b"")
-    monitor = fleet.Monitor(window="20s")
+    monitor = begun("20s")
     feed = monitor.follow(path, every="0")
     assert next(feed).columns == ["id", "change", "fluent", "args", "value", "start", "end"]
     path.write_bytes(b"\xef\xbb\xbf" + header + b"".join(rows[:3]) + rows[3][:-8])
@@ -233,14 +240,14 @@ def test_following_a_file_with_a_title_and_old_line_ends(tmp_path):
     (path := tmp_path / "live.csv").write_bytes(b"Trips\r" + drive([100, 50]).write_csv(line_terminator="\r").encode())
     with pytest.raises(CerlabError, match="header=1"):
         next(fleet.Monitor(window="1h").follow(path))
-    assert seconds(next(fleet.Monitor(window="1h").follow(path, header=2))["end"]) == [5]
+    assert seconds(next(begun("1h").follow(path, header=2))["end"]) == [5]
 
 
 def test_a_fix_dated_in_the_future_does_not_move_the_clock(tmp_path):
     fixes = drive([50, 50])
     pl.concat([fixes, fixes[1].with_columns(pl.col("time").dt.replace(year=2199))]).write_csv(tmp_path / "live.csv")
     with pytest.warns(cerlab.CerlabWarning, match="dated far ahead"):
-        next((monitor := fleet.Monitor(window="1h")).follow(tmp_path / "live.csv"))
+        next((monitor := begun("1h")).follow(tmp_path / "live.csv"))
     assert monitor.now == at(5)
 
 

@@ -116,7 +116,7 @@ def test_equal_readings_both_count_and_a_redelivered_one_does_not(mosquitto):
     broker, read = mosquitto(), []
     topic, place = live.Topic(f"{broker.address}/pumps"), {}
     for expected in (2, 4):  # Nothing is acknowledged, so the second time the first two come again.
-        source = Subscription(topic, place, print, is_lasting=True)
+        source = Subscription(topic, place, print, is_lasting=True, keeps_repeats=True)
         source.open()
         send(broker, [{"time": 1}] * 2)
         eventually(lambda: read.extend(source.read().lines) or len(source._owed) == expected)  # noqa: B023
@@ -200,7 +200,7 @@ def message(connection, packet, payload=b"same", *, is_repeat=False, name=""):
 
 
 def test_a_broker_that_uses_its_numbers_again_loses_no_equal_reading():
-    ledger = Ledger({})
+    ledger = Ledger({}, keeps_repeats=True)
     arrivals = [message(0, 1), message(0, 1), message(1, 2, b"other"), message(1, 1), message(2, 1, is_repeat=True)]
     assert [ledger.is_new(each) for each in arrivals] == [True, True, True, True, False]
     assert ledger.missing == 0
@@ -211,3 +211,12 @@ def test_a_publishers_own_repeat_counts_once_and_the_brokers_numbers_may_wrap():
     arrivals = zip([65_534, 65_535, 1, 2], ["run-7", "run-8", "run-8", "run-11"], strict=True)
     assert [ledger.is_new(message(0, packet, name=name)) for packet, name in arrivals] == [True, True, False, True]
     assert ledger.missing == 2
+
+
+def test_what_a_device_sends_again_counts_once_also_after_a_checkpoint():
+    ledger = Ledger({})
+    assert ledger.is_new(message(0, 1)) and ledger.is_new(message(0, 2, b"other"))
+    ledger = Ledger(json.loads(json.dumps(ledger.place)))
+    again, with_own_id, at_qos_0 = message(1, 3), message(1, 4, name="second"), message(1, 0)
+    assert [ledger.is_new(each) for each in (again, with_own_id, at_qos_0)] == [False, True, True]
+    assert (ledger.repeats, ledger.missing) == (1, 0)

@@ -76,6 +76,15 @@ def test_a_ranker(followed):
     assert "its best rank is 1" in str(follower.result.why(last["fluent"], *last["args"], at=last["start"]))
 
 
+def test_a_ranker_on_a_readers_raw_log(followed):
+    stages, tags = (readers.read_table(DATA / f"home/{name}.csv", time=False) for name in ("stages", "tags"))
+    log = readers.read_rfid(DATA / "home/reads.csv").head(150)
+    catalog, options = topk.Catalog.build(stages), {"k": 1, "window": "90s", "step": "5s", "durations": True}
+    ranker = topk.LogRanker(catalog, tags, entity="reader", **options)
+    _, sent = followed(log.rename({"tag": "EPC"}), ranker, lambda path: topk.LogRanker.load(path, catalog))
+    assert sent == as_json(topk.rank(catalog, topk.object_uses(log, tags, entity="reader"), **options))
+
+
 def test_a_watch_whose_times_have_a_name_of_their_own(followed):
     plant = Ontology.read(DATA / "plant/plant.ttl")
     records = pl.read_parquet(DATA / "plant/records.parquet").rename({"time": "Stamp"})

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import polars as pl
 import pytest
+from filelock import FileLock, Timeout
 
 import cerlab
 from cerlab import CerlabError, CerlabWarning, fleet, live
@@ -239,3 +240,14 @@ def test_a_line_above_the_header_is_not_taken_for_it(tmp_path):
         cerlab.follow(pumps.monitor(), path, time="column_2")
     with cerlab.follow(pumps.monitor(), path, header=2) as follower:
         assert pumps.episodes(follower.result) == pumps.batch(pumps.records(30))
+
+
+def test_the_checkpoint_of_another_process_is_refused_until_that_lets_go(tmp_path):
+    (path := tmp_path / "pumps.jsonl").write_text("")
+    other = FileLock(tmp_path / ".saved.lock")  # To the system, each such lock is another holder.
+    with other, pytest.raises(cerlab.CerlabError, match="Another process"):
+        cerlab.follow(pumps.monitor(), path, checkpoint=tmp_path / "saved")
+    with cerlab.follow(pumps.monitor(), path, checkpoint=tmp_path / "saved"), pytest.raises(Timeout):
+        other.acquire(timeout=0)
+    with other.acquire(timeout=0):
+        assert other.is_locked

@@ -159,3 +159,27 @@ def test_what_cannot_grow_by_lines_is_refused(tmp_path):
         (tmp_path / "file").write_bytes(content)
         with pytest.raises(CerlabError, match="cannot be followed"):
             Tail(tmp_path / "file", {}, print, 1).open()
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("rotate", [os.rename, shutil.copy])
+def test_files_that_are_rotated_before_the_first_line_is_read(tmp_path, rotate, restarts):
+    path = tmp_path / "log.csv"
+
+    def write(file, lines, seconds):
+        file.write_text(HEADER + lines)
+        os.utime(file, (seconds, seconds))
+
+    write(tmp_path / "log.csv.3", "0,before\n", 1)
+    write(path, "", 1)
+    source = Tail(path, {}, print, 1)
+    source.open()
+    for number in 1, 2:
+        write(path, f"{number},x\n", 1 + number)
+        rotate(path, rotated := tmp_path / f"log.csv.{3 - number}")
+        os.utime(rotated, (1 + number, 1 + number))
+    write(path, "3,x\n", 4)
+    if restarts:
+        source = Tail(path, json.loads(json.dumps(source.place)), print, 1)
+    assert [line.text for _ in range(4) for line in source.read().lines] == [b"1,x", b"2,x", b"3,x"]
+    source.close(True)

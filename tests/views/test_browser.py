@@ -363,3 +363,37 @@ def test_each_pane_fits_its_room_and_a_click_in_it_selects(lab):
         page.mouse.click(*linked.evaluate(MARK))
         linked.locator(".cerlab-why", has_text=f"{fluent}(").wait_for()
     assert (page.outside, page.problems) == ([], [])
+
+
+LIVE = """
+import cerlab
+from cerlab import fleet
+from tests.live.pumps import append
+from tests.live.test_files import HEADER, fix
+from pathlib import Path
+(path := Path("live.csv")).write_text(HEADER + "".join(fix("van", step) for step in range(12)))
+follower = cerlab.follow(fleet.Monitor(window="10m"), path, every="100ms")
+views.explore(follower)
+"""
+
+
+def test_a_live_workbench_draws_what_comes_unless_it_is_held(lab):
+    page = lab.open([SETUP, LIVE])
+
+    def arrive(vehicle, records):
+        browser.evaluate(page, f"append(path, ''.join(fix({vehicle!r}, step) for step in range(12)))")
+        page.get_by_text(f"live.csv: {records} records").wait_for(timeout=browser.PATIENCE_MS)
+
+    rows = f"new Set({LINKED}.cerlab.timeline.view.data('bars').map((bar) => bar.row)).size"
+    arrive("bus", 24)
+    page.wait_for_function(f"{rows} === 2")
+    assert amber(page, ".cerlab-timeline canvas") > 100 and amber(page, ".cerlab-map canvas") > 0
+    page.get_by_role("button", name="Hold the picture").click()
+    arrive("cab", 36)
+    assert page.evaluate(rows) == 2
+    page.get_by_role("button", name="Hold the picture").click()
+    page.wait_for_function(f"{rows} === 3")
+    page.get_by_role("button", name="Stop following").click()
+    page.get_by_text("No longer following").wait_for()
+    assert page.problems == page.outside == []
+    page.close()

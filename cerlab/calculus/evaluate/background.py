@@ -17,6 +17,7 @@ from cerlab.calculus.compile.goal import Goal, walk
 from cerlab.calculus.compile.plans import Lookup
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import Events, Input
+from cerlab.calculus.evaluate.excuses import Excuses
 from cerlab.calculus.evaluate.frames import facts_of
 from cerlab.calculus.evaluate.records import columns_read
 from cerlab.calculus.evaluate.suitability import check_suits, misspelt_texts
@@ -38,6 +39,8 @@ class Column(NamedTuple):
 
 class Background:
     """All that a run needs apart from events and bounds."""
+
+    excuses: Excuses | None = None  # Only a monitor has any.
 
     def __init__(
         self, rules: Rules, facts: Mapping[str, Frame] | None, params: Params | None, symbols: Symbols

@@ -18,7 +18,7 @@ from cerlab.calculus.evaluate.by_entity import Runs
 from cerlab.calculus.evaluate.large_joins import in_pieces, join_facts
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.program import Predicate
-from cerlab.calculus.language.terms import Term
+from cerlab.calculus.language.terms import NoValueError, Term
 from cerlab.core.stopping import check_stop
 from cerlab.core.threads import in_parallel
 
@@ -52,6 +52,11 @@ class Solver:
                 rows = join_facts(goal, goals[done:], rows, self) if isinstance(goal, Fact) else goal.solve(rows, self)
             except JoinLimitError as error:
                 return self._in_pieces(goals[done - 1 :], rows, error)
+            except NoValueError:
+                if (excuses := self.run.background.excuses) is None:
+                    raise
+                rows = excuses.others(goal, rows, partial(goal.solve, solver=self), self.timing.time)
+                rows = goal.solve(rows, self) if rows.size else rows
         return rows
 
     def _in_pieces(self, goals: Body, rows: Rows, too_large: JoinLimitError) -> Rows:

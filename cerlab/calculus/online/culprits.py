@@ -17,7 +17,7 @@ def without_culprits(state: State, query: Callable[[State], object]) -> tuple[St
     """A draft without the records that make the `query` fail, and those records.
 
     The query is tried on drafts with more and more of the new records, in order of time. So of a divisor and the event
-    that is divided by it, the later one is set aside.
+    that is divided by it, the later one is set aside. What fails with no new record, as at a deadline, is excused.
     """
     waiting = [Order(name, state.forms[name].holding(table), False) for name, table in state.store.waiting.items()]
     orders = [*waiting, *state.orders]
@@ -41,8 +41,13 @@ def without_culprits(state: State, query: Callable[[State], object]) -> tuple[St
         frame = Events.of({order.name: given}, state.background.symbols, state.timing.clock)[order.name]
         return as_text({"event": order.name, **frame.row(0, named=True)})
 
+    excuses = state.background.excuses
+    assert excuses is not None
+    with excuses.accepting():
+        query(draft(np.zeros(len(times), np.bool_)))
     found = culprits(len(times), lambda kept: query(draft(kept)), NoValueError)
-    refused = [Unreadable(record(by_time[place]), reason) for place, reason in found.items()]
+    refused = [Unreadable(*case) for case in excuses.new.items()]
+    refused += [Unreadable(record(by_time[place]), reason) for place, reason in found.items()]
     return draft(~np.isin(np.arange(len(times)), list(found))), refused
 
 

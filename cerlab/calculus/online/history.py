@@ -31,6 +31,11 @@ class Sinks:
         """For each sink that is a file, its name and how far it has got."""
         return [self.intervals.position, self.events.position]
 
+    def release(self) -> None:
+        """The feed has ended, so another process may have the files."""
+        self.intervals.release()
+        self.events.release()
+
     def send(self, intervals: pl.DataFrame | None, events: pl.DataFrame | None) -> None:
         """If this fails, the same rows can be sent again and a file still gets each once."""
         position = self.events.position

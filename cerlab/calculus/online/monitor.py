@@ -14,6 +14,7 @@ from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate import output
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.events import Input
+from cerlab.calculus.evaluate.excuses import Excuses
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.program import Predicate
 from cerlab.calculus.language.terms import NoValueError
@@ -252,6 +253,7 @@ class Monitor:
 
     def _query(self, state: State, times: Sequence[int]) -> pl.DataFrame:
         """Answers the queries, past any records for which a rule has no value. Those would block every later one."""
+        state.background.excuses = Excuses(self._aside.latest)
         try:
             return self._answer(copy(state), times)
         except NoValueError:
@@ -276,6 +278,8 @@ class Monitor:
             finished += self._taken_for_sinks(state)
         self._file(state, answer.run, finished)
         self._state = state
+        if state.closed:
+            self._sinks.release()
         if len(state.background.symbols.terms) > 2 * self._compacted + MIN_SYMBOLS_TO_COMPACT:
             self._state = snapshot.restore(snapshot.take(state), self.rules)
             self._compacted = len(self._state.background.symbols.terms)

@@ -24,6 +24,7 @@ LOADERS = {
     "watch": "ontology.Watch.load",
     "stream": "esp.Stream.load",
     "ranker": "topk.Ranker.load",
+    "log ranker": "topk.LogRanker.load",
     "use feed": "topk.UseFeed.load",
 }
 # zipfile raises RuntimeError for a password, and its subclass NotImplementedError for a method that it lacks.

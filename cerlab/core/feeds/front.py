@@ -17,6 +17,10 @@ from cerlab.core.time import Clock
 
 WITNESSES = 3  # A jump is followed once records of so many different times lie beyond it.
 WRONG_ZONE = 1800  # From so many seconds ahead, a sender's clock may be set to another zone.
+_MANY_WITNESSES = 20  # It takes so many for a jump of over a year or, where times are numbers, of _MANY_LEAPS.
+_MANY_LEAPS = 10_000
+_ROLL_CALL = 600  # Within so many seconds, or a leap if that is shorter, a second sender should have been heard.
+_LONE_TIMES, _LONE_SECONDS = 10, 30  # Or once the first has sent so often and for so long: senders keep a like pace.
 _USUAL_STEPS = 3  # A gap of so many of the feed's usual steps is no jump: two readings in a row may be missing.
 _STEPS_KEPT = 9
 _VOTERS = 16  # The senders of so many last records of a batch tell where it ends.
@@ -75,6 +79,7 @@ class Front:
         senders: pl.Series | None = None,
         *,
         trusts_first: bool = True,
+        calls_roll: bool = True,
     ) -> "Front":
         """The front after a batch.
 
@@ -84,16 +89,20 @@ class Front:
             record: Gives the record of a row, as a dict for the report.
             senders: The entity of each record, such as its vehicle, if records have one.
             trusts_first: Whether the feed's first record counts alone, unless it is dated in the future.
+            calls_roll: Whether the first sender waits for a second, as it does among a source's raw records.
         """
         if not len(times):
             return self
         front, batch = self._on(clock), _Batch(times, senders)
-        leap = max(tolerance, _USUAL_STEPS * median_low(front.steps) if len(front.steps) > 1 else 0)
-        reached = front._reached(batch, leap, _future(clock), trusts_first)
+        leap = max(tolerance, front._usual_gap(batch))
         future = math.inf if clock.is_numeric else _future(clock)  # Numbers in a fine unit pass any date in a pause.
+        is_doubted_first = len(times) == 1 and not (front.held or trusts_first)
+        if front.time is None and (is_doubted_first or (calls_roll and front._is_unconfirmed(batch, clock, tolerance))):
+            return front._holding(batch, record, leap, future)
+        reached = front._reached(batch, leap, _future(clock))
         after = front._moved(batch, reached, leap)._holding(batch, record, leap, future)
         goes_on = bool(batch.at(reached, leap).any())
-        jump = after._jump(leap, future, goes_on)
+        jump = after._jump(leap, future, goes_on, _longest_pause(clock, leap))
         far = _USUAL_STEPS * leap if clock.is_numeric else min(_USUAL_STEPS * leap, WRONG_ZONE * clock.per_unit)
         return replace(after if jump is None else after._jumped(jump, leap), far=far)
 
@@ -139,19 +148,46 @@ class Front:
             scaled(self.far),
         )
 
-    def _reached(self, batch: "_Batch", leap: int, future: float, trusts_first: bool) -> int | None:
+    def _usual_gap(self, batch: "_Batch") -> int:
+        """The longest gap that is no jump at the feed's pace. At first, only a lone sender's records show that pace."""
+        steps = self.steps
+        if len(steps) < WITNESSES and len(self._senders(batch, math.inf)) == 1:
+            known = [*(held.time for held in self.held), *([] if self.time is None else [self.time])]
+            steps = [*steps, *np.diff(np.unique([*known, *batch.distinct[-_STEPS_KEPT:]])).tolist()]
+        return _USUAL_STEPS * median_low(steps) if len(steps) > 1 else 0
+
+    def _senders(self, batch: "_Batch", until: float) -> set[Sender]:
+        """Some of the senders of records up to a time: at least two, if there are so many."""
+        return {*batch.two_senders(until), *self.present, *(held.sender for held in self.held if held.time <= until)}
+
+    def _is_unconfirmed(self, batch: "_Batch", clock: Clock, tolerance: int) -> bool:
+        """Whether nothing has shown yet that the first records' clock is right. If it is ahead, others will be late.
+
+        A second sender shows it, and so does this machine's clock. Otherwise the others get some time to be heard.
+        """
+        times = np.union1d(batch.distinct, np.array([held.time for held in self.held], np.int64))
+        if not batch.has_senders or _is_present(int(times[0]), clock):
+            return False
+        plausible = int(times[0]) + _longest_pause(clock, tolerance)
+        if len(self._senders(batch, plausible)) > 1:
+            return False
+        roll_call = tolerance if clock.is_numeric else min(tolerance, _ROLL_CALL * clock.per_unit)
+        span = int(times[-2] - times[0]) if len(times) >= WITNESSES else -1  # The last record may be a wrong one.
+        is_regular = len(times) >= _LONE_TIMES and (clock.is_numeric or span >= _LONE_SECONDS * clock.per_unit)
+        return span < roll_call and not is_regular
+
+    def _reached(self, batch: "_Batch", leap: int, future: float) -> int | None:
         """How far the batch leads from the front, in steps of at most a `leap`."""
-        ceiling = batch.consensus(leap)
-        start = self.time
+        start, times = self.time, batch.distinct[batch.distinct <= batch.consensus(leap)]
         if start is None:
-            start = min([int(batch.distinct[0]), *(held.time for held in self.held)])
-            if start > future or (len(batch.times) == 1 and not self.held and not trusts_first):
+            earlier = np.array([held.time for held in self.held], np.int64)
+            start, times = int(earlier.min(initial=batch.distinct[0])), np.union1d(times, earlier)
+            if start > future:
                 return None
-        senders = {*batch.names(batch.last_rows), *self.present, *(held.sender for held in self.held[:_VOTERS])}
-        if len(self.steps) < WITNESSES and len(senders) == 1:
+        if not self._usual_gap(batch) and len(self._senders(batch, math.inf)) == 1:
             # It is too early to know this sender's pace, and there is no other to compare it with.
-            start = int(batch.times.max(initial=start, where=batch.times <= min(future, ceiling)))
-        return _end_of_chain(start, batch.distinct[batch.distinct <= ceiling], leap)
+            start = int(times.max(initial=start, where=times <= future))
+        return _end_of_chain(start, times, leap)
 
     def _moved(self, batch: "_Batch", reached: int | None, leap: int) -> "Front":
         if reached is None:
@@ -161,7 +197,9 @@ class Front:
             followed = [self.time, *(each for each in followed if each > self.time)]
         steps = [*self.steps, *np.diff(followed).tolist()][-_STEPS_KEPT:]
         heard = batch.latest_of_senders(batch.at(reached, leap))
-        present = {sender: latest for sender, latest in {**self.present, **heard}.items() if latest >= reached - leap}
+        first = {held.sender: held.time for held in self.held if self.time is None and held.time <= reached}
+        everyone = {**first, **self.present, **heard}
+        present = {sender: latest for sender, latest in everyone.items() if latest >= reached - leap}
         held = [
             each._replace(doubted=True) if heard and not each.doubted else each
             for each in self.held
@@ -177,7 +215,8 @@ class Front:
             return self
         last_present = np.flatnonzero(batch.at(self.time, leap)).max(initial=-1)
         is_doubted = np.arange(len(batch.times)) < last_present
-        if self.time is not None and self.time <= future:
+        earliest = min(each.time for each in self.held) if self.time is None and self.held else self.time
+        if earliest is not None and earliest <= future:
             is_doubted |= batch.times > future + _YEAR * self.per_unit
         rows = rows[-KEPT_RECORDS:]
         new = [
@@ -187,13 +226,17 @@ class Front:
         began = {} if self.time is None else dict.fromkeys((held.sender for held in new), self.time)
         return replace(self, held=[*self.held, *new][-KEPT_RECORDS:], ahead_since={**began, **self.ahead_since})
 
-    def _jump(self, leap: int, future: float, goes_on: bool) -> int | None:
+    def _jump(self, leap: int, future: float, goes_on: bool, longest_pause: int) -> int | None:
         """The time that the records since the last one at the old time bear out, if they do.
 
         They must come from most of the senders or, if no other `goes_on`, have lasted for a whole `leap`.
         """
         witnesses = [held for held in self.held if not held.doubted and not self._runs_fast(held.sender, leap)]
         times = sorted({held.time for held in witnesses})
+        plausible = math.inf if self.time is None else self.time + longest_pause
+        if sum(each > plausible for each in times) < _MANY_WITNESSES:
+            witnesses = [held for held in witnesses if held.time <= plausible]
+            times = [each for each in times if each <= plausible]
         if len(times) < WITNESSES:
             return None
         senders = {held.sender for held in witnesses}
@@ -250,6 +293,16 @@ class _Batch:
         self.distinct = in_order[np.append(True, in_order[1:] != in_order[:-1])]
         self.last_rows = np.arange(max(len(times) - _VOTERS, 0), len(times))
 
+    @property
+    def has_senders(self) -> bool:
+        return self._senders is not None
+
+    def two_senders(self, until: float) -> list[Sender]:
+        """Those of records up to a time, if there are so many."""
+        if self._senders is None:
+            return [""]
+        return list(map(_name, self._senders.filter(self.times <= until).unique().head(2).to_list()))
+
     def at(self, front: int | None, leap: int) -> Mask:
         """Which records are of the feed's own time: neither ahead of the front, nor far behind it."""
         if front is None:
@@ -274,7 +327,8 @@ class _Batch:
             return int(self.distinct[-1])
         voters = self._senders.gather(self.last_rows)
         is_voter = self._senders.is_in(voters.implode(), nulls_equal=True).to_numpy()
-        reached = self.latest_of_senders(is_voter).values()
+        is_plausible = self.times <= median_low(last.tolist()) + _MANY_LEAPS * leap
+        reached = self.latest_of_senders(is_voter & is_plausible).values()
         median = median_low(reached)
         return max(latest for latest in reached if latest <= median + leap)
 
@@ -295,3 +349,14 @@ def _future(clock: Clock) -> float:
     if clock.kind == "duration":
         return math.inf
     return int(time.time() + (_SKEW if clock.zone else _ZONES)) * clock.per_unit
+
+
+def _longest_pause(clock: Clock, leap: int) -> int:
+    """A gap beyond this many ticks is more likely a wrong date."""
+    return _MANY_LEAPS * max(leap, 1) if clock.is_numeric else _YEAR * clock.per_unit
+
+
+def _is_present(ticks: int, clock: Clock) -> bool:
+    """Whether a timestamp agrees with this machine's clock. One without a zone is read as its local time."""
+    now = time.time() + (0 if clock.zone else time.localtime().tm_gmtoff)
+    return clock.kind == "timestamp" and -_ROLL_CALL <= ticks / clock.per_unit - now <= _SKEW

@@ -20,7 +20,7 @@ KEPT_RECORDS = 10_000  # How many late, refused or held records of a feed stay r
 TIME_FIELDS = ("time", "start", "peak", "end")
 _LONGEST_TEXT = 2_000  # Of a record in the report. A source may send anything.
 _FEW_CULPRITS = 100  # Each costs some attempts, so a fault of the rules must not be blamed on every record in turn.
-_HELD = "It is dated ahead of what the other records bear out, and waits for its time."
+_HELD = "No other records bear out its time yet, so it waits for them."
 
 Mask: TypeAlias = NDArray[np.bool_]
 

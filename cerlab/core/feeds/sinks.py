@@ -13,6 +13,7 @@ from typing import Any, BinaryIO, Generic, NamedTuple, TypeAlias, TypeVar
 import polars as pl
 
 from cerlab.core.errors import DataError, SinkError
+from cerlab.core.feeds.claims import claim
 from cerlab.core.files import FilePath, to_path
 
 Item = TypeVar("Item")
@@ -142,10 +143,12 @@ class Outlet(Generic[Item]):
         self._function = sink if callable(sink) else None
         self._as_lines = as_lines
         self.file: FileSink | None = None
+        self._claim: object = None
         if isinstance(sink, str) and "://" in sink:  # It is not repeated, as it may hold a password.
             raise DataError("A sink is a function or a file. For a topic or a webhook, use cerlab.follow(..., to=).")
         if sink is not None and not callable(sink):
             path = to_path(sink, "A sink that is no function").absolute()
+            self._claim = claim(path, "sink")
             position = Position(*saved) if saved and saved[0] == path.name else None
             if position is None and not appends and path.is_file() and path.stat().st_size:
                 raise DataError(f"The sink {sink} already holds something. Name a new file, or resume with load.")
@@ -163,6 +166,10 @@ class Outlet(Generic[Item]):
         """What was sent after that position will be sent again."""
         if self.file and position:
             self.file.rewind(position)
+
+    def release(self) -> None:
+        """The feed has ended, so another process may have the file."""
+        self._claim = None
 
     def send(self, item: Item) -> None:
         """If this fails, the item can be sent again, and a file still gets it once."""

@@ -49,8 +49,8 @@ class Gate:
         """The last rows that came late, with the columns that their mappings read."""
         return self._late
 
-    def admit(self, rows: Pushed) -> None:
-        """Takes the rows whole, or raises and takes none."""
+    def admit(self, rows: Pushed, *, is_raw: bool = False) -> None:
+        """Takes the rows whole, or raises and takes none. A live source's batch `is_raw`."""
         intake = self._intake
         shares = shared_out(rows, intake.validators)
         checked = {number: intake.validators[number].timed(own, intake.scale) for number, own in shares.items()}
@@ -61,7 +61,7 @@ class Gate:
         for number, own in timely.items():
             self._waiting[number] = _stacked([self._waiting[number], own])
         if timely:
-            self._hear(timely)
+            self._hear(timely, is_raw)
 
     def warn_of_refusals(self) -> None:
         """Warns if rows were late or had no time, since it was last called."""
@@ -111,7 +111,7 @@ class Gate:
         self._has_refused = True
         return stamped.filter(is_timely)
 
-    def _hear(self, shares: dict[int, pl.DataFrame]) -> None:
+    def _hear(self, shares: dict[int, pl.DataFrame], is_raw: bool) -> None:
         """Moves the front. Each mapping, and each tag or barrier in it, has a clock of its own that may be wrong."""
         parts = [self._arrivals(number, rows) for number, rows in shares.items()]
         arrivals = parts[0] if len(parts) == 1 else pl.concat(parts).sort(TIME, maintain_order=True)
@@ -124,7 +124,8 @@ class Gate:
 
         shown: dict[int, pl.DataFrame] = {}
         senders = None if self._is_one_sender else arrivals["sender"]
-        self.front = self.front.heard(arrivals[TIME].to_numpy(), self._clock, self._leap, record, senders)
+        times = arrivals[TIME].to_numpy()
+        self.front = self.front.heard(times, self._clock, self._leap, record, senders, calls_roll=is_raw)
 
     def _arrivals(self, number: int, rows: pl.DataFrame) -> pl.DataFrame:
         keys = self._intake.validators[number].key_columns

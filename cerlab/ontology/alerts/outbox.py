@@ -69,6 +69,9 @@ class Outbox:
             if is_last or not change.is_in_doubt or change.alert.id in self._raised:
                 self._deliver(change)
                 del self._unsent[change.alert.id]
+        if is_last:
+            self._on_alert.release()
+            self._on_clear.release()
         new, self.cleared = self._newly_raised, self._newly_cleared
         self._newly_raised, self._newly_cleared = [], []
         return new

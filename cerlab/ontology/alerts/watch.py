@@ -11,10 +11,11 @@ import polars as pl
 from rdflib import Graph
 
 from cerlab.core.columns import Frame
-from cerlab.core.errors import DataError
+from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.feeds import (
     Front,
     Lock,
+    Record,
     Records,
     SetAside,
     Sink,
@@ -33,7 +34,7 @@ from cerlab.ontology.alerts.gate import Gate
 from cerlab.ontology.alerts.log import AlertLog
 from cerlab.ontology.alerts.outbox import Outbox
 from cerlab.ontology.alerts.raised import Raised
-from cerlab.ontology.alerts.routing import Pushed
+from cerlab.ontology.alerts.routing import NUMBER, Pushed
 from cerlab.ontology.alerts.standing import Question
 from cerlab.ontology.owl.schema import Schema
 from cerlab.ontology.readings.checks import LONGEST_DOUBT
@@ -74,6 +75,8 @@ class Watch:
         self._gate = Gate(self._intake, question.lateness, has_rules=self._log.query.recognizer is not None)
         self._outbox = Outbox(on_alert, on_clear, positions)
         self._closed = self._interrupted = False
+        self._strange_fields: set[str] = set()
+        self._told_fields: set[str] = set()
         self.lock = Lock()
         self.extra: dict[str, pl.DataFrame] = {}
 
@@ -144,7 +147,7 @@ class Watch:
         """Takes in a live source's records as `push` does, but sets the bad ones aside and goes on with the others.
 
         Args:
-            records: A list of dicts or a frame, in order of arrival.
+            records: A list of dicts or a frame, in order of arrival. Fields that no mapping's table has are ignored.
 
         Returns:
             The new alerts.
@@ -152,10 +155,32 @@ class Watch:
         refuse_if_closed(self._closed, "watch")
         gate = self._gate
         front = gate.front
-        refused = sift(records, lambda batch: gate.admit([dict(record) for record in batch]))
+        refused = sift(records, lambda batch: gate.admit(self._known_fields(batch), is_raw=True))
         aside, gate.aside = gate.aside, gate.aside.plus(refused)
         gate.aside.warn_since(aside)
+        self._warn_of_strange_fields()
         return self._catch_up(front)
+
+    def _known_fields(self, records: list[Record]) -> list[dict[str, Any]]:
+        """A device may add fields such as its battery's charge. A record with no reading keeps them, and is refused."""
+        validators = self._intake.validators
+        known = {NUMBER} if len(validators) > 1 else set()
+        known = known.union(*(own.table.columns for own in validators))
+        trimmed = []
+        for record in records:
+            strange = record.keys() - known
+            if not (strange and any(own.could_read(record) for own in validators)):
+                strange = set()
+            self._strange_fields |= strange
+            trimmed.append({name: value for name, value in record.items() if name not in strange})
+        return trimmed
+
+    def _warn_of_strange_fields(self) -> None:
+        """Once for each, as it may be a sensor whose name is misspelt."""
+        new, self._told_fields = sorted(self._strange_fields - self._told_fields), set(self._strange_fields)
+        if new:
+            columns = [name for own in self._intake.validators for name in own.columns]
+            warn(f"The watch ignores fields that no mapping has: {', '.join(new)}.{did_you_mean(new[0], columns)}")
 
     def _catch_up(self, earlier: Front) -> list[Alert]:
         self._run_until(self._gate.complete_until())

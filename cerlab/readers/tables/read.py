@@ -18,7 +18,7 @@ from cerlab.readers.tables.times import read_time
 
 GPS_HINTS = ["vehicle", "lat", "lon", "speed", "heading", "fuel", "valid"]
 GPS_HINTS += ["speed_unit", "fuel_unit", "tank_size", "drop_repeats"]
-_RFID = ["tag", "reader", "antenna", "rssi"]
+RFID_HINTS = ["tag", "reader", "antenna", "rssi"]
 
 
 @with_shared_hints
@@ -133,8 +133,8 @@ def read_rfid(path: Files | Frame, **hints: Any) -> pl.DataFrame:
         antenna: The column of antennas.
         rssi: The column of signal strengths.
     """
-    sheets = load_sheets(path, Hints.check(hints, _RFID), _to_reads)
-    return finished(joined(sheets, ["time", *_RFID]).sort("time", maintain_order=True), sheets)
+    sheets = load_sheets(path, Hints.check(hints, RFID_HINTS), to_reads)
+    return finished(joined(sheets, ["time", *RFID_HINTS]).sort("time", maintain_order=True), sheets)
 
 
 def to_table(sheet: Sheet) -> None:
@@ -154,7 +154,7 @@ def _to_places(sheet: Sheet) -> None:
     type_columns(sheet, ["lat", "lon"], measurements=False)
 
 
-def _to_reads(sheet: Sheet) -> None:
+def to_reads(sheet: Sheet) -> None:
     tag = find(sheet, "tag")
     if tag:
         # Logs written by Python programs wrap the tag as b'...'.

@@ -9,20 +9,27 @@ from cerlab.readers.tables.files import as_utf8, with_line_feeds
 from cerlab.readers.tables.filling import Record, fill
 from cerlab.readers.tables.hints import Hints
 from cerlab.readers.tables.load import interpreted
-from cerlab.readers.tables.read import GPS_HINTS, to_table
+from cerlab.readers.tables.read import GPS_HINTS, RFID_HINTS, to_reads, to_table
 from cerlab.readers.tables.sheet import Sheet
+
+_KINDS: dict[str, tuple[list[str], Callable[[Sheet], None]]] = {
+    "records": ([], to_table),
+    "fixes": (GPS_HINTS, gps.to_fixes),
+    "reads": (RFID_HINTS, to_reads),
+}
 
 
 class StretchReader:
-    """Reads with the `hints` of `read_gps` if the rows `are_fixes`, and otherwise with those of `read_table`.
+    """Reads `rows` that are "records", "fixes" or "reads" with the `hints` of `read_table`, `read_gps`, `read_rfid`.
 
     It warns of nothing: the sheet that it gives has the notes, and each row's number. Messages call the rows by
     their `name`, and the `label` names a vehicle that no column does.
     """
 
-    def __init__(self, name: str, label: str, hints: dict[str, Any], *, are_fixes: bool) -> None:
-        self.name, self.are_fixes = name, are_fixes
-        self.hints = Hints.check(hints, GPS_HINTS if are_fixes else [])
+    def __init__(self, name: str, label: str, hints: dict[str, Any], rows: str) -> None:
+        self.name, self.rows = name, rows
+        own_hints, self._interpret = _KINDS[rows]
+        self.hints = Hints.check(hints, own_hints)
         self._label = label
 
     def text(self, data: bytes) -> Sheet:
@@ -36,6 +43,6 @@ class StretchReader:
     def _read(self, form: str, read_cells: Callable[[Sheet], None]) -> Sheet:
         def read(sheet: Sheet) -> None:
             read_cells(sheet)
-            (gps.to_fixes if self.are_fixes else to_table)(sheet)
+            self._interpret(sheet)
 
         return interpreted(Sheet(self.name, self._label, self.hints, decisions={"format": form}), read)
