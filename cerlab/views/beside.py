@@ -13,6 +13,7 @@ from cerlab.core.time import Time
 from cerlab.views.arguments import as_names, require_result
 from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import gather
+from cerlab.views.labels import Labels
 from cerlab.views.panes import Shown, pane_for
 
 
@@ -24,7 +25,7 @@ def pane(
     between: Sequence[Time] | None = None,
     baseline: BaseResult | Frame | None = None,
     selected: Mapping[str, Any] | None = None,
-    labels: Frame | None = None,
+    labels: Labels | None = None,
 ) -> Any:
     """Draws what the workbench shows beside the timeline: the signals, the ranking, the matched tracks or the map.
 

@@ -8,15 +8,15 @@ from typing import TypeAlias
 import polars as pl
 from tqdm.auto import tqdm
 
-from cerlab.core.columns import Frame
 from cerlab.core.errors import CerlabError, DataError, LimitError, counted, did_you_mean, unheard
 from cerlab.core.parameters import Parameter
 from cerlab.core.results import BaseResult
 from cerlab.core.time import LATEST, Span, Time
 from cerlab.views.arguments import as_names, require_result
+from cerlab.views.labels import Labels
 from cerlab.views.optimising import Search, Setting
 from cerlab.views.pairing import arguments_in_key
-from cerlab.views.scoring import OVERLAP, Evidence, evidence, scores_of
+from cerlab.views.scoring import OVERLAP, Evidence, checked_labels, evidence, scores_of
 from cerlab.views.sweeping import MAX_SETTINGS
 
 Ranges: TypeAlias = Mapping[str, Sequence[float | Span] | None]
@@ -51,12 +51,22 @@ class Fit:
     def __repr__(self) -> str:
         values = ", ".join(f"{name}={value:.15g}" for name, value in self.params.items())
         lines = [f"Fit({values})", f"The best of {counted(self.tried, 'setting')}, fitted on {self.fitted_on}."]
-        for (fluent, part), rows in self.scores.group_by("fluent", "part", maintain_order=True):
+        scores = self.scores.select("fluent", "part", "params", "labeled", *_MEASURES)
+        if scores["fluent"].n_unique() > 1:
+            scores = pl.concat([_means(scores), scores])
+        for (fluent, part), rows in scores.group_by("fluent", "part", maintain_order=True):
             labeled = counted(rows["labeled"][0], "label")
             by_episode, by_time = (_before_and_after(rows[measure]) for measure in _MEASURES)
             figures = f"F1 by episode {by_episode}, by time {by_time}" if rows["labeled"][0] else "no score"
             lines.append(f"{fluent}, {part} ({labeled}): {figures}")
         return "\n".join(lines)
+
+
+def _means(scores: pl.DataFrame) -> pl.DataFrame:
+    """The rows for all fluents that have labels together, which is what the search makes highest."""
+    parts = scores.filter(pl.col("labeled") > 0).group_by("part", "params", maintain_order=True)
+    means = parts.agg(pl.sum("labeled"), pl.mean(*_MEASURES))
+    return means.select(pl.lit("Mean of the fluents").alias("fluent"), pl.all())
 
 
 def _before_and_after(scores: pl.Series) -> str:
@@ -102,7 +112,7 @@ class _Split:
 
 def fit(
     result: BaseResult,
-    labels: Frame,
+    labels: Labels,
     *,
     vary: str | Iterable[str] | Ranges | None = None,
     entities: Iterable[object] | None = None,
@@ -150,6 +160,7 @@ def fit(
     if not isinstance(tries, int) or not 1 <= tries <= MAX_SETTINGS:
         raise LimitError(f"tries must be a whole number from 1 to {MAX_SETTINGS:,}; got {tries!r}.")
     values = _candidates(result, vary)
+    labels = checked_labels(result, labels)
     before = evidence(result, labels, fluent, by)
     split = _split(before, entities, between)
 

@@ -97,8 +97,8 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
     marks = [change for change in episodes.changes or sorted(style.MARKS) if change in used_changes]
     marks += [_OPEN] if bars["open"].any() else []
     x, color = _x_channel(episodes, [episodes.axis.title, *notes]), _color_channel(episodes, rows)
-    if color["legend"] and len(episodes.colors) > MAX_LANES and bars.height:  # So many would crowd out the plot.
-        color["legend"]["values"] = [label for label in episodes.colors if label in bars["label"]]
+    if color["legend"] and bars.height:
+        color["legend"]["values"] = _listed(episodes, bars)
     spec = _layered(episodes, bars, {"x": x, "y": _y_channel(rows)}, color, _shape_channel(marks), thickness, offsets)
     return spec | {"width": width, "height": max(round(len(rows) * row_height), 36)}
 
@@ -119,19 +119,26 @@ def live_timeline(episodes: Episodes, in_view: Episodes) -> tuple[Spec, Spec]:
     row_height, thickness, offsets = _layout(lanes, row_count=1)
     most_rows = min(MAX_ROWS, len({*episodes.rows, *episodes.table["row"].unique().to_list()}))
     x, y = _x_channel(episodes, None), _y_channel({"expr": "rows"})
-    y["axis"]["labelLimit"] = 150
+    y["axis"]["labelLimit"] = 190
     color, shape = _color_channel(episodes, rows), _shape_channel([*episodes.changes, _OPEN])
     unlisted = {"legend": None}  # The browser writes the legend as text, which wraps.
     spec = _layered(episodes, bars, {"x": x, "y": y}, color | unlisted, shape | unlisted, thickness, offsets)
     for layer in spec["layer"]:
         layer["mark"] |= _squeezed(layer["mark"])
 
-    entries = [{"label": label, "color": ink} for label, ink in episodes.colors.items() if color["legend"]]
+    listed = _listed(episodes, episodes.table) if color["legend"] else []
+    entries = [{"label": label, "color": episodes.colors[label]} for label in listed]
     marks = [*episodes.changes, *([_OPEN] if bars["open"].any() else [])]
     entries += [{"label": mark, "symbol": style.MARKS[mark]} for mark in marks]
     picked_row = next((rows.index(row) for row in bars.filter("picked")["row"]), None)
     layout = {"rows": rows, "mostRows": most_rows, "rowHeight": row_height, "leastRowHeight": _least_height(lanes)}
     return spec, layout | {"entries": entries, "notes": notes, "pickedRow": picked_row}
+
+
+def _listed(episodes: Episodes, bars: pl.DataFrame) -> list[str]:
+    """The labels for the legend. Many would crowd out the plot, so of those only the ones with `bars` are listed."""
+    used = set(bars["label"].unique())
+    return [label for label in episodes.colors if label in used or len(episodes.colors) <= MAX_LANES]
 
 
 def _squeezed(mark: Spec) -> Spec:

@@ -16,6 +16,7 @@ Span: TypeAlias = tuple[float, float]
 _LEAST_MARGIN_MS = 120_000
 _SPARSE = 200  # Data is sparse if its usual stretch would be narrower than one part in so many of the timeline.
 _STRETCHES_IN_VIEW = 30  # An opening view is at most so many usual stretches wide, so each of them can be made out.
+_LEAST_BURST = 10  # With fewer records to a stretch, on average, they are lone ones and no bursts.
 _BINS = 200  # The columns of the overview.
 
 
@@ -27,6 +28,18 @@ def around(episode: dict[str, Any], episodes: Episodes) -> Span:
     margin = max(least, episode["x2"] - episode["x"])
     first, last = episodes.domain
     return max(first, episode["x"] - margin), min(last, episode["x2"] + margin)
+
+
+def bursts(records: list[pl.DataFrame]) -> pl.DataFrame:
+    """The `start` and `end` of each stretch in which some `records`, with those columns, lie close together."""
+    filled = [frame.select("start", pl.coalesce("end", "start")) for frame in records if len(frame)]
+    if not filled:
+        return pl.DataFrame()
+    spans = pl.concat(filled, how="vertical_relaxed").sort("start")
+    start, end = pl.col("start").to_physical(), pl.col("end").to_physical()
+    is_apart = start - end.cum_max().shift() > (end.max() - start.min()) / _SPARSE
+    found = spans.group_by(burst=is_apart.fill_null(True).cum_sum()).agg(pl.min("start"), pl.max("end"))
+    return found.drop("burst") if len(spans) >= _LEAST_BURST * len(found) else pl.DataFrame()
 
 
 def opening(stretches: pl.DataFrame, episodes: Episodes) -> Span | None:

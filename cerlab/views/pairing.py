@@ -98,8 +98,8 @@ def _holds_whole_numbers(column: pl.Series) -> bool:
     return column.dtype.is_integer() or (column.dtype.is_float() and column.count() > 0 and is_whole(column))
 
 
-def _as_text(values: pl.Expr) -> pl.Expr:
-    """Text that is the same for 7 and 7.0."""
+def as_text(values: pl.Expr) -> pl.Expr:
+    """The `values` as text that is the same for 7 and 7.0."""
     return values.cast(pl.String).str.replace(r"^(-?\d+)\.0$", "$1")
 
 
@@ -184,14 +184,14 @@ def _spans(frame: pl.DataFrame, key: pl.Expr, clock: Clock) -> pl.DataFrame:
 def _key(side: Side, other: Side, by: Sequence[str] | None) -> pl.Expr:
     """Text that is equal on both sides for the same fluent, value and arguments."""
     has_values = any(each.has_args or each.own_arguments is not None for each in (side, other))
-    value = _as_text(pl.col("value")) if has_values and "value" in side.frame.columns else pl.lit("true")
+    value = as_text(pl.col("value")) if has_values and "value" in side.frame.columns else pl.lit("true")
     return pl.concat_str("fluent", value, _arguments(side, other, by), separator=_SEPARATOR, ignore_nulls=True)
 
 
 def _arguments(side: Side, other: Side, by: Sequence[str] | None) -> pl.Expr:
     names_the_others_columns = by is None or (len(by) > 0 and not other.has_args)
     if side.has_args and names_the_others_columns:
-        return pl.col("args").list.eval(_as_text(pl.element())).list.join(_SEPARATOR)
+        return pl.col("args").list.eval(as_text(pl.element())).list.join(_SEPARATOR)
     if by is not None:
         return _joined(side, by)
     if not other.has_args:
@@ -207,7 +207,7 @@ def _joined(side: Side, columns: Sequence[str]) -> pl.Expr:
     check(side.frame, side.name, **dict.fromkeys(columns, ANYTHING))
     if not columns:
         return pl.lit("")
-    texts = [_as_text(pl.col(column)).fill_null("") for column in columns]
+    texts = [as_text(pl.col(column)).fill_null("") for column in columns]
     return pl.concat_str(texts, separator=_SEPARATOR)
 
 

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from cerlab.core.columns import ANYTHING, Frame, check
-from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.columns import Frame
+from cerlab.core.errors import DataError, counted, did_you_mean, warn
 from cerlab.core.intervals import merge
 from cerlab.core.results import BaseResult
 from cerlab.core.time import LATEST, Clock, Span
-from cerlab.views.arguments import frame_of
+from cerlab.views.labels import Labels, labels_for, warn_of_doubts
 from cerlab.views.pairing import Side, align, pairs, with_fluents
 
 OVERLAP = 0.2  # Labels are drawn loosely, so an episode may be five times as long or as short and still match.
@@ -55,7 +55,7 @@ class Evidence:
 
 def score(
     result: BaseResult | Frame,
-    labels: BaseResult | Frame,
+    labels: Labels,
     *,
     fluent: str | None = None,
     tolerance: Span = 0,
@@ -70,8 +70,9 @@ def score(
     Args:
         result: A result, or a frame with `start` (or `time`) and maybe `end`, such as `result.intervals`,
             `result[name]`, a track or an ontology's episodes.
-        labels: The true episodes: `start`, `end`, `fluent`, maybe `value`, and either `args` or the argument columns
-            of `result[fluent]`.
+        labels: The true episodes, as a frame, a file or a result: `start`, `end`, a column that names the fluent, maybe
+            `value`, and either `args` or the argument columns of `result[fluent]`. Where a result has only one
+            fluent or one entity, that column may be left out.
         fluent: Score only this fluent. A frame with no column `fluent` is taken to hold it.
         tolerance: For a match, an episode's start and end are each moved by up to this much towards the label's. It
             is a duration such as "10s", or a number where the times are numbers.
@@ -92,13 +93,19 @@ def score(
         >>> views.score(found, labels).select("matched", "precision", "recall").rows()
         [(1, 0.5, 1.0)]
     """
-    return scores_of(evidence(result, labels, fluent, by), tolerance, overlap)
+    return scores_of(evidence(result, checked_labels(result, labels), fluent, by), tolerance, overlap)
+
+
+def checked_labels(result: object, labels: object) -> BaseResult | pl.DataFrame:
+    """The `labels` in the terms of a `result`, with a warning of any that are in doubt."""
+    settled = labels_for(result, labels)
+    warn_of_doubts(result, settled)
+    return settled
 
 
 def evidence(result: object, labels: object, fluent: str | None, by: str | Sequence[str] | None) -> list[Evidence]:
-    """What there is to score for each fluent that has `labels`."""
+    """What there is to score for each fluent that has `labels`, which are as `labels_for` gives them."""
     all_found, all_labels = Side.of(result, "result").closed(), Side.of(labels, "labels").closed()
-    check(frame_of(labels, "labels"), "labels", end=ANYTHING)  # A misspelt `end` must not make instants of them.
     found, wanted = with_fluents(all_found, all_labels, fluent)
     gathered = []
     for name in [fluent] if fluent else wanted.fluents:
@@ -143,7 +150,10 @@ def _check_order(spans: pl.DataFrame, rows: pl.DataFrame, name: str) -> None:
     backwards = rows.filter(spans["end"] < spans["start"])
     if len(backwards):
         start, end = backwards.select("start", "end").row(0)
-        raise DataError(f"A row of {name} ends at {end}, before it starts at {start}.")
+        raise DataError(
+            f"A row of {name} ends at {end}, before it starts at {start}. "
+            "Correct such rows, or drop them with .filter(pl.col('end') >= pl.col('start'))."
+        )
 
 
 def _ended(*sides: pl.DataFrame) -> list[pl.DataFrame]:
@@ -156,16 +166,25 @@ def _by_episode(each: Evidence, tolerance: Span, overlap: float) -> dict[str, An
     slack = min(math.ceil(each.clock.length(tolerance, "tolerance")), LATEST)
     if slack < 0:
         raise DataError(f"tolerance cannot be negative; got {tolerance!r}.")
-    if overlap and not slack and len(each.labels) and not _length(each.labels) and _length(each.episodes):
-        raise DataError(
-            f"The labels of {each.fluent} are instants, which no episode can really overlap. "
-            "Pass tolerance= for how far an episode may reach from its label, or overlap=0."
-        )
+    if overlap and not slack and _length(each.episodes):
+        _check_instants(each)
     matches = _one_to_one(pairs(each.labels, each.episodes, slack).filter(_really_overlaps(slack, overlap)))
     labeled, detected, matched = len(each.labels), len(each.episodes), len(matches)
     delay = matches.select((pl.col("other_start") - pl.col("start")).median() / each.clock.per_unit).item()
     counts = {"labeled": labeled, "detected": detected, "matched": matched, "delay": delay}
     return counts | _shares(matched, labeled, detected)
+
+
+def _check_instants(each: Evidence) -> None:
+    instants = len(each.labels.filter(pl.col("start") == pl.col("end")))
+    advice = (
+        "which no episode can really overlap. "
+        "Pass tolerance= for how far an episode may reach from its label, or overlap=0."
+    )
+    if instants and instants == len(each.labels):
+        raise DataError(f"The labels of {each.fluent} are instants, {advice}")
+    if instants:
+        warn(f"{each.fluent} has {counted(instants, 'label')} with no length, {advice}")
 
 
 def _by_time(each: Evidence) -> dict[str, float | None]:

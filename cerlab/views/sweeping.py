@@ -8,15 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import altair as alt
 import polars as pl
 
-from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, LimitError, did_you_mean
 from cerlab.core.results import BaseResult
 from cerlab.core.time import DECIMAL_PLACES, Span
 from cerlab.views import style
-from cerlab.views.arguments import frame_of, require_result
+from cerlab.views.arguments import require_result
 from cerlab.views.display import Figure
-from cerlab.views.pairing import Side
-from cerlab.views.scoring import OVERLAP, SCORES, score
+from cerlab.views.labels import Labels
+from cerlab.views.scoring import OVERLAP, SCORES, checked_labels, evidence, scores_of
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -30,7 +29,8 @@ class _Subject(NamedTuple):
     """What every setting of a sweep starts from."""
 
     result: BaseResult
-    labels: pl.DataFrame | None
+    labels: BaseResult | pl.DataFrame | None
+    fluent: str | None
     tolerance: Span
     overlap: float
 
@@ -40,7 +40,8 @@ def sweep(
     grid: Mapping[str, Iterable[Any]] | None = None,
     /,
     *,
-    labels: Frame | None = None,
+    labels: Labels | None = None,
+    fluent: str | None = None,
     tolerance: Span = 0,
     overlap: float = OVERLAP,
     client: Any = None,
@@ -51,7 +52,7 @@ def sweep(
     Args:
         result: Any result. Parameters that are not swept keep their values in it.
         grid: The values to try, by parameter, for names that cannot be keywords.
-        labels, tolerance, overlap: The true episodes and what counts as a match, as for `score`.
+        labels, fluent, tolerance, overlap: The true episodes and what counts as a match, as for `score`.
         client: A `dask.distributed` client, which spreads the work over its cluster.
         values: The values to try, with each parameter as a keyword. There may be 10,000 combinations in all.
 
@@ -75,9 +76,7 @@ def sweep(
         raise DataError(f"The grid must be a dict from parameters to their values, not {type(grid).__name__}.")
     axes = _axes(result, {**(grid or {}), **values})
     settings = [dict(zip(axes, combination, strict=True)) for combination in itertools.product(*axes.values())]
-    subject = _Subject(result, None if labels is None else frame_of(labels, "labels"), tolerance, overlap)
-    if subject.labels is not None and len(result.fluents) > 1 and not Side.of(subject.labels, "labels").names_fluents:
-        raise DataError(f"labels has no column 'fluent'. Add it, with names among {', '.join(result.fluents)}.")
+    subject = _Subject(result, None if labels is None else checked_labels(result, labels), fluent, tolerance, overlap)
     if client is None:
         measured = [_measure(subject, setting) for setting in settings]
     else:
@@ -118,7 +117,7 @@ def _measure(subject: _Subject, setting: dict[str, float]) -> pl.DataFrame:
     table = table.join(totals, on="fluent", how="left", maintain_order="left").fill_null(0)
     if subject.labels is None:
         return table
-    scores = score(result, subject.labels, tolerance=subject.tolerance, overlap=subject.overlap)
+    scores = scores_of(evidence(result, subject.labels, subject.fluent, None), subject.tolerance, subject.overlap)
     return table.join(scores, on="fluent", how="left", maintain_order="left")
 
 

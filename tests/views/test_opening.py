@@ -83,6 +83,13 @@ def test_a_plant_asks_what_each_column_measures(kernel):
     assert "Opened export.csv: 60 rows" in page.outcome.value
 
 
+def test_a_column_named_after_a_property_is_at_the_plants_only_barrier(kernel):
+    bench = kernel.explore("plant()")
+    rows = [f"2024-03-15 {8 + n // 6:02}:{n % 6}0,{(4 if 20 <= n < 32 else 7) + n % 3 / 50}\n" for n in range(60)]
+    opened(bench, "other.csv", "time,pH\n" + "".join(rows))
+    assert bench.result["IndustryDischarge"]["barrier"].to_list() == ["inlet"] and bench.result.start.day == 15
+
+
 def test_a_home_asks_who_reads_and_what_the_tags_are_on(kernel):
     bench = kernel.explore("home()")
     Path("tags.csv").write_text("tag,primitive\nE1,kettle\nE2,cup\nE3,soap\n")

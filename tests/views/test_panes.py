@@ -236,3 +236,37 @@ def test_months_of_real_readings_keep_their_peaks_in_few_points():
     *_, points = rows(panel, "line")
     drawn, valid = [point["y"] for point in points], result.readings["value"]
     assert len(points) < 500 and (min(drawn), max(drawn)) == pytest.approx((valid.min(), valid.max()))
+
+
+def test_a_workbench_gains_its_pane_when_the_rules_first_read_a_signal():
+    bench = views.explore(pumps("threshold(limit, 25)."))
+    assert bench.linked.pane is None
+    bench.edit("high when flow > 25.")
+    assert any("flow" in title for title in panels(bench))
+
+
+def test_many_fluents_with_no_episode_are_counted_together():
+    never = " ".join(f"over{limit} when flow > {limit}." for limit in (50, 60, 70, 80))
+    counts = views.explore(pumps(f"high when flow > 25. {never}")).summary.value
+    assert "1 high  ·  4 fluents with no episode" in counts and "over50" not in counts
+
+
+def visits(times, flows):
+    """Results of each engine, which have episodes where the flow is over 25."""
+    table = pl.DataFrame({"time": times, "flow": flows})
+    high = table.filter(pl.col("flow") > 25)
+    reads = table.select("time", entity=pl.lit("Ada"), primitive=pl.lit("cup"))
+    return [
+        cerlab.recognize(cerlab.Rules("high when flow > 25."), cerlab.signals(table)),
+        topk.recognize(topk.Catalog.build(STAGES), reads, window=1, step=1),
+        esp.Pipeline({"Next": esp.Task(esp.and_then, "A", "B", within=2)}).recognize({"A": high, "B": table}),
+    ]
+
+
+def test_data_in_bursts_opens_on_one_and_steady_data_whole():
+    flows = ([10] * 10 + [30] * 10) * 2
+    for result in visits([*range(20), *range(100_000, 100_020)], flows):
+        low, high = views.explore(result).linked.zoom
+        assert high - low < 100
+    for result in visits(list(range(0, 4000, 100)), flows):
+        assert views.explore(result).linked.zoom is None

@@ -16,7 +16,7 @@ def spans(*bounds):
 
 
 def test_score_by_episode_and_by_time():
-    [row] = views.score(oven(*DAY), spans((8, 15), (26, 45), (90, 95), (96, 99))).to_dicts()
+    [row] = views.score(oven(*DAY), spans((8, 15), (26, 45), (75, 80), (81, 84))).to_dicts()
     by_episode = {"labeled": 4, "detected": 3, "matched": 2, "precision": 2 / 3, "recall": 0.5, "f1": 4 / 7, "delay": 4}
     by_time = {"time_precision": 18 / 40, "time_recall": 18 / 34, "time_f1": 36 / 74}
     assert row == pytest.approx({"fluent": "hot"} | by_episode | by_time)

@@ -103,7 +103,6 @@ def test_a_result_with_decimal_times_is_drawn_against_one_with_integers():
     ("call", "message"),
     [
         (lambda: views.score(drives(), SPANS), "pass fluent= one of"),
-        (lambda: views.score(oven(*DAY), SPANS), "labels has no column 'unit'"),
         (lambda: views.score(oven(*DAY).intervals, SPANS), "in by="),
         (lambda: views.score(SPANS, SPANS, tolerance="10s"), "tolerance must be an integer"),
         (lambda: views.score(SPANS, SPANS.rename({"end": "ends"})), "Did you mean 'ends'"),

@@ -5,6 +5,7 @@ import pytest
 
 import cerlab
 from cerlab import views
+from cerlab.core.errors import CerlabWarning
 from tests.needs import ROOT
 from tests.views.cases import bars, oven, texts
 
@@ -41,7 +42,8 @@ def test_the_timeline_marks_changes(tmp_path):
 
 
 def test_labels_of_another_entity_do_not_match():
-    assert views.score(oven(*DAY), labels((8, 15)).with_columns(unit=pl.lit("kiln")))["f1"].item() == 0
+    with pytest.warns(CerlabWarning, match="no episode of the unit 'kiln'"):
+        assert views.score(oven(*DAY), labels((8, 15)).with_columns(unit=pl.lit("kiln")))["f1"].item() == 0
 
 
 def test_the_sample_scores_against_its_planted_episodes(sample):
@@ -102,5 +104,5 @@ def test_what_could_never_match_is_refused_and_not_scored_zero():
         views.score(spans.with_columns(kind=pl.lit("Storm")), result["used"], fluent="used")
     with pytest.raises(cerlab.CerlabError, match="Did you mean 'used'"):
         views.compare(result, result, fluent="Used")
-    with pytest.raises(cerlab.CerlabError, match="Add it, with names among mode, used"):
+    with pytest.raises(cerlab.CerlabError, match="Add it, or pass fluent= one of mode, used"):
         views.sweep(result, least=[0, 1], labels=spans)

@@ -100,7 +100,10 @@ class Recognizer:
             return
         barriers = {*self.runs["barrier"].unique(), *(source.barrier for source in self._signals.by_source)}
         if self._facts and UNNAMED_BARRIER in barriers:
-            warn(f"Some readings have no barrier, and the rules ask about {', '.join(self._facts)}; map them to one.")
+            warn(
+                f"Some readings have no barrier, so the rules that ask about {', '.join(self._facts)} miss them. "
+                "Name their sensors with signals=, or their barrier with barrier=."
+            )
         states, readings = [states_of(runs), *self._sick(faults)], self._signals.table()
         onsets = self._onsets.states(self._episodes)
         for _ in range(len(self._onsets.read) + 1):  # One onset may bring about another.

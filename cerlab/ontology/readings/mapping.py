@@ -20,7 +20,8 @@ class Signal:
         unit: The unit of the readings, such as "m3/h". They are converted to the ontology's. By default it is the
             sensor's own, or that in the column's name, as in "Flow [l/s]", or else the ontology's.
         sensor: The sensor that made the readings.
-        barrier: Where they were made. By default that is the mapping's barrier, or else where the sensor stands.
+        barrier: Where they were made. By default that is the mapping's barrier, or else where the sensor stands, or
+            else the ontology's only barrier.
     """
 
     property: str

@@ -10,7 +10,7 @@ from cerlab.core.errors import DataError
 from cerlab.core.parameters import Parameter
 from cerlab.core.time import to_micros
 from cerlab.ontology.owl.schema import Schema
-from cerlab.ontology.owl.terms import BASELINES, OBSERVED, SOSA, WW, Role
+from cerlab.ontology.owl.terms import BASELINES, OBSERVED, SOSA, UNNAMED_BARRIER, WW, Role
 
 
 class Baseline(NamedTuple):
@@ -54,6 +54,7 @@ class Site:
     """Each table is keyed by IRI. `signals` holds every sensor and observable property.
 
     `parameters` are the windows of baselines and the checks of sensors, and `settings` may give them other values.
+    Readings that name no barrier or sensor are at the `default_barrier`, which is the only one if there is just one.
     """
 
     def __init__(self, schema: Schema, settings: Mapping[str, float] | None = None) -> None:
@@ -62,6 +63,8 @@ class Site:
         self.individuals = sorted(schema.individuals)
         self.observes, self.hosts = self.links(SOSA + "observes"), self.links(SOSA + "isHostedBy")
         self.units, self.plants = self.links(WW + "unit"), self.links(WW + "barrierOf")
+        barriers = {*self.plants, *self.hosts.values()}
+        self.default_barrier = barriers.pop() if len(barriers) == 1 else UNNAMED_BARRIER
         self.columns = {column: iri for iri, column in self.links(WW + "column").items()}
         self.fault_classes = schema.fault_classes
         self._lowest, self._highest = self.numbers("physicalMin"), self.numbers("physicalMax")

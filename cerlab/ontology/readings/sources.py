@@ -8,7 +8,6 @@ import polars as pl
 
 from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.units import Conversion
-from cerlab.ontology.owl.terms import UNNAMED_BARRIER
 from cerlab.ontology.readings.mapping import Mapping, Signal
 from cerlab.ontology.readings.site import Site
 from cerlab.ontology.readings.units import converter
@@ -117,5 +116,5 @@ class Sources:
         unit = signal.unit or site.units.get(sensor or "")
         self.conversions[str(name)] = converter(str(name), unit, site.units.get(observed))
         host = site.hosts.get(sensor) if sensor else None
-        barrier = self._named_barrier(signal.barrier) or self._barrier or host or UNNAMED_BARRIER
+        barrier = self._named_barrier(signal.barrier) or self._barrier or host or site.default_barrier
         return Source(observed, barrier, sensor, sensor or str(name))

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from cerlab.core.results import BaseResult
 from cerlab.views.display import script_json
 from cerlab.views.maps import backdrop
 from cerlab.views.maps.figure import RouteMap, for_browser, to_box
@@ -42,8 +43,8 @@ class MapPane(Pane):
             self._under["backdrop"] = script_json(for_browser(self._backdrop))
         return self._under
 
-    def stretches(self, entities: list[str] | None) -> pl.DataFrame:
-        """The `start` and `end` of each stretch in which one of these `entities` was heard with no silence."""
+    def stretches(self, result: BaseResult, entities: list[str] | None) -> pl.DataFrame:
+        """The `start` and `end` of each stretch in which one of a `result`'s `entities` was heard with no silence."""
         routes = self.subject.routes
         if routes is None:
             return pl.DataFrame()

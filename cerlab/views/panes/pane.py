@@ -60,9 +60,9 @@ class Pane(ABC):
         """As JSON, the large parts of what is `shown` that a slider leaves alone. Only a map has any."""
         return {}
 
-    def stretches(self, entities: list[str] | None) -> pl.DataFrame:
-        """The `start` and `end` of each stretch with data of these `entities`, if it comes in bursts such as trips."""
-        return pl.DataFrame()
+    @abstractmethod
+    def stretches(self, result: BaseResult, entities: list[str] | None) -> pl.DataFrame:
+        """The `start` and `end` of each stretch, such as a trip, in which a `result` has data of these `entities`."""
 
     def to_svg(self, shown: Shown) -> str:
         """What is `shown`, for the picture in a saved notebook."""

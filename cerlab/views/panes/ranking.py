@@ -4,14 +4,15 @@ from typing import Any
 
 import polars as pl
 
-from cerlab.core.columns import Frame
 from cerlab.core.intervals import merge
+from cerlab.core.results import BaseResult
 from cerlab.topk.result import Activities
 from cerlab.views import style
-from cerlab.views.arguments import frame_of, in_natural_order
+from cerlab.views.arguments import in_natural_order
 from cerlab.views.axis import in_one_type
 from cerlab.views.episodes import Episodes
 from cerlab.views.evidence import LABEL_WIDTH, evidence_panel
+from cerlab.views.navigation import bursts
 from cerlab.views.panes.charts import StackedPane, fluents_shown
 from cerlab.views.panes.pane import Shown
 from cerlab.views.stacks import field, heading, layer, note
@@ -34,8 +35,8 @@ class RankingPane(StackedPane):
 
     name = "ranking"
 
-    def __init__(self, labels: Frame | None = None) -> None:
-        self._labels = None if labels is None else frame_of(labels, "labels")
+    def __init__(self, labels: pl.DataFrame | None = None) -> None:
+        self._labels = labels
 
     def stack(self, shown: Shown, width: int) -> Spec:
         """The ranking that is `shown`, in panels that are `width` pixels wide."""
@@ -57,6 +58,12 @@ class RankingPane(StackedPane):
         if len(often) > MAX_ENTITIES:
             panels.append(note(f"Showing {MAX_ENTITIES} of {len(often):,} entities.", width))
         return {"vconcat": panels, "spacing": 10, "usermeta": {"margin": LABEL_WIDTH + _AXIS_ROOM}}
+
+    def stretches(self, result: BaseResult, entities: list[str] | None) -> pl.DataFrame:
+        """The stretches in which a `result` has rankings of these `entities`."""
+        assert isinstance(result, Activities)
+        is_wanted = entities is None or pl.col("entity").cast(pl.String).is_in(entities)
+        return bursts([result.rankings.filter(is_wanted).select(start="time", end="time")])
 
     def _truth(self, result: Activities, entity: str, shown: Shown) -> pl.DataFrame:
         """An entity's labeled activities in view: `event`, `x` and `x2`. Labels with no entity are everyone's."""

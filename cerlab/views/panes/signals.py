@@ -7,6 +7,7 @@ import polars as pl
 from cerlab.calculus.evaluate.signals import ONLY_ENTITY
 from cerlab.core.results import BaseResult
 from cerlab.core.traces import Trace
+from cerlab.views.navigation import bursts
 from cerlab.views.panes.charts import StackedPane, fluents_shown
 from cerlab.views.panes.pane import Shown
 from cerlab.views.stacks import note
@@ -32,7 +33,7 @@ class SignalsPane(StackedPane):
         episodes, entities = shown.in_view, _entities(shown)
         bands = episodes.placed().with_columns(tip=episodes.tip(), picked=pl.col("id") == episodes.picked)
         bands = bands.filter(pl.col("change").ne_missing("lost"))
-        found = [(own, _bands_of(own, bands)) for name in entities[:MAX_ENTITIES] for own in self._of(shown, name)]
+        found = [(own, _bands_of(own, bands)) for own in self._of(shown.result, entities[:MAX_ENTITIES])]
         found = sorted(_filtered(found, shown), key=lambda each: (not each[1]["picked"].any(), not each[0].fluents))
         if not found:
             return {"vconcat": [note("No signal bears on what is shown.", width)]}
@@ -46,21 +47,32 @@ class SignalsPane(StackedPane):
         return stack
 
     def draw(self, shown: Shown) -> Spec:
-        """What is `shown`. An unseen copy of the shading lies on top, as a spike's line would take a click on it."""
+        """What is `shown`. An unseen copy of the shading lies on top, as a spike's line would take a click on it.
+
+        The last panel may be scrolled out of sight, so the first has the times too.
+        """
         drawn = super().draw(shown)
+        for layer in drawn["chart"]["vconcat"][0]["layer"]:
+            if axis := layer["encoding"].get("x", {}).get("axis"):
+                axis["labels"] = True
         for panel in drawn["chart"]["vconcat"]:
             shading = panel["layer"][0]
             if shading["mark"]["type"] == "rect":
                 panel["layer"].append(shading | {"mark": _TARGET})
         return drawn
 
-    def _of(self, shown: Shown, entity: str) -> list[Trace]:
-        """An entity's traces, which are kept while the result stays."""
-        if shown.result is not self._result:
-            self._result, self._traces = shown.result, {}
-        if entity not in self._traces:
-            self._traces[entity] = shown.result.traces(entity)
-        return self._traces[entity]
+    def stretches(self, result: BaseResult, entities: list[str] | None) -> pl.DataFrame:
+        """The stretches in which a `result` has readings of these `entities`. Of too many, none is told."""
+        names = [name for name in result.traced if entities is None or name in entities]
+        traces = self._of(result, names) if len(names) <= MAX_ENTITIES else []
+        return bursts([trace.readings.drop_nulls("value").select(start="time", end="time") for trace in traces])
+
+    def _of(self, result: BaseResult, entities: list[str]) -> list[Trace]:
+        """The traces of some entities, which are kept while the result stays."""
+        if result is not self._result:
+            self._result, self._traces = result, {}
+        self._traces |= {name: result.traces(name) for name in entities if name not in self._traces}
+        return [trace for name in entities for trace in self._traces[name]]
 
 
 def _entities(shown: Shown) -> list[str]:

@@ -5,11 +5,13 @@ from dataclasses import replace
 import polars as pl
 
 from cerlab.core.intervals import Timed
+from cerlab.core.results import BaseResult
 from cerlab.esp.result import Matches
 from cerlab.views.arguments import is_text
 from cerlab.views.axis import in_one_type
 from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import gather
+from cerlab.views.navigation import bursts
 from cerlab.views.panes.charts import SCREEN_WIDTH, StackedPane, fluents_shown
 from cerlab.views.panes.pane import Shown
 from cerlab.views.stacks import heading, note
@@ -40,6 +42,13 @@ class TracksPane(StackedPane):
             panels.append(note(f"Showing {MAX_TASKS} of {len(tasks)} tasks. Filter, or select an episode.", width))
         colors = {"scale": {"color": "independent"}}
         return {"vconcat": panels, "spacing": 10, "resolve": colors, "usermeta": {"margin": _LABEL_WIDTH + _AXIS_ROOM}}
+
+    def stretches(self, result: BaseResult, entities: list[str] | None) -> pl.DataFrame:
+        """The stretches in which the tracks of a `result` have records, whatever their `entities`."""
+        assert isinstance(result, Matches)
+        tracks = {name: Timed.of(track, name) for name, track in result.tracks.items() if len(track)}
+        times = {name: own.frame.select(start=own.start, end=own.end or own.start) for name, own in tracks.items()}
+        return bursts(in_one_type({"the result": result.intervals.clear(), **times}, "start", "end"))
 
 
 def _panel(task: str, shown: Shown, width: int) -> Spec:

@@ -22,11 +22,13 @@ from cerlab.views.display import Live, as_text
 from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import gather
 from cerlab.views.judging import Judge
+from cerlab.views.labels import Labels
 from cerlab.views.lanes import Timeline
 from cerlab.views.linked import LinkedViews
 from cerlab.views.maps import RouteMap
-from cerlab.views.navigation import Span, opening
+from cerlab.views.navigation import Span, bursts, opening
 from cerlab.views.panes import MapPane, RankingPane, pane_for
+from cerlab.views.scoring import OVERLAP, score
 from cerlab.views.screen import Screen
 from cerlab.views.workbench.calling import Call
 from cerlab.views.workbench.editor import Editor
@@ -359,6 +361,8 @@ class Workbench(Live):
         self._draw(refit=True)
 
     def _show_new_result(self, refit: bool = False) -> None:
+        if not self._has_map:  # Other rules may read signals where the former read none.
+            self.linked.pane = pane_for(self.result, self.state.labels, **self.drawn_with)
         self._show_controls()
         self._try(lambda: self._draw(refit))
         self.refresh_picture()
@@ -384,7 +388,9 @@ class Workbench(Live):
     def _opening(self, episodes: Episodes) -> Span | None:
         """Where to look first. Times that the user has chosen are shown as they are."""
         pane, filters = self.linked.pane, self.state.filters
-        return opening(pane.stretches(filters.entities), episodes) if pane and not filters.between else None
+        if filters.between:
+            return None
+        return opening(pane.stretches(self.result, filters.entities) if pane else bursts([episodes.table]), episodes)
 
     def _show_code(self) -> None:
         self._code.value = as_text("Click the code to select it.", "cerlab-note") + as_text(self.code, "cerlab-code")
@@ -397,7 +403,9 @@ def explore(
     fluents: Iterable[str] | None = None,
     between: Sequence[Time] | None = None,
     baseline: BaseResult | Frame | None = None,
-    labels: Frame | None = None,
+    labels: Labels | None = None,
+    tolerance: float | Duration = 0,
+    overlap: float = OVERLAP,
     fixes: Frame | None = None,
     roads: Frame | FilePath | None = None,
     zones: Frame | FilePath | None = None,
@@ -414,7 +422,7 @@ def explore(
             `cerlab.follow` returns is shown as its records come.
         entities, fluents, between: The filters to begin with, as in `timeline`.
         baseline: A result, or its `intervals`, to compare with from the start.
-        labels: Labeled intervals, as in `score`; their F1 is shown as the sliders move.
+        labels, tolerance, overlap: As in `score`. The F1 over all the data is shown as the sliders move.
         fixes, roads, zones, layers, credit: As in `route_map`.
         tiles: As in `route_map`. Without it, the map's button "Tiles" turns on those of OpenStreetMap.
         folder: Where the Export button writes.
@@ -441,9 +449,12 @@ def explore(
     follower = result if isinstance(result, Follower) else None
     result = require_result(follower.result if follower else result, "explore", "recognizes again as its sliders move")
     filters = Filters().changed({"entities": entities, "fluents": fluents, "between": between})
-    state = State(original=result, result=result, filters=filters, baseline=baseline, labels=labels)
+    if labels is not None:  # What is wrong with them is said once, here.
+        score(result, labels, tolerance=tolerance, overlap=overlap)
+    state = State(result, result, filters, baseline, labels, tolerance=tolerance, overlap=overlap)
     drawn_with = {"fixes": fixes, "roads": roads, "zones": zones, "layers": layers}
-    state.call = Call(inspect.stack(0)[1].frame, result=result, baseline=baseline, tiles=tiles, **drawn_with)
+    given = {"result": result, "baseline": baseline, "labels": labels, "tiles": tiles}
+    state.call = Call(inspect.stack(0)[1].frame, **given, **drawn_with)
     place = find_place(keep)
     bench = Workbench(state, LinkedViews(tiles, credit), to_path(folder, "folder"), drawn_with)
     if follower:  # Its data is never the same twice, so there is no work to keep for it.

@@ -4,14 +4,18 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, NamedTuple
 
+import polars as pl
+
 from cerlab.core.columns import Frame
-from cerlab.core.errors import DataError, did_you_mean
+from cerlab.core.errors import DataError, did_you_mean, unheard
 from cerlab.core.parameters import Params
 from cerlab.core.results import BaseResult
-from cerlab.core.time import Time
-from cerlab.views.arguments import as_names
+from cerlab.core.time import Span, Time
+from cerlab.views.arguments import as_names, frame_of
 from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import of_result
+from cerlab.views.labels import Labels, labels_for
+from cerlab.views.scoring import OVERLAP, evidence, scores_of
 from cerlab.views.workbench.calling import Call
 
 
@@ -62,9 +66,20 @@ class State:
     result: BaseResult
     filters: Filters
     baseline: BaseResult | Frame | None
-    labels: Frame | None
+    labels: Labels | None
     call: Call | None = None
     opened: Opened | None = None
+    tolerance: Span = 0
+    overlap: float = OVERLAP
+
+    def scores(self) -> pl.DataFrame:
+        """The result's scores, as `score` gives them. An edit may have removed a fluent that has labels."""
+        labels = frame_of(labels_for(self.original, self.labels), "labels")
+        if "fluent" not in labels.columns:
+            labels = labels.with_columns(fluent=pl.lit(self.original.fluents[0]))
+        labels = labels.filter(pl.col("fluent").is_in(self.result.fluents))
+        with unheard():
+            return scores_of(evidence(self.result, labels, None, None), self.tolerance, self.overlap)
 
     def set_params(self, params: Params) -> None:
         """Recognizes again with some `params` changed."""

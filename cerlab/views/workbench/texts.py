@@ -15,11 +15,12 @@ from cerlab.core.results import BaseResult
 from cerlab.views.arguments import is_frame
 from cerlab.views.display import as_text
 from cerlab.views.episodes import Episodes
-from cerlab.views.scoring import SCORES, score
+from cerlab.views.scoring import SCORES
 from cerlab.views.workbench.calling import Call
 from cerlab.views.workbench.state import State
 
 _MOST_UNJUDGED = 3  # More names would crowd out the counts. The report has them all.
+_MOST_EMPTY = 2  # More fluents with no episode, such as a plant's sensor faults, would crowd out those that have some.
 
 
 def summary(state: State, episodes: Episodes, unjudged: Collection[str]) -> str:
@@ -28,19 +29,23 @@ def summary(state: State, episodes: Episodes, unjudged: Collection[str]) -> str:
     The fluents that are `unjudged` have no count.
     """
     counts = episodes.table.group_by("fluent", "change").agg(count=pl.len())
-    scores = {} if state.labels is None else score(state.result, state.labels).rows_by_key("fluent", named=True)
+    scores = {} if state.labels is None else state.scores().rows_by_key("fluent", named=True)
     by_fluent: dict[str, dict[str | None, int]] = {}
     for fluent, change, count in counts.iter_rows():
         by_fluent.setdefault(fluent, {})[change] = count
-    parts = []
     fluents = [fluent for fluent in state.filters.fluents or state.result.fluents if fluent not in unjudged]
-    for fluent in fluents:
+    empty = [fluent for fluent in fluents if fluent not in by_fluent and fluent not in scores]
+    folded = empty if len(empty) > _MOST_EMPTY else []
+    parts = []
+    for fluent in (fluent for fluent in fluents if fluent not in folded):
         by_change = by_fluent.get(fluent, {})
         present = sum(by_change.values()) - by_change.get("lost", 0)
         remarks = [f"{by_change[change]:,} {change}" for change in episodes.changes if change in by_change]
         for row in scores.get(fluent, []):
             remarks += [f"{SCORES[name]} {row[name]:.2f}" for name in ("f1", "time_f1") if row[name] is not None]
         parts.append(f"{present:,} {fluent} ({', '.join(remarks)})" if remarks else f"{present:,} {fluent}")
+    if folded:
+        parts.append(f"{len(folded):,} fluents with no episode")
     if unjudged:
         names = in_words(sorted(unjudged)) if len(unjudged) <= _MOST_UNJUDGED else counted(len(unjudged), "fluent")
         parts.append(f"{names} could not be judged")

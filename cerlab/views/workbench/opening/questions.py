@@ -70,6 +70,8 @@ def question(keyword: str, given: Any, like: BaseResult, columns: Callable[[], l
     if keyword in _MENUS:
         return _menu(keyword, _MENUS[keyword], given)
     suggestions = [*columns(), "False"] if keyword in _OF_COLUMNS else []
+    if keyword == "barrier":
+        suggestions = [*like.traced, *suggestions]
     if keyword == "zone":
         suggestions = sorted(zoneinfo.available_timezones())
     typed = ", ".join(map(str, given)) if isinstance(given, list) else "" if given is None else str(given)
