@@ -101,6 +101,13 @@ def test_a_home_asks_who_reads_and_what_the_tags_are_on(kernel):
     assert bench.result.intervals.select("fluent", "args").rows() == [("wash", ["Eve"])]
 
 
+def test_a_homes_sensors_stay_on_until_their_ends(kernel):
+    bench = kernel.explore("home()")
+    page = opened(bench, "log.csv", "Start time,End time,Object\n2024-03-15 08:00:00,2024-03-15 09:00:00,soap\n")
+    answer(page, tag="Object")
+    assert str(bench.result.end) == "2024-03-15 09:00:00" and bench.result["wash"].height == 1
+
+
 def test_a_plain_table_is_an_event_or_signals(kernel):
     bench = kernel.explore("oven(20)")
     page = opened(bench, "kiln.csv", "time,heat,name\n1,50,kiln\n5,10,kiln\n")

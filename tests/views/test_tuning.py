@@ -97,7 +97,7 @@ def test_what_could_never_match_is_refused_and_not_scored_zero():
         initiatedAt(used(X)=true, T) :- happensAt(set(X, _), T).
     """)
     result = cerlab.recognize(rules, {"set": pl.DataFrame({"time": [1], "barrier": "inlet", "mode": "eco"})})
-    spans = pl.DataFrame({"barrier": ["inlet"], "start": 2, "end": 9})
+    spans = pl.DataFrame({"barrier": ["inlet"], "start": 1, "end": 9})
     with pytest.raises(cerlab.CerlabError, match="labels need a column 'value'"):
         views.score(result, spans, fluent="mode")
     with pytest.raises(cerlab.CerlabError, match="no episode of the kind 'used', only Storm"):

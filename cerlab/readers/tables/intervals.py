@@ -27,11 +27,14 @@ class Edges(NamedTuple):
     end: list[str]
 
 
-def read_times(sheet: Sheet) -> None:
-    """Make the column `time`, and any of `start`, `peak` and `end` that the table has."""
+def read_times(sheet: Sheet, strict_clock: bool = False) -> None:
+    """Make the column `time`, and any of `start`, `peak` and `end` that the table has.
+
+    `strict_clock` is as for `read_time`.
+    """
     edges = None if sheet.hints.time else _find_edges(sheet)
     if not edges:
-        read_time(sheet)
+        read_time(sheet, strict_clock=strict_clock)
         _read_moment(sheet, "peak")
         _read_moment(sheet, "end")
         return
@@ -40,7 +43,7 @@ def read_times(sheet: Sheet) -> None:
         for name in (*edges.start, *edges.end, *filter(lambda name: rank(name, "peak"), sheet.columns)):
             sheet.frame = sheet.frame.with_columns(_durations(sheet, name, time_unit_of(sheet, name) or unit))
     shares_date = edges.start[0] == edges.end[0]
-    read_time(sheet, sources=edges.start, keep=edges.end[:1] if shares_date else [])
+    read_time(sheet, sources=edges.start, keep=edges.end[:1] if shares_date else [], strict_clock=strict_clock)
     _read_moment(sheet, "peak")
     if _put_moment(sheet, "end", edges.end, on_day_of_start=shares_date):
         at = sheet.frame.columns.index("time")

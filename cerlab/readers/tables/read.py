@@ -14,7 +14,6 @@ from cerlab.readers.tables.load import finished, joined, load_sheets
 from cerlab.readers.tables.names import find, lacks
 from cerlab.readers.tables.positions import read_position
 from cerlab.readers.tables.sheet import ROW, Sheet
-from cerlab.readers.tables.times import read_time
 
 GPS_HINTS = ["vehicle", "lat", "lon", "speed", "heading", "fuel", "valid"]
 GPS_HINTS += ["speed_unit", "fuel_unit", "tank_size", "drop_repeats"]
@@ -118,8 +117,8 @@ def read_rfid(path: Files | Frame, **hints: Any) -> pl.DataFrame:
         **hints: Keywords that settle what the file leaves open, as listed below. An ordinary file needs none.
 
     Returns:
-        `time` and `tag`; if known `reader`, `antenna` and `rssi`; then the file's other columns. The rows are sorted
-        by time.
+        `time` and `tag`; if known `reader`, `antenna` and `rssi`; then the file's other columns. Reads that last, as
+        in a home's log, also get `start` and `end`. The rows are sorted by time.
 
     Examples:
         >>> import cerlab
@@ -143,7 +142,11 @@ def to_table(sheet: Sheet) -> None:
         type_columns(sheet, [])
         return
     read_times(sheet)
-    type_columns(sheet, [name for name in ("time", "start", "peak", "end") if name in sheet.decisions])
+    type_columns(sheet, _times_read(sheet))
+
+
+def _times_read(sheet: Sheet) -> list[str]:
+    return [name for name in ("time", "start", "peak", "end") if name in sheet.decisions]
 
 
 def _to_places(sheet: Sheet) -> None:
@@ -161,7 +164,7 @@ def to_reads(sheet: Sheet) -> None:
         sheet.put("tag", identifiers(sheet, tag).str.replace(r"^b'(.*)'$", "$1"), tag)
     elif "tag" not in sheet.hints.columns:
         raise lacks(sheet, "tag", "tag= (tag=False if the log has none)")
-    read_time(sheet, strict_clock=True)
+    read_times(sheet, strict_clock=True)
     if tag:
         sheet.set_aside(sheet.frame["tag"].is_null(), "no tag")
     if reader := find(sheet, "reader"):
@@ -170,4 +173,4 @@ def to_reads(sheet: Sheet) -> None:
         sheet.put("antenna", sheet.frame[antenna], antenna)
     if rssi := find(sheet, "rssi", lambda name: holds_numbers(sheet, name)):
         sheet.put("rssi", numbers(sheet, rssi), rssi)
-    type_columns(sheet, ["time", "tag", "reader"])
+    type_columns(sheet, [*_times_read(sheet), "tag", "reader"])
