@@ -61,7 +61,7 @@ def _check_clock(labels: pl.DataFrame, result: BaseResult) -> None:
 def _arguments(result: BaseResult) -> dict[str, set[str]]:
     """For each argument column of the result's fluents, the entities that it is known to have."""
     known: dict[str, set[str]] = {}
-    for fluent in result.fluents:
+    for fluent in result.counts().keys() & set(result.fluents):  # Of a large catalog, only those that were found.
         episodes = result[fluent]
         for place, column in enumerate(episodes.columns[: episodes.columns.index("value")]):
             names = known.setdefault(column, set())

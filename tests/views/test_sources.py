@@ -102,7 +102,7 @@ def test_a_result_with_decimal_times_is_drawn_against_one_with_integers():
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: views.score(drives().intervals, SPANS), "pass fluent= one of"),
+        (lambda: views.score(drives(), drives().intervals.select("start", "end")), "pass fluent= one of"),
         (lambda: views.score(oven(*DAY).intervals, SPANS), "in by="),
         (lambda: views.score(SPANS, SPANS, tolerance="10s"), "tolerance must be an integer"),
         (lambda: views.score(SPANS, SPANS.rename({"end": "ends"})), "Did you mean 'ends'"),

@@ -34,8 +34,8 @@ def summary(state: State, episodes: Episodes, unjudged: Collection[str]) -> str:
     for fluent, change, count in counts.iter_rows():
         by_fluent.setdefault(fluent, {})[change] = count
     fluents = [fluent for fluent in state.filters.fluents or state.result.fluents if fluent not in unjudged]
-    empty = [fluent for fluent in fluents if fluent not in by_fluent and fluent not in scores]
-    folded = empty if len(empty) > _MOST_EMPTY else []
+    empty = set(fluents) - by_fluent.keys() - scores.keys()
+    folded = empty if len(empty) > _MOST_EMPTY else set()
     parts = []
     for fluent in (fluent for fluent in fluents if fluent not in folded):
         by_change = by_fluent.get(fluent, {})
