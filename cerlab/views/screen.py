@@ -46,7 +46,7 @@ class Screen:
 
     @staticmethod
     def of(result: BaseResult, with_figures: bool = True) -> "Screen":
-        """All of a `result`. A table needs no figures, and `with_figures=False` saves drawing them."""
+        """All of a `result`. A table needs no figures, so `with_figures` may be False to save drawing them."""
         shown = Shown(result, of_result(result), None, None, None, {})
         if not with_figures:
             return Screen(shown)
