@@ -66,7 +66,7 @@ def _compiled(function: Function, **options: Any) -> Function:
     if _IS_PLAIN_PYTHON:
         return function
     compiled = _Kernel(function, targetoptions={"nopython": True, "nogil": True, **options})
-    compiled._cache = KernelCache(function)
+    compiled._cache = KernelCache(function)  # type: ignore[attr-defined, no-untyped-call]
     return cast(Function, compiled)
 
 

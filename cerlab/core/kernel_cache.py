@@ -33,16 +33,16 @@ class KernelCache(caching.FunctionCache):
     _impl_class = _Locators
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        compiled = super().load_overload(sig, target_context)
+        compiled = super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
         if compiled is None:
             _announce()
         return compiled
 
-    def _guard_against_spurious_io_errors(self) -> suppress:
+    def _guard_against_spurious_io_errors(self) -> Any:
         return suppress(OSError)  # The disk may be read-only or full.
 
     def _index_key(self, sig: Any, codegen: Any) -> Any:
-        return super()._index_key(sig, codegen), _digest(self._py_func)
+        return super()._index_key(sig, codegen), _digest(self._py_func)  # type: ignore[no-untyped-call]
 
 
 @cache  # Once in a process.
