@@ -2,7 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -137,7 +137,7 @@ class _Lookup:
 
     def first_known(self, role: Role, wanted: NDArray[np.bool_] | None = None) -> Floats:
         """For each wanted fix, the value of the role's best variable that has one; NaN if none has."""
-        values = np.full(len(self._time), np.nan, np.float64 if role is TEMPERATURE else _YES_OR_NO)
+        values: NDArray[Any] = np.full(len(self._time), np.nan, np.float64 if role is TEMPERATURE else _YES_OR_NO)
         for variable in self.variables(role):
             unknown = np.isnan(values) if wanted is None else np.isnan(values) & wanted
             if wanted is None or unknown.any():

@@ -89,8 +89,8 @@ def add_motion(tracks: Tracks) -> Tracks:
     columns = [pl.Series(name, values, nan_to_null=True) for name, values in zip(_MEASURES, found, strict=True)]
     set_aside = pl.Series([*SET_ASIDE.categories, None], dtype=SET_ASIDE).gather(faults)
     stray = (faults == STRAY) | (faults == FROZEN)
-    sources = {"has_speed_reading": fixes["speed_kmh"].is_not_null(), "looks_ahead": ahead}
-    return replace(tracks, fixes=fixes.with_columns(*columns, **sources, stray=stray, set_aside=set_aside))
+    columns += [fixes["speed_kmh"].is_not_null().alias("has_speed_reading"), pl.Series("looks_ahead", ahead)]
+    return replace(tracks, fixes=fixes.with_columns(*columns, stray=stray, set_aside=set_aside))
 
 
 def toward_nearby(step: pl.Expr, repeats: pl.Expr) -> pl.Expr:
