@@ -75,7 +75,7 @@ def stored_stage(saved: Snapshot, rules: Rules, weather: "xr.Dataset | None", *,
         late=frames["late"],
         late_count=about["late_count"],
         incomplete=frames["incomplete"],
-        silences=frames["silences"],
+        silences=frames["silences"].with_columns(frozen=frames["silences"].get_column("frozen", default=False)),
         now=about["now"],
         settled=about["settled"],
     )

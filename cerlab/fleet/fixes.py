@@ -9,6 +9,7 @@ from cerlab.core.columns import ANYTHING, Frame, Identifiers, Numbers, check, ra
 from cerlab.core.errors import DataError
 from cerlab.core.files import Files
 from cerlab.core.time import Clock
+from cerlab.fleet.minutes import MINUTE, earliest_first
 from cerlab.fleet.signals import signal_columns
 from cerlab.geo.sphere import LATITUDES, LONGITUDES, Array
 from cerlab.readers.arguments import fixes_from
@@ -146,6 +147,7 @@ class Tracks:
     keys: pl.Series  # the column `vehicle` in the form that is cheapest to filter and encode
     firsts: Array  # each vehicle's first row, then the number of rows
     dropped: pl.DataFrame  # for each `vehicle` and `reason`, how many `rows` were left out
+    sharers: Array  # for each fix, how many positions had its time, if that is cut to the minute
 
     @classmethod
     def of(cls, checked: pl.DataFrame) -> "Tracks":
@@ -154,8 +156,10 @@ class Tracks:
         fixes = checked.drop_nulls(REQUIRED) if len(dropped) else checked
         vehicle, time = fixes["vehicle"], fixes["time"].to_physical().to_numpy()
         names, code = ranked(vehicle)
-        if not _is_in_order(code, time):
-            order = _order(fixes, code, time)
+        if _is_in_order(code, time):
+            sharers = np.ones(len(fixes), np.uint8)
+        else:
+            order, sharers = _order(fixes, code, time)
             if len(order) < len(fixes):
                 is_repeat = np.ones(len(fixes), np.bool_)
                 is_repeat[order] = False
@@ -163,7 +167,7 @@ class Tracks:
             fixes, code = fixes[order], code[order]
         firsts = np.searchsorted(code, np.arange(len(names) + 1, dtype=np.int32))
         keys = (names if names.dtype.is_integer() else names.cast(pl.Enum(names))).gather(code)
-        return cls(fixes.rechunk(), names, keys, firsts, dropped)
+        return cls(fixes.rechunk(), names, keys, firsts, dropped, sharers)
 
     @property
     def micros(self) -> Array:
@@ -200,8 +204,8 @@ def _is_in_order(code: Array, time: Array) -> bool:
     return bool((next_vehicle | (same_vehicle & (time[1:] > time[:-1]))).all())
 
 
-def _order(fixes: pl.DataFrame, code: Array, time: Array) -> Array:
-    """The rows to keep, sorted. Among repeats the values decide, so that the order of arrival does not."""
+def _order(fixes: pl.DataFrame, code: Array, time: Array) -> tuple[Array, Array]:
+    """The rows to keep, sorted, and their `sharers`. Among repeats the values decide, and not the order of arrival."""
     keys = pl.DataFrame({"code": code, "time": time})
     order = keys.select(pl.arg_sort_by("code", "time")).to_series().to_numpy(writable=True)
     repeats = np.r_[False, (np.diff(code[order]) == 0) & (np.diff(time[order]) == 0)]
@@ -215,4 +219,10 @@ def _order(fixes: pl.DataFrame, code: Array, time: Array) -> Array:
         gaps = pl.sum_horizontal(pl.col(list(deciding)[: len(values)]).is_null())
         fullest_first = pl.arg_sort_by("code", "time", gaps, *deciding, nulls_last=True)
         order[tied] = order[tied][rivals.select(fullest_first).to_series().to_numpy()]
-    return np.compress(~repeats, order)
+        instants = fixes.select(micros(fixes)).to_series().to_numpy()
+        if (instants[order[repeats]] % MINUTE == 0).any():
+            lat, lon = fixes["lat"].to_numpy()[order], fixes["lon"].to_numpy()[order]
+            earliest, sharers = earliest_first(code[order], instants[order], lat, lon, repeats)
+            return np.compress(~repeats, order[earliest]), sharers
+    kept = np.compress(~repeats, order)
+    return kept, np.ones(len(kept), np.uint8)

@@ -46,14 +46,18 @@ def silences(tracks: Tracks, max_silence: float) -> Silences:
 
 
 def signal_lost(tracks: Tracks, found: Silences, max_silence: float) -> pl.DataFrame:
-    """The `time` and `vehicle` of the event for each silence `found`, with `shown` and the time of its last `fix`."""
+    """The `time` and `vehicle` of the event for each silence `found`, with `shown` and the time of its last `fix`.
+
+    `frozen` says whether that fix was a frozen tracker's.
+    """
     clock = clock_of(tracks.fixes)
     is_event = found.shown != _NEVER
     rows, shown = found.rows[is_event], found.shown[is_event]
     last = tracks.fixes.select("time")[rows]
     fix = last.select(micros(last)).to_series()
     time = clock.decode((fix + _delay(last, max_silence)) // micros_per_tick(clock))
-    return pl.DataFrame({"time": time, "vehicle": tracks.keys[rows], "fix": fix, "shown": shown})
+    frozen = tracks.fixes["set_aside"][rows].eq_missing("frozen tracker")
+    return pl.DataFrame({"time": time, "vehicle": tracks.keys[rows], "fix": fix, "shown": shown, "frozen": frozen})
 
 
 def _delay(fixes: pl.DataFrame, max_silence: float) -> int:

@@ -29,7 +29,7 @@ from cerlab.fleet.fixes import (
 )
 from cerlab.fleet.given import since, updated
 from cerlab.fleet.observations import Observations
-from cerlab.fleet.repair import Frames, applied, memory, repairs, without
+from cerlab.fleet.repair import Frames, applied, memory, open_freezes, reach, repairs, shows_freeze, without
 from cerlab.fleet.signals import column_for, is_plain, signal_columns
 from cerlab.fleet.visits import zones_around
 from cerlab.geo.places import PlaceIndex
@@ -75,13 +75,17 @@ def _wider(one: pl.DataType, other: pl.DataType) -> pl.DataType | None:
         return None
 
 
+def _after(events: Frames, time: int) -> Frames:
+    return events if time == -LATEST else {name: frame.filter(micros(frame) > time) for name, frame in events.items()}
+
+
 def _no_fixes() -> pl.DataFrame:
     return check_fixes(pl.DataFrame(schema=REQUIRED))
 
 
 def no_silences(fixes: pl.DataFrame) -> pl.DataFrame:
     """An empty table of silences for such `fixes`."""
-    return fixes.clear().select("time", "vehicle", fix=pl.lit(0, pl.Int64), shown=pl.lit(0, pl.Int64))
+    return fixes.clear().select("time", "vehicle", fix=pl.lit(0, pl.Int64), shown=pl.lit(0, pl.Int64), frozen=False)
 
 
 def no_incomplete_rows() -> pl.DataFrame:
@@ -217,12 +221,16 @@ class FixStage:
         if "signalLost" in added:
             kept = silences.join(removed["signalLost"], on=["vehicle", "fix"], how="anti")
             silences = pl.concat([kept, added["signalLost"]])
+        # The end of a freeze can tell something new of its beginning, which may be beyond repair.
+        floor = max(horizon - reach(self.params["maxSilence"]) * MICROS, -LATEST)
+        changed = [frames.pop("signalLost")["fix"] for frames in (added, removed) if "signalLost" in frames]
+        settled = max(self.settled, floor) if any((fix <= floor).any() for fix in changed) else self.settled
         stage = replace(stage, silences=silences, now=now)
         if self.started and "signalLost" in self.names:
             before, after = self._announced(), stage._announced()
             added, removed = added | without(after, before), removed | without(before, after)
-        removed = {name: frame for name, frame in self._unsettled(removed).items() if len(frame)}
-        return stage, Repairs(self._unsettled(added), removed)
+        removed = {name: frame for name, frame in _after(removed, settled).items() if len(frame)}
+        return stage, Repairs(_after(added, settled), removed)
 
     def _after_orders(self, horizon: int) -> tuple["FixStage", Repairs]:
         if not self.orders:
@@ -233,7 +241,8 @@ class FixStage:
         stage = self._regrouped() if len(timely) * _FEW < len(self.recent) - _FEW_FIXES else self
         # Encounters also depend on the vehicles that have not changed.
         bearing = stage.recent if set(self.names) & set(OF_PAIRS) else stage._fixes_of(timely["vehicle"])
-        found = repairs(bearing, timely, self.params["maxSilence"], self.names, self._events)
+        names = list(dict.fromkeys([*self.names, "signalLost"]))  # The silences also show the freezes.
+        found = repairs(bearing, timely, open_freezes(self.silences), self.params["maxSilence"], names, self._events)
         return stage._with_applied(timely)._with_late(late), Repairs(*found)
 
     def _regrouped(self) -> "FixStage":
@@ -271,11 +280,6 @@ class FixStage:
     def _announced(self) -> Frames:
         return {"signalLost": self.silences.filter(pl.col("shown") <= self.now).select("time", "vehicle")}
 
-    def _unsettled(self, events: Frames) -> Frames:
-        if self.settled == -LATEST:
-            return events
-        return {name: frame.filter(micros(frame) > self.settled) for name, frame in events.items()}
-
     def derived_anew(self, old_delay: float) -> tuple["FixStage", Frames]:
         """The stage with the silences of its fixes, and all events after `settled` that the rules should have.
 
@@ -287,7 +291,7 @@ class FixStage:
         if "signalLost" in events:
             stage = replace(stage, silences=stage._with_overdue(events["signalLost"], old_delay))
             events |= stage._announced()
-        return stage, stage._unsettled(events)
+        return stage, _after(events, self.settled)
 
     def _with_overdue(self, silences: pl.DataFrame, old_delay: float) -> pl.DataFrame:
         """A silence that began in the settled past, which the rules have not heard of yet, begins right after that."""
@@ -316,6 +320,10 @@ class FixStage:
         if is_soon and len(self.recent) > _FEW_FIXES:
             return replace(self, recent=self._with_tail_joined(), silences=self.silences.rechunk())
         is_needed = self.recent.select(micros(self.recent) >= oldest).to_series()
+        is_recent = self.silences["fix"] >= oldest
+        if len(freezes := open_freezes(self.silences)):
+            is_needed |= shows_freeze(self.recent, micros(self.recent), freezes)
+            is_recent |= shows_freeze(self.silences, pl.col("fix"), freezes)
         past, enrichment = self.past, self.enrichment
         if self.forgets:
             enrichment = replace(
@@ -323,7 +331,7 @@ class FixStage:
             )
         else:
             past = pl.concat([past, self.recent.filter(~is_needed)], how="diagonal_relaxed", rechunk=False)
-        silences = self.silences.filter(pl.col("fix") >= oldest).rechunk()
+        silences = self.silences.filter(is_recent).rechunk()
         recent = self.recent.filter(is_needed).rechunk()
         stage = replace(self, enrichment=enrichment, past=past, recent=recent, silences=silences, kept_from=oldest)
         return replace(stage, grouped=int(is_needed[: self.grouped].sum()))

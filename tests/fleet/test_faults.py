@@ -321,7 +321,7 @@ def frozen_for(seconds, step, speed=100):
 
 
 @each_kind
-@pytest.mark.parametrize(("frozen", "step"), [(900, 1), (900, 60), (2400, 10)])
+@pytest.mark.parametrize(("frozen", "step"), [(900, 1), (900, 60), (2400, 10), (20_000, 10), (7200, 60)])
 def test_a_long_freeze_is_unobserved_and_no_stop(kind, frozen, step):
     result = fleet.recognize(kind(frozen_for(frozen, step)))
     assert result.inputs["stopped"].is_empty()
@@ -353,7 +353,7 @@ def test_a_monitor_takes_back_the_stop_that_was_a_freeze(kind):
 
 
 @each_kind
-@pytest.mark.parametrize("step", [45, 50, 70, 90, 150])
+@pytest.mark.parametrize("step", [14, 20, 25, 30, 37, 45, 50, 70, 90, 150])
 @pytest.mark.parametrize(("speed", "episodes"), [(85, 0), (95, 1)])
 def test_a_clock_cut_to_the_minute_tells_85_from_95(kind, step, speed, episodes):
     fixes = drive([speed] * (3600 // step), step).with_columns(pl.col("time").dt.truncate("1m"))
@@ -397,3 +397,63 @@ def test_faster_driving_on_one_side_does_not_lift_a_reading():
     fixes["time"] = np.arange(len(speeds)) * 2_000_000
     least, most = supported_speed(fixes, speeds, 3, 2.0)
     assert least <= (least + most) / 2 <= 28.5
+
+
+@pytest.mark.parametrize(("speed", "step"), [(50, 1), (70, 10), (100, 30), (100, 60)])
+def test_positions_that_freeze_until_the_end_are_no_stop(speed, step):
+    result = fleet.recognize(positions(frozen_for(3600, step, speed).head(4200 // step)), rules=IDLING)
+    assert result["idle"].is_empty()
+    assert result.coverage["observed"].item().total_seconds() == pytest.approx(600, abs=step + 1)
+
+
+@pytest.mark.parametrize("step", [1, 5, 10, 30, 60])
+@pytest.mark.parametrize("phase", [0, 3, 7])
+def test_a_vehicle_that_brakes_briskly_and_stays_is_parked(step, phase):
+    speeds = np.r_[[100] * 600, np.arange(100, 0, -2.5 * 3.6), [0] * 900]
+    fixes = positions(drive(speeds, 1)).gather_every(step, offset=phase)
+    assert len(fleet.recognize(fixes, rules=IDLING)["idle"]) == 1
+
+
+def followed(fixes, rules, rows):
+    monitor = fleet.Monitor(window="10m", rules=rules)
+    for batch in fixes.iter_slices(rows):
+        monitor.push(batch)
+        monitor.advance(batch["time"].max())
+    monitor.close()
+    assert monitor.late_count == 0
+    return monitor.result
+
+
+@pytest.mark.parametrize("rules", [IDLING, "initiatedAt(idle(V)=true, T) :- happensAt(stopped(V), T)."])
+def test_a_monitor_remembers_how_a_long_freeze_began(rules):
+    fixes = positions(frozen_for(40_000, 10))
+    result = followed(fixes, rules, 300)
+    assert result["idle"].is_empty()
+    assert result.coverage.equals(fleet.recognize(fixes, rules=rules).coverage)
+
+
+def test_a_monitor_corrects_what_it_still_can_when_a_freeze_was_a_stop():
+    fixes = positions(drive([100] * 60 + [0] * 3000 + [100] * 60, 10))
+    ((start, end),) = spans(followed(fixes, IDLING, 300), "idle")
+    assert start < 30_590 - 2 * 3600 and end == spans(fleet.recognize(fixes, rules=IDLING), "idle")[0][1]
+
+
+@pytest.mark.parametrize("step", [20, 30, 37])
+def test_several_fixes_in_a_minute_do_not_overstate_a_drive_that_turns(step):
+    true = drive(110 + 10 * np.sin(np.arange(3600) / 200), 1, headings=90 + 30 * np.sin(np.arange(3600) / 150))
+    fixes = positions(true.gather_every(step).with_columns(pl.col("time").dt.truncate("1m")))
+    speeds = fleet.recognize(fixes.sample(fraction=1, shuffle=True, seed=1)).fixes["speed_kmh"]
+    assert 105 < speeds.max() <= 120
+
+
+@pytest.mark.parametrize(("step", "noise_m"), [(1, 0), (5, 0), (5, 10)])
+@pytest.mark.parametrize("limit", [10, 30])
+def test_noisy_readings_neither_make_nor_hide_speeding_under_a_low_limit(limit, step, noise_m):
+    def speeding(speed):
+        fixes = Tracker(every=step, noise_kmh=1, noise_m=noise_m).report(drive([speed] * 3601, 1))
+        result = fleet.recognize(fixes, params={"speedLimit": limit})
+        assert result.inputs["stopped"].is_empty()
+        return result["highSpeed"]["duration"].sum().total_seconds() / 3600
+
+    assert speeding(0.95 * limit) < 0.005
+    assert speeding(limit + 4) > 0.9

@@ -7,7 +7,7 @@ import numpy as np
 from cerlab.core.compiled import row_kernel
 from cerlab.fleet.motion.noise import are_equally_long
 from cerlab.fleet.motion.path import CLOCK_ERROR, rounding
-from cerlab.fleet.motion.track import LONGEST_STEP, STEERING_SPEED, meters, seconds
+from cerlab.fleet.motion.track import JITTER, LONGEST_STEP, STEERING_SPEED, meters, seconds
 from cerlab.geo.sphere import Array
 
 STEPS, SPAN = 8, 1.5 * LONGEST_STEP  # The clock is judged from so many steps either way, within so many seconds.
@@ -27,7 +27,12 @@ def by_coarse_clock(path: Array, k: int) -> tuple[float, float]:
     while seconds(path, k, last) > SPAN:
         last -= 1
     unit = _unit(path, first, last)
-    if unit == 0 or not (_has_mistimed_step(path, first, last, unit) or _has_merged_steps(path, first, last, unit)):
+    if unit == 0:
+        return np.nan, np.nan
+    fewest = _uneven_sharers(path, first, last)
+    if fewest > 0:
+        unit = MINUTE / fewest  # The first fix of a minute is late by less than the tracker's own step.
+    elif not (_has_mistimed_step(path, first, last, unit) or _has_merged_steps(path, first, last, unit)):
         return np.nan, np.nan
     return _steady_speed(path, max(k, 1), first, last, unit)
 
@@ -41,6 +46,16 @@ def _unit(path: Array, first: int, last: int) -> float:
         if unit <= CLOCK_ERROR * 1e6:
             return 0.0
     return float(unit / 1e6)
+
+
+@row_kernel
+def _uneven_sharers(path: Array, first: int, last: int) -> float:
+    """The fewest positions in one minute of driving, if other minutes have more. Otherwise 0."""
+    fewest, most = np.inf, 0.0
+    for j in range(first + 1, last):
+        if min(meters(path, j - 1, j), meters(path, j, j + 1)) > JITTER:
+            fewest, most = min(fewest, path[j].sharers), max(most, path[j].sharers)
+    return fewest if fewest < most else 0.0
 
 
 @row_kernel

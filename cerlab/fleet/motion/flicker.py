@@ -1,7 +1,8 @@
 """How noisy a tracker's own speeds and headings are near each fix, and the speed that noisy readings support.
 
 Noise makes readings zigzag: up, down and up again. Driving does not within a few seconds, so clean readings are
-left as they are. In slower steps driving zigzags too, so that counts as noise only where the positions scatter.
+left as they are. In slower steps driving zigzags too, so that counts as noise only where the positions scatter,
+or show a steady speed all the while.
 """
 
 import math
@@ -10,7 +11,7 @@ import numpy as np
 
 from cerlab.core.compiled import kernel, row_kernel
 from cerlab.fleet.motion.noise import NOISE_SPAN
-from cerlab.fleet.motion.track import DENSE_STEP, KMH, QUICK_STEP, STEERING_SPEED, seconds, turn
+from cerlab.fleet.motion.track import DENSE_STEP, KMH, QUICK_STEP, STEERING_SPEED, meters, seconds, turn
 from cerlab.geo.sphere import Array
 
 CONFIDENCE = 2.5  # standard deviations that are put down to noise
@@ -25,9 +26,11 @@ POOR_RECEPTION = 1.5  # mean meters by which positions veer to and fro; bends do
 FEW_READINGS = 1.3  # by how much the few readings of a slower tracker may understate its noise
 NOISIEST = 2.0  # km/h or degrees of noise; in slower steps, larger zigzags are mostly traffic
 WIDEST_WINDOW = 8  # seconds either way over which noisy speeds are averaged, at most
+UNSHARED, FEWEST_UNSHARED = 1 / 3, 2  # the share and number of slow zigzags during which the positions must be steady
+SLOWEST = 5.0  # km/h; no speed limit is lower, and a speed is never lowered beyond it, so that no stop is made up
 _UNITS = 1000  # Sums are kept in whole thousandths, so that they do not depend on where a track begins.
-# The readings that were judged, those that zigzag, the zigzags' sizes, and the positions' scatter.
-_TOTALS = np.dtype([(name, np.int64) for name in ("judged", "zigzags", "sizes", "scatter")])
+# The readings that were judged, those that zigzag, and alone; the zigzags' sizes; and the positions' scatter.
+_TOTALS = np.dtype([(name, np.int64) for name in ("judged", "zigzags", "unshared", "sizes", "scatter")])
 
 
 @kernel
@@ -50,7 +53,10 @@ def flicker(fixes: Array, path: Array, nodes: Array, readings: Array, speed: Arr
         is_frequent = is_quick and judged >= FEWEST and zigzags >= ZIGZAG_SHARE * judged
         scatter = (totals[end].scatter - totals[first].scatter) / _UNITS / (end - first)
         size = (totals[end].sizes - totals[first].sizes) / _UNITS / zigzags / ZIGZAG_SIZE
-        if scatter > (POOR_RECEPTION if is_quick else 2 * POOR_RECEPTION) or (is_frequent and size > HARMLESS):
+        unshared = totals[end].unshared - totals[first].unshared
+        is_alone = not is_quick and unshared >= max(FEWEST_UNSHARED, UNSHARED * zigzags) and size <= NOISIEST
+        is_scattered = scatter > (POOR_RECEPTION if is_quick else 2 * POOR_RECEPTION)
+        if is_scattered or is_alone or (is_frequent and size > HARMLESS):
             deviation[i] = size if is_quick else min(size * FEW_READINGS, NOISIEST)
     return deviation
 
@@ -58,18 +64,31 @@ def flicker(fixes: Array, path: Array, nodes: Array, readings: Array, speed: Arr
 @kernel
 def _running_totals(fixes: Array, path: Array, nodes: Array, readings: Array, speed: Array, circular: bool) -> Array:
     totals = np.zeros(len(fixes) + 1, _TOTALS)
+    slowest = STEERING_SPEED * KMH if circular else SLOWEST
     for i in range(3, len(fixes)):
         totals[i + 1] = totals[i]
         total = totals[i + 1]
         if not (fixes[i].held or fixes[i].grid):
             total.scatter += int(path[nodes[i]].across_m * _UNITS)
-        if speed[i - 1] > STEERING_SPEED * KMH and fixes[i].time - fixes[i - 3].time <= 3e6 * DENSE_STEP:
+        if speed[i - 1] > slowest and fixes[i].time - fixes[i - 3].time <= 3e6 * DENSE_STEP:
             size = _zigzag(readings[i - 3], readings[i - 2], readings[i - 1], readings[i], circular)
             total.judged += not math.isnan(size)
             if 0 < size <= LARGEST_ZIGZAG:
                 total.zigzags += 1
                 total.sizes += int(size * _UNITS)
+                if not circular and seconds(fixes, i - 1, i) > QUICK_STEP:
+                    total.unshared += _is_steady(fixes, i, size / 2)
     return totals
+
+
+@row_kernel
+def _is_steady(fixes: Array, i: int, kmh: float) -> bool:
+    """Whether the positions show a moving vehicle whose speed varies by less than this in the three steps to fix i."""
+    slowest, fastest = np.inf, 0.0
+    for j in range(i - 2, i + 1):
+        speed = meters(fixes, j - 1, j) / seconds(fixes, j - 1, j) * KMH
+        slowest, fastest = min(slowest, speed), max(fastest, speed)
+    return slowest > SLOWEST and fastest - slowest < kmh
 
 
 @row_kernel
@@ -113,4 +132,8 @@ def supported_speed(fixes: Array, speed: Array, i: int, deviation: float) -> tup
     ceiling = min(highest_before, highest_after)
     least = min(least, ceiling)
     most = min(most, 2 * ceiling - least)
-    return (least, most) if least > STEERING_SPEED * KMH else (speed[i], speed[i])
+    if least > STEERING_SPEED * KMH:
+        return least, most
+    # `peaks` leaves slow speeds alone, so a small margin for their peaks is taken here.
+    slow = min(max(least - HARMLESS, SLOWEST), speed[i])
+    return slow, slow

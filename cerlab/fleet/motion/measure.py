@@ -45,7 +45,7 @@ from cerlab.fleet.motion.track import (
 from cerlab.geo.sphere import CHUNK, Array, arc, between, point
 from cerlab.geo.vectors import size
 
-REACH = 5 * LONGEST_STEP + 60  # seconds; fixes further apart do not affect each other's motion
+REACH = 5 * LONGEST_STEP + 60  # seconds; fixes further apart do not affect each other's motion, but for a freeze
 NEARBY, LONG_STEP = 400 + 2 * KEPT_UP, 20  # like REACH, if no step counts for more than a long one; see `toward_nearby`
 REST_KMH = 4.0
 LIKELY_FACTOR = 1.015  # A speed is given as at most this much of the least, or noise would inflate top speeds.
@@ -82,7 +82,7 @@ def add_motion(tracks: Tracks) -> Tracks:
     time.flags.writeable = lat.flags.writeable = lon.flags.writeable = False
 
     def measure(vehicles: slice) -> None:
-        _measure_vehicles(firsts[vehicles], time, lat, lon, found, faults, ahead)
+        _measure_vehicles(firsts[vehicles], time, tracks.sharers, lat, lon, found, faults, ahead)
 
     cuts = np.unique(np.r_[np.searchsorted(firsts, np.arange(0, len(fixes), CHUNK)), len(firsts) - 1])
     in_parallel(measure, [slice(first, last + 1) for first, last in pairwise(cuts)])
@@ -108,14 +108,14 @@ def toward_nearby(step: pl.Expr, repeats: pl.Expr) -> pl.Expr:
 
 @kernel
 def _measure_vehicles(
-    firsts: Array, time: Array, lat: Array, lon: Array, found: Array, faults: Array, ahead: Array
+    firsts: Array, time: Array, sharers: Array, lat: Array, lon: Array, found: Array, faults: Array, ahead: Array
 ) -> None:
     for vehicle in range(len(firsts) - 1):
         first, end = firsts[vehicle], firsts[vehicle + 1]
         for row in range(first + 1, end + 1):
             if row == end or time[row] - time[row - 1] > LONGEST_STEP * 1e6:
                 rows = slice(first, row)
-                _measure(time[rows], lat[rows], lon[rows], found[:, rows], faults[rows], ahead[rows])
+                _measure(time[rows], sharers[rows], lat[rows], lon[rows], found[:, rows], faults[rows], ahead[rows])
                 if first + 1 == row and math.isnan(found[_SPEED, first]):
                     found[_SPEED, first] = found[_SURE, first] = _lone_speed(
                         time, lat, lon, first, firsts[vehicle], end
@@ -137,13 +137,13 @@ def _lone_speed(time: Array, lat: Array, lon: Array, row: int, first: int, end: 
 
 
 @kernel
-def _measure(time: Array, lat: Array, lon: Array, found: Array, faults: Array, ahead: Array) -> None:
+def _measure(time: Array, sharers: Array, lat: Array, lon: Array, found: Array, faults: Array, ahead: Array) -> None:
     """Fills in `found`, which comes with the readings, `faults` and who looks `ahead`, for one unbroken track."""
     fixes = np.zeros(len(time), FIX)
     for i in range(len(time)):
         fixes[i].time, fixes[i].grid = time[i], grid(lat[i], lon[i])
         fixes[i].x, fixes[i].y, fixes[i].z = point(lat[i], lon[i])
-        fixes[i].has_speed = not math.isnan(found[_SPEED, i])
+        fixes[i].has_speed, fixes[i].sharers = not math.isnan(found[_SPEED, i]), sharers[i]
     path, nodes = find_path(fixes)
     mark_noise(path)
     given = found[_SPEED].copy()

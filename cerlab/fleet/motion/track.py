@@ -43,6 +43,7 @@ FIX = np.dtype(
         ("behind", np.int32),  # the other ends of the legs that end and begin here
         ("ahead", np.int32),
         ("jumps", np.int32),  # how many steps of the track have jumped, up to this fix
+        ("sharers", np.uint8),  # how many positions had this time, on a clock that is cut to the minute
         ("jump", np.bool_),  # whether the step to this fix is one
         ("has_speed", np.bool_),  # whether the tracker gave one
         ("held", np.bool_),  # whether the position is only the last one again
