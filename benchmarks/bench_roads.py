@@ -141,7 +141,11 @@ def with_noisy_speeds(name, roads, lawful):
     fixes = Tracker(every=5, noise_kmh=1, **NOISE).report(lawful)
     shares = [100 * flagged(lawful, fixes, roads, speedTolerance=kmh)["flagged"].mean() for kmh in (0, 3)]
     detail = f"({shares[1]:.2f} % with a tolerance of 3 km/h)"
-    report(f"{name}, false speeding if speeds are off by 1 km/h", shares[0], "% of the time", detail=detail)
+    report(
+        f"{name}, false speeding if speeds are off by 1 km/h", shares[0], "% of the time", at_most=0.5, detail=detail
+    )
+    exact = flagged(lawful, Tracker(every=5, noise_kmh=1).report(lawful), roads)["flagged"].mean()
+    report(f"{name}, the same with exact positions", 100 * exact, "% of the time")
 
 
 def race(name, roads, plane, lawful):

@@ -455,5 +455,6 @@ def test_noisy_readings_neither_make_nor_hide_speeding_under_a_low_limit(limit, 
         assert result.inputs["stopped"].is_empty()
         return result["highSpeed"]["duration"].sum().total_seconds() / 3600
 
-    assert speeding(0.95 * limit) < 0.005
+    assert speeding(limit - 1.5) < 0.005
+    assert speeding(limit - 0.5) < 0.02  # Three readings in ten are then over the limit.
     assert speeding(limit + 4) > 0.9
