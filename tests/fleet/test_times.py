@@ -9,6 +9,7 @@ from polars.testing import assert_frame_equal
 
 import cerlab
 from cerlab import CerlabError, fleet
+from cerlab.core.errors import CerlabWarning
 from cerlab.core.feeds import Feed
 from tests.calculus.kinds import KINDS
 from tests.fleet.drives import at, drive
@@ -122,16 +123,14 @@ def test_it_is_a_monitor_and_a_feed_that_ends(tmp_path):
         cerlab.Monitor.load(ROOT / "tests/released/checkpoints/version-1/fleet.zip")
 
 
-def test_a_failed_query_changes_nothing():
+def test_a_fix_for_which_a_rule_has_no_value_stops_nothing():
     rules = "initiatedAt(odd(V)=true, T) :- happensAt(moving(V, S), T), 100 / (S - 50) > 1."
     fixes, monitor = drive([40, 60, 50], 500), fleet.Monitor(rules, window="1m")
     monitor.advance(at(100))
     monitor.push(fixes)
-    with pytest.raises(CerlabError, match="division by zero"):
-        monitor.advance(at(2000))
-    assert (monitor.now, monitor.late_count, len(monitor.result.fixes)) == (at(100), 0, 0)
-    monitor.retract(fixes[2])
-    assert monitor.advance(at(2000)).select("id", "change", "start").rows() == [(0, "added", at(500))]
+    with pytest.warns(CerlabWarning, match="division by zero"):
+        changes = monitor.advance(at(2000))
+    assert changes.select("id", "change", "start").rows() == [(0, "added", at(500))]
     assert monitor.late_count == 1
 
 
