@@ -30,6 +30,11 @@ def to_frame(frame: object, name: str) -> pl.DataFrame:
     return frame
 
 
+def is_plain(dtype: pl.DataType) -> bool:
+    """Whether a column of that `dtype` holds single values, which rules can read and views can show."""
+    return not dtype.is_nested() and dtype not in (pl.Object, pl.Binary)
+
+
 def is_pattern(name: str) -> bool:
     """Whether Polars takes a column's name for a pattern that selects other columns, as it does `*` and `^a.*$`."""
     return name == "*" or (name.startswith("^") and name.endswith("$"))

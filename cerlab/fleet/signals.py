@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 import polars as pl
 
-from cerlab.core.columns import letters
+from cerlab.core.columns import is_plain, letters
 from cerlab.core.errors import DataError
 
 # The signals that are worked out, each with the parameters that it depends on.
@@ -27,11 +27,6 @@ def with_own_columns_kept(fixes: pl.DataFrame, added: Iterable[str]) -> pl.DataF
 def signal_columns(schema: pl.Schema) -> list[str]:
     """The columns in a `schema` of fixes that can be signals."""
     return [name for name, dtype in schema.items() if name not in _NO_SIGNALS and is_plain(dtype)]
-
-
-def is_plain(dtype: pl.DataType) -> bool:
-    """Whether a column of that `dtype` holds single values that rules can read."""
-    return not dtype.is_nested() and dtype not in (pl.Object, pl.Binary)
 
 
 def column_for(signal: str, columns: Collection[str]) -> str | None:

@@ -12,6 +12,7 @@ import polars as pl
 
 from cerlab.calculus.columns.tables import all_pairs
 from cerlab.calculus.online.monitor import MAX_LATE_ROWS
+from cerlab.core.columns import is_plain
 from cerlab.core.errors import DataError
 from cerlab.core.time import LATEST
 from cerlab.fleet.enrichment import Enrichment
@@ -30,7 +31,7 @@ from cerlab.fleet.fixes import (
 from cerlab.fleet.given import since, updated
 from cerlab.fleet.observations import Observations
 from cerlab.fleet.repair import Frames, applied, memory, open_freezes, reach, repairs, shows_freeze, without
-from cerlab.fleet.signals import column_for, is_plain, signal_columns
+from cerlab.fleet.signals import column_for, signal_columns
 from cerlab.fleet.visits import zones_around
 from cerlab.geo.places import PlaceIndex
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from cerlab.core.columns import ANYTHING, check
+from cerlab.core.columns import ANYTHING, check, is_plain
 from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.intervals import Timed
 from cerlab.core.results import BaseResult
@@ -160,13 +160,9 @@ def _bars_of(name: str, frame: pl.DataFrame, row: str | None, color: str | None,
 
 def details(frame: pl.DataFrame, without: Collection[str | None]) -> pl.Expr:
     """The lines of a tooltip for each row of a `frame`: its first few columns, `without` those shown otherwise."""
-    shown = [column for column, dtype in frame.schema.items() if _is_plain(dtype) and column not in without]
+    shown = [column for column, dtype in frame.schema.items() if is_plain(dtype) and column not in without]
     lines = [pl.concat_str(pl.lit(f"{column}: "), _as_text(frame, column)) for column in shown[:_MAX_DETAILS]]
     return pl.concat_str(lines, separator="\n") if lines else pl.lit(None, pl.String)
-
-
-def _is_plain(dtype: pl.DataType) -> bool:
-    return not dtype.is_nested() and dtype not in (pl.Object, pl.Binary)
 
 
 def _as_text(frame: pl.DataFrame, column: str) -> pl.Expr:
