@@ -8,8 +8,8 @@ import math
 import numpy as np
 
 from cerlab.core.compiled import kernel
+from cerlab.core.time import PATIENCE
 from cerlab.fleet.fixes import MICROS
-from cerlab.fleet.silence import PATIENCE
 from cerlab.geo.sphere import Array
 
 LEAST_REFUELING = 0.1  # of a tank

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from cerlab.core.compiled import kernel
+from cerlab.core.time import PATIENCE
 from cerlab.fleet.fixes import MICROS, Tracks, clock_of, micros, micros_per_tick
 from cerlab.fleet.motion import REST_KMH
 from cerlab.geo.sphere import Array
@@ -17,7 +18,6 @@ AUTOMATIC = 0  # the value of maxSilence that leaves it to the rhythm
 
 NEIGHBORS = 4  # The rhythm is read from this many steps on either side,
 RHYTHM_SPAN = 125 * 60  # as far as they lie within this time, which holds two hourly steps and their jitter.
-PATIENCE = 3.5  # usual steps, so that two dropped fixes and some jitter are no silence
 SHORTEST = 30  # A gap up to this long hides too little to be a silence, however quick the tracker.
 SHORTEST_AT_REST = 60  # A vehicle that stands can do less in that time.
 LONGEST = 75 * 60  # A longer gap is no tracker's rhythm.

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, Literal, TypeAlias
 
+from cerlab.calculus.evaluate.signals import ONLY_ENTITY
 from cerlab.core.feeds import Feed, Record, Unreadable, json_lines
 from cerlab.core.feeds.records import as_text
 from cerlab.live.parsing import Outcome
 
 Prepare: TypeAlias = Callable[[dict[str, Any]], Record | list[Record] | None]
-
-_ONLY_ENTITY = "all"  # As `cerlab.signals` calls it.
 
 
 def prepared(outcomes: Iterable[Outcome], prepare: Prepare) -> Iterator[Outcome]:
@@ -28,7 +27,7 @@ def as_signals(by: str | Literal[False]) -> Prepare:
     """Makes an event of each reading in a record, as `cerlab.signals` does with a table."""
 
     def signals(record: Mapping[str, Any]) -> list[Record]:
-        shared = {"time": record["time"], "entity": record[by] if by else _ONLY_ENTITY}
+        shared = {"time": record["time"], "entity": record[by] if by else ONLY_ENTITY}
         readings = {name: value for name, value in record.items() if name not in ("time", by, "arrival")}
         known = {name: value for name, value in readings.items() if value is not None and value == value}  # Not NaN.
         return [

@@ -14,7 +14,6 @@ from cerlab.core.compiled import kernel, row_kernel
 # The rhythm is the third longest of so many steps between readings. So two outages do not pass for the rhythm, while
 # rows that are often lost are part of it.
 STEPS = 32
-PATIENCE = 3.5  # Usual steps, so that two lost readings and some jitter are no silence.
 
 
 def of_records(records: Table, symbols: Symbols) -> Table:

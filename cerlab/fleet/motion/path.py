@@ -3,9 +3,9 @@
 import numpy as np
 
 from cerlab.core.compiled import kernel, row_kernel
+from cerlab.core.time import PATIENCE
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
-    GAP_STEPS,
     JITTER,
     LEG_SPAN,
     LONGEST_STEP,
@@ -166,7 +166,7 @@ def _mark_backlogs(path: Array) -> None:
             continue
         lately = max(size(velocity(path, gap - 2, gap - 1)), size(velocity(path, gap - 1, gap)), STEERING_SPEED)
         for k in range(gap + 1, len(path)):
-            if seconds(path, gap, k) > LONGEST_BACKLOG or GAP_STEPS * seconds(path, k - 1, k) > usual:
+            if seconds(path, gap, k) > LONGEST_BACKLOG or PATIENCE * seconds(path, k - 1, k) > usual:
                 break
             path[k].jump |= size(velocity(path, k - 1, k)) > max(2 * lately, SURGE)
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cerlab.core.compiled import row_kernel
+from cerlab.core.time import PATIENCE
 from cerlab.fleet.motion.clock import by_coarse_clock
 from cerlab.fleet.motion.noise import RENEWAL_ERROR, beyond, uncertainty
 from cerlab.fleet.motion.path import PULLING_AWAY, SURGE, has_jump, travel
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
-    GAP_STEPS,
     JITTER,
     KMH,
     LEG_SPAN,
@@ -81,7 +81,7 @@ def looks_ahead(path: Array, k: int) -> bool:
     if not 0 < k < len(path) - 1:
         return False
     before, after = seconds(path, k - 1, k), seconds(path, k, k + 1)
-    return before > DENSE_STEP and after <= GAP_STEPS * before
+    return before > DENSE_STEP and after <= PATIENCE * before
 
 
 @row_kernel
@@ -89,7 +89,7 @@ def leg_at(path: Array, k: int, span: float) -> tuple[int, int]:
     """The ends of a leg of `span` seconds at fix `k` of the `path`: the step up to it, or else the steps around it."""
     first = reach(path, k, span / 2, -1)
     last = max(k, reach(path, first, span, 1))
-    if last > k > first and seconds(path, last - 1, last) > max(span, GAP_STEPS * seconds(path, k - 1, k)):
+    if last > k > first and seconds(path, last - 1, last) > max(span, PATIENCE * seconds(path, k - 1, k)):
         last -= 1
     return min(first, reach(path, last, span, -1)), last
 

@@ -17,7 +17,6 @@ LONGEST_STEP = 600  # fixes further apart say nothing about each other
 DENSE_STEP = 12  # fixes further apart say nothing about acceleration
 # Changes are measured over at least this long, which damps noise. Positions are noisier than a tracker's readings.
 READING_SPAN, LEG_SPAN = 0.9, 3.9
-GAP_STEPS = 3.5  # A step that is so many times as long as the one before is a gap.
 QUICK_STEP = 2.5  # no driver makes a maneuver and takes it back in steps shorter than this
 NOISE = 20  # a fix can be this far off without having jumped
 JITTER = 45  # the fixes of a parked vehicle stay within this

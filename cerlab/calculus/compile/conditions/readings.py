@@ -21,6 +21,7 @@ from cerlab.calculus.compile.plans import Lookup, Space, Tables
 from cerlab.calculus.compile.ranges import counts, moved
 from cerlab.calculus.language.program import is_pair
 from cerlab.calculus.language.terms import Compound, Place, Term, Var, arguments, resolve, show, signature, variables
+from cerlab.core.time import PATIENCE
 
 FORMS = ("signal", "event", "fluent")
 FIRST_PATIENCE = 25 * calendar.HOUR  # A first reading shows no rhythm, so it may be a daily one, on the longest day.
@@ -156,7 +157,7 @@ class GivenAs(Goal):
 
 def _silences(table: Table, timing: Timing, since: int) -> Cells:
     first_patience = OPEN if timing.clock.is_numeric else FIRST_PATIENCE
-    return readings.deadlines(table, readings.PATIENCE, first_patience, timing.step, since)
+    return readings.deadlines(table, PATIENCE, first_patience, timing.step, since)
 
 
 def _reading(term: Term, form: str, place: Place) -> tuple[str, tuple[Term, ...]]:
