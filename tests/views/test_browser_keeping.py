@@ -74,7 +74,7 @@ def test_work_outlasts_a_reload_a_hasty_save_and_a_new_kernel(lab, tmp_path):
             expect(bench.locator(".cerlab-pages")).to_contain_text(text, use_inner_text=True)
         press(bench, "Parameters")
         drag(page, bench)
-        _, caption, picture = saved_by_ctrl_s(page).cells[number].outputs
+        *_, caption, picture = saved_by_ctrl_s(page).cells[number].outputs  # A note on compiling may come first.
         assert caption.data["text/plain"] == browser.evaluate(page, f"{name}.caption()")
         on_screen = bytes.fromhex(browser.evaluate(page, f"{name}.linked.picture().data.hex()"))
         assert base64.b64decode(picture.data["image/png"]) == on_screen
