@@ -27,7 +27,7 @@ _BATCH = 20_000
 
 @dataclass(frozen=True)
 class Lua:
-    """A Lua script to give as `where=`. It runs in a process of its own, and needs the extra `cerlab[lua]`.
+    """A Lua script to give as `where=`. It runs in a process of its own, and needs the extra `lua`.
 
     Args:
         text: A script that defines `pred`, which takes a table for each record and returns true or false.
@@ -56,7 +56,7 @@ class Script:
 
     def __init__(self, lua: Lua) -> None:
         if importlib.util.find_spec("lupa") is None:
-            raise CerlabError("Lua scripts need the package lupa: pip install 'cerlab[lua]'")
+            raise CerlabError("Lua scripts need the package lupa: pip install lupa")
         self.lua = lua
         command = [sys.executable, "-P", str(Path(__file__).with_name("sandbox.py"))]
         self._process = subprocess.Popen(

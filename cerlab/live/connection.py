@@ -41,7 +41,7 @@ def _new_client(topic: Topic, name: str = "") -> "Client":
         from paho.mqtt.client import Client
         from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
     except ImportError:
-        raise DataError("MQTT needs the package paho-mqtt. Install it with: pip install 'cerlab[mqtt]'") from None
+        raise DataError("MQTT needs the package paho-mqtt. Install it with: pip install paho-mqtt") from None
     client = Client(CallbackAPIVersion.VERSION2, name, protocol=MQTTProtocolVersion.MQTTv5, manual_ack=True)
     if topic.user is not None or topic.password.text:
         client.username_pw_set(topic.user or "", topic.password.text or None)

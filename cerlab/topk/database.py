@@ -131,7 +131,7 @@ class Database:
         try:
             yield
         except ImportError as error:
-            raise DatabaseError(f"{self.name} needs the driver {error.name}: install cerlab[postgres].") from None
+            raise DatabaseError(f"{self.name} needs the driver {error.name}: pip install 'psycopg[binary]'.") from None
         except sa.exc.SQLAlchemyError as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
             for secret in self._secrets:

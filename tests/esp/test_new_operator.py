@@ -83,8 +83,9 @@ def test_from_a_task_file():
 def test_on_a_stream():
     stream = esp.Pipeline(TASKS).stream(lateness=0)
     outputs = [stream.push({"Knocks": KNOCKS[row]}) for row in range(5)]
+    outputs.append(stream.advance(at(20)))  # After so long a gap, the last knock alone does not move the clock.
     assert ids(stream.pending["Last"]) == "e"
     outputs += [stream.advance(at(22)), stream.advance(at(23))]
-    assert [ids(output["Last"]) for output in outputs] == ["", "", "b", "", "d", "", "e"]
+    assert [ids(output["Last"]) for output in outputs] == ["", "", "b", "", "", "d", "", "e"]
     assert ids(pl.concat(output["Both"] for output in outputs)) == "b+b d+d e+e"
     assert stream.held == 0

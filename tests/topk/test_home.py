@@ -86,7 +86,7 @@ def test_an_empty_ranking_says_so_and_writes_no_backtrace(uses, capfd):
 
 
 def test_explore_is_the_workbench_and_each_slider_changes_its_pane(uses):
-    bench = ranks.explore(MORNING.stages, uses.head(60), MORNING.truth, k=5, ordered=False)
+    bench = ranks.explore(MORNING.stages, uses.head(60), MORNING.truth.sort("start").head(2), k=5, ordered=False)
     assert bench.params == {"window": 90, "step": 5, "k": 5, "min_score": 0, "importance": 1}
     drawn = [display.to_spec(bench.pane())["datasets"]]
     for name, value in {"k": 1, "window": 20, "importance": 3}.items():
