@@ -59,7 +59,7 @@ def apply(known, changes):
 @pytest.mark.parametrize("seed", range(12))
 def test_the_final_history_equals_the_batch_result(seed, tmp_path, monkeypatch):
     if seed in (1, 2, 3):  # As a large window is treated.
-        for name in ("RUN_COST", "RECORD_COST", "STRETCH_COST"):
+        for name in ("RUN_COST", "CHANGE_COST", "RECORD_COST", "STRETCH_COST"):
             monkeypatch.setattr(f"cerlab.calculus.online.reruns.{name}", 0)
         monkeypatch.setattr("cerlab.fleet.stage._FEW_FIXES", 0)
         monkeypatch.setattr("cerlab.fleet.stage._FEW", 1)

@@ -94,7 +94,7 @@ def test_a_vehicles_own_values_win(names, as_text):
 
 
 def test_a_table_of_other_vehicles_is_warned_of():
-    with pytest.warns(CerlabWarning, match="such as '7'.*'007'"):
+    with pytest.warns(CerlabWarning, match="first is '7'.*'007'"):
         fleet.recognize(drive([50], vehicle="007"), vehicles=pl.DataFrame({"vehicle": [7], "speedLimit": [30]}))
 
 

@@ -54,8 +54,9 @@ def export(bench, kind):
 
 
 def words(svg):
-    """The names and headings of a figure. Which ticks it has depends on its width."""
-    return {text for text in texts(io.StringIO(svg)) if not re.match(r"[\d−-]|Time \(", text)}
+    """The names and headings of a figure. Which ticks it has, and where a list of limits wraps, depend on its width."""
+    parts = (part.rstrip(";") for text in texts(io.StringIO(svg)) for part in text.split(";  "))
+    return {part for part in parts if not re.match(r"[\d−-]|Time \(", part)}
 
 
 def dates(svg):

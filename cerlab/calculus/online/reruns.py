@@ -31,7 +31,7 @@ from cerlab.core.threads import in_parallel
 
 # What reruns cost beyond a run over an empty window, in the time that such a run takes for each record. The first
 # stands for a run's own bookkeeping, and for that of each input that has changed.
-RUN_COST, RECORD_COST, STRETCH_COST = 20_000, 2.5, 15
+RUN_COST, CHANGE_COST, RECORD_COST, STRETCH_COST = 20_000, 5, 2.5, 15
 _MANY_CHANGED = 10_000  # Records from which a second thread pays.
 _SAMPLE = np.sort(np.random.default_rng(0).random(256))  # Even steps could meet each entity at the same age.
 
@@ -42,7 +42,7 @@ def may_pay(held: int, changed: Collection[int]) -> bool:
 
 
 def _least_cost(changed: Collection[int]) -> float:
-    return RUN_COST * (1 + sum(map(bool, changed))) + RECORD_COST * sum(changed)
+    return RUN_COST * (1 + sum(map(bool, changed))) + CHANGE_COST * sum(changed)
 
 
 class Tail(NamedTuple):
