@@ -105,3 +105,12 @@ def test_a_fast_tracker_does_not_lead_the_clock_through_the_night():
 def test_a_slow_feed_is_followed_at_its_own_pace():
     times = fronts(*steady("a", 0, 6 * HOUR, HOUR), ("a", 8 * HOUR))
     assert times[2:] == [hours * HOUR for hours in (2, 3, 4, 5, 8)]
+
+
+def test_a_large_batch_with_gaps_is_followed_without_writing_out_its_records():
+    times, written = np.random.default_rng(0).exponential(1000, 20_000).cumsum().astype(np.int64), []
+    front = Front()
+    for batch in np.split(times, 4):
+        front = front.heard(batch, TIMESTAMPS, 0, written.append)
+        assert front.time >= batch[-3]
+    assert len(written) <= 200

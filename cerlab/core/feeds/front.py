@@ -25,6 +25,7 @@ _USUAL_STEPS = 3  # A gap of so many of the feed's usual steps is no jump: two r
 _STEPS_KEPT = 9
 _VOTERS = 16  # The senders of so many last records of a batch tell where it ends.
 _ROWS_ASKED = 500  # Of a large batch, so many last records tell who is sending.
+_ROWS_TRIED = 50  # Of the many records after a gap, so many last ones are asked first.
 _SKEW = 60  # Seconds by which a sound clock may be ahead of this machine's.
 _ZONES = 14 * 3600  # A timestamp without a zone may be that of the zone furthest ahead.
 _YEAR = 366 * 86_400  # No feed that has been in the past goes on so far in the future.
@@ -98,13 +99,21 @@ class Front:
         future = math.inf if clock.is_numeric else _future(clock)  # Numbers in a fine unit pass any date in a pause.
         is_doubted_first = len(times) == 1 and not (front.held or trusts_first)
         if front.time is None and (is_doubted_first or (calls_roll and front._is_unconfirmed(batch, clock, tolerance))):
-            return front._holding(batch, record, leap, future)
+            return front._holding(batch, record, leap, future, KEPT_RECORDS)
         reached = front._reached(batch, leap, _future(clock))
-        after = front._moved(batch, reached, leap)._holding(batch, record, leap, future)
-        goes_on = bool(batch.at(reached, leap).any())
-        jump = after._jump(leap, future, goes_on, _longest_pause(clock, leap))
+        moved, goes_on = front._moved(batch, reached, leap), bool(batch.at(reached, leap).any())
+
+        def after_last(rows: int) -> Front:
+            after = moved._holding(batch, record, leap, future, rows)
+            jump = after._jump(leap, future, goes_on, _longest_pause(clock, leap))
+            return after if jump is None else after._jumped(jump, leap)
+
+        # An irregular feed has gaps in every large batch. Its last records mostly bear out all those before them.
+        after = after_last(_ROWS_TRIED) if batch.stays_beyond(reached, _ROWS_TRIED) else None
+        if after is None or after.time is None or after.time < times[:-_ROWS_TRIED].max():
+            after = after_last(KEPT_RECORDS)
         far = _USUAL_STEPS * leap if clock.is_numeric else min(_USUAL_STEPS * leap, WRONG_ZONE * clock.per_unit)
-        return replace(after if jump is None else after._jumped(jump, leap), far=far)
+        return replace(after, far=far)
 
     def reaching(self, time: int, clock: Clock) -> "Front":
         """The front once the user has moved the clock to a time, in its ticks."""
@@ -208,8 +217,10 @@ class Front:
         ahead_since = {sender: since for sender, since in self.ahead_since.items() if sender not in heard}
         return Front(reached, self.per_unit, held, steps, present, ahead_since)
 
-    def _holding(self, batch: "_Batch", record: Callable[[int], object], leap: int, future: float) -> "Front":
-        """With the batch's records that lie after the front."""
+    def _holding(
+        self, batch: "_Batch", record: Callable[[int], object], leap: int, future: float, most: int
+    ) -> "Front":
+        """With the batch's records that lie after the front, or the last `most` of them."""
         rows = np.arange(len(batch.times)) if self.time is None else np.flatnonzero(batch.times > self.time)
         if not len(rows):
             return self
@@ -218,7 +229,7 @@ class Front:
         earliest = min(each.time for each in self.held) if self.time is None and self.held else self.time
         if earliest is not None and earliest <= future:
             is_doubted |= batch.times > future + _YEAR * self.per_unit
-        rows = rows[-KEPT_RECORDS:]
+        rows = rows[-most:]
         new = [
             Held(int(batch.times[row]), sender, as_text(record(row)), bool(is_doubted[row]))
             for row, sender in zip(rows.tolist(), batch.names(rows), strict=True)
@@ -308,6 +319,13 @@ class _Batch:
         if front is None:
             return np.zeros(len(self.times), np.bool_)
         return (self.times <= front) & (self.times >= front - leap)
+
+    def stays_beyond(self, front: int | None, rows: int) -> bool:
+        """Whether it ends in more than so many `rows` that lie after the front, and has no such row before those."""
+        if front is None:
+            return False
+        beyond = np.flatnonzero(self.times > front)
+        return len(beyond) > rows and bool(beyond[0] + len(beyond) == len(self.times))
 
     def names(self, rows: Ints) -> list[Sender]:
         return [""] * len(rows) if self._senders is None else list(map(_name, self._senders.gather(rows).to_list()))
