@@ -70,6 +70,7 @@ class Driver:
         self._notes: dict[str, str] = place.get("notes", {}).copy()
         self._unheard: list[str] = []
         self._is_proven: bool = place.get("is_proven", False)  # Whether the feed has accepted a record.
+        self._unprepared = 0  # Records that were read well, and on which by= or prepare= failed.
         self._is_saved = False
         self._claim: object = None
         reader = _reader(feed, plan)
@@ -124,8 +125,10 @@ class Driver:
         outcomes = self._parser.parse(poll.lines)
         if is_last:
             outcomes += self._parser.give_up()
+        unreadable = _unreadable(outcomes)
         for prepare in self._plan.preparations:
             outcomes = list(prepared(outcomes, prepare))
+        self._unprepared += _unreadable(outcomes) - unreadable
         with self._feed.lock:
             try:
                 answers = self._answers(outcomes, poll.is_current, is_last)
@@ -168,18 +171,18 @@ class Driver:
 
     def _take(self, outcomes: list[Outcome]) -> Any:
         """A feed that refuses all of its first records does not fit the source, and must not use it up."""
-        records = sum(not isinstance(outcome, Unreadable) for outcome in outcomes)
+        records = len(outcomes) - _unreadable(outcomes)
         self.count += records
-        if self._is_proven or not records:
+        if self._is_proven or not (records or self._unprepared):
             return self._feed.take(outcomes)
         refused_before = len(_refused(self._feed))
         answer = self._feed.take(outcomes)
         refused = _refused(self._feed)
         self._is_proven = len(refused) < min(refused_before + len(outcomes), KEPT_RECORDS)
         self._is_proven |= refused_before == KEPT_RECORDS  # The report is full, and so cannot tell.
-        if not self._is_proven and self.count >= ENOUGH_LINES:
+        if not self._is_proven and (tried := self.count + self._unprepared) >= ENOUGH_LINES:
             raise _UnfitError(
-                f"The feed refuses all of the first {self.count:,} records of {self.source.name}, such as "
+                f"The feed refuses all of the first {tried:,} records of {self.source.name}, such as "
                 f"{refused['record'][-1]}: {refused['reason'][-1]} by= and prepare= give records another shape."
             )
         return answer
@@ -216,6 +219,10 @@ class Driver:
 
 class _UnfitError(DataError):
     """The source's records are not what the feed takes."""
+
+
+def _unreadable(outcomes: list[Outcome]) -> int:
+    return sum(isinstance(outcome, Unreadable) for outcome in outcomes)
 
 
 def _refused(feed: Feed) -> pl.DataFrame:

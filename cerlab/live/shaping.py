@@ -5,6 +5,7 @@ from dataclasses import asdict
 from typing import Any, Literal, TypeAlias
 
 from cerlab.calculus.evaluate.signals import ONLY_ENTITY
+from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.feeds import Feed, Record, Unreadable, json_lines
 from cerlab.core.feeds.records import as_text
 from cerlab.live.parsing import Outcome
@@ -27,6 +28,8 @@ def as_signals(by: str | Literal[False]) -> Prepare:
     """Makes an event of each reading in a record, as `cerlab.signals` does with a table."""
 
     def signals(record: Mapping[str, Any]) -> list[Record]:
+        if by and by not in record:
+            raise DataError(f"The record has no field {by!r}.{did_you_mean(by, record)}")
         shared = {"time": record["time"], "entity": record[by] if by else ONLY_ENTITY}
         readings = {name: value for name, value in record.items() if name not in ("time", by, "arrival")}
         known = {name: value for name, value in readings.items() if value is not None and value == value}  # Not NaN.

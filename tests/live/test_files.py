@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 import cerlab
 from cerlab import CerlabError, CerlabWarning, fleet, live
+from cerlab.core.errors import unheard
 from tests.live import pumps
 from tests.live.pumps import QUICKLY, append, lines
 
@@ -146,6 +147,15 @@ def test_a_feed_that_does_not_fit_the_source_does_not_use_it_up(tmp_path):
     with pytest.raises(CerlabError, match=r"refuses all of the first 30 records.*window must be an integer"):
         cerlab.follow(cerlab.Monitor(pumps.RULES, window="1h"), path, checkpoint=tmp_path / "checkpoint")
     assert cerlab.Monitor.load(tmp_path / "checkpoint").set_aside.is_empty()
+
+
+def test_nor_does_a_misspelt_entity(tmp_path):
+    (path := tmp_path / "ovens.csv").write_text("time,OVEN,celsius\n" + "".join(f"{n},o1,60\n" for n in range(30)))
+    monitor = cerlab.Monitor(cerlab.Rules("hot when celsius > 30."), window=10)
+    with pytest.raises(CerlabError, match=r"first 30 records.*Did you mean 'OVEN'"), unheard():
+        cerlab.follow(monitor, path, by="oven", checkpoint=tmp_path / "checkpoint")
+    with cerlab.follow(cerlab.Monitor.load(tmp_path / "checkpoint"), path, by="OVEN") as follower:
+        assert follower.count == 30
 
 
 def test_each_kind_of_json_record_has_its_own_fields_and_types(tmp_path):
