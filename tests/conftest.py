@@ -17,7 +17,7 @@ SLOW_TESTS = [
     "tests/test_docs.py",
     "tests/test_docstring_examples.py",
     "tests/released/test_manual.py",
-    "tests/views/test_browser.py",
+    "tests/views/test_browser",
     "tests/cluster/test_experiments.py",
     "*_after_a_kill_",
     # Long sweeps over what shorter tests also check.

@@ -46,7 +46,7 @@ def opened():
 
 def export(bench, kind):
     """The files that a click writes, in the format of that `kind`."""
-    bench.locator("select").filter(has_text=kind).select_option(label=kind)
+    bench.locator("select").filter(has_text=kind).select_option(value=kind)
     outcome = bench.get_by_text(re.compile("^Saved "))
     before = outcome.inner_text() if outcome.count() else "nothing"
     bench.get_by_role("button", name="Export", exact=True).last.click()

@@ -10,7 +10,6 @@ from tests import browser
 from tests.needs import ROOT
 from tests.views.kept import RULE
 
-pytestmark = pytest.mark.slow
 expect.set_options(timeout=30_000)
 
 SETUP = f"""
@@ -101,7 +100,7 @@ def test_work_outlasts_a_reload_a_hasty_save_and_a_new_kernel(lab, tmp_path):
     (tmp_path / "bus.csv").write_text("id,time,lat,lon,speed_kmh,remark\n" + "".join(rows))
     press(benches[0], "Open")
     benches[0].locator("input[type=file]").set_input_files(tmp_path / "bus.csv")
-    benches[0].get_by_label("day_first").select_option(label="7/1 is July 1")
+    benches[0].get_by_label("day_first").select_option(value="7/1 is July 1")
     press(benches[0], "Open file")
     expect(benches[0].locator(".cerlab-loaded")).to_contain_text("120 rows")
     assert browser.evaluate(page, "vans.result['highSpeed'].select('vehicle', 'start').rows()") == [
