@@ -257,7 +257,8 @@ def test_the_player_plays_while_the_kernel_answers_and_one_click_brings_tiles(la
     before, start = amber(page, ".cerlab-map canvas"), browser.evaluate(page, "player.stream.now")
     button = page.locator(".cerlab-bar > button").first
     redrawn(page, button.click)
-    redrawn(page, lambda: None)
+    for _query in range(8):  # Until then the episode is so short that its mark hides it on the map.
+        redrawn(page, lambda: None)
     assert browser.evaluate(page, "player.play.playing and not player.stream.finished")
     button.click()
     page.wait_for_timeout(1000)
