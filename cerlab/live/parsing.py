@@ -6,6 +6,7 @@ are read after a sample of the good ones before them, and the first ones wait un
 
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -25,7 +26,6 @@ NAMING_FIELDS = {"event", "track"}  # Records that have one are of several kinds
 _FIRST_KEPT, _LAST_KEPT = 50, 150  # The lines of the sample.
 _LONGEST_LINE = 1_000_000
 _LONGEST_SAMPLED = 2_000
-_BOM = b"\xef\xbb\xbf"
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
 _OUTER_QUOTE = re.compile(rb'(?:^|[,;|\t ])"|"(?:$|[,;|\t])')  # One that begins or ends a cell.
 _ROW_NUMBER = re.compile(r" \(first in row \d+\)| in row \d+")  # Those of a stretch mean nothing to the user.
@@ -207,7 +207,7 @@ class _BadLineError(Exception):
 
 def _as_row(line: Line) -> Line:
     _refuse_if_long(line)
-    if line.text.removeprefix(_BOM) in (line.header or b"").removeprefix(_BOM).splitlines():
+    if line.text.removeprefix(BOM_UTF8) in (line.header or b"").removeprefix(BOM_UTF8).splitlines():
         raise _BadLineError("It repeats the header.")
     if _CONTROL.search(line.text):
         raise _BadLineError("It is not text.")

@@ -6,6 +6,7 @@ import os
 import re
 import threading
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass
@@ -20,7 +21,6 @@ from cerlab.live.sources import Line, Place, Poll, Report
 _MOST_BYTES = 32_000_000  # In one reading, so that a long file does not fill the memory.
 _HEAD_BYTES = 2**16  # A header must end within these.
 _KNOWN_BYTES = 256  # So many bytes before a place are compared. Released checkpoints hold a digest of as many.
-_BOM = b"\xef\xbb\xbf"
 _FAULTS = (OSError, EOFError, zlib.error)  # The last two are those of a file that is still being compressed.
 # An open file can be read on after it is moved or deleted. On Windows it could not be rotated.
 _HOLDS_FILES = os.name == "posix"
@@ -254,7 +254,7 @@ class Tail:
     def _header(self, file: File) -> bytes | None:
         """The lines above the records, or None for JSON Lines."""
         head = _head(file)
-        if self._path.suffix.lower() in (".jsonl", ".ndjson") or head.removeprefix(_BOM).lstrip().startswith(b"{"):
+        if self._path.suffix.lower() in (".jsonl", ".ndjson") or head.removeprefix(BOM_UTF8).lstrip().startswith(b"{"):
             return None
         return b"".join(head.splitlines(keepends=True)[: self._header_rows])
 

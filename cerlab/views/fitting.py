@@ -185,10 +185,11 @@ def fit(
         search = Search(merit, counts, given, tries)
         best = params(search.run(seed))
     fitted = result.rerun(best)
+    after = evidence(fitted, labels, fluent, by)
     table = pl.concat(
         scores(gathered, part).select(pl.lit(name).alias("part"), pl.lit(when).alias("params"), pl.all())
         for name, part in {"fitted": split.fitted, "held out": split.held_out}.items()
-        for when, gathered in {"before": before, "after": evidence(fitted, labels, fluent, by)}.items()
+        for when, gathered in {"before": before, "after": after}.items()
     )
     return Fit(best, fitted, table, str(split), len(search.merits))
 
