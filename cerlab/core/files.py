@@ -94,6 +94,12 @@ class FileKind(Enum):
     TAR = rb"(?s).{257}ustar(?:\x0000|  \0)"
     PICTURE = rb"%PDF|\x89PNG|\xff\xd8\xff|GIF8"
     LFS_POINTER = rb"version https://git-lfs"
+    SQLITE = rb"SQLite format 3\0"  # A GeoPackage is such a file.
+    SHAPEFILE = rb"\0\0\x27\x0a"
+    OSM_PBF = rb"(?s)\0\0\0.\x0a\x09OSMHeader"
+    OSM_XML = rb"(?s)(?:\xef\xbb\xbf)?\s*(?=<).{,4096}?<osm[\s>]"
+    KML = rb"(?s)(?:\xef\xbb\xbf)?\s*(?=<).{,4096}?<kml[\s>]"
+    JSON_OBJECT = rb"(?:\xef\xbb\xbf)?\s*\{"  # GeoJSON and JSON Lines begin so.
     OTHER = rb""
 
     @staticmethod

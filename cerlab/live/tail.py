@@ -78,7 +78,8 @@ class Tail:
         if find_files(self._path) != [self._path]:
             raise DataError(f"{self._path} is a pattern. Name the one file that grows.")
         head = read_head(self._path)
-        if FileKind.of(head) not in (FileKind.EMPTY, FileKind.OTHER) or head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        is_text = FileKind.of(head) in (FileKind.EMPTY, FileKind.JSON_OBJECT, FileKind.OTHER)
+        if not is_text or head.startswith((b"\xff\xfe", b"\xfe\xff")):
             raise DataError(
                 f"{self._path} cannot be followed. That takes CSV or JSON Lines, unpacked and not in UTF-16."
             )

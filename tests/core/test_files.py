@@ -34,6 +34,9 @@ def test_a_write_that_fails_leaves_the_old_file_and_no_draft(tmp_path):
         (b"BZh91AY", FileKind.COMPRESSED),
         (b"CDF\x05", FileKind.CLASSIC_NETCDF),
         (b"PAR1", FileKind.PARQUET),
+        (b'\xef\xbb\xbf\n{"type"', FileKind.JSON_OBJECT),
+        (b'<?xml version="1.0"?>\n<kml>', FileKind.KML),
+        (b"note\n<kml>", FileKind.OTHER),
     ],
 )
 def test_the_first_bytes_tell_the_kind_of_a_file(tmp_path, content, kind):

@@ -16,15 +16,16 @@ from numpy.typing import NDArray
 
 from cerlab.core.archives import Member, unpacked
 from cerlab.core.errors import CerlabError, DataError, counted, did_you_mean, warn
-from cerlab.core.files import Files, find_files
+from cerlab.core.files import FileKind, Files, find_files
 from cerlab.core.stopping import stoppable
 from cerlab.readers.geodata.coordinates import to_degrees
-from cerlab.readers.geodata.staging import Format, Staged, stage
+from cerlab.readers.geodata.staging import Staged, stage
 
 Shape: TypeAlias = Literal["points", "lines", "polygons"]
 
 LAYER = "layer_name"  # Plain `layer` is a tag of OpenStreetMap, for bridges and tunnels.
 _DIMENSIONS = {"points": 0, "lines": 1, "polygons": 2}
+_OSM = (FileKind.OSM_PBF, FileKind.OSM_XML)
 # Routes and other relations only repeat the ways that they are made of.
 _OSM_LAYERS = {"points": "points", "lines": "lines", "polygons": "multipolygons"}
 # GDAL gives these to every KML feature. They say how Google Earth draws it.
@@ -100,7 +101,7 @@ def _layers(copy: Staged, shape: Shape | None, wanted: str | None) -> list[tuple
     """The layers with geometries, each by GDAL's name for it and by the user's."""
     import pyogrio
 
-    if copy.format in (Format.OSM_PBF, Format.OSM_XML) and wanted is None:
+    if copy.kind in _OSM and wanted is None:
         return [(name, name) for kind, name in _OSM_LAYERS.items() if shape in (None, kind)]
     names = [name for name, geometry_type in pyogrio.list_layers(copy.source) if geometry_type]
     # A layer without a name of its own is called after the copy.
@@ -110,8 +111,8 @@ def _layers(copy: Staged, shape: Shape | None, wanted: str | None) -> list[tuple
 def _read_layer(copy: Staged, name: str, label: str, crs: str | int | None) -> pl.DataFrame:
     import pyogrio.raw
 
-    options = {"TAGS_FORMAT": "JSON"} if copy.format in (Format.OSM_PBF, Format.OSM_XML) else {}
-    if copy.format is Format.OSM_XML:  # Editors and Overpass write nodes in any order, which the quick index refuses.
+    options = {"TAGS_FORMAT": "JSON"} if copy.kind in _OSM else {}
+    if copy.kind is FileKind.OSM_XML:  # Editors and Overpass write nodes in any order, which the quick index refuses.
         options["USE_CUSTOM_INDEXING"] = "NO"
     # Off the main thread GDAL would print its remarks, and also the errors that it raises.
     pyogrio.set_gdal_config_options({"CPL_LOG": os.devnull})
@@ -124,7 +125,7 @@ def _read_layer(copy: Staged, name: str, label: str, crs: str | int | None) -> p
         field: _column(values, dtype)
         for field, dtype, values in zip(about["fields"], about["dtypes"], fields, strict=True)
     }
-    if copy.format is Format.KML:
+    if copy.kind is FileKind.KML:
         columns = {field: column for field, column in columns.items() if field not in _KML_STYLE and column.count()}
     columns[LAYER] = pl.repeat(label, len(geometries), dtype=pl.String, eager=True)
     columns["geometry"] = pl.Series(shapely.to_wkb(geometries).tolist(), dtype=pl.Binary)

@@ -10,7 +10,6 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
-from enum import Enum
 from pathlib import Path
 from typing import Any, NamedTuple
 from xml.parsers import expat
@@ -25,83 +24,77 @@ _SNIFFED_BYTES = 16_384  # GDAL's drivers look at fewer than these to recognize 
 _SHAPEFILE_PARTS = (".shp", ".shx", ".dbf", ".prj", ".cpg")
 _IN_ARCHIVES = (".shp", ".kml", ".geojson", ".gpkg", ".osm", ".pbf")
 _OPTIONAL_CONTENTS = {"identifier", "description", "last_change", "min_x", "min_y", "max_x", "max_y"}
-_FORMATS = "GeoJSON, GeoPackage, a shapefile, KML or OpenStreetMap"
+_ANY_FORMAT = "GeoJSON, GeoPackage, a shapefile, KML or OpenStreetMap"
 
-
-class Format(Enum):
-    """The formats that are read, each with the pattern of its first bytes."""
-
-    GEOPACKAGE = rb"SQLite format 3\0"
-    SHAPEFILE = rb"\0\0\x27\x0a"
-    OSM_PBF = rb"\0\0\0.\x0a\x09OSMHeader"
-    GEOJSON = rb"(?:\xef\xbb\xbf)?\s*\{"
-    KML = rb"(?:\xef\xbb\xbf)?\s*(?=<).*?<kml[\s>]"
-    OSM_XML = rb"(?:\xef\xbb\xbf)?\s*(?=<).*?<osm[\s>]"
-
-    @staticmethod
-    def of(head: bytes) -> "Format | None":
-        return next((form for form in Format if re.match(form.value, head, re.DOTALL)), None)
+# The kinds of file that are read, with the names of their formats.
+FORMATS = {
+    FileKind.JSON_OBJECT: "GeoJSON",
+    FileKind.SQLITE: "GeoPackage",
+    FileKind.SHAPEFILE: "shapefile",
+    FileKind.KML: "KML",
+    FileKind.OSM_PBF: "OpenStreetMap",
+    FileKind.OSM_XML: "OpenStreetMap",
+}
 
 
 class Staged(NamedTuple):
     """A copy by the name under which GDAL opens it. `label` is the original's name without its suffix."""
 
     source: str
-    format: Format
+    kind: FileKind
     label: str
 
 
 def is_geodata(path: Path) -> bool:
     """Whether a file that is no archive begins like a geographic one. Any JSON object does, as it may be GeoJSON."""
-    return Format.of(read_head(path)) is not None
+    return FileKind.of(read_head(path)) in FORMATS
 
 
 def stage(members: list[Member], folder: Path) -> list[Staged]:
     """Copies a file, or the geographic `members` of an archive, into an empty `folder`. Errors do not name the file."""
     files = [member.path for member in members if not member.inside or member.path.suffix.lower() in _IN_ARCHIVES]
     if not files:
-        raise DataError(f"the archive holds no file of {_FORMATS}.")
+        raise DataError(f"the archive holds no file of {_ANY_FORMAT}.")
     return [_copy(file, folder / f"copy{number}") for number, file in enumerate(files)]
 
 
 def _copy(path: Path, stem: Path) -> Staged:
-    head = read_head(path)
-    form = Format.of(head)
-    if form is None:
-        raise DataError(_why_unread(path, head))
-    most = MAX_PARSED_BYTES if form in (Format.GEOJSON, Format.KML) else MAX_BYTES
+    kind = FileKind.of(read_head(path))
+    if kind not in FORMATS:
+        raise DataError(_why_unread(path))
+    most = MAX_PARSED_BYTES if kind in (FileKind.JSON_OBJECT, FileKind.KML) else MAX_BYTES
     if path.stat().st_size > most:
         raise LimitError(f"it is past the limit of {most:,} bytes. Cut out the area that you need.")
     # A prefix names the driver. The binary formats need none, as their zero bytes end every other driver's search.
-    match form:
-        case Format.GEOJSON:
+    match kind:
+        case FileKind.JSON_OBJECT:
             _check_geojson(path)
             source = f"GeoJSON:{shutil.copyfile(path, stem.with_suffix('.geojson'))}"
-        case Format.GEOPACKAGE:
+        case FileKind.SQLITE:
             source = f"GPKG:{shutil.copyfile(path, stem.with_suffix('.gpkg'))}"
             if (journal := Path(f"{path}-wal")).is_file():  # It holds the latest edits while a GIS has the file open.
                 shutil.copyfile(journal, stem.with_suffix(".gpkg-wal"))
             _check_geopackage(stem.with_suffix(".gpkg"))
-        case Format.SHAPEFILE:
+        case FileKind.SHAPEFILE:
             source = _copy_shapefile(path, stem)
-        case Format.OSM_PBF:
+        case FileKind.OSM_PBF:
             source = str(shutil.copyfile(path, stem.with_suffix(".pbf")))
-        case Format.KML:
+        case FileKind.KML:
             source = _copy_xml(path, stem, "kml")
-        case Format.OSM_XML:
+        case FileKind.OSM_XML:
             source = _copy_xml(path, stem, "osm")
-    return Staged(source, form, path.stem)
+    return Staged(source, kind, path.stem)
 
 
-def _why_unread(path: Path, head: bytes) -> str:
-    kind = FileKind.of(head.strip())
+def _why_unread(path: Path) -> str:
+    kind = FileKind.of(read_head(path).strip())
     if kind is FileKind.EMPTY:
         return "the file is empty."
     if kind is FileKind.LFS_POINTER:
         return "it is a Git LFS pointer; fetch the file that it stands for."
     if path.suffix.lower() in _SHAPEFILE_PARTS[1:]:
         return "it is a part of a shapefile; name the .shp file."
-    return f"its content is not {_FORMATS}."
+    return f"its content is not {_ANY_FORMAT}."
 
 
 def _check_geopackage(copy: Path) -> None:
@@ -177,7 +170,7 @@ def _copy_xml(path: Path, stem: Path, root: str) -> str:
 
     def on_element(name: str, attributes: object) -> None:
         if not starts and name != root:
-            raise DataError(f"its content is not {_FORMATS}.")
+            raise DataError(f"its content is not {_ANY_FORMAT}.")
         starts.append(parser.CurrentByteIndex)
         if len(starts) == 2:
             parser.StartElementHandler = None

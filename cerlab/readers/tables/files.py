@@ -7,7 +7,7 @@ import polars as pl
 
 from cerlab.core.errors import LimitError
 from cerlab.core.files import FileKind, read_head
-from cerlab.readers.geodata.staging import Format
+from cerlab.readers.geodata.staging import FORMATS
 from cerlab.readers.tables.delimited import HEAD, read_delimited
 from cerlab.readers.tables.features import read_features
 from cerlab.readers.tables.markup import has_tracks, read_xml
@@ -40,24 +40,23 @@ def read_file(sheet: Sheet, path: Path) -> list[Sheet]:
         return read_workbook(sheet, path)
     if kind is FileKind.PARQUET:
         _read_parquet(sheet, path)
-    elif form := _geographic_format(sheet, path, head):
-        sheet.decisions["format"] = form
+    elif _is_for_gdal(sheet, path, kind, head):
+        sheet.decisions["format"] = FORMATS[kind]
         read_features(sheet, path)
     else:
         _read_text(sheet, path, head)
     return [sheet]
 
 
-def _geographic_format(sheet: Sheet, path: Path, head: bytes) -> str | None:
-    """The format of a file that is GDAL's to read. It would lose the times along a line, in KML and in GeoJSON."""
-    form = Format.of(head[:4096])
-    if form is Format.GEOJSON:
+def _is_for_gdal(sheet: Sheet, path: Path, kind: FileKind, head: bytes) -> bool:
+    """Whether the file is GDAL's to read. It would lose the times along a line, in KML and in GeoJSON."""
+    if kind is FileKind.JSON_OBJECT:
         is_projected = re.search(rb'"crs"\s*:\s*\{[^}]*EPSG:+(?!4326\b)\d', head) and b'"Feature' in head
-        return "GeoJSON" if is_projected or sheet.hints.crs else None
-    if form is Format.KML and not sheet.of_places:
+        return bool(is_projected or sheet.hints.crs)
+    if kind is FileKind.KML and not sheet.of_places:
         sheet.limit(path.stat().st_size, MAX_PARSED_BYTES, "bytes of XML")
-        return None if has_tracks(path.read_bytes()) else "KML"
-    return form.name.lower() if form else None
+        return not has_tracks(path.read_bytes())
+    return kind in FORMATS
 
 
 def _read_text(sheet: Sheet, path: Path, head: bytes) -> None:
