@@ -6,7 +6,6 @@ whose name and beginning only that format's driver accepts.
 """
 
 import json
-import re
 import shutil
 import sqlite3
 from contextlib import closing
