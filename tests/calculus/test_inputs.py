@@ -115,6 +115,9 @@ def test_the_size_of_a_morsel_changes_nothing(seed, monkeypatch):
         "limit(V, Limit), X > Limit",
         "\\+ happensAt(absent(V), T), \\+ limit(V, 3), X > 4",
         "\\+ happensAt(alarm(V), T), limit(V, 3)",
+        "(limit(V, Own) -> Limit = Own ; Limit = 5), Limit - 1 >= X, X > 0",
+        "limit(V, 3), X =\\= 4.0",
+        "limit(V, 3), X < 2**60",
         "limit(V, X)",
         "limit(V, 99)",
     ],
@@ -152,6 +155,25 @@ def test_a_termination_counts_from_the_time_of_the_first_initiation(morsel, monk
     monkeypatch.setattr(solver, "MORSEL", morsel)
     found = cerlab.recognize(rules, {"press": press, "reading": reading}, end=20)["on"]
     assert found.select("v", "start", "end").rows() == [("a", 4, 8), ("b", 6, 9)]
+
+
+@pytest.mark.parametrize("ending", ["Limit < X", "X > Limit, X < 9", "X < Limit * 2**60"])
+@pytest.mark.parametrize("head", ["on(V, _)=true", "on(V, 1)=true", "on(V, X)=true"])
+def test_terminations_between_initiations_are_skipped_without_effect(head, ending, monkeypatch):
+    rules = cerlab.Rules(f"""
+        limit(0, 3). limit(1, 7). limit(2, 5).
+        initiatedAt(on(V, X)=true, T) :- happensAt(press(V, X), T).
+        terminatedAt({head}, T) :- happensAt(reading(V, X), T), limit(V, Limit), {ending}.
+    """)
+    rng = np.random.default_rng(0)
+    events = {
+        name: pl.DataFrame(rng.integers([100, 4, 10], size=(size, 3)), ["time", "v", "x"], orient="row")
+        for name, size in [("press", 120), ("reading", 600)]
+    }
+    expected = cerlab.recognize(rules, events).intervals
+    assert expected["end"].count()
+    monkeypatch.setattr(solver, "MORSEL", 50)
+    assert cerlab.recognize(rules, events).intervals.equals(expected)
 
 
 @pytest.mark.parametrize("seed", range(20))

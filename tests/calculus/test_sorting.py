@@ -7,7 +7,7 @@ from cerlab.calculus.columns.tables import Table
 
 
 @pytest.mark.parametrize(
-    ("size", "groups", "values"), [(500, 40, 9), (200_000, 2, 3000), (200_000, 1, 30_000), (5000, 3, 10**12)]
+    ("size", "groups", "values"), [(500, 40, 9), (200_000, 2, 3000), (600_000, 1, 30_000), (5000, 3, 10**12)]
 )
 def test_rows_are_sorted_stably(size, groups, values):
     random = np.random.default_rng(size)

@@ -8,6 +8,7 @@ import math
 import operator
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,11 +16,12 @@ from cerlab.calculus.columns.cells import SMALL, Cells, Symbols
 from cerlab.calculus.language.terms import Term
 from cerlab.core.compiled import kernel, row_kernel
 
+Outcomes: TypeAlias = tuple[bool, bool, bool]  # Whether a comparison passes when its left is less, equal, greater.
+
 NO_NUMBER = 2**63 - 1  # The cell of a result that has no value. It lies beyond all symbols.
 MAX_DIGITS = 300  # Of an integer, so that every one can become a decimal.
 CONSTANTS = {"pi": math.pi, "e": math.e, "infinite": math.inf, "epsilon": math.ulp(1.0)}
-# Whether a comparison passes when its left side is (less, equal, greater).
-COMPARISONS = {
+COMPARISONS: dict[str, Outcomes] = {
     "<": (True, False, False),
     "=<": (True, True, False),
     "=:=": (False, True, False),
@@ -68,17 +70,17 @@ def exactly(name: str, operands: Sequence[Cells], symbols: Symbols) -> Cells:
 
 def compare(name: str, left: Cells, right: Cells, size: int, symbols: Symbols) -> Cells | None:
     """The rows that pass one of `COMPARISONS`; None unless both sides are numbers in all rows."""
-    less, equal, greater = COMPARISONS[name]
-    chosen, is_done = select(left, right, size, less, equal, greater)
+    chosen, is_done = select(left, right, size, COMPARISONS[name])
     if is_done:
         return chosen
-    passes, rows = [], np.arange(size)
+    less, equal, greater = COMPARISONS[name]
+    passed, rows = [], np.arange(size)
     for x, y in zip(_terms(left, rows, symbols), _terms(right, rows, symbols), strict=True):
         if not (isinstance(x, int | float) and isinstance(y, int | float)):
             return None
         difference = x - y if x != y else 0
-        passes.append(less if difference < 0 else greater if difference > 0 else equal)
-    return np.flatnonzero(passes)
+        passed.append(less if difference < 0 else greater if difference > 0 else equal)
+    return np.flatnonzero(passed)
 
 
 def _terms(operand: Cells, rows: Cells, symbols: Symbols) -> list[Term | None]:
@@ -137,8 +139,14 @@ def number(cell: int) -> float:
     return float(cell) if -SMALL < cell < SMALL else np.int64(cell - SMALL).view(np.float64)
 
 
+@row_kernel
+def passes(x: float, y: float, outcomes: Outcomes) -> bool:
+    less, equal, greater = outcomes
+    return (less & (x < y)) | (equal & (x == y)) | (greater & (x > y))
+
+
 @kernel
-def select(left: Cells, right: Cells, size: int, less: bool, equal: bool, greater: bool) -> tuple[Cells, bool]:
+def select(left: Cells, right: Cells, size: int, outcomes: Outcomes) -> tuple[Cells, bool]:
     """The rows that pass a comparison, and whether there were no symbols."""
     rows = np.empty(size, np.int64)
     x, y = (number(left[0]), number(right[0])) if size else (0.0, 0.0)
@@ -149,7 +157,7 @@ def select(left: Cells, right: Cells, size: int, less: bool, equal: bool, greate
         if len(right) > 1:
             y = number(right[i])
         rows[np.uint64(count)] = i
-        count += (less & (x < y)) | (equal & (x == y)) | (greater & (x > y))
+        count += passes(x, y, outcomes)
         numbers &= (x == x) & (y == y)
     return rows[:count], numbers
 

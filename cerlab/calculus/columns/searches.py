@@ -1,13 +1,11 @@
-"""Kernels that sort columns and find rows in sorted ones. Every join of the engine is made of these."""
+"""Kernels that find rows in sorted columns. Every join of the engine is made of these."""
 
 import numpy as np
 
-from cerlab.calculus.columns.cells import Cells, Mask
+from cerlab.calculus.columns.cells import Cells
 from cerlab.core.compiled import kernel, row_kernel
 
 _NEAR = 4  # Rows that are tried before a search, since the next probe mostly lies just after the last.
-_SHORT_RUN = 64  # Rows up to which comparing sorts faster than counting.
-_TILE = 1 << 16  # Rows whose cells stay in the processor's cache.
 
 
 @row_kernel
@@ -107,92 +105,3 @@ def run_starts(column: Cells) -> Cells:
         starts.append(position)
         position = gallop(column, position, len(column), column[position] + 1)
     return np.array(starts, np.int64)
-
-
-@kernel
-def ascends(column: Cells, breaks: Mask) -> bool:
-    """Whether the column is sorted between the breaks. If so, breaks are added where it rises."""
-    before, after, is_break = column[:-1], column[1:], breaks[1:]  # One index for all, so that the loops vectorize.
-    falls = False
-    for i in range(len(after)):
-        falls |= (after[i] < before[i]) & ~is_break[i]
-    if not falls:
-        for i in range(len(after)):
-            is_break[i] |= after[i] != before[i]
-    return not falls
-
-
-@kernel
-def sort_runs(column: Cells, breaks: Mask, rows: Cells, places: Cells) -> None:
-    """Plan a stable sort of the column between the breaks: each of `rows` is to `move` to its one of `places`."""
-    begin = 0
-    for end in range(1, len(column) + 1):
-        if end == len(column) or breaks[end]:
-            if end - begin <= _SHORT_RUN or not _plan_by_counting(column, rows, places, begin, end):
-                _order_by_comparing(column, rows, begin, end)
-                for place in range(begin, end):
-                    places[place] = place
-            begin = end
-
-
-@kernel
-def move(column: Cells, rows: Cells, places: Cells, moved: Cells) -> None:
-    """Copy the cell of each row to its place in `moved`."""
-    for i in range(len(rows)):
-        moved[np.uint64(places[i])] = column[np.uint64(rows[i])]
-
-
-@kernel
-def _plan_by_counting(column: Cells, rows: Cells, places: Cells, begin: int, end: int) -> bool:
-    """Whether the values lie close enough together to be counted. If so, the run's sort is planned.
-
-    The rows move a tile at a time, each tile in sorted order. So they are read from the cache and written in
-    stretches, which is four times faster than to jump about a long column for every cell.
-    """
-    least = most = column[begin]
-    for i in range(begin, end):
-        least, most = min(least, column[i]), max(most, column[i])
-    if not 0 <= most - least < 4 * (end - begin):
-        return False
-    next_place = _starts(column, begin, end, least, most)
-    tile = max(_TILE, 4 * (most - least))
-    for first in range(begin, end, tile):
-        last = min(first + tile, end)
-        next_turn = _starts(column, first, last, least, most)
-        for row in range(first, last):
-            value = np.uint64(column[row] - least)
-            turn = np.uint64(next_turn[value])
-            rows[turn], places[turn] = row, next_place[value]
-            next_turn[value] += 1
-            next_place[value] += 1
-    return True
-
-
-@kernel
-def _starts(column: Cells, begin: int, end: int, least: int, most: int) -> Cells:
-    """Where each value from `least` to `most` would begin if those rows were sorted."""
-    starts = np.zeros(most - least + 2, np.int64)
-    starts[0] = begin
-    for cell in column[begin:end]:
-        starts[np.uint64(cell - least + 1)] += 1
-    for i in range(1, len(starts)):
-        starts[i] += starts[i - 1]
-    return starts
-
-
-@kernel
-def _order_by_comparing(column: Cells, order: Cells, begin: int, end: int) -> None:
-    # Insertion wins on short and on nearly sorted runs; it gives up once it has cost as much as merging.
-    budget = 24 * (end - begin)
-    for i in range(begin, end):
-        slot = i
-        while slot > begin and column[order[slot - 1]] > column[i]:
-            order[slot] = order[slot - 1]
-            slot -= 1
-        order[slot] = i
-        budget -= i - slot
-        if budget < 0:
-            merged = np.argsort(column[begin:end], kind="mergesort")
-            for j in range(end - begin):
-                order[begin + j] = begin + merged[j]
-            return

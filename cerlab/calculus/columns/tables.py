@@ -11,6 +11,7 @@ import numpy as np
 
 from cerlab.calculus.columns import searches
 from cerlab.calculus.columns.cells import NOTHING, Cells, Mask, filled
+from cerlab.calculus.columns.sorting import sort
 from cerlab.core.errors import LimitError
 from cerlab.core.threads import in_parallel
 
@@ -101,6 +102,11 @@ class Table:
             self._derived[key] = make()
         return self._derived[key]  # type: ignore[no-any-return]
 
+    @property
+    def run_starts(self) -> Cells:
+        """Where each value of the first column begins, by which the table must be sorted."""
+        return self.derived("run starts", lambda: searches.run_starts(self.columns[0]))
+
     def rows(self, chosen: Cells | slice) -> "Table":
         """Some of the rows, given in ascending order."""
         return Table([column[chosen] for column in self.columns], self.order)
@@ -153,21 +159,8 @@ class Table:
         return self is other or (self.size == other.size and all(map(np.array_equal, self.columns, other.columns)))
 
     def _sorted(self, positions: tuple[int, ...]) -> tuple["Table", Mask]:
-        columns = list(self.columns)
         breaks = changes((), self.size)
-        for done, position in enumerate(positions):
-            if not searches.ascends(columns[position], breaks):
-                rows, places = np.empty((2, self.size), np.int64)
-                searches.sort_runs(columns[position], breaks, rows, places)
-                columns = [c if at in positions[:done] else _moved(c, rows, places) for at, c in enumerate(columns)]
-                searches.ascends(columns[position], breaks)
-        return Table(columns, positions, self.size), breaks
-
-
-def _moved(column: Cells, rows: Cells, places: Cells) -> Cells:
-    moved = np.empty_like(column)  # NumPy asks the system for large pages, which a kernel would not.
-    searches.move(column, rows, places, moved)
-    return moved
+        return Table(sort(self.columns, positions, breaks), positions, self.size), breaks
 
 
 def event_order(width: int) -> tuple[int, ...]:

@@ -68,7 +68,7 @@ class Solver:
     def points(self, plan: Plan, begun: Table | None = None) -> Table:
         """An event table of the outputs of a plan that has a time.
 
-        A terminating plan may leave out those that come before all their entity's initiations, which are `begun`.
+        A terminating plan may leave out those that are not the first after any of the initiations, which are `begun`.
         """
         table, patterns = self.source(plan.trigger)
         width = len(plan.outputs) + 1
@@ -79,7 +79,7 @@ class Solver:
         def solved(portion: slice) -> Table:
             if runs is None:
                 return self._outputs(plan, table.rows(portion))
-            return self.solve(runs.remaining, runs.rows(portion)).table([*plan.outputs, TIME])
+            return runs.solve(portion, self).table([*plan.outputs, TIME])
 
         morsels = [slice(begin, begin + MORSEL) for begin in range(0, table.size, MORSEL)]
         parts = in_parallel(solved, runs.portions(MORSEL) if runs else morsels, worthwhile=table.size > 8 * MORSEL)

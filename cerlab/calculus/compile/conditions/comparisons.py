@@ -139,7 +139,7 @@ class Precedes(TermRelation):
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         left, right = np.split(solver.symbols.ranks(np.concatenate([rows.cells(arg) for arg in self.args])), 2)
         passes = arithmetic.COMPARISONS[arithmetic.ORDERINGS[self.name]]
-        chosen, _ = arithmetic.select(left, right, rows.size, *passes)
+        chosen, _ = arithmetic.select(left, right, rows.size, passes)
         return rows.take(chosen)
 
 

@@ -3,7 +3,6 @@
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 
-from cerlab.calculus.columns import searches
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import Table, changes
 from cerlab.calculus.compile.goal import Goal, Solving, Words
@@ -74,12 +73,14 @@ class Seen(Lookup):
     def table(self, run: Tables) -> Table:
         """Each record's arguments and value, and its time."""
         records = run.records[self.sources[0]]
+        if records.width == len(self.args) + 1:
+            return records
         return Table([*records.columns[: len(self.args)], records.time], size=records.size)
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         table, patterns = solver.source(self)
         if self._first_record_is_enough:
-            table = table.rows(searches.run_starts(table[0]))
+            table = table.rows(table.run_starts)
         return Rows.of_events(table, patterns, solver.symbols)
 
     @cached_property
