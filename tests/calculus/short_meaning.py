@@ -172,9 +172,7 @@ class Meaning:
 
     def truth(self, rule, part, time, waits=True, on_time=False):
         if on_time and part[0] not in ("not", "and", "or") and self.is_late(part, time):
-            is_sure = part[0] == "rule" and (
-                time not in self.holding(part[1]) or self.is_upheld(self.rules[part[1]], time)
-            )
+            is_sure = part[0] == "rule" and time in self.holding(part[1]) and self.is_upheld(self.rules[part[1]], time)
             if not is_sure:
                 return None
         match part:
@@ -196,7 +194,10 @@ class Meaning:
             case "fluent", name:
                 holds = any(start <= time < end for start, end in self.records.get(name, []))
             case "rule", name:
-                holds = time in self.holding(name)
+                holds, other = time in self.holding(name), self.rules[name]
+                is_decided = self.judged(other, other.when, time) or self.truth(rule, other.when, time, waits) is False
+                if not (holds or is_decided):
+                    return None
             case "daily", hour:
                 moment = self.local(time).replace(hour=hour, minute=0, second=0, tzinfo=None)
                 holds = time == first_showing(moment, self.zone) and self.observed_since(rule, time) is not None

@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 import cerlab
+from cerlab.calculus.online import first_frames
 from tests.calculus.support import ON, brief, run, stream
 
 START = datetime(2026, 5, 4)
@@ -413,13 +414,69 @@ def test_a_monitor_knows_a_signal_before_its_first_reading(declaration, tmp_path
     assert minutes(monitor.result, "x") == [(60, None)]
 
 
-def test_a_monitor_warns_of_a_signal_that_it_took_for_an_event():
-    monitor = cerlab.Monitor(cerlab.Rules("x when a > 0 and not on."), window="10m")
-    monitor.push(table(a=[1] * 6))
-    for minute in (0, 20, 40):
+def watched(text, first, later, path):
+    """A monitor that gets the `later` inputs only long after its window has passed, and its episodes before that."""
+    monitor = cerlab.Monitor(cerlab.Rules(text), window="15m")
+    monitor.push(first)
+    monitor.advance(at(0))
+    with pytest.warns(cerlab.CerlabWarning, match="has had no frame of on"):
+        monitor.advance(at(40))
+    monitor.advance(at(50))
+    before = minutes(monitor.result, "x")
+    monitor.push(later)
+    monitor.save(path)
+    monitor = cerlab.Monitor.load(path)
+    monitor.advance(at(60))
+    monitor.advance(at(80))
+    return monitor, before
+
+
+@pytest.mark.parametrize(
+    ("text", "later", "meanwhile", "expected"),
+    [
+        ("x when a > 0 and not on.", table(on=[None] * 6 + [False]), [], [(60, None)]),
+        ("y when on. x when a > 0 and not y.", table(on=[None] * 6 + [False]), [], [(60, None)]),
+        ("x when a > 0 and not on.", happening(on=[60]), [], [(0, 60), (60, None)]),
+        ("x when a > 0 and not on.", {"on": happening(on=[60])["on"].clear()}, [], [(0, None)]),
+        ("x when a > 1 until on.", table(on=[None] * 6 + [False]), [(0, None)], [(0, 10)]),
+        ("x when a > 1 until on.", happening(on=[60]), [(0, None)], [(0, 60)]),
+    ],
+)
+def test_a_monitor_agrees_with_a_batch_however_late_a_first_frame_comes(text, later, meanwhile, expected, tmp_path):
+    first = table(a=[2] + [1] * 8)
+    monitor, before = watched(text, first, later, tmp_path / "checkpoint")
+    with pytest.warns(cerlab.CerlabWarning, match="the data has no event 'on'"):
+        assert before == found(text, first) == meanwhile
+    assert minutes(monitor.result, "x") == found(text, first | later) == expected
+    *_, (_, replayed) = cerlab.replay(cerlab.Rules(text), first | later, window="2h", step="40m")
+    assert minutes(replayed, "x") == expected
+
+
+@pytest.mark.filterwarnings("ignore:The monitor has had no frame")
+@pytest.mark.parametrize(("most", "later", "sent"), [(100, {}, 0), (3, {}, 1), (100, happening(on=[70]), 1)])
+def test_the_wait_for_a_first_frame_ends_when_it_comes_or_at_a_limit(most, later, sent, monkeypatch):
+    monkeypatch.setattr(first_frames, "MOST_KEPT", most)
+    finished = []
+    monitor = cerlab.Monitor(cerlab.Rules("x when a > 1 or not on and a < 0."), window="10m", sink=finished.append)
+    monitor.push(table(a=[2] + [1] * 8) | later)
+    for minute in (0, 30, 60):
         monitor.advance(at(minute))
-    with pytest.warns(cerlab.CerlabWarning, match="on turns out to be a signal"):
-        monitor.push(table(on=[None] * 5 + [False]))
+    assert len(finished) == sent
+
+
+@pytest.mark.parametrize("through", ["high", "higher"])
+def test_a_rule_that_cannot_be_judged_is_not_false(through):
+    text = "high when a > 5. higher when high. x when b > 0 and not "
+    events = table(a=[None, 1, 1, 9, 1, *[None] * 6, 1], b=[1] * 12)
+    assert found(f"{text}{through}.", events) == found(f"{text}a > 5.", events) == [(10, 30), (40, 75), (110, None)]
+    told = str(cerlab.recognize(cerlab.Rules(f"{text}{through}."), events).why_not("x", at=at(90)))
+    assert f"but {through} could not be judged" in told
+    assert "a had no reading: it fell silent at 01:15:00" in told
+
+
+def test_a_rule_on_events_is_false_for_an_entity_that_only_its_reader_observes():
+    events = happening(motion=[0, 30], medicine=[20]) | table(awake=[1] * 4)
+    assert found("dosed when count(medicine, 5m) > 0. x when awake and not dosed.", events) == [(5, 20), (25, None)]
 
 
 def test_a_text_in_other_capitals_is_pointed_out():

@@ -82,6 +82,7 @@ class Story:
             rng.choice([("event", "tick"), NO_TICK]),
             ("fluent", "busy"),
             *(("rule", name) for name in self.rules),
+            *(("not", ("rule", name)) for name in self.rules),
         ]
         if self.is_stamped:
             choices.append((rng.choice(list(RELATIONS)), ("hour",), ("number", rng.choice([2, 3, 12, 22]))))
@@ -227,12 +228,10 @@ def test_a_monitor_agrees_with_the_meaning(seed, tmp_path):
     for name, frame in frames.items():
         steps = (frame["start" if name == "busy" else "time"].to_physical() - story.origin) // story.unit
         arrivals[name] = (steps + pl.Series([rng.randint(-1, slack) for _ in steps]) - (name == "busy")).clip(1, END)
-    monitor.push({name: frame.clear() for name, frame in frames.items()})
     queries = [*range(step, END + 1, step), END + 1]
     for before, query in zip([0, *queries], queries, strict=False):
-        monitor.push(
-            {name: frame.filter(arrivals[name].is_between(before + 1, query)) for name, frame in frames.items()}
-        )
+        come = {name: frame.filter(arrivals[name].is_between(before + 1, query)) for name, frame in frames.items()}
+        monitor.push({name: frame for name, frame in come.items() if len(frame)})
         if rng.random() < 0.1:
             monitor.save(tmp_path / "checkpoint")
             monitor = cerlab.Monitor.load(tmp_path / "checkpoint")

@@ -25,7 +25,7 @@ def columns_read(node: Node, given: Input, place: Place) -> list[str]:
         return labels[:1]  # It is empty.
     if node.space == "event" and (len(labels) == node.arity or (given.lasting and len(args) == node.arity)):
         return labels if len(labels) == node.arity else args
-    if node.takes_any_form and labels and (node.space, node.arity) == ("event", 2):
+    if node.takes_any_form and (node.space, node.arity) == ("event", 2):
         return labels[:1]  # A mark stands for the other columns.
     if node.space == "fluent":
         if len(args) == node.arity < len(labels):

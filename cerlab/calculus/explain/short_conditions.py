@@ -77,14 +77,12 @@ class Conditions:
             return decide(self.is_met(operand, truth, time) for operand in part.operands)
         test, affirms = self.expanded.atoms[part.text]
         has_truth = self.holding(test.helper, time, str(affirms == truth).lower())
-        return bool(has_truth) and not self.too_soon(part, truth, time)
+        return bool(has_truth) and not self.is_unproven(part, truth, time)
 
-    def too_soon(self, part: Part, truth: bool, time: int) -> Window | None:
-        """The window of an absence that has not been observed throughout."""
-        test = self.expanded.atoms[part.text].test
-        window = test.absence(truth) if isinstance(test, Compared) else None
-        waited = window and self.expanded.waits.get(window.text)
-        return window if waited and not self.holding(waited, time) else None
+    def is_unproven(self, part: Part, truth: bool, time: int) -> bool:
+        """Whether that `truth` of an atom says that something is absent, which cannot be known then."""
+        proviso = self.expanded.provisos.get((part.text, truth))
+        return proviso is not None and not self.holding(proviso, time)
 
     def deciding(self, part: Part, truth: bool, time: int) -> Iterator[tuple[Part, bool]]:
         """The atoms by which a condition has that `truth` or lacks it, each with the truth that is asked of it."""

@@ -165,11 +165,11 @@ class Inquiry(WhyNot):
             self.signals |= {(signal.label, signal.threshold): signal for signal in signals}
             self._note_inputs(part)
             told.reasons += self._counted_events(conditions, test, time)
-            window = conditions.too_soon(part, truth, time)
-            if window and conditions.holding(test.helper, time, str(truth).lower()):
-                return Explanation(f"{window.text} reached back into time that was not observed", [told])
         else:
             told = self._state(conditions, test, time)
+        seems_met = conditions.holding(test.helper, time, str(affirms == truth).lower())
+        if seems_met and conditions.is_unproven(part, truth, time):
+            return Explanation(_doubt(test, truth), [told])
         if not (affirms and truth) and conditions.holding(test.helper, time):
             return replace(told, text=f"{told.text}, which the rule excludes")
         return told
@@ -205,3 +205,12 @@ class Inquiry(WhyNot):
 
     def _note_inputs(self, part: Part) -> None:
         self._inputs += [name.name for name in part.walk() if isinstance(name, Name) and name.name in self.run.events]
+
+
+def _doubt(test: State | Compared, truth: bool) -> str:
+    """Why something that seems to be absent is unknown."""
+    if isinstance(test, State):
+        return f"{test.subject.text} could not be judged"
+    window = test.absence(truth)
+    assert window is not None
+    return f"{window.text} reached back into time that was not observed"

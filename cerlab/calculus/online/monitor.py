@@ -21,6 +21,7 @@ from cerlab.calculus.language.terms import NoValueError
 from cerlab.calculus.online import arrivals, checkpoint, snapshot
 from cerlab.calculus.online.changes import with_ids
 from cerlab.calculus.online.culprits import without_culprits
+from cerlab.calculus.online.first_frames import FirstFrames
 from cerlab.calculus.online.history import Sinks
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.spelling import respelled
@@ -88,6 +89,7 @@ class Monitor:
         self._state, self._sinks, self._retention = state, sinks, Retention(state.background, state.timing)
         self._compacted = len(state.background.symbols.terms)
         self._front, self._aside = Front(), SetAside()
+        self._first_frames = FirstFrames(self.rules)
         self.lock = Lock()
         """Every method holds it. `with monitor.lock:` keeps other threads out between several calls."""
         self.extra: dict[str, pl.DataFrame] = {}
@@ -252,6 +254,14 @@ class Monitor:
         return pl.DataFrame(schema={"id": pl.Int64, "change": pl.String}).hstack(self._rules_result().intervals.clear())
 
     def _query(self, state: State, times: Sequence[int]) -> pl.DataFrame:
+        self._first_frames.announce(state)
+        self._first_frames.warn_if_overdue(state, times[-1])
+        self._retention.awaits_frames = self._first_frames.kept is not None
+        changes = self._answer_past_culprits(copy(state), times)
+        self._first_frames.count(state)
+        return changes
+
+    def _answer_past_culprits(self, state: State, times: Sequence[int]) -> pl.DataFrame:
         """Answers the queries, past any records for which a rule has no value. Those would block every later one."""
         state.background.excuses = Excuses(self._aside.latest)
         try:
@@ -333,6 +343,7 @@ class Monitor:
             "sinks": self._sinks.positions(),
             "front": self._front.to_json(),
             "aside": self._aside.to_json(),
+            "kept_for_frames": self._first_frames.kept,
         }
         return saved
 
@@ -372,6 +383,7 @@ class Monitor:
             monitor._begin(snapshot.restore(saved, rules), Sinks(sink, event_sink, saved.about["sinks"]))
             monitor._front = Front.from_json(saved.about.get("front"))
             monitor._aside = SetAside.from_json(saved.about.get("aside"))
+            monitor._first_frames = FirstFrames(rules, saved.about.get("kept_for_frames"))
         monitor.extra = saved.playing("extra")
         return monitor
 

@@ -11,6 +11,7 @@ from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.batch import bounds, clock_of
 from cerlab.calculus.evaluate.events import Events, Input, as_events
+from cerlab.calculus.online.first_frames import FirstFrames
 from cerlab.calculus.online.intake import Order
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.state import State
@@ -77,6 +78,7 @@ def replay(
     state = State(background, width, timing, incremental, fixed_start=True, timed=True)
     state.announce(events)
     state.named = set(events)
+    FirstFrames(rules).announce(state)
     state.start = state.floor = first
     # Queries fall on whole steps from the start that users see.
     origin = first + 1 if timing.is_continuous and start is None else first

@@ -45,6 +45,7 @@ class Retention:
         new_entities = NewEntities(rules.strata)
         self.gates, self.keeps_events = new_entities.gates, new_entities.trouble
         self.waves = waves(rules.strata)
+        self.awaits_frames = False  # While a monitor sets this, it forgets nothing. See `first_frames`.
         self.keeps_intervals = False
         self.revising: list[Node] = []
         self.resuming: dict[Goal, tuple[Node, Plan]] = {}

@@ -163,7 +163,8 @@ def take(state: State) -> Snapshot:
     }
     frames = {Label("facts", name): frame for name, frame in state.background.frames.items()}
     frames |= {Label("columns", name): pl.DataFrame(schema=form.schema) for name, form in forms.items()}
-    frames |= {Label("signal", name): pl.DataFrame(schema=form.schema) for name, form in state.announced.items()}
+    signals = {name: form for name, form in state.announced.items() if form.form == "signal"}
+    frames |= {Label("signal", name): pl.DataFrame(schema=form.schema) for name, form in signals.items()}
     return writer.snapshot(about, frames)
 
 

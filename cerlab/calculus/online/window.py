@@ -58,7 +58,7 @@ class Carried:
         """Where a run must begin if records after the horizon have changed. The query before began at `earlier`."""
         # The earliest of them moves back to a tick, and an input fluent's start event comes a tick before that.
         first_tick = (horizon + 1) // timing.step * timing.step
-        floor = PAST if retention.keeps_events else first_tick - timing.step - 1
+        floor = PAST if retention.keeps_events or retention.awaits_frames else first_tick - timing.step - 1
         for _ in range(retention.layers):
             floor = max(self.before_undecided(floor), min(floor, earlier))
         return floor

@@ -1,6 +1,6 @@
 """Short rules to ordinary clauses: and, or, not, for and until, over the helpers of their conditions."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -8,9 +8,9 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from cerlab.calculus.compile.short.comparisons import Compared, compared
-from cerlab.calculus.compile.short.names import Names, compared_text, subjects
+from cerlab.calculus.compile.short.names import Meaning, Names, compared_text, subjects
 from cerlab.calculus.compile.short.presence import late, observed, observed_throughout
-from cerlab.calculus.compile.short.states import State, moment, state
+from cerlab.calculus.compile.short.states import State, absent_though_given, moment, state
 from cerlab.calculus.compile.short.writer import Writer, Written, holds_for, pair
 from cerlab.calculus.language.parser import normalized, parse
 from cerlab.calculus.language.program import Program
@@ -32,15 +32,15 @@ class Atom(NamedTuple):
 class Expanded:
     """What an explanation needs of a rule: its `atoms` by their text, and the helpers for its whole conditions.
 
-    `waits` has, by the text of a window, the helper that holds once all of it has been observed. `observed` is the
-    helper outside which the whole rule cannot hold, if there is one. `doubts` has, for a condition with `for`, the
-    helper that holds while it waits on a late reading.
+    Some truths of an atom say that something is absent. `provisos` has for each of those the helper that holds while
+    that can be known. `observed` is the helper outside which the whole rule cannot hold, if there is one. `doubts` has,
+    for a condition with `for`, the helper that holds while it waits on a late reading.
     """
 
     reads_input: bool
     atoms: dict[str, Atom] = field(default_factory=dict)
     conditions: dict[Stretch, str] = field(default_factory=dict)
-    waits: dict[str, str] = field(default_factory=dict)
+    provisos: dict[tuple[str, bool], str] = field(default_factory=dict)
     doubts: dict[Stretch, str] = field(default_factory=dict)
     observed: str | None = None
 
@@ -67,7 +67,7 @@ class Expansion:
         timed = _timed(rules)
         for rule in rules:
             writer.begin(rule)
-            self.rules[rule] = _Rule(writer).written(is_timed=rule.name in timed)
+            self.rules[rule] = _Rule(writer, self.rules).written(is_timed=rule.name in timed)
         for written in writer.written.values():
             self._written[written.rule].append(written)
 
@@ -127,10 +127,14 @@ def _atoms(part: Part) -> list[Part]:
 
 
 class _Rule:
-    """Writes the clauses of the writer's rule. Methods add `goals`, and give the variable for their intervals."""
+    """Writes the clauses of the writer's rule. Methods add `goals`, and give the variable for their intervals.
 
-    def __init__(self, writer: Writer) -> None:
-        self.writer, self.rule, self.expanded = writer, writer.rule, Expanded(bool(writer.records))
+    `earlier` has what became of the rules that it may read.
+    """
+
+    def __init__(self, writer: Writer, earlier: Mapping[ShortRule, Expanded]) -> None:
+        self.writer, self.rule, self.earlier = writer, writer.rule, earlier
+        self.expanded = Expanded(bool(writer.records))
         self.goals: list[str] = []
 
     def written(self, *, is_timed: bool) -> Expanded:
@@ -233,7 +237,7 @@ class _Rule:
                 self.define(upheld, rule.until.condition, truth, waits=False, on_time=True)
 
     def intervals(self, part: Part, truth: bool, waits: bool, on_time: bool) -> str:
-        """Where a condition has that `truth`. If it `waits`, an absence needs a window that was all observed.
+        """Where a condition has that `truth`. If it `waits`, an absence needs a whole window, and an input's frame.
 
         With `on_time`, a signal says nothing while its reading is late.
         """
@@ -246,15 +250,49 @@ class _Rule:
         atom = self.atom(part, truth)
         self.expanded.atoms.setdefault(part.text, atom)
         found = self.holds(atom.test.helper, atom.truth == truth)
-        if on_time and isinstance(part, Name) and part.name in self.writer.late_rules:
-            upheld = [self.holds(self.writer.helper(_IS_UPHELD.format(part.name)))] if truth else []
-            return self.combined("intersect_all", [found, *upheld])
+        if on_time and truth and isinstance(part, Name) and part.name in self.writer.late_rules:
+            upheld = self.holds(self.writer.helper(_IS_UPHELD.format(part.name)))
+            return self.combined("intersect_all", [found, upheld])
         if on_time and (lates := self.lates(part)):
             found = self.without(found, [self.holds(each) for each in lates])
-        if waits and isinstance(atom.test, Compared) and (window := atom.test.absence(truth)):
-            waited = self.expanded.waits[window.text] = observed_throughout(self.writer, window)
-            return self.combined("intersect_all", [found, self.holds(waited)])
-        return found
+        proviso = self.proviso(atom.test, atom.truth == truth, waits)
+        if proviso is None:
+            return found
+        if waits or (part.text, truth) not in self.expanded.provisos:
+            self.expanded.provisos[part.text, truth] = proviso
+        return self.combined("intersect_all", [found, self.holds(proviso)])
+
+    def proviso(self, test: State | Compared, truth: bool, waits: bool) -> str | None:
+        """The helper that must hold too, if that `truth` of a test says that something is absent."""
+        if isinstance(test, Compared):
+            window = test.absence(truth)
+            return observed_throughout(self.writer, window) if window and waits else None
+        if truth or isinstance(test.subject, Daily):
+            return None
+        if self.writer.names.short_rules(test.subject.name):
+            return self.decided(test.subject, waits)
+        is_of_any_form = test.meaning == Meaning("input")
+        return absent_though_given(self.writer, test, test.subject) if is_of_any_form and waits else None
+
+    def decided(self, fluent: Name, waits: bool) -> str:
+        """The helper that holds while each short rule of a fluent has the readings to say whether it begins.
+
+        Their conditions are judged anew, as the present rule may observe more entities than they do.
+        """
+        words = f"{fluent.name} is decided" if waits else f"{fluent.name} can be decided"
+        is_written = self.writer.has_helper(words)
+        name = self.writer.helper(words, of_rule=True)
+        if is_written:
+            return name
+        apart = _Rule(self.writer, self.earlier)  # Those conditions are no atoms of this rule.
+        with apart.clause(name, fluent.place):
+            judged = []
+            for rule in self.writer.names.short_rules(fluent.name):
+                is_true = apart.holds(self.earlier[rule].conditions[rule.when])
+                is_false = apart.intervals(rule.when.condition, False, waits, on_time=False)
+                judged.append(apart.combined("union_all", [is_true, is_false]))
+            apart.combined("intersect_all", judged)
+        return name
 
     def atom(self, part: Part, truth: bool) -> Atom:
         if isinstance(part, Daily):

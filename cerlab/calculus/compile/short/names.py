@@ -78,6 +78,10 @@ class Names:
         """Whether short rules alone give this fluent."""
         return name in self._rules and name not in self._plans
 
+    def short_rules(self, name: str) -> list[ShortRule]:
+        """Those that give this fluent."""
+        return self._rules.get(name, [])
+
     def meaning(self, name: Name) -> Meaning:
         if name.name in CALENDAR and not name.is_quoted:
             return Meaning("calendar")

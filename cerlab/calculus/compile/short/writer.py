@@ -48,6 +48,10 @@ class Writer:
             self._helpers[key] = f"{HIDDEN}{words}" if number == 1 else f"{HIDDEN}{words} ({number})"
         return self._helpers[key]
 
+    def has_helper(self, words: str) -> bool:
+        """Whether a helper that is `of_rule` has been named already."""
+        return (words, self.records) in self._helpers
+
     def add(self, place: Place, head: str, *goals: str) -> None:
         """Adds a clause, unless it is there already."""
         goals = tuple(dict.fromkeys(goals))
