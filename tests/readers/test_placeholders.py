@@ -60,3 +60,37 @@ def test_a_titles_abbreviation_stands_in_for_its_offset(saved, offset, name, hou
     title += f"40.0,-75.0,{offset},America/New_York,{name}"
     table = read_table(saved(f"{title}\n\ntime,snow\n2025-01-15T00:00,0.14\n2025-01-15T01:00,0.15\n"))
     assert table["time"][0] == datetime(2025, 1, 15, hour, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("case", [str.lower, str.upper])
+def test_a_buoys_header_in_another_letter_case(saved, case):
+    header = case(BUOY.splitlines()[0])
+    path = saved(f"{header}\n2024 03 15 10 20 99 5.0 99.00 999.0 3.1\n2024 03 15 10 50 90 5.5 99.00 998.0 3.2\n")
+    with pytest.warns(CerlabWarning, match="stands for no reading"):
+        table = read_table(path)
+    assert table.row(1) == (datetime(2024, 3, 15, 10, 50), 90, 5.5, None, 998, 3.2)
+
+
+def test_one_column_cut_from_a_buoys_file(saved):
+    with pytest.warns(CerlabWarning, match="stands for no reading"):
+        assert values(read_table(saved("time,WVHT\n1,1.20\n2,99.00\n"))) == [(1.2,), (None,)]
+    with pytest.warns(CerlabWarning, match=r"99\.0 in 'waves' may stand for no reading"):
+        assert values(read_table(saved("time,waves\n1,1.20\n2,99.00\n"))) == [(1.2,), (99,)]
+
+
+def test_the_users_codes_add_to_the_usual_ones(saved):
+    with pytest.warns(CerlabWarning, match="-9999 in 'a' stands for no reading"):
+        table = read_table(saved("time,a,b\n1,-9999,Calib\n2,5,1.5\n"), missing=["Calib"])
+    assert values(table) == [(None, None), (5, 1.5)]
+
+
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabNote")
+@pytest.mark.parametrize("units", [",,,-", "deg,deg,m,s", "[°],[°],[m],[s]"])
+def test_a_block_above_a_table_may_have_a_row_of_units(saved, units):
+    title = f"latitude,longitude,elevation,utc_offset_seconds\n{units}\n40.0,-75.0,30.0,-14400\n\n"
+    table = read_table(saved(f"{title}time,snow\n,cm\n2025-01-15T00:00,0.14\n2025-01-15T01:00,0.15\n"))
+    assert table.rows() == [(datetime(2025, 1, 15, 4, tzinfo=UTC), 0.14), (datetime(2025, 1, 15, 5, tzinfo=UTC), 0.15)]
+
+
+def test_a_storm_on_land_is_no_buoys_code(saved):
+    assert values(read_table(saved("time,wdir,wspd,pres\n1,200,80.5,990\n2,210,99.0,985\n")))[1] == (210, 99, 985)

@@ -16,6 +16,8 @@ SAVINGS = {
     "clean": CLEAN,
     "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
+    "crlf written through a text file on Windows": CLEAN.replace("\n", "\r\r\n"),
+    "json in utf-32": json.dumps(RECORDS).encode("utf-32"),
     "utf-16 with tabs": CLEAN.replace(",", "\t").encode("utf-16"),
     "decomposed accents": CLEAN.replace("ü", "u\u0308"),
     "no last line end": CLEAN.strip(),

@@ -43,5 +43,5 @@ def read_features(sheet: Sheet, path: Path) -> None:
 
 def center_of(points: Sequence[Sequence[float]]) -> tuple[float, float]:
     """The latitude and longitude of the middle of the box around `points`, which have the longitude first."""
-    longitudes, latitudes, *_ = zip(*points, strict=False)
+    longitudes, latitudes = [float(point[0]) for point in points], [float(point[1]) for point in points]
     return (min(latitudes) + max(latitudes)) / 2, middle_longitude(longitudes)

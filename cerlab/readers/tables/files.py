@@ -18,6 +18,9 @@ from cerlab.readers.tables.subtitles import TIMING, read_subtitles
 from cerlab.readers.tables.workbooks import read_workbook
 
 MAX_PARSED_BYTES = 200_000_000  # of JSON, XML, NMEA or subtitles, which take many times their size in memory
+_SNIFFED_BYTES = 16_384  # So many show the format of a text.
+_MOST_CONTROLS = 0.02  # The share of control characters beyond which a file is no text.
+_OTHER_LINE_ENDS = re.compile(rb"\r(?:\r+\n|(?!\n))")
 
 _WEATHER = "a weather file, which read_weather reads"
 _NO_TABLES = {
@@ -60,31 +63,23 @@ def _is_for_gdal(sheet: Sheet, path: Path, kind: FileKind, head: bytes) -> bool:
 
 
 def _read_text(sheet: Sheet, path: Path, head: bytes) -> None:
-    if not sheet.hints.encoding and _is_binary(head[:4096]):
-        raise sheet.error("this is neither text nor a known kind of table. If it is text, give encoding=.")
-    form = sheet.decisions["format"] = _text_format(sheet, head)
-    if form != "text table":
+    start = _as_utf8(sheet.copy(), head[:_SNIFFED_BYTES], errors="replace")  # It may end within a letter.
+    form = sheet.decisions["format"] = _text_format(sheet, start.lstrip())
+    if form in _TEXT_READERS:
         sheet.limit(path.stat().st_size, MAX_PARSED_BYTES, f"bytes of {form}")
-    elif len(head) == HEAD and not re.search(rb"[\r\n]", head):
-        raise LimitError(f"{sheet.name}: its first line is past the limit of {HEAD:,} bytes.")
-    data = with_line_feeds(as_utf8(sheet, path.read_bytes()))
-    if form == "text table":
-        read_delimited(sheet, data)
+        _TEXT_READERS[form](sheet, as_lines(sheet, path.read_bytes()).decode())
+    elif len(head) < HEAD or re.search(rb"[\r\n]", head):
+        read_delimited(sheet, as_lines(sheet, path.read_bytes()))
     else:
-        _TEXT_READERS[form](sheet, data.decode())
+        raise LimitError(f"{sheet.name}: its first line is past the limit of {HEAD:,} bytes.")
 
 
-def _is_binary(head: bytes) -> bool:
-    is_utf16 = head.startswith((b"\xff\xfe", b"\xfe\xff"))
-    control_characters = re.findall(rb"[\0-\x08\x0e-\x19]", head)
-    return not is_utf16 and len(control_characters) > len(head) / 50
-
-
-def _text_format(sheet: Sheet, head: bytes) -> str:
-    # Without its zero bytes, the UTF-16 of these formats' first characters is ASCII.
-    start = head[:16_384].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+def _text_format(sheet: Sheet, start: bytes) -> str:
     if not start:
         raise sheet.error("the file is empty.")
+    control_characters = re.findall(rb"[\0-\x08\x0e-\x19]", start)
+    if len(control_characters) > _MOST_CONTROLS * len(start) and not sheet.hints.encoding:
+        raise sheet.error("this is neither text nor a known kind of table. If it is text, give encoding=.")
     if re.match(rb'(?:(?:```|//|#).*\s+)*(?:\{\s*["}]|\[\s*[{\[\]]|[{\[]\s*$)', start):
         return "JSON"
     if re.match(rb"<[?!a-zA-Z]", start):
@@ -98,18 +93,19 @@ def _text_format(sheet: Sheet, head: bytes) -> str:
     return "text table"
 
 
-def with_line_feeds(data: bytes) -> bytes:
-    has_bare_returns = b"\r" in data and data.count(b"\r") > data.count(b"\r\n")
-    return re.sub(rb"\r*\n|\r", b"\n", data) if has_bare_returns else data
+def as_lines(sheet: Sheet, data: bytes) -> bytes:
+    """The text in UTF-8 and with lines that end in LF or CRLF, which is all that Polars reads."""
+    text = _as_utf8(sheet, data)
+    return _OTHER_LINE_ENDS.sub(b"\n", text) if b"\r" in text else text
 
 
-def as_utf8(sheet: Sheet, data: bytes) -> bytes:
+def _as_utf8(sheet: Sheet, data: bytes, errors: str = "strict") -> bytes:
     if sheet.hints.encoding:
         try:
-            return data.decode(sheet.hints.encoding).removeprefix("\ufeff").encode()
+            return data.decode(sheet.hints.encoding, errors).removeprefix("\ufeff").encode()
         except (UnicodeError, LookupError) as error:
             raise sheet.error(f"it cannot be read with encoding={sheet.hints.encoding!r}: {error}.") from None
-    if data.isascii():
+    if data.isascii():  # Decoding a large file would double its memory.
         return data
     from bs4.dammit import UnicodeDammit
 

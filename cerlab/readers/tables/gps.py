@@ -20,6 +20,7 @@ _NOT_VALID = r"^(?:false|falsch|no|n|0|0\.0|v|void|none|invalid|not valid)$"
 _MOST_MARKS = 10  # A column `fix` with more values than this counts the fixes.
 # The share of the rows that may repeat a time at another place. Whole minutes make even a few of them suspect.
 _MOVED, _MOVED_WITHOUT_SECONDS = 0.4, 0.002
+_FASTEST_DRIVE_KMH, _FASTEST_FLIGHT_KMH = 250, 1500
 _READING, _TO_COME = "\0reading", "\0fixes to come"
 
 
@@ -166,12 +167,12 @@ def _check_one_vehicle(sheet: Sheet) -> None:
         return int((steps["km"] > kmh * steps["hours"]).sum())
 
     many, column = max(2, fixes.height / 5), None
-    fast = jumps("vehicle", 250)
+    fast = jumps("vehicle", _FASTEST_DRIVE_KMH)
     if fast > many:
         flat = [name for name in sheet.columns if name not in COLUMNS and not fixes[name].dtype.is_nested()]
         labels = [name for name in flat if not fixes[name].has_nulls() and 3 * fixes[name].n_unique() <= fixes.height]
-        column = next((name for name in labels if 20 * jumps(name, 250) < fast), None)
-    if column or jumps("vehicle", 1500) > many:
+        column = next((name for name in labels if 20 * jumps(name, _FASTEST_DRIVE_KMH) < fast), None)
+    if column or jumps("vehicle", _FASTEST_FLIGHT_KMH) > many:
         raise sheet.error(
             "the positions jump like those of several vehicles. "
             f"Name their column with vehicle={repr(column) if column else ''}, or give vehicle=False."

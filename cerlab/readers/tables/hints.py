@@ -109,6 +109,7 @@ class _Wanted(NamedTuple):
 
 _TEXT = _Wanted("text", lambda value: isinstance(value, str))
 _COLUMN = _Wanted("text", lambda value: isinstance(value, str) or value is False)
+_FLAG = _Wanted("True or False", lambda value: isinstance(value, bool))
 _VALID = {
     "separator": _Wanted("one ASCII character", lambda value: isinstance(value, str) and len(value.encode()) == 1),
     "header": _Wanted("a row number, or False", lambda value: isinstance(value, int) and value >= 0),
@@ -124,9 +125,9 @@ _VALID = {
     "origin": _Wanted(
         "a date such as '2024-03-01'", lambda value: hasattr(value, "isoformat") or isinstance(value, str)
     ),
-    "day_first": _Wanted("True or False", lambda value: isinstance(value, bool)),
-    "allow_truncated": _Wanted("True or False", lambda value: isinstance(value, bool)),
-    "drop_repeats": _Wanted("True or False", lambda value: isinstance(value, bool)),
+    "day_first": _FLAG,
+    "allow_truncated": _FLAG,
+    "drop_repeats": _FLAG,
     "zone": _Wanted("the name of a zone, such as 'Europe/Berlin' or 'UTC'", is_zone),
     "tank_size": _Wanted("liters", lambda value: isinstance(value, int | float) and value > 0),
 }

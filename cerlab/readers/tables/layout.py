@@ -9,13 +9,12 @@ from typing import NamedTuple
 import polars as pl
 
 from cerlab.readers.tables.cells import MISSING, UNIT, text_of
-from cerlab.readers.tables.names import rank
+from cerlab.readers.tables.names import NO_RANK, rank, time_rank
 from cerlab.readers.tables.sheet import MAX_COLUMNS, ROW, Sheet, are_alike, unused
 
 Rows = list[list[str]]
 HEAD_ROWS = 300  # The rows in which the header is looked for.
 _SAMPLE = 30  # So many rows show what the columns hold.
-_NO_RANK = 99
 _KINDS = {
     "missing": re.compile(MISSING),
     "date": re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{2,4}|\d\d?:\d\d|.{0,24}\d{4},? +\d\d?:\d\d"),
@@ -97,7 +96,7 @@ def _above_the_data(rows: Rows, used: list[int], kinds: dict[int, str]) -> tuple
 
 def _merit(row: list[str], width: int) -> tuple[int, int, int]:
     """Of rows that name all the data's columns, the header names the time best, with the fewest units and repeats."""
-    names_time = min((fit[0] for cell in row if (fit := rank(cell, "time"))), default=_NO_RANK)
+    names_time = min(map(time_rank, row), default=NO_RANK)
     return min(filled(row), width), -names_time, -_unit_cells(row) - filled(row) + len(set(row) - {""})
 
 
@@ -118,9 +117,11 @@ def _blocks(rows: Rows) -> list[_Block]:
     headers: dict[int, int] = {}  # by the row in which each table begins
     start: int | None = None
     for at, following in pairwise(used):
+        has_units = _holds_only_units(rows[following]) and following + 1 < len(rows)
+        first_values = rows[following + 1 if has_units else following]
         if at == 0 or not any(rows[at - 1]):
             start = at
-        if start is not None and _heads(rows[at], rows[following]):
+        if start is not None and _heads(rows[at], first_values):
             if not any(rows[at] == rows[header] for header in headers.values()):
                 headers[start] = at
             start = None
@@ -204,7 +205,8 @@ def _read_title(sheet: Sheet, rows: Rows) -> None:
         if sentence := re.search(_TIMES_ARE_IN, " ".join(cells)):
             sheet.stated.setdefault("time zone", sentence[1])
     for block in _blocks(rows):
-        keys, *values = filter(any, rows[block.header : block.rows.stop])
+        keys, *below = rows[block.header : block.rows.stop]
+        values = [row for row in below if not _holds_only_units(row)]
         if len(values) == 1 and filled(keys) > 2:
             sheet.stated |= dict(zip(keys, values[0], strict=False))
         elif len(values) > 1 and (filled(keys) > 2 or _names_time(rows, block)) and not sheet.hints.header:
@@ -274,6 +276,11 @@ def _is_units(at: int, above: list[int], rows: Rows) -> bool:
     """Whether the row holds units or dashes, directly under a row at least as full."""
     under_header = at - 1 in above and filled(rows[at - 1]) >= filled(rows[at])
     return under_header and 2 * _unit_cells(rows[at]) >= filled(rows[at])
+
+
+def _holds_only_units(row: list[str]) -> bool:
+    """Whether the row has nothing but units, dashes and empty cells."""
+    return all(_UNIT_CELL.match(cell) and kind_of(cell) != "number" for cell in row if cell)
 
 
 def _unit_cells(row: list[str]) -> int:

@@ -26,6 +26,7 @@ from cerlab.readers.tables.sources import choice_of_member, files_of
 Meaning = Callable[[Sheet], None]
 LONG_LOAD_BYTES = 20_000_000
 _MANY_FILES = 100
+_MOST_NOTES = 8  # in the warning
 
 
 def load_sheets(source: object, hints: Hints, meaning: Meaning, places: bool = False) -> list[Sheet]:
@@ -181,7 +182,9 @@ def finished(frame: pl.DataFrame, sheets: list[Sheet]) -> pl.DataFrame:
     frame = frame.drop(ROW)
     notes = remember(frame, sheets).notes
     if notes:
-        more = [f"... and {len(notes) - 8} more; see cerlab.load_report(frame)."] if len(notes) > 8 else []
+        lines = notes[:_MOST_NOTES]
+        if len(notes) > _MOST_NOTES:
+            lines.append(f"... and {len(notes) - _MOST_NOTES} more; see cerlab.load_report(frame).")
         is_harmless = all(all(sheet.notes.values()) for sheet in sheets)
-        warnings.warn("\n".join([*notes[:8], *more]), CerlabNote if is_harmless else CerlabWarning, stacklevel=3)
+        warnings.warn("\n".join(lines), CerlabNote if is_harmless else CerlabWarning, stacklevel=3)
     return frame

@@ -16,6 +16,7 @@ _KMH = {"km/h": 1.0, "mph": 1.609344, "knots": 1.852, "m/s": 3.6}
 # How far the positions may be from a unit. Miles and knots are only 15% apart.
 _TOLERANCE = {"km/h": 1.25, "mph": 1.06, "knots": 1.06, "m/s": 1.25}
 _FUEL = {"l": 1.0, "gal": 3.785411784, "%": 0.01, "share": 1.0}
+_OF_THE_TANK = ("%", "share")
 _SHARES = (-0.2, 1.2)  # A gauge may read a little past its ends. Beyond lie codes for "unknown", such as 255.
 _KM_PER_DEGREE = 111.195
 SAMPLE = 100_000  # The fixes that the checks on movement look at.
@@ -63,9 +64,8 @@ def _read_heading(sheet: Sheet, name: str) -> None:
     if not values.is_between(0, 360).all():
         # Interpolated headings run into a second turn. Beyond it lie codes for "unknown".
         unknown = ((values.abs() > 720) | (values == _UNKNOWN_HEADING)).fill_null(False)
-        if (
-            values.filter(~unknown & (values < 0)) == -1
-        ).all():  # Phones write -1. Signed angles have other values too.
+        negative = values.filter(~unknown & (values < 0))
+        if (negative == -1).all():  # Phones write -1. Signed angles have other values too.
             unknown |= (values == -1).fill_null(False)
         sheet.record_cells(name, unknown, "an angle")
         values = values.set(unknown, None) % 360
@@ -193,32 +193,45 @@ def _speed_unit(sheet: Sheet, name: str, stated: str | None, evidence: _Evidence
 
 
 def _read_fuel(sheet: Sheet, name: str) -> None:
-    values, hint = numbers(sheet, name), sheet.hints.fuel_unit
+    values = numbers(sheet, name)
+    unit = _stated_fuel_unit(sheet, name) or _assumed_fuel_unit(sheet, name, values)
+    if unit is None:
+        return
+    role, levels = "fuel", values * _FUEL[unit]
+    if unit in _OF_THE_TANK:
+        impossible = ~levels.is_between(*_SHARES).fill_null(True)
+        sheet.record_cells(name, impossible, "a share of a tank")
+        levels = levels.set(impossible, None)
+        if sheet.hints.tank_size:
+            levels *= sheet.hints.tank_size
+        else:
+            role = "fuel_share"
+    sheet.put(role, levels, name)
+    sheet.decisions[role] += f" in {'US gallons' if unit == 'gal' else unit}"
+    if role == "fuel":
+        sheet.units["fuel"] = "l"
+
+
+def _stated_fuel_unit(sheet: Sheet, name: str) -> str | None:
+    hint = sheet.hints.fuel_unit
     unit = unit_named(hint) if hint else stated_unit(sheet, name)
     if unit not in _FUEL and (hint or unit):
         raise sheet.error(
             f"{hint or unit!r} is no unit of a fuel level. Give fuel_unit= ({', '.join(_FUEL)}), or fuel=False."
         )
-    if not unit:
-        unit = "share" if values.count() and (values <= 1).all() else "l"
-        settle = f"Give fuel_unit= ({', '.join(_FUEL)})"
-        is_our_name = name.lower() == "fuel"  # That is in liters, wherever cerlab takes or gives it.
-        if unit == "l" and not is_our_name and values.count() and (values <= 100).all():
-            sheet.say(f"there is no fuel level, as {name!r} may be in liters or in percent. {settle} to read it.")
-            return
-        if unit == "share" or not is_our_name:
-            reading = "a share of the tank" if unit == "share" else "liters"
-            sheet.say(f"{name!r} states no unit and is read as {reading}. {settle} to settle it.")
-    if unit in ("%", "share"):
-        impossible = ~(values * _FUEL[unit]).is_between(*_SHARES).fill_null(True)
-        sheet.record_cells(name, impossible, "a share of a tank")
-        values = values.set(impossible, None)
-    if unit in ("%", "share") and not sheet.hints.tank_size:
-        role = "fuel_share"
-        sheet.put(role, values * _FUEL[unit], name)
-    else:
-        tank = sheet.hints.tank_size if unit in ("%", "share") else None
-        role = "fuel"
-        sheet.put(role, values * (_FUEL[unit] * (tank or 1)), name)
-        sheet.units["fuel"] = "l"
-    sheet.decisions[role] += f" in {'US gallons' if unit == 'gal' else unit}"
+    return unit
+
+
+def _assumed_fuel_unit(sheet: Sheet, name: str, values: pl.Series) -> str | None:
+    """The unit that the size of the `values` shows, or None if it shows none."""
+    settle = f"Give fuel_unit= ({', '.join(_FUEL)})"
+    if values.count() and (values <= 1).all():
+        sheet.say(f"{name!r} states no unit and is read as a share of the tank. {settle} to settle it.")
+        return "share"
+    if name.lower() == "fuel":  # That is in liters, wherever cerlab takes or gives it.
+        return "l"
+    if values.count() and (values <= 100).all():
+        sheet.say(f"there is no fuel level, as {name!r} may be in liters or in percent. {settle} to read it.")
+        return None
+    sheet.say(f"{name!r} states no unit and is read as liters. {settle} to settle it.")
+    return "l"

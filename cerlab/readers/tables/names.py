@@ -67,6 +67,7 @@ _SPELLINGS = {
 }
 _UNITS = {spelling: unit for unit, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _TIME_UNITS = {"s": "s", "sec": "s", "secs": "s", "seconds": "s", "ms": "ms", "millis": "ms", "milliseconds": "ms"}
+NO_RANK = 99  # Worse than that of any usual name.
 _LONGEST_NAME = 4  # in words, of the usual ones
 _BRACKETS = r"\s*[\[(]([^\])]*)[\])]"
 
@@ -137,6 +138,12 @@ def rank(name: str, role: str) -> tuple[int, int] | None:
     if parent and not _OTHER_THINGS.intersection(words(parent)) and not _OF_ITS_PARENT.issuperset(words(last)):
         fits += [(place, prefixes + 2) for place, prefixes in _fits(words(last), role)]
     return min(fits, default=None)
+
+
+def time_rank(name: str) -> int:
+    """The place of `name` among the usual names of the time, or else `NO_RANK`."""
+    fit = rank(name, "time")
+    return fit[0] if fit else NO_RANK
 
 
 def _fits(parts: list[str], role: str) -> list[tuple[int, int]]:

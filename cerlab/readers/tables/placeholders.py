@@ -21,6 +21,7 @@ _OF_BUOYS = {
     **dict.fromkeys(["PRES", "BAR"], 9999),
 }
 _FEWEST_OF_BUOYS = 3  # of those names, by which such a file is known
+_WAVE_HEIGHT = "WVHT"  # This one is enough.
 
 
 def blank_buoy_gaps(sheet: Sheet) -> None:
@@ -32,7 +33,7 @@ def blank_buoy_gaps(sheet: Sheet) -> None:
 
 def set_aside_placeholders(sheet: Sheet, names: list[str]) -> None:
     """Empties the cells that stand for no reading, in those of these columns that hold numbers."""
-    if sheet.typed or sheet.hints.missing is not None:
+    if sheet.typed or sheet.hints.missing in ([], ()):
         return
     columns = [sheet.frame[name] for name in names if sheet.frame.schema[name].is_numeric() and not is_id(name)]
     of_buoys = _buoy_codes(sheet)
@@ -48,8 +49,10 @@ def set_aside_placeholders(sheet: Sheet, names: list[str]) -> None:
 
 
 def _buoy_codes(sheet: Sheet) -> dict[str, int]:
-    codes = {name: _OF_BUOYS[name] for name in sheet.columns if name in _OF_BUOYS}
-    return codes if len(codes) >= _FEWEST_OF_BUOYS else {}
+    """The code of each column, if the file is a buoy's. Stations on land use some of the names in small letters."""
+    codes = {name: _OF_BUOYS[name.upper()] for name in sheet.columns if name.upper() in _OF_BUOYS}
+    has_waves = _WAVE_HEIGHT in map(str.upper, codes)
+    return codes if has_waves or sum(map(str.isupper, codes)) >= _FEWEST_OF_BUOYS else {}
 
 
 def _codes_in(sheet: Sheet, columns: list[pl.Series]) -> list[tuple[str, Any]]:
@@ -64,12 +67,17 @@ def _codes_in(sheet: Sheet, columns: list[pl.Series]) -> list[tuple[str, Any]]:
         comes_again = extreme in _LIKELY and (others or (values == extreme).sum() > 1)
         if follows_suit or comes_again:
             codes.append((values.name, extreme))
-        elif extreme in _LIKELY:
+        elif extreme in _LIKELY or (extreme in _TWO_NINES and _stands_far_apart(values, extreme)):
             sheet.say(f"{extreme!s} in {values.name!r} may stand for no reading. If so, give missing=[{extreme!s}].")
     # A column that holds nothing but a code of the other columns has no sensor behind it.
     known = {code for _, code in codes}
     unmeasured = [(values.name, extreme) for values, extreme in suspects if extreme in known and values.n_unique() == 1]
     return list(dict.fromkeys([*codes, *unmeasured]))
+
+
+def _stands_far_apart(values: pl.Series, extreme: float) -> bool:
+    """Whether the other `values` are decimals with a digit fewer, as 1.20 is beside 99.00."""
+    return values.dtype.is_float() and (values.filter(values != extreme).abs() < extreme / 10).all()
 
 
 def _lone_extremes(values: pl.Series) -> list[Any]:

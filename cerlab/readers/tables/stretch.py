@@ -5,7 +5,7 @@ from typing import Any
 
 from cerlab.readers.tables import gps
 from cerlab.readers.tables.delimited import read_delimited
-from cerlab.readers.tables.files import as_utf8, with_line_feeds
+from cerlab.readers.tables.files import as_lines
 from cerlab.readers.tables.filling import Record, fill
 from cerlab.readers.tables.hints import Hints
 from cerlab.readers.tables.load import interpreted
@@ -34,7 +34,7 @@ class StretchReader:
 
     def text(self, data: bytes) -> Sheet:
         """A text table. Its rows are numbered as its lines are."""
-        return self._read("text table", lambda sheet: read_delimited(sheet, with_line_feeds(as_utf8(sheet, data))))
+        return self._read("text table", lambda sheet: read_delimited(sheet, as_lines(sheet, data)))
 
     def records(self, records: Sequence[Record]) -> Sheet:
         """Flat records from JSON, numbered from 1."""

@@ -11,7 +11,7 @@ from cerlab.readers.tables.cells import MISSING, holds_numbers, text_of
 from cerlab.readers.tables.dates import CLOCK, DATE, STAMP, YEAR_LAST, ZONE
 from cerlab.readers.tables.digits import COMPACT, COMPACT_CLOCK, formats_of
 from cerlab.readers.tables.hints import MICROS
-from cerlab.readers.tables.names import find, is_id, lacks, named, rank
+from cerlab.readers.tables.names import NO_RANK, find, is_id, lacks, named, rank, time_rank
 from cerlab.readers.tables.sheet import Sheet
 
 EPOCHS = (631_152_000 * 10**6, 4_102_444_800 * 10**6)  # 1990 to 2100 in microseconds: narrow enough to tell the unit
@@ -24,7 +24,6 @@ DAY_NUMBERS = (25_000, 80_000)  # A spreadsheet's days from 1968 to 2119.
 _ABOUT_TIME, _ABOUT_DATES = "(?i)time|date|datum|stamp|fecha|yymmdd", "(?i)date|datum|fecha|yy"
 _FUTURE = 1_900_000_000  # Epoch seconds from 2030 on are more likely to be something else.
 _MANY_TIMES = 30  # So many epochs do not all spell a date by chance.
-_NO_RANK = 99
 _LENGTHS = "(?i)dur|dauer|elaps|run|idle"
 _PATTERNS = {"date": DATE + "$", "stamp": STAMP, "clock": rf"(?i)^{CLOCK.replace('[:.]', ':')}{ZONE}"}
 
@@ -98,8 +97,8 @@ def _join_calendar(sheet: Sheet) -> None:
         return [str(name) for name in takewhile(bool, names)]
 
     day, clock = found("year", "month", "day"), found("hour", "minute", "second")
-    if day[1:2] == ["MM"] and clock == ["hh"] and "mm" in sheet.columns:  # Elsewhere, mm is the rain.
-        clock.append("mm")
+    if len(clock) == 1:
+        clock += _minutes_named_like_months(sheet, day, clock[0])
     ordinal = found("year", "day of the year") if len(day) < 3 else []
     is_ordinal = len(ordinal) == 2
     if len(day) < 3 and not clock and not is_ordinal:
@@ -122,6 +121,14 @@ def _join_calendar(sheet: Sheet) -> None:
     sheet.put("date", pl.select(text).to_series(), *day, *clock)
 
 
+def _minutes_named_like_months(sheet: Sheet, day: list[str], hour: str) -> list[str]:
+    """The second `mm` of a header such as "YY MM DD hh mm", in any letter case. Elsewhere, mm is the rain."""
+    if [name.lower() for name in (*day[1:2], hour)] != ["mm", "hh"]:
+        return []
+    others = [name for name in sheet.columns if name != day[1] and name.lower() in ("mm", "mm_2")]
+    return [name for name in others if _holds(sheet, "minute", name)][:1]
+
+
 def _holds(sheet: Sheet, role: str, name: str) -> bool:
     """Whether the column has the range of that part of a time: `hr` may as well be a heart rate."""
     if sheet.frame[name].dtype.is_nested():
@@ -132,8 +139,8 @@ def _holds(sheet: Sheet, role: str, name: str) -> bool:
 
 def _find(sheet: Sheet) -> list[str]:
     """By name if that finds dates, and else by content."""
-    ranks = {name: (rank(name, "time") or (_NO_RANK, 0))[0] for name in sheet.columns}
-    by_name = [name for name in ranks if ranks[name] < _NO_RANK or re.search(_ABOUT_TIME, name)]
+    ranks = {name: time_rank(name) for name in sheet.columns}
+    by_name = [name for name in ranks if ranks[name] < NO_RANK or re.search(_ABOUT_TIME, name)]
     by_name.sort(key=ranks.__getitem__)
     kinds = {name: kind_of_times(sheet, name) for name in by_name}
     if not {"stamp", "epoch"} & set(kinds.values()):
@@ -154,7 +161,7 @@ def _find(sheet: Sheet) -> list[str]:
     if holds_days(sheet, best):
         if clocks:
             return [best, clocks[0]]
-        if by_name and by_name[0] not in dated and ranks[by_name[0]] < _NO_RANK:
+        if by_name and by_name[0] not in dated and ranks[by_name[0]] < NO_RANK:
             if text_of(sheet.frame[by_name[0]]).str.contains(COMPACT_CLOCK).all():
                 return [best, by_name[0]]
             raise sheet.error(
