@@ -234,3 +234,12 @@ def test_fixes_without_a_header(saved):
     fixes = pl.concat([drive(), drive(vehicle="008", lon=9.12345)])
     with pytest.warns(CerlabWarning, match=r"(?s)latitude first.*vehicle: from 'column_1'"):
         assert read_gps(saved(fixes.write_csv(include_header=False))).equals(fixes)
+
+
+def test_long_runs_of_vehicles_are_put_in_order():
+    def run(vehicle, first):
+        seconds = pl.int_range(first, first + 2000, eager=True) + 1_700_000_000
+        return pl.DataFrame({"vehicle": vehicle, "time": seconds, "lat": 50.5, "lon": 8.5, "n": range(2000)})
+
+    given = pl.concat([run("b", 0), run("c", 0), run("a", 0), run("b", 2000)])
+    assert read_gps(given).select("vehicle", "n").equals(given.sort("vehicle", "time").select("vehicle", "n"))

@@ -1,8 +1,11 @@
 """A table as GPS fixes: whose they are, and which of them count."""
 
 import re
+from itertools import pairwise
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cerlab.core.columns import ranked
 from cerlab.core.threads import in_parallel
@@ -20,6 +23,7 @@ _NOT_VALID = r"^(?:false|falsch|no|n|0|0\.0|v|void|none|invalid|not valid)$"
 _MOST_MARKS = 10  # A column `fix` with more values than this counts the fixes.
 # The share of the rows that may repeat a time at another place. Whole minutes make even a few of them suspect.
 _MOVED, _MOVED_WITHOUT_SECONDS = 0.4, 0.002
+_LONG_RUN = 1000  # So many rows of one vehicle are moved faster as a block than one by one.
 _FASTEST_DRIVE_KMH, _FASTEST_FLIGHT_KMH = 250, 1500
 _READING, _TO_COME = "\0reading", "\0fixes to come"
 
@@ -59,14 +63,24 @@ def in_order(fixes: pl.DataFrame) -> tuple[pl.DataFrame, pl.Series]:
     """Fixes by vehicle and time, and which of them repeat the one before."""
     ranks = pl.Series(ranked(fixes["vehicle"])[1])
     if not ranks.is_sorted():
-        order = pl.Series(ranks.to_numpy().argsort(kind="stable"), dtype=pl.get_index_type())
-        # A file is read in many chunks, and rows are gathered several times faster from one.
-        fixes = pl.DataFrame(in_parallel(lambda column: column.rechunk().gather(order), fixes.get_columns()))
-        ranks = ranks.gather(order)
+        fixes = _by_rank(fixes, ranks.to_numpy())
+        ranks = pl.Series(np.sort(ranks.to_numpy()))
     same = ranks == ranks.shift()
     if (same & (fixes["time"] < fixes["time"].shift())).any():
         fixes = fixes.sort(pl.col("vehicle").rle_id(), "time", maintain_order=True)
     return fixes, (same & (fixes["time"] == fixes["time"].shift())).fill_null(False)
+
+
+def _by_rank(fixes: pl.DataFrame, ranks: NDArray[np.int32]) -> pl.DataFrame:
+    """The `fixes` sorted by their vehicles' `ranks`, with each column in one piece of memory."""
+    changes = ranks[1:] != ranks[:-1]
+    if np.count_nonzero(changes) * _LONG_RUN < len(ranks):
+        runs = sorted(pairwise([0, *(np.flatnonzero(changes) + 1), len(ranks)]), key=lambda run: ranks[run[0]])
+        fixes = pl.concat(fixes.slice(first, stop - first) for first, stop in runs)
+        return pl.DataFrame(in_parallel(pl.Series.rechunk, fixes.get_columns()))
+    order = pl.Series(ranks.argsort(kind="stable"), dtype=pl.get_index_type())
+    # A file is read in many chunks, and rows are gathered several times faster from one.
+    return pl.DataFrame(in_parallel(lambda column: column.rechunk().gather(order), fixes.get_columns()))
 
 
 def _names_vehicles(sheet: Sheet, name: str) -> bool:
