@@ -173,7 +173,7 @@ class Clock:
             return pl.Series(column.name, dtype=pl.Int64).extend_constant(None, len(column))
         # Each call to Polars costs as much as a small batch, so none is made in vain.
         if self.kind != "decimal" and column.dtype == self.dtype:
-            ticks = column if self.is_numeric else column.to_physical()
+            ticks = column if self.is_numeric else column.cast(pl.Int64)
             self._check_range(ticks, what, latest)
             return ticks
         own = Clock.of(column, what)

@@ -113,4 +113,20 @@ def test_a_large_batch_with_gaps_is_followed_without_writing_out_its_records():
     for batch in np.split(times, 4):
         front = front.heard(batch, TIMESTAMPS, 0, written.append)
         assert front.time >= batch[-3]
-    assert len(written) <= 200
+    assert len(written) <= 2 * 4
+
+
+def test_the_report_has_each_held_record_as_it_was_when_it_came():
+    front, records = Front(), [{"name": name, "time": tick} for name, tick in steady("abf", 0, 180)]
+    for batch in records[:6], records[6:]:
+        given = pl.DataFrame(batch)
+        front = front.heard(given["time"].to_numpy(), Clock(), 600, batch.__getitem__, given["name"])
+    ahead = [dict(record) for record in records[2::3]]
+    records[-1].clear()
+    assert list(map(json.loads, front.records)) == ahead
+    assert list(map(json.loads, front.reaching(2 * HOUR, Clock()).records)) == ahead[1:]
+
+
+def test_a_fleet_that_reports_in_turns_bears_out_a_jump_within_one_batch():
+    vans = [str(number) for number in range(2000)]
+    assert fronts(steady(vans, 0, 180) + steady(vans, WEEKEND, WEEKEND + 180)) == [WEEKEND + 120]

@@ -3,51 +3,39 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from statistics import median_low
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from cerlab.core.errors import warn
-from cerlab.core.feeds.records import KEPT_RECORDS, Mask, as_text
+from cerlab.core.feeds.batches import MANY_LEAPS, NOTHING_HELD, Batch, Held, Sender
+from cerlab.core.feeds.records import Mask, as_text
 from cerlab.core.intervals import Ints
-from cerlab.core.time import Clock
+from cerlab.core.time import LATEST, Clock
 
 WITNESSES = 3  # A jump is followed once records of so many different times lie beyond it.
 WRONG_ZONE = 1800  # From so many seconds ahead, a sender's clock may be set to another zone.
-_MANY_WITNESSES = 20  # It takes so many for a jump of over a year or, where times are numbers, of _MANY_LEAPS.
-_MANY_LEAPS = 10_000
+_MANY_WITNESSES = 20  # It takes so many for a jump of over a year or, where times are numbers, of MANY_LEAPS.
 _ROLL_CALL = 600  # Within so many seconds, or a leap if that is shorter, a second sender should have been heard.
 _LONE_TIMES, _LONE_SECONDS = 10, 30  # Or once the first has sent so often and for so long: senders keep a like pace.
 _USUAL_STEPS = 3  # A gap of so many of the feed's usual steps is no jump: two readings in a row may be missing.
 _STEPS_KEPT = 9
-_VOTERS = 16  # The senders of so many last records of a batch tell where it ends.
-_ROWS_ASKED = 500  # Of a large batch, so many last records tell who is sending.
-_ROWS_TRIED = 50  # Of the many records after a gap, so many last ones are asked first.
 _SKEW = 60  # Seconds by which a sound clock may be ahead of this machine's.
 _ZONES = 14 * 3600  # A timestamp without a zone may be that of the zone furthest ahead.
 _YEAR = 366 * 86_400  # No feed that has been in the past goes on so far in the future.
-
-Sender: TypeAlias = str
-
-
-class Held(NamedTuple):
-    """A record that is dated ahead. It is `doubted` if it is years ahead, or the feed goes on at the old time."""
-
-    time: int
-    sender: Sender
-    record: str
-    doubted: bool
 
 
 @dataclass(frozen=True)
 class Front:
     """The latest time that a feed's records bear out. A feed moves its clock by this, and never by the latest record.
 
-    The records themselves wait in the feed, as all do whose time has not come. Each step gives a new front, so a feed
-    whose call fails still has the old one.
+    It steps from record to record over gaps of at most a *leap*. Records beyond a longer gap are held, until they bear
+    out a *jump* or the others reach their time. The records themselves wait in the feed, as all do whose time has not
+    come. Each call gives a new front, so a feed whose call fails still has the old one.
 
     Attributes:
         time: In ticks, of which `per_unit` make a second or, where times are numbers, 1. None until one is borne out.
@@ -60,16 +48,16 @@ class Front:
 
     time: int | None = None
     per_unit: int = 1
-    held: Sequence[Held] = ()
+    held: Held = NOTHING_HELD
     steps: Sequence[int] = ()
     present: Mapping[Sender, int] = field(default_factory=dict)
     ahead_since: Mapping[Sender, int] = field(default_factory=dict)
     far: int = 0
 
     @property
-    def records(self) -> list[str]:
+    def records(self) -> Sequence[str]:
         """The held records, as `SetAside.table` takes them."""
-        return [held.record for held in self.held]
+        return self.held.texts
 
     def heard(
         self,
@@ -87,57 +75,56 @@ class Front:
         Args:
             times: Those of its records, in ticks of the `clock`, and in order of arrival as far as that is known.
             tolerance: How many ticks a record may lie ahead without doubt, such as the feed's window or lateness.
-            record: Gives the record of a row, as a dict for the report.
+            record: Gives the record of a row, as a dict for the report. It is asked only for those that stay held.
             senders: The entity of each record, such as its vehicle, if records have one.
             trusts_first: Whether the feed's first record counts alone, unless it is dated in the future.
             calls_roll: Whether the first sender waits for a second, as it does among a source's raw records.
         """
         if not len(times):
             return self
-        front, batch = self._on(clock), _Batch(times, senders)
+        front, batch = self._on(clock), Batch(times, senders)
         leap = max(tolerance, front._usual_gap(batch))
-        future = math.inf if clock.is_numeric else _future(clock)  # Numbers in a fine unit pass any date in a pause.
-        is_doubted_first = len(times) == 1 and not (front.held or trusts_first)
+        is_doubted_first = len(batch) == 1 and not (front.held or trusts_first)
         if front.time is None and (is_doubted_first or (calls_roll and front._is_unconfirmed(batch, clock, tolerance))):
-            return front._holding(batch, record, leap, future, KEPT_RECORDS)
-        reached = front._reached(batch, leap, _future(clock))
-        moved, goes_on = front._moved(batch, reached, leap), bool(batch.at(reached, leap).any())
-
-        def after_last(rows: int) -> Front:
-            after = moved._holding(batch, record, leap, future, rows)
-            jump = after._jump(leap, future, goes_on, _longest_pause(clock, leap))
-            return after if jump is None else after._jumped(jump, leap)
-
-        # An irregular feed has gaps in every large batch. Its last records mostly bear out all those before them.
-        after = after_last(_ROWS_TRIED) if batch.stays_beyond(reached, _ROWS_TRIED) else None
-        if after is None or after.time is None or after.time < times[:-_ROWS_TRIED].max():
-            after = after_last(KEPT_RECORDS)
+            front = front._holding(batch, clock, leap)
+        else:
+            front = front._followed(batch, clock, leap)
         far = _USUAL_STEPS * leap if clock.is_numeric else min(_USUAL_STEPS * leap, WRONG_ZONE * clock.per_unit)
-        return replace(after, far=far)
+        return replace(front._written(batch, record), far=far)
 
     def reaching(self, time: int, clock: Clock) -> "Front":
         """The front once the user has moved the clock to a time, in its ticks."""
         front = self._on(clock)
         if front.time is not None and time <= front.time:
             return front
-        return replace(front, time=time, held=[held for held in front.held if held.time > time])
+        return replace(front, time=time, held=front.held.after(time))
 
     def has_doubts(self, clock: Clock) -> bool:
         """Whether some held record is probably misdated, and not just the first after a pause."""
         future = _future(clock)
-        return self._misdated() is not None or any(held.time > future > (self.time or 0) for held in self.held)
+        return bool(self._misdated() or (future > (self.time or 0) and (self.held.times > future).any()))
 
     def warn_since(self, earlier: "Front") -> None:
         """Warns when the feed begins to doubt a record. The first records after a pause are no cause for alarm."""
-        doubted = self._misdated()
-        if doubted and not earlier._misdated():
+        if (misdated := self._misdated()) and not earlier._misdated():
             warn(
-                f"A record is dated far ahead of the others, and is held back until its time comes: {doubted.record}. "
+                f"A record is dated far ahead of the others, and is held back until its time comes: {misdated}. "
                 "The feed's .set_aside lists all such records."
             )
 
-    def _misdated(self) -> Held | None:
-        return next((held for held in self.held if held.doubted and held.time - (self.time or 0) > self.far), None)
+    def to_json(self) -> dict[str, Any]:
+        """For a checkpoint."""
+        return vars(self) | {"held": self.held.to_json()}
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any] | None) -> "Front":
+        """From a checkpoint. An older one has none."""
+        return replace(Front(**stored), held=Held.from_json(stored["held"])) if stored else Front()
+
+    def _misdated(self) -> str:
+        """The first doubted record that is far ahead, if there is one."""
+        rows = np.flatnonzero(self.held.doubted & (self.held.times > (self.time or 0) + self.far))
+        return self.held.texts[rows[0]] if len(rows) else ""
 
     def _on(self, clock: Clock) -> "Front":
         """A later batch may bring finer ticks."""
@@ -145,214 +132,174 @@ class Front:
             return self
 
         def scaled(ticks: int) -> int:
-            return ticks * clock.per_unit // self.per_unit
+            return min(ticks * clock.per_unit // self.per_unit, LATEST)
 
         return Front(
             None if self.time is None else scaled(self.time),
             clock.per_unit,
-            [held._replace(time=scaled(held.time)) for held in self.held],
+            replace(self.held, times=np.array([scaled(ticks) for ticks in self.held.times.tolist()], np.int64)),
             [scaled(step) for step in self.steps],
             {sender: scaled(latest) for sender, latest in self.present.items()},
             {sender: scaled(since) for sender, since in self.ahead_since.items()},
             scaled(self.far),
         )
 
-    def _usual_gap(self, batch: "_Batch") -> int:
+    # The start of a feed, when neither its pace nor its senders are known.
+
+    def _usual_gap(self, batch: Batch) -> int:
         """The longest gap that is no jump at the feed's pace. At first, only a lone sender's records show that pace."""
         steps = self.steps
-        if len(steps) < WITNESSES and len(self._senders(batch, math.inf)) == 1:
-            known = [*(held.time for held in self.held), *([] if self.time is None else [self.time])]
-            steps = [*steps, *np.diff(np.unique([*known, *batch.distinct[-_STEPS_KEPT:]])).tolist()]
+        if len(steps) < WITNESSES and self._has_one_sender(batch):
+            known = np.union1d(self.held.times, batch.distinct[-_STEPS_KEPT:])
+            steps = [*steps, *np.diff(known if self.time is None else np.union1d(known, self.time)).tolist()]
         return _USUAL_STEPS * median_low(steps) if len(steps) > 1 else 0
 
-    def _senders(self, batch: "_Batch", until: float) -> set[Sender]:
-        """Some of the senders of records up to a time: at least two, if there are so many."""
-        return {*batch.two_senders(until), *self.present, *(held.sender for held in self.held if held.time <= until)}
+    def _has_one_sender(self, batch: Batch, until: float = math.inf) -> bool:
+        """Whether the records so far, of those up to a time, have no second sender."""
+        return len({*self.present, *batch.distinct_senders(until), *self.held.distinct_senders(until)}) <= 1
 
-    def _is_unconfirmed(self, batch: "_Batch", clock: Clock, tolerance: int) -> bool:
+    def _is_unconfirmed(self, batch: Batch, clock: Clock, tolerance: int) -> bool:
         """Whether nothing has shown yet that the first records' clock is right. If it is ahead, others will be late.
 
         A second sender shows it, and so does this machine's clock. Otherwise the others get some time to be heard.
         """
-        times = np.union1d(batch.distinct, np.array([held.time for held in self.held], np.int64))
-        if not batch.has_senders or _is_present(int(times[0]), clock):
+        times = np.union1d(batch.distinct, self.held.times)
+        first = int(times[0])
+        if batch.senders is None or _is_present(first, clock):
             return False
-        plausible = int(times[0]) + _longest_pause(clock, tolerance)
-        if len(self._senders(batch, plausible)) > 1:
+        if not self._has_one_sender(batch, until=first + _longest_pause(clock, tolerance)):
             return False
         roll_call = tolerance if clock.is_numeric else min(tolerance, _ROLL_CALL * clock.per_unit)
-        span = int(times[-2] - times[0]) if len(times) >= WITNESSES else -1  # The last record may be a wrong one.
+        span = int(times[-2]) - first if len(times) >= WITNESSES else -1  # The last record may be a wrong one.
         is_regular = len(times) >= _LONE_TIMES and (clock.is_numeric or span >= _LONE_SECONDS * clock.per_unit)
         return span < roll_call and not is_regular
 
-    def _reached(self, batch: "_Batch", leap: int, future: float) -> int | None:
+    # Stepping from record to record.
+
+    def _followed(self, batch: Batch, clock: Clock, leap: int) -> "Front":
+        reached = self._reached(batch, leap, _future(clock))
+        front = self if reached is None else self._stepped(batch, reached, leap)
+        if not front.held and reached == batch.distinct[-1]:  # As with all ordinary records.
+            return front
+        front = front._holding(batch, clock, leap)
+        jump = front._jump(clock, leap, goes_on=bool(batch.at(reached, leap).any()))
+        return front._noting_who_is_ahead(batch) if jump is None else front._jumped(jump, leap)
+
+    def _reached(self, batch: Batch, leap: int, future: float) -> int | None:
         """How far the batch leads from the front, in steps of at most a `leap`."""
-        start, times = self.time, batch.distinct[batch.distinct <= batch.consensus(leap)]
+        start = self.time
+        times = batch.distinct if batch.senders is None else _until(batch.distinct, batch.consensus(leap))
         if start is None:
-            earlier = np.array([held.time for held in self.held], np.int64)
-            start, times = int(earlier.min(initial=batch.distinct[0])), np.union1d(times, earlier)
+            start, times = int(self.held.times.min(initial=batch.distinct[0])), np.union1d(times, self.held.times)
             if start > future:
                 return None
-        if not self._usual_gap(batch) and len(self._senders(batch, math.inf)) == 1:
+        if not self._usual_gap(batch) and self._has_one_sender(batch):
             # It is too early to know this sender's pace, and there is no other to compare it with.
             start = int(times.max(initial=start, where=times <= future))
         return _end_of_chain(start, times, leap)
 
-    def _moved(self, batch: "_Batch", reached: int | None, leap: int) -> "Front":
-        if reached is None:
-            return self
-        followed = batch.distinct[batch.distinct <= reached][-_STEPS_KEPT - 1 :].tolist()
-        if self.time is not None:
-            followed = [self.time, *(each for each in followed if each > self.time)]
-        steps = [*self.steps, *np.diff(followed).tolist()][-_STEPS_KEPT:]
+    def _stepped(self, batch: Batch, reached: int, leap: int) -> "Front":
         heard = batch.latest_of_senders(batch.at(reached, leap))
-        first = {held.sender: held.time for held in self.held if self.time is None and held.time <= reached}
-        everyone = {**first, **self.present, **heard}
-        present = {sender: latest for sender, latest in everyone.items() if latest >= reached - leap}
-        held = [
-            each._replace(doubted=True) if heard and not each.doubted else each
-            for each in self.held
-            if each.time > reached
-        ]
-        ahead_since = {sender: since for sender, since in self.ahead_since.items() if sender not in heard}
-        return Front(reached, self.per_unit, held, steps, present, ahead_since)
+        earlier = self.held.latest_of_senders(self.held.at(reached, leap)) if self.time is None else self.present
+        held = self.held.after(reached)
+        return replace(
+            self,
+            time=reached,
+            held=held.all_doubted() if heard else held,
+            steps=self._steps_with(_until(batch.distinct, reached)),
+            present={sender: latest for sender, latest in {**earlier, **heard}.items() if latest >= reached - leap},
+            ahead_since={sender: since for sender, since in self.ahead_since.items() if sender not in heard},
+        )
 
-    def _holding(
-        self, batch: "_Batch", record: Callable[[int], object], leap: int, future: float, most: int
-    ) -> "Front":
-        """With the batch's records that lie after the front, or the last `most` of them."""
-        rows = np.arange(len(batch.times)) if self.time is None else np.flatnonzero(batch.times > self.time)
-        if not len(rows):
+    def _steps_with(self, followed: Ints) -> list[int]:
+        """The last steps, after those to these further times, which are in order."""
+        times = followed[-_STEPS_KEPT - 1 :].tolist()
+        if self.time is not None:
+            times = [self.time, *(each for each in times if each > self.time)]
+        return [*self.steps, *(later - earlier for earlier, later in pairwise(times))][-_STEPS_KEPT:]
+
+    # Holding what lies beyond a gap, and jumping to it.
+
+    def _holding(self, batch: Batch, clock: Clock, leap: int) -> "Front":
+        """With the batch's records that lie after the front."""
+        is_beyond = self._beyond(batch)
+        if not is_beyond.any():
             return self
-        last_present = np.flatnonzero(batch.at(self.time, leap)).max(initial=-1)
-        is_doubted = np.arange(len(batch.times)) < last_present
-        earliest = min(each.time for each in self.held) if self.time is None and self.held else self.time
-        if earliest is not None and earliest <= future:
+        last_at_old_time = np.flatnonzero(batch.at(self.time, leap)).max(initial=-1)
+        is_doubted = np.arange(len(batch)) < last_at_old_time
+        earliest = self.held.times.min() if self.time is None and self.held else self.time
+        if earliest is not None and earliest <= (future := _future_date(clock)):
             is_doubted |= batch.times > future + _YEAR * self.per_unit
-        rows = rows[-most:]
-        new = [
-            Held(int(batch.times[row]), sender, as_text(record(row)), bool(is_doubted[row]))
-            for row, sender in zip(rows.tolist(), batch.names(rows), strict=True)
-        ]
-        began = {} if self.time is None else dict.fromkeys((held.sender for held in new), self.time)
-        return replace(self, held=[*self.held, *new][-KEPT_RECORDS:], ahead_since={**began, **self.ahead_since})
+        return replace(self, held=self.held.plus(batch.part(is_beyond), is_doubted[is_beyond]))
 
-    def _jump(self, leap: int, future: float, goes_on: bool, longest_pause: int) -> int | None:
+    def _beyond(self, batch: Batch) -> Mask:
+        return np.ones(len(batch), np.bool_) if self.time is None else batch.times > self.time
+
+    def _noting_who_is_ahead(self, batch: Batch) -> "Front":
+        if self.time is None:
+            return self
+        began = dict.fromkeys(batch.part(self._beyond(batch)).distinct_senders(), self.time)
+        return replace(self, ahead_since={**began, **self.ahead_since})
+
+    def _written(self, batch: Batch, record: Callable[[int], object]) -> "Front":
+        """With a text for each of the batch's records that stay held. They are the last of those that are."""
+        unwritten = len(self.held) - len(self.held.texts)
+        if not unwritten:
+            return self
+        texts = [as_text(record(row)) for row in np.flatnonzero(self._beyond(batch))[-unwritten:].tolist()]
+        return replace(self, held=replace(self.held, texts=[*self.held.texts, *texts]))
+
+    def _witnesses(self, clock: Clock, leap: int) -> Held:
+        """The held records that speak for a jump."""
+        witnesses = self.held.only(~self.held.doubted).without(self._running_fast(leap))
+        plausible = math.inf if self.time is None else self.time + _longest_pause(clock, leap)
+        if np.count_nonzero(witnesses.distinct > plausible) < _MANY_WITNESSES:
+            return witnesses.only(witnesses.times <= plausible)
+        return witnesses
+
+    def _running_fast(self, leap: int) -> dict[Sender, int]:
+        """The senders that have stayed ahead while the others went on. They cannot move the clock when those pause."""
+        now = self.time
+        return {sender: since for sender, since in self.ahead_since.items() if now is not None and now - since > leap}
+
+    def _jump(self, clock: Clock, leap: int, *, goes_on: bool) -> int | None:
         """The time that the records since the last one at the old time bear out, if they do.
 
         They must come from most of the senders or, if no other `goes_on`, have lasted for a whole `leap`.
         """
-        witnesses = [held for held in self.held if not held.doubted and not self._runs_fast(held.sender, leap)]
-        times = sorted({held.time for held in witnesses})
-        plausible = math.inf if self.time is None else self.time + longest_pause
-        if sum(each > plausible for each in times) < _MANY_WITNESSES:
-            witnesses = [held for held in witnesses if held.time <= plausible]
-            times = [each for each in times if each <= plausible]
+        witnesses, future = self._witnesses(clock, leap), _future_date(clock)
+        times = witnesses.distinct
         if len(times) < WITNESSES:
             return None
-        senders = {held.sender for held in witnesses}
-        have_lasted = times[-2] - times[0] >= leap
-        is_future = times[-WITNESSES] > future and (self.time is None or self.time <= future)
-        is_majority = len(senders) > len(self.present.keys() - senders)
-        if len(senders) == 1 and not have_lasted:
-            was_doubted = any(held.doubted and abs(held.time - times[0]) <= leap for held in self.held)
+        senders, first, borne_out = witnesses.sender_count(), int(times[0]), int(times[-WITNESSES])
+        have_lasted = int(times[-2]) - first >= leap
+        is_future = borne_out > future and (self.time is None or self.time <= future)
+        is_majority = senders > len(self.present) or senders > len(self.present.keys() - witnesses.distinct_senders())
+        if senders == 1 and not have_lasted:
+            was_doubted = (self.held.doubted & self.held.at(first + leap, 2 * leap)).any()
             is_majority &= not (was_doubted or is_future)
         if not (is_majority or (have_lasted and not goes_on and not is_future)):
             return None
-        if len(senders) == 1:  # Its pace may have changed with the jump.
+        if senders == 1:  # Its pace may have changed with the jump.
             leap = max(leap, _USUAL_STEPS * median_low(np.diff(times[-_STEPS_KEPT:]).tolist()))
-        arrivals = np.array([held.time for held in witnesses])
-        consensus = _Batch(arrivals, pl.Series([held.sender for held in witnesses])).consensus(leap)
-        start = min(times[-WITNESSES], consensus)
-        return _end_of_chain(start, np.array([each for each in times if each <= consensus]), leap)
-
-    def _runs_fast(self, sender: Sender, leap: int) -> bool:
-        """Whether a sender has stayed ahead while the others went on. It cannot move the clock when they pause."""
-        return self.time is not None and self.time - self.ahead_since.get(sender, self.time) > leap
+        consensus = witnesses.consensus(leap)
+        return _end_of_chain(min(borne_out, consensus), _until(times, consensus), leap)
 
     def _jumped(self, jump: int, leap: int) -> "Front":
-        passed = sorted(held for held in self.held if held.time <= jump and not held.doubted)
-        followed = {held.time for held in passed} | ({jump} if self.time is None else {self.time})
-        steps = np.diff(sorted(followed)).tolist()
-        present = {held.sender: held.time for held in passed if held.time >= jump - leap}
-        return Front(
-            jump,
-            self.per_unit,
-            [held for held in self.held if held.time > jump],
-            [*self.steps, *steps][-_STEPS_KEPT:],
-            present,
-            {sender: since for sender, since in self.ahead_since.items() if self._runs_fast(sender, leap)},
+        believed = self.held.only(~self.held.doubted)
+        return replace(
+            self,
+            time=jump,
+            held=self.held.after(jump),
+            steps=self._steps_with(_until(believed.distinct, jump)),
+            present=believed.latest_of_senders(believed.at(jump, leap)),
+            ahead_since=self._running_fast(leap),
         )
 
-    def to_json(self) -> dict[str, Any]:
-        """For a checkpoint."""
-        return {each.name: getattr(self, each.name) for each in fields(self)}
 
-    @staticmethod
-    def from_json(stored: Mapping[str, Any] | None) -> "Front":
-        """From a checkpoint. An older one has none."""
-        return replace(Front(**stored), held=[Held(*held) for held in stored["held"]]) if stored else Front()
-
-
-class _Batch:
-    """The times and senders of some records. Without senders, all records have the same one."""
-
-    def __init__(self, times: Ints, senders: pl.Series | None) -> None:
-        self.times = times
-        self._senders = None if senders is None else senders.alias("sender")  # The user's name may be a pattern.
-        in_order = np.sort(times, kind="stable")  # Which is quick on times that are nearly in order.
-        self.distinct = in_order[np.append(True, in_order[1:] != in_order[:-1])]
-        self.last_rows = np.arange(max(len(times) - _VOTERS, 0), len(times))
-
-    @property
-    def has_senders(self) -> bool:
-        return self._senders is not None
-
-    def two_senders(self, until: float) -> list[Sender]:
-        """Those of records up to a time, if there are so many."""
-        if self._senders is None:
-            return [""]
-        return list(map(_name, self._senders.filter(self.times <= until).unique().head(2).to_list()))
-
-    def at(self, front: int | None, leap: int) -> Mask:
-        """Which records are of the feed's own time: neither ahead of the front, nor far behind it."""
-        if front is None:
-            return np.zeros(len(self.times), np.bool_)
-        return (self.times <= front) & (self.times >= front - leap)
-
-    def stays_beyond(self, front: int | None, rows: int) -> bool:
-        """Whether it ends in more than so many `rows` that lie after the front, and has no such row before those."""
-        if front is None:
-            return False
-        beyond = np.flatnonzero(self.times > front)
-        return len(beyond) > rows and bool(beyond[0] + len(beyond) == len(self.times))
-
-    def names(self, rows: Ints) -> list[Sender]:
-        return [""] * len(rows) if self._senders is None else list(map(_name, self._senders.gather(rows).to_list()))
-
-    def latest_of_senders(self, among: Mask) -> dict[Sender, int]:
-        rows = np.flatnonzero(among)[-_ROWS_ASKED:]
-        rows = rows[np.argsort(self.times[rows], kind="stable")]
-        if self._senders is None:
-            rows = rows[-1:]
-        return dict(zip(self.names(rows), self.times[rows].tolist(), strict=True))
-
-    def consensus(self, leap: int) -> int:
-        """The latest time of those last senders that agree with most. In a long batch no gap shows one to be ahead."""
-        last = self.times[self.last_rows]
-        newest_so_far = np.maximum(np.maximum.accumulate(last), self.times[: -len(last)].max(initial=last[0]))
-        if self._senders is None or (newest_so_far - last <= leap).all():  # They have come in order of time.
-            return int(self.distinct[-1])
-        voters = self._senders.gather(self.last_rows)
-        is_voter = self._senders.is_in(voters.implode(), nulls_equal=True).to_numpy()
-        is_plausible = self.times <= median_low(last.tolist()) + _MANY_LEAPS * leap
-        reached = self.latest_of_senders(is_voter & is_plausible).values()
-        median = median_low(reached)
-        return max(latest for latest in reached if latest <= median + leap)
-
-
-def _name(sender: object) -> Sender:
-    return str(int(sender) if isinstance(sender, float) and sender.is_integer() else sender)
+def _until(times: Ints, last: int) -> Ints:
+    """Those of some sorted times that are no later."""
+    return times[: np.searchsorted(times, last, "right")]
 
 
 def _end_of_chain(start: int, times: Ints, leap: int) -> int:
@@ -369,9 +316,14 @@ def _future(clock: Clock) -> float:
     return int(time.time() + (_SKEW if clock.zone else _ZONES)) * clock.per_unit
 
 
+def _future_date(clock: Clock) -> float:
+    """The same where times are surely dates. Numbers in a fine unit pass any date in a pause."""
+    return math.inf if clock.is_numeric else _future(clock)
+
+
 def _longest_pause(clock: Clock, leap: int) -> int:
     """A gap beyond this many ticks is more likely a wrong date."""
-    return _MANY_LEAPS * max(leap, 1) if clock.is_numeric else _YEAR * clock.per_unit
+    return MANY_LEAPS * max(leap, 1) if clock.is_numeric else _YEAR * clock.per_unit
 
 
 def _is_present(ticks: int, clock: Clock) -> bool:
