@@ -38,6 +38,7 @@ RETURNED = [
     "cerlab.core.parameters.Parameter",
     "cerlab.core.notes.Note",
     "cerlab.core.traces.Trace",
+    "cerlab.core.feeds.protocol.Traits",
     "cerlab.calculus.compile.diagram.Diagram",
     "cerlab.views.workbench.bench.Workbench",
     "cerlab.views.replaying.Player",

@@ -18,6 +18,10 @@ class SinkError(DataError):
     """A sink cannot be written to. The feed still has what it was to send."""
 
 
+class PassedTimeError(DataError):
+    """A feed is asked to go back to a time that it has passed."""
+
+
 class LimitError(CerlabError):
     """The input is past a stated limit."""
 

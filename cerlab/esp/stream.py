@@ -13,7 +13,7 @@ import polars as pl
 from cerlab.core import feeds
 from cerlab.core.columns import Frame
 from cerlab.core.errors import CerlabError, DataError, LimitError, did_you_mean
-from cerlab.core.feeds import KEPT_RECORDS, Front, Lock, Outlet, Sink, checkpoints, locked
+from cerlab.core.feeds import KEPT_RECORDS, Front, Lock, Outlet, Sink, Traits, checkpoints, locked
 from cerlab.core.files import FilePath
 from cerlab.core.intervals import Ints, time_columns
 from cerlab.core.time import Span, Time, is_whole, moment
@@ -47,6 +47,7 @@ class Stream:
     Attributes:
         lock: Every method holds it. `with stream.lock:` keeps other threads out between several calls.
         extra: Frames of your own, such as a position in the source. `save` stores them and `load` restores them.
+        accepted: How many of its records the last `take` accepted.
     """
 
     def __init__(
@@ -61,6 +62,12 @@ class Stream:
         self._sink = Outlet(sink, feeds.json_lines)
         self.lock = Lock()
         self.extra: dict[str, pl.DataFrame] = {}
+        self.accepted = 0
+
+    @property
+    def traits(self) -> Traits:
+        """What `cerlab.follow` must know of it."""
+        return Traits(needs_clock=self._lateness is None)
 
     @property
     def closed(self) -> bool:
@@ -144,7 +151,8 @@ class Stream:
             tracks = {name: feeds.to_table(feeds.with_ends(own)) for name, own in by_track.items()}
             progress = self._step(*self._admitted(progress, tracks, is_raw=True))
 
-        refused = feeds.sift(records, push)
+        accepted, refused = feeds.sift(records, push)
+        self.accepted = len(accepted)
         before, self._progress = self._progress, replace(progress, aside=progress.aside.plus(refused))
         _warn(self._progress, before)
         return self._adopt(self._step_past_culprits(self._trailing(self._progress), {}))
@@ -250,9 +258,12 @@ class Stream:
                 continue
             track = Track.of(frame, name, timebase)
             is_late = track.times["start"] < _in_ticks(progress.watermarks[name], timebase)
-            arrived[name] = Records(track.frame, _ranks(progress.next_rank, len(track))).only(~is_late)
+            arrived[name] = Records(track.frame, _ranks(progress.next_rank, len(track)))
+            if is_late.any():
+                arrived[name] = arrived[name].only(~is_late)
+                progress = _with_late(progress, name, track.frame.filter(is_late))
             progress = replace(
-                _with_late(progress, name, track.frame.filter(is_late)) if is_late.any() else progress,
+                progress,
                 next_rank=progress.next_rank + len(track),
                 fronts=self._heard(progress.fronts, name, frame, timebase, is_raw),
             )
@@ -293,11 +304,6 @@ class Stream:
                 calls_roll=is_raw,
             )
         return after
-
-    @property
-    def waits_for_advance(self) -> bool:
-        """Whether only `advance` and `close` move its watermarks, as it has no `lateness`."""
-        return self._lateness is None
 
     def _trailing(self, progress: Progress) -> Progress:
         """With each watermark `lateness` behind the latest start that the records bear out."""

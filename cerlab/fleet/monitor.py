@@ -19,7 +19,7 @@ from cerlab.calculus.online.spelling import respelled
 from cerlab.calculus.online.state import State
 from cerlab.core.columns import Column, Frame, check
 from cerlab.core.errors import DataError
-from cerlab.core.feeds import Front, Record, Sink, locked, to_table
+from cerlab.core.feeds import Front, Record, Sink, Traits, locked, to_table
 from cerlab.core.feeds.checkpoints import reading
 from cerlab.core.files import FilePath, Files
 from cerlab.core.notes import Count, Note
@@ -57,8 +57,6 @@ class Monitor(calculus.Monitor):
             one, old fixes are forgotten too, so that memory stays bounded.
         event_sink, incremental: As for `cerlab.Monitor`.
     """
-
-    takes = "fixes"  # So `cerlab.follow` reads its source as `read_gps` would.
 
     def __init__(
         self,
@@ -99,6 +97,11 @@ class Monitor(calculus.Monitor):
         self._unreported: pl.DataFrame | None = None
         if events is not None:
             self.push(events=events)
+
+    @property
+    def traits(self) -> Traits:
+        """What `cerlab.follow` must know of it."""
+        return super().traits._replace(rows="fixes")
 
     @property
     def late(self) -> pl.DataFrame:

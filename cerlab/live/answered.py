@@ -1,4 +1,4 @@
-"""What a stream or a ranker has answered, as a result that views can draw. These feeds keep no history themselves."""
+"""What a stream, a ranker or a feed of uses has answered, as a result that views can draw. They keep no history."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -18,7 +18,7 @@ _NO_ARGUMENTS = pl.lit([], pl.List(pl.String))
 
 
 class Answers:
-    """The last answers of a stream, which has a frame for each task, or of a ranker."""
+    """The last answers of a stream, which has a frame for each task, or the last rankings or uses."""
 
     def __init__(self) -> None:
         self._parts: deque[tuple[str | None, pl.DataFrame]] = deque()  # Each with its task, if it is a stream's.
@@ -36,9 +36,10 @@ class Answers:
 
     def result(self) -> "Answered":
         """The episodes in them."""
-        rankings = [frame for task, frame in self._parts if task is None]
         found = [_of_task(task, frame) for task, frame in self._parts if task is not None]
-        found += [_of_rankings(pl.concat(rankings, how="vertical_relaxed"))] if rankings else []
+        if frames := [frame for task, frame in self._parts if task is None]:
+            rows = pl.concat(frames, how="diagonal_relaxed")
+            found.append(_of_rankings(rows) if "rank" in rows.columns else _of_uses(rows))
         if not found:
             blank = pl.DataFrame(schema={"fluent": pl.String, "start": pl.Int64, "end": pl.Int64, "about": pl.String})
             found = [blank.with_columns(args=_NO_ARGUMENTS)]
@@ -46,7 +47,7 @@ class Answers:
 
 
 class Answered(Found):
-    """The `episodes` of some answers, each with a sentence `about` it. Tasks and activities are its fluents."""
+    """The `episodes` of some answers, each with a sentence `about` it. Tasks, activities or objects are its fluents."""
 
     def __init__(self, episodes: pl.DataFrame) -> None:
         self._episodes = episodes.sort("fluent", "start", maintain_order=True)
@@ -94,6 +95,19 @@ def _of_task(task: str, records: pl.DataFrame) -> pl.DataFrame:
     about = pl.Series([f"its record is {as_text(row)}" for row in records.iter_rows(named=True)])
     end = "end" if "end" in records.columns else start
     return records.select(fluent=pl.lit(task), start=start, end=end, about=about, args=_NO_ARGUMENTS)
+
+
+def _of_uses(uses: pl.DataFrame) -> pl.DataFrame:
+    """A burst of reads is dated by its last one, whereas a read that lasts has its own `end`."""
+    time = pl.col("time")
+    end = pl.col("end") if "end" in uses.columns else time
+    return uses.select(
+        fluent="primitive",
+        start=pl.when(end == time).then(time - pl.col("duration")).otherwise(time),
+        end=end,
+        about=pl.format("the number of its reads is {}", "reads"),
+        args=pl.concat_list(pl.col("entity").cast(pl.String)),
+    )
 
 
 def _of_rankings(rankings: pl.DataFrame) -> pl.DataFrame:

@@ -3,24 +3,24 @@
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import polars as pl
-
-from cerlab.core.errors import DataError, warn
+from cerlab.core.errors import DataError, PassedTimeError, warn
 from cerlab.core.feeds import Feed, Unreadable
 from cerlab.core.feeds.claims import claim
 from cerlab.core.feeds.records import KEPT_RECORDS
-from cerlab.core.time import Clock, Time, moment
+from cerlab.core.results import BaseResult
+from cerlab.core.time import Time
 from cerlab.live import places
 from cerlab.live.addresses import Topic
 from cerlab.live.answered import Answers
 from cerlab.live.outbox import Outbox
 from cerlab.live.parsing import ENOUGH_LINES, Outcome, Parser
 from cerlab.live.senders import Sender
-from cerlab.live.shaping import Prepare, messages, prepared
+from cerlab.live.shaping import Prepare, prepared
 from cerlab.live.sources import Place, Poll, Source
 from cerlab.live.subscription import Subscription
 from cerlab.live.tail import Tail
@@ -61,7 +61,7 @@ class Driver:
     """
 
     def __init__(self, feed: Feed, plan: Plan) -> None:
-        self._feed, self._plan = feed, plan
+        self._feed, self._traits, self._plan = feed, feed.traits, plan
         with feed.lock:
             self._remembered = place = places.recall(feed, str(plan.source))
         self.count: int = place.get("count", 0)
@@ -70,21 +70,21 @@ class Driver:
         self._notes: dict[str, str] = place.get("notes", {}).copy()
         self._unheard: list[str] = []
         self._is_proven: bool = place.get("is_proven", False)  # Whether the feed has accepted a record.
-        self._unprepared = 0  # Records that were read well, and on which by= or prepare= failed.
+        self._refused = self.count  # Until then: how many records were read well, and yet were of no use.
         self._is_saved = False
         self._claim: object = None
-        reader = _reader(feed, plan)
+        reader = _reader(plan, self._traits.rows)
         self.source = self._source(place.get("source", {}), reader.hints.header or 0)
         self._parser = Parser(
             reader,
             place.get("parser", {}),
             self._report,
             topic_field=plan.topic_field,
-            time_fields=getattr(feed, "time_columns", ()),
+            time_fields=self._traits.time_fields,
             has_one_sender=isinstance(plan.source, Path),
         )
         self.outbox = Outbox(plan.senders, place.get("outbox", {}))
-        if getattr(feed, "waits_for_advance", False) and plan.clock is None:
+        if self._traits.needs_clock and plan.clock is None:
             self._report("This stream holds its records until it is advanced. Make it with lateness=, or give clock=.")
 
     def _source(self, place: Place, header_rows: int) -> Source:
@@ -105,6 +105,10 @@ class Driver:
     def troubles(self) -> list[str]:
         """What is wrong just now, and may pass."""
         return [trouble for trouble in (self.source.trouble, self._parser.trouble, *self.outbox.troubles) if trouble]
+
+    def result(self) -> BaseResult:
+        """The feed's own result, or else that of its last answers."""
+        return (self._traits.result or self.answers.result)()
 
     def open(self) -> None:
         """Reaches the source. If that fails, nothing is left behind."""
@@ -128,10 +132,10 @@ class Driver:
         unreadable = _unreadable(outcomes)
         for prepare in self._plan.preparations:
             outcomes = list(prepared(outcomes, prepare))
-        self._unprepared += _unreadable(outcomes) - unreadable
         with self._feed.lock:
             try:
-                answers = self._answers(outcomes, poll.is_current, is_last)
+                answers = [self._posted(self._take(outcomes, unreadable))] if outcomes else []
+                answers += self._moved_on(poll.is_current, is_last)
             except _UnfitError:
                 raise
             except Exception:
@@ -159,40 +163,40 @@ class Driver:
         self.outbox.close()
         self._claim = None
 
-    def _answers(self, outcomes: list[Outcome], is_current: bool, is_last: bool) -> list[Any]:
-        feed, clock = self._feed, self._plan.clock
-        answers = [self._posted(self._take(outcomes))] if outcomes else []
-        # While the source is behind, the present would make its records late.
-        if clock and is_current and _is_ahead(now := clock(), getattr(feed, "now", None)):
-            answers.append(self._posted(feed.advance(now)))
-        if is_last:
-            answers.append(self._posted(feed.close()))
-        return answers
+    def _take(self, outcomes: list[Outcome], unreadable: int) -> Any:
+        """A feed that refuses all of its first records does not fit the source, and must not use it up.
 
-    def _take(self, outcomes: list[Outcome]) -> Any:
-        """A feed that refuses all of its first records does not fit the source, and must not use it up."""
-        records = len(outcomes) - _unreadable(outcomes)
-        self.count += records
-        if self._is_proven or not (records or self._unprepared):
-            return self._feed.take(outcomes)
-        refused_before = len(_refused(self._feed))
+        So many of the outcomes are of `unreadable` lines, which say nothing about the feed.
+        """
+        self.count += len(outcomes) - _unreadable(outcomes)
         answer = self._feed.take(outcomes)
-        refused = _refused(self._feed)
-        self._is_proven = len(refused) < min(refused_before + len(outcomes), KEPT_RECORDS)
-        self._is_proven |= refused_before == KEPT_RECORDS  # The report is full, and so cannot tell.
-        if not self._is_proven and (tried := self.count + self._unprepared) >= ENOUGH_LINES:
-            raise _UnfitError(
-                f"The feed refuses all of the first {tried:,} records of {self.source.name}, such as "
-                f"{refused['record'][-1]}: {refused['reason'][-1]} by= and prepare= give records another shape."
-            )
+        self._is_proven |= self._feed.accepted > 0
+        if not self._is_proven and len(outcomes) > unreadable:
+            self._refused += len(outcomes) - unreadable
+            if self._refused >= ENOUGH_LINES:
+                record, reason, _ = self._feed.set_aside.filter(held=False).row(-1)
+                raise _UnfitError(
+                    f"The feed refuses all of the first {self._refused:,} records of {self.source.name}, such as "
+                    f"{record}: {reason} by= and prepare= give records another shape."
+                )
         return answer
 
+    def _moved_on(self, is_current: bool, is_last: bool) -> list[Any]:
+        """The answers to the passing of time, and to the end."""
+        answers = []
+        if self._plan.clock and is_current:  # While the source is behind, the present would make its records late.
+            with suppress(PassedTimeError):
+                answers.append(self._posted(self._feed.advance(self._plan.clock())))
+        if is_last:
+            answers.append(self._posted(self._feed.close()))
+        return answers
+
     def _posted(self, answer: Any) -> Any:
-        texts = messages(self._feed, answer)
+        texts = self._traits.messages(answer)
         self.outbox.post(texts)
         self.recent.extend(texts)
         self.revision += 1
-        if not hasattr(type(self._feed), "result"):
+        if self._traits.result is None:
             self.answers.add(answer)
         return answer
 
@@ -225,21 +229,9 @@ def _unreadable(outcomes: list[Outcome]) -> int:
     return sum(isinstance(outcome, Unreadable) for outcome in outcomes)
 
 
-def _refused(feed: Feed) -> pl.DataFrame:
-    return feed.set_aside.filter(~pl.col("held"))
-
-
-def _reader(feed: Feed, plan: Plan) -> StretchReader:
-    source, rows = plan.source, getattr(feed, "takes", "records")
+def _reader(plan: Plan, rows: str) -> StretchReader:
+    source = plan.source
     if isinstance(source, Topic):
         return StretchReader(f"The messages on {source}", source.topic, plan.hints, rows)
     hints = {"header": 1} | plan.hints  # A stretch of rows cannot show where the file's header is.
     return StretchReader(f"The new rows of {source}", source.stem, hints, rows)
-
-
-def _is_ahead(time: Time, now: Time | None) -> bool:
-    """Whether a `time` is after a monitor's last query. The other feeds ignore one that has passed."""
-    if now is None:
-        return True
-    clock = Clock.of(moment(now, "The last query time"), "The last query time")
-    return clock.instant(time, "The time of clock=") > clock.instant(now, "The last query time")

@@ -79,7 +79,7 @@ def follow(
         [('van', 4)]
     """
     source, to = concealed(source), concealed(to)
-    if not callable(getattr(type(feed), "take", None)) or not isinstance(getattr(feed, "extra", None), dict):
+    if not isinstance(feed, Feed):
         raise DataError(f"follow takes a monitor, a stream, a watch or a ranker first, not {type(feed).__name__}.")
     for name, function in {"clock": clock, "prepare": prepare}.items():
         if not (function is None or callable(function)):
@@ -193,8 +193,7 @@ class Follower:
     def result(self) -> BaseResult:
         """The feed's result so far. For a stream or a ranker, it has the episodes in their last 10,000 rows."""
         with self.feed.lock:
-            own: BaseResult | None = getattr(self.feed, "result", None)
-            return self._driver.answers.result() if own is None else own
+            return self._driver.result()
 
     @property
     def revision(self) -> int:

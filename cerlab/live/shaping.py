@@ -1,12 +1,11 @@
-"""Between a feed and the world: a source's records as the feed takes them, and its answers as messages."""
+"""A source's records in the shape that the feed takes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict
 from typing import Any, Literal, TypeAlias
 
 from cerlab.calculus.evaluate.signals import ONLY_ENTITY
 from cerlab.core.errors import DataError, did_you_mean
-from cerlab.core.feeds import Feed, Record, Unreadable, json_lines
+from cerlab.core.feeds import Record, Unreadable
 from cerlab.core.feeds.records import as_text
 from cerlab.live.parsing import Outcome
 
@@ -38,13 +37,3 @@ def as_signals(by: str | Literal[False]) -> Prepare:
         ]
 
     return signals
-
-
-def messages(feed: Feed, answer: Any) -> list[str]:
-    """A JSON object for each row or alert in the `answer` that a `feed` has just given."""
-    if not isinstance(answer, list):
-        return json_lines(answer).split("\n")[:-1]
-    cleared = getattr(feed, "cleared", [])  # A watch answers only with the alerts that it raises.
-    changes = [("raised", alert) for alert in answer]
-    changes += [("withdrawn" if alert.withdrawn else "cleared", alert) for alert in cleared]
-    return [as_text({"change": change} | asdict(alert)) for change, alert in changes]

@@ -1,13 +1,11 @@
 """Continuous ranking straight from a reader's raw log."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import polars as pl
 
 from cerlab.core.columns import Frame
-from cerlab.core.feeds import Outlet, Records, Sink, checkpoints, json_lines, locked, refuse_if_closed
-from cerlab.core.files import FilePath
+from cerlab.core.feeds import Records, checkpoints, locked, refuse_if_closed
 from cerlab.core.time import Span, Time
 from cerlab.topk.catalog import Catalog
 from cerlab.topk.ranker import Ranker
@@ -24,7 +22,8 @@ class LogRanker(Ranker):
         options: Those of `Ranker`, such as `k`, `window`, `step` and `sink`.
     """
 
-    takes = UseFeed.takes
+    traits = UseFeed.traits
+    _KIND = "log ranker"
 
     def __init__(
         self,
@@ -77,7 +76,9 @@ class LogRanker(Ranker):
         Returns:
             The rankings of the windows whose uses are now final.
         """
-        return self._ranked(self._uses.take(records))
+        uses = self._uses.take(records)
+        self.accepted = self._uses.accepted
+        return self._ranked(uses)
 
     @locked
     def advance(self, time: Time) -> pl.DataFrame:
@@ -121,34 +122,11 @@ class LogRanker(Ranker):
         if len(uses):
             self._feed(checked(uses, self._scoring.durations), "none")
 
-    @locked
-    def save(self, path: FilePath, extra: Mapping[str, Frame] | None = None) -> None:
-        """Writes a checkpoint, from which `load` resumes. The file is replaced atomically.
-
-        Args:
-            path: The file.
-            extra: Frames of your own, such as a position in the source. They come back in the loaded ranker's `extra`.
-        """
+    def _stored(self) -> tuple[dict[str, Any], dict[str, pl.DataFrame]]:
+        about, _ = super()._stored()
         uses, frames = self._uses._stored()
-        about = self._about() | {"uses": uses}
-        checkpoints.write(path, "log ranker", about, frames, checkpoints.all_extra(self.extra, extra))
+        return about | {"uses": uses}, frames
 
-    @classmethod
-    def load(cls, path: FilePath, catalog: Catalog, *, sink: Sink[pl.DataFrame] | None = None) -> Self:
-        """The ranker as it was saved, with its tags.
-
-        Args:
-            path: The checkpoint.
-            catalog: A checkpoint holds no catalog, so give it again.
-            sink: The sink, likewise. A file goes on from where it had got to.
-
-        Returns:
-            A ranker that goes on where the saved one was.
-        """
-        about, frames, extra = checkpoints.read(path, "log ranker")
-        with checkpoints.reading(path):
-            ranker = cls(catalog, **about["options"])
-            ranker._restore(about)
-            ranker._uses = UseFeed._restored(about["uses"], frames)
-            ranker._sink, ranker.extra = Outlet(sink, json_lines, about["sink"]), extra
-        return ranker
+    def _restore(self, saved: checkpoints.Checkpoint) -> None:
+        super()._restore(saved)
+        self._uses = UseFeed._restored(saved.about["uses"], saved.frames)

@@ -19,6 +19,7 @@ from cerlab.core.feeds import (
     Records,
     SetAside,
     Sink,
+    Traits,
     checkpoints,
     json_lines,
     locked,
@@ -130,7 +131,11 @@ class Ranker:
         closed: Whether `close` has ended the feed.
         lock: Every method holds it. `with ranker.lock:` keeps other threads out between several calls.
         extra: Frames of your own, such as a position in the source. `save` stores them and `load` restores them.
+        accepted: How many of its records the last `take` accepted.
     """
+
+    traits = Traits()
+    _KIND = "ranker"  # Of its checkpoints.
 
     def __init__(
         self,
@@ -171,6 +176,7 @@ class Ranker:
         self._sink = Outlet[pl.DataFrame](sink, json_lines)
         self.lock = Lock()
         self.extra: dict[str, pl.DataFrame] = {}
+        self.accepted = 0
 
     @property
     @locked
@@ -222,9 +228,8 @@ class Ranker:
         """
         refuse_if_closed(self.closed, "ranker")
         front, aside, durations = self._front, self._aside, self._scoring.durations
-        self._aside = aside.plus(
-            sift(records, lambda batch: self._feed(checked(from_source(batch), durations), "none"))
-        )
+        accepted, refused = sift(records, lambda batch: self._feed(checked(from_source(batch), durations), "none"))
+        self.accepted, self._aside = len(accepted), aside.plus(refused)
         self._aside.warn_since(aside)
         self._front.warn_since(front)
         return self._feed(None, "front")
@@ -285,9 +290,9 @@ class Ranker:
             path: The file.
             extra: Frames of your own, such as a position in the source. They come back in the loaded ranker's `extra`.
         """
-        checkpoints.write(path, "ranker", self._about(), {}, checkpoints.all_extra(self.extra, extra))
+        checkpoints.write(path, self._KIND, *self._stored(), checkpoints.all_extra(self.extra, extra))
 
-    def _about(self) -> dict[str, Any]:
+    def _stored(self) -> tuple[dict[str, Any], dict[str, pl.DataFrame]]:
         options = {
             "k": self._k,
             "window": checkpoints.span_as_json(self._window_length),
@@ -298,7 +303,7 @@ class Ranker:
             "max_silence": None if self._max_silence is None else checkpoints.span_as_json(self._max_silence),
             **asdict(self._scoring),
         }
-        return {
+        about = {
             "options": options,
             "clock": checkpoints.clock_as_json(self._grid.clock if self._grid else None),
             "entities_are_text": self._entity_type == pl.String,
@@ -312,6 +317,7 @@ class Ranker:
             "sink": self._sink.position,
             "closed": self.closed,
         }
+        return about, {}
 
     @classmethod
     def load(cls, path: FilePath, catalog: Catalog, *, sink: Sink[pl.DataFrame] | None = None) -> Self:
@@ -325,15 +331,16 @@ class Ranker:
         Returns:
             A ranker that goes on where the saved one was.
         """
-        saved = checkpoints.read(path, "ranker")
+        saved = checkpoints.read(path, cls._KIND)
         with checkpoints.reading(path):
             ranker = cls(catalog, **saved.about["options"])
-            ranker._restore(saved.about)
+            ranker._restore(saved)
             ranker._sink, ranker.extra = Outlet(sink, json_lines, saved.about["sink"]), saved.extra
         return ranker
 
-    def _restore(self, about: dict[str, Any]) -> None:
+    def _restore(self, saved: checkpoints.Checkpoint) -> None:
         """The standing rankings are not stored. They are found again from the evidence."""
+        about = saved.about
         if about["clock"]:
             self._begin(Grid.of(checkpoints.clock_from_json(about["clock"]), self._window_length, self._step_length))
         self._entity_type = pl.String() if about["entities_are_text"] else pl.Int64()

@@ -19,6 +19,7 @@ from cerlab.core.feeds import (
     Records,
     SetAside,
     Sink,
+    Traits,
     checkpoints,
     json_lines,
     locked,
@@ -89,9 +90,10 @@ class UseFeed:
         closed: Whether `close` has ended the feed.
         lock: Every method holds it. `with feed.lock:` keeps other threads out between several calls.
         extra: Frames of your own, such as a position in the source. `save` stores them and `load` restores them.
+        accepted: How many of its records the last `take` accepted.
     """
 
-    takes = "reads"  # So `cerlab.follow` reads its source as `read_rfid` would.
+    traits = Traits(rows="reads")
 
     def __init__(
         self,
@@ -103,7 +105,7 @@ class UseFeed:
         lateness: Span | None = None,
         sink: Sink[pl.DataFrame] | None = None,
     ) -> None:
-        self.late_count = 0
+        self.late_count = self.accepted = 0
         self.closed = False
         self._reading = _Reading.of(tags, entity, rssi)
         self._within, self._lateness = within, within if lateness is None else lateness
@@ -169,7 +171,8 @@ class UseFeed:
         """
         refuse_if_closed(self.closed, "feed")
         front, aside = self._front, self._aside
-        self._aside = aside.plus(sift(records, lambda batch: self._add(timed(from_source(batch), "log"), is_raw=True)))
+        accepted, refused = sift(records, lambda batch: self._add(timed(from_source(batch), "log"), is_raw=True))
+        self.accepted, self._aside = len(accepted), aside.plus(refused)
         self._aside.warn_since(aside)
         self._front.warn_since(front)
         return self._release(self._trailing())

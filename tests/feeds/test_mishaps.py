@@ -172,6 +172,15 @@ def test_a_record_from_2099_is_reported_and_waits_in_a_checkpoint(kind, tmp_path
     assert feed.set_aside.is_empty()
 
 
+def test_a_feed_tells_how_many_records_it_has_accepted(kind):
+    records, feed = [as_json(record) for record in records_of(kind, Random(0), 3)], kind.new(None)
+    bad = [Unreadable("{oops", "It is no JSON."), records[0] | {"time": "noon"}, records[0] | {"time": None}]
+    feed.take([*records[:2], *bad, *records[2:]])
+    assert feed.accepted == len(records)
+    feed.take(bad)
+    assert feed.accepted == 0
+
+
 def test_one_thread_takes_records_while_another_queries_and_saves(kind, tmp_path):
     records, feed = records_of(kind, Random(0), 8), kind.new(tmp_path / "sink.jsonl")
     feed.take(records[:3])

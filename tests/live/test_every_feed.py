@@ -85,6 +85,13 @@ def test_a_ranker_on_a_readers_raw_log(followed):
     assert sent == as_json(topk.rank(catalog, topk.object_uses(log, tags, entity="reader"), **options))
 
 
+def test_a_feed_of_uses_has_them_as_its_result(tmp_path):
+    (path := tmp_path / "log.csv").write_text("time,tag\n1,cup\n2,cup\n4,cup\n30,pot\n")
+    follower = cerlab.follow(topk.UseFeed(within=5), path, every="0")
+    follower.close()
+    assert follower.result.intervals.select("fluent", "start", "end").rows() == [("cup", 1, 4), ("pot", 30, 30)]
+
+
 def test_a_watch_whose_times_have_a_name_of_their_own(followed):
     plant = Ontology.read(DATA / "plant/plant.ttl")
     records = pl.read_parquet(DATA / "plant/records.parquet").rename({"time": "Stamp"})

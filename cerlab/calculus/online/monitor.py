@@ -29,7 +29,19 @@ from cerlab.calculus.online.state import State
 from cerlab.calculus.result import Result
 from cerlab.core.columns import Frame
 from cerlab.core.errors import warn
-from cerlab.core.feeds import Front, Lock, Record, Records, SetAside, Sink, checkpoints, locked, refuse_if_closed, sift
+from cerlab.core.feeds import (
+    Front,
+    Lock,
+    Record,
+    Records,
+    SetAside,
+    Sink,
+    Traits,
+    checkpoints,
+    locked,
+    refuse_if_closed,
+    sift,
+)
 from cerlab.core.files import FilePath
 from cerlab.core.parameters import Params
 from cerlab.core.time import Span, Time
@@ -94,6 +106,13 @@ class Monitor:
         """Every method holds it. `with monitor.lock:` keeps other threads out between several calls."""
         self.extra: dict[str, pl.DataFrame] = {}
         """Frames of your own, such as a position in the source. `save` stores them and `load` restores them."""
+        self.accepted = 0
+        """How many of its records the last `take` accepted."""
+
+    @property
+    def traits(self) -> Traits:
+        """What `cerlab.follow` must know of it."""
+        return Traits(result=lambda: self.result)
 
     @property
     def rules(self) -> Rules:
@@ -164,15 +183,10 @@ class Monitor:
         """
         refuse_if_closed(self._state.closed, "monitor")
         front, aside = self._front, self._aside
-        taken: list[Record] = []
-
-        def push(batch: list[Record]) -> None:
-            self._push_records(batch)
-            taken.extend(batch)
-
-        self._aside = aside.plus(sift(records, push))
-        if taken:
-            self._front = self._heard(self._caught_up(front), taken)
+        accepted, refused = sift(records, self._push_records)
+        self.accepted, self._aside = len(accepted), aside.plus(refused)
+        if accepted:
+            self._front = self._heard(self._caught_up(front), accepted)
         self._aside.warn_since(aside)
         self._front.warn_since(front)
         reached = self._caught_up(self._front).time

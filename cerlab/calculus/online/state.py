@@ -35,7 +35,7 @@ from cerlab.calculus.online.rope import Rope
 from cerlab.calculus.online.settled import Settled
 from cerlab.calculus.online.window import Carried, WindowRun, expiry
 from cerlab.core.columns import Frame
-from cerlab.core.errors import DataError, warn
+from cerlab.core.errors import DataError, PassedTimeError, warn
 from cerlab.core.notes import Count, Note
 from cerlab.core.time import Clock, Span, Time, moment
 
@@ -170,7 +170,7 @@ class State:
             self._see_time(time, "The query time")
         now = self.timing.instant(time, "The query time")
         if self.now is not None and now < self.now:
-            raise DataError(f"The query time {time} lies before the last one, {self.timing.time(self.now)}.")
+            raise PassedTimeError(f"The query time {time} lies before the last one, {self.timing.time(self.now)}.")
         return now
 
     def _check_window(self, clock: Clock, what: str) -> None:

@@ -1,7 +1,7 @@
 """What every live feed offers, and the pieces that they share. Their algorithms differ, so there is no base class."""
 
 from cerlab.core.feeds.front import Front
-from cerlab.core.feeds.protocol import Feed, Lock, deliveries, locked, refuse_if_closed
+from cerlab.core.feeds.protocol import Feed, Lock, Traits, deliveries, locked, refuse_if_closed
 from cerlab.core.feeds.records import (
     KEPT_RECORDS,
     Record,
@@ -28,6 +28,7 @@ __all__ = [
     "Records",
     "SetAside",
     "Sink",
+    "Traits",
     "Unreadable",
     "as_text",
     "culprits",

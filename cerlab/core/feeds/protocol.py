@@ -1,9 +1,9 @@
 """The methods of a live feed, and the lock under which they run."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import wraps
-from typing import Any, Protocol, Self, TypeVar, cast, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, Self, TypeVar, cast, runtime_checkable
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
 from cerlab.core.feeds.records import Records
+from cerlab.core.feeds.sinks import json_lines
 from cerlab.core.files import FilePath
+from cerlab.core.results import BaseResult
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -44,6 +46,28 @@ def locked(method: Method) -> Method:
     return cast(Method, holding)
 
 
+def _rows_as_json(answer: Any) -> list[str]:
+    return json_lines(answer).split("\n")[:-1]
+
+
+class Traits(NamedTuple):
+    """What `cerlab.follow` must know of a feed.
+
+    Attributes:
+        rows: How its source is read: as `read_table`, `read_gps` or `read_rfid` would.
+        time_fields: The names that a record's time keeps. Any other becomes `time`.
+        needs_clock: Whether only `advance` moves its clock.
+        result: Gives its episodes so far, if it keeps any.
+        messages: Turns the answer that it has just given into JSON objects.
+    """
+
+    rows: Literal["records", "fixes", "reads"] = "records"
+    time_fields: Collection[str] = ()
+    needs_clock: bool = False
+    result: Callable[[], BaseResult] | None = None
+    messages: Callable[[Any], list[str]] = _rows_as_json
+
+
 @runtime_checkable
 class Feed(Protocol):
     """Recognition on records as they come. What the methods return is each engine's own kind of answer.
@@ -51,10 +75,16 @@ class Feed(Protocol):
     Attributes:
         lock: Every method holds it. `with feed.lock:` keeps other threads out between several calls.
         extra: Frames of the user's own, such as a position in the source. `save` stores them and `load` restores them.
+        accepted: How many of its records the last `take` accepted.
     """
 
     lock: Lock
     extra: dict[str, pl.DataFrame]
+    accepted: int
+
+    @property
+    def traits(self) -> Traits:
+        """How it differs from the other feeds."""
 
     def push(self, records: Any, /) -> Any:
         """Takes in records. A bad batch is refused whole."""
@@ -66,7 +96,10 @@ class Feed(Protocol):
         """
 
     def advance(self, time: Any, /) -> Any:
-        """Moves the clock on, also while no records come, and gives what that settles."""
+        """Moves the clock on, also while no records come, and gives what that settles.
+
+        A time that has passed changes nothing. A feed ignores it, or raises a `PassedTimeError`.
+        """
 
     def close(self) -> Any:
         """Ends the feed, and gives what was still waiting. It takes no more records then."""

@@ -71,8 +71,15 @@ class SetAside:
         return SetAside([Unreadable(*each) for each in stored["latest"]], stored["count"]) if stored else SetAside()
 
 
-def sift(records: Records, push: Callable[[list[Record]], object]) -> list[Unreadable]:
-    """Pushes the records in their order, in as few batches as the bad ones allow, and gives those.
+class Sifted(NamedTuple):
+    """The records that a feed has accepted, in their order, and those that it has refused."""
+
+    accepted: list[Record]
+    refused: list[Unreadable]
+
+
+def sift(records: Records, push: Callable[[list[Record]], object]) -> Sifted:
+    """Pushes the records in their order, in as few batches as the bad ones allow.
 
     `push` must take a batch whole, or raise a `CerlabError` and change nothing.
     """
@@ -84,8 +91,9 @@ def sift(records: Records, push: Callable[[list[Record]], object]) -> list[Unrea
             readable.append(record)
         else:
             refused.append(Unreadable(as_text(record), "A record must be an object of named fields."))
-    failures = _failures(range(len(readable)), lambda rows: push(readable[rows.start : rows.stop]), CerlabError)
-    return refused + [Unreadable(as_text(readable[row]), str(error)) for row, error in failures]
+    failures = dict(_failures(range(len(readable)), lambda rows: push(readable[rows.start : rows.stop]), CerlabError))
+    refused += [Unreadable(as_text(readable[row]), str(error)) for row, error in failures.items()]
+    return Sifted([record for row, record in enumerate(readable) if row not in failures], refused)
 
 
 def culprits(count: int, attempt: Callable[[Mask], object], fault: type[CerlabError]) -> dict[int, str]:

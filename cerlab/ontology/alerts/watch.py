@@ -19,6 +19,8 @@ from cerlab.core.feeds import (
     Records,
     SetAside,
     Sink,
+    Traits,
+    as_text,
     checkpoints,
     deliveries,
     locked,
@@ -55,6 +57,7 @@ class Watch:
     Attributes:
         lock: Every method holds it. `with watch.lock:` keeps other threads out between several calls.
         extra: Frames of your own, such as a position in the source. `save` stores them and `load` restores them.
+        accepted: How many of its records the last `take` accepted.
     """
 
     SAVED = ("_intake", "_gate", "_log", "_outbox", "_closed")
@@ -79,6 +82,7 @@ class Watch:
         self._told_fields: set[str] = set()
         self.lock = Lock()
         self.extra: dict[str, pl.DataFrame] = {}
+        self.accepted = 0
 
     @property
     @locked
@@ -94,9 +98,16 @@ class Watch:
         return Raised(self._log.table(), self._intake.scale, *bounds)
 
     @property
-    def time_columns(self) -> list[str]:
-        """The column of times in each mapping's rows."""
-        return [validator.mapping.time for validator in self._intake.validators]
+    def traits(self) -> Traits:
+        """What `cerlab.follow` must know of it."""
+        times = [validator.mapping.time for validator in self._intake.validators]
+        return Traits(time_fields=times, result=lambda: self.result, messages=self._messages)
+
+    def _messages(self, raised: list[Alert]) -> list[str]:
+        """A call answers only with the alerts that it raises, but a destination also hears of those that end."""
+        changes = [("raised", alert) for alert in raised]
+        changes += [("withdrawn" if alert.withdrawn else "cleared", alert) for alert in self.cleared]
+        return [as_text({"change": change} | asdict(alert)) for change, alert in changes]
 
     @property
     def cleared(self) -> list[Alert]:
@@ -154,8 +165,10 @@ class Watch:
         """
         refuse_if_closed(self._closed, "watch")
         gate = self._gate
-        front = gate.front
-        refused = sift(records, lambda batch: gate.admit(self._known_fields(batch), is_raw=True))
+        front, set_aside = gate.front, gate.aside.count
+        admitted, refused = sift(records, lambda batch: gate.admit(self._known_fields(batch), is_raw=True))
+        timeless = gate.aside.count - set_aside  # The gate sets those aside by itself.
+        self.accepted = max(len(admitted) - timeless, 0)
         aside, gate.aside = gate.aside, gate.aside.plus(refused)
         gate.aside.warn_since(aside)
         self._warn_of_strange_fields()
