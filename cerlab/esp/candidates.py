@@ -64,9 +64,8 @@ class Candidates:
         test: Predicate | None,
     ) -> None:
         self.first, self.row, self.track, self._test = first, row, track, test
-        self._is_eligible = row in limits.eligible(0, first)
-        eligible = limits.eligible(number, track)
-        self._rows = eligible[has_key[eligible]]
+        self._is_eligible = bool(limits.eligible(0, first)[row])
+        self._rows = np.flatnonzero(limits.eligible(number, track) & has_key)
         self._has_key = has_key
         self._misses = self._missed_by(limits, number)
         self.timely = self._rows[(self._misses <= 0) & self._is_eligible]

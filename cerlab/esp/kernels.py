@@ -13,6 +13,7 @@ from cerlab.core.compiled import kernel
 from cerlab.core.intervals import Ints
 
 Mask: TypeAlias = NDArray[np.bool_]
+RowNumbers: TypeAlias = NDArray[np.int64 | np.uint32]
 
 
 def stable_order(ticks: Ints) -> Ints:
@@ -81,12 +82,12 @@ def locate(values: Ints, offsets: Ints, keys: Ints, lows: Ints, highs: Ints, ran
 
 
 @kernel
-def unroll(probes: Ints, stop: Ints, counts: Ints, order: Ints, owners: Ints, rows: Ints) -> None:
-    """Fill `owners` with each probe, and `rows` with those at the `counts` positions of the order before its `stop`."""
+def unroll(probes: Ints, stop: Ints, counts: Ints, owners: Ints, positions: Ints) -> None:
+    """Fill `owners` with each probe, and `positions` with the `counts` that lie before its `stop`."""
     pair = 0
     for index, probe in enumerate(probes):
         for position in range(stop[index] - counts[index], stop[index]):
-            owners[pair], rows[pair] = probe, order[position]
+            owners[pair], positions[pair] = probe, position
             pair += 1
 
 

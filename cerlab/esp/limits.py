@@ -11,8 +11,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from cerlab.core.errors import DataError, LimitError
-from cerlab.core.intervals import Ints
 from cerlab.core.time import DECIMAL_PLACES, Span
+from cerlab.esp.kernels import Mask
 from cerlab.esp.timebase import LONGEST, Offset, Timebase, length
 from cerlab.esp.track import MOMENTS, Track
 
@@ -180,10 +180,10 @@ class TimeLimits:
         """Whether a record of input `other` can end too early for one of input 0."""
         return self.slack[start_of(0), Term("end", other)] < math.inf
 
-    def eligible(self, number: int, track: Track) -> Ints:
-        """The rows that meet the limits on their own times, such as `end1 >= start1 + 2s`."""
+    def eligible(self, number: int, track: Track) -> Mask:
+        """Which records meet the limits on their own times, such as `end1 >= start1 + 2s`."""
         keep = np.full(len(track), self.possible)
         for limit, ticks in self._stated:
             if self.possible and limit.inputs == {number}:
                 keep &= track.times[limit.early.moment] <= track.times[limit.late.moment] + min(ticks, LONGEST)
-        return np.arange(len(track)) if keep.all() else np.flatnonzero(keep)
+        return keep

@@ -9,7 +9,7 @@ from cerlab.core.errors import DataError, LimitError
 from cerlab.core.intervals import Ints
 from cerlab.core.threads import in_parallel
 from cerlab.esp import kernels
-from cerlab.esp.kernels import Mask
+from cerlab.esp.kernels import Mask, RowNumbers
 from cerlab.esp.limits import Term, TimeLimits, start_of
 from cerlab.esp.predicates import Predicate
 from cerlab.esp.search import Index, Search, batches, box_for, subset
@@ -43,24 +43,49 @@ class Matcher:
 
     def groups(self) -> list[Ints]:
         """For each track, its row in every group, in order of the groups."""
+        return [np.concatenate(column, dtype=np.int64) for column in zip(*self.parts(), strict=True)]
+
+    def parts(self) -> Sequence[Sequence[RowNumbers]]:
+        """The same in one or more parts, each with some of the groups."""
         inputs = len(self.tracks)
-        if self.limits.possible and inputs > 2:
+        nothing = [[np.empty(0, np.int64)] * inputs]
+        if not self.limits.possible:
+            return nothing
+        if inputs > 2:
             self._drop_dead_ends()
-        parts = list(self._extend([self.indexes[0].rows], 1)) if self.limits.possible else []
-        if len(parts) == 1:
-            return parts[0]
-        return [np.concatenate([np.empty(0, np.int64), *(part[n] for part in parts)]) for n in range(inputs)]
+        elif self.test is None and (parts := self._pairs_by_block()):
+            return parts
+        return list(self._extend([self.indexes[0].rows()], 1)) or nothing  # This also refuses, with the whole size.
+
+    def _pairs_by_block(self) -> Sequence[Sequence[RowNumbers]]:
+        """The pairs of two tracks, found with little memory. If there are too many it gives no part at all."""
+        sizes = [self.produced]
+
+        def pairs(block: slice) -> list[RowNumbers]:
+            if sum(sizes) > self.max_rows:
+                return []
+            rows = self.indexes[0].rows(block)
+            search = self._search(1, {0: rows})
+            counts = search.count(search.probes, budget=self.max_rows)
+            sizes.append(int(counts.sum()))
+            if sum(sizes) > self.max_rows:
+                return []
+            probes, partners = search.pairs(search.probes, counts)
+            return [rows[probes].astype(np.uint32), partners.astype(np.uint32)]  # As Polars numbers its rows.
+
+        parts = in_parallel(pairs, self.indexes[1].blocks(self.tracks[0]))
+        return parts if all(parts) else []
 
     def has_partner(self) -> Mask:
         """Which records of the first of two tracks have a partner."""
         if self.test is not None:
             return self.partners(latest=False) >= 0
-        return self._has_candidate(0, self.indexes[0].rows, 1)
+        return self._has_candidate(0, 1)
 
     def partners(self, *, latest: bool) -> Ints:
         """For each record of the first of two tracks, the row of a partner, or of the latest one; else -1."""
         found = np.full(len(self.tracks[0]), -1)
-        rows = self.indexes[0].rows
+        rows = self.indexes[0].rows()
         if not len(rows):
             return found
         search = self._search(1, {0: rows}, "start" if latest else None)
@@ -86,9 +111,9 @@ class Matcher:
         """Which records of a track matched with itself repeat no earlier kept one. The first `settled` are kept."""
         assert self.test is not None
         keep = np.ones(len(self.tracks[0]), np.bool_)
-        search = self._search(1, {0: self.indexes[0].rows})
+        search = self._search(1, {0: self.indexes[0].rows()})
         search.first = np.empty_like(search.first)
-        search.first[search.order] = np.arange(1, len(keep) + 1)
+        search.first[search.ordered.order] = np.arange(1, len(keep) + 1)
         counts = search.count(search.probes)
         for batch in batches(counts):
             probes = search.probes[batch][keep[batch]]
@@ -112,24 +137,24 @@ class Matcher:
         box = box_for(self.limits, number, self._times(rows))
         return Search(self.indexes[number], _at(self.keys[first], rows, first), box, axis)
 
-    def _has_candidate(self, number: int, rows: Ints, other: int) -> Mask:
-        """Which records of track `number` are among these rows, and have a record of track `other` in time."""
+    def _has_candidate(self, number: int, other: int) -> Mask:
+        """Which records of track `number` are eligible, and have a record of track `other` in time."""
         found = np.zeros(len(self.tracks[number]), np.bool_)
 
-        def look(block: Ints) -> None:
-            search = self._search(other, {number: block})
-            found[block] = search.count(search.probes, cap=1) > 0
+        def look(block: slice) -> None:
+            rows = self.indexes[number].rows(block)
+            if len(rows):
+                search = self._search(other, {number: rows})
+                found[rows] = search.count(search.probes, cap=1) > 0
 
-        in_parallel(look, self.indexes[other].blocks(rows))
+        in_parallel(look, self.indexes[other].blocks(self.tracks[number]))
         return found
 
     def _drop_dead_ends(self) -> None:
         """Forget the records that have no partner in some later track."""
         for number in reversed(range(len(self.tracks) - 1)):
-            rows = self.indexes[number].rows
             for later in range(number + 1, len(self.tracks)):
-                rows = np.flatnonzero(self._has_candidate(number, rows, later))
-            self.indexes[number] = Index(self.tracks[number], self.keys[number], rows)
+                self.indexes[number] = Index(self.tracks[number], self.keys[number], self._has_candidate(number, later))
 
     def _next_records(self, rows: list[Ints]) -> Search:
         """The candidates to extend each partial group, leaving out those that start too late for the tracks to come."""
@@ -143,9 +168,9 @@ class Matcher:
                 if slack < math.inf:
                     np.minimum(box["start"].high, start + int(slack), out=box["start"].high)
             search = Search(self.indexes[number], keys, box, "start" if number > len(rows) else None)
-            if number > len(rows) and len(search.order):
+            if number > len(rows) and len(search.ordered.ticks):
                 # A group with no candidate here is lost anyway, so the stray bound that it gets does no harm.
-                latest[start_of(number)] = self.tracks[number].times["start"][search.order[search.stop - 1]]
+                latest[start_of(number)] = search.ordered.ticks[search.stop - 1]
         return search
 
     def _extend(self, rows: list[Ints], scale: float) -> Iterator[list[Ints]]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from cerlab.core.intervals import Ints
 from cerlab.esp import kernels
+from cerlab.esp.kernels import Mask
 from cerlab.esp.limits import Term, TimeLimits
 from cerlab.esp.track import Track
 
@@ -29,9 +30,18 @@ class Bounds(NamedTuple):
 class Sorted(NamedTuple):
     """Rows in order of key and then of one moment, their ticks of that moment, and where each key's run begins."""
 
-    rows: Ints
+    rows: Ints | None  # None for all rows as they stand, which would be a long column to write out.
     ticks: Ints
     offsets: Ints
+
+    def rows_at(self, positions: Ints) -> Ints:
+        """The rows at some positions of this order."""
+        return positions if self.rows is None else self.rows[positions]
+
+    @property
+    def order(self) -> Ints:
+        """All the rows."""
+        return np.arange(len(self.ticks)) if self.rows is None else self.rows
 
 
 Box: TypeAlias = dict[str, Bounds]  # By moment.
@@ -70,13 +80,19 @@ def box_for(limits: TimeLimits, number: int, known: Mapping[Term, Ints]) -> Box:
 
 
 class Index:
-    """Some rows of a track, ready to be searched by key and time, also by several threads."""
+    """The eligible records of a track, ready to be searched by key and time, also by several threads."""
 
-    def __init__(self, track: Track, keys: Ints, rows: Ints) -> None:
-        self.track, self.keys, self.rows = track, keys, rows
+    def __init__(self, track: Track, keys: Ints, is_eligible: Mask) -> None:
+        self.track, self.keys, self.is_eligible = track, keys, is_eligible
         self._orders: dict[str, Sorted] = {}
         self._trees: dict[tuple[str, ...], Ints] = {}
         self._lock = threading.RLock()
+
+    def rows(self, block: slice = slice(0, None)) -> Ints:
+        """The eligible rows, of the whole track or of a block."""
+        rows = np.flatnonzero(self.is_eligible[block])
+        rows += block.start
+        return rows
 
     @cached_property
     def key_count(self) -> int:
@@ -94,19 +110,22 @@ class Index:
         """The extremes of the other moments over aligned blocks of that order, as `kernels.scan` takes them."""
         with self._lock:
             if (axis, *moments) not in self._trees:
-                self._trees[axis, *moments] = self._extremes(self.along(axis).rows, moments)
+                self._trees[axis, *moments] = self._extremes(self.along(axis), moments)
         return self._trees[axis, *moments]
 
-    def blocks(self, probes: Ints) -> list[Ints]:
-        """The probes, a few at a time. Each search begins anew for every key, so a block has no fewer than those."""
+    def blocks(self, probing: Track) -> list[slice]:
+        """The rows of another track, a few at a time. A search begins anew for each key, so a block has no fewer."""
         size = max(_BLOCK, self.key_count)
-        return [probes[begin : begin + size] for begin in range(0, len(probes), size)]
+        return [slice(begin, begin + size) for begin in range(0, len(probing), size)]
 
     def _sorted(self, axis: str) -> Sorted:
-        times, rows = self.track.times[axis], self.rows
+        times = self.track.times[axis]
         if axis == "start" and self.key_count == 1 and self.keys.min(initial=0) == 0:
-            offsets, ticks = np.array([0, len(rows)]), subset(times, rows)
+            rows = None if self.is_eligible.all() else self.rows()
+            ticks = times[:] if rows is None else times[rows]
+            offsets = np.array([0, len(ticks)])
         else:
+            rows = self.rows()
             if axis != "start":
                 rows = rows[kernels.stable_order(times[rows])]
             rows, offsets = kernels.group_by_key(rows, self.keys, self.key_count)
@@ -114,11 +133,12 @@ class Index:
         ticks.flags.writeable = False  # As Polars' own arrays are, so that one compiled search serves both.
         return Sorted(rows, ticks, offsets)
 
-    def _extremes(self, order: Ints, moments: Sequence[str]) -> Ints:
-        leaves = 1 << len(order).bit_length()
+    def _extremes(self, ordered: Sorted, moments: Sequence[str]) -> Ints:
+        size = len(ordered.ticks)
+        leaves = 1 << size.bit_length()
         tree = np.zeros((len(moments), 2, 2 * leaves), np.int64)
         for (least, most), moment in zip(tree, moments, strict=True):
-            least[leaves:][: len(order)] = most[leaves:][: len(order)] = self.track.times[moment][order]
+            least[leaves:][:size] = most[leaves:][:size] = self.track.times[moment][ordered.order]
             for width in (leaves >> level for level in range(leaves.bit_length() - 1)):
                 left, right = slice(width, 2 * width, 2), slice(width + 1, 2 * width, 2)
                 least[width // 2 : width] = np.minimum(least[left], least[right])
@@ -137,7 +157,7 @@ class Search:
             kernels.locate(ordered.ticks, ordered.offsets, keys, *box[moment], ranges[moment])
         self.axis = _most_selective(ranges)
         self.first, self.stop = ranges[self.axis]
-        self.order = index.along(self.axis).rows
+        self.ordered = index.along(self.axis)
         others = [moment for moment in box if moment != self.axis]
         self._tree = index.tree(self.axis, *others)
         self._bounds = np.array([box[moment] for moment in others], np.int64).reshape(len(others), 2, len(keys))
@@ -165,10 +185,11 @@ class Search:
         found = np.empty(counts.sum(), np.int64)
         if len(self._tree):
             kernels.scan(probes, first, stop, self._tree, self._bounds, cap, UNLIMITED, found)
-            owners, rows = np.repeat(probes, counts), self.order[found]
+            owners = np.repeat(probes, counts)
         else:
-            owners, rows = np.empty_like(found), found
-            kernels.unroll(probes, stop, counts, self.order, owners, rows)
+            owners = np.empty_like(found)
+            kernels.unroll(probes, stop, counts, owners, found)
+        rows = self.ordered.rows_at(found)
         return owners, rows if self.axis == "start" else rows[np.lexsort((rows, owners))]
 
     def _ranges(self, probes: Ints) -> tuple[Ints, Ints]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, product
 
 import numpy as np
 import polars as pl
@@ -11,11 +12,12 @@ from cerlab.core.errors import DataError
 from cerlab.core.intervals import Ints, Timed, time_columns
 from cerlab.core.threads import in_parallel
 from cerlab.esp.fields import explained
-from cerlab.esp.kernels import Mask, stable_order
+from cerlab.esp.kernels import Mask, RowNumbers, stable_order
 from cerlab.esp.timebase import OPEN, Timebase
 
 MOMENTS = ("start", "peak", "end")
 _MANY_ROWS = 1 << 19  # A column of so many takes 4 MB, from which NumPy asks for large pages.
+_PLAIN = (pl.Int64, pl.Int32, pl.Float64, pl.Float32, pl.Datetime, pl.Duration)
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Track:
             if rows.any():
                 raise DataError(f"In {name}, row {rows.argmax()} (counting from 0) {fault}.")
         if (start[1:] < start[:-1]).any():
-            return Track.of(gathered(frame, stable_order(start)), name, timebase)
+            return Track.of(gathered(frame, [stable_order(start)]), name, timebase)
         return Track(name, frame, {"start": start, "peak": peak, "end": end}, timebase)
 
     def __len__(self) -> int:
@@ -56,18 +58,29 @@ class Track:
         return Track(self.name, self.frame.filter(keep), times, self.timebase)
 
 
-def gathered(frame: pl.DataFrame, rows: Ints) -> pl.DataFrame:
-    """As `frame[rows]`. NumPy fills the long columns that it can, since it asks the system for large pages."""
-    if len(rows) < _MANY_ROWS or any(map(is_pattern, frame.columns)):
-        return frame[rows]
+def gathered(frame: pl.DataFrame, parts: Sequence[RowNumbers]) -> pl.DataFrame:
+    """The frame's rows in each of the `parts` in turn.
 
-    def gather(column: pl.Series) -> pl.Series:
-        is_plain = column.dtype in (pl.Int64, pl.Int32, pl.Float64, pl.Float32, pl.Datetime, pl.Duration)
-        if not is_plain or column.has_nulls():
-            return column.gather(rows)
-        return pl.Series(column.name, column.to_physical().to_numpy().take(rows)).cast(column.dtype)
+    NumPy fills the long columns that it can: it asks the system for large pages, and needs no list of all the rows.
+    """
+    size = sum(map(len, parts))
+    if size < _MANY_ROWS or any(map(is_pattern, frame.columns)):
+        return frame[np.concatenate(parts)]
+    plain = [column for column in frame if column.dtype in _PLAIN and not column.has_nulls()]
+    sources = {column.name: column.to_physical().to_numpy() for column in plain}
+    targets = {name: np.empty(size, source.dtype) for name, source in sources.items()}
+    edges = [0, *accumulate(map(len, parts))]
 
-    return pl.DataFrame(in_parallel(gather, frame.get_columns()))
+    def fill(piece: tuple[int, str]) -> None:
+        number, name = piece
+        target = targets[name][edges[number] : edges[number + 1]]
+        sources[name].take(parts[number], out=target, mode="clip")  # In its default mode it would fill a copy first.
+
+    in_parallel(fill, list(product(range(len(parts)), sources)))
+    columns = {name: pl.Series(target).cast(frame[name].dtype) for name, target in targets.items()}
+    if len(columns) < frame.width:
+        columns |= frame.drop(list(columns))[np.concatenate(parts)].to_dict()
+    return pl.DataFrame({name: columns[name] for name in frame.columns})
 
 
 def to_tracks(frames: Sequence[object], names: Sequence[str], timebase: Timebase) -> list[Track]:

@@ -65,6 +65,19 @@ def test_the_limit_counts_what_passes_the_predicate():
     assert esp.and_(BURST.head(100), BURST.head(100), where=same, max_rows=100).height == 100
 
 
+def test_the_limit_counts_the_pairs_of_all_blocks():
+    assert esp.and_(TICKS, TICKS, max_rows=N).height == N
+    with pytest.raises(LimitError, match="give 200,000 matches"):
+        esp.and_(TICKS, TICKS, max_rows=N - 1)
+
+
+def test_a_block_may_have_no_eligible_record():
+    last_are_long = TICKS.with_columns(end=pl.col("start") + (pl.col("n") >= N - 3))
+    options = {"when": "start1 = start0, end0 > start0"}
+    assert esp.and_(last_are_long, TICKS, **options)["start"].to_list() == [N - 3, N - 2, N - 1]
+    assert esp.and_not(last_are_long, TICKS, **options).height == N - 3
+
+
 def test_long_outputs_keep_every_type_of_column():
     n = pl.col("n")
     typed = TICKS.with_columns(

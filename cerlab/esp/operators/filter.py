@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Never
 
+import numpy as np
 import polars as pl
 
 from cerlab.core.columns import Frame
@@ -87,7 +88,7 @@ class Filter(Operator):
 
     def _sieve(self, track: Track) -> Iterator[tuple[str, Ints]]:
         """For each condition in turn, what is wrong with a record that fails it, and the rows that are still in."""
-        rows = TimeLimits.on(track.timebase, self.limits, 1).eligible(0, track)
+        rows = np.flatnonzero(TimeLimits.on(track.timebase, self.limits, 1).eligible(0, track))
         yield "Its duration is outside the limits.", rows
         if len(rows) and self.equals is not None:
             text, wanted = self._compared(self._text(track)[rows], self.equals)

@@ -24,15 +24,16 @@ class And(Join):
     forms_groups = True
 
     def apply(self, tracks: Sequence[Track]) -> Output:
+        rows = list(zip(*self._matcher(tracks).parts(), strict=True))
+        members = [gathered(track.frame, parts) for track, parts in zip(tracks, rows, strict=True)]
+        return Output(grouped(members), np.concatenate(rows[0], dtype=np.int64))
+
+    def _matcher(self, tracks: Sequence[Track]) -> Matcher:
         limits = self.binding(1, tracks[0].timebase).limits
-        rows = Matcher(tracks, key_codes(tracks, self.by), limits, self.tests[1], self.max_rows).groups()
-        members = [gathered(track.frame, chosen) for track, chosen in zip(tracks, rows, strict=True)]
-        return Output(grouped(members), rows[0])
+        return Matcher(tracks, key_codes(tracks, self.by), limits, self.tests[1], self.max_rows)
 
     def reasons(self, tracks: Sequence[Track], row: int) -> list[str]:
-        alone = [tracks[0].only(np.arange(len(tracks[0])) == row), *tracks[1:]]
-        limits = self.binding(1, tracks[0].timebase).limits
-        rows = Matcher(alone, key_codes(alone, self.by), limits, self.tests[1], self.max_rows).groups()
+        rows = self._matcher([tracks[0].only(np.arange(len(tracks[0])) == row), *tracks[1:]]).groups()
         if len(rows[0]):
             return [line for other in self.others for line in partners(tracks[other], np.unique(rows[other]))]
         candidates = [self.candidates(tracks, row, other) for other in self.others]
