@@ -20,6 +20,9 @@ from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.rope import Excerpt, Rope, around, onward
 from cerlab.calculus.online.settled import Settled
 from cerlab.calculus.online.window import Carried
+from cerlab.core.threads import in_parallel
+
+_MANY_ADDED = 20_000  # Records from which a second thread pays.
 
 Edits: TypeAlias = Mapping[str, tuple[Input, Input]]  # By name, the records added and removed since the last query.
 
@@ -79,27 +82,26 @@ class Ledger:
             settled,
         )
 
-    @property
-    def latest(self) -> int:
-        """A time after which there is no record."""
-        return max(rope.latest for rope in self.records.values())
-
     def draft(self, settled: Settled) -> "Ledger":
         """A copy for the next query to change."""
         ropes = {name: dict(getattr(self, name)) for name in ("records", "tables", "rejected", "armed")}
         return replace(self, **ropes, settled=settled, differences={})  # type: ignore[arg-type]
 
-    def records_after(self, edits: Edits, expiry: Mapping[str, int] | None) -> dict[str, Rope]:
-        """The records with the edits applied and, if there is an `expiry`, without those up to their name's."""
-        ropes = {}
-        for name, rope in self.records.items():
+    def file(self, edits: Edits, expiry: Mapping[str, int] | None) -> None:
+        """Applies the edits to the records. With an `expiry`, it lets go of those up to their name's."""
+
+        def edited(name: str) -> Rope:
             (added, removed), places = edits[name], NOTHING
-            rope = rope if expiry is None else rope.since(expiry[name])
+            rope = self.records[name] if expiry is None else self.records[name].since(expiry[name])
             if removed.table.size:
                 found = rope.within(around(removed.table[0], removed.table[rope.time_at]))
                 places = found.places[removed.table.contains(found.rows.columns, found.rows.size)]
-            ropes[name] = rope.edited(places, added.table)
-        return ropes
+            return rope.edited(places, added.table)
+
+        sizes = {name: edits[name][0].table.size for name in self.records}
+        names = sorted(sizes, key=sizes.__getitem__, reverse=True)
+        is_much = expiry is not None or sum(sizes.values()) > _MANY_ADDED
+        self.records |= zip(names, in_parallel(edited, names, worthwhile=is_much), strict=True)
 
     def put(self, node: Node, old: Excerpt, new: Table) -> None:
         """Has a node's table hold the new rows in place of the old."""

@@ -7,8 +7,7 @@ stretch after each changed record, up to where its effect has died away.
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,15 +23,13 @@ from cerlab.calculus.online.ledger import Edits, Ledger, differing, with_ends, w
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.rope import Excerpt, Rope, onward
 from cerlab.calculus.online.settled import Settled
-from cerlab.calculus.online.stitching import touched
+from cerlab.calculus.online.stitching import joined, touched
 from cerlab.calculus.online.stretches import sweep
 from cerlab.calculus.online.window import Carried, WindowRun, expiry
-from cerlab.core.threads import in_parallel
 
 # What reruns cost beyond a run over an empty window, in the time that such a run takes for each record. The first
 # stands for a run's own bookkeeping, and for that of each input that has changed.
 RUN_COST, CHANGE_COST, RECORD_COST, STRETCH_COST = 20_000, 5, 2.5, 15
-_MANY_CHANGED = 10_000  # Records from which a second thread pays.
 _SAMPLE = np.sort(np.random.default_rng(0).random(256))  # Even steps could meet each entity at the same age.
 
 
@@ -62,7 +59,7 @@ class Tail(NamedTuple):
         if not rope.size:
             return 0
         places = (_SAMPLE * rope.size).astype(np.int64)
-        rows, ahead = rope.at(places).rows, rope.at(np.minimum(places + earlier, rope.size - 1)).rows
+        rows, ahead = rope.at(places), rope.at(np.minimum(places + earlier, rope.size - 1))
         is_recent = (ahead[rope.time_at] > time) | (ahead[0] != rows[0])
         return self.own(rows.where(is_recent)).size / len(places)
 
@@ -95,7 +92,7 @@ class Reruns:
             return max(carried.floor_for(horizon, query.timing, retention, query.floor), query.floor)
 
         def stretches(pair: tuple[Input, Input]) -> Table:
-            return Table.stack([touched(given.table, last, query.timing.step) for given in pair if given.table.size], 3)
+            return joined([touched(given.table, last, query.timing.step) for given in pair if given.table.size])
 
         reached = {name: found for name, pair in edits.items() if (found := stretches(pair)).size}
         if min(map(floor, [Table.empty(3), *reached.values()])) <= query.start:
@@ -142,12 +139,10 @@ class Reruns:
 
     def apply(self, ledger: Ledger, expiry: Mapping[str, int] | None) -> None:
         """Brings the ledger up to the query. With an `expiry`, it lets go of the records up to their name's."""
-        edited = partial(ledger.records_after, self.edits, expiry)
-        if self.tails is None:  # The sweeps read the edits themselves, so another thread can file those meanwhile.
-            jobs: list[Callable[[], Any]] = [partial(sweep, self.query, ledger, self.edits, self.reached), edited]
-            _, ledger.records = in_parallel(lambda job: job(), jobs, worthwhile=sum(self._changed) > _MANY_CHANGED)
+        ledger.file(self.edits, expiry)
+        if self.tails is None:
+            sweep(self.query, ledger, self.edits, self.reached)
             return
-        ledger.records = edited()
         for tail in self.tails:
             try:
                 self._rerun(ledger, tail)

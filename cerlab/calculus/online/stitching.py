@@ -8,6 +8,7 @@ from cerlab.calculus.columns import searches
 from cerlab.calculus.columns.algebra import OPEN, PAST
 from cerlab.calculus.columns.cells import Cells, Mask
 from cerlab.calculus.columns.tables import Table
+from cerlab.calculus.online.pieces import leading
 from cerlab.core.compiled import kernel, row_kernel
 
 
@@ -17,8 +18,18 @@ def touched(records: Table, last: int, step: int) -> Table:
 
 
 def joined(parts: list[Table]) -> Table:
-    """The stretches that cover all of these, which may overlap and be in any order."""
-    return Table(_joined(*Table.stack(parts, 3).sorted_by(range(2)).columns), range(2))
+    """The stretches that cover all of these. Each part is in order, but its own may overlap."""
+    first, *others = sorted(parts, key=lambda part: part.size) or [Table.empty(3)]
+    columns = first.columns
+    for other in others or [Table.empty(3)]:
+        columns = _joined(*columns, *other.columns)
+    return Table(columns, range(2))
+
+
+def lengthened(stretches: Table, times: Cells, step: int) -> Table:
+    """Each stretch up to the end of the tick that its time is in."""
+    ends = times if step == 1 else np.where(times < OPEN, times // step * step + (step - 1), OPEN)
+    return joined([Table([stretches[0], stretches.start, ends])])
 
 
 def met(stretches: Table, entities: Cells, start: Cells, end: Cells) -> tuple[Cells, Cells]:
@@ -56,25 +67,27 @@ def stitched(old: Table, new: Table, stretches: Table, step: int) -> Stitched:
 
 
 @kernel
-def _touched(entity: Cells, time: Cells, last: int, step: int) -> tuple[Cells, Cells, Cells]:
-    rows, row = [], 0
-    while row < len(time):
-        rows.append(row)
-        row = row + 1 if time[row] <= last else searches.gallop(entity, row, len(entity), entity[row] + 1)
-    chosen = np.array(rows, np.int64)
+def _touched(entity: Cells, time: Cells, last: int, step: int) -> tuple[Cells, ...]:
+    chosen = leading(entity, time, last)
     start = time[chosen] // step * step - 1
     return entity[chosen], start, np.where(time[chosen] <= last, start + step, OPEN)
 
 
 @kernel
-def _joined(entity: Cells, start: Cells, end: Cells) -> tuple[Cells, Cells, Cells]:
-    entities, starts, ends = np.empty_like(entity), np.empty_like(start), np.empty_like(end)
-    count = 0
-    for i in range(len(entity)):
-        if count and entity[i] == entities[count - 1] and start[i] <= ends[count - 1] + 1:
-            ends[count - 1] = max(ends[count - 1], end[i])
-        else:
+def _joined(entity: Cells, start: Cells, end: Cells, owner: Cells, after: Cells, until: Cells) -> tuple[Cells, ...]:
+    size = len(entity) + len(owner)
+    entities, starts, ends = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size, np.int64)
+    i = j = count = 0
+    for _ in range(size):
+        if j == len(owner) or (i < len(entity) and (entity[i], start[i]) <= (owner[j], after[j])):
             entities[count], starts[count], ends[count] = entity[i], start[i], end[i]
+            i += 1
+        else:
+            entities[count], starts[count], ends[count] = owner[j], after[j], until[j]
+            j += 1
+        if count and entities[count] == entities[count - 1] and starts[count] <= ends[count - 1] + 1:
+            ends[count - 1] = max(ends[count - 1], ends[count])
+        else:
             count += 1
     return entities[:count], starts[:count], ends[:count]
 

@@ -20,10 +20,9 @@ from cerlab.calculus.evaluate.evaluation import Evaluation
 from cerlab.calculus.evaluate.instances import Instances
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.terms import Place
-from cerlab.calculus.online import deltas
 from cerlab.calculus.online.ledger import Edits, Ledger, differing
 from cerlab.calculus.online.rope import Excerpt, Rope, onward
-from cerlab.calculus.online.stitching import Stitched, covers, joined, met, stitched, touched
+from cerlab.calculus.online.stitching import Stitched, covers, joined, lengthened, met, stitched, touched
 
 # Most effects die away at the next record. Stretches that were too short grow fast, since each sweep has its cost, and
 # at once to so many records in all as take no time beside that.
@@ -31,7 +30,7 @@ GROWTH, FEW_RECORDS = 16, 8192
 
 
 def sweep(query: Run, ledger: Ledger, edits: Edits, reached: Mapping[str, Table]) -> None:
-    """Brings the ledger's tables up to the edits, which its records lack as yet. They have `reached` some stretches."""
+    """Brings the ledger's tables up to its records, whose edits have `reached` some stretches."""
     changed: dict[Node, Table] = {}
     for stratum in query.rules.strata:
         (node,) = stratum.nodes
@@ -39,26 +38,26 @@ def sweep(query: Run, ledger: Ledger, edits: Edits, reached: Mapping[str, Table]
         if node.is_input and node.name in reached:
             changed[node] = reached[node.name]
         elif causes and node.kind == "domain":  # A rule that needs a member also reads the record that brought it.
-            _DomainRun(query, ledger, edits).update(node, Table.stack(causes, 3))
-        elif causes and (found := _swept(query, ledger, edits, node, joined(causes))).size:
+            _DomainRun(query, ledger).update(node, causes, edits)
+        elif causes and (found := _swept(query, ledger, node, joined(causes))).size:
             changed[node] = found
 
 
-def _swept(query: Run, ledger: Ledger, edits: Edits, node: Node, stretches: Table) -> Table:
+def _swept(query: Run, ledger: Ledger, node: Node, stretches: Table) -> Table:
     """Sweeps a node until no stretch is unfinished, and gives those in which it has changed."""
     if node.kind != "simple":
-        return _StretchRun(query, ledger, edits, node, stretches, has_all_edits=True).changed
+        return _StretchRun(query, ledger, node, stretches).changed
     gauge = _busiest(ledger, node.sources) or _busiest(ledger, query.rules.nodes)
     assert gauge  # Some input has changed.
     changed: list[Table] = []
     count = 1
     while stretches.size:
-        stretches = _lengthened(stretches, gauge, count, query.timing.step)
-        run = _StretchRun(query, ledger, edits, node, stretches, has_all_edits=not changed)
+        stretches = lengthened(stretches, gauge.times_ahead(stretches[0], stretches.end, count), query.timing.step)
+        run = _StretchRun(query, ledger, node, stretches)
         changed.append(run.changed)
         stretches = run.unfinished
         count = max(count * GROWTH, FEW_RECORDS // max(stretches.size, 1))
-    return Table.stack(changed, 3)
+    return joined(changed)
 
 
 def _busiest(ledger: Ledger, nodes: Iterable[Node]) -> Rope | None:
@@ -67,72 +66,51 @@ def _busiest(ledger: Ledger, nodes: Iterable[Node]) -> Rope | None:
     return max(ropes, key=lambda rope: rope.size, default=None)
 
 
-def _lengthened(stretches: Table, gauge: Rope, count: int, step: int) -> Table:
-    """Each stretch up to the tick of its entity's `count`-th next record in the gauge, or else for ever."""
-    entities, start, end = stretches.columns
-    if end.min() == OPEN:
-        return stretches
-    places = gauge.after(entities, end) + (count - 1)
-    found = gauge.at(places[places < gauge.size]).rows
-    ticks, end = found.time // step * step, filled(stretches.size, OPEN)
-    np.copyto(end[: found.size], ticks + (step - 1), where=found[0] == entities[: found.size])
-    return joined([Table([entities, start, end], stretches.order)])
-
-
 class _Rerun(Evaluation):
     """A run with the bounds of a `query`, which writes what it finds to the ledger."""
 
-    def __init__(self, query: Run, ledger: Ledger, edits: Edits) -> None:
+    def __init__(self, query: Run, ledger: Ledger) -> None:
         super().__init__(query.background, query.events, query.timing, query.start, query.end)
-        self.floor, self.ledger, self.edits = query.floor, ledger, edits
+        self.floor, self.ledger = query.floor, ledger
 
-    def read(self, node: Node, stretches: Table, with_all_added: bool) -> Table:
-        """An input's records in the stretches once they are edited, and maybe also those added elsewhere."""
-        if node.name not in self.edits:
+    def read(self, node: Node, stretches: Table) -> Table:
+        """An input's records in the stretches."""
+        if node.name not in self.ledger.records:
             return Table.empty(node.width)
-        added, removed = self.edits[node.name]
-        old = deltas.without(self.ledger.records[node.name].rows(stretches), removed.table)
-        new = added.table if with_all_added else Rope.of(added.table).rows(stretches)
-        table = deltas.spliced(new, old, PAST) if old.size else new
-        return records.read(node, added.holding(table), Place(), self.timing, self.symbols)
+        given = self.events.inputs[node.name].holding(self.ledger.records[node.name].rows(stretches))
+        return records.read(node, given, Place(), self.timing, self.symbols)
 
 
 class _DomainRun(_Rerun):
     """New records may bring members. After a removal, only the records that follow it can keep one in."""
 
-    def update(self, node: Node, reached: Table) -> None:
-        removals = [self.edits[source.name][1].table for source in node.sources if source.name in self.edits]
+    def update(self, node: Node, causes: list[Table], edits: Edits) -> None:
+        removals = [edits[source.name][1].table for source in node.sources if source.name in edits]
         doubted = joined([touched(table, PAST, self.timing.step) for table in removals if table.size])
         rope = self.ledger.tables[node]
-        if node.arity == 1 and not doubted.size and _all_known(rope, reached):
+        if node.arity == 1 and not doubted.size and _all_known(rope, causes):
             return
-        self.records = {source: self.read(source, doubted, with_all_added=True) for source in node.sources}
+        stretches = joined([doubted, *causes])
+        self.records = {source: self.read(source, stretches) for source in node.sources}
         found = self.domain(node)
         old = rope.within(onward(np.union1d(found[0], doubted[0]), PAST - 1))
         members = Table.stack([old.rows.where(~covers(doubted, old.rows)), found], node.width).distinct(node.arity)
         self.ledger.put(node, *differing(old, members))
 
 
-def _all_known(members: Rope, stretches: Table) -> bool:
+def _all_known(members: Rope, causes: list[Table]) -> bool:
     """Whether each entity was seen before its first stretch."""
-    entities, start, _ = stretches.sorted_by([0]).columns
-    firsts = searches.run_starts(entities)
-    earlier = Table([entities[firsts], filled(len(firsts), PAST - 1), np.minimum.reduceat(start, firsts)])
-    return members.rows(earlier).size == earlier.size
+    entities, start, _ = joined([Table([part[0], part.start, filled(part.size, OPEN)]) for part in causes]).columns
+    return bool((members.times_ahead(entities, filled(len(entities), PAST - 1), 1) <= start).all())
 
 
 class _StretchRun(_Rerun):
     """One node in some stretches, of which it finds those that have `changed` and those that are `unfinished`."""
 
-    def __init__(
-        self, query: Run, ledger: Ledger, edits: Edits, node: Node, stretches: Table, has_all_edits: bool
-    ) -> None:
-        super().__init__(query, ledger, edits)
+    def __init__(self, query: Run, ledger: Ledger, node: Node, stretches: Table) -> None:
+        super().__init__(query, ledger)
         self._stretches = self.changed = stretches
-        self._has_all_edits = has_all_edits
         self.breaks = Table([stretches[0], stretches.end + 1], range(2))
-        self._entities = stretches[0][searches.run_starts(stretches[0])]
-        self._earlier = stretches.where(stretches.start < ledger.latest)  # The others hold only new records.
         self.tables = {source: self._part_of(source) for source in node.sources}
         if node.kind == "simple":
             self._sweep_simple(node)
@@ -147,9 +125,10 @@ class _StretchRun(_Rerun):
     def _part_of(self, source: Node) -> Table:
         ledger = self.ledger
         if source.is_input:
-            return self.read(source, self._earlier if self._has_all_edits else self._stretches, self._has_all_edits)
+            return self.read(source, self._stretches)
         if source.kind == "domain":
-            return ledger.tables[source].rows(onward(self._entities, PAST - 1)).sorted_by(range(source.width))
+            entities = self._stretches[0][searches.run_starts(self._stretches[0])]
+            return ledger.tables[source].rows(onward(entities, PAST - 1)).sorted_by(range(source.width))
         if source.kind == "event":
             return ledger.tables[source].rows(self._stretches)
         return self._reaching_in(ledger.tables[source]).rows
