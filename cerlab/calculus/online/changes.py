@@ -93,7 +93,7 @@ class Report:
         return after
 
     def changes(self) -> pl.DataFrame:
-        return with_ids(self.run, self._changed).insert_column(1, _CHANGES.gather(np.concatenate(self._kinds)))
+        return with_ids(self.run, self._changed).insert_column(1, _CHANGES[np.concatenate(self._kinds)])
 
 
 def with_ids(run: Run, tables: list[tuple[Node, Table]]) -> pl.DataFrame:

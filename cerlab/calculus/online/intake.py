@@ -76,7 +76,7 @@ def take_in(store: Store, orders: Iterable[Order], horizon: int, now: int, expir
 def _split_at(horizon: int, given: Input) -> tuple[Table, Table]:
     """The records that count, and those that are late. An interval that began too early is both, if it lasts on."""
     records = given.records
-    is_timely = records.time > horizon
-    if is_timely.all():
+    if not records.size or given.extent[0] > horizon:
         return records, Table.empty(records.width)
+    is_timely = records.time > horizon
     return records.where(records.until > horizon if given.lasting else is_timely), records.where(~is_timely)

@@ -16,7 +16,8 @@ from cerlab.core.compiled import kernel, row_kernel
 OFFSET, STOP, ENTITY, TIME, EARLIEST, LATEST = range(6)
 PLACE, ADDRESS, LENGTH = range(3)
 
-LONGEST = 256  # Rows of a piece. A search by time alone skips whole pieces, while each edit copies the list of them.
+_LONGEST = 256  # Rows of a piece. A search by time alone skips whole pieces, while each edit copies the list of them.
+_SHORTEST = 32  # Rows from which a piece ends with its entity. Most then have only one, and are quicker to search.
 _LEAP = 32  # Pieces that a search passes at once.
 _TOGETHER = 32  # Searches that take their steps in turn, so that they wait for memory at the same time.
 
@@ -87,19 +88,6 @@ def _pass_times(time: Cells, low: Cells, high: Cells, times: Cells) -> None:
 
 
 @row_kernel
-def _beyond(entity: Cells, time: Cells, low: int, high: int, own_entity: int, own_time: int) -> int:
-    """The first row in [low, high) that comes after this entity and time. It is mostly near."""
-    stride = 1
-    while stride:
-        last = np.uint64(low + stride - 1)
-        if low + stride <= high and _is_passed(entity[last], time[last], own_entity, own_time):
-            low, stride = low + stride, stride * 2
-        else:
-            stride >>= 1
-    return low
-
-
-@row_kernel
 def _add_run(runs: Cells, count: int, place: int, address: int, length: int) -> int:
     """Adds a run to the `count` that are there, unless it is empty, and gives the new count."""
     runs[count, PLACE], runs[count, ADDRESS], runs[count, LENGTH] = place, address, length
@@ -131,8 +119,10 @@ def within(pieces: Cells, entity: Cells, time: Cells, entities: Cells, start: Ce
         while piece < len(pieces):
             row, stop = place + pieces[piece, OFFSET], pieces[piece, STOP]
             if not _is_passed(pieces[piece, ENTITY], pieces[piece, TIME], entities[i], end[i]):
-                length = _beyond(entity, time, row, row + stop - place, entities[i], end[i]) - row
-                count = _add_run(runs, count, place, row, length)
+                beyond = row
+                while _is_passed(entity[beyond], time[beyond], entities[i], end[i]):
+                    beyond += 1
+                count = _add_run(runs, count, place, row, beyond - row)
                 break
             count = _add_run(runs, count, place, row, stop - place)
             piece, place = piece + 1, stop
@@ -179,16 +169,18 @@ def overlapping(
 def between(pieces: Cells, entity: Cells, time: Cells, start: int, end: int) -> Cells:
     """The runs of all entities in (start, end]."""
     touched = np.flatnonzero((pieces[:, LATEST] > start) & (pieces[:, EARLIEST] <= end))
-    runs, count = np.empty((min(len(touched) * LONGEST, _begin(pieces, len(pieces))) + 1, 3), np.int64), 0
+    runs, count = np.empty((min(len(touched) * _LONGEST, _begin(pieces, len(pieces))) + 1, 3), np.int64), 0
     for piece in touched:
         offset = pieces[piece, OFFSET]
         row, stop = _begin(pieces, piece) + offset, pieces[piece, STOP] + offset
         while row < stop:
             own = entity[row]
-            low = _beyond(entity, time, row, stop, own, start)
-            high = _beyond(entity, time, low, stop, own, end)
+            own_stop = stop if own == pieces[piece, ENTITY] else searches.gallop(entity, row, stop, own + 1)
+            low = high = own_stop if time[own_stop - 1] <= end else searches.gallop(time, row, own_stop, end + 1)
+            while low > row and time[low - 1] > start:
+                low -= 1
             count = _add_run(runs, count, low - offset, low, high - low)
-            row = stop if own == pieces[piece, ENTITY] else searches.gallop(entity, high, stop, own + 1)
+            row = own_stop
     return runs[:count]
 
 
@@ -277,7 +269,7 @@ def edited(pieces: Cells, entity: Cells, time: Cells, removed: Cells, first: int
     """
     heads = first + leading(entity[first:stop], time[first:stop], latest)
     _, places = _after(pieces, entity, time, entity[heads], time[heads])
-    new = np.empty((len(pieces) + len(removed) + 2 * len(heads) + (stop - first) // LONGEST, 6), np.int64)
+    new = np.empty((len(pieces) + len(removed) + 2 * len(heads) + (stop - first) // _SHORTEST, 6), np.int64)
     size = _begin(pieces, len(pieces))
     place = piece = gone = come = count = shift = 0
     while True:
@@ -289,10 +281,9 @@ def edited(pieces: Cells, entity: Cells, time: Cells, removed: Cells, first: int
         if come < len(places) and places[come] == place:
             low, come = heads[come], searches.gallop(places, come, len(places), place + 1)
             high = heads[come] if come < len(heads) else stop
-            for row in range(low, high, LONGEST):
-                _describe(entity, time, row, min(row + LONGEST, high), place + shift + row - low, new, count)
-                count += 1
-            shift += high - low
+            while low < high:
+                length = _describe(entity, time, low, high, place + shift, new, count)
+                low, shift, count = low + length, shift + length, count + 1
         elif gone < len(removed):
             piece += pieces[piece, STOP] <= place
             place, gone, shift = place + 1, gone + 1, shift - 1
@@ -315,8 +306,11 @@ def _keep(pieces: Cells, piece: int, entity: Cells, time: Cells, cut: int, shift
 
 
 @row_kernel
-def _describe(entity: Cells, time: Cells, low: int, high: int, place: int, new: Cells, at: int) -> None:
-    """Writes the piece of the rows from the address `low` to before `high`, which begins at a place."""
+def _describe(entity: Cells, time: Cells, low: int, stop: int, place: int, new: Cells, at: int) -> int:
+    """Writes a piece that begins at a place, of rows from the address `low` to before `stop`, and gives its length."""
+    stop = min(stop, low + _LONGEST)
+    least = min(stop, low + _SHORTEST)
+    high = searches.gallop(entity, least, stop, entity[least - 1] + 1)
     earliest, latest = time[low], time[high - 1]
     if entity[low] != entity[high - 1]:
         for row in range(np.uint64(low), np.uint64(high)):
@@ -324,3 +318,4 @@ def _describe(entity: Cells, time: Cells, low: int, high: int, place: int, new: 
     new[at, OFFSET], new[at, STOP] = low - place, place + high - low
     new[at, ENTITY], new[at, TIME] = entity[high - 1], time[high - 1]
     new[at, EARLIEST], new[at, LATEST] = earliest, latest
+    return high - low

@@ -30,7 +30,7 @@ from cerlab.calculus.online.window import Carried, WindowRun, expiry
 # What reruns cost beyond a run over an empty window, in the time that such a run takes for each record. The first
 # stands for a run's own bookkeeping, and for that of each input that has changed.
 RUN_COST, CHANGE_COST, RECORD_COST, STRETCH_COST = 20_000, 5, 2.5, 15
-_SAMPLE = np.sort(np.random.default_rng(0).random(256))  # Even steps could meet each entity at the same age.
+_SAMPLE = np.sort(np.random.default_rng(0).random(64))  # Even steps could meet each entity at the same age.
 
 
 def may_pay(held: int, changed: Collection[int]) -> bool:

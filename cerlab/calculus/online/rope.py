@@ -77,6 +77,8 @@ class Rope:
 
     def overlapping(self, stretches: Table) -> "Excerpt":
         """Of intervals, those that hold in some stretch or just after it."""
+        if not self.size:
+            return self._excerpt(NOTHING)
         starts = self._buffer.columns[self.time_at - 1]
         return self._excerpt(pieces.overlapping(self._pieces, *self._buffer.keys, starts, *stretches.columns))
 
