@@ -189,7 +189,7 @@ class Symbols:
                 fresh = pl.Series([show(term) for term in self.terms[len(self._texts) :]], dtype=pl.String)
                 self._texts = pl.concat([self._texts, fresh], rechunk=True)
         if not len(cells) or cells.min() >= FIRST_SYMBOL:
-            return self._texts.gather(cells - FIRST_SYMBOL)
+            return self._texts[cells - FIRST_SYMBOL]  # Unlike `gather`, this runs no query.
         if is_integer(cells).all():
             return pl.Series(cells).cast(pl.String)
         distinct, inverse = np.unique(cells, return_inverse=True)

@@ -63,7 +63,7 @@ def _subjects(
         else:
             lists.append(pl.Series([[]], dtype=pl.List(pl.String)).new_from_index(0, table.size))
     which = np.repeat(np.arange(len(parts)), np.array([size for _, _, size in parts], np.int64))
-    return {heading: pl.Series([name for name, _, _ in parts], dtype=pl.String).gather(which), "args": pl.concat(lists)}
+    return {heading: pl.Series([name for name, _, _ in parts], dtype=pl.String)[which], "args": pl.concat(lists)}
 
 
 def label(variable: str | None, column: int) -> str:

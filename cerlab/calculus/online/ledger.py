@@ -20,9 +20,6 @@ from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.rope import Excerpt, Rope, around, onward
 from cerlab.calculus.online.settled import Settled
 from cerlab.calculus.online.window import Carried
-from cerlab.core.threads import in_parallel
-
-_MANY_ADDED = 20_000  # Records from which a second thread pays.
 
 Edits: TypeAlias = Mapping[str, tuple[Input, Input]]  # By name, the records added and removed since the last query.
 
@@ -87,22 +84,6 @@ class Ledger:
         ropes = {name: dict(getattr(self, name)) for name in ("records", "tables", "rejected", "armed")}
         return replace(self, **ropes, settled=settled, differences={})  # type: ignore[arg-type]
 
-    def file(self, edits: Edits, expiry: Mapping[str, int] | None) -> None:
-        """Applies the edits to the records. With an `expiry`, it lets go of those up to their name's."""
-
-        def edited(name: str) -> Rope:
-            (added, removed), places = edits[name], NOTHING
-            rope = self.records[name] if expiry is None else self.records[name].since(expiry[name])
-            if removed.table.size:
-                found = rope.within(around(removed.table[0], removed.table[rope.time_at]))
-                places = found.places[removed.table.contains(found.rows.columns, found.rows.size)]
-            return rope.edited(places, added.table)
-
-        sizes = {name: edits[name][0].table.size for name in self.records}
-        names = sorted(sizes, key=sizes.__getitem__, reverse=True)
-        is_much = expiry is not None or sum(sizes.values()) > _MANY_ADDED
-        self.records |= zip(names, in_parallel(edited, names, worthwhile=is_much), strict=True)
-
     def put(self, node: Node, old: Excerpt, new: Table) -> None:
         """Has a node's table hold the new rows in place of the old."""
         if node.space == "fluent" and node.is_shown and (old.rows.size or new.size):
@@ -150,6 +131,15 @@ def _is_kept(node: Node, retention: Retention) -> bool:
 def rope_of(given: Input) -> Rope:
     """The records of an input. Those that last have their end before their time."""
     return Rope.of(given.table, -2 if given.lasting else -1)
+
+
+def edited(records: Rope, added: Table, removed: Table) -> Rope:
+    """The records with those `added`, and without any that equals one of those `removed`."""
+    places = NOTHING
+    if removed.size:
+        found = records.within(around(removed[0], removed[records.time_at]))
+        places = found.places[removed.contains(found.rows.columns, found.rows.size)]
+    return records.edited(places, added)
 
 
 def differing(old: Excerpt, new: Table) -> tuple[Excerpt, Table]:

@@ -63,6 +63,8 @@ def _after(pieces: Cells, entity: Cells, time: Cells, entities: Cells, times: Ce
                 first = searches.gallop(entity, first, stop, own)
             if pieces[piece, ENTITY] != own:
                 stop = searches.gallop(entity, first, stop, own + 1)
+            if times[i] < pieces[piece, EARLIEST]:
+                stop = first
             inside += 1
         low[i], high[i] = first, stop
     for first in range(0, inside, _TOGETHER):

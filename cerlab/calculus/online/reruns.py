@@ -7,7 +7,8 @@ stretch after each changed record, up to where its effect has died away.
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,17 +20,19 @@ from cerlab.calculus.evaluate.events import Events, Input
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.terms import NoValueError
 from cerlab.calculus.online import deltas
-from cerlab.calculus.online.ledger import Edits, Ledger, differing, with_ends, without_ends
+from cerlab.calculus.online.ledger import Edits, Ledger, differing, edited, with_ends, without_ends
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.rope import Excerpt, Rope, onward
 from cerlab.calculus.online.settled import Settled
 from cerlab.calculus.online.stitching import joined, touched
-from cerlab.calculus.online.stretches import sweep
+from cerlab.calculus.online.stretches import Sweeps
 from cerlab.calculus.online.window import Carried, WindowRun, expiry
+from cerlab.core.threads import in_parallel
 
 # What reruns cost beyond a run over an empty window, in the time that such a run takes for each record. The first
 # stands for a run's own bookkeeping, and for that of each input that has changed.
 RUN_COST, CHANGE_COST, RECORD_COST, STRETCH_COST = 20_000, 5, 2.5, 15
+_MANY_CHANGED = 10_000  # Records from which a second thread pays.
 _SAMPLE = np.sort(np.random.default_rng(0).random(64))  # Even steps could meet each entity at the same age.
 
 
@@ -139,10 +142,23 @@ class Reruns:
 
     def apply(self, ledger: Ledger, expiry: Mapping[str, int] | None) -> None:
         """Brings the ledger up to the query. With an `expiry`, it lets go of the records up to their name's."""
-        ledger.file(self.edits, expiry)
-        if self.tails is None:
-            sweep(self.query, ledger, self.edits, self.reached)
+
+        def edited_now(name: str) -> Rope:
+            added, removed = self.edits[name]
+            records = ledger.records[name] if expiry is None else ledger.records[name].since(expiry[name])
+            return edited(records, added.table, removed.table)
+
+        def filed(name: str) -> Rope:
+            return self.query.once(("filed", name), partial(edited_now, name))
+
+        def file_all() -> dict[str, Rope]:
+            return {name: filed(name) for name in ledger.records}
+
+        if self.tails is None:  # Another thread files the records that the first sweeps do not read.
+            jobs: list[Callable[[], Any]] = [Sweeps(self.query, ledger, filed, self.edits, self.reached).run, file_all]
+            _, ledger.records = in_parallel(lambda job: job(), jobs, worthwhile=sum(self._changed) > _MANY_CHANGED)
             return
+        ledger.records = file_all()
         for tail in self.tails:
             try:
                 self._rerun(ledger, tail)

@@ -4,7 +4,8 @@ A node is swept where something that it reads has changed, beginning from what h
 holds at its end as before, nothing after it can differ. Otherwise the stretch is unfinished, and is swept further.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,62 +30,78 @@ from cerlab.calculus.online.stitching import Stitched, covers, joined, lengthene
 GROWTH, FEW_RECORDS = 16, 8192
 
 
-def sweep(query: Run, ledger: Ledger, edits: Edits, reached: Mapping[str, Table]) -> None:
-    """Brings the ledger's tables up to its records, whose edits have `reached` some stretches."""
-    changed: dict[Node, Table] = {}
-    for stratum in query.rules.strata:
-        (node,) = stratum.nodes
-        causes = [changed[source] for source in node.sources if source in changed]
-        if node.is_input and node.name in reached:
-            changed[node] = reached[node.name]
-        elif causes and node.kind == "domain":  # A rule that needs a member also reads the record that brought it.
-            _DomainRun(query, ledger).update(node, causes, edits)
-        elif causes and (found := _swept(query, ledger, node, joined(causes))).size:
-            changed[node] = found
+@dataclass
+class Sweeps:
+    """Brings a `ledger`'s tables up to the `edits`, which have `reached` some stretches of each input.
+
+    `records` gives those of a name with the edits applied.
+    """
+
+    query: Run
+    ledger: Ledger
+    records: Callable[[str], Rope]
+    edits: Edits
+    reached: Mapping[str, Table]
+
+    def run(self) -> None:
+        changed: dict[Node, Table] = {}
+        for stratum in self.query.rules.strata:
+            (node,) = stratum.nodes
+            causes = [changed[source] for source in node.sources if source in changed]
+            if node.is_input and node.name in self.reached:
+                changed[node] = self.reached[node.name]
+            elif causes and node.kind == "domain":  # A rule that needs a member also reads the record that brought it.
+                _DomainRun(self).update(node, causes)
+            elif causes and (found := self._swept(node, joined(causes))).size:
+                changed[node] = found
+
+    def _swept(self, node: Node, stretches: Table) -> Table:
+        """Sweeps a node until no stretch is unfinished, and gives those in which it has changed."""
+        if node.kind != "simple":
+            return _StretchRun(self, node, stretches).changed
+        gauge, step = self._gauge(node), self.query.timing.step
+        changed: list[Table] = []
+        count = 1
+        while stretches.size:
+            stretches = lengthened(stretches, gauge.times_ahead(stretches[0], stretches.end, count), step)
+            run = _StretchRun(self, node, stretches)
+            changed.append(run.changed)
+            stretches = run.unfinished
+            count = max(count * GROWTH, FEW_RECORDS // max(stretches.size, 1))
+        return joined(changed)
+
+    def _gauge(self, node: Node) -> Rope:
+        """The records by which a node's stretches are measured: those of its busiest input, or else of any node's."""
+        held = self.ledger.records
+        names = _inputs(node.sources, held) or _inputs(self.query.rules.nodes, held)
+        return self.records(max(names, key=lambda name: held[name].size))
 
 
-def _swept(query: Run, ledger: Ledger, node: Node, stretches: Table) -> Table:
-    """Sweeps a node until no stretch is unfinished, and gives those in which it has changed."""
-    if node.kind != "simple":
-        return _StretchRun(query, ledger, node, stretches).changed
-    gauge = _busiest(ledger, node.sources) or _busiest(ledger, query.rules.nodes)
-    assert gauge  # Some input has changed.
-    changed: list[Table] = []
-    count = 1
-    while stretches.size:
-        stretches = lengthened(stretches, gauge.times_ahead(stretches[0], stretches.end, count), query.timing.step)
-        run = _StretchRun(query, ledger, node, stretches)
-        changed.append(run.changed)
-        stretches = run.unfinished
-        count = max(count * GROWTH, FEW_RECORDS // max(stretches.size, 1))
-    return joined(changed)
-
-
-def _busiest(ledger: Ledger, nodes: Iterable[Node]) -> Rope | None:
-    """The records of the input among these nodes that has most."""
-    ropes = [ledger.records[node.name] for node in nodes if node.is_input and node.name in ledger.records]
-    return max(ropes, key=lambda rope: rope.size, default=None)
+def _inputs(nodes: Iterable[Node], names: Container[str]) -> list[str]:
+    return [node.name for node in nodes if node.is_input and node.name in names]
 
 
 class _Rerun(Evaluation):
-    """A run with the bounds of a `query`, which writes what it finds to the ledger."""
+    """A run with the bounds of the query, which writes what it finds to the ledger."""
 
-    def __init__(self, query: Run, ledger: Ledger) -> None:
+    def __init__(self, sweeps: Sweeps) -> None:
+        query = sweeps.query
         super().__init__(query.background, query.events, query.timing, query.start, query.end)
-        self.floor, self.ledger = query.floor, ledger
+        self.floor, self.ledger, self.sweeps = query.floor, sweeps.ledger, sweeps
 
     def read(self, node: Node, stretches: Table) -> Table:
         """An input's records in the stretches."""
         if node.name not in self.ledger.records:
             return Table.empty(node.width)
-        given = self.events.inputs[node.name].holding(self.ledger.records[node.name].rows(stretches))
+        given = self.events.inputs[node.name].holding(self.sweeps.records(node.name).rows(stretches))
         return records.read(node, given, Place(), self.timing, self.symbols)
 
 
 class _DomainRun(_Rerun):
     """New records may bring members. After a removal, only the records that follow it can keep one in."""
 
-    def update(self, node: Node, causes: list[Table], edits: Edits) -> None:
+    def update(self, node: Node, causes: list[Table]) -> None:
+        edits = self.sweeps.edits
         removals = [edits[source.name][1].table for source in node.sources if source.name in edits]
         doubted = joined([touched(table, PAST, self.timing.step) for table in removals if table.size])
         rope = self.ledger.tables[node]
@@ -107,8 +124,8 @@ def _all_known(members: Rope, causes: list[Table]) -> bool:
 class _StretchRun(_Rerun):
     """One node in some stretches, of which it finds those that have `changed` and those that are `unfinished`."""
 
-    def __init__(self, query: Run, ledger: Ledger, node: Node, stretches: Table) -> None:
-        super().__init__(query, ledger)
+    def __init__(self, sweeps: Sweeps, node: Node, stretches: Table) -> None:
+        super().__init__(sweeps)
         self._stretches = self.changed = stretches
         self.breaks = Table([stretches[0], stretches.end + 1], range(2))
         self.tables = {source: self._part_of(source) for source in node.sources}
@@ -117,9 +134,9 @@ class _StretchRun(_Rerun):
             return
         self.compute(Stratum((node,), cyclic=False))
         if node.kind == "event":
-            ledger.put(node, ledger.tables[node].within(stretches), self.tables[node])
+            self.ledger.put(node, self.ledger.tables[node].within(stretches), self.tables[node])
         else:
-            old = self._reaching_in(ledger.tables[node])
+            old = self._reaching_in(self.ledger.tables[node])
             self._put(node, old, stitched(old.rows, self.tables[node], stretches, self.timing.step))
 
     def _part_of(self, source: Node) -> Table:
