@@ -96,17 +96,17 @@ class Rope:
             return self
         rope = self
         if self._buffer.used + added.size > len(self._buffer.keys[0]):
-            rope = self._joined_up(pieces.everything(self._pieces), self.size + added.size)
+            rope = self._joined_up(pieces.everything(self._pieces), added.size)
         buffer, first = rope._buffer, rope._buffer.used
         buffer.append(added.sorted_by(_order(self.time_at)))
         new = pieces.edited(rope._pieces, *buffer.keys, removed, first, buffer.used, self.latest)
         size, latest = self.size - len(removed) + added.size, int(added[self.time_at].max(initial=self.latest))
         rope = Rope(buffer, new, self.time_at, size, latest)
-        return rope._joined_up(pieces.everything(new), size) if len(new) > size // _ROWS_PER_PIECE + _SPARE else rope
+        return rope._joined_up(pieces.everything(new)) if len(new) > size // _ROWS_PER_PIECE + _SPARE else rope
 
     def since(self, time: int) -> "Rope":
         """The rows after a time, in a buffer of their own."""
-        return self._joined_up(self._runs_within(onward(self.entities(), time)), self.size)
+        return self._joined_up(self._runs_within(onward(self.entities(), time)))
 
     def _runs_within(self, stretches: Table, earlier: int = 0) -> Cells:
         entities, start, end = stretches.columns
@@ -120,11 +120,12 @@ class Rope:
             return Excerpt(self, NOTHING, Table.empty(len(self._buffer.columns)))
         return Excerpt(self, pieces.places_of(runs), self._table(runs))
 
-    def _joined_up(self, runs: Cells, size: int) -> "Rope":
-        """These runs one after another in a new buffer, which is amply large for so many rows."""
-        buffer = _Buffer(len(self._buffer.columns), _room_for(size), self.time_at)
+    def _joined_up(self, runs: Cells, coming: int = 0) -> "Rope":
+        """These runs one after another in a new buffer, with ample room for them and so many more rows."""
+        size = int(runs[:, pieces.LENGTH].sum())
+        buffer = _Buffer(len(self._buffer.columns), _room_for(size + coming), self.time_at)
         pieces.copy(runs, self._buffer.columns, buffer.columns)
-        buffer.used = int(runs[:, pieces.LENGTH].sum())
+        buffer.used = size
         return Rope._whole(buffer, self.time_at)
 
 
@@ -166,4 +167,5 @@ def _order(time_at: int) -> tuple[int, ...]:
 
 
 def _room_for(size: int) -> int:
-    return 2 * size + _SPARE
+    """A ledger is renewed when it has about doubled, and should not fill a buffer just before."""
+    return 3 * size + _SPARE
