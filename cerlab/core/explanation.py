@@ -6,6 +6,8 @@ from html import escape
 
 import polars as pl
 
+from cerlab.core.time import Clock
+
 _OPEN_LEVELS = 4
 
 
@@ -54,3 +56,14 @@ class Explanation:
 def _fold(summary: str, inside: str, is_open: bool) -> str:
     tag = "details open=''" if is_open else "details"
     return f"<{tag}><summary style='display:list-item;cursor:pointer'>{summary}</summary>{inside}</details>"
+
+
+def shown(clock: Clock, ticks: int) -> str:
+    """A time in ticks, as an explanation words it."""
+    return str(clock.decode(pl.Series([ticks])).item())
+
+
+def shown_length(clock: Clock, ticks: float) -> str:
+    """A length of time in ticks, as an explanation words it."""
+    number = f"{ticks / clock.per_unit:,.6f}".rstrip("0").rstrip(".")
+    return number if clock.is_numeric else f"{number} s"

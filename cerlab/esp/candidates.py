@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from cerlab.core.found import shown, shown_length
+from cerlab.core.explanation import shown, shown_length
 from cerlab.core.intervals import Ints, time_columns
 from cerlab.core.time import Clock
 from cerlab.esp.kernels import Mask

@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from cerlab.core.errors import DataError, counted
-from cerlab.core.explanation import Explanation
-from cerlab.core.found import Found, settled, shown
+from cerlab.core.explanation import Explanation, shown
+from cerlab.core.found import Found
 from cerlab.core.intervals import Ints, time_columns, with_duration
 from cerlab.core.notes import Note
-from cerlab.core.parameters import Params
+from cerlab.core.parameters import Params, settled
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Clock, Time
 from cerlab.esp.candidates import MOST_LISTED, described, stretch

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from cerlab.core.found import as_number, slider_step
-from cerlab.core.parameters import Parameter
+from cerlab.core.parameters import Parameter, as_number, slider_step
 from cerlab.esp.task import Task
 from cerlab.esp.timebase import Offset, Timebase
 

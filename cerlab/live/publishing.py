@@ -8,7 +8,7 @@ import polars as pl
 
 from cerlab.core.columns import Frame, Times, check, to_frame
 from cerlab.core.errors import CerlabError, DataError
-from cerlab.core.feeds import json_lines
+from cerlab.core.feeds.sinks import json_rows
 from cerlab.core.pacing import Pace
 from cerlab.core.time import Clock
 from cerlab.live.addresses import concealed
@@ -115,5 +115,4 @@ def _timed(frame: pl.DataFrame, name: str) -> pl.DataFrame:
     clock = Clock.of(times, name)
     # JSON has no durations, so offsets go as seconds.
     plain = frame.drop("arrival", strict=False).with_columns(pl.selectors.duration().dt.total_seconds(fractional=True))
-    texts = json_lines(plain).split("\n")[:-1]
-    return pl.DataFrame({"due": clock.encode(times, name) / clock.per_unit, "text": texts})
+    return pl.DataFrame({"due": clock.encode(times, name) / clock.per_unit, "text": json_rows(plain)})

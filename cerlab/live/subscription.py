@@ -13,6 +13,7 @@ from cerlab.live.sources import Line, Place, Poll, Report
 
 _LASTING_SESSION_S = 30 * 86_400  # How long the broker keeps messages for a follower that has a checkpoint.
 _BRIEF_SESSION_S = 3_600  # Without one, nobody comes back for them once the process has ended.
+_LONGEST_CLIENT_NAME = 23  # That all brokers allow.
 _MOST_WAITING = 1_000_000  # Only messages that need no acknowledgment can pile up like this.
 
 
@@ -27,9 +28,8 @@ class Subscription:
     ) -> None:
         self.name = repr(topic)
         self._topic, self._report = topic, report
-        self._client_name: str = (
-            place.get("client") or f"cerlab{uuid.uuid4().hex[:17]}"
-        )  # All brokers allow 23 letters.
+        new_name = f"cerlab{uuid.uuid4().hex}"[:_LONGEST_CLIENT_NAME]
+        self._client_name: str = place.get("client") or new_name
         self._has_session: bool = place.get("has_session", False)
         self._ledger = Ledger(place, keeps_repeats=keeps_repeats)
         self._connection = Connection(

@@ -2,8 +2,7 @@
 
 import polars as pl
 
-from cerlab.core.explanation import Explanation
-from cerlab.core.found import shown, shown_length
+from cerlab.core.explanation import Explanation, shown, shown_length
 from cerlab.topk.changes import LAST_CHANGE, is_last_change
 from cerlab.topk.columns import SCALE, Lengths
 from cerlab.topk.index import Index, Stage

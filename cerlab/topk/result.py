@@ -11,11 +11,11 @@ import polars as pl
 
 from cerlab.core.columns import Frame, to_frame
 from cerlab.core.errors import DataError, counted, did_you_mean, unheard, warn
-from cerlab.core.explanation import Explanation, Signal
-from cerlab.core.found import Found, as_number, settled, shown, slider_step
+from cerlab.core.explanation import Explanation, Signal, shown
+from cerlab.core.found import Found
 from cerlab.core.intervals import covering, with_duration
 from cerlab.core.notes import Count, Note
-from cerlab.core.parameters import Parameter, Params
+from cerlab.core.parameters import Parameter, Params, as_number, settled, slider_step
 from cerlab.core.time import DECIMAL_PLACES, Clock, Span, Time
 from cerlab.topk.catalog import Catalog
 from cerlab.topk.changes import longest_quiet, silences

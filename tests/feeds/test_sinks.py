@@ -1,5 +1,6 @@
 """The sink's file and the checkpoint's, when others touch them or the process is killed."""
 
+import gzip
 import subprocess
 import sys
 from random import Random
@@ -42,6 +43,19 @@ def test_a_rotated_file_and_its_successor_have_each_line_once(tmp_path, copies):
     assert (numbers(rotated), numbers(path)) == ([1, 2], [3])
     send(outlet(path, saved), 2, 3, 4)
     assert (numbers(rotated), numbers(path)) == ([1, 2], [3, 4])
+
+
+def test_lines_in_a_rotated_file_that_was_compressed_do_not_come_again(tmp_path):
+    path = tmp_path / "out"
+    sink = outlet(path)
+    send(sink, 1)
+    saved = sink.position
+    send(sink, 2)
+    (tmp_path / "out.1.gz").write_bytes(gzip.compress(path.read_bytes()))
+    (tmp_path / "out.2.gz").write_bytes(b"damaged")
+    path.unlink()
+    send(outlet(path, saved), 2, 1, 3)
+    assert numbers(path) == [1, 3]
 
 
 def test_a_resumed_feed_replaces_its_own_lines(tmp_path):

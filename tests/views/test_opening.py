@@ -139,6 +139,12 @@ def test_uploads_come_in_pieces_and_overwrite_nothing(kernel):
     assert found == ["uploads/2/kiln.csv", "uploads/kiln.csv"] and bench.result.inputs["reading"]["celsius"][0] == 60
 
 
+def test_an_upload_that_fails_leaves_no_draft(kernel):
+    upload = views.explore(oven(20)).keeper.page.upload
+    upload._handle_custom_msg({"name": "k" * 300, "size": 4, "offset": 0}, [memoryview(b"time")])
+    assert list(Path("uploads").iterdir()) == []
+
+
 def test_the_listing_walks_folders_and_a_bad_file_leaves_the_workbench_as_it_was(kernel):
     Path("data").mkdir()
     Path("data/<b>.csv").write_bytes(b"\x89PNG")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
 from cerlab.core.feeds.records import Records
-from cerlab.core.feeds.sinks import json_lines
+from cerlab.core.feeds.sinks import json_rows
 from cerlab.core.files import FilePath
 from cerlab.core.results import BaseResult
 
@@ -46,10 +46,6 @@ def locked(method: Method) -> Method:
     return cast(Method, holding)
 
 
-def _rows_as_json(answer: Any) -> list[str]:
-    return json_lines(answer).split("\n")[:-1]
-
-
 class Traits(NamedTuple):
     """What `cerlab.follow` must know of a feed.
 
@@ -65,7 +61,7 @@ class Traits(NamedTuple):
     time_fields: Collection[str] = ()
     needs_clock: bool = False
     result: Callable[[], BaseResult] | None = None
-    messages: Callable[[Any], list[str]] = _rows_as_json
+    messages: Callable[[Any], list[str]] = json_rows
 
 
 @runtime_checkable

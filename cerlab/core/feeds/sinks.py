@@ -1,11 +1,13 @@
 """Where a feed sends its answers: to a function, or to a JSON Lines file that gets each line once."""
 
 import glob
+import gzip
 import os
 import time
+import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, BinaryIO, Generic, NamedTuple, TypeAlias, TypeVar
@@ -104,8 +106,12 @@ class FileSink:
         """What was written after the position to files that are now called `alerts.jsonl.1` or the like."""
         lines, position = [], self.position
         for path in self.path.parent.glob(f"{glob.escape(self.path.name)}[-._]*"):
+            is_packed = path.suffix == ".gz"
+            if is_packed and path.with_suffix("").exists():
+                continue  # It is still being compressed.
             if path.is_file() and path.stat().st_mtime >= position.time - _STAMP_SECONDS:
-                with path.open("rb") as file:
+                file: Any = gzip.GzipFile(path) if is_packed else path.open("rb")
+                with file, suppress(EOFError, zlib.error, gzip.BadGzipFile):  # A damaged one must not block the feed.
                     file.seek(position.length if position.is_in(file) else 0)
                     lines += [_digest(line) for line in file]
         return lines
@@ -190,6 +196,11 @@ def json_lines(answer: pl.DataFrame | Mapping[str, pl.DataFrame]) -> str:
             label = f"_{label}"
         lines += frame.select(pl.lit(task).alias(label), pl.all()).write_ndjson() if len(frame) else ""
     return lines
+
+
+def json_rows(answer: pl.DataFrame | Mapping[str, pl.DataFrame]) -> list[str]:
+    """The same lines one by one, without their ends."""
+    return json_lines(answer).split("\n")[:-1]
 
 
 def _whole_lines(file: BinaryIO, start: int) -> list[str]:

@@ -91,14 +91,15 @@ class Shelf:
                 errors.append(error)
         raise errors[0]
 
-    def set_aside(self) -> Path | None:
-        """Copies the file to where nothing overwrites it, and gives the copy's path, if there is a file."""
+    def keep_a_copy(self) -> None:
+        """Copies the file, if there is one, to where nothing overwrites it."""
         if not self.path or not self.path.exists():
-            return None
+            return
         text, folder = read_text(self.path), Path(self._place.notebook, _EARLIER)
         for home in self._place.homes:
             with suppress(DataError):
-                return _put(text, home / folder, self.path.stem, None)
+                _put(text, home / folder, self.path.stem, None)
+                return
         raise DataError(f"Cannot write to {self._place.homes[0]}.")
 
 

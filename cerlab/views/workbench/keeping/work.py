@@ -87,7 +87,7 @@ class Work:
             return
         try:
             if self._is_on_shelf_only:
-                self.shelf.set_aside()
+                self.shelf.keep_a_copy()
                 self._is_on_shelf_only = False
             self.shelf.write(self.changes.values())
             self.failure = ""

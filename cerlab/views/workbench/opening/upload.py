@@ -4,6 +4,7 @@ import filecmp
 import itertools
 import uuid
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -32,6 +33,8 @@ class Upload(anywidget.AnyWidget):
             path = self._add(piece, b"".join(buffers))
         except (OSError, LimitError) as error:
             cause = f"Cannot write to {self._folder}: {error.strerror}." if isinstance(error, OSError) else str(error)
+            with suppress(OSError):
+                self._draft.unlink()  # It may have filled the disk.
             self.send({"error": cause})
         else:
             self.send({"error": ""})
