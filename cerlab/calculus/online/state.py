@@ -14,17 +14,13 @@ import polars as pl
 from cerlab.calculus.columns.algebra import OPEN, PAST, in_order
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
-from cerlab.calculus.compile.conditions.nested import Not
-from cerlab.calculus.compile.conditions.readings import GivenAs
-from cerlab.calculus.compile.goal import walk
 from cerlab.calculus.compile.plans import Node
-from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.batch import bounds, within
 from cerlab.calculus.evaluate.events import Events, Input, as_events
 from cerlab.calculus.evaluate.run import Run
-from cerlab.calculus.language.terms import Place, show
+from cerlab.calculus.language.terms import Place
 from cerlab.calculus.online.changes import Reported
 from cerlab.calculus.online.forms import form_of
 from cerlab.calculus.online.intake import Intake, Order, Store, take_in
@@ -35,7 +31,7 @@ from cerlab.calculus.online.rope import Rope
 from cerlab.calculus.online.settled import Settled
 from cerlab.calculus.online.window import Carried, WindowRun, expiry
 from cerlab.core.columns import Frame
-from cerlab.core.errors import DataError, PassedTimeError, warn
+from cerlab.core.errors import DataError, PassedTimeError
 from cerlab.core.notes import Count, Note
 from cerlab.core.time import Clock, Span, Time, moment
 
@@ -135,12 +131,6 @@ class State:
         signals = {name: given for name, given in events.inputs.items() if given.form == "signal"}
         new = {name: Input(given.schema, Table.empty(3)) for name, given in signals.items() if name not in self.named}
         self.announced = self.announced | new
-        if new and self.start is not None and self.floor > self.start:
-            for name in sorted(_negated_unless_signals(self.background.rules) & set(new)):
-                warn(
-                    f"{name} turns out to be a signal. Until now it passed for an event, so 'not {name}' was true, "
-                    "and stays so before the window. Push an empty frame of each signal at the beginning."
-                )
 
     def see_records(self, clock: Clock) -> None:
         """Takes on the kind, zone and unit of the first records. Later ones must be comparable with those."""
@@ -381,13 +371,6 @@ class State:
                 table = table.by_time()
             run.tables[node] = table
         return run
-
-
-def _negated_unless_signals(rules: Rules) -> set[str]:
-    """The inputs that some rule takes to be false where they are absent, unless they are signals."""
-    negations = (goal for node in rules.nodes for plan in node.plans for goal in plan.goals if isinstance(goal, Not))
-    guards = [goal for goal in walk(negations) if isinstance(goal, GivenAs)]
-    return {show(guard.args[0]) for guard in guards if guard.args[1] == "signal"}
 
 
 def _as_json(time: Time) -> float | str:
