@@ -52,6 +52,7 @@ CONDITIONS = [
     ("T > 1.", "bc"),
     ("member(X, [a, c]).", "ac"),
     ("memberchk(X, [a, c]).", "ac"),
+    ("memberchk(X-L, [b-7, c-8, b-0]), N > L.", "c"),
     ("\\+ member(X, [a, c]).", "b"),
     ("\\+(N > 1).", "a"),
     ("\\+ (N > 1, N < 9).", "ac"),

@@ -43,7 +43,7 @@ def check(planner: Planner, nodes: list[Node], parameters: Mapping[str, Paramete
 
 def _check_fact(goal: Fact, planner: Planner, parameters: Mapping[str, Parameter]) -> None:
     program = planner.program
-    known = {*program.definitions, *program.dynamic, *program.domains}
+    known = program.signatures
     if isinstance(name := goal.parameter, str):
         given = {arguments(clause.head)[0] for clause in program.definitions.get(THRESHOLD, [])}
         if name not in given and THRESHOLD not in program.helpers and THRESHOLD not in program.dynamic:

@@ -33,7 +33,12 @@ _LOOKS = {
     "simple": ("simple fluent", "#d3e7f5"),
     "static": ("interval rule", "#d0eee3"),
 }
-_ROW, _LANE, _BOX, _GAP, _LETTER = 40, 14, 26, 70, 7
+# Sizes in pixels.
+_ROW = 40  # From one box to the next below it.
+_LANE = 14  # The height for an arrow that passes through a column.
+_BOX = 26  # The height of a box.
+_GAP = 70  # Between columns.
+_LETTER = 7  # The width of a letter, about.
 
 
 class Diagram:

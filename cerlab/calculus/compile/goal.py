@@ -35,8 +35,8 @@ class LookBack(IntEnum):
 class Goal(ABC):
     """One condition of a rule, with all helper predicates unfolded. Each kind is a subclass.
 
-    A kind must say how it is solved and worded. Unless it says otherwise, it needs all variables of its `args`, binds
-    its `result`, and looks at the present alone. `branches` are the alternatives of a goal that is nested in it.
+    A kind must say how it is solved. Unless it says otherwise, it needs all variables of its `args`, binds its
+    `result`, and looks at the present alone. `branches` are the alternatives of a goal that is nested in it.
     """
 
     name: str = ""
@@ -101,9 +101,9 @@ class Goal(ABC):
     def solve(self, rows: Rows, solver: "Solving") -> Rows:
         """The rows that satisfy it, in their order, with what it binds. There is at least one row to begin with."""
 
-    @abstractmethod
     def worded(self, words: "Words", passed: bool) -> str:
         """How it fared for one row, as part of a sentence. Empty if its success says nothing to a reader."""
+        return f"{words.subject(self.name, self.args)} {'held' if passed else 'did not hold'}"
 
 
 class Solving(Protocol):

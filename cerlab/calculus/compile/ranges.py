@@ -18,7 +18,7 @@ from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.language.terms import Compound, NoValueError, Place, RuleError, Term, Var, variables
 from cerlab.core.compiled import kernel, row_kernel
 
-_LONGEST = 2.0**62  # Lengths are cut to this, so that they fit 64 bits. In nanoseconds it is 146 years.
+LONGEST = 2.0**62  # Lengths are cut to this, so that they fit 64 bits. In nanoseconds it is 146 years.
 _MOST_PATHS = 200  # Chains of comparisons that are followed. Longer ones are still tested, but narrow no search.
 
 
@@ -117,7 +117,7 @@ def _counts(cells: Cells, per_unit: int, is_continuous: bool) -> tuple[NDArray[n
     for i in range(len(cells)):
         length = number(cells[i]) * per_unit
         are_numbers &= not np.isnan(length)
-        lengths[i] = min(max(np.rint(length) if is_continuous else length, -_LONGEST), _LONGEST)
+        lengths[i] = min(max(np.rint(length) if is_continuous else length, -LONGEST), LONGEST)
     return lengths, are_numbers
 
 

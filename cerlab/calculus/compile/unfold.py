@@ -280,6 +280,9 @@ class Unfolder:
             return [branch.then(Member(name, (item,), items=arguments(items), place=place))]
         return [after for each in arguments(items) for after in self.equal(branch, place, "=", item, each)]
 
+    def first_member(self, branch: Branch, place: Place, name: str, item: Term, items: Term) -> list[Branch]:
+        return self.implication(branch, place, name, Compound("member", [item, items], place))
+
     def between(self, branch: Branch, place: Place, name: str, low: Term, high: Term, item: Term) -> list[Branch]:
         if item not in branch.bound and isinstance(low, int) and isinstance(high, int) and high - low < MAX_LISTED:
             return self.member(branch, place, name, item, Compound("[]", range(low, high + 1)))
@@ -360,6 +363,8 @@ def _emptiness(listed: Var, pattern: Term, place: Place) -> Goal:
 CONTROL: dict[Signature, Callable[..., list[Branch]]] = {
     ("\\+", 1): Unfolder.negation,
     ("forall", 2): Unfolder.forall,
+    ("member", 2): Unfolder.member,
+    ("memberchk", 2): Unfolder.first_member,
     ("between", 3): Unfolder.between,
     ("findall", 3): Unfolder.findall,
     ("aggregate_all", 3): Unfolder.aggregate_all,
@@ -367,6 +372,5 @@ CONTROL: dict[Signature, Callable[..., list[Branch]]] = {
     **dict.fromkeys([("true", 0), ("fail", 0), ("false", 0), ("nonvar", 1)], Unfolder.truth),
     **dict.fromkeys([("=", 2), ("==", 2)], Unfolder.equal),
     **dict.fromkeys([("\\=", 2), ("\\==", 2)], Unfolder.differs),
-    **dict.fromkeys([("member", 2), ("memberchk", 2)], Unfolder.member),
     **dict.fromkeys([(name, 2) for name in _AGGREGATES], Unfolder.aggregate),
 }

@@ -74,7 +74,7 @@ class Background:
 
     def _check_facts(self) -> None:
         program, given = self.rules.program, self._given()
-        known = {*program.definitions, *program.dynamic, *program.domains, *given}
+        known = {*program.signatures, *given}
         for goal in (goal for node in self.rules.nodes for goal in node.lookups if isinstance(goal, Fact)):
             frame = self.frames.get(goal.name)
             if frame is not None and not any(key in given for key in self._uses(goal.name)):

@@ -71,8 +71,7 @@ def _check_can_last(rule: ShortRule, expanded: Expanded, events: Events) -> None
             if part.operator == "not":
                 return instant(part.operands[0], not truth)
             found = [instant(operand, truth) for operand in part.operands]
-            needs_all = (part.operator == "and") == truth
-            return next(filter(None, found), None) if needs_all or all(found) else None
+            return next(filter(None, found), None) if part.needs_all(truth) or all(found) else None
         test, affirms = expanded.atoms[part.text]
         if not isinstance(test, State) or affirms != truth:
             return None

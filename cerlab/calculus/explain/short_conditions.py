@@ -1,6 +1,5 @@
 """How the conditions of a short rule stood for one entity, in the words of that rule."""
 
-import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -24,16 +23,8 @@ from cerlab.calculus.language.short.syntax import Logic, Name, Number, Part, Win
 from cerlab.calculus.language.terms import Term, show
 from cerlab.core.explanation import Explanation, Signal
 
-_RELATIONS = {
-    ">": ("above", operator.gt),
-    "<": ("below", operator.lt),
-    ">=": ("at least", operator.ge),
-    "<=": ("at most", operator.le),
-    "=": ("equal to", operator.eq),
-    "!=": ("different from", operator.ne),
-}
-_NEEDED = {">=": "", ">": "more than ", "<": "fewer than ", "<=": "at most ", "=": "exactly ", "!=": "any number but "}
-_DIGITS = 6
+_READABLE_DIGITS = 6
+_ALL_DIGITS = 17  # These tell any two decimals apart.
 
 
 class Around(NamedTuple):
@@ -73,7 +64,7 @@ class Conditions:
         if isinstance(part, Logic) and part.operator == "not":
             return self.is_met(part.operands[0], not truth, time)
         if isinstance(part, Logic):
-            decide = all if (part.operator == "and") == truth else any
+            decide = all if part.needs_all(truth) else any
             return decide(self.is_met(operand, truth, time) for operand in part.operands)
         test, affirms = self.expanded.atoms[part.text]
         has_truth = self.holding(test.helper, time, str(affirms == truth).lower())
@@ -207,9 +198,9 @@ class Conditions:
         window, relation, limit = test.count
         name, count = window.subject.text, sides[window]
         plural = "s" if count != 1 and name[-1].isalpha() and name[-1] != "s" else ""
-        needed = "none" if (relation, sides[limit]) == ("=", 0) else f"{_NEEDED[relation]}{_short(sides[limit])}"
-        verb = "allowed" if test.absence(True) else "needed"
-        return f"{_short(count)} {name}{plural} in the {self.length(window.length)} before; {needed} {verb}"
+        allows_none = (relation.sign, sides[limit]) == ("=", 0)
+        wanted = "none allowed" if allows_none else relation.of_count.format(_short(sides[limit]))
+        return f"{_short(count)} {name}{plural} in the {self.length(window.length)} before; {wanted}"
 
     def _series(self, test: Compared, sides: dict[Part, float]) -> Iterator[Signal]:
         for side, other in zip(sides, reversed(sides), strict=True):
@@ -221,10 +212,10 @@ class Conditions:
 
 def _verdict(test: Compared, sides: dict[Part, float]) -> str:
     (left, one), (right, other) = sides.items()
-    relation, holds = _RELATIONS[test.comparison.operator]
-    digits = _DIGITS if one == other or _short(one) != _short(other) else 17
-    was = "was" if holds(one, other) else "was not"
-    return f"{_side(left, _short(one, digits))} {was} {relation} {_side(right, _short(other, digits))}"
+    relation = test.comparison.relation
+    digits = _READABLE_DIGITS if one == other or _short(one) != _short(other) else _ALL_DIGITS
+    was = "was" if relation.holds(one, other) else "was not"
+    return f"{_side(left, _short(one, digits))} {was} {relation.words} {_side(right, _short(other, digits))}"
 
 
 def _side(part: Part, value: str) -> str:
@@ -234,7 +225,7 @@ def _side(part: Part, value: str) -> str:
     return f"{part.text} {value}" if isinstance(part, Name) else f"{part.text} = {value}"
 
 
-def _short(number: float, digits: int = _DIGITS) -> str:
+def _short(number: float, digits: int = _READABLE_DIGITS) -> str:
     """With all of its whole part, and no more decimals than make up so many digits."""
     rounded = float(f"{number:.{digits}g}") if abs(number) < 10**digits else float(np.rint(number))
     return repr(rounded).removesuffix(".0")

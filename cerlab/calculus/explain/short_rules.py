@@ -9,7 +9,7 @@ from cerlab.calculus.compile.short.states import State
 from cerlab.calculus.evaluate.solver import Solver
 from cerlab.calculus.explain.attempts import Instance, given, starting_with
 from cerlab.calculus.explain.short_conditions import Conditions
-from cerlab.calculus.explain.why import Interval
+from cerlab.calculus.explain.why import Interval, before_the_window
 from cerlab.calculus.explain.why_not import WhyNot
 from cerlab.calculus.explain.wording import rule as rule_of
 from cerlab.calculus.language.short.syntax import Name, Part, ShortRule, Stretch
@@ -58,7 +58,7 @@ class Inquiry(WhyNot):
     def _began(self, rule: ShortRule, plan: Plan, instance: Instance, time: int) -> Explanation:
         lead = f"began at {self.words.time(time)}"
         if self._forgotten(time):
-            return Explanation(f"{lead} before the monitor's window, whose records are forgotten")
+            return before_the_window(lead)
         reasons = self._stretch(self._conditions_of(rule, instance), rule.when, time)
         return Explanation(f"{lead} by {rule_of(plan)}", reasons, rule.text)
 
@@ -67,7 +67,7 @@ class Inquiry(WhyNot):
             return Explanation("nothing has ended it yet")
         lead = f"ended at {self.words.time(time)}"
         if self._forgotten(time):
-            return Explanation(f"{lead} before the monitor's window, whose records are forgotten")
+            return before_the_window(lead)
         conditions, began_by = self._conditions_of(rule, instance), len(self._inputs)
         if rule.until and self._is_kept(conditions, rule.until, time):
             reasons = self._stretch(conditions, rule.until, time)
@@ -86,20 +86,18 @@ class Inquiry(WhyNot):
             return told
         point = time - self.run.timing.shift
         if self._forgotten(point):
-            return [
-                *told,
-                Explanation(f"the monitor has forgotten the records up to {self.words.time(self.run.floor)}"),
-            ]
-        for rule, plans in rules.items() if point <= self.run.end else ():
-            reasons = self._obstacles(rule, self._conditions_of(rule, instance), point)
-            told.append(Explanation(f"missed by {rule_of(plans[0])}", reasons, rule.text))
+            return [*told, Explanation(self.words.forgotten())]
+        if point <= self.run.end:
+            for rule, plans in rules.items():
+                reasons = self._obstacles(rule, self._conditions_of(rule, instance), point)
+                told.append(Explanation(f"missed by {rule_of(plans[0])}", reasons, rule.text))
         rule, plans = next(iter(rules.items()))
         last, _, following = self._conditions_of(rule, instance).around(node.name, point)
         if last:
             ending = [self._ended(rule, plans[0], instance, last.end)] if len(plans) == len(node.plans) else []
             told.append(Explanation(f"it last held {self.words.span(*last)}", ending))
         if following:
-            told.append(Explanation(f"it next holds from {self.words.time(following.start + self.run.timing.shift)}"))
+            told.append(Explanation(self.words.next_start(following.start)))
         return told
 
     def _obstacles(self, rule: ShortRule, conditions: Conditions, time: int) -> list[Explanation]:

@@ -12,17 +12,17 @@ from cerlab.calculus.compile.conditions.timed import Happens
 from cerlab.calculus.compile.goal import Body
 from cerlab.calculus.compile.graph import upstream
 from cerlab.calculus.compile.plans import TIMED_ROLES, Node, Plan
-from cerlab.calculus.compile.short.comparisons import MIRRORED, Compared, Quantity
+from cerlab.calculus.compile.short.comparisons import Compared, Quantity
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.evaluate.solver import Solver
 from cerlab.calculus.explain.attempts import given, own, records, starting_with
 from cerlab.calculus.explain.wording import Wording
+from cerlab.calculus.language.relations import RELATIONS, Relation
 from cerlab.calculus.language.short.syntax import Name, Part, Window
 from cerlab.calculus.language.terms import Term, Var, show
 from cerlab.core.traces import Trace, with_gaps
 
 _LEVELS = ("mean", "median", "min", "max", "usual")  # These windows are on the scale of their signal.
-_RELATIONS = {">": ">", "<": "<", ">=": ">=", "=<": "<="}  # Those of Prolog that set a limit, as people write them.
 
 
 def traced(run: Run) -> dict[str, int]:
@@ -83,9 +83,9 @@ class _Tracer:
             return any(quantity.part.text in _texts(side) for quantity in measured), isinstance(side, Name)
 
         sides = list(zip(test.comparison.operands, ("Left", "Right"), strict=True))
-        relation = test.comparison.operator
+        relation = test.comparison.relation
         if standing(sides[1][0]) > standing(sides[0][0]):
-            sides, relation = sides[::-1], MIRRORED[relation]
+            sides, relation = sides[::-1], relation.mirrored
         (subject, subject_variable), (limit, limit_variable) = sides
         if isinstance(subject, Name | Window) and _is_level(subject):
             trace = self._signal(subject, test)
@@ -93,7 +93,7 @@ class _Tracer:
             trace = self._trace(subject.text, values[subject_variable])
         trace.fluents.add(rule)
         compared = "" if subject.text == trace.name else f"{subject.text} "
-        _add_limit(trace, f"{compared}{relation} {limit.text}", values[limit_variable])
+        _add_limit(trace, f"{compared}{relation.sign} {limit.text}", values[limit_variable])
 
     def _solved(self, test: Compared) -> dict[str, pl.DataFrame]:
         """The series of both sides of a comparison and of each quantity in it, by the name of its variable."""
@@ -150,7 +150,7 @@ class _Tracer:
             if rows.size:
                 series = self._series(rows[TIME], np.resize(rows.number(limit), rows.size))  # It may be one number.
                 words = f"{series['value'][0]:g}" if series["value"].n_unique() == 1 else show(limit)
-                _add_limit(trace, f"{relation} {words}", series)
+                _add_limit(trace, f"{relation.sign} {words}", series)
 
     def _solutions(self, plan: Plan, goals: Body) -> Rows:
         """The entity's solutions of the first `goals` of a plan, at all of its triggering events."""
@@ -169,15 +169,15 @@ class _Tracer:
         return pl.DataFrame({"time": self.run.timing.decode(times), "value": numbers}).sort("time")
 
 
-def _comparisons(plan: Plan) -> Iterator[tuple[int, Var, str, Term]]:
+def _comparisons(plan: Plan) -> Iterator[tuple[int, Var, Relation, Term]]:
     """The place of each goal that compares a number of the trigger, with that variable, the relation and the limit."""
     for position, goal in enumerate(plan.goals):
-        if isinstance(goal, Compare) and goal.name in _RELATIONS:
-            (left, right), relation = goal.args, _RELATIONS[goal.name]
+        if isinstance(goal, Compare) and RELATIONS[goal.name].is_limit:
+            (left, right), relation = goal.args, RELATIONS[goal.name]
             if isinstance(left, Var) and left in plan.trigger.args[1:]:
                 yield position, left, relation, right
             elif isinstance(right, Var) and right in plan.trigger.args[1:]:
-                yield position, right, MIRRORED[relation], left
+                yield position, right, relation.mirrored, left
 
 
 def _add_limit(trace: Trace, words: str, series: pl.DataFrame) -> None:

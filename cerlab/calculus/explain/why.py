@@ -136,7 +136,7 @@ class Why:
             return [Explanation(f"it holds initially, by {rule(plan)}", [], plan.clause.text) for plan in plans[:1]]
         lead = f"{verb} at {self.words.time(time)}" if node.kind == "simple" else "caused"
         if self._forgotten(time):
-            return [Explanation(f"{lead} before the monitor's window, whose records are forgotten")]
+            return [before_the_window(lead)]
         found = self._by_rules(lead, solutions(self.run, node.playing("initiates", "happens"), instance, time))
         return found + self._deadline(node, instance, time, lead)
 
@@ -169,7 +169,7 @@ class Why:
             return [Explanation("nothing has ended it yet")]
         lead = f"{verb} at {self.words.time(time)}"
         if self._forgotten(time):
-            return [Explanation(f"{lead} before the monitor's window, whose records are forgotten")]
+            return [before_the_window(lead)]
         found = self._by_rules(lead, solutions(self.run, node.playing("terminates"), instance, time))
         for value in self._rival_values(node, instance, time):
             rival = (*instance[: node.arity], value)
@@ -339,6 +339,11 @@ class Why:
             if any(verdicts):
                 told.append(Explanation(f"{self.words.span(*interval)}: {', and '.join(verdicts)}"))
         return told
+
+
+def before_the_window(lead: str) -> Explanation:
+    """All that can be said of a beginning or an end whose records a monitor has let go."""
+    return Explanation(f"{lead} before the monitor's window, whose records are forgotten")
 
 
 def _meeting(attempt: Attempt, operand: object, around: Interval) -> list[Interval]:

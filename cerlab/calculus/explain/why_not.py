@@ -118,9 +118,9 @@ class WhyNot(Why):
         if next_start < OPEN and is_event:
             waiting.append(f"it next happens at {self.words.time(next_start)}")
         elif next_start < OPEN:
-            waiting.append(f"it next holds from {self.words.time(next_start + self.run.timing.shift)}")
+            waiting.append(self.words.next_start(next_start))
         if self.run.has_forgotten:
-            waiting.append(f"the monitor has forgotten the records up to {self.words.time(self.run.floor)}")
+            waiting.append(self.words.forgotten())
         return [*reasons, *map(Explanation, dict.fromkeys(waiting))]
 
     def _attempts(self, node: Node, instance: Instance, until: int) -> tuple[list[Attempt], list[str]]:

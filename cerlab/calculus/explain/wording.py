@@ -18,18 +18,11 @@ from cerlab.calculus.compile.ranges import Range
 from cerlab.calculus.evaluate.output import label
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.explain.attempts import Attempt, Instance, as_table, furthest
+from cerlab.calculus.language.relations import RELATIONS
 from cerlab.calculus.language.terms import Compound, Term, Var, resolve, show, show_subject, variables
 from cerlab.core.time import in_largest_unit
 
 _LISTED_INTERVALS, _LISTED_BRANCHES = 3, 5
-_WANTED = {
-    ">=": "{} needed",
-    ">": "more than {} needed",
-    "=:=": "exactly {} needed",
-    "<": "fewer than {} allowed",
-    "=<": "at most {} allowed",
-}
-_MIRRORED = {">=": "=<", ">": "<", "=:=": "=:=", "<": ">", "=<": ">="}
 
 
 def rule(plan: Plan) -> str:
@@ -66,6 +59,12 @@ class Wording:
         shift = self.run.timing.shift
         since = f"from {self.time(max(start + shift, self.run.start), full)}"
         return f"{since} on" if end >= OPEN else f"{since} until {self.time(end + shift, full)}"
+
+    def next_start(self, start: int) -> str:
+        return f"it next holds from {self.time(start + self.run.timing.shift)}"
+
+    def forgotten(self) -> str:
+        return f"the monitor has forgotten the records up to {self.time(self.run.floor)}"
 
     def bounds(self) -> str:
         return f"only the records after {self.time(self.run.start)} and up to {self.time(self.run.end)} were read"
@@ -119,12 +118,13 @@ class Wording:
             return ""
         words, (left, right) = self.about(attempt.plan, attempt.row), goal.args
         counts = {each.result: each for each in attempt.passed if isinstance(each, Aggregate) and each.name == "count"}
-        count, limit, relation = (left, right, goal.name) if left in counts else (right, left, _MIRRORED.get(goal.name))
+        written = RELATIONS[goal.name]
+        count, limit, relation = (left, right, written) if left in counts else (right, left, written.mirrored)
         total = counts.get(count)
-        if not (total and total.read and total.period(words) and relation in _WANTED):
+        if not (total and total.read and total.period(words)):
             return ""
         counted = words.subject(total.read.name, total.read.args, total.read.space)
-        wanted = _WANTED[relation].format(words.quantity(limit, named=False))
+        wanted = relation.of_count.format(words.quantity(limit, named=False))
         return f"{words.text(count)} {counted}{total.period(words)}; {wanted}"
 
     def length(self, number: float) -> str:

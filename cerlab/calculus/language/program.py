@@ -89,6 +89,11 @@ class Program:
         """The inputs that are read in whatever form they come, as the fact anyForm(Name) declares."""
         return {arguments(clause.head)[0] for clause in self.facts.get(("anyForm", 1), [])}
 
+    @cached_property
+    def signatures(self) -> set[Signature]:
+        """The predicates that it defines or declares."""
+        return {*self.definitions, *self.dynamic, *self.domains}
+
     def has_table(self, key: Signature) -> bool:
         """Whether a predicate has rows, or may be given some."""
         return key in self.facts or key in self.dynamic or key in self.domains or key not in self.helpers

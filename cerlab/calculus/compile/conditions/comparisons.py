@@ -9,6 +9,7 @@ from cerlab.calculus.columns import arithmetic
 from cerlab.calculus.columns.cells import FIRST_SYMBOL, Cells, filled
 from cerlab.calculus.columns.rows import TIME, Rows
 from cerlab.calculus.compile.goal import Goal, Scope, Solving, Words, lacking, reads
+from cerlab.calculus.language.relations import RELATIONS
 from cerlab.calculus.language.terms import (
     Compound,
     NoValueError,
@@ -22,17 +23,7 @@ from cerlab.calculus.language.terms import (
 )
 from cerlab.core.errors import did_you_mean
 
-_RELATIONS = {
-    ">": "above",
-    "<": "below",
-    ">=": "at least",
-    "=<": "at most",
-    "=\\=": "different from",
-    "@<": "before",
-    "@>": "after",
-    "@=<": "at or before",
-    "@>=": "at or after",
-}
+_ORDERINGS = {"@<": "before", "@>": "after", "@=<": "at or before", "@>=": "at or after"}
 _TYPES: dict[str, tuple[type, ...]] = {"number": (int, float), "integer": (int,), "float": (float,), "atom": (str,)}
 
 
@@ -117,7 +108,7 @@ class Compare(Arithmetic):
 
     def worded(self, words: Words, passed: bool) -> str:
         left, right = self.args
-        relation = _RELATIONS.get(self.name, "equal to")
+        relation = RELATIONS[self.name].words
         return f"{words.quantity(left)} {_was(passed)} {relation} {words.quantity(right, named=False)}"
 
 
@@ -128,7 +119,7 @@ class TermRelation(Goal):
         one, other = map(words.text, self.args)
         if passed and one == other:
             return ""
-        return f"{one} {_was(passed)} {_RELATIONS.get(self.name, 'equal to')} {other}"
+        return f"{one} {_was(passed)} {_ORDERINGS.get(self.name, 'equal to')} {other}"
 
 
 class Precedes(TermRelation):
@@ -173,9 +164,6 @@ class HasType(Goal):
         distinct, inverse = np.unique(rows.cells(self.args[0]), return_inverse=True)
         passes = [isinstance(solver.symbols.term(cell), _TYPES[self.name]) for cell in distinct.tolist()]
         return rows.where(np.array(passes)[inverse])
-
-    def worded(self, words: Words, passed: bool) -> str:
-        return f"{words.subject(self.name, self.args)} {'held' if passed else 'did not hold'}"
 
 
 class Now(Goal):

@@ -5,7 +5,7 @@ import inspect
 import polars as pl
 
 from cerlab.calculus.columns.rows import Rows
-from cerlab.calculus.compile.goal import Goal, Solving, Words
+from cerlab.calculus.compile.goal import Goal, Solving
 from cerlab.calculus.language.program import Predicate
 from cerlab.calculus.language.terms import Place, Term
 from cerlab.core.errors import CerlabError, counted
@@ -42,9 +42,6 @@ class Python(Goal):
             return rows.where(is_defined.to_numpy()).match([self.result], [symbols.encode(answers.filter(is_defined))])
         except (pl.exceptions.PolarsError, CerlabError, TypeError, ValueError, AttributeError) as error:
             raise self.place.error(f"The Python predicate {self.name} failed: {error}") from error
-
-    def worded(self, words: Words, passed: bool) -> str:
-        return f"{words.subject(self.name, self.args)} {'held' if passed else 'did not hold'}"
 
 
 def _argument_count(function: Predicate, given: int) -> int:

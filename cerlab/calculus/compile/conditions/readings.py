@@ -23,10 +23,10 @@ from cerlab.calculus.language.program import is_pair
 from cerlab.calculus.language.terms import Compound, Place, Term, Var, arguments, resolve, show, signature, variables
 from cerlab.core.time import PATIENCE
 
-FORMS = ("signal", "event", "fluent")
+INPUT_FORMS = ("signal", "event", "fluent")
 FIRST_PATIENCE = 25 * calendar.HOUR  # A first reading shows no rhythm, so it may be a daily one, on the longest day.
 MOST_DAYS = 400  # That usualAt looks at.
-_SECONDS_A_DAY = 86_400
+SECONDS_A_DAY = 86_400
 
 
 class OnSignal(Lookup):
@@ -108,7 +108,7 @@ class Usual(OnSignal, Timed, OnCalendar):
     @staticmethod
     def reach(length: float) -> float:
         """The seconds that it reads back, which allow for any change of the clocks."""
-        return min(length, MOST_DAYS * _SECONDS_A_DAY) + _SECONDS_A_DAY
+        return min(length, MOST_DAYS * SECONDS_A_DAY) + SECONDS_A_DAY
 
     def _ends(self, table: Table, found: Cells, rows: Rows, timing: Timing) -> Cells:
         """When each of the readings that were `found` stops holding, unless the next comes first."""
@@ -118,7 +118,7 @@ class Usual(OnSignal, Timed, OnCalendar):
 
     def solve(self, rows: Rows, solver: Solving) -> Rows:
         table, (entity, value) = solver.source(self)
-        zone, days = self.zone(solver.timing.clock), to_floats(rows.cells(self.length)) // _SECONDS_A_DAY
+        zone, days = self.zone(solver.timing.clock), to_floats(rows.cells(self.length)) // SECONDS_A_DAY
         if not (days <= MOST_DAYS).all():
             raise self.place.error(f"usual looks back over a duration of at most {MOST_DAYS} days.")
         if not table.size:
@@ -195,6 +195,6 @@ reads_event("readingDue")(partial(_about_signal, Due))
 
 @reads("givenAs", arity=2)
 def _given_as(name: str, args: tuple[Term, ...], place: Place) -> Goal:
-    if variables(*args) or args[1] not in FORMS:
+    if variables(*args) or args[1] not in INPUT_FORMS:
         raise place.error("Write givenAs(Name, Form), where Form is signal, event or fluent.")
     return GivenAs(name, args, place=place)

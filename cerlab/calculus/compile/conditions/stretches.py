@@ -12,10 +12,9 @@ from cerlab.calculus.columns.cells import Cells
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.compile.conditions.intervals import Algebra, HoldsFor, Support
 from cerlab.calculus.compile.goal import Goal, LookBack, Solving, lacking, reads
+from cerlab.calculus.compile.ranges import LONGEST
 from cerlab.calculus.language.program import fluent_pattern
 from cerlab.calculus.language.terms import Place, Term, Var, resolve
-
-_LONGEST = 2.0**62  # In the engine's counts; no interval is longer.
 
 
 @dataclass(eq=False)
@@ -53,7 +52,7 @@ class HoldsAtLeast(HoldsFor):
             raise self.place.error("The length in holdsAtLeast(F=V, Length, I) is a number.")
         lengths = np.rint(lengths) if solver.timing.is_continuous else np.ceil(lengths)
         owners, start, end = super().solve(rows, solver).lists(self.result).flat()
-        least = lengths.clip(0, _LONGEST).astype(np.int64)[owners]
+        least = lengths.clip(0, LONGEST).astype(np.int64)[owners]
         doubts = rows.lists(self.doubts[0]) if self.doubts else IntervalLists.none(rows.size)
         sure_until, _ = _around(doubts, owners, np.minimum(end, solver.end))
         lasted = np.maximum(sure_until, start) - start

@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass, field
 
+from cerlab.calculus.compile.conditions.readings import SECONDS_A_DAY
 from cerlab.calculus.compile.short.names import Kind
 from cerlab.calculus.compile.short.presence import heard, observed, silence_limit
 from cerlab.calculus.compile.short.writer import Writer, happens, holds_for, pair, quoted, term, threshold, within
+from cerlab.calculus.language.relations import Relation
 from cerlab.calculus.language.short.syntax import Calculation, Comparison, Name, Number, Part, Window, function_meant
 
-OPPOSITES = {"<": ">=", "<=": ">", "=": "!=", "!=": "=", ">=": "<", ">": "<="}
-MIRRORED = {"<": ">", "<=": ">=", "=": "=", "!=": "!=", ">=": "<=", ">": "<"}
-_IN_PROLOG = {"<": "<", "<=": "=<", "=": "=:=", "!=": "=\\=", ">=": ">=", ">": ">"}
 _DOMAINS = {"/": "=\\= 0", "sqrt": ">= 0", "log": "> 0"}  # What the last operand must be for there to be a value.
-_DAY = 86_400
 
 
 @dataclass(frozen=True)
@@ -38,10 +36,10 @@ class Compared:
     known: dict[str, str] = field(default_factory=dict)
 
     @property
-    def count(self) -> tuple[Window, str, Part] | None:
-        """The comparison as a count, an operator and a limit, if it is one."""
-        operator, (left, right) = self.comparison.operator, self.comparison.operands
-        for side, relation, limit in ((left, operator, right), (right, MIRRORED[operator], left)):
+    def count(self) -> tuple[Window, Relation, Part] | None:
+        """The comparison as a count, a relation and a limit, if it is one."""
+        written, (left, right) = self.comparison.relation, self.comparison.operands
+        for side, relation, limit in ((left, written, right), (right, written.mirrored, left)):
             if isinstance(side, Window) and side.function == "count":
                 return side, relation, limit
         return None
@@ -51,9 +49,9 @@ class Compared:
         if not self.count:
             return None
         window, relation, limit = self.count
-        relation = relation if truth else OPPOSITES[relation]
-        is_none = relation == "=" and isinstance(limit, Number) and limit.value == 0
-        return window if is_none or relation in ("<", "<=") else None
+        sign = relation.sign if truth else relation.opposite.sign
+        is_none = sign == "=" and isinstance(limit, Number) and limit.value == 0
+        return window if is_none or sign in ("<", "<=") else None
 
 
 def compared(writer: Writer, comparison: Comparison) -> Compared:
@@ -84,9 +82,9 @@ class _Clauses:
             self.while_observed()
         sides, checked = term(found.sides, "Left", "Right"), f"{found.helper}, as last checked"
         writer.add(place, happens(sides), happens(self.check), *self.goals, f"Left is {left}", f"Right is {right}")
-        operator = found.comparison.operator
-        for truth, relation in (("true", operator), ("false", OPPOSITES[operator])):
-            test = f"Left {_IN_PROLOG[relation]} Right"
+        written = found.comparison.relation
+        for truth, relation in (("true", written), ("false", written.opposite)):
+            test = f"Left {relation.prolog} Right"
             writer.add(place, f"initiatedAt({pair(checked, truth)}, T)", happens(sides), test)
         no_sides = f"\\+ {happens(term(found.sides, '_', '_'))}"
         writer.add(place, f"terminatedAt({pair(checked, '_')}, T)", happens(self.check), no_sides)
@@ -215,7 +213,7 @@ class _Clauses:
 
     def usual(self, window: Window, variable: str, length: str, binding: list[str]) -> None:
         """It is a signal of its own, with a reading for each of the subject's that has some history."""
-        if isinstance(window.length, Number) and window.length.value < _DAY:
+        if isinstance(window.length, Number) and window.length.value < SECONDS_A_DAY:
             raise window.length.place.error("usual looks at the days before. Write a day or more, as in 7d.")
         writer, subject, place = self.writer, window.subject, window.place
         self.signal(subject)

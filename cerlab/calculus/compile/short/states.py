@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cerlab.calculus.compile.conditions.calendar import EVERY_HOUR, time_of_day
-from cerlab.calculus.compile.conditions.readings import FORMS
+from cerlab.calculus.compile.conditions.readings import INPUT_FORMS
 from cerlab.calculus.compile.short.names import Meaning
 from cerlab.calculus.compile.short.presence import heard, observed, reported
 from cerlab.calculus.compile.short.writer import Writer, happens, holds_for, pair, quoted, term
@@ -80,7 +80,7 @@ def moment(writer: Writer, daily: Daily, truth: bool) -> State:
 def absent_though_given(writer: Writer, found: State, subject: Name) -> str:
     """The fluent that holds while an input's state is false. With no frame it may be a signal, and so is unknown."""
     name = writer.helper(f"{found.helper[1:]} is known to be false")
-    for form in FORMS:
+    for form in INPUT_FORMS:
         guard = f"givenAs({quoted(subject.name)}, {form})"
         writer.add(subject.place, holds_for(pair(name)), guard, holds_for(pair(found.helper, "false")))
     return name

@@ -13,10 +13,10 @@ from cerlab.calculus.compile.ranges import Instant
 from cerlab.calculus.compile.times.binders import Binders
 from cerlab.calculus.compile.times.delays import delayed
 from cerlab.calculus.compile.times.linear import Linear
+from cerlab.calculus.language.relations import RELATIONS
 from cerlab.calculus.language.terms import Term, Var, show, variables
 
 _OF_TIMES = {"min": "earliest", "max": "latest"}
-_OPPOSITES = {"<": ">=", "=<": ">", ">": "=<", ">=": "<"}
 
 
 def timed_plan(plan: Plan, time: Term) -> Plan:
@@ -125,8 +125,8 @@ class _Timeline:
 def _without_negation(goal: Goal, linear: Linear) -> Goal:
     """`\\+ T0 >= T` is the bound `T0 < T`."""
     match goal:
-        case Not(branches=[[Compare(name="<" | "=<" | ">" | ">=") as denied]]):
-            affirmed = replace(denied, name=_OPPOSITES[denied.name])
+        case Not(branches=[[Compare() as denied]]) if RELATIONS[denied.name].is_limit:
+            affirmed = replace(denied, name=RELATIONS[denied.name].opposite.prolog)
             return goal if linear.rewritten(affirmed) == [affirmed] else affirmed
     return goal
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cerlab.calculus.language.advice import suggest
+from cerlab.calculus.language.relations import RELATIONS, Relation
 from cerlab.calculus.language.terms import Clause, Place, Term
 
 WINDOWS = ("count", "sum", "mean", "median", "min", "max", "std", "change", "usual")
@@ -83,9 +84,17 @@ class Calculation(Operation):
 class Comparison(Operation):
     """Two quantities, compared by < <= = != >= or >."""
 
+    @property
+    def relation(self) -> Relation:
+        return RELATIONS[self.operator]
+
 
 class Logic(Operation):
     """Conditions joined by "and" or "or", or one under "not"."""
+
+    def needs_all(self, truth: bool) -> bool:
+        """Whether an "and" or an "or" has that `truth` only if all its operands have it. Otherwise one is enough."""
+        return (self.operator == "and") == truth
 
 
 @dataclass(frozen=True)
