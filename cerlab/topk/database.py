@@ -65,6 +65,7 @@ class Database:
         self._timeout = timeout
         self._secrets = [text for text in (url.password, *url.normalized_query.get("password", ())) if text]
         self._lock = threading.RLock()
+        self._is_gone = False
         self.name = url.set(query={}).render_as_string(hide_password=True)
         self.file = Path(url.database) if self._sqlite and url.database and url.database != ":memory:" else None
         with self._explained():
@@ -77,12 +78,17 @@ class Database:
         weakref.finalize(self, self._engine.dispose)
 
     def close(self) -> None:
-        """Releases the connections."""
+        """Releases the connections. A database in memory goes with them."""
         self._engine.dispose()
+        self._is_gone = self._sqlite and self.file is None
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[sa.Connection]:
         """All or nothing. A reader that starts with META keeps a rebuild out until it has finished."""
+        if self._is_gone:
+            raise DatabaseError(
+                "This catalog was in memory, and has been closed. Keep it open for as long as you use it."
+            )
         if self.file and not write and not self.file.is_file():
             raise DatabaseError(f"There is no database file {self.file}. Catalog.build makes one.")
         with self._lock, self._explained(), self._engine.begin() as connection:

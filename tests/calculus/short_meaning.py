@@ -163,12 +163,24 @@ class Meaning:
         if None in (left, right):
             return None
         truth = RELATIONS[relation](left, right)
-        if waits and sides[0][:2] == ("window", "count"):
+        if sides[0][:2] == ("window", "count"):
+            *_, name, length = sides[0]
             few = {"<": True, "<=": True, ">": False, ">=": False}
             few |= {"=": True, "!=": False} if sides[1] == ("number", 0) else {}
-            if few.get(relation) is truth and time - self.observed_since(rule, time) < sides[0][3]:
+            if few.get(relation) is not truth:
+                return truth
+            if waits and time - self.observed_since(rule, time) < length:
+                return None
+            covered = [at for at in self.points if time - length <= at <= time] if waits else [time]
+            if name in self.rules and not all(self.is_decided(rule, name, at, waits) for at in covered):
                 return None
         return truth
+
+    @cache  # noqa: B019
+    def is_decided(self, reader, name, time, waits):
+        """Whether a rule has the readings to say if it begins."""
+        rule = self.rules[name]
+        return self.judged(rule, rule.when, time) or self.truth(reader, rule.when, time, waits) is False
 
     def truth(self, rule, part, time, waits=True, on_time=False):
         if on_time and part[0] not in ("not", "and", "or") and self.is_late(part, time):
@@ -194,9 +206,8 @@ class Meaning:
             case "fluent", name:
                 holds = any(start <= time < end for start, end in self.records.get(name, []))
             case "rule", name:
-                holds, other = time in self.holding(name), self.rules[name]
-                is_decided = self.judged(other, other.when, time) or self.truth(rule, other.when, time, waits) is False
-                if not (holds or is_decided):
+                holds = time in self.holding(name)
+                if not (holds or self.is_decided(rule, name, time, waits)):
                     return None
             case "daily", hour:
                 moment = self.local(time).replace(hour=hour, minute=0, second=0, tzinfo=None)

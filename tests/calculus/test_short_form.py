@@ -474,6 +474,17 @@ def test_a_rule_that_cannot_be_judged_is_not_false(through):
     assert "a had no reading: it fell silent at 01:15:00" in told
 
 
+def test_no_episode_is_found_absent_where_it_could_not_be_judged():
+    rules = cerlab.Rules("high when a > 5. x when count(high, 20m) = 0.")
+    result = cerlab.recognize(rules, table(a=[1] * 4 + [None] * 6 + [1] * 4))
+    assert minutes(result, "x") == [(20, 65), (120, None)]
+    assert "covered time in which high could not be judged" in str(result.why_not("x", at=at(110)))
+
+
+def test_an_exp_that_overflows_is_unknown():
+    assert found("x when not exp(a) < 5.", table(a=[2, 1000, 2])) == [(0, 10), (20, None)]
+
+
 def test_a_rule_on_events_is_false_for_an_entity_that_only_its_reader_observes():
     events = happening(motion=[0, 30], medicine=[20]) | table(awake=[1] * 4)
     assert found("dosed when count(medicine, 5m) > 0. x when awake and not dosed.", events) == [(5, 20), (25, None)]

@@ -202,3 +202,10 @@ def test_bad_stages_leave_the_old_catalog(tmp_path, bad, message):
     with pytest.raises(DataError, match=message):
         topk.Catalog.build(bad, tmp_path / "catalog.db")
     assert winner(catalog) == "rinse"
+
+
+def test_a_closed_catalog_in_memory_says_that_it_is_gone():
+    with topk.Catalog.build(KITCHEN) as catalog:
+        pass
+    with pytest.raises(topk.DatabaseError, match="was in memory, and has been closed"):
+        catalog.stages()

@@ -1,5 +1,6 @@
 """Why a rule in the short form holds, or why not, without a word of the helpers that it expands to."""
 
+from collections.abc import Container
 from dataclasses import replace
 
 from cerlab.calculus.columns.algebra import OPEN
@@ -167,7 +168,8 @@ class Inquiry(WhyNot):
             told = self._state(conditions, test, time)
         seems_met = conditions.holding(test.helper, time, str(affirms == truth).lower())
         if seems_met and conditions.is_unproven(part, truth, time):
-            return Explanation(_doubt(test, truth), [told])
+            fluents = {rule.name for rule in self.run.rules.expansion.rules}
+            return Explanation(_doubt(test, truth, fluents), [told])
         if not (affirms and truth) and conditions.holding(test.helper, time):
             return replace(told, text=f"{told.text}, which the rule excludes")
         return told
@@ -205,10 +207,12 @@ class Inquiry(WhyNot):
         self._inputs += [name.name for name in part.walk() if isinstance(name, Name) and name.name in self.run.events]
 
 
-def _doubt(test: State | Compared, truth: bool) -> str:
-    """Why something that seems to be absent is unknown."""
+def _doubt(test: State | Compared, truth: bool, fluents: Container[str]) -> str:
+    """Why something that seems to be absent is unknown. `fluents` are those that short rules give."""
     if isinstance(test, State):
         return f"{test.subject.text} could not be judged"
     window = test.absence(truth)
     assert window is not None
+    if window.subject.name in fluents:
+        return f"{window.text} covered time in which {window.subject.text} could not be judged"
     return f"{window.text} reached back into time that was not observed"

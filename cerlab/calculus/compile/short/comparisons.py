@@ -9,7 +9,8 @@ from cerlab.calculus.compile.short.writer import Writer, happens, holds_for, pai
 from cerlab.calculus.language.relations import Relation
 from cerlab.calculus.language.short.syntax import Calculation, Comparison, Name, Number, Part, Window, function_meant
 
-_DOMAINS = {"/": "=\\= 0", "sqrt": ">= 0", "log": "> 0"}  # What the last operand must be for there to be a value.
+# What the last operand must be for there to be a value. Above 709.78, exp overflows.
+_DOMAINS = {"/": "=\\= 0", "sqrt": ">= 0", "log": "> 0", "exp": "=< 709.78"}
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from cerlab.calculus.compile.short.comparisons import Compared, compared
 from cerlab.calculus.compile.short.names import Meaning, Names, compared_text, subjects
-from cerlab.calculus.compile.short.presence import late, observed, observed_throughout
+from cerlab.calculus.compile.short.presence import held_throughout, late, observed, observed_throughout
 from cerlab.calculus.compile.short.states import State, absent_though_given, moment, state
 from cerlab.calculus.compile.short.writer import Writer, Written, holds_for, pair
 from cerlab.calculus.language.parser import normalized, parse
@@ -266,6 +266,9 @@ class _Rule:
         """The helper that must hold too, if that `truth` of a test says that something is absent."""
         if isinstance(test, Compared):
             window = test.absence(truth)
+            if window and self.writer.names.short_rules(window.subject.name):
+                decided = self.decided(window.subject, waits)
+                return held_throughout(self.writer, decided, window) if waits else decided
             return observed_throughout(self.writer, window) if window and waits else None
         if truth or isinstance(test.subject, Daily):
             return None

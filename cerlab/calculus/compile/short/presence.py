@@ -1,7 +1,7 @@
 """The helpers that say when there is anything to judge: an entity is observed, and a signal is heard."""
 
 from cerlab.calculus.compile.short.names import Meaning, Record
-from cerlab.calculus.compile.short.writer import Writer, happens, pair, quoted, term, threshold, within
+from cerlab.calculus.compile.short.writer import Writer, happens, holds_for, pair, quoted, term, threshold, within
 from cerlab.calculus.language.program import HIDDEN
 from cerlab.calculus.language.short.syntax import Name, Window
 from cerlab.calculus.language.terms import Place
@@ -22,9 +22,24 @@ def observed(writer: Writer) -> str:
 
 def observed_throughout(writer: Writer, window: Window) -> str:
     """The fluent that holds while the entity has been observed for all of a window."""
-    place, begins = window.place, f"start({pair(observed(writer))})"
-    name = writer.helper(f"observed for {window.length.text}", of_rule=True)
-    due = term(writer.helper(f"{window.length.text} after observation began", of_rule=True))
+    return _long_begun(writer, observed(writer), window, "observed", "observation")
+
+
+def held_throughout(writer: Writer, helper: str, window: Window) -> str:
+    """The fluent that holds while the entity has been observed, and a helper has held, for all of a window."""
+    words = helper.removeprefix(HIDDEN)
+    name = writer.helper(f"{words} throughout {window.length.text}", of_rule=True)
+    needed = [observed_throughout(writer, window), helper, _long_begun(writer, helper, window, words, words)]
+    operands = map(holds_for, map(pair, needed), ["Observed", "Held", "LongBegun"])
+    writer.add(window.place, holds_for(pair(name)), *operands, "intersect_all([Observed, Held, LongBegun], I)")
+    return name
+
+
+def _long_begun(writer: Writer, helper: str, window: Window, state: str, noun: str) -> str:
+    """The fluent that holds while a helper last began a window ago or more. `state` and `noun` name the helper."""
+    place, begins = window.place, f"start({pair(helper)})"
+    name = writer.helper(f"{state} for {window.length.text}", of_rule=True)
+    due = term(writer.helper(f"{window.length.text} after {noun} began", of_rule=True))
     length, binding = writer.length(window.length, "Length")
     writer.add(place, happens(due), happens(begins, "T0"), *binding, f"T is T0 + {length}")
     writer.add(place, f"initiatedAt({pair(name)}, T)", happens(due), *binding, f"\\+ {within(begins, length, 'T0')}")
