@@ -25,6 +25,11 @@ class Order:
     given: Input
     retracts: bool
 
+    def count_up_to(self, time: int) -> int:
+        """How many of its records are of that time or earlier."""
+        table = self.given.table
+        return table.size if not table.size or self.given.extent[1] <= time else int((table.time <= time).sum())
+
 
 @dataclass
 class Intake:
@@ -54,11 +59,9 @@ def take_in(store: Store, orders: Iterable[Order], horizon: int, now: int, expir
                 removed.append(records.where(records.time <= now))
             else:
                 added.append(records)
-        new = Table.stack(added, width).by_time()
-        is_due = new.time <= now
-        intake.store.waiting[name] = new.where(~is_due)
+        due, intake.store.waiting[name] = _parted(Table.stack(added, width).by_time(), now)
         intake.store.current[name] = form.holding(held)
-        intake.edits[name] = form.holding(new.where(is_due)), form.holding(Table.stack(removed, width).by_time())
+        intake.edits[name] = form.holding(due), form.holding(Table.stack(removed, width).by_time())
 
     def merged(name: str) -> Input:
         old, (new, _) = intake.store.current[name], intake.edits[name]
@@ -71,6 +74,13 @@ def take_in(store: Store, orders: Iterable[Order], horizon: int, now: int, expir
     names = sorted(sizes, key=sizes.__getitem__, reverse=True)
     intake.store.current |= zip(names, in_parallel(merged, names, worthwhile=sum(sizes.values()) > MANY), strict=True)
     return intake
+
+
+def _parted(records: Table, now: int) -> tuple[Table, Table]:
+    """The records up to now, and the later ones. Mostly there are none of those."""
+    if records.time.max(initial=now) <= now:
+        return records, Table.empty(records.width)
+    return records.where(records.time <= now), records.where(records.time > now)
 
 
 def _split_at(horizon: int, given: Input) -> tuple[Table, Table]:

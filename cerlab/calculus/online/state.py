@@ -190,7 +190,7 @@ class State:
 
     def has_orders_up_to(self, time: int) -> bool:
         """Whether some record that is yet to be taken in or withdrawn is of that time or earlier."""
-        return any((order.given.table.time <= time).any() for order in self.orders)
+        return any(order.count_up_to(time) for order in self.orders)
 
     def answer(self, retention: Retention, now: int) -> Answer:
         """Takes in the orders and answers a query. Fields are replaced, never changed, so a copy is unharmed."""
@@ -253,7 +253,7 @@ class State:
             held = held * (now - floor) // (now - self.ledger.made_at)
         due = Counter[str]()
         for order in self.orders:
-            due[order.name] += int(np.count_nonzero(order.given.table.time <= now))
+            due[order.name] += order.count_up_to(now)
         if not read or not may_pay(held, due.values()) or self.evaluated_with != self._setting():
             return None
 
