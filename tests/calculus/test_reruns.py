@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 
 import cerlab
+from cerlab.calculus.columns.algebra import OPEN
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.evaluate.solver import Solver
 from cerlab.calculus.online import rope
@@ -205,12 +206,13 @@ def test_many_late_records_whose_effects_linger_do_not_sweep_the_whole_window(tr
     assert 0 < sum(tried) < whole / 10
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_rope_holds_what_a_sorted_list_would_and_leaves_its_former_selves_alone(seed):
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("entities", [1, 6, 400])
+def test_a_rope_holds_what_a_sorted_list_would_and_leaves_its_former_selves_alone(seed, entities):
     rng = random.Random(seed)
 
     def rows(count):
-        return [(rng.randrange(6), rng.randrange(1000), rng.randrange(300)) for _ in range(count)]
+        return [(rng.randrange(entities), rng.randrange(300), rng.randrange(300)) for _ in range(count)]
 
     def table(listed):
         return Table(np.array(listed, np.int64).reshape(-1, 3).T.copy())
@@ -230,7 +232,7 @@ def test_a_rope_holds_what_a_sorted_list_would_and_leaves_its_former_selves_alon
         kept = [row for place, row in enumerate(expected) if place not in removed]
         versions.append((held.edited(np.array(removed, np.int64), table(added)), ordered(kept + added)))
     for held, expected in versions:
-        entity, (start, end) = rng.randrange(7), sorted(rng.sample(range(300), 2))
+        entity, (start, end) = rng.randrange(entities + 1), sorted(rng.sample(range(300), 2))
         own = [row for row in expected if row[0] == entity and row[2] <= end]
         before = sorted({row[2] for row in own if row[2] <= start})[-3:]
         assert listed(held.between()) == expected
@@ -238,4 +240,8 @@ def test_a_rope_holds_what_a_sorted_list_would_and_leaves_its_former_selves_alon
         assert listed(held.within(table([(entity, start, end)]), 3)) == [
             r for r in own if r[2] > start or r[2] in before
         ]
+        later = [row for row in expected if row[0] == entity and row[2] > start]
+        assert listed(held.overlapping(table([(entity, start, end)]))) == [row for row in later if row[1] <= end]
+        assert held.times_ahead(np.array([entity]), np.array([start]), 3) == (later[2][2] if later[2:] else OPEN)
+        assert listed(held.since(start).between()) == [row for row in expected if row[2] > start]
         assert held.entities().tolist() == sorted({row[0] for row in expected})

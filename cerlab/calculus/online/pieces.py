@@ -29,7 +29,7 @@ def _is_passed(entity: int, time: int, own_entity: int, own_time: int) -> bool:
 
 @row_kernel
 def _begin(pieces: Cells, piece: int) -> int:
-    return pieces[piece - 1, STOP] if piece else 0  # type: ignore[no-any-return]
+    return pieces[piece - 1, STOP] if piece else 0
 
 
 @row_kernel
@@ -172,7 +172,8 @@ def between(pieces: Cells, entity: Cells, time: Cells, start: int, end: int) -> 
     """The runs of all entities in (start, end]."""
     touched = np.flatnonzero((pieces[:, LATEST] > start) & (pieces[:, EARLIEST] <= end))
     runs, count = np.empty((min(len(touched) * _LONGEST, _begin(pieces, len(pieces))) + 1, 3), np.int64), 0
-    for piece in touched:
+    for each in touched:
+        piece = int(each)
         offset = pieces[piece, OFFSET]
         row, stop = _begin(pieces, piece) + offset, pieces[piece, STOP] + offset
         while row < stop:
@@ -304,7 +305,7 @@ def _keep(pieces: Cells, piece: int, entity: Cells, time: Cells, cut: int, shift
     if stop < pieces[old, STOP]:
         last = stop - 1 + pieces[old, OFFSET]
         new[kept, ENTITY], new[kept, TIME] = entity[last], time[last]
-    return stop  # type: ignore[no-any-return]
+    return stop
 
 
 @row_kernel
