@@ -92,7 +92,7 @@ def _known(rules: Rules, observed: Observations) -> pl.DataFrame:
         "abruptAcceleration": has("acceleration"),
         "abruptDeceleration": has("acceleration"),
         "abruptCornering": has("cornering"),
-        "fuelLevel": pl.lit(enrichment.fuel_levels(tracks, observed.params).is_not_null()),
+        "fuelLevel": pl.lit(observed.fuel_levels.is_not_null()),
         "closeToGas": ~pl.col("stray") & has_stations,
         "iceOnRoad": ~pl.col("stray") & has("frozen_precipitation"),
         "position": ~pl.col("stray"),

@@ -1,6 +1,6 @@
 """From enriched fixes to the input events of the rules."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 import polars as pl
 import polars.selectors as cs
@@ -66,14 +66,9 @@ def check_params(params: Mapping[str, float]) -> None:
         raise DataError(f"lowFuelShare is a share of the tank, from 0 to 1; got {params['lowFuelShare']:g}.")
 
 
-def derive(fixes: pl.DataFrame, params: Mapping[str, float], names: Iterable[str]) -> dict[str, pl.DataFrame]:
-    """The named events that happen at fixes, which are sorted and have their motion, and whatever else is known."""
-    time, speed, acceleration = pl.col("time"), pl.col("sure_kmh").alias("speed_kmh"), pl.col("acceleration")
-    fixes = fixes.with_columns(
-        pl.lit(None, dtype).alias(name)
-        for name, dtype in (("place_m", pl.Float64), ("frozen_precipitation", pl.Boolean))
-        if name not in fixes.columns
-    )
+def happening(fixes: pl.DataFrame, params: Mapping[str, float], name: str) -> pl.Series:
+    """Whether the event of that `name` happens at each of the `fixes`, which are sorted and enriched."""
+    speed, acceleration, is_believed = pl.col("sure_kmh"), pl.col("acceleration"), ~pl.col("stray")
 
     def begins(hard: pl.Expr) -> pl.Expr:
         # A track's last fix has no acceleration, so a maneuver never runs on from one vehicle to the next.
@@ -85,17 +80,16 @@ def derive(fixes: pl.DataFrame, params: Mapping[str, float], names: Iterable[str
         "abruptAcceleration": begins(acceleration > params["hardAcceleration"]),
         "abruptDeceleration": begins(acceleration < -params["hardBraking"]),
         "abruptCornering": begins(pl.col("cornering") > params["hardCornering"]),
-        "closeToGas": (pl.col("place_m") <= params["stationRadius"]) & ~pl.col("stray"),
-        "iceOnRoad": pl.col("frozen_precipitation") & ~pl.col("stray"),
-        "position": ~pl.col("stray"),
-    }
-    columns = {
-        "moving": (time, "vehicle", speed),
-        "position": (time, "vehicle", "lat", "lon"),
-    }
-    return {
-        name: fixes.select(*columns.get(name, (time, "vehicle")), happens=happens[name])
-        .filter("happens")
-        .drop("happens")
-        for name in names
-    }
+        "closeToGas": (pl.col("place_m") <= params["stationRadius"]) & is_believed,
+        "iceOnRoad": pl.col("frozen_precipitation") & is_believed,
+        "position": is_believed,
+    }[name]
+    if not set(happens.meta.root_names()) <= set(fixes.columns):  # There are no stations, or no weather.
+        return pl.repeat(False, len(fixes), eager=True)
+    return fixes.select(happens).to_series()
+
+
+def derive(fixes: pl.DataFrame, params: Mapping[str, float], name: str) -> pl.DataFrame:
+    """The event of that `name`, at those of the `fixes` where it is `happening`."""
+    arguments = {"moving": [pl.col("sure_kmh").alias("speed_kmh")], "position": [pl.col("lat"), pl.col("lon")]}
+    return fixes.select("time", "vehicle", *arguments.get(name, ())).filter(happening(fixes, params, name))

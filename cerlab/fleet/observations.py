@@ -10,7 +10,7 @@ from cerlab.calculus import signals
 from cerlab.fleet.encounters import near_spans, on_the_clock
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.episodes import steps_of
-from cerlab.fleet.events import AT_FIXES, EVENTS, OF_PAIRS, OF_ZONES, derive
+from cerlab.fleet.events import AT_FIXES, EVENTS, OF_FUEL, OF_PAIRS, OF_ZONES, derive, happening
 from cerlab.fleet.fixes import Tracks, clock_of
 from cerlab.fleet.posted import nothing_posted, posted_limits, with_benefit_of_doubt
 from cerlab.fleet.signals import BUILT_IN, column_for, signal_columns
@@ -20,7 +20,14 @@ from cerlab.fleet.visits import zone_events
 from cerlab.geo.places import Nearby
 from cerlab.geo.sphere import Array
 
-_OF_SILENCES = ("silences", "lost", "steps")  # the properties that only `maxSilence` changes
+# The properties that are kept for other parameters, unless these change.
+_LASTING: dict[str, tuple[str, ...]] = {
+    "posted": (),
+    "silences": ("maxSilence",),
+    "lost": ("maxSilence",),
+    "steps": ("maxSilence",),
+    "fuel_levels": ("tankSize",),
+}
 _SPARE_REACH = 2  # A radius that has changed will change again, so stations are then sought so many times as far.
 
 
@@ -44,7 +51,7 @@ class Observations:
                 nearby = Nearby.of(tracks.fixes, enrichment.stations, _SPARE_REACH * radius)
             tracks = replace(tracks, fixes=tracks.fixes.with_columns(nearby.within(radius)))
         other = Observations(tracks, enrichment, params, nearby)
-        lasting = ("posted",) if "maxSilence" in differing else ("posted", *_OF_SILENCES)
+        lasting = [name for name, deciding in _LASTING.items() if differing.isdisjoint(deciding)]
         vars(other).update({name: known for name, known in vars(self).items() if name in lasting})
         return other
 
@@ -54,9 +61,15 @@ class Observations:
         tracks = replace(self.tracks, fixes=none, keys=self.tracks.keys.clear(), firsts=self.tracks.firsts[:1])
         return replace(self, tracks=replace(tracks, names=tracks.names.clear()))
 
-    def outdated_by(self, params: Mapping[str, float], name: str) -> bool:
-        """Whether the event of that `name` may be different under other `params`."""
-        return not self._differing(params).isdisjoint(self._deciding(name))
+    def outdated_by(self, later: "Observations", name: str) -> bool:
+        """Whether the event of that `name` may be different in the `later` ones, which these were `changed` to."""
+        if self._differing(later.params).isdisjoint(self._deciding(name)):
+            return False
+        # A small step often changes no event. To find that out is far quicker than to make the events.
+        if name in AT_FIXES:
+            before, after = (happening(each.tracks.fixes, each.params, name) for each in (self, later))
+            return not before.equals(after)
+        return name not in OF_FUEL or not self.fuel_levels.equals(later.fuel_levels)
 
     def _differing(self, params: Mapping[str, float]) -> set[str]:
         return {name for name, value in self.params.items() if params.get(name) != value}
@@ -85,6 +98,11 @@ class Observations:
     def steps(self) -> Array:
         """The meters to each fix from the one before, which are none across a silence."""
         return steps_of(self.tracks, self.silences.rows)
+
+    @cached_property
+    def fuel_levels(self) -> pl.Series:
+        """The `liters` in the tank at each fix, or null."""
+        return self.enrichment.fuel_levels(self.tracks, self.params)
 
     @cached_property
     def posted(self) -> pl.DataFrame | None:
@@ -122,7 +140,7 @@ class Observations:
         if signal == "speed":
             return fixes["sure_kmh"].alias("speed_kmh")
         if signal == "fuel":
-            return self.enrichment.fuel_levels(self.tracks, self.params)
+            return self.fuel_levels
         if signal == "limit":
             lowest = pl.min_horizontal(self._posted_or_possible()["limit_kmh"], self._own_limits())
             return pl.select(lowest.fill_null(self.params["speedLimit"])).to_series()
@@ -133,10 +151,9 @@ class Observations:
         names = list(names)
         fixes = self.tracks.fixes.with_columns(self.tracks.keys)
         when_and_who = fixes.select("time", "vehicle")
-        found = derive(fixes, self.params, [name for name in names if name in AT_FIXES])
+        found = {name: derive(fixes, self.params, name) for name in names if name in AT_FIXES}
         if "fuelLevel" in names:
-            levels = self.enrichment.fuel_levels(self.tracks, self.params)
-            found["fuelLevel"] = when_and_who.with_columns(levels).drop_nulls()
+            found["fuelLevel"] = when_and_who.with_columns(self.fuel_levels).drop_nulls()
         if "signalLost" in names:
             found["signalLost"] = self.lost.select("time", "vehicle")
         if "postedLimit" in names:

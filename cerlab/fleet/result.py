@@ -335,7 +335,7 @@ class FleetResult(Result):
         params = self._overrides(rules, params)
         settled = settle(rules, params)
         observed, names = earlier.changed(enrichment, settled), wanted(rules, enrichment.events)
-        stale = [name for name in names if name not in self.inputs or earlier.outdated_by(settled, name)]
+        stale = [name for name in names if name not in self.inputs or earlier.outdated_by(observed, name)]
         kept = {name: given for name, given in self.inputs.inputs.items() if name in (*names, *enrichment.events)}
         inputs = Events.of(kept, self.inputs.symbols, self.inputs.clock).replace({**observed.events(stale), **fresh})
         result = FleetResult(super().rerun(params, rules, inputs), observed)

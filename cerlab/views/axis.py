@@ -71,7 +71,7 @@ class TimeAxis:
         assert isinstance(first, datetime)
         zone = clock.zone or "no zone given"
         offset = first.utcoffset() or timedelta()
-        if clock.zone and known.dt.dst_offset().n_unique() > 1:
+        if clock.zone not in (None, "UTC") and known.dt.dst_offset().n_unique() > 1:
             zone = str(timezone(offset))
         return cls(clock, f"Time ({zone})", offset / timedelta(milliseconds=1))
 

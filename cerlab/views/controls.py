@@ -8,7 +8,7 @@ from typing import Any
 import ipywidgets
 
 from cerlab.core.errors import DataError
-from cerlab.views.display import ChartWidget, Live, as_png
+from cerlab.views.display import ChartWidget, Live, to_svg
 
 
 def slider(label: str, low: float, high: float, step: float, value: float) -> Any:
@@ -55,7 +55,7 @@ class LiveChart(Live):
         self._draw, self.controls = draw, controls
         self.chart = draw(**self.values)
         self._view, self.message = ChartWidget(self.chart), ipywidgets.HTML()
-        super().__init__([panel(list(controls.values())), self.message, self._view], lambda: as_png(self.chart))
+        super().__init__([panel(list(controls.values())), self.message, self._view], lambda: to_svg(self.chart))
         self._view.on_msg(self.on_rest)
         for control in controls.values():
             control.observe(lambda _: self.attempt(self._redraw, self.message), "value")

@@ -3,13 +3,13 @@
 import contextlib
 import functools
 import html
+import itertools
 import json
-import struct
-import zlib
+import threading
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import altair as alt
 import anywidget
@@ -20,13 +20,12 @@ from IPython.display import DisplayHandle, Image, display
 
 from cerlab.core.errors import CerlabError, DataError
 from cerlab.views import style
+from cerlab.views.pictures import picture
 from cerlab.views.rendering import chart_svg
 from cerlab.views.style import Spec
 from cerlab.views.writing import write
 
-_SHARPNESS = 1.5
 _CHART_KEYS = {"mark", "layer", "spec", "concat", "hconcat", "vconcat"}  # Every Vega-Lite spec has one of these.
-_PNG_HEAD, _PNG_TAIL = 33, 12  # The bytes of the signature with the header chunk, and of the closing chunk.
 # A notebook shows either the widgets or their caption and picture. The rules go with the caption, since they must also
 # hide the error that stands for widgets whose kernel is gone.
 _EITHER_OR = (
@@ -90,26 +89,6 @@ def to_svg(chart: Any) -> str:
         raise DataError(f"The chart cannot be drawn: {str(error).strip().splitlines()[1:2] or error}") from error
 
 
-def picture(svg: str) -> Image:
-    """An `svg` as a PNG for a notebook."""
-    png = _repacked(vl_convert.svg_to_png(svg, scale=_SHARPNESS))
-    pixels_across = int.from_bytes(png[16:20])
-    return Image(png, width=round(pixels_across / _SHARPNESS))
-
-
-def _repacked(png: bytes) -> bytes:
-    """The same PNG in half the bytes: the converter compresses for speed, and these are stored in notebooks."""
-    at, pixels = 8, b""
-    while at < len(png):
-        size, kind = struct.unpack_from(">I4s", png, at)
-        if kind == b"IDAT":
-            pixels += png[at + 8 : at + 8 + size]
-        at += size + 12  # The size, the kind and a checksum take four bytes each.
-    packed = zlib.compress(zlib.decompress(pixels))
-    chunk = len(packed).to_bytes(4) + b"IDAT" + packed + zlib.crc32(b"IDAT" + packed).to_bytes(4)
-    return png[:_PNG_HEAD] + chunk + png[-_PNG_TAIL:]
-
-
 def as_png(chart: Any) -> Image:
     """A `chart` as a PNG for a notebook."""
     return picture(to_svg(chart))
@@ -140,58 +119,91 @@ class ChartWidget(anywidget.AnyWidget):
         self.spec = json.dumps(to_spec(chart))
 
 
+class _Draft(NamedTuple):
+    """The `caption` and the `svg` of a live view. One that is drafted later has a higher `number`."""
+
+    number: int
+    caption: str
+    svg: str
+
+    def stills(self) -> list[dict[str, Any]]:
+        """The caption and the picture, as a notebook stores outputs."""
+        caption = f'<div class="cerlab-caption"><style>{_EITHER_OR}</style>{as_text(self.caption)}</div>'
+        data, metadata = picture(self.svg)._repr_mimebundle_()
+        return [
+            {"data": {"text/html": caption, "text/plain": self.caption}, "metadata": {}},
+            {"data": data | {"text/plain": "<picture>"}, "metadata": metadata},
+        ]
+
+
 class Live(ipywidgets.VBox):  # type: ignore[misc]
     """Widgets followed by a caption and a picture. Those hide while the widgets run; a saved notebook shows them."""
 
-    def __init__(self, children: Sequence[Any], draw_picture: Callable[[], Image]) -> None:
+    def __init__(self, children: Sequence[Any], draw_svg: Callable[[], str]) -> None:
         super().__init__(children)
         self.add_class("cerlab-live")
-        self._draw_picture = draw_picture
+        self._draw_svg, self._numbers = draw_svg, itertools.count(1)
         self._handles: list[list[DisplayHandle]] = []
         self._refreshed: list[dict[str, Any]] = []
+        self._newest, self._updating = _Draft(0, "", ""), threading.Lock()
 
     def caption(self) -> str:
         """What the controls are set to, which the picture does not show."""
         return ""
 
     def _ipython_display_(self) -> None:
-        stills = self._stills()
+        draft = self._draft()
+        stills = draft.stills()
         display(self._repr_mimebundle_() | {"text/plain": "Run the notebook to make this view live."}, raw=True)
         handles = [display(still["data"], metadata=still["metadata"], raw=True, display_id=True) for still in stills]
         if all(handles):  # Outside IPython there are none.
             self._refreshed = [] if self._handles else stills  # An earlier display may be out of date.
             self._handles.append(handles)
+            self._newest = draft
 
-    def _stills(self) -> list[dict[str, Any]]:
-        """The caption and the picture, as a notebook stores outputs."""
-        text, image = self.caption(), self._draw_picture()
-        caption = f'<div class="cerlab-caption"><style>{_EITHER_OR}</style>{as_text(text)}</div>'
-        data, metadata = image._repr_mimebundle_()
-        return [
-            {"data": {"text/html": caption, "text/plain": text}, "metadata": {}},
-            {"data": data | {"text/plain": "<picture>"}, "metadata": metadata},
-        ]
+    def _draft(self) -> _Draft:
+        return _Draft(next(self._numbers), self.caption(), self._draw_svg())
 
     def on_rest(self, sender: Any, message: dict[str, Any], _: object) -> None:
-        """Answers a `message` of `still.js` in the `sender`, which asks for the picture once the controls rest."""
+        """Answers a `message` of `still.js` in the `sender`, which asks for the picture once the controls rest.
+
+        The picture is finished on another thread, so that the controls need not wait for it.
+        """
+
+        def answer(draft: _Draft | None) -> None:
+            try:
+                if draft:
+                    self._update(draft)
+            finally:  # Saving waits for the answer.
+                sender.send({"question": message.get("question"), "view": self.model_id, "stills": self._refreshed})
+
         if message["kind"] == "ping":
             sender.send({"question": message["question"]})
         elif message["kind"] == "rest":
-            stills = []
+            draft = None
             try:
-                stills = self.refresh_picture()
-            finally:  # Saving waits for the answer.
-                sender.send({"question": message.get("question"), "view": self.model_id, "stills": stills})
+                draft = self._draft() if self._handles else None
+            finally:
+                threading.Thread(target=answer, args=[draft], name="cerlab picture", daemon=True).start()
 
-    def refresh_picture(self) -> list[dict[str, Any]]:
-        """Makes the caption and the picture anew wherever the view is displayed, and gives them if it is."""
-        stills = self._stills() if self._handles else []
-        if stills != self._refreshed:  # Even an update that changes nothing marks the notebook as unsaved.
-            for handles in self._handles:
-                for handle, still in zip(handles, stills, strict=True):
-                    handle.update(still["data"], metadata=still["metadata"], raw=True)
-        self._refreshed = stills
-        return stills
+    def refresh_picture(self) -> None:
+        """Makes the caption and the picture anew wherever the view is displayed."""
+        if self._handles:
+            self._update(self._draft())
+
+    def _update(self, draft: _Draft) -> None:
+        with self._updating:
+            is_known = (draft.caption, draft.svg) == (self._newest.caption, self._newest.svg)
+            known = self._refreshed if is_known else []
+        stills = known or draft.stills()
+        with self._updating:
+            if draft.number < self._newest.number:  # A later one has overtaken it.
+                return
+            if stills != self._refreshed:  # Even an update that changes nothing marks the notebook as unsaved.
+                for handles in self._handles:
+                    for handle, still in zip(handles, stills, strict=True):
+                        handle.update(still["data"], metadata=still["metadata"], raw=True)
+            self._newest, self._refreshed = draft, stills
 
     def attempt(self, update: Callable[[], object], message: ipywidgets.HTML) -> None:
         """Runs an `update` for a control. Jupyter would swallow its error, so that is shown in the `message`."""
@@ -223,7 +235,7 @@ def show(chart: Any) -> None:
     """
     spec = to_spec(chart)
     widget = ChartWidget(spec)
-    view = Live([widget], functools.cache(lambda: as_png(spec)))
+    view = Live([widget], functools.cache(lambda: to_svg(spec)))
     widget.on_msg(view.on_rest)
     display(view)
 

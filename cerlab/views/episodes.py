@@ -1,7 +1,7 @@
 """The one table of episodes that the timeline and the map draw."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import polars as pl
@@ -18,8 +18,8 @@ NO_TIMES = (0.0, 0.001)  # The domain of an axis with nothing on it.
 class Episodes:
     """What is to be drawn.
 
-    `table` has `id`, `row`, `lane` (within the row), `label` (which picks the color), `name`, `detail`, `change`,
-    `start` and `end`. Drawn from a result, it also keeps `fluent`, `args` and `value`.
+    `table` has `id`, `row`, `lane` (within the row), `label` (which picks the color), `detail`, `change`, `start`
+    and `end`. Drawn from a result, it also has `fluent`, `args`, `entity` and `value`.
     """
 
     table: pl.DataFrame
@@ -31,6 +31,7 @@ class Episodes:
     picked: int = -1  # the id of the selected episode, which is never thinned away
     changes: Sequence[str] = ()  # the kinds of change that the legend lists
     window: tuple[Any, Any] | None = None  # in a replay, the window that ends now
+    name: pl.Expr = field(default_factory=lambda: pl.col("name"))  # in words, made only for the few that are drawn
 
     @property
     def span(self) -> float:
@@ -59,7 +60,7 @@ class Episodes:
             .then(pl.format("at {}", start))
             .otherwise(pl.format("from {}\nto {}\nlasting {}", start, end, length))
         )
-        name = pl.col("name").replace("", None)
+        name = self.name.replace("", None)
         return pl.concat_str(name, when, "detail", "change", separator="\n", ignore_nulls=True)
 
     def only(

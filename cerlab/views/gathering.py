@@ -19,8 +19,8 @@ from cerlab.views.episodes import NO_TIMES, Episodes
 MAX_LANES = 5
 _MAX_DETAILS = 6  # How many of a frame's other columns a tooltip shows.
 _ENTITY = pl.col("args").list.join(", ")
-_LABEL = pl.when(pl.col("value") == "true").then("fluent").otherwise(pl.format("{}={}", "fluent", "value"))
-_TERM = pl.when(_ENTITY == "").then("fluent").otherwise(pl.format("{}({})", "fluent", _ENTITY))
+_LABEL = pl.concat_str("fluent", pl.col("value").replace("true", None), separator="=", ignore_nulls=True)
+_TERM = pl.when(pl.col("entity") == "").then("fluent").otherwise(pl.format("{}({})", "fluent", "entity"))
 _NAME = pl.when(pl.col("value") == "true").then(_TERM).otherwise(pl.format("{}={}", _TERM, "value"))
 
 
@@ -96,8 +96,8 @@ def _of_intervals(
     else:
         has_lanes = row != "fluent"
         rows = _as_text(table, row)
-    table = table.with_columns(row=rows, lane=pl.col("fluent") if has_lanes else pl.lit(""), name=_NAME)
-    return _on_an_axis(table, bounds, colors, fluents if has_lanes else [""])
+    table = table.with_columns(row=rows, lane=pl.col("fluent") if has_lanes else pl.lit(""))
+    return replace(_on_an_axis(table, bounds, colors, fluents if has_lanes else [""]), name=_NAME)
 
 
 def _fluent_colors(table: pl.DataFrame, fluents: list[str]) -> dict[str, str]:

@@ -289,7 +289,7 @@ def _bars(episodes: Episodes, span: float | None = None) -> tuple[pl.DataFrame, 
         notes.append(f"Showing {MAX_BARS:,} of {bars.height:,} bars.")
         bars = bars.sort("picked", descending=True, maintain_order=True)
     is_merged = pl.col("count") > 1
-    tip = pl.when(is_merged).then(pl.format("{}\n{} episodes", "name", "count")).otherwise(episodes.tip())
+    tip = pl.when(is_merged).then(pl.format("{}\n{} episodes", episodes.name, "count")).otherwise(episodes.tip())
     columns = ["id", "row", "lane", "label", "x", "x2", "open", "change", "picked"]
     is_thin = pl.col("x2") - pl.col("x") < (span or episodes.span) / 1500
     return bars.head(MAX_BARS).select(*columns, faint=is_merged | pl.col("open"), thin=is_thin, tip=tip), rows, notes

@@ -78,7 +78,7 @@ function renderLinkedViews({ model, el }) {
     const params = [{ name: "rows", value: rows }, { name: "squeeze", value: perRow / rowHeight }];
     const spec = { ...frame.timeline, params, height: Math.floor(Math.max(perRow * rows.length, room)) };
     await timeline.draw(toWidth(spec, width - 14), hasMoved ? (model.get("viewport").zoom ?? null) : undefined);
-    copyAxis(timeline, ruler);
+    await ifChanged("ruler", [timeline.view, spec.height, room, `${timeline.view.origin()} ${timeline.zoom}`], () => copyAxis(timeline, ruler));
     await ifChanged("row", [frame.focus.key, pickedRow], () => pickedRow === null || (plot.scrollTop = pickedRow * perRow - room / 2));
   }
 
@@ -114,11 +114,13 @@ function renderLinkedViews({ model, el }) {
     await ifChanged("list", [frame.list], () => list.draw(frame.list));
     bar.draw(frame.navigation, frame.list);
     move = frame.move;
-    el.dataset.revision = frame.revision;
+    if (el.dataset.revision !== String(frame.revision)) el.dataset.revision = frame.revision;
     report();
   });
   model.on("change:backdrop", () => map?.drawBackdrop());
   model.on("change:status", draw);
+  // The timeline of a crowd comes ahead of the rest of its frame.
+  model.on("change:lanes", () => part("status").revision === frame?.revision && draw());
   const observer = new ResizeObserver(debounced(draw, 50));
   observer.observe(el);
   el.cerlab = { timeline, chart, get scene() { return map?.scene; } };

@@ -1,6 +1,7 @@
 """The linked timeline and pane that the workbench and the replay player share."""
 
 import html
+import json
 import threading
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,11 +9,10 @@ from typing import Any
 
 import anywidget
 import traitlets
-from IPython.display import Image
 
 from cerlab.core.results import BaseResult
 from cerlab.views import navigation, selection, style
-from cerlab.views.display import as_text, asset, picture, script_json, to_spec, to_svg, vega_script, with_zoom
+from cerlab.views.display import as_text, asset, script_json, to_spec, to_svg, vega_script, with_zoom
 from cerlab.views.episodes import Episodes
 from cerlab.views.lanes import Timeline, as_chart, live_timeline, timeline_spec
 from cerlab.views.listing import Listing
@@ -25,6 +25,8 @@ from cerlab.views.style import Spec
 _SELECTED = ("fluent", "args", "value", "start", "end")
 _SCRIPTS = ("maps/map.js", "panes/map.js", "listing.js", "linked.js")
 _HINT = "Click an episode to see why it holds, or choose one in the list to go to it. Scroll to zoom, drag to pan."
+_CROWD = 1000  # With fewer episodes the pane is made too quickly for a second frame to pay.
+_PICTURE_WIDTH = 420  # of a timeline that has a pane beside it
 _JUMP = 1 / 20  # The share of the whole time that a click on the overview shows, if there is no zoom to keep.
 
 
@@ -65,6 +67,7 @@ class LinkedViews(anywidget.AnyWidget):
         self.lock = threading.RLock()
         self.listing = Listing()
         self._revision = self._table_revision = self._moves = 0
+        self._moves_sent: int | None = None
         self._left: list[Spec] = []  # the viewports to go back to
         self._is_at_episode = self._is_placing = False
         self.on_msg(self._on_message)
@@ -90,7 +93,8 @@ class LinkedViews(anywidget.AnyWidget):
     @property
     def frame(self) -> str:
         """As JSON, all that the browser draws, apart from what lies under a map's episodes."""
-        return script_json({key: value for part in self._parts.values() for key, value in part.items()})
+        parts = [self.lanes, self.beside, self.explanation, self.page, self.status]
+        return script_json({key: value for part in parts for key, value in json.loads(part).items()})
 
     @property
     def shown(self) -> Shown:
@@ -121,14 +125,14 @@ class LinkedViews(anywidget.AnyWidget):
         return kept | {"zoom": span and list(span)}
 
     def _take_report(self, viewport: Spec) -> None:
-        """Another span needs other rows and another pane, but a map that was moved needs only the detail under it."""
+        """Another span needs other rows and another pane, but a map that was moved needs only more detail."""
         is_same_span = viewport.get("zoom") == self.viewport.get("zoom")
         self._place(viewport)
-        if is_same_span:
+        self._is_at_episode &= is_same_span
+        if is_same_span and not (self.pane and self.pane.lacks_detail(self.shown)):
             self._lay(self.shown)
             self._tell()
         else:
-            self._is_at_episode = False
             self._redraw()
 
     def _lay(self, shown: Shown) -> None:
@@ -163,23 +167,27 @@ class LinkedViews(anywidget.AnyWidget):
         shown, chosen = self.shown, self._chosen
         self._revision += 1
         timeline, lanes = live_timeline(self.episodes, shown.in_view)
+        parts = {"lanes": script_json({"timeline": to_spec(with_zoom(timeline)), "lanes": lanes})}
+        if self.episodes.table.height > _CROWD and self._moves == self._moves_sent:
+            self.lanes = parts["lanes"]  # The browser draws this while the rest is made.
         hint = {"why": as_text(_HINT, "cerlab-note")}
-        self._parts: dict[str, Spec] = {
-            "lanes": {"timeline": to_spec(with_zoom(timeline)), "lanes": lanes},
-            "beside": self.pane.draw(shown) if self.pane else {},
-            "explanation": selection.explained(chosen, self.episodes, self.result) if chosen else hint,
-            "page": {"list": self.listing.for_browser(self.episodes)},
-            "status": {
-                "revision": self._revision,
-                "move": self._moves,
-                "focus": {"key": f"{chosen['name']} {chosen['x']}", "fills": self._is_at_episode} if chosen else {},
-                "navigation": navigation.for_browser(self.episodes, shown.in_view) | {"canGoBack": bool(self._left)},
-            },
+        status = {
+            "revision": self._revision,
+            "move": self._moves,
+            "focus": {"key": f"{chosen['name']} {chosen['x']}", "fills": self._is_at_episode} if chosen else {},
+            "navigation": navigation.for_browser(self.episodes, shown.in_view) | {"canGoBack": bool(self._left)},
+        }
+        parts |= {
+            "beside": script_json(self.pane.draw(shown) if self.pane else {}),
+            "explanation": script_json(selection.explained(chosen, self.episodes, self.result) if chosen else hint),
+            "page": script_json({"list": self.listing.for_browser(self.episodes)}),
+            "status": script_json(status),
         }
         with self.hold_sync():
             self._lay(shown)
-            for name, part in self._parts.items():
-                self.set_trait(name, script_json(part))
+            for name, part in parts.items():
+                self.set_trait(name, part)
+        self._moves_sent = self._moves
         self._tell()
 
     def select(self, episode: dict[str, Any] | None) -> None:
@@ -246,9 +254,9 @@ class LinkedViews(anywidget.AnyWidget):
         """The timeline as it is on screen."""
         return as_chart(timeline_spec(self.shown.in_view))
 
-    def picture(self) -> Image:
+    def to_svg(self) -> str:
         """Both views side by side."""
-        drawn = [to_svg(self.timeline().properties(width=420 if self.pane else style.WIDTH))]
+        drawn = [to_svg(timeline_spec(self.shown.in_view, _PICTURE_WIDTH if self.pane else style.WIDTH))]
         if self.pane:
             drawn.append(self.pane.to_svg(self.shown))
-        return picture(side_by_side(drawn))
+        return side_by_side(drawn)

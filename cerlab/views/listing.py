@@ -26,13 +26,14 @@ class Listing:
         self.descending = not self.descending if by == self.by else by == "length"
         self.by, self.page = by, 0
 
-    def ordered(self, episodes: Episodes) -> pl.DataFrame:
-        """The `episodes` as `placed` gives them, in order, each with its `number` from 0."""
+    def ordered(self, episodes: Episodes, most: int | None = None) -> pl.DataFrame:
+        """The `episodes` as `placed` gives them, in order, each with its `number` from 0. Only the first `most`."""
         table = episodes.placed()
         key = {"fluent": pl.col("label").str.to_lowercase(), "length": _LENGTH}.get(self.by, pl.col("x"))
         if self.by == "entity":
             key = pl.col("entity").cast(pl.Enum(in_natural_order(table["entity"].unique())))
-        return table.sort(key, "x", "id", descending=[self.descending, False, False]).with_row_index("number")
+        keys, descending = [key, pl.col("x"), pl.col("id")], [self.descending, False, False]
+        return table.lazy().sort(keys, descending=descending).slice(0, most).collect().with_row_index("number")
 
     def turn_to_picked(self, episodes: Episodes) -> None:
         """Turns to the page with the selected one of the `episodes`, if there is one."""
@@ -53,8 +54,10 @@ class Listing:
 
     def for_browser(self, episodes: Episodes) -> Spec:
         """The page of the `episodes` as `listing.js` takes it."""
-        table, axis = self.ordered(episodes), episodes.axis
-        self.page = max(0, min(self.page, (table.height - 1) // PAGE))
+        total, axis = episodes.table.height, episodes.axis
+        self.page = max(0, min(self.page, (total - 1) // PAGE))
+        # The whole order is needed only to tell the number of the selected episode.
+        table = self.ordered(episodes, None if episodes.picked >= 0 else (self.page + 1) * PAGE)
         start = axis.text("start")
         if axis.clock.kind == "timestamp" and not axis.shows_dates:
             start = pl.col("start").dt.to_string("%Y-%m-%d %H:%M:%S")  # The tooltip has the zone.
@@ -71,7 +74,7 @@ class Listing:
         return {
             "rows": rows.to_dicts(),
             "first": self.page * PAGE,
-            "total": table.height,
+            "total": total,
             "picked": episodes.picked,
             "number": table["id"].index_of(episodes.picked) if episodes.picked >= 0 else None,
             "by": self.by,

@@ -57,7 +57,7 @@ def opening(stretches: pl.DataFrame, episodes: Episodes) -> Span | None:
         return None
     first, last = 0, len(starts) - 1
     if extent > _SPARSE * usual and 2 * np.sum(ends - starts) < extent:
-        first, last = _busiest(starts, ends, _STRETCHES_IN_VIEW * usual, _beginnings(episodes))
+        first, last = _busiest(starts, ends, _STRETCHES_IN_VIEW * usual, np.sort(_beginnings(episodes)))
     low, high = float(starts[first]), float(ends[last])
     margin = max(high - low, usual) / 50
     return (low - margin, high + margin) if high - low < episodes.span / 2 else None
@@ -99,4 +99,4 @@ def for_browser(episodes: Episodes, in_view: Episodes) -> Spec:
 
 
 def _beginnings(episodes: Episodes) -> Array:
-    return episodes.table.select(episodes.axis.position("start")).to_series().sort().to_numpy()
+    return episodes.table.select(episodes.axis.position("start")).to_series().to_numpy()

@@ -60,7 +60,7 @@ class Player(Live):
         self.latest = ipywidgets.HTML(layout={"height": "56px", "overflow": "auto"})
         bar = ipywidgets.HBox([*self.buttons.values(), self.play, self.status]).add_class("cerlab-bar")
         controls = panel([*self.controls.values(), speed])
-        super().__init__([controls, self.message, bar, self.latest, linked], linked.picture)
+        super().__init__([controls, self.message, bar, self.latest, linked], linked.to_svg)
         self.add_class("cerlab-screen")
         linked.on_msg(self.on_rest)
         linked.listeners.append(self._show_latest)
@@ -174,7 +174,7 @@ class Player(Live):
             .then(pl.format("is from {}, still open", start))
             .otherwise(pl.format("is from {} to {}", start, end))
         )
-        line = pl.format("{} {}. It {}.", "name", now, pl.col("detail").str.replace("\n", ". That is "))
+        line = pl.format("{} {}. It {}.", episodes.name, now, pl.col("detail").str.replace("\n", ". That is "))
         lines = "\n".join(corrected.head(_LISTED).select(line).to_series())
         if episodes.axis.clock.kind == "timestamp":  # The status above names the day and the zone.
             day, _, *zone = episodes.axis.texts([self.stream.now])[0].split()

@@ -14,7 +14,7 @@ from cerlab.views.episodes import Episodes
 from cerlab.views.style import Spec
 from cerlab.views.thresholds import signals_spec
 
-Episode: TypeAlias = dict[str, Any]  # A row of `Episodes.placed`, with its `tip`.
+Episode: TypeAlias = dict[str, Any]  # A row of `Episodes.placed`, with its `tip` and `name`.
 
 
 def with_id(number: int, episodes: Episodes) -> Episode | None:
@@ -63,4 +63,6 @@ def _inside(episode: Episode, episodes: Episodes) -> Any:
 
 
 def _first(table: pl.DataFrame, episodes: Episodes) -> Episode | None:
-    return table.head(1).with_columns(tip=episodes.tip()).row(0, named=True) if table.height else None
+    return (
+        table.head(1).with_columns(tip=episodes.tip(), name=episodes.name).row(0, named=True) if table.height else None
+    )

@@ -16,7 +16,7 @@ _SIZE, _LINE, _MARGIN = 10.5, 14, 5
 _LETTER = 0.61 * _SIZE  # The width of every letter of the font.
 _FEWEST_LETTERS = 10  # in a line, however narrow the figure above it
 _FONT = "Menlo, Consolas, DejaVu Sans Mono, Liberation Mono, monospace"
-_ID = re.compile(r'(<[^<>]*?\bid="|="url\(#)')
+_TAG = re.compile("<[^<>]*>")
 
 
 def text_svg(lines: Iterable[str], width: float | None) -> str:
@@ -63,7 +63,8 @@ def side_by_side(svgs: Sequence[str]) -> str:
 
 def _placed(svg: str, number: int, x: float, y: float) -> str:
     """Each figure numbers its clip paths from one, so their ids are set apart."""
-    apart = _ID.sub(rf"\g<1>part{number}-", svg)
+    prefix = f"part{number}-"
+    apart = _TAG.sub(lambda tag: tag[0].replace(' id="', f' id="{prefix}').replace('="url(#', f'="url(#{prefix}'), svg)
     return f'<g transform="translate({x:g} {y:g})">{apart}</g>'
 
 

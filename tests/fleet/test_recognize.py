@@ -6,6 +6,7 @@ import pytest
 
 import cerlab
 from cerlab import CerlabError, CerlabWarning, fleet
+from cerlab.fleet.observations import Observations
 from tests.fleet.drives import at, drive, positions, spans
 from tests.needs import REFERENCE, need
 
@@ -124,6 +125,15 @@ def test_a_rerun_equals_a_fresh_run_and_leaves_the_first_alone(params, simulated
     assert all(again[fluent].equals(fresh[fluent]) for fluent in FLUENTS)
     assert again.fixes.equals(fresh.fixes)
     assert first.intervals.equals(before)
+
+
+def test_a_step_that_changes_no_event_makes_none_again(monkeypatch):
+    first = fleet.recognize(drive([2, 50, 100], fuel_l=20.0))
+    made, events = [], Observations.events
+    monkeypatch.setattr(Observations, "events", lambda self, names: made.extend(names) or events(self, names))
+    later = first.rerun({"restSpeed": 3, "tankSize": 50, "hardBraking": 4, "stationRadius": 400})
+    assert made == []
+    assert len(later.rerun({"restSpeed": 1}).inputs["moving"]) == 3 and made == ["moving", "stopped"]
 
 
 def test_a_share_follows_the_tank_size():

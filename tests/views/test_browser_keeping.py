@@ -75,7 +75,7 @@ def test_work_outlasts_a_reload_a_hasty_save_and_a_new_kernel(lab, tmp_path):
         drag(page, bench)
         *_, caption, picture = saved_by_ctrl_s(page).cells[number].outputs  # A note on compiling may come first.
         assert caption.data["text/plain"] == browser.evaluate(page, f"{name}.caption()")
-        on_screen = bytes.fromhex(browser.evaluate(page, f"{name}.linked.picture().data.hex()"))
+        on_screen = bytes.fromhex(browser.evaluate(page, f"views.pictures.picture({name}.linked.to_svg()).data.hex()"))
         assert base64.b64decode(picture.data["image/png"]) == on_screen
     work = browser.evaluate(page, WORK)
     assert all(params != before for (params, *_), before in zip(work, given, strict=True))

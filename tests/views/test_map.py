@@ -1,3 +1,4 @@
+import json
 import re
 from datetime import timedelta
 
@@ -5,10 +6,12 @@ import folium
 import numpy as np
 import polars as pl
 import pytest
+import shapely
 
 import cerlab
 from cerlab import fleet, views
 from cerlab.views.maps import ground, mercator
+from cerlab.views.pictures import picture
 from tests.fleet.drives import drive
 from tests.needs import real_data
 from tests.views.cases import NOON, bars, drives, layer, oven, texts
@@ -32,6 +35,31 @@ def test_each_episode_shows_the_event_that_its_explanation_names(sample):
         if episode["fluent"] != "highSpeed":
             why = sample.why(episode["fluent"], *episode["args"], at=episode["start"] + timedelta(seconds=1))
             assert marks[index] in why.began_by
+
+
+def test_the_workbench_sends_a_crowd_of_lines_only_the_detail_that_its_view_shows():
+    seconds = np.arange(6000)
+    places = {"lat": 50 + np.sin(seconds / 50) / 300, "lon": 10 + seconds / 2500}
+    fixes = pl.DataFrame({"time": seconds, **places}).with_columns(vehicle=pl.lit("van"), speed_kmh=105.0)
+    bench = views.explore(fleet.recognize(fixes), keep=False)
+    [whole] = layer(bench.route_map(), "highSpeed")["paths"]
+
+    def line_within(bounds):
+        move = json.loads(bench.linked.status)["move"]
+        bench.linked._on_message(None, {"kind": "viewport", "viewport": {"bounds": bounds}, "move": move}, None)
+        return json.loads(bench.linked.beside)["overlay"]["layers"][0]["paths"][0]
+
+    def pixels_off(path, degrees):
+        one, other = (shapely.linestrings(np.reshape(each, (-1, 2))) for each in (path, whole))
+        return shapely.hausdorff_distance(one, other) / (degrees / 360 * mercator.WORLD / 600)
+
+    far, near = [[49.5, 10], [50.5, 12.4]], [[49.99, 11], [50.01, 11.05]]
+    assert line_within(far) == whole
+    bench.controls["speedLimit"].value = 91
+    coarse = line_within(far)
+    assert len(coarse) < len(whole) / 10 and pixels_off(coarse, 2.4) <= 0.5 < pixels_off(coarse, 0.05)
+    assert pixels_off(line_within(near), 0.05) <= 0.5
+    assert layer(bench.route_map(), "highSpeed")["paths"] == [whole]
 
 
 def test_the_printed_map_has_legend_scale_and_credit(sample, tmp_path):
@@ -83,7 +111,7 @@ def test_every_view_accepts_an_empty_result(speeds, tmp_path):
     assert "No episodes." in texts(views.save(views.timeline(result), tmp_path / "a.svg"))
     assert "highSpeed" not in texts(views.save(views.route_map(result), tmp_path / "b.svg"))
     bench = views.explore(result, baseline=result, folder=tmp_path)
-    assert bench.linked.picture().data.startswith(b"\x89PNG")
+    assert picture(bench.linked.to_svg()).data.startswith(b"\x89PNG")
     assert all(
         path.stat().st_size for suffix in (".html", ".csv", ".parquet", ".geojson") for path in bench.export(suffix)
     )

@@ -10,6 +10,7 @@ from cerlab.views.maps.scene import Scene
 from cerlab.views.style import Spec
 
 _SCREEN_PIXELS = 600  # about the size of a map on screen
+_NEAR_PIXELS = 3.5 * _SCREEN_PIXELS  # the width of the first sheet, which has all the detail
 _NARROWEST = 600  # units; the screen map does not fit itself to less
 _ZOOM = 4  # How far a map on screen can be enlarged before what was simplified shows.
 _WIDER = 5  # The second sheet of a map on screen is so many times as wide as the first.
@@ -30,12 +31,11 @@ def for_screen(features: Sequence[Features], view: Box) -> Scene:
 
     Three sheets lie on each other, so that a page can be zoomed out to the whole world and yet stays small.
     """
-    size = max(view.width, view.height, _NARROWEST)
+    pixel = pixel_on_screen(view)
     x, y = view.center
-    near = Box(x, y, x, y).grown(min(1.75 * size, WORLD))
+    near = Box(x, y, x, y).grown(min(_NEAR_PIXELS * pixel / 2, WORLD))
     world = Box(x - WORLD / 2, 0, x + WORLD / 2, WORLD)
     wide = near.grown(near.width * (_WIDER - 1) / 2)
-    pixel = size / _SCREEN_PIXELS
     layers = _waters(earth.layers(world, WORLD / 200, with_shore=False))
     if wide.width < WORLD:
         layers += _waters(earth.layers(wide, 2 * _WIDER * pixel, with_shore=False))
@@ -45,10 +45,14 @@ def for_screen(features: Sequence[Features], view: Box) -> Scene:
     return _scene(layers, near, [])
 
 
+def pixel_on_screen(view: Box) -> float:
+    """About how many units one pixel is while a map on screen shows a `view`."""
+    return max(view.width, view.height, _NARROWEST) / _SCREEN_PIXELS
+
+
 def serves(backdrop: Scene, view: Box) -> bool:
     """Whether a `backdrop` for the screen still has the detail that a `view` needs."""
-    size = max(view.width, view.height, _NARROWEST)
-    return backdrop.box.holds(view) and backdrop.box.width < 3.5 * _ZOOM * size
+    return backdrop.box.holds(view) and backdrop.box.width < _NEAR_PIXELS * _ZOOM * pixel_on_screen(view)
 
 
 def _waters(layers: list[Spec]) -> list[Spec]:

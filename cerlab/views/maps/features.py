@@ -1,6 +1,5 @@
 """Shapes and names that are kept whole, and give a layer for any part of the map at any scale."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ import numpy as np
 import shapely
 
 from cerlab.geo.sphere import Array
-from cerlab.views.maps.mercator import WORLD, Box, project
+from cerlab.views.maps.mercator import WORLD, Box, as_paths, project
 from cerlab.views.style import Spec
 
 MAX_POINTS = 60_000  # of one layer, so that a page stays small and pans smoothly
@@ -116,6 +115,4 @@ def _paths(shapes: Array) -> tuple[list[list[int]], Array]:
     if (shapely.get_dimensions(parts) == 2).any():
         parts, polygons = shapely.get_rings(shapely.orient_polygons(parts), return_index=True)
         owners = owners[polygons]
-    flat = shapely.get_coordinates(parts).round().astype(np.int64).ravel().tolist()
-    stops = 2 * np.cumsum(shapely.get_num_coordinates(parts))
-    return [flat[begin:stop] for begin, stop in itertools.pairwise([0, *stops.tolist()])], owners
+    return as_paths(shapely.get_coordinates(parts), shapely.get_num_coordinates(parts)), owners

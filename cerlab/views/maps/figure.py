@@ -19,7 +19,7 @@ from cerlab.core.results import BaseResult
 from cerlab.core.time import Time
 from cerlab.views import style
 from cerlab.views.arguments import as_names
-from cerlab.views.display import Live, asset, picture, script_json
+from cerlab.views.display import Live, asset, script_json
 from cerlab.views.maps import backdrop, leaflet
 from cerlab.views.maps import tiles as tile_sources
 from cerlab.views.maps.mercator import Box, project, unproject
@@ -125,7 +125,7 @@ class RouteMap(folium.Map):
         return map_svg(self.ground + self.overlay, width, self.view, self.source, self.credit, self.hidden)
 
     def _ipython_display_(self) -> None:
-        display(Live([_Frame(page=self.get_root().render())], lambda: picture(self.to_svg())))
+        display(Live([_Frame(page=self.get_root().render())], self.to_svg))
 
 
 def route_map(

@@ -1,4 +1,5 @@
 const WORLD_ZOOM = 18; // the zoom at which one unit of a scene is one pixel
+const SYMBOL_REACH = 2; // No symbol with its edge is further from its middle than so many times its size.
 
 const CELL = 3; // Names are placed as in names.py, which explains these.
 const [GAP, OFFSET, STRAYS, PIXELS_PER_NAME, LONGEST, MOST_SAMPLES] = [7, 5, 3, 16000, 40, 300];
@@ -37,49 +38,17 @@ const SceneCanvas = L.Canvas.extend({
     }
   },
 
-  paint({ color, width, span = 0, core, dashed, fill, tint = 1, evenodd, opacity = 1, symbol, size, bare, under }, paths) {
-    const context = this._ctx;
-    const scale = 2 ** (this._map.getZoom() - WORLD_ZOOM);
-    const origin = this._map.getPixelOrigin();
-    const shape = symbol && new Path2D(symbol);
-    const lineWidth = Math.max(width ?? 0, span * scale);
-    const isOnePath = fill || opacity < 1; // Otherwise many small paths are quicker.
-    Object.assign(context, { lineCap: "round", lineJoin: "round", fillStyle: fill ?? color });
-    Object.assign(context, shape ? { strokeStyle: "#fff", lineWidth: 0.4 } : { strokeStyle: color, lineWidth });
-    context.setLineDash(dashed ? [1, 5] : []);
-    context.beginPath();
-    for (const path of paths) {
-      let [x, y] = [path[0] * scale - origin.x, path[1] * scale - origin.y];
-      if (shape) {
-        context.save();
-        context.transform(size, 0, 0, size, x, y);
-        if (!bare && !under) context.stroke(shape);
-        context.fill(shape);
-        context.restore();
-        continue;
-      }
-      if (!isOnePath) context.beginPath();
-      context.moveTo(x, y);
-      for (let i = 2; i < path.length; i += 2) {
-        const [nextX, nextY] = [path[i] * scale - origin.x, path[i + 1] * scale - origin.y];
-        if (Math.abs(nextX - x) + Math.abs(nextY - y) > 2 || i === path.length - 2) context.lineTo((x = nextX), (y = nextY));
-      }
-      context.lineTo(x + 0.01, y); // makes a dot of a path with one point
-      if (!isOnePath && lineWidth) context.stroke();
-    }
-    context.globalAlpha = tint;
-    if (fill) context.fill(evenodd ? "evenodd" : "nonzero");
-    context.globalAlpha = opacity;
-    if (isOnePath && lineWidth) context.stroke();
-    context.globalAlpha = 1;
-    if (core) this.paint({ color: "#fff", width: core }, paths);
+  paint(layer, paths) {
+    const [scale, origin] = [2 ** (this._map.getZoom() - WORLD_ZOOM), this._map.getPixelOrigin()];
+    (layer.symbol ? paintSymbols : paintLines)(this._ctx, layer, paths, scale, origin);
   },
 
   // The tip and id of the topmost path under a place.
   find(place) {
     const point = this._map.project(place, WORLD_ZOOM);
     const pixel = 2 ** (WORLD_ZOOM - this._map.getZoom());
-    for (const layer of this.layers().toReversed().filter((layer) => layer.tips)) {
+    const layers = this.layers();
+    for (const layer of layers.toReversed().filter((layer) => layer.tips || layer.ids)) {
       let [nearest, found] = [((layer.size ?? layer.width / 2) + 2) * pixel, -1];
       layer.paths.forEach((path, index) => {
         for (let i = 0; i < path.length; i += 2) {
@@ -89,10 +58,63 @@ const SceneCanvas = L.Canvas.extend({
           if (distance < nearest) [nearest, found] = [distance, index];
         }
       });
-      if (found >= 0) return { tip: layer.tips[found], id: layer.ids?.[found] };
+      if (found < 0) continue;
+      const id = layer.ids?.[found];
+      if (layer.tips) return { id, tip: layer.tips[found] };
+      const line = layers.find(({ tips, ids }) => tips && ids?.includes(id));
+      if (line) return { id, tip: line.tips[line.ids.indexOf(id)] };
     }
   },
 });
+
+// The symbol is drawn once and then stamped, which takes a fraction of the time.
+function paintSymbols(context, { symbol, size, color, bare, under }, paths, scale, origin) {
+  const toCanvas = context.getTransform();
+  const sharpness = toCanvas.a;
+  const radius = Math.ceil(SYMBOL_REACH * size * sharpness);
+  const stamp = Object.assign(document.createElement("canvas"), { width: 2 * radius, height: 2 * radius });
+  const ink = Object.assign(stamp.getContext("2d"), { fillStyle: color, strokeStyle: "#fff", lineWidth: 0.4, lineJoin: "round" });
+  ink.setTransform(size * sharpness, 0, 0, size * sharpness, radius, radius);
+  if (!bare && !under) ink.stroke(new Path2D(symbol));
+  ink.fill(new Path2D(symbol));
+  context.resetTransform();
+  for (const [x, y] of paths) {
+    const left = (x * scale - origin.x) * sharpness + toCanvas.e - radius;
+    const top = (y * scale - origin.y) * sharpness + toCanvas.f - radius;
+    context.drawImage(stamp, Math.round(left), Math.round(top));
+  }
+  context.setTransform(toCanvas);
+}
+
+function paintLines(context, { color, width = 0, span = 0, core, dashed, fill, tint = 1, evenodd, opacity = 1 }, paths, scale, origin) {
+  const lineWidth = Math.max(width, span * scale);
+  const isOnePath = fill || opacity < 1; // Otherwise many small paths are quicker.
+  Object.assign(context, { lineWidth, lineCap: "round", lineJoin: "round", strokeStyle: color, fillStyle: fill ?? color });
+  context.setLineDash(dashed ? [1, 5] : []);
+  context.beginPath();
+  for (const path of paths) {
+    if (!isOnePath) context.beginPath();
+    trace(context, path, scale, origin);
+    if (!isOnePath && lineWidth) context.stroke();
+  }
+  context.globalAlpha = tint;
+  if (fill) context.fill(evenodd ? "evenodd" : "nonzero");
+  context.globalAlpha = opacity;
+  if (isOnePath && lineWidth) context.stroke();
+  context.globalAlpha = 1;
+  if (core) paintLines(context, { color: "#fff", width: core }, paths, scale, origin);
+}
+
+// Adds a path to that of the `context`, without the points that lie too close to the one before to be told apart.
+function trace(context, path, scale, origin) {
+  let [x, y] = [path[0] * scale - origin.x, path[1] * scale - origin.y];
+  context.moveTo(x, y);
+  for (let i = 2; i < path.length - 2; i += 2) {
+    const [nextX, nextY] = [path[i] * scale - origin.x, path[i + 1] * scale - origin.y];
+    if (Math.abs(nextX - x) + Math.abs(nextY - y) > 2) context.lineTo((x = nextX), (y = nextY));
+  }
+  context.lineTo(path.at(-2) * scale - origin.x + 0.01, path.at(-1) * scale - origin.y); // The excess makes a dot of one point.
+}
 
 // Names, each where it has room and hides nothing on the `spared` canvas. `placed` lists those in view.
 const NameCanvas = SceneCanvas.extend({

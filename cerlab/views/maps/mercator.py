@@ -1,9 +1,11 @@
 """The plane that maps are drawn on: Web Mercator, which repeats to the east and west of the 180th meridian."""
 
+import itertools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import shapely
 
 from cerlab.geo.sphere import Array
 
@@ -103,3 +105,18 @@ def to_points(lat: Any, lon: Any, middle: float) -> Array:
     """A row of whole x and y for each `lat` and `lon`, on the turn of the world that has this `middle` meridian."""
     around_middle = (np.asarray(lon, float) - middle + 180) % 360 + middle - 180
     return np.column_stack(project(np.asarray(lat, float), around_middle)).round().astype(np.int64)
+
+
+def as_lines(points: Array, lengths: Array) -> Array:
+    """Some `points`, cut into Shapely lines of these `lengths`. A lone point is doubled, since a line needs two."""
+    copies = np.repeat(np.where(lengths == 1, 2, 1), lengths)
+    owners = np.repeat(np.arange(len(lengths)), np.maximum(lengths, 2))
+    lines: Array = shapely.linestrings(np.repeat(points, copies, axis=0), indices=owners)
+    return lines
+
+
+def as_paths(points: Array, lengths: Array) -> list[list[int]]:
+    """Some `points`, cut into paths of these `lengths`, each a flat list of whole x and y."""
+    flat = points.round().astype(np.int64).ravel().tolist()
+    stops = 2 * np.cumsum(lengths)
+    return [flat[begin:stop] for begin, stop in itertools.pairwise([0, *stops.tolist()])]

@@ -41,10 +41,11 @@ class Overlay:
     def __init__(self, routes: Routes | None, middle: float) -> None:
         self._routes, self._middle = routes, middle
 
-    def scene(self, episodes: Episodes, result: object, whole: bool = False) -> Scene:
+    def scene(self, episodes: Episodes, result: object, *, whole: bool = False, pixel: float = 0) -> Scene:
         """The `episodes`, each with a symbol for its change or, by the rules of a `result`, the event that began it.
 
-        Like the routes, their lines end where their axis does, unless they are to be `whole`.
+        Like the routes, their lines end where their axis does, unless they are to be `whole`. A crowd of lines has only
+        the detail that shows where a `pixel` is so many units.
         """
         table, notes = self._chosen(episodes, result)
         is_gone = pl.col("change").is_in(style.GONE).fill_null(False)
@@ -55,19 +56,24 @@ class Overlay:
         trips = free.drop_nulls(["end_lat", "end_lon"])
         layers = self._trips(trips, episodes.colors)
         spotted = [self._with_spots(free, free["lat"].to_numpy(), free["lon"].to_numpy())]
+        lines = Lines([], np.arange(0))
         if self._routes and routed.height:
             routed = self._with_triggers(routed, episodes, result)
             routed = routed.with_columns(is_cut=False) if whole else _clipped(routed, episodes)
-            along, routed = self._along_routes(self._routes, routed, episodes, notes)
-            layers += along
-            spotted.append(routed.drop("is_cut"))
+            stretches = _stretches(routed, episodes)
+            lines, began = _along_routes(self._routes, stretches, routed, pixel)
+            layers += _line_layers(stretches, lines, episodes.colors)
+            spotted.append(self._with_spots(routed.drop("is_cut"), *began))
+        if lines.stride > 1:
+            notes.append(f"Episodes show 1 in {lines.stride:,} fixes.")
         table = pl.concat(spotted)
         layers += [*_place_layers(table, episodes.colors), *_symbol_layers(table, episodes)]
         scale = max(0.55, min(1, math.sqrt(250 / max(table.height, 1))))  # a crowd is drawn finer
         ends = to_points(trips["end_lat"], trips["end_lon"], self._middle)
         box = Box.around(np.vstack([table["spot"].to_numpy(), ends]))
         picked = episodes.picked if episodes.picked in table["id"] else -1
-        return Scene([_scaled(layer, scale) for layer in layers if layer["paths"]], box, notes, picked=picked)
+        drawn = [_scaled(layer, scale) for layer in layers if layer["paths"]]
+        return Scene(drawn, box, notes, picked=picked, pixel=lines.pixel)
 
     def _chosen(self, episodes: Episodes, result: object) -> tuple[pl.DataFrame, list[str]]:
         """The episodes that have a place and are within the budget, with their `vehicle` and `other`."""
@@ -83,7 +89,8 @@ class Overlay:
         if located.height > MAX_EPISODES:
             notes.append(f"Showing the longest {MAX_EPISODES:,} of {located.height:,} episodes, evenly by fluent.")
             rank = (pl.col("x2") - pl.col("x")).rank("ordinal", descending=True).over("label")
-            located = located.bottom_k(MAX_EPISODES, by=[pl.col("id") != episodes.picked, rank]).sort("id")
+            order = pl.when(pl.col("id") == episodes.picked).then(0).otherwise(rank)
+            located = located[np.sort(np.argsort(located.select(order).to_series(), kind="stable")[:MAX_EPISODES])]
         return located, notes
 
     def _with_triggers(self, table: pl.DataFrame, episodes: Episodes, result: object) -> pl.DataFrame:
@@ -93,39 +100,42 @@ class Overlay:
         began = pl.format("began with {}", "mark")
         return table.with_columns(tip=pl.concat_str("tip", began, separator="\n", ignore_nulls=True))
 
-    def _along_routes(
-        self, routes: Routes, table: pl.DataFrame, episodes: Episodes, notes: list[str]
-    ) -> tuple[list[Spec], pl.DataFrame]:
-        """The episodes' lines, along both routes of a pair, and the table with the `spot` where each began."""
-        pairs = table.drop_nulls("other")
-        stretches = pl.concat([table, pairs.with_columns(vehicle="other")])
-        if episodes.window:
-            _, now = episodes.window
-            stretches = stretches.with_columns(end=pl.min_horizontal("end", pl.lit(now, stretches.schema["end"])))
-        first, last = routes.stretches(stretches)
-        is_early = routes.ticks[first] < routes.clock.encode(stretches["start"], "start").to_numpy()
-        is_cut = (stretches["is_cut"] & stretches["other"].is_null()).to_numpy()
-        first = np.minimum(first + (is_cut & is_early), last)  # The route, too, begins with its first fix on the axis.
-        lines = routes.lines(first, last, MAX_EPISODE_POINTS)
-        if lines.stride > 1:
-            notes.append(f"Episodes show 1 in {lines.stride:,} fixes.")
-        is_pair = stretches["other"].is_not_null().to_numpy()
-        lat, lon = routes.lat[first[: table.height]], routes.lon[first[: table.height]]
-        if pairs.height:
-            starts, ends = routes.positions(first, stretches["start"]), routes.positions(last, stretches["end"])
-            _end_between_fixes(lines, is_pair, routes.points(*starts), routes.points(*ends))
-            lat[is_pair[: table.height]], lon[is_pair[: table.height]] = routes.meetings(pairs)
-        lat, lon = (table[name].fill_null(pl.Series(found)).to_numpy() for name, found in (("lat", lat), ("lon", lon)))
-        return _line_layers(stretches, lines, episodes.colors), self._with_spots(table, lat, lon)
-
     def _trips(self, table: pl.DataFrame, colors: dict[str, str]) -> list[Spec]:
         """A straight line from where each episode began to where it ended."""
         ends = [to_points(table[f"{edge}lat"], table[f"{edge}lon"], self._middle) for edge in ("", "end_")]
-        lines = Lines(np.hstack(ends).tolist(), np.arange(table.height), 1)
+        lines = Lines(np.hstack(ends).tolist(), np.arange(table.height))
         return [layer | {"width": 1} for layer in _line_layers(table, lines, colors)] if table.height else []
 
     def _with_spots(self, table: pl.DataFrame, lat: Array, lon: Array) -> pl.DataFrame:
         return table.with_columns(spot=pl.Series(to_points(lat, lon, self._middle), dtype=pl.Array(pl.Int64, 2)))
+
+
+def _stretches(table: pl.DataFrame, episodes: Episodes) -> pl.DataFrame:
+    """The episodes of a `table`, and then each pair again for its other vehicle. In a replay they end now."""
+    stretches = pl.concat([table, table.drop_nulls("other").with_columns(vehicle="other")])
+    if not episodes.window:
+        return stretches
+    _, now = episodes.window
+    return stretches.with_columns(end=pl.min_horizontal("end", pl.lit(now, stretches.schema["end"])))
+
+
+def _along_routes(
+    routes: Routes, stretches: pl.DataFrame, table: pl.DataFrame, pixel: float
+) -> tuple[Lines, tuple[Array, Array]]:
+    """The lines of some `stretches`, and the latitude and longitude at which each episode of their `table` began."""
+    first, last = routes.stretches(stretches)
+    is_early = routes.ticks[first] < routes.clock.encode(stretches["start"], "start").to_numpy()
+    is_pair = stretches["other"].is_not_null().to_numpy()
+    is_cut = stretches["is_cut"].to_numpy() & ~is_pair
+    first = np.minimum(first + (is_cut & is_early), last)  # The route, too, begins with its first fix on the axis.
+    lines = routes.lines(first, last, MAX_EPISODE_POINTS, pixel)
+    lat, lon = routes.lat[first[: table.height]], routes.lon[first[: table.height]]
+    if is_pair.any():
+        starts, ends = routes.positions(first, stretches["start"]), routes.positions(last, stretches["end"])
+        _end_between_fixes(lines, is_pair, routes.points(*starts), routes.points(*ends))
+        lat[is_pair[: table.height]], lon[is_pair[: table.height]] = routes.meetings(table.drop_nulls("other"))
+    has_place = table["lat"].is_not_null().to_numpy()
+    return lines, (np.where(has_place, table["lat"], lat), np.where(has_place, table["lon"], lon))
 
 
 def _clipped(table: pl.DataFrame, episodes: Episodes) -> pl.DataFrame:
@@ -166,25 +176,26 @@ def _place_layers(table: pl.DataFrame, colors: dict[str, str]) -> list[Spec]:
 
 def _line_layers(table: pl.DataFrame, lines: Lines, colors: dict[str, str]) -> list[Spec]:
     owners = table.select("id", "tip", "label", "gone")[lines.owners].with_row_index("path")
-    layers = []
+    parts, layers = owners.partition_by("label", "gone", as_dict=True), []
     for label, look in _line_looks(list(colors)).items():
         solid = look | {"label": label, "color": colors[label], "rank": list(colors).index(label)}
         dotted = solid | {"label": "", "dashed": True, "core": 0, "width": look["width"] / 3 + 2}
         for is_gone, layer in ((True, dotted), (False, solid)):
-            part = owners.filter(label=label, gone=is_gone)
-            layers.append(layer | {"paths": [lines.paths[path] for path in part["path"].to_list()]} | _hover(part))
+            if (part := parts.get((label, is_gone))) is not None:
+                layers.append(layer | {"paths": [lines.paths[path] for path in part["path"].to_list()]} | _hover(part))
     return layers
 
 
 def _symbol_layers(table: pl.DataFrame, episodes: Episodes) -> list[Spec]:
     layers = []
-    for (label, mark), part in sorted(table.drop_nulls("mark").partition_by("label", "mark", as_dict=True).items()):
+    marked = table.select("id", "label", "mark", "spot").drop_nulls("mark")
+    for (label, mark), part in sorted(marked.partition_by("label", "mark", as_dict=True).items()):
         if episodes.changes:
             look: Spec = {"symbol": style.MARKS[mark], "color": style.INK}
         else:
             look = {"symbol": _SYMBOLS.get(mark, style.DOT), "color": episodes.colors[label], "began": True}
             look["bare"] = mark not in _SYMBOLS  # a crowd of outlined dots would blot out their lines
-        layers.append(look | {"label": mark, "size": 5, "paths": part["spot"].to_list()} | _hover(part))
+        layers.append(look | {"label": mark, "size": 5, "paths": part["spot"].to_list(), "ids": part["id"].to_list()})
     return sorted(layers, key=lambda layer: layer["symbol"] != style.DOT)  # Plain dots lie under the other symbols.
 
 

@@ -14,7 +14,7 @@ from cerlab.core.characters import printable
 from cerlab.geo.sphere import Array
 from cerlab.views import style
 from cerlab.views.maps import backdrop, tiles
-from cerlab.views.maps.mercator import WORLD, Box, project, unproject
+from cerlab.views.maps.mercator import WORLD, Box, as_lines, project, unproject
 from cerlab.views.maps.names import CELL, Name, Room, text_width
 from cerlab.views.maps.scene import Scene, legend, small_print
 from cerlab.views.style import Spec
@@ -22,6 +22,7 @@ from cerlab.views.style import Spec
 _LINE = 18  # the height of a line of the legend
 _MOST_SAMPLES = 300  # along one segment, which may reach far beyond the map
 _FADED = 0.4
+_UNSEEN = 0.2  # Pixels by which a line may miss its points. Finer detail would only swell the file.
 _DOT = {"symbol": style.DOT, "size": 3}  # beside a town's name
 
 
@@ -123,8 +124,7 @@ def _in_view(layer: Spec, box: Box, zoom: float) -> Spec:
     points = (np.concatenate(layer["paths"]).reshape(-1, 2) - (box.left, box.top)) * zoom
     if "span" in layer:
         layer = layer | {"width": max(layer["width"], layer["span"] * zoom)}
-    # Each point is doubled, since a line needs two.
-    lines = shapely.linestrings(np.repeat(points, 2, axis=0), indices=np.repeat(np.arange(len(lengths)), 2 * lengths))
+    lines = as_lines(points, lengths)
     frame = Box(0, 0, box.width * zoom, box.height * zoom).grown(layer.get("width", 0) / 2)
     shown = np.flatnonzero(
         shapely.intersects(shapely.box(*frame), shapely.envelope(lines) if "fill" in layer else lines)
@@ -171,25 +171,27 @@ def _drawn(layer: Spec, paths: list[Any], thin: float = 1) -> str:
         look = f'd="{layer["symbol"]}" fill="{layer["color"]}" {outline} paint-order="stroke"'
         size = layer["size"] * thin
         return "".join(f'<path transform="translate({x:.1f} {y:.1f}) scale({size:.2f})" {look}/>' for [(x, y)] in paths)
-    lines = "".join(map(_path, paths))
-    drawn = ""
+    lines, drawn = _as_commands(paths), ""
     if "fill" in layer:
-        rule = "evenodd" if layer.get("evenodd") else "nonzero"
-        drawn = f'<path d="{lines}" fill="{layer["fill"]}" fill-rule="{rule}" opacity="{layer.get("tint", 1)}"/>'
-    look = f'd="{lines}" fill="none"'
+        look = f'fill="{layer["fill"]}" fill-rule="{"evenodd" if layer.get("evenodd") else "nonzero"}"'
+        drawn = f'<path d="{"".join(lines)}" {look} opacity="{layer.get("tint", 1)}"/>'
+    look = 'fill="none"'
     look += ' stroke-dasharray="1 5"' if layer.get("dashed") else ""
     look += f' opacity="{layer["opacity"]}"' if "opacity" in layer else ""
+    elements = "".join(f'<path d="{line}"/>' for line in lines)  # One path of them all is far slower to paint.
     for ink, width in [(layer["color"], layer.get("width")), ("white", layer.get("core"))]:
         if width:
-            drawn += f'<path {look} stroke="{ink}" stroke-width="{width * (1 if "span" in layer else thin):.2f}"/>'
+            thickness = width if "span" in layer else width * thin
+            drawn += f'<g {look} stroke="{ink}" stroke-width="{thickness:.2f}">{elements}</g>'
     return drawn
 
 
-def _path(points: Any) -> str:
-    """Points closer than the eye can tell would only swell the file. The closing stub makes a dot of a single one."""
-    points = np.asarray(points, float)
-    moved = np.diff((points * 2).round(), axis=0, prepend=np.nan).any(axis=1)
-    return "M" + "L".join(f"{x},{y}" for x, y in points[moved].round(1).tolist()) + "h.01"
+def _as_commands(paths: list[Any]) -> list[str]:
+    """Each of the `paths` in SVG's own terms. The closing stub makes a dot of a single point."""
+    lines = as_lines(np.concatenate(paths), np.array([len(path) for path in paths]))
+    simple = shapely.simplify(lines, _UNSEEN, preserve_topology=False)
+    texts = shapely.to_wkt(simple, rounding_precision=1)
+    return [f"M{text.removeprefix('LINESTRING (').removesuffix(')').replace(', ', 'L')}h.01" for text in texts]
 
 
 def _round_down(number: float) -> float:

@@ -1,11 +1,11 @@
 """The fixes of some vehicles, indexed so that any stretch of a vehicle's time becomes lines."""
 
-import itertools
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import shapely
 
 from cerlab.calculus import Result
 from cerlab.calculus.columns.searches import first_at_least
@@ -13,24 +13,30 @@ from cerlab.core.time import LATEST, Clock
 from cerlab.fleet import FleetResult
 from cerlab.fleet.observed import observed_tracks
 from cerlab.geo.sphere import Array
-from cerlab.views.maps.mercator import WORLD, middle_meridian, to_points
+from cerlab.views.maps.mercator import WORLD, as_lines, as_paths, middle_meridian, to_points
 from cerlab.views.maps.shapes import position_columns, with_positions
 
 _COLUMNS = ("vehicle", "time", "lat", "lon", "speed_kmh", "frozen_precipitation")
+_MANY_POINTS = 5000  # Fewer are drawn so quickly that it does not pay to simplify them.
 
 
 class Lines(NamedTuple):
-    """Paths through ranges of fixes, the range that each belongs to, and the stride that met the budget."""
+    """`paths` through ranges of fixes, and as `owners` the range that each belongs to.
+
+    They have one in `stride` fixes, and were then simplified for a `pixel` of so many units, unless that is 0.
+    """
 
     paths: list[list[int]]
     owners: Array
-    stride: int
+    stride: int = 1
+    pixel: float = 0
 
 
 class Routes:
     """Some `fixes`, sorted by vehicle and time, of which a silence follows the rows `last_heard`.
 
     `clock` is that of their episodes, and `entity` is what the rules' input calls the column of vehicles.
+    `vehicles` has their names, as text.
     """
 
     def __init__(
@@ -49,7 +55,8 @@ class Routes:
         runs = self.fixes["vehicle"].rle().struct.unnest()
         stops = np.cumsum(runs["len"].to_numpy(), dtype=np.int64)
         firsts = stops - runs["len"].to_numpy()
-        self._rows = dict(zip(runs["value"].cast(pl.String), zip(firsts, stops, strict=True), strict=True))
+        self.vehicles = runs["value"].cast(pl.String)
+        self._firsts, self._stops = firsts, stops
         # A line is broken where the tracker was silent, rather than drawn across country.
         self._breaks = np.diff(self.legs, prepend=-1) > 0
 
@@ -83,33 +90,39 @@ class Routes:
         # Its times need not be seconds, so its speeds mean nothing, and no position is too far from the last.
         return Routes(tracks.fixes.drop("stray", "speed_kmh", strict=False), last_heard, result.inputs.clock, entity)
 
-    @property
-    def vehicles(self) -> list[str]:
-        """The vehicles' names, as text."""
-        return list(self._rows)
-
     def with_vehicles(self, table: pl.DataFrame, result: object) -> pl.DataFrame:
         """A `table` of episodes with the first `vehicle` among their `args` and the `other` of a pair, or nulls.
 
         A zone or a bus line may be named like a vehicle, so the rules of a `result` say which arguments count.
         """
-        args = pl.col("args")
-        if isinstance(result, Result):
-            args = args.list.filter(pl.element().is_in(self.vehicles)).list.head(1)
-            for fluent in result.fluents:
-                sources = result.argument_sources(fluent)
-                own = [at for at, source in enumerate(sources) if source in (self.entity, "other")]
-                if own or isinstance(result, FleetResult):
-                    of_vehicles = pl.col("args").list.gather(pl.lit(own, pl.List(pl.Int64)), null_on_oob=True)
-                    args = pl.when(pl.col("fluent") == fluent).then(of_vehicles).otherwise(args)
-        known = table.select(args.list.filter(pl.element().is_in(self.vehicles))).to_series()
-        return table.with_columns(vehicle=known.list.first(), other=known.list.get(1, null_on_oob=True))
+        names = self.vehicles.implode()
+        known = pl.col("args").list.filter(pl.element().is_in(names))
+        if not isinstance(result, Result):
+            return table.with_columns(vehicle=known.list.first(), other=known.list.get(1, null_on_oob=True))
+        places = self._places_of_vehicles(result)
+        table = table.with_columns(vehicle=_nth_argument(places, 0), other=_nth_argument(places, 1))
+        vehicle, other = (pl.when(pl.col(name).is_in(names)).then(name) for name in ("vehicle", "other"))
+        table = table.with_columns(vehicle=vehicle.otherwise(other), other=pl.when(vehicle.is_not_null()).then(other))
+        is_placed = table["fluent"].is_in(list(places))
+        if is_placed.all():  # To search all arguments is slow.
+            return table
+        return table.with_columns(vehicle=pl.when(is_placed).then("vehicle").otherwise(known.list.first()))
+
+    def _places_of_vehicles(self, result: Result) -> dict[str, list[int]]:
+        """Which arguments are vehicles, for each fluent of a `result` whose rules tell that."""
+        places = {
+            fluent: [
+                at for at, source in enumerate(result.argument_sources(fluent)) if source in (self.entity, "other")
+            ]
+            for fluent in result.fluents
+        }
+        return {fluent: own for fluent, own in places.items() if own or isinstance(result, FleetResult)}
 
     def stretches(self, table: pl.DataFrame) -> tuple[Array, Array]:
         """For each episode of a `table`, the rows of its vehicle's latest fixes at its start and at its end."""
         edges = [self.clock.encode(table[edge], edge).fill_null(LATEST).to_numpy() for edge in ("start", "end")]
-        ranges = np.array([self._rows[vehicle] for vehicle in table["vehicle"].to_list()], np.int64).reshape(-1, 2)
-        low, high = ranges.T.copy()
+        numbers = table["vehicle"].cast(pl.Enum(self.vehicles)).to_physical().to_numpy()
+        low, high = self._firsts[numbers], self._stops[numbers]
         first, last = (np.maximum(first_at_least(self.ticks, low, high, times + 1) - 1, low) for times in edges)
         return first, last
 
@@ -134,8 +147,11 @@ class Routes:
         goes_on = mask & np.roll(mask, 1) & ~self._breaks
         return np.flatnonzero(mask & ~goes_on), np.flatnonzero(mask & ~np.roll(goes_on, -1))
 
-    def lines(self, first: Array, last: Array, budget: int) -> Lines:
-        """The paths from each `first` row to its `last`, with about so many points in all as the `budget` allows."""
+    def lines(self, first: Array, last: Array, budget: int, pixel: float = 0) -> Lines:
+        """The paths from each `first` row to its `last`, with about so many points in all as the `budget` allows.
+
+        If they are many, those are left out that would not show where a `pixel` is so many units.
+        """
         stride = max(1, math.ceil((last - first + 1).sum() / budget))
         # Each range takes two points at least, so with very many ranges some are left out.
         ranges = np.arange(0, len(first), max(1, math.ceil(2 * len(first) / budget)))
@@ -146,10 +162,23 @@ class Routes:
         points = self.points(self.lat[rows], self.lon[rows])
         leaves_map = np.abs(np.diff(points[:, 0], prepend=0)) > WORLD / 2  # on a voyage around the world
         is_new = (np.diff(owner, prepend=-1) != 0) | (np.diff(self.legs[rows], prepend=-1) != 0)
-        begins, flat = np.flatnonzero(is_new | leaves_map), points.ravel().tolist()
-        paths = [flat[2 * begin : 2 * stop] for begin, stop in itertools.pairwise([*begins, len(rows)])]
-        return Lines(paths, owner[begins], stride)
+        begins = np.flatnonzero(is_new | leaves_map)
+        lengths = np.diff(begins, append=len(points))
+        if pixel and len(points) > _MANY_POINTS:
+            simple = shapely.simplify(as_lines(points, lengths), pixel / 2, preserve_topology=False)
+            paths = as_paths(shapely.get_coordinates(simple), shapely.get_num_coordinates(simple))
+            return Lines(paths, owner[begins], stride, pixel)
+        return Lines(as_paths(points, lengths), owner[begins], stride)
 
     def points(self, lat: Any, lon: Any) -> Array:
         """A row of x and y for each `lat` and `lon`, on the same turn of the world as the routes."""
         return to_points(lat, lon, self.middle)
+
+
+def _nth_argument(places: dict[str, list[int]], nth: int) -> pl.Expr:
+    """Of each episode's arguments, that at the `nth` of the `places` of its fluent, or null."""
+    wanted = {fluent: own[nth] for fluent, own in places.items() if nth < len(own)}
+    if not wanted:
+        return pl.lit(None, pl.String)
+    place = pl.col("fluent").replace_strict(wanted, default=None, return_dtype=pl.Int64)
+    return pl.col("args").list.get(place, null_on_oob=True)

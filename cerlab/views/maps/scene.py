@@ -13,9 +13,9 @@ y. The other keys say what kind it is:
   with no room is left out, as is one that is there already, unless the layer `repeats`. It `insists` on so many even
   where they hide data.
 
-Any layer may have `tips` and `ids`, one for each path; an `opacity`; a `credit` and a `note` for the small print; and
-`finest` or `coarsest`, the units to a pixel beyond which it is not drawn. One that is `base` gives way to tiles, and to
-a later rectangle that `covers` it.
+Any layer may have `tips` and `ids`, one for each path. With only `ids`, a path has the tip of another with its id.
+A layer may also have an `opacity`; a `credit` and a `note` for the small print; and `finest` or `coarsest`, the units
+to a pixel beyond which it is not drawn. One that is `base` gives way to tiles, and to a later one that `covers` it.
 """
 
 import math
@@ -33,6 +33,7 @@ class Scene:
 
     The `features` lie under them, and become layers once it is known which part of them is in view.
     `picked` is the id of the selected episode, beside which the others fade.
+    The layers were simplified for a `pixel` of so many units, unless that is 0.
     """
 
     layers: list[Spec]
@@ -40,6 +41,7 @@ class Scene:
     notes: list[str]
     features: Sequence[Features] = ()
     picked: int = -1
+    pixel: float = 0
 
     def __add__(self, above: "Scene") -> "Scene":
         layers = sorted(self.layers + above.layers, key=lambda layer: "symbol" in layer and "under" not in layer)

@@ -95,7 +95,7 @@ class Subject:
             episodes = gather(self.source if self._intervals is None else self._intervals, baseline=baseline)
             episodes = episodes.only(entities, fluents, between)
             whole = not is_result and between is None
-            overlay = self.overlay.scene(episodes, self.source, whole)
+            overlay = self.overlay.scene(episodes, self.source, whole=whole)
             below = self.ground(entities, None if whole else episodes)
             has_routes = any(layer["label"] == "route" for layer in below.layers)
             return (below if has_routes else replace(below, box=overlay.box)), overlay

@@ -1,5 +1,7 @@
 """The map beside the timeline."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -25,14 +27,22 @@ class MapPane(Pane):
         self._ground_of: object = None
         self._backdrop: Scene | None = None
         self._under: dict[str, str] = {}
+        self._simplified_for = 0.0
 
     def draw(self, shown: Shown) -> Spec:
         """The episodes that are `shown`, as the "overlay" of `map.js`."""
-        return {"overlay": for_browser(self._overlay(shown))}
+        overlay = self.subject.overlay.scene(shown.in_view, shown.result, pixel=_pixel(shown))
+        self._simplified_for = overlay.pixel
+        return {"overlay": for_browser(overlay)}
+
+    def lacks_detail(self, shown: Shown) -> bool:
+        """Whether the episodes were last drawn too coarse for the part of the map that is `shown`."""
+        return _pixel(shown) < self._simplified_for
 
     def figure(self, shown: Shown) -> RouteMap:
         """What is `shown`, as a folium map."""
-        return RouteMap(self._ground(shown), self._overlay(shown), **shown.map_options)
+        overlay = self.subject.overlay.scene(shown.in_view, shown.result)
+        return RouteMap(self._ground(shown), overlay, **shown.map_options)
 
     def under(self, shown: Shown) -> dict[str, str]:
         """The "ground" of routes that are `shown`, and a "backdrop" with the detail that suits the map's view."""
@@ -58,9 +68,6 @@ class MapPane(Pane):
         figure.source = None
         return figure.to_svg(_PICTURE_WIDTH)
 
-    def _overlay(self, shown: Shown) -> Scene:
-        return self.subject.overlay.scene(shown.in_view, shown.result)
-
     def _ground(self, shown: Shown) -> Scene:
         """The routes, which are traced again only for other entities or another span."""
         wanted = (shown.entities, shown.in_view.domain)
@@ -68,3 +75,9 @@ class MapPane(Pane):
             self._routes, self._ground_of = self.subject.ground(shown.entities, shown.in_view), wanted
             self._under["ground"] = script_json(for_browser(self._routes))
         return self._routes
+
+
+def _pixel(shown: Shown) -> float:
+    """The units to a pixel of the map that is `shown`, or 0 until the browser has told. Small moves leave it alone."""
+    bounds = shown.map_options.get("bounds")
+    return 2.0 ** math.floor(math.log2(backdrop.pixel_on_screen(to_box(bounds)))) if bounds else 0

@@ -56,6 +56,10 @@ class Pane(ABC):
     def figure(self, shown: Shown) -> Any:
         """What is `shown`, as a figure that `views.save` can write."""
 
+    def lacks_detail(self, shown: Shown) -> bool:
+        """Whether what is `shown` must be drawn again, although only the view of a map has changed."""
+        return False
+
     def under(self, shown: Shown) -> dict[str, str]:
         """As JSON, the large parts of what is `shown` that a slider leaves alone. Only a map has any."""
         return {}

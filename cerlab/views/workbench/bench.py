@@ -70,7 +70,7 @@ class Workbench(Live):
         self._clear = button("Clear filters", self.clear_filters, self._try)
         self._show_controls()
         bar = ipywidgets.HBox([self.summary, self._clear, self._pin]).add_class("cerlab-bar")
-        super().__init__([self.notices, self.tabs, self.message, bar, linked], linked.picture)
+        super().__init__([self.notices, self.tabs, self.message, bar, linked], linked.to_svg)
         self.add_class("cerlab-screen")
         self._put_pages()
         self.tabs.turn_to("Parameters")
@@ -95,7 +95,7 @@ class Workbench(Live):
     @property
     def _vehicles(self) -> list[str]:
         pane = self.linked.pane
-        return pane.subject.routes.vehicles if isinstance(pane, MapPane) and pane.subject.routes else []
+        return list(pane.subject.routes.vehicles) if isinstance(pane, MapPane) and pane.subject.routes else []
 
     def on_change(self, listener: Callable[[], object]) -> None:
         """Has a function called after each change of the result, the filters, the baseline, the selection or the zoom.
