@@ -60,6 +60,11 @@ class BaseResult(ABC):
         """What was missing `at` a time for an episode of a `fluent` with these `args` and `value`."""
 
     @property
+    def idle_parameters(self) -> set[str]:
+        """Those of the `parameters` that can change nothing for lack of data, and so get no slider."""
+        return set()
+
+    @property
     def text(self) -> str | None:
         """What a user may edit: the rules, a plant's own rules or a task file. None if there is no such text."""
         return None

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from cerlab.core.errors import DataError
 from cerlab.core.time import DECIMAL_PLACES, Clock
 from cerlab.views.style import Spec
 
+_PROBES = 50  # So many times, evenly spread, tell whether the clocks change.
 _CALENDAR_LABELS = {
     "year": "%Y",
     "quarter": "%b %Y",
@@ -71,7 +73,7 @@ class TimeAxis:
         assert isinstance(first, datetime)
         zone = clock.zone or "no zone given"
         offset = first.utcoffset() or timedelta()
-        if clock.zone not in (None, "UTC") and known.dt.dst_offset().n_unique() > 1:
+        if clock.zone and _clocks_change(known):
             zone = str(timezone(offset))
         return cls(clock, f"Time ({zone})", offset / timedelta(milliseconds=1))
 
@@ -178,6 +180,14 @@ class TimeAxis:
             .then(pl.format("{} h {} min", seconds // 3600, seconds // 60 % 60))
             .otherwise(pl.format("{} d {} h", seconds // 86400, seconds // 3600 % 24))
         )
+
+
+def _clocks_change(times: pl.Series) -> bool:
+    """Whether the offset from UTC changes between the first and the last of some `times`, which have a zone."""
+    ticks = times.to_physical().to_numpy()
+    probes = np.linspace(ticks.min(), ticks.max(), _PROBES).astype(np.int64)
+    spread = pl.Series(probes).cast(times.dtype)
+    return (spread.dt.base_utc_offset() + spread.dt.dst_offset()).n_unique() > 1
 
 
 def _offset_text(offsets: pl.Expr) -> pl.Expr:

@@ -4,8 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import polars as pl
-
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
 from cerlab.core.results import BaseResult
@@ -15,6 +13,7 @@ from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import gather
 from cerlab.views.labels import Labels
 from cerlab.views.panes import Shown, pane_for
+from cerlab.views.selection import overlapping
 
 
 def pane(
@@ -54,7 +53,7 @@ def _chosen(episodes: Episodes, selected: Mapping[str, Any]) -> dict[str, Any] |
     """The episode that is `selected`, if it is among those drawn."""
     if not isinstance(selected, Mapping) or not {"fluent", "args", "start"} <= set(selected):
         raise DataError(f"selected= needs an episode's fluent, args and start, as a dict; got {selected!r}.")
-    at = episodes.axis.locate(selected["start"], "selected: start")
-    covers = (pl.col("x") <= at) & (pl.col("end").is_null() | (pl.col("x2") >= at))
-    own = episodes.placed().filter(covers, pl.col("args") == as_names(selected["args"]), fluent=selected["fluent"])
-    return own.sort("x").row(-1, named=True) if len(own) else None
+    at = selected["start"]
+    episodes.axis.locate(at, "selected: start")
+    wanted = {"fluent": selected["fluent"], "args": as_names(selected["args"]), "start": at, "end": at}
+    return overlapping(wanted, episodes)

@@ -240,13 +240,17 @@ def show(chart: Any) -> None:
     display(view)
 
 
-class Figure(alt.LayerChart):
-    """An Altair chart that draws in a notebook with no network."""
-
-    zooms = False  # Whether its x axis follows the wheel and drags.
+class Offline:
+    """Makes a kind of Altair chart draw in a notebook with no network."""
 
     def _ipython_display_(self) -> None:
         show(self)
 
     def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Any:
         return {"image/png": as_png(self).data, "text/plain": "<chart>"}
+
+
+class Figure(Offline, alt.LayerChart):
+    """An Altair chart that draws in a notebook with no network."""
+
+    zooms = False  # Whether its x axis follows the wheel and drags.

@@ -52,9 +52,8 @@ class Judge:
     def unjudged(self, screen: Screen) -> set[str]:
         """Those fluents with no episode on the `screen` that could not have had one."""
         result = screen.result
-        empty = set(screen.filters.get("fluents") or result.fluents) - set(
-            screen.shown.episodes.table["fluent"].unique()
-        )
+        found = screen.shown.episodes.table["fluent"].unique()
+        empty = set(screen.filters.get("fluents") or result.fluents) - set(found)
         if not empty:
             return empty
         if not isinstance(result, FleetResult):

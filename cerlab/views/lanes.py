@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-import altair as alt
 import polars as pl
 
 from cerlab.core.columns import Frame
@@ -15,6 +14,7 @@ from cerlab.views.arguments import in_natural_order
 from cerlab.views.display import Figure
 from cerlab.views.episodes import NO_TIMES, Episodes
 from cerlab.views.gathering import MAX_LANES, gather
+from cerlab.views.stacks import as_layered
 from cerlab.views.style import Spec
 
 MAX_ROWS, MAX_BARS = 40, 4000
@@ -67,8 +67,8 @@ def timeline(
         >>> views.save(chart, "shifts.html").name
         'shifts.html'
     """
-    episodes = gather(source, row, color, baseline)
-    return as_chart(timeline_spec(episodes.only(entities, fluents, between), width), title)
+    spec = timeline_spec(gather(source, row, color, baseline).only(entities, fluents, between), width)
+    return as_layered(spec | ({"title": title} if title else {}), Timeline)
 
 
 def steady_rows(episodes: Episodes, rows: Iterable[str]) -> Episodes:
@@ -78,18 +78,8 @@ def steady_rows(episodes: Episodes, rows: Iterable[str]) -> Episodes:
     return replace(episodes, rows=in_natural_order(known)) if by_entity else episodes
 
 
-def as_chart(spec: Spec, title: str | None = None) -> Timeline:
-    """A `spec` from `timeline_spec` as an Altair chart with a `title`. Its inline values evade Altair's row limit."""
-    layers = [alt.Chart.from_dict(layer | {"data": {"name": "bars"}}, validate=False) for layer in spec["layer"]]
-    for layer, given in zip(layers, spec["layer"], strict=True):
-        layer.data = {"values": spec["datasets"][given["data"]["name"]]} if "data" in given else alt.Undefined
-    chart = Timeline(layer=layers, width=spec["width"], height=spec["height"], title=title or alt.Undefined)
-    chart.data = {"values": spec["datasets"]["bars"]}
-    return chart
-
-
 def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
-    """The Vega-Lite spec of the `episodes`, `width` pixels wide."""
+    """The Vega-Lite spec of the `episodes`, `width` pixels wide, with its data in place."""
     bars, rows, notes = _bars(episodes)
     used_lanes, used_changes = set(bars["lane"].unique()), set(bars["change"].unique())
     lanes = [lane for lane in episodes.lanes if lane in used_lanes] or [""]
@@ -100,6 +90,10 @@ def timeline_spec(episodes: Episodes, width: int = style.WIDTH) -> Spec:
     if color["legend"] and bars.height:
         color["legend"]["values"] = _listed(episodes, bars)
     spec = _layered(episodes, bars, {"x": x, "y": _y_channel(rows)}, color, _shape_channel(marks), thickness, offsets)
+    datasets = spec.pop("datasets")
+    for part in (spec, *spec["layer"]):
+        if "data" in part:
+            part["data"] = {"values": datasets[part["data"]["name"]]}
     return spec | {"width": width, "height": max(round(len(rows) * row_height), 36)}
 
 

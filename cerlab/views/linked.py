@@ -14,12 +14,13 @@ from cerlab.core.results import BaseResult
 from cerlab.views import navigation, selection, style
 from cerlab.views.display import as_text, asset, script_json, to_spec, to_svg, vega_script, with_zoom
 from cerlab.views.episodes import Episodes
-from cerlab.views.lanes import Timeline, as_chart, live_timeline, timeline_spec
+from cerlab.views.lanes import Timeline, live_timeline, timeline_spec
 from cerlab.views.listing import Listing
 from cerlab.views.maps import leaflet
 from cerlab.views.maps import tiles as tile_sources
 from cerlab.views.panes import Pane, Shown
 from cerlab.views.sheets import side_by_side
+from cerlab.views.stacks import as_layered
 from cerlab.views.style import Spec
 
 _SELECTED = ("fluent", "args", "value", "start", "end")
@@ -252,7 +253,7 @@ class LinkedViews(anywidget.AnyWidget):
 
     def timeline(self) -> Timeline:
         """The timeline as it is on screen."""
-        return as_chart(timeline_spec(self.shown.in_view))
+        return as_layered(timeline_spec(self.shown.in_view), Timeline)
 
     def to_svg(self) -> str:
         """Both views side by side."""

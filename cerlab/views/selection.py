@@ -31,8 +31,9 @@ def overlapping(wanted: dict[str, Any] | None, episodes: Episodes) -> Episode | 
         pl.col("args") == wanted["args"],
         pl.col("end").is_null() | (pl.col("x2") >= start),
         fluent=wanted["fluent"],
-        value=wanted["value"],
     )
+    if "value" in wanted:
+        same = same.filter(value=wanted["value"])
     if wanted["end"] is not None:
         same = same.filter(pl.col("x") <= episodes.axis.locate(wanted["end"], "end"))
     return _first(same.sort((pl.col("x") - start).abs()), episodes)

@@ -8,7 +8,7 @@ import polars as pl
 from altair.utils.schemapi import debug_mode
 
 from cerlab.views import style
-from cerlab.views.display import as_png, show
+from cerlab.views.display import Offline
 from cerlab.views.style import Spec
 
 Layered = TypeVar("Layered", bound=alt.LayerChart)
@@ -16,14 +16,8 @@ Layered = TypeVar("Layered", bound=alt.LayerChart)
 _NOTE_HEIGHT = 24
 
 
-class Panels(alt.VConcatChart):
+class Panels(Offline, alt.VConcatChart):
     """Altair charts, one above another, that draw in a notebook with no network."""
-
-    def _ipython_display_(self) -> None:
-        show(self)
-
-    def _repr_mimebundle_(self, *args: Any, **kwargs: Any) -> Any:
-        return {"image/png": as_png(self).data, "text/plain": "<chart>"}
 
 
 def layer(rows: pl.DataFrame, mark: Spec, **channels: Any) -> Spec:

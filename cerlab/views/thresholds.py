@@ -9,9 +9,11 @@ from cerlab.core.explanation import Signal
 from cerlab.views import style
 from cerlab.views.display import to_spec
 from cerlab.views.episodes import Episodes
+from cerlab.views.stacks import field, layer
 from cerlab.views.style import Spec
 
 _MAX_PANELS, _MAX_POINTS = 3, 2000
+_FEW_POINTS = 25  # Fewer than these are each marked on their line.
 _USUAL_MARGIN_MS = 300_000
 _Y = {"field": "value", "type": "quantitative", "scale": {"zero": False}, "axis": {"title": None, "tickCount": 3}}
 
@@ -50,21 +52,14 @@ def _thinned(points: pl.DataFrame) -> pl.DataFrame:
 
 
 def _layers(points: pl.DataFrame, threshold: float, episode: dict[str, Any], x: Spec, color: str) -> list[Spec]:
-    limit = {"values": [{"value": threshold, "text": f"{threshold:g}"}]}
-    band = {
-        "data": {"values": [{"at": episode["x"], "to": episode["x2"]}]},
-        "mark": {"type": "rect", "color": color, "fillOpacity": 0.18, "clip": True},
-        "encoding": {"x": x, "x2": {"field": "to"}},
-    }
-    line = {
-        "data": {"values": points.to_dicts()},
-        "mark": {"type": "line", "color": style.INK, "strokeWidth": 1.2, "point": points.height < 25},
-        "encoding": {"x": x, "y": _Y},
-    }
-    rule = {"data": limit, "mark": {"type": "rule", "color": color, "strokeDash": [4, 3]}, "encoding": {"y": _Y}}
-    label = {
-        "data": limit,
-        "mark": {"type": "text", "x": "width", "align": "left", "dx": 4, "color": style.INK},
-        "encoding": {"y": _Y, "text": {"field": "text"}},
-    }
-    return [band, line, rule, label]
+    span = pl.DataFrame({"at": [episode["x"]], "to": [episode["x2"]]})
+    limit = pl.DataFrame({"value": [threshold], "text": [f"{threshold:g}"]})
+    shade = {"type": "rect", "color": color, "fillOpacity": 0.18, "clip": True}
+    line = {"type": "line", "color": style.INK, "strokeWidth": 1.2, "point": points.height < _FEW_POINTS}
+    label = {"type": "text", "x": "width", "align": "left", "dx": 4, "color": style.INK}
+    return [
+        layer(span, shade, x=x, x2={"field": "to"}),
+        layer(points, line, x=x, y=_Y),
+        layer(limit, {"type": "rule", "color": color, "strokeDash": [4, 3]}, y=_Y),
+        layer(limit, label, y=_Y, text=field("text")),
+    ]

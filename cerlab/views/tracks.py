@@ -85,8 +85,7 @@ def matches_panel(
         notes.append(f"Showing the first {most_links:,} of {links.height:,} lines.")
     mark = {"type": "rule", "clip": True, "color": style.INK, "strokeDash": {"expr": "datum.partner ? [] : [1, 3]"}}
     lines = layer(links.head(most_links), mark, **_place(episodes.axis), x2={"field": "x2"}, y2={"field": "row2"})
-    bars = {"values": spec["datasets"]["bars"]}
-    return {"width": width, "height": _ROW_HEIGHT * len(tracks), "data": bars, "layer": [*spec["layer"], lines]}, notes
+    return spec | {"height": _ROW_HEIGHT * len(tracks), "layer": [*spec["layer"], lines]}, notes
 
 
 def labels(tracks: Mapping[str, pl.DataFrame], columns: Mapping[str, pl.Series], episodes: Episodes) -> pl.DataFrame:

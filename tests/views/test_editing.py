@@ -82,3 +82,11 @@ def test_a_plants_sliders_have_words_and_units(plant):
 def test_names_from_code_become_words():
     names = ["AcidicReading", "faultHold", "min_score", "k", "pHDrop", "maxCO2"]
     assert [as_label(name) for name in names] == ["Acidic reading", "Fault hold", "Min score", "k", "pH drop", "maxCO2"]
+
+
+def test_a_plant_has_no_sliders_for_the_sensors_that_it_lacks(plant):
+    result = plant.with_readings(plant_table(("inletPh", 5, 100, 160)).select("time", "inletPh"))
+    sliders = set(views.explore(result, keep=False).controls)
+    assert {"AcidicReading", "dischargeHold", "phAloneHold", "silentAfter"} <= sliders
+    assert {"HighFlow", "TurbidFiltrate", "rainHold", "faultHold", "upsetMemory"} <= set(result.params) - sliders
+    assert not plant.idle_parameters

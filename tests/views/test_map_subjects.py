@@ -86,6 +86,13 @@ def test_a_layer_past_the_budget_is_thinned_and_says_so():
     assert "Showing 4,000 of 12,000" in " ".join(shown(figure))
 
 
+def test_a_page_says_when_it_holds_only_a_part_of_a_layer():
+    masts = pl.DataFrame({"lat": 50.0, "lon": np.linspace(10, 11, 6000)})
+    whole, part = (views.route_map(masts, bounds=bounds) for bounds in (None, ((49.99, 10), (50.01, 10.02))))
+    assert "Drawn only around the first view: place." in part.get_root().render()
+    assert "Drawn only around" not in whole.get_root().render()
+
+
 def test_a_crowd_is_named_only_where_the_names_can_be_told_apart():
     lat, lon = (axis.ravel() for axis in np.meshgrid(np.arange(50) / 100, np.arange(50) / 100))
     crowd = pl.DataFrame({"lat": lat, "lon": lon, "name": [f"mast {number}" for number in range(2500)]})

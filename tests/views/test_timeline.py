@@ -7,6 +7,7 @@ import pytest
 
 import cerlab
 from cerlab import views
+from cerlab.views.axis import TimeAxis
 from cerlab.views.lanes import MAX_BARS, MAX_ROWS
 from tests.views.cases import NAMES, NOON, bars, drives, oven, texts
 
@@ -63,6 +64,15 @@ def test_an_episode_across_a_change_of_clocks_keeps_its_length(tmp_path):
     assert x2 - x == 20 * 60_000
     assert "02:50:00 CEST" in tip and "02:10:00 CET" in tip
     assert "Time (UTC+02:00)" in texts(views.save(chart, tmp_path / "a.svg"))
+
+
+@pytest.mark.parametrize(
+    ("zone", "days", "title"),
+    [("Europe/Berlin", 30, "Europe/Berlin"), ("Europe/Berlin", 350, "UTC+01:00"), ("Europe/Moscow", 350, "UTC+04:00")],
+)
+def test_the_axis_is_named_for_its_zone_only_if_the_clocks_never_change_on_it(zone, days, title):
+    winters = pl.Series([datetime(2014, 1, 1, tzinfo=UTC) + timedelta(days=day) for day in (0, days)])
+    assert TimeAxis.of(winters.dt.convert_time_zone(zone)).title == f"Time ({title})"
 
 
 def test_filters(sample):

@@ -22,6 +22,7 @@ from cerlab.ontology.readings.mapping import Mapping, Mappings
 from cerlab.ontology.readings.site import NEVER
 from cerlab.ontology.result.coverage import Coverage
 from cerlab.ontology.result.editing import own_text, with_own_text
+from cerlab.ontology.result.idle import idle_parameters
 from cerlab.ontology.result.reasons import Reasons, in_words
 from cerlab.ontology.result.traces import Tracer
 
@@ -112,6 +113,11 @@ class PlantResult(BaseResult):
             A new result. This one is unchanged.
         """
         return PlantResult(self._knowledge.with_params(params or {}), self._mappings, self._edit)
+
+    @property
+    def idle_parameters(self) -> set[str]:
+        """The limits and thresholds that are about sensors which the readings lack."""
+        return idle_parameters(self._knowledge, self._intake.heard)
 
     def with_readings(self, table: pl.DataFrame, **layout: Any) -> "PlantResult":
         """The result for another table of readings, with this ontology and these parameters.

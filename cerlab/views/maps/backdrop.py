@@ -45,6 +45,18 @@ def for_screen(features: Sequence[Features], view: Box) -> Scene:
     return _scene(layers, near, [])
 
 
+def cut_off(features: Sequence[Features], backdrop: Scene) -> list[str]:
+    """A note on those of the `features` that go on beyond a `backdrop` for the screen, if any do."""
+    labels = set()
+    for one in features:
+        if one.look["label"] and not one.is_small:
+            box = Box.around(one.bounds.reshape(-1, 2))
+            if not backdrop.box.holds(box.beside(backdrop.box)):
+                labels.add(one.look["label"])
+    names = ", ".join(sorted(labels))
+    return [f"Drawn only around the first view: {names}. For another area, give bounds=."] if labels else []
+
+
 def pixel_on_screen(view: Box) -> float:
     """About how many units one pixel is while a map on screen shows a `view`."""
     return max(view.width, view.height, _NARROWEST) / _SCREEN_PIXELS

@@ -4,6 +4,7 @@ import html
 import json
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import anywidget
@@ -69,7 +70,9 @@ class _Page(folium.Figure):
             "window.$ = (html) => document.createRange().createContextualFragment(html).children;</script>"
         )
         view = figure.view or figure.ground.box
-        scenes = [backdrop.for_screen(figure.ground.features, view), figure.ground, figure.overlay]
+        behind = backdrop.for_screen(figure.ground.features, view)
+        behind = replace(behind, notes=backdrop.cut_off(figure.ground.features, behind))
+        scenes = [behind, figure.ground, figure.overlay]
         source = tile_sources.for_browser(figure.source) if figure.source else None
         tail = f"""<script>{asset("maps/map.js")}
             document.body.className = "cerlab-page";

@@ -118,6 +118,8 @@ def hotspots(
     note = f"Places of {radius_m:,g} m radius, ranked by how far their episodes exceed what {words} there explains."
     if table.is_empty():
         note = f"No place of {radius_m:,g} m radius has episodes on several visits, and more than {words} explains."
+    if began["fluent"].unique_counts().gt(_MOST_DOTS).any():
+        note += f" At most {_MOST_DOTS:,} beginnings of each kind have a dot."
     marks = Scene(_marks(routes, began, table, colors, radius_m), ground.box, [note])
     box = _around(routes, table, radius_m) if table.height else ground.box
     ground = replace(ground, box=box, features=[*ground.features, _numbers(routes, table)])

@@ -154,7 +154,8 @@ class Routes:
         """
         stride = max(1, math.ceil((last - first + 1).sum() / budget))
         # Each range takes two points at least, so with very many ranges some are left out.
-        ranges = np.arange(0, len(first), max(1, math.ceil(2 * len(first) / budget)))
+        every = max(1, math.ceil(2 * len(first) / budget))
+        ranges = np.arange(0, len(first), every)
         counts = np.ceil((last - first)[ranges] / stride).astype(np.int64) + 1
         owner = np.repeat(ranges, counts)
         within = np.arange(len(owner)) - np.repeat(np.cumsum(counts) - counts, counts)
@@ -167,8 +168,8 @@ class Routes:
         if pixel and len(points) > _MANY_POINTS:
             simple = shapely.simplify(as_lines(points, lengths), pixel / 2, preserve_topology=False)
             paths = as_paths(shapely.get_coordinates(simple), shapely.get_num_coordinates(simple))
-            return Lines(paths, owner[begins], stride, pixel)
-        return Lines(as_paths(points, lengths), owner[begins], stride)
+            return Lines(paths, owner[begins], stride * every, pixel)
+        return Lines(as_paths(points, lengths), owner[begins], stride * every)
 
     def points(self, lat: Any, lon: Any) -> Array:
         """A row of x and y for each `lat` and `lon`, on the same turn of the world as the routes."""

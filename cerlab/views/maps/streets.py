@@ -209,9 +209,8 @@ def sea(coasts: Array, frame: shapely.Polygon) -> Array:
     whole, _ = single_parts(np.array([shapely.line_merge(shapely.multilinestrings(coasts), directed=True)]))
     open_lines = whole[~shapely.is_closed(whole)]
     ends = np.concatenate([shapely.get_point(open_lines, 0), shapely.get_point(open_lines, -1)])
-    beyond = shapely.buffer(
-        frame, 1, join_style="mitre"
-    ).boundary  # A line that only touched the frame might not cut it.
+    # A line that only touched the frame might not cut it.
+    beyond = shapely.buffer(frame, 1, join_style="mitre").boundary
     links = shapely.shortest_line(ends[shapely.intersects(ends, frame)], beyond)
     faces = shapely.get_parts(shapely.polygonize([shapely.union_all([*whole, *links, frame.boundary])]))
     faces = faces[shapely.within(shapely.point_on_surface(faces), frame)]

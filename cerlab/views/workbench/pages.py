@@ -56,9 +56,10 @@ class ParameterPage:
         for old in self.sliders.values():
             old.close()
         self.sliders, self._first_values = {}, dict(result.params)
+        idle = result.idle_parameters
         for name, parameter in result.parameters.items():
             value = result.params[name]
-            if math.isfinite(value):
+            if math.isfinite(value) and name not in idle:
                 self.sliders[name] = _slider_for(parameter, value)
                 self.sliders[name].observe(lambda _: self._attempt(self._report), "value")
         hint = "A fact such as threshold(limit, 10). in the rules gets a slider here."
