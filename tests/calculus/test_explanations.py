@@ -30,6 +30,14 @@ def lines(explanation):
     return str(explanation).splitlines()
 
 
+def test_a_misspelt_entity_is_pointed_out():
+    result = recognized(SPEEDING, speeds((1, 80), vehicle="van-01"))
+    for _ in range(2):
+        told = result.why("fast", "van01", at=1)
+        assert told.reasons[0].text == "no record or fact has van01 as an argument. Did you mean 'van-01'?"
+    assert "no record or fact" not in str(result.why("fast", "van-01", at=1))
+
+
 def test_why_gives_rules_rows_and_parameters_and_keeps_them_after_a_rerun():
     result = recognized(SPEEDING, speeds((1, 80), (10, 95), (20, 80)))
     assert result.rerun({"limit": 100}).intervals.is_empty()

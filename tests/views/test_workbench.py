@@ -146,7 +146,7 @@ def test_the_short_form_has_sliders_an_editor_and_no_helpers_in_sight():
     press(bench, "Apply rules")
     assert "line 2" in bench.message.value and "Write &#x27;or&#x27;" in bench.message.value
     bench.edit(text + "\ncool when not hot.")
-    assert bench.result.counts() == {"hot": 1, "cool": 2}
+    assert bench.result.counts() == {"hot": 1, "cool": 4}  # Between readings the mean is unknown, and so is cool.
     assert "as last checked" not in bench.linked.frame + str(views.timeline(bench.result).to_dict())
 
 

@@ -16,7 +16,9 @@ from cerlab.calculus.evaluate.signals import ONLY_ENTITY
 from cerlab.calculus.explain.attempts import Instance, own
 from cerlab.calculus.explain.short_rules import Inquiry
 from cerlab.calculus.explain.why import Behind
+from cerlab.calculus.language.advice import suggest
 from cerlab.calculus.language.literals import NUMBER, number
+from cerlab.calculus.language.terms import Var, show
 from cerlab.core.errors import DataError, counted, did_you_mean
 from cerlab.core.explanation import Explanation
 from cerlab.core.time import Time
@@ -48,7 +50,21 @@ def explain(
     answers = [_answer(inquiry, nodes, each, time, edges=edges) for each in instances[:_MOST_VALUES]]
     told = answers[0] if len(answers) == 1 else Explanation(f"{name} has {len(instances):,} values then", answers)
     told.signals = list(inquiry.signals.values())
+    if args and isinstance(args[0], str):
+        told.reasons = [*_about_stranger(run, nodes, instance[0]), *told.reasons]
     return told
+
+
+def _about_stranger(run: Run, nodes: Sequence[Node], entity: int) -> list[Explanation]:
+    """A misspelt entity would pass for one to which nothing happened."""
+    is_written = any(not isinstance(plan.head[0], Var) for node in nodes for plan in node.plans)
+    inputs = [given.arguments for given in run.events.inputs.values()]
+    tables = [table.columns for table in (run.merged(nodes), *run.facts.values())]
+    if is_written or run.has_forgotten or any(entity in column for each in (*tables, *inputs) for column in each):
+        return []
+    name = show(run.symbols.term(entity))
+    entities = {text for each in inputs if each for text in run.symbols.texts(np.unique(each[0]))}
+    return [Explanation(f"no record or fact has {name} as an argument.{suggest(name, entities)}".removesuffix("."))]
 
 
 def _answer(inquiry: Inquiry, nodes: Sequence[Node], instance: Instance, time: int, *, edges: bool) -> Explanation:
