@@ -10,9 +10,10 @@ from cerlab.calculus.compile.argument_types import Position
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate import output
-from cerlab.calculus.evaluate.background import Background, Column
+from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.batch import Batch
 from cerlab.calculus.evaluate.events import as_events, typed
+from cerlab.calculus.evaluate.kinds import Column
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.explain.questions import explain, outputs
 from cerlab.calculus.explain.traces import traced, traces

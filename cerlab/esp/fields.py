@@ -1,5 +1,6 @@
 """Columns inside groups, by their dotted paths."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
@@ -47,7 +48,7 @@ def fields(schema: Mapping[str, object], parent: pl.Expr | None = None) -> dict[
 
 def is_member(name: str) -> bool:
     """Whether a column is named as the members of a group are: `record0`, `record1`..."""
-    return name.removeprefix("record").isdigit()
+    return re.fullmatch(r"record\d+", name) is not None
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """`by=`: the columns on which records must agree, as one small number for each record."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -14,11 +14,18 @@ from cerlab.esp.track import Track
 By: TypeAlias = str | pl.Expr | Sequence[str | pl.Expr] | None
 
 
-def select(track: Track, columns: By) -> pl.DataFrame:
+def key_columns(by: object) -> list[Any]:
+    """The names, paths or expressions in a `by=`, which may be None, one of them or a list."""
+    if by is None:
+        return []
+    return list(by) if isinstance(by, list | tuple) else [by]
+
+
+def select(track: Track, columns: object) -> pl.DataFrame:
     """The named columns, paths or expressions, under their numbers."""
     known = fields(track.frame.schema)
     chosen = []
-    for column in columns if isinstance(columns, list | tuple) else [columns]:
+    for column in key_columns(columns):
         if isinstance(column, pl.Expr):
             chosen.append(column)
         elif str(column) in known:
@@ -31,8 +38,7 @@ def select(track: Track, columns: By) -> pl.DataFrame:
 
 def key_codes(tracks: Sequence[Track], by: By, *, nulls_equal: bool = False) -> list[Ints]:
     """For each record a small number that stands for its key; -1 if the key is null and so equals no other."""
-    has_no_key = by is None or (isinstance(by, list | tuple) and not by)
-    if has_no_key or not any(len(track) for track in tracks):
+    if not key_columns(by) or not any(len(track) for track in tracks):
         return [np.zeros(len(track), np.int64) for track in tracks]
     categories = pl.selectors.by_dtype(pl.Categorical) | pl.selectors.enum()
     keys = [select(track, by).cast({categories: pl.String}) for track in tracks if len(track)]

@@ -20,6 +20,8 @@ from cerlab.esp.timebase import Timebase
 Watermark: TypeAlias = Fraction | float
 Outputs: TypeAlias = dict[str, pl.DataFrame]
 
+_PLAIN = str | int | float | timedelta
+
 
 class Kept(NamedTuple):
     """What a task keeps from one step to the next; `Release` describes both."""
@@ -132,14 +134,24 @@ class Progress:
         )
 
 
-def outline(plan: Plan) -> dict[str, list[str]]:
-    """Each task's operator, inputs and plain options, by which a checkpoint knows its pipeline. Code is left out."""
-    plain = str | int | float | timedelta
-    return {
-        name: [
-            task.operator.name,
-            *plan.inputs[name],
-            *(f"{option}={value}" for option, value in sorted(task.options.items()) if isinstance(value, plain)),
-        ]
-        for name, task in plan.tasks.items()
-    }
+def outline(plan: Plan) -> dict[str, dict[str, list[str]]]:
+    """That by which a checkpoint knows its pipeline. Code is left out.
+
+    Under "tasks" are each one's operator, inputs and plain options, and under "lists" its options with several values.
+    """
+    tasks, lists = {}, {}
+    for name, task in plan.tasks.items():
+        options = sorted(task.options.items())
+        plain = [f"{option}={value}" for option, value in options if isinstance(value, _PLAIN)]
+        tasks[name] = [task.operator.name, *plan.inputs[name], *plain]
+        listed = [(option, values) for option, values in options if isinstance(values, list | tuple)]
+        lists[name] = [f"{option}={each}" for option, values in listed for each in values if isinstance(each, _PLAIN)]
+    return {"tasks": tasks, "lists": lists}
+
+
+def changed_tasks(saved: Checkpoint, plan: Plan) -> list[str]:
+    """The tasks in which the pipeline of a checkpoint differs from a plan. Early checkpoints have no "lists"."""
+    now = outline(plan)
+    was = {"tasks": saved.about["tasks"], "lists": saved.about.get("lists", now["lists"])}
+    names = sorted(was["tasks"] | now["tasks"])
+    return [name for name in names if any(was[part].get(name) != now[part].get(name) for part in now)]

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -17,12 +16,12 @@ from cerlab.core.parameters import Params, settled
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Clock, Time
 from cerlab.esp.candidates import MOST_LISTED, described, stretch
-from cerlab.esp.keys import select
+from cerlab.esp.keys import key_columns, select
 from cerlab.esp.task import Plan, Step, run_tasks
 from cerlab.esp.taskfile import TaskFile, parse
 from cerlab.esp.timebase import OPEN, Timebase
 from cerlab.esp.track import Track, accept
-from cerlab.esp.tuning import limits_of, tuned
+from cerlab.esp.tuning import lengths_of, tuned
 
 _RESERVED = ("value", "start", "end", "duration")
 
@@ -45,10 +44,10 @@ class Matches(Found):
         frames, shared = accept([given[name] for name in plan.sources], plan.sources, timebase)
         self._stated, self._timebase, self._clock = plan, timebase, shared.clock or _clock_of_nothing(frames)
         self.tracks, self.fluents = dict(zip(plan.sources, frames, strict=True)), list(plan.tasks)
-        limits = {name: limits_of(name, task, shared) for name, task in plan.tasks.items()}
-        self.parameters = {limit.parameter.name: limit.parameter for own in limits.values() for limit in own}
+        lengths = {name: lengths_of(name, task, shared) for name, task in plan.tasks.items()}
+        self.parameters = {each.parameter.name: each.parameter for own in lengths.values() for each in own}
         self.params = {name: each.default for name, each in self.parameters.items()} | settled(self.parameters, params)
-        self._plan = Plan({name: tuned(task, limits[name], self.params) for name, task in plan.tasks.items()})
+        self._plan = Plan({name: tuned(task, lengths[name], self.params) for name, task in plan.tasks.items()})
         self._steps = dict(run_tasks(self._plan, self.tracks, shared))
         self.outputs = {name: step.output.frame for name, step in self._steps.items()}
         self.notes = [
@@ -119,7 +118,7 @@ class Matches(Found):
             read again gets its number.
         """
         step = self._steps[self._known(task)]
-        by: Any = self._plan.tasks[task].options.get("by")
+        by = self._plan.tasks[task].options.get("by")
         names = list(keys) if keys is not None and self._first_keys(task).width else None
         tracks: dict[str, pl.DataFrame] = {}
         for number, track in enumerate(step.inputs, 1):
@@ -169,8 +168,7 @@ class Matches(Found):
 
     def _first_keys(self, task: str) -> pl.DataFrame:
         """The key of each record of a task's first input, under the last part of each column's name."""
-        by, first = self._plan.tasks[task].options.get("by"), self._steps[task].inputs[0]
-        columns: list[Any] = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+        columns, first = key_columns(self._plan.tasks[task].options.get("by")), self._steps[task].inputs[0]
         names = list(_RESERVED)
         labels = [_free(_label(column), names) for column in columns]
         if not len(first) and first.frame.width <= 1:  # A track with no records need not have its columns.
@@ -223,7 +221,7 @@ class Matches(Found):
         """Whether one `row` of the task's first input came out, and the operator's reasons."""
         stated = self._plan.tasks[task]
         with stated.origin.blamed(task):
-            reasons = stated.operator.build(len(stated.inputs), stated.options).reasons(step.inputs, row)
+            reasons = stated.build().reasons(step.inputs, row)
         verdict = "is kept" if row in step.output.origins else "is left out"
         text = f"{opening}{described(step.inputs[0], row)}{',' if opening else ''} {verdict}."
         return Explanation(text, [Explanation(reason) for reason in reasons])

@@ -18,7 +18,8 @@ from cerlab.core.files import FilePath
 from cerlab.core.intervals import Ints, time_columns
 from cerlab.core.time import Span, Time, is_whole, moment
 from cerlab.esp.buffers import Buffer, Records
-from cerlab.esp.progress import Kept, Outputs, Progress, Watermark, outline
+from cerlab.esp.keys import key_columns
+from cerlab.esp.progress import Kept, Outputs, Progress, Watermark, changed_tasks, outline
 from cerlab.esp.task import Plan, Task
 from cerlab.esp.timebase import Timebase, length
 from cerlab.esp.track import Track, accept, stack
@@ -208,7 +209,7 @@ class Stream:
         """
         about, frames = self._progress.stored()
         lateness = None if self._asked_lateness is None else checkpoints.span_as_json(self._asked_lateness)
-        about |= {"tasks": outline(self._plan), "lateness": lateness, "sink": self._sink.position}
+        about |= {**outline(self._plan), "lateness": lateness, "sink": self._sink.position}
         checkpoints.write(path, "stream", about, frames, checkpoints.all_extra(self.extra, extra))
 
     @classmethod
@@ -227,8 +228,7 @@ class Stream:
             raise DataError(f"pipeline must be the esp.Pipeline that made the stream; got {type(pipeline).__name__}.")
         saved, plan = checkpoints.read(path, "stream"), Plan(pipeline.tasks)
         with checkpoints.reading(path):
-            was, now = saved.about["tasks"], outline(plan)
-            if changed := sorted(name for name in was | now if was.get(name) != now.get(name)):
+            if changed := changed_tasks(saved, plan):
                 raise DataError(f"{path} was saved from another pipeline. These tasks differ: {', '.join(changed)}.")
             stream = cls(plan, Timebase(), saved.about["lateness"])
             stream._progress, stream.extra = Progress.restored(saved, plan), saved.extra
@@ -365,8 +365,7 @@ class Stream:
 
 def _key_columns(plan: Plan) -> list[str]:
     """The plain columns that the tasks' `by` name."""
-    given = (task.options.get("by") for task in plan.tasks.values())
-    keys = (key for by in given for key in (by if isinstance(by, list | tuple) else [by]))
+    keys = (key for task in plan.tasks.values() for key in key_columns(task.options.get("by")))
     return list(dict.fromkeys(key for key in keys if isinstance(key, str)))
 
 

@@ -31,6 +31,10 @@ class Task:
         self.options = options
         self.origin = Origin()
 
+    def build(self) -> Operator:
+        """A new operator with the task's options."""
+        return self.operator.build(len(self.inputs), self.options)
+
     def with_options(self, options: Mapping[str, object]) -> "Task":
         """A copy of the task, with these `options` in place of its own."""
         task = copy.copy(self)
@@ -68,7 +72,7 @@ class Plan:
         operators = {}
         for name, task in self.tasks.items():
             with task.origin.blamed(name, "time"):
-                operators[name] = task.operator.build(len(task.inputs), task.options)
+                operators[name] = task.build()
         return operators
 
     def bind(self, tracks: object) -> dict[str, object]:

@@ -20,7 +20,7 @@ _REACH = 4  # A slider goes this many times as far as the stated limit.
 _REACH_FROM_ZERO = 10
 
 
-class Limit(NamedTuple):
+class Length(NamedTuple):
     """One length in the options of a task: the `option`, and its `place` in a pair or among a condition's offsets."""
 
     parameter: Parameter
@@ -28,11 +28,11 @@ class Limit(NamedTuple):
     place: int | None = None
 
 
-def limits_of(name: str, task: Task, timebase: Timebase) -> list[Limit]:
+def lengths_of(name: str, task: Task, timebase: Timebase) -> list[Length]:
     """Every length that a task states, as a parameter that begins with the task's `name`."""
-    limits = []
+    lengths = []
     for option, given in task.options.items():
-        for suffix, label, span, place in _lengths(option, given):
+        for suffix, label, span, place in _stated(option, given):
             parameter = _parameter(
                 f"{name}_{suffix}",
                 f"{name}: {label}",
@@ -40,11 +40,11 @@ def limits_of(name: str, task: Task, timebase: Timebase) -> list[Limit]:
                 timebase,
                 is_signed=place is not None and option == "within",
             )
-            limits.append(Limit(parameter, option, place))
-    return limits
+            lengths.append(Length(parameter, option, place))
+    return lengths
 
 
-def _lengths(option: str, given: object) -> Iterator[tuple[str, str, object, int | None]]:
+def _stated(option: str, given: object) -> Iterator[tuple[str, str, object, int | None]]:
     """The end of the name, the label, the value and the place of each length in one option."""
     if option == "when" and isinstance(given, str):
         offsets = list(_OFFSET.finditer(given))
@@ -71,11 +71,11 @@ def _parameter(name: str, label: str, span: object, timebase: Timebase, *, is_si
     return Parameter(name, default, -high if is_signed else 0, high, step, "" if is_number else "s", label)
 
 
-def tuned(task: Task, limits: list[Limit], values: Mapping[str, float]) -> Task:
-    """The task with these `values` for its `limits`."""
+def tuned(task: Task, lengths: list[Length], values: Mapping[str, float]) -> Task:
+    """The task with these `values` for its `lengths`."""
     options = dict(task.options)
     # From the last to the first, so that an offset's new text cannot move those that are still to be replaced.
-    for parameter, option, place in reversed(limits):
+    for parameter, option, place in reversed(lengths):
         value, given = values[parameter.name], options[option]
         if value == parameter.default:
             continue

@@ -63,6 +63,20 @@ def test_times_that_do_not_fit_are_named(down, message):
         cerlab.Events({"up": pl.DataFrame({"time": [datetime(2026, 1, 1, tzinfo=UTC)]}), "down": pl.DataFrame(down)})
 
 
+@pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")
+@pytest.mark.parametrize("dtype", [pl.Int64, pl.Float64])
+def test_an_interval_that_is_read_as_an_event_counts_only_if_it_starts_within_the_bounds(dtype):
+    text = "happensAt(seen(V), T) :- happensAt(visit(V), T)."
+    visits = pl.DataFrame({"start": [2, 11, 15], "end": [20, 11, 16], "v": list("xyz")})
+    events, expected = {"visit": visits.cast({"start": dtype, "end": dtype})}, [("y", 11), ("z", 15)]
+    result = cerlab.recognize(cerlab.Rules(text), events, start=10)
+    assert (result["seen"].rows(), result.ignored) == (expected, 1)
+    [(_, window)] = cerlab.replay(cerlab.Rules(text), events, window=10, step=10, start=10, end=20)
+    assert window["seen"].rows() == expected
+    both = result.rerun(rules=f"{text} holdsFor(here(V)=true, I) :- holdsFor(visit(V)=true, I).")
+    assert (both["seen"].rows(), both["here"]["v"].to_list()) == (expected, ["x", "z"])
+
+
 def test_records_outside_the_bounds_are_counted():
     with pytest.warns(cerlab.CerlabWarning, match="ignored: 2"):
         result = cerlab.recognize(cerlab.Rules(ON), stream("1 up a, 2 up b, 9 down b"), start=1, end=8)
@@ -96,6 +110,14 @@ def test_a_rerun_computes_only_what_is_downstream():
     reused = {node.name for node, table in second.run.tables.items() if table is first.run.tables[node]}
     assert reused == {"up", "down", "moving", "on"}
     assert brief(pickle.loads(pickle.dumps(second)).rerun({"limit": 90})) == brief(first)
+
+
+def test_a_rerun_stops_where_a_change_has_no_effect():
+    rules = cerlab.Rules(SPEEDING + "happensAt(sped(V), T) :- happensAt(start(fast(V)=true), T).")
+    first = cerlab.recognize(rules, {"moving": pl.DataFrame({"time": [1, 2], "v": "a", "speed": [85, 95]})})
+    [sped] = rules.outputs("sped")
+    assert first.rerun({"limit": 89}).run.tables[sped] is first.run.tables[sped]
+    assert first.rerun({"limit": 80})["sped"].rows() == [("a", 1)]
 
 
 @pytest.mark.filterwarnings("ignore::cerlab.core.errors.CerlabWarning")

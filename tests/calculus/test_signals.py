@@ -23,6 +23,7 @@ def test_each_column_is_a_signal_without_its_empty_cells():
 
 def test_without_by_there_is_one_entity():
     assert cerlab.signals(TABLE.drop("tank"))["flow"].rows() == [(1, "all", 1.5), (3, "all", 2.5)]
+    assert len(cerlab.signals(pl.DataFrame({"time": [1, 1, 2, 2, 3, 3], "level": [4, 5, 5, 6, 8, 7]}))["level"]) == 6
     assert cerlab.signals(TABLE.clear())["flow"].shape == (0, 3)
 
 
@@ -41,6 +42,7 @@ def test_the_only_column_of_timestamps_is_the_time():
     [
         (TABLE, "tanks", "no column 'tanks'. Did you mean 'tank'"),
         (pl.DataFrame({"time": [1, 1, 2, 2], "tank": [*"abab"], "flow": 5}), None, "as in by='tank'"),
+        (pl.DataFrame({"time": [1, 1, 2, 2, 3, 3], "flow": range(6), "tank": [7, 8] * 3}), None, "as in by='tank'"),
         (TABLE, ["tank"], "by names one column"),
         (TABLE, "time", "holds the times"),
         (TABLE, "on", "on must be given"),

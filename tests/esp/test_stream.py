@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from cerlab import esp
-from cerlab.core.errors import CerlabError, DataError
+from cerlab.core.errors import CerlabError, CerlabWarning, DataError
 from tests.esp import definition
 from tests.esp.example import at, ids, track
 
@@ -138,3 +138,25 @@ def test_chunked_runs_equal_whole_runs(kind):
             arrange = list if in_order else sorted
             assert arrange(map(str, chunked.rows())) == arrange(map(str, whole.rows())), pipeline
     assert early
+
+
+def test_a_filter_that_reads_other_records_does_not_judge_each_chunk_by_itself():
+    n = pl.col("n")
+    rising, listed = (
+        single(esp.filter, "A", where=where).stream() for where in (n > n.shift(), n.is_in(pl.Series([1]).implode()))
+    )
+    for stream in (rising, listed):
+        stream.push({"A": pl.DataFrame({"time": [0, 1], "n": [0, 1]})})
+        assert stream.advance(1)["Out"].is_empty()
+    assert listed.advance(2)["Out"]["n"].to_list() == [1]
+    with pytest.warns(CerlabWarning, match="judge each match alone"):
+        rising.advance(2)
+
+
+@pytest.mark.parametrize("change", [{"within": (0, 9)}, {"by": ["id", "lane"]}])
+def test_a_checkpoint_knows_the_options_that_have_several_values(change, tmp_path):
+    options = {"within": (0, 5), "by": ["id", pl.col("lane")]}
+    single(esp.and_, "A", "B", **options).stream().save(tmp_path / "saved")
+    assert esp.Stream.load(tmp_path / "saved", single(esp.and_, "A", "B", **options)).held == 0
+    with pytest.raises(DataError, match="These tasks differ: Out"):
+        esp.Stream.load(tmp_path / "saved", single(esp.and_, "A", "B", **options | change))

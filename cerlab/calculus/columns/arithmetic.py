@@ -51,17 +51,13 @@ _UNARY = {
 FUNCTIONS = {(name, 2): code for name, code in _BINARY.items()} | {(name, 1): code for name, code in _UNARY.items()}
 
 
-def apply(name: str, *operands: Cells) -> Cells:
-    """One of `FUNCTIONS`, as far as the kernels go. An operand of one cell stands for a column of that cell."""
-    return _calculate_all(FUNCTIONS[name, len(operands)], operands[0], operands[-1])
-
-
 def exactly(name: str, operands: Sequence[Cells], symbols: Symbols) -> Cells:
-    """The same, with large integers as operands and as results."""
-    cells = apply(name, *operands)
+    """One of `FUNCTIONS`. An operand of one cell stands for a column of that cell."""
+    function = FUNCTIONS[name, len(operands)]
+    cells = _calculate_all(function, operands[0], operands[-1])
     if not len(cells) or cells.max() < NO_NUMBER:
         return cells
-    function, rows = FUNCTIONS[name, len(operands)], np.flatnonzero(cells == NO_NUMBER)
+    rows = np.flatnonzero(cells == NO_NUMBER)
     left, right = (_terms(operand, rows, symbols) for operand in (operands[0], operands[-1]))
     results = (_in_python(function, x, y, symbols) for x, y in zip(left, right, strict=True))
     cells[rows] = [NO_NUMBER if result is None else symbols.cell(result) for result in results]

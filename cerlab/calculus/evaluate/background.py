@@ -1,40 +1,29 @@
 """Rules together with their facts and parameters, and the checks that need the data's names and types."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
 from itertools import combinations, permutations
-from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from cerlab.calculus.columns.cells import Symbols
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.compile.argument_types import Position, leaves
-from cerlab.calculus.compile.conditions.comparisons import Arithmetic, HasType, Unifies
-from cerlab.calculus.compile.conditions.facts import Fact, InDomain, Member, Seen
-from cerlab.calculus.compile.goal import Goal, walk
-from cerlab.calculus.compile.plans import Lookup
+from cerlab.calculus.compile.argument_types import Position
+from cerlab.calculus.compile.conditions.facts import Fact, InDomain, Seen
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate.events import Events, Input
 from cerlab.calculus.evaluate.excuses import Excuses
 from cerlab.calculus.evaluate.frames import facts_of
+from cerlab.calculus.evaluate.kinds import Column, check_kinds
 from cerlab.calculus.evaluate.records import columns_read
 from cerlab.calculus.evaluate.suitability import check_suits, misspelt_texts
 from cerlab.calculus.language.advice import comma_before, suggest
 from cerlab.calculus.language.parameters import THRESHOLD
-from cerlab.calculus.language.terms import Place, Signature, Term, arguments, is_ground, show, variables
+from cerlab.calculus.language.terms import Signature, arguments
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, counted
 from cerlab.core.notes import Note
 from cerlab.core.parameters import Params
-
-
-class Column(NamedTuple):
-    """A column of one of the user's frames."""
-
-    label: str
-    dtype: pl.DataType
 
 
 class Background:
@@ -128,10 +117,7 @@ class Background:
         columns = self.columns(Events.of({**(earlier or {}), **events.inputs}, self.symbols, events.clock))
         columns = {position: column for position, column in columns.items() if position.name not in empty}
         self._check_column_order(columns)
-        columns = {position: column for position, column in columns.items() if _has_one_kind(column.dtype)}
-        plans = [plan for node in self.rules.nodes for plan in node.plans]
-        notes = [note for plan in plans for note in _check_comparisons(list(walk(plan.goals)), columns)]
-        return list(dict.fromkeys([*notes, *self._mismatches(columns), *misspelt_texts(self.rules, events)]))
+        return list(dict.fromkeys([*check_kinds(self.rules, columns), *misspelt_texts(self.rules, events)]))
 
     def _check_spare_columns(self, events: Events) -> None:
         """A fluent's last column is its value, so a rule with one argument too few would just never find it true."""
@@ -168,31 +154,6 @@ class Background:
                         "if that match is meant, rename them."
                     )
 
-    def _mismatches(self, columns: Mapping[Position, Column]) -> Iterator[Note]:
-        """Text never equals a number, nor 2 the decimal 2.0, so such a match would fail without a sign."""
-        for linked in self.rules.argument_types:
-            kinds = {
-                kind_of(columns[at].dtype): f"column {columns[at].label!r} of {at.name}"
-                for at in linked
-                if at in columns
-            }
-            if len(kinds) > 1:
-                (one, here), (other, there), *_ = kinds.items()
-                yield _never_equal(here, one, there, other)
-            elif kinds:
-                ((kind, here),) = kinds.items()
-                for at in linked:
-                    for term, place in self._constants(at):
-                        yield from _unequal(term, place, here, kind)
-
-    def _constants(self, at: Position) -> list[tuple[Term, Place]]:
-        """What rules write at a position, unless its column is only part of what may stand there."""
-        facts = self.rules.program.facts.get((at.name, at.width), []) if at.space == "fact" and not at.inside else []
-        written = [(arguments(clause.head)[at.column], clause.place) for clause in facts[:1]]
-        if (at.space, at.signature) not in self.rules.defined:
-            written += [(term, plan.clause.place) for term, plan in self.rules.argument_types.constants.get(at, [])]
-        return written
-
     def absent(self, events: Collection[str]) -> list[Note]:
         """A note for each input that the rules read and the events lack."""
         read = {node.name for node in self.rules.mentions}
@@ -207,71 +168,3 @@ class Background:
                     hint = f" For the fluent, write start({node.name}(...)=true) or test it with holdsAt."
                 notes.append(goal.place.note("absent", f"the data has no {node.space} {node.name!r}.{hint}"))
         return notes
-
-
-def _has_one_kind(dtype: pl.DataType) -> bool:
-    return dtype != pl.Null and not dtype.is_nested()
-
-
-_KINDS = {int: "integers", float: "decimals"}
-
-
-def kind_of(dtype: pl.DataType) -> str:
-    if dtype.is_integer() or (isinstance(dtype, pl.Decimal) and not dtype.scale):
-        return "integers"
-    return "decimals" if dtype.is_numeric() or dtype.is_temporal() else "text"
-
-
-def _unequal(constant: Term, place: Place, column: str, kind: str) -> Iterator[Note]:
-    if _KINDS.get(type(constant), "text") != kind:
-        yield place.note(
-            "never equal",
-            f"{show(constant, quoted=True)} never equals {column}, which holds {kind}. "
-            "Cast the column, quote text, or compare numbers with =:=.",
-        )
-
-
-def _check_comparisons(goals: list[Goal], columns: Mapping[Position, Column]) -> Iterator[Note]:
-    """Refuses arithmetic on a column of text, and notes an equality across kinds, unless the rule tests the kind."""
-    tested = {goal.args[0] for goal in goals if isinstance(goal, HasType)}
-    sources = {
-        term: (f"column {columns[at].label!r} of {at.name}", kind_of(columns[at].dtype))
-        for goal in goals
-        if isinstance(goal, Lookup)
-        for at, term in leaves(goal.space, goal.name, goal.args)
-        if at in columns and term not in tested
-    }
-    for goal in goals:
-        for var in (var for var in variables(*goal.args) if var in sources):
-            column, kind = sources[var]
-            if isinstance(goal, Arithmetic) and kind == "text":
-                raise goal.place.error(
-                    f"{var} is used as a number, but {column} holds text. "
-                    "Compare text with = or \\=, or cast the column to a number."
-                )
-            if isinstance(goal, Unifies) and var in goal.args:
-                for constant in filter(is_ground, goal.args):
-                    yield from _unequal(constant, goal.place, column, kind)
-            if isinstance(goal, Member) and var in goal.args:
-                yield from _unlisted(goal, column, kind)
-        if isinstance(goal, Unifies) and all(arg in sources for arg in goal.args):
-            (here, one), (there, other) = (sources[arg] for arg in goal.args)
-            if one != other:
-                yield _never_equal(here, one, there, other)
-
-
-def _unlisted(goal: Member, column: str, kind: str) -> Iterator[Note]:
-    """A list may well mix text and numbers, but not a number of the other kind, nor only values of another."""
-    strangers = [item for item in goal.items if _KINDS.get(type(item), "text") != kind]
-    if kind != "text" and len(strangers) < len(goal.items):
-        strangers = [item for item in strangers if type(item) in _KINDS and float(item).is_integer()]  # type: ignore[arg-type]
-    elif len(strangers) < len(goal.items):
-        strangers = []
-    for item in strangers[:1]:
-        yield from _unequal(item, goal.place, column, kind)
-
-
-def _never_equal(here: str, one: str, there: str, other: str) -> Note:
-    return Note(
-        "never equal", f"The rules match {here} ({one}) with {there} ({other}), which are never equal. Cast one."
-    )

@@ -6,7 +6,8 @@ from cerlab.calculus.columns.algebra import OPEN
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.conditions.facts import Fact
-from cerlab.calculus.compile.plans import Stratum
+from cerlab.calculus.compile.plans import Node, Stratum
+from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.evaluation import Evaluation
@@ -35,29 +36,36 @@ class Batch(Evaluation):
         super().__init__(background, events, timing, first or 0, last or 0)
         self.bounded = first is not None
         self.notes = [*background.absent(events), *background.check(events)]
-        self.admitted: dict[str, Input] = {}
-        self._admit(events.inputs)
+        admitted = self._admitted(events.inputs)
         if earlier and (earlier.rules, earlier.start, earlier.end, earlier.timing) != (self.rules, first, last, timing):
             earlier = None
         for node in self.rules.nodes:
             if node.is_input:
-                given, mention = self.admitted.get(node.name), self.rules.mentions.get(node)
-                if earlier and given is earlier.admitted.get(node.name):
+                given = events.inputs.get(node.name)
+                if earlier and given is earlier.events.inputs.get(node.name):
                     self.records[node] = earlier.records[node]
                 else:
-                    place = mention.place if mention else Place()
-                    self.records[node] = records.read(node, given, place, timing, self.symbols)
+                    self.records[node] = self._read(node, given, admitted.get(node.name))
         for stratum in self.rules.strata:
             if not self.bounded:
                 self.tables |= {node: Table.empty(node.width) for node in stratum.nodes}
             elif not (earlier and self._reused(earlier, stratum)):
                 self.compute(stratum)
+                if earlier:
+                    self._keep_unchanged(earlier, stratum)
 
-    def _admit(self, inputs: Mapping[str, Input]) -> None:
-        moved = 0
+    def _read(self, node: Node, given: Input | None, admitted: Input | None) -> Table:
+        if given and given.lasting and node.space == "event":
+            admitted = within(given, self.timing, self.start, self.end, lasts=False)
+        mention = self.rules.mentions.get(node)
+        return records.read(node, admitted, mention.place if mention else Place(), self.timing, self.symbols)
+
+    def _admitted(self, inputs: Mapping[str, Input]) -> dict[str, Input]:
+        """The records within the bounds. It notes how many others there are."""
+        admitted, moved = {}, 0
         for name, given in inputs.items():
-            inside = within(given, self.timing, self.start, self.end)
-            self.admitted[name] = inside
+            inside = within(given, self.timing, self.start, self.end, lasts=is_fluent(name, self.rules))
+            admitted[name] = inside
             self.ignored += given.table.size - inside.table.size
             if self.timing.step > 1:
                 moved += int((inside.table.time % self.timing.step != 0).sum())
@@ -69,6 +77,7 @@ class Batch(Evaluation):
         if moved:
             what = f"Records that lay between ticks of {self.timing.step} and were moved back: "
             self.notes.append(Note("moved", what, Count(moved), "."))
+        return admitted
 
     def _reused(self, earlier: "Batch", stratum: Stratum) -> bool:
         """Takes a stratum's tables from the earlier run if nothing that it reads differs."""
@@ -89,6 +98,12 @@ class Batch(Evaluation):
             if node in earlier.dropped:
                 self.dropped[node] = earlier.dropped[node]
         return True
+
+    def _keep_unchanged(self, earlier: "Batch", stratum: Stratum) -> None:
+        """An output that has come out as before stays the same object, so that what reads it is reused."""
+        for node in stratum.nodes:
+            if not node.is_input and self.tables[node].same(earlier.tables[node]):
+                self.tables[node] = earlier.tables[node]
 
 
 def clock_of(events: Events, *times: object) -> Clock:
@@ -117,13 +132,22 @@ def bounds(events: Events, timing: Timing, start: Time | None, end: Time | None)
     return first_time, max(first_time, last_time)
 
 
-def within(given: Input, timing: Timing, start: int, end: int = OPEN) -> Input:
-    """The records in (start, end]; an interval that reaches in from before is cut."""
-    earliest = start + max(timing.shift if given.lasting else 0, 1)
+def is_fluent(name: str, rules: Rules) -> bool:
+    """Whether some rule reads the input of that name as a fluent."""
+    return any(node.name == name and node.space == "fluent" for node in rules.nodes)
+
+
+def within(given: Input, timing: Timing, start: int, end: int = OPEN, *, lasts: bool) -> Input:
+    """The records in (start, end].
+
+    An interval that reaches in from before is cut if it is read as what `lasts`. As an event, it was at its start.
+    """
+    lasts &= given.lasting
+    earliest = start + max(timing.shift if lasts else 0, 1)
     if not given.table.size or (earliest <= given.extent[0] and given.extent[1] <= end):
         return given
     table = given.records
-    if not given.lasting:
+    if not lasts:
         return given.holding(table.where((table.time > start) & (table.time <= end)))
     table = table.where((table.until > start + timing.shift) & (table.time <= end))
     return given.holding(Table([*table.subject, table.time.clip(start + timing.shift)], table.order))

@@ -100,9 +100,8 @@ class Events(Mapping[str, pl.DataFrame]):
         self, frames: Mapping[str, Frame], *, symbols: Symbols | None = None, clock: Clock | None = None
     ) -> None:
         if not isinstance(frames, Mapping) or not all(isinstance(name, str) for name in frames):
-            hint = " For a table with a signal in each column, write cerlab.signals(table)." * hasattr(
-                frames, "columns"
-            )
+            is_table = hasattr(frames, "columns")
+            hint = " For a table with a signal in each column, write cerlab.signals(table)." if is_table else ""
             raise DataError(f"Events are a mapping from names to frames, not {type(frames).__name__}.{hint}")
         self.symbols = symbols or Symbols()
         checked = {name: Records.of(frame, name) for name, frame in frames.items()}

@@ -92,7 +92,7 @@ class Run:
         if not others:
             return self.tables[node]
         table = Table.stack([self.tables[each] for each in nodes], node.width)
-        return table.distinct().by_time() if node.space == "event" else coalesce(table)
+        return table.as_events() if node.space == "event" else coalesce(table)
 
     def recalled(self, nodes: Collection[Node]) -> Table:
         """The same, with what a monitor keeps from before its window."""

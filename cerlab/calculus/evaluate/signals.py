@@ -60,12 +60,22 @@ def _check_one_entity(frame: pl.DataFrame, time: str) -> None:
     if 2 * times > len(frame):
         return
     for column in frame.get_columns():
-        is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
-        if is_text and pl.DataFrame({"time": frame[time], "entity": column}).n_unique() >= 2 * times > 0:
+        if _tells_apart(column, frame[time], times):
             raise DataError(
                 f"The table has several rows for a time, which differ in {column.name!r}. "
                 f"Say whose readings they are, as in by={column.name!r}, or drop that column."
             )
+
+
+def _tells_apart(column: pl.Series, time: pl.Series, times: int) -> bool:
+    """Whether a column looks like that of the entities, in a table that has so many distinct `times`."""
+    is_text = column.dtype in (pl.String, pl.Categorical, pl.Enum)
+    if not (is_text or column.dtype.is_integer()):
+        return False
+    pairs = pl.DataFrame({"time": time, "entity": column}).n_unique()
+    # Whole numbers may also be readings. Those would not each occur at most times, and never twice at one.
+    is_like_ids = is_text or (pairs == len(column) and column.n_unique() * times < 2 * pairs and times > 2)
+    return is_like_ids and pairs >= 2 * times > 0
 
 
 def _time_column(frame: pl.DataFrame) -> str:

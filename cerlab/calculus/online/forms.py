@@ -7,8 +7,9 @@ import polars as pl
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.evaluate import records
-from cerlab.calculus.evaluate.background import Background, kind_of
+from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.events import Events, Input
+from cerlab.calculus.evaluate.kinds import kind_of
 from cerlab.core.errors import DataError, nearest, warn
 
 

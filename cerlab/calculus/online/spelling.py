@@ -8,8 +8,8 @@ import polars as pl
 
 from cerlab.calculus.columns.cells import SMALL, Cells, Symbols, from_floats, is_integer, to_floats
 from cerlab.calculus.columns.tables import Table
-from cerlab.calculus.evaluate.background import kind_of
 from cerlab.calculus.evaluate.events import Events, Input, as_events
+from cerlab.calculus.evaluate.kinds import kind_of
 from cerlab.calculus.online.state import State
 from cerlab.core.columns import Frame
 

@@ -17,7 +17,7 @@ from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import Node
 from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.background import Background
-from cerlab.calculus.evaluate.batch import bounds, within
+from cerlab.calculus.evaluate.batch import bounds, is_fluent, within
 from cerlab.calculus.evaluate.events import Events, Input, as_events
 from cerlab.calculus.evaluate.run import Run
 from cerlab.calculus.language.terms import Place
@@ -332,7 +332,8 @@ class State:
             return self.orders, 0
         orders, ignored = [], 0
         for order in self.orders:
-            counting = within(order.given, self.timing, self.start)
+            lasts = order.given.lasting and is_fluent(order.name, self.background.rules)
+            counting = within(order.given, self.timing, self.start, lasts=lasts)
             if not order.retracts:
                 ignored += order.given.table.size - counting.table.size
             orders.append(replace(order, given=counting))

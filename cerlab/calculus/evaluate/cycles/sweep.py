@@ -49,7 +49,7 @@ class Sweep:
         return Table([column[:size] for column in columns], range(node.width - 1))
 
     def events(self, node: Node) -> Table:
-        return self._table(node, self._spans[self._is_of(node, self._spans)], memory.START).distinct().by_time()
+        return self._table(node, self._spans[self._is_of(node, self._spans)], memory.START).as_events()
 
     def timers(self, node: Node) -> Table:
         """The pairs whose deadlines were set, and when."""
