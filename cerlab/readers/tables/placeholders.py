@@ -33,7 +33,7 @@ def blank_buoy_gaps(sheet: Sheet) -> None:
 
 def set_aside_placeholders(sheet: Sheet, names: list[str]) -> None:
     """Empties the cells that stand for no reading, in those of these columns that hold numbers."""
-    if sheet.typed or sheet.hints.missing in ([], ()):
+    if sheet.decisions["format"] == "frame" or sheet.hints.missing in ([], ()):
         return
     columns = [sheet.frame[name] for name in names if sheet.frame.schema[name].is_numeric() and not is_id(name)]
     of_buoys = _buoy_codes(sheet)
@@ -57,7 +57,7 @@ def _buoy_codes(sheet: Sheet) -> dict[str, int]:
 
 def _codes_in(sheet: Sheet, columns: list[pl.Series]) -> list[tuple[str, Any]]:
     """The name of each column with a code, and that code. One that may as well be a reading gets a warning."""
-    suspects = [(values, extreme) for values in columns for extreme in _lone_extremes(values)]
+    suspects = [(values, extreme) for values in columns for extreme in _lone_extremes(sheet, values)]
     varying = [(values, extreme) for values, extreme in suspects if (values != extreme).any()]
     witnesses = {values.name: extreme for values, extreme in varying if extreme not in _TWO_NINES}
     codes = [(values.name, extreme) for values, extreme in suspects if extreme in _CERTAIN]
@@ -80,8 +80,10 @@ def _stands_far_apart(values: pl.Series, extreme: float) -> bool:
     return values.dtype.is_float() and (values.filter(values != extreme).abs() < extreme / 10).all()
 
 
-def _lone_extremes(values: pl.Series) -> list[Any]:
+def _lone_extremes(sheet: Sheet, values: pl.Series) -> list[Any]:
     """The lowest and the highest value, each if it is a usual code and no other value is even half as far from 0."""
-    codes = _CERTAIN if _OF_MONEY.intersection(words(values.name)) else (*_CERTAIN, *_LIKELY, *_TWO_NINES)
+    # A format that has a null of its own seldom needs a code.
+    are_unlikely = sheet.typed or _OF_MONEY.intersection(words(values.name))
+    codes = _CERTAIN if are_unlikely else (*_CERTAIN, *_LIKELY, *_TWO_NINES)
     extremes: list[Any] = [extreme for extreme in dict.fromkeys([values.min(), values.max()]) if extreme in codes]
     return [extreme for extreme in extremes if not (values.filter(values != extreme) / extreme > 1 / 2).any()]
