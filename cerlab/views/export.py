@@ -23,8 +23,9 @@ from cerlab.views.controls import LiveChart
 from cerlab.views.display import as_text, to_spec, to_svg
 from cerlab.views.maps import Hotspots, RouteMap
 from cerlab.views.maps.geojson import to_geojson
+from cerlab.views.markup import chart_html, page, table_html
 from cerlab.views.rendering import svg_size, to_pdf
-from cerlab.views.reporting import chart_html, page, report_page, table_html
+from cerlab.views.reporting import report_page
 from cerlab.views.screen import HasScreen, Screen
 from cerlab.views.subtitles import to_webvtt
 from cerlab.views.tables import episode_table

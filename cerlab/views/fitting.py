@@ -17,7 +17,7 @@ from cerlab.views.labels import Labels
 from cerlab.views.optimising import Search, Setting
 from cerlab.views.pairing import arguments_in_key
 from cerlab.views.scoring import OVERLAP, Evidence, checked_labels, evidence, scores_of
-from cerlab.views.sweeping import MAX_SETTINGS
+from cerlab.views.sweeping import MAX_SETTINGS, parameter_of
 
 Ranges: TypeAlias = Mapping[str, Sequence[float | Span] | None]
 
@@ -151,7 +151,7 @@ def fit(
         >>> labels = pl.DataFrame({"oven": "o1", "start": range(2, 30, 5), "end": range(3, 30, 5)})  # Where it read 60.
         >>> rules = cerlab.Rules("threshold(limit, 30). faulty when celsius > limit.")
         >>> result = cerlab.recognize(rules, cerlab.signals(table, by="oven"))
-        >>> views.fit(result, labels, vary={"limit": [30, 50, 70]}).params
+        >>> views.fit(result, labels, vary={"limit": (30, 70, 20)}).params
         {'limit': 50}
     """
     result = require_result(result, "fit", "recognizes again with other parameters")
@@ -240,9 +240,9 @@ def _candidates(result: BaseResult, vary: str | Iterable[str] | Ranges | None) -
         raise DataError("There is no parameter to fit. In rules, write a number as threshold(name, 10) to make it one.")
     values = {}
     for name, bounds in ranges.items():
-        if name not in result.parameters:
-            raise DataError(f"The result has no parameter {name!r}.{did_you_mean(str(name), result.parameters)}")
-        parameter = result.parameters[name] if bounds is None else _with_range(result.parameters[name], bounds)
+        parameter = parameter_of(result, name)
+        if bounds is not None:
+            parameter = _with_range(parameter, bounds)
         present = [result.params[name]] if parameter.low <= result.params[name] <= parameter.high else []
         values[name] = sorted({*present, *_steps(parameter)})
     return values
@@ -256,6 +256,11 @@ def _with_range(parameter: Parameter, bounds: object) -> Parameter:
     low, high, *steps = map(parameter.settle, bounds)
     if not -math.inf < low < high < math.inf or min(steps, default=1) <= 0:
         raise DataError(problem)
+    if steps and low + steps[0] > high and not math.isclose(low + steps[0], high):  # As in [80, 90, 100].
+        raise DataError(
+            f"{parameter.name} takes (low, high, step), and the step in {bounds!r} is longer than the range. "
+            "views.sweep tries a list of values."
+        )
     finer = 10 ** math.floor(math.log10((high - low) / _LEAST_STEPS))
     are_whole = all(isinstance(number, int) for number in (parameter.default, low, high))
     step = steps[0] if steps else min(parameter.step, max(finer, 1) if are_whole else finer)

@@ -1,9 +1,7 @@
-"""Reports and charts as HTML pages that need nothing else."""
+"""A report of a result or of what is on screen, as one HTML page."""
 
-import base64
 import html
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -11,7 +9,6 @@ from typing import Any
 
 import polars as pl
 
-from cerlab.core.characters import printable
 from cerlab.core.errors import DataError
 from cerlab.core.files import FilePath, to_path
 from cerlab.core.results import BaseResult
@@ -21,10 +18,11 @@ from cerlab.fleet import FleetResult
 from cerlab.views import style
 from cerlab.views.arguments import require_result
 from cerlab.views.controls import LiveChart
-from cerlab.views.display import asset, to_spec, to_svg, vega_script
 from cerlab.views.judging import driving, unjudged
 from cerlab.views.maps import Hotspots, RouteMap
+from cerlab.views.markup import chart_html, data_url, page, table_html
 from cerlab.views.safety import LEAST_KM, offenses, ranked
+from cerlab.views.scoring import SCORES, Scored
 from cerlab.views.screen import HasScreen, Screen
 from cerlab.views.writing import write
 
@@ -48,6 +46,7 @@ def report(
 
     Args:
         result: Any result. Of a workbench or a player, the report has what is on screen and names its filters.
+            If the workbench has labels, the report has its scores.
         path: The file. It is replaced if it exists.
         title: The page's heading.
         figures: A list of charts and maps to show in place of the timeline and the figure beside it.
@@ -84,6 +83,8 @@ def report_page(
     body = [f"<h1>{html.escape(title)}</h1><p>Episodes: {html.escape(_counts_text(screen, summary) or 'none')}.</p>"]
     body += [f"<div><b>{label}:</b> {html.escape(text)}</div>" for label, text in screen.description().items()]
     body.append(_notes_html(screen))
+    if screen.scored:
+        body.append(_scores_html(screen.scored))
     if summary is not None:
         body += _rankings_html(summary, _ranked_fluents(screen, summary) if rank is None else rank, min_km)
     body += [_figure_html(figure) for name, figure in screen.figures.items() if name != "selection"]
@@ -129,6 +130,17 @@ def _notes_html(screen: Screen) -> str:
     return notes
 
 
+def _scores_html(scored: Scored) -> str:
+    table = scored.table.with_columns(pl.col(*SCORES).round(2))
+    header = [SCORES.get(name, name.capitalize()) for name in table.columns]
+    legend = (
+        f"The scores are of all the data, whatever the filters. A match takes an overlap of {scored.overlap:g}, with a "
+        f"tolerance of {scored.tolerance}. The delay is in seconds, or in the unit of times that are plain numbers."
+    )
+    note = f'<p class="cerlab-note">{html.escape(legend)}</p>'
+    return f"<h2>Scores against the labels</h2>{table_html(header, table.rows())}{note}"
+
+
 def _rules_html(screen: Screen) -> str:
     texts = {"Rules": screen.result.text}
     if isinstance(screen.baseline, BaseResult) and screen.baseline.text != texts["Rules"]:
@@ -160,8 +172,7 @@ def _ranking_html(table: pl.DataFrame) -> str:
         hours = f"{minutes // 60}:{minutes % 60:02}"
         rows.append((rank, who, count, tenths(rate), span, tenths(judged), tenths(driven), hours, remark))
     header = ["rank", table.columns[1], "episodes", "per 100 km", "range", "km judged", "km driven", "hours", "remark"]
-    link = f'<a download="ranking.csv" href="{_data_url("text/csv", to_csv(table))}">Download all as CSV</a>'
-    return f"<p>Showing {len(rows):,} of {len(table):,}.\n{link}</p>\n{table_html(header, rows)}"
+    return _download_html(table, "ranking.csv") + table_html(header, rows)
 
 
 def _parameters_html(screen: Screen) -> str:
@@ -194,54 +205,23 @@ def _episodes_html(table: pl.DataFrame) -> str:
     decimals, times = pl.selectors.float(), pl.selectors.by_name("start", "end", "duration", require_all=False)
     rounded = [(decimals - times).round(4), (decimals & times).round(DECIMAL_PLACES)]
     shown = plain(table.head(_REPORT_ROWS).with_columns(rounded))
-    return (
-        f"<h2>Episodes</h2><p>Showing {shown.height:,} of {table.height:,}.\n"
-        f'<a download="episodes.csv" href="{_data_url("text/csv", to_csv(table))}">Download all as CSV</a></p>\n'
-        + table_html(shown.columns, shown.rows())
-    )
+    return "<h2>Episodes</h2>" + _download_html(table, "episodes.csv") + table_html(shown.columns, shown.rows())
 
 
-def page(title: str, body: str, has_charts: bool = False) -> str:
-    """A whole page with a `title` around the HTML of a `body`. If it `has_charts`, a script makes those live."""
-    draw = "for (const el of document.querySelectorAll('[data-spec]')) new Chart(el).draw(JSON.parse(el.dataset.spec));"
-    script = f'<script type="module">{vega_script()}\n{draw}</script>' if has_charts else ""
-    return (
-        f'<!doctype html><html lang="en"><meta charset="utf-8"><title>{html.escape(printable(title))}</title>'
-        f'<style>{asset("views.css")}</style><body class="cerlab-report">{printable(body)}{script}</body></html>'
-    )
-
-
-def _data_url(kind: str, text: str) -> str:
-    return f"data:{kind};base64,{base64.b64encode(text.encode()).decode()}"
-
-
-def chart_html(chart: Any) -> str:
-    """A picture of a `chart`, which the live one replaces wherever scripts run."""
-    spec = to_spec(chart)
-    picture = _data_url("image/svg+xml", to_svg(spec))
-    text = html.escape(json.dumps(spec))
-    return f'<figure class="cerlab-chart" data-spec="{text}"><img alt="Chart" src="{picture}"></figure>'
+def _download_html(table: pl.DataFrame, name: str) -> str:
+    """Says how much of a `table` is shown, and offers all of it as a file with this `name`."""
+    link = f'<a download="{name}" href="{data_url("text/csv", to_csv(table))}">Download all as CSV</a>'
+    return f"<p>Showing {min(table.height, _REPORT_ROWS):,} of {table.height:,}.\n{link}</p>\n"
 
 
 def _map_html(figure: RouteMap) -> str:
     """The printed map, and the live one without tiles, which would have to be fetched."""
     live = RouteMap(figure.ground, figure.overlay, hide=figure.hidden, credit=figure.credit)
     live.view = figure.view
-    page = live.get_root().render()
+    live_page = live.get_root().render()
     return (
-        f'<figure><img alt="Map" src="{_data_url("image/svg+xml", figure.to_svg(850))}"></figure>'
+        f'<figure><img alt="Map" src="{data_url("image/svg+xml", figure.to_svg(850))}"></figure>'
         "<details><summary>Pan and zoom this map</summary>"
-        f'<iframe class="cerlab-figure" title="Map" sandbox="allow-scripts" srcdoc="{html.escape(page)}">'
+        f'<iframe class="cerlab-figure" title="Map" sandbox="allow-scripts" srcdoc="{html.escape(live_page)}">'
         "</iframe></details>"
     )
-
-
-def table_html(header: list[str], rows: Iterable[Sequence[object]]) -> str:
-    """A table with a `header` and these `rows`."""
-    lines = [_row_html("th", header), *(_row_html("td", row) for row in rows)]
-    return f'<div class="cerlab-table"><table>{"".join(lines)}</table></div>'
-
-
-def _row_html(tag: str, cells: Sequence[object]) -> str:
-    texts = ["" if cell is None else html.escape(str(cell)) for cell in cells]
-    return "<tr>" + "".join(f"<{tag}>{text}</{tag}>" for text in texts) + "</tr>"

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -51,6 +51,14 @@ class Evidence:
             spans.filter(is_wanted, touches).with_columns(cut) for spans in (self.labels, self.episodes)
         )
         return replace(self, labels=labels, episodes=episodes)
+
+
+class Scored(NamedTuple):
+    """A `table` as `score` gives it, with the `tolerance` and `overlap` that it was made with."""
+
+    table: pl.DataFrame
+    tolerance: Span
+    overlap: float
 
 
 def score(

@@ -18,6 +18,7 @@ from cerlab.views.lanes import timeline
 from cerlab.views.linked import LinkedViews
 from cerlab.views.maps.routes import Routes
 from cerlab.views.panes import MapPane, Shown, pane_for
+from cerlab.views.scoring import Scored
 from cerlab.views.tables import shown_table
 
 
@@ -33,6 +34,7 @@ class Screen:
         remarks: Further settings in words, by their labels.
         pane_html, why_html: What stands below the pane, and the explanation of the selected episode.
         routes: Those on the map, which need not be the result's own.
+        scored: How well the result agrees with the workbench's labels, if it has any.
     """
 
     shown: Shown
@@ -43,6 +45,7 @@ class Screen:
     pane_html: str = ""
     why_html: str = ""
     routes: Routes | None = None
+    scored: Scored | None = None
 
     @staticmethod
     def of(result: BaseResult, with_figures: bool = True) -> "Screen":
@@ -57,7 +60,7 @@ class Screen:
 
     @staticmethod
     def on(linked: LinkedViews, **settings: Any) -> "Screen":
-        """What the `linked` views show. The `settings` are the `filters`, `baseline` or `remarks`."""
+        """What the `linked` views show. The `settings` are the `filters`, `baseline`, `remarks` or `scored`."""
         with linked.lock:
             shown, frame = linked.shown, json.loads(linked.frame)
             figures: dict[str, Any] = {"timeline": linked.timeline()}

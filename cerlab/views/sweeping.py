@@ -9,6 +9,7 @@ import altair as alt
 import polars as pl
 
 from cerlab.core.errors import DataError, LimitError, did_you_mean
+from cerlab.core.parameters import Parameter
 from cerlab.core.results import BaseResult
 from cerlab.core.time import DECIMAL_PLACES, Span
 from cerlab.views import style
@@ -92,14 +93,19 @@ def _axes(result: BaseResult, values: Mapping[str, object]) -> dict[str, list[fl
     for name, given in values.items():
         if isinstance(given, str) or not isinstance(given, Iterable):
             raise DataError(f"{name}= needs several values to try, as in range(70, 121, 5); got {given!r}.")
-        if name not in result.parameters:
-            raise DataError(f"The result has no parameter {name!r}.{did_you_mean(str(name), result.parameters)}")
-        axes[name] = list(itertools.islice(given, MAX_SETTINGS + 1))
+        axes[name] = list(map(parameter_of(result, name).settle, itertools.islice(given, MAX_SETTINGS + 1)))
     if not axes or not all(axes.values()):
         raise DataError("Say which values to try, as in sweep(result, speedLimit=range(70, 121, 5)).")
     if math.prod(map(len, axes.values())) > MAX_SETTINGS:
         raise LimitError(f"A sweep takes at most {MAX_SETTINGS:,} combinations of values.")
-    return {name: [result.parameters[name].settle(value) for value in given] for name, given in axes.items()}
+    return axes
+
+
+def parameter_of(result: BaseResult, name: str) -> Parameter:
+    """The parameter of a `result` whose `name` a user gave."""
+    if name not in result.parameters:
+        raise DataError(f"The result has no parameter {name!r}.{did_you_mean(str(name), result.parameters)}")
+    return result.parameters[name]
 
 
 def _measure(subject: _Subject, setting: dict[str, float]) -> pl.DataFrame:

@@ -8,6 +8,7 @@ from cerlab.core.errors import DataError
 from cerlab.core.intervals import with_duration
 from cerlab.core.results import BaseResult
 from cerlab.core.spreadsheet import free_name, plain_column
+from cerlab.fleet import FleetResult
 from cerlab.views.episodes import Episodes
 
 _KEY = ["fluent", "args", "value", "start", "end"]
@@ -54,10 +55,26 @@ def _frames(result: BaseResult, names: Sequence[str]) -> dict[str, pl.DataFrame]
     frames = {}
     for name in names:
         try:
-            frames[name] = result[name]
+            frames[name] = _with_place_names(result[name], result)
         except DataError:  # A name with several arities has no one frame, nor has one that only a baseline knows.
             continue
     return frames
+
+
+def _with_place_names(episodes: pl.DataFrame, result: BaseResult) -> pl.DataFrame:
+    """A fleet's `place` is a row of its stations, which the reader of a file does not have. So it gets a name too."""
+    if not isinstance(result, FleetResult) or result.stations is None or "value" not in episodes.columns:
+        return episodes
+    if "place" not in episodes.columns or "place" in before_value(episodes):
+        return episodes
+    stations = result.stations
+    names = [_as_text(column) for column in stations if column.name.lower() == "name"]
+    position = pl.format("{}, {}", *(pl.col(name).cast(pl.Float64).round(5) for name in ("lat", "lon")))
+    labels = stations.select(pl.coalesce(*names, position)).to_series()
+    rows = episodes["place"].cast(pl.Int64, strict=False)  # The fixes may have come with a `place` of their own.
+    places = rows.replace_strict(range(len(labels)), labels, default=None, return_dtype=pl.String)
+    after_place = episodes.columns.index("place") + 1
+    return episodes.clone().insert_column(after_place, places.alias(free_name("place_name", episodes.columns)))
 
 
 def _keys(fluent: str, frame: pl.DataFrame) -> pl.DataFrame:

@@ -115,3 +115,8 @@ def test_real_manoeuvres_fitted_on_one_trip_are_found_on_the_other():
 def test_a_bad_fit_is_refused(options, message):
     with pytest.raises(cerlab.CerlabError, match=message):
         views.fit(oven(*DAYS), oven(*DAYS, limit=50), **options)
+
+
+def test_a_list_of_three_values_is_not_taken_for_a_range():
+    with pytest.raises(cerlab.CerlabError, match="longer than the range"):
+        views.fit(oven(*DAYS), oven(*DAYS, limit=50), vary={"limit": [30, 50, 70]})

@@ -33,7 +33,9 @@ def test_corrections_of_every_kind_are_drawn():
     player, drawn = views.player(oven(*DAY).rerun(rules=spells), window=100, step=20, delayed=0.7), set()
     while not player.stream.finished:
         player.advance()
-        drawn |= {bar["change"] for bar in json.loads(player.linked.frame)["timeline"]["datasets"]["bars"]}
+        frame = json.loads(player.linked.frame)
+        drawn |= {bar["change"] for bar in frame["timeline"]["datasets"]["bars"]}
+        assert "withdrawn" not in json.dumps(frame["chart"])  # It shades no signal.
     assert drawn == {None, "added", "changed", "withdrawn"}
 
 

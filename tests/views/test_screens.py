@@ -174,3 +174,21 @@ def test_a_plants_report_does_not_count_as_none_what_could_not_be_judged(tmp_pat
     inlet, _ = read_report(views.report(views.explore(plant(), entities="influent"), tmp_path / "a.html"))
     assert "1 of HeavyRainfall" in whole.p.get_text() and "could not be judged" not in whole.p.get_text()
     assert "1 of HeavyRainfall" in inlet.p.get_text() and "PlantFault could not be judged" in inlet.p.get_text()
+
+
+def test_a_report_has_the_scores_of_a_workbench_with_labels(tmp_path):
+    result = oven(*DAY)
+    labels = result["hot"].head(1)
+    bench = views.explore(result, labels=labels, overlap=0.5, folder=tmp_path)
+    page, _ = read_report(bench.export(".html")[0])
+    [row] = rows_under(page, "Scores against the labels")
+    assert row[:7] == ["hot", "1", "3", "1", "0.33", "1.0", "0.5"] and "an overlap of 0.5" in page.get_text()
+    assert "Scores against" not in views.report(result, tmp_path / "bare.html").read_text("utf-8")
+
+
+def test_an_exported_table_names_the_station_of_each_place(sample, tmp_path):
+    for what in (sample, views.explore(sample, folder=tmp_path)):
+        table = pl.read_csv(views.save(what, tmp_path / "episodes.csv"))
+        names = sample.stations["name"].gather(table["place"])
+        assert names.count() and table["place_name"].to_list() == names.to_list()
+    assert "place_name" not in sample["highSpeed"].columns

@@ -29,9 +29,3 @@ class StackedPane(Pane):
     def to_svg(self, shown: Shown) -> str:
         """What is `shown`, as wide as on screen."""
         return to_svg(self.stack(shown, SCREEN_WIDTH))
-
-
-def fluents_shown(shown: Shown) -> list[str]:
-    """The result's fluents that pass the filter of what is `shown`."""
-    names = {label.partition("=")[0] for label in shown.episodes.colors} | set(shown.episodes.colors)
-    return [fluent for fluent in shown.result.fluents if fluent in names]

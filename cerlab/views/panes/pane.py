@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 
 from cerlab.core.results import BaseResult
-from cerlab.views.display import to_svg
+from cerlab.views import style
 from cerlab.views.episodes import Episodes
 from cerlab.views.style import Spec
 
@@ -37,6 +37,17 @@ class Shown:
     def in_view(self) -> Episodes:
         """The episodes within the timeline's span, which is their `domain`."""
         return self.episodes.only(between=self.zoom)
+
+    @cached_property
+    def standing(self) -> pl.DataFrame:
+        """The rows of `in_view.placed()`, without the episodes that were lost or withdrawn."""
+        return self.in_view.placed().filter(~pl.col("change").is_in(style.GONE).fill_null(False))
+
+    @cached_property
+    def fluents(self) -> list[str]:
+        """The result's fluents that pass the filter."""
+        names = {label.partition("=")[0] for label in self.episodes.colors} | set(self.episodes.colors)
+        return [fluent for fluent in self.result.fluents if fluent in names]
 
 
 class Pane(ABC):
@@ -68,6 +79,6 @@ class Pane(ABC):
     def stretches(self, result: BaseResult, entities: list[str] | None) -> pl.DataFrame:
         """The `start` and `end` of each stretch, such as a trip, in which a `result` has data of these `entities`."""
 
+    @abstractmethod
     def to_svg(self, shown: Shown) -> str:
         """What is `shown`, for the picture in a saved notebook."""
-        return to_svg(self.figure(shown))

@@ -13,7 +13,8 @@ from cerlab.views.axis import in_one_type
 from cerlab.views.episodes import Episodes
 from cerlab.views.evidence import LABEL_WIDTH, evidence_panel
 from cerlab.views.navigation import bursts
-from cerlab.views.panes.charts import StackedPane, fluents_shown
+from cerlab.views.pairing import as_text
+from cerlab.views.panes.charts import StackedPane
 from cerlab.views.panes.pane import Shown
 from cerlab.views.stacks import field, heading, layer, note
 from cerlab.views.style import Spec
@@ -52,7 +53,7 @@ class RankingPane(StackedPane):
         highest = ranks.select(pl.max("score")).item()
         panels = [_evidence(result, moment, episodes, width)]
         for entity in entities:
-            bars = _bars(ranks.filter(entity=entity), episodes, width, highest)
+            bars = _with_ids(_bars(ranks.filter(entity=entity), episodes, width, highest), entity, shown)
             truth = self._truth(result, entity, shown)
             panels.append(_lanes(entity, bars, truth, moment, episodes, width))
         if len(often) > MAX_ENTITIES:
@@ -71,14 +72,14 @@ class RankingPane(StackedPane):
         if labels is None or not {"fluent", "start", "end"} <= set(labels.columns):
             return pl.DataFrame(schema={"event": pl.String, "x": pl.Float64, "x2": pl.Float64})
         if "entity" in labels.columns:
-            labels = labels.filter(pl.col("entity").cast(pl.String) == entity)
+            labels = labels.filter(as_text(pl.col("entity")) == entity)
         elif "args" in labels.columns:
             labels = labels.filter(pl.col("args").list.first().cast(pl.String) == entity)
         _, labels = in_one_type({"the result": result.intervals.clear(), "labels": labels}, "start", "end")
         spans = labels.select(
             event=pl.col("fluent").cast(pl.String), x=axis.position("start"), x2=axis.position("end").fill_null(high)
         )
-        return spans.filter(pl.col("event").is_in(fluents_shown(shown)), pl.col("x") <= high, pl.col("x2") >= low)
+        return spans.filter(pl.col("event").is_in(shown.fluents), pl.col("x") <= high, pl.col("x2") >= low)
 
 
 def _ranks(result: Activities, shown: Shown) -> pl.DataFrame:
@@ -88,7 +89,7 @@ def _ranks(result: Activities, shown: Shown) -> pl.DataFrame:
     x = axis.position("time")
     ranks = result.rankings.filter(x > low - step, x <= high)
     ranks = ranks.with_columns(pl.col("entity", "event").cast(pl.String), x=x, x2=x + step)
-    ranks = ranks.filter(pl.col("event").is_in(fluents_shown(shown)))
+    ranks = ranks.filter(pl.col("event").is_in(shown.fluents))
     return ranks if shown.entities is None else ranks.filter(pl.col("entity").is_in(shown.entities))
 
 
@@ -120,12 +121,12 @@ def _bars(ranks: pl.DataFrame, episodes: Episodes, width: int, highest: float) -
     cells = cells.with_columns(end=pl.col("start") + 1, shade=SHADE, size=size)
     bars = merge(cells, ["event", "shade", "size"], x=pl.min("x"), x2=pl.max("x2"), score=pl.max("score"))
     tip = pl.format("{}: {}, with a score of up to {}", "event", "shade", pl.col("score").round_sig_figs(3))
-    return _with_ids(bars.select("event", "shade", "size", "x", "x2", tip=tip), ranks["entity"][0], episodes)
+    return bars.select("event", "shade", "size", "x", "x2", tip=tip)
 
 
-def _with_ids(bars: pl.DataFrame, entity: str, episodes: Episodes) -> pl.DataFrame:
+def _with_ids(bars: pl.DataFrame, entity: str, shown: Shown) -> pl.DataFrame:
     """Each bar with the `id` of the episode that it begins in, so that a click selects that."""
-    own = episodes.placed().filter(pl.col("args").list.first() == entity, pl.col("change").ne_missing("lost"))
+    own = shown.standing.filter(pl.col("args").list.first() == entity)
     starts = own.select("id", "x", event="fluent").sort("x")
     return bars.sort("x", "event").join_asof(starts, on="x", by="event", check_sortedness=False)
 

@@ -8,7 +8,7 @@ from cerlab.calculus.evaluate.signals import ONLY_ENTITY
 from cerlab.core.results import BaseResult
 from cerlab.core.traces import Trace
 from cerlab.views.navigation import bursts
-from cerlab.views.panes.charts import StackedPane, fluents_shown
+from cerlab.views.panes.charts import StackedPane
 from cerlab.views.panes.pane import Shown
 from cerlab.views.stacks import note
 from cerlab.views.style import Spec
@@ -31,8 +31,7 @@ class SignalsPane(StackedPane):
     def stack(self, shown: Shown, width: int) -> Spec:
         """The signals that are `shown`, in panels that are `width` pixels wide."""
         episodes, entities = shown.in_view, _entities(shown)
-        bands = episodes.placed().with_columns(tip=episodes.tip(), picked=pl.col("id") == episodes.picked)
-        bands = bands.filter(pl.col("change").ne_missing("lost"))
+        bands = shown.standing.with_columns(tip=episodes.tip(), picked=pl.col("id") == episodes.picked)
         found = [(own, _bands_of(own, bands)) for own in self._of(shown.result, entities[:MAX_ENTITIES])]
         found = sorted(_filtered(found, shown), key=lambda each: (not each[1]["picked"].any(), not each[0].fluents))
         if not found:
@@ -96,7 +95,7 @@ def _bands_of(trace: Trace, bands: pl.DataFrame) -> pl.DataFrame:
 
 def _filtered(found: list[tuple[Trace, pl.DataFrame]], shown: Shown) -> list[tuple[Trace, pl.DataFrame]]:
     """The signals that bear on what passes the filters. The filter of entities may name a sensor."""
-    fluents = set(fluents_shown(shown))
+    fluents = set(shown.fluents)
     if len(fluents) < len(shown.result.fluents):
         found = [(trace, bands) for trace, bands in found if trace.fluents & fluents or len(bands)]
     if shown.entities is not None:

@@ -12,7 +12,7 @@ from cerlab.views.axis import in_one_type
 from cerlab.views.episodes import Episodes
 from cerlab.views.gathering import gather
 from cerlab.views.navigation import bursts
-from cerlab.views.panes.charts import SCREEN_WIDTH, StackedPane, fluents_shown
+from cerlab.views.panes.charts import SCREEN_WIDTH, StackedPane
 from cerlab.views.panes.pane import Shown
 from cerlab.views.stacks import heading, note
 from cerlab.views.style import Spec
@@ -36,7 +36,7 @@ class TracksPane(StackedPane):
     def stack(self, shown: Shown, width: int) -> Spec:
         """The tracks that are `shown`, in panels that are `width` pixels wide."""
         chosen = shown.chosen["fluent"] if shown.chosen else None
-        tasks = sorted(fluents_shown(shown), key=lambda task: task != chosen)
+        tasks = sorted(shown.fluents, key=lambda task: task != chosen)
         panels = [_panel(task, shown, width) for task in tasks[:MAX_TASKS]]
         if len(tasks) > MAX_TASKS:
             panels.append(note(f"Showing {MAX_TASKS} of {len(tasks)} tasks. Filter, or select an episode.", width))
@@ -61,7 +61,7 @@ def _panel(task: str, shown: Shown, width: int) -> Spec:
     records = gather({name: _in_span(track, in_view) for name, track in tracks.items()})
     colors = dict.fromkeys(tracks, _INPUT_COLOR) | {task: in_view.colors[task]}
     axis = replace(records.axis, shift_ms=in_view.axis.shift_ms, title=in_view.axis.title)
-    records = _linked(replace(records, axis=axis, domain=in_view.domain, colors=colors), task, in_view)
+    records = _linked(replace(records, axis=axis, domain=in_view.domain, colors=colors), task, shown)
 
     panel, notes = matches_panel(tracks, records, width, width // _PIXELS_PER_LINK)
     for layer in panel["layer"]:
@@ -88,16 +88,15 @@ def _in_span(track: pl.DataFrame, in_view: Episodes) -> pl.DataFrame:
     return timed.frame.filter(times.select((start <= high) & (end >= low)).to_series())
 
 
-def _linked(records: Episodes, task: str, in_view: Episodes) -> Episodes:
+def _linked(records: Episodes, task: str, shown: Shown) -> Episodes:
     """The records with the ids of their episodes, so that a click selects those. An input's records have none."""
-    episodes = in_view.placed().filter(pl.col("change").ne_missing("lost"), fluent=task)
+    episodes, picked = shown.standing.filter(fluent=task), shown.in_view.picked
     # Of several episodes with the same times, the selected one is meant, or else the first.
-    ids = episodes.sort(pl.col("id") != in_view.picked, "id").select("id", "x", "x2", row=pl.lit(task))
+    ids = episodes.sort(pl.col("id") != picked, "id").select("id", "x", "x2", row=pl.lit(task))
     ids = ids.unique(["x", "x2"], keep="first")
     table = records.placed().drop("id").join(ids, on=["row", "x", "x2"], how="left", maintain_order="left")
-    return replace(
-        records, table=table.with_columns(pl.col("id").fill_null(_NO_EPISODE)).drop("x", "x2"), picked=in_view.picked
-    )
+    table = table.with_columns(pl.col("id").fill_null(_NO_EPISODE)).drop("x", "x2")
+    return replace(records, table=table, picked=picked)
 
 
 def _first_text(track: pl.DataFrame) -> pl.Series | None:

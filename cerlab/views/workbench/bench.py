@@ -28,7 +28,7 @@ from cerlab.views.linked import LinkedViews
 from cerlab.views.maps import RouteMap
 from cerlab.views.navigation import Span, bursts, opening
 from cerlab.views.panes import MapPane, RankingPane, pane_for
-from cerlab.views.scoring import OVERLAP, score
+from cerlab.views.scoring import OVERLAP, Scored, score
 from cerlab.views.screen import Screen
 from cerlab.views.workbench.calling import Call
 from cerlab.views.workbench.editor import Editor
@@ -304,7 +304,9 @@ class Workbench(Live):
     def screen(self) -> Screen:
         """What is on screen, as `views.save` and `views.report` take it."""
         with self.linked.lock:
-            return Screen.on(self.linked, **self._screen_settings)
+            state = self.state
+            scored = None if state.labels is None else Scored(state.scores(), state.tolerance, state.overlap)
+            return Screen.on(self.linked, scored=scored, **self._screen_settings)
 
     def export(self, suffix: str = ".pdf", *, width: str | None = None) -> list[Path]:
         """Writes what is on screen to numbered files in the workbench's folder. No earlier export is overwritten.
