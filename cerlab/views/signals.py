@@ -11,7 +11,6 @@ from cerlab.core.intervals import Timed
 from cerlab.core.results import BaseResult
 from cerlab.core.time import Time
 from cerlab.core.traces import Trace
-from cerlab.ontology.owl.terms import SENSOR_FAULTS, local_name
 from cerlab.views import style
 from cerlab.views.arguments import as_names, frame_of
 from cerlab.views.axis import TimeAxis, in_one_type
@@ -84,7 +83,7 @@ def _with_kind_and_barrier(spans: pl.DataFrame, readings: pl.DataFrame) -> pl.Da
     known = readings["barrier"].drop_nulls().unique().cast(pl.String).implode()
     barrier = pl.col("args").list.filter(pl.element().is_in(known)).list.first()
     if "fluent" in spans.columns:
-        is_of_a_sensor = pl.col("fluent").is_in([local_name(iri) for iri in SENSOR_FAULTS])
+        is_of_a_sensor = pl.col("fluent").is_in(style.FAULT_NAMES)
         barrier = pl.when(is_of_a_sensor).then(pl.col("args").list.last()).otherwise(barrier)
     return spans.with_columns(barrier=barrier.fill_null(""))
 

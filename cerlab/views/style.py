@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
+from cerlab.ontology.owl.terms import SENSOR_FAULTS, local_name
+
 Spec: TypeAlias = dict[str, Any]
 
 # Okabe and Ito's color-blind safe set, then darker hues from Paul Tol's.
@@ -22,6 +24,8 @@ PALETTE = (
     "#AA4499",
 )
 FLEET_COLORS = {"highSpeed": "#E69F00", "dangerousDriving": "#B2182B", "reFuelOpportunity": "#0072B2"}
+FAULT_NAMES = [local_name(iri) for iri in SENSOR_FAULTS]
+_GRAYS = ("#8C8C8C", "#4D4D4D", "#B5B0A6")  # In color, a fault of a sensor would look like an event in the water.
 INK, MUTED, GRID = "#222222", "#666666", "#E6E6E6"
 FONT = "Helvetica, Arial, Liberation Sans, sans-serif"
 WIDTH = 640
@@ -68,7 +72,8 @@ def colors(names: Iterable[str]) -> dict[str, str]:
     """Chooses colors as the views do.
 
     Args:
-        names: What is to be told apart, in order. The fleet's fluents always get their own colors.
+        names: What is to be told apart, in order. The fleet's fluents always get their own colors, and the faults
+            of a plant's sensors are gray.
 
     Returns:
         A color such as "#0072B2" for each name.
@@ -76,7 +81,8 @@ def colors(names: Iterable[str]) -> dict[str, str]:
     unique = list(dict.fromkeys(names))
     taken = {FLEET_COLORS[name] for name in unique if name in FLEET_COLORS}
     free = itertools.cycle(color for color in PALETTE if color not in taken)
-    return {name: FLEET_COLORS.get(name) or next(free) for name in unique}
+    own = FLEET_COLORS | dict(zip(FAULT_NAMES, itertools.cycle(_GRAYS), strict=False))
+    return {name: own.get(name) or next(free) for name in unique}
 
 
 def color_scale(names: Iterable[str]) -> Spec:

@@ -114,6 +114,16 @@ def test_a_click_in_either_view_selects_in_both_and_names_stay_text(page, name):
         assert "95" in page.locator(".cerlab-why").inner_text() and page.locator(".cerlab-signals canvas").is_visible()
 
 
+def test_a_symbol_has_the_tip_of_its_line(page):
+    found = f"""() => {{
+        const {{ map, overlay, above }} = {LINKED}.cerlab.scene;
+        const {{ paths, ids }} = overlay.layers.find((layer) => layer.began);
+        return [above.find(map.unproject(paths[0], 18)), ids[0]];
+    }}"""
+    symbol, number = page.evaluate(found)
+    assert symbol["id"] == number and symbol["tip"].endswith("began with moving")
+
+
 def test_a_slider_changes_both_views_and_both_keep_their_zoom(page):
     redrawn(page, lambda: browser.evaluate(page, "bench.linked.select(None)"))
     whole = page.evaluate(ZOOMS)

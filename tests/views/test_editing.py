@@ -1,5 +1,6 @@
 """Editing is the same for rules, a plant's own rules and a task file."""
 
+import numpy as np
 import polars as pl
 import pytest
 
@@ -77,6 +78,12 @@ def test_a_plants_sliders_have_words_and_units(plant):
     assert labels["AcidicReading"] == "The water is acidic below (pH)"
     assert labels["faultHold"] == "A fault lasts at least: 15 min"
     assert labels["ratioToBaselineWindow"] == "The window of the baseline: 14 d"
+
+
+def test_only_the_faults_of_sensors_are_gray(plant):
+    colors = views.style.colors(plant.fluents)
+    grays = {name for name, color in colors.items() if np.ptp(list(bytes.fromhex(color[1:]))) < 20}
+    assert grays == {name for name in plant.fluents if "sensor" in plant[name].columns} > {"DeadSensor"}
 
 
 def test_names_from_code_become_words():
