@@ -130,8 +130,8 @@ def fit(
     Args:
         result: Any result. Parameters that are not varied, or that make no difference, keep their values in it.
         labels: The true episodes, as for `score`. An episode with no label counts as false.
-        vary: The parameters to fit, each over its slider's range and steps; by default all. A dict gives each name
-            its own `(low, high)` or `(low, high, step)`, or None for the slider's.
+        vary: The parameters to fit, each over its slider's range and steps; by default all that have a slider. A
+            dict gives each name its own `(low, high)` or `(low, high, step)`, or None for the slider's.
         entities, between: Fit on only these entities, or on only the stretch between two times. All the rest is held
             out. With neither, the fit is on the time that holds the first two thirds of the labels.
         fluent, tolerance, overlap, by: As for `score`.
@@ -235,7 +235,9 @@ def _after_most_labels(gathered: list[Evidence]) -> Time | None:
 
 def _candidates(result: BaseResult, vary: str | Iterable[str] | Ranges | None) -> dict[str, list[float]]:
     """For each parameter to fit, the values that it may take, in order."""
-    ranges = vary if isinstance(vary, Mapping) else dict.fromkeys(as_names(result.parameters if vary is None else vary))
+    if vary is None:
+        vary = [name for name in result.parameters if name not in result.idle_parameters]
+    ranges = vary if isinstance(vary, Mapping) else dict.fromkeys(as_names(vary))
     if not ranges:
         raise DataError("There is no parameter to fit. In rules, write a number as threshold(name, 10) to make it one.")
     values = {}

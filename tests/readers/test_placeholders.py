@@ -97,8 +97,9 @@ def test_a_storm_on_land_is_no_buoys_code(saved):
     assert values(read_table(saved("time,wdir,wspd,pres\n1,200,80.5,990\n2,210,99.0,985\n")))[1] == (210, 99, 985)
 
 
-def test_json_has_the_certain_codes_too_and_a_frame_has_none(saved):
+def test_json_has_the_certain_codes_too_and_a_frame_has_none(saved, tmp_path):
     frame = pl.DataFrame({"time": [1, 2, 3], "a": [-9999, 5, 6], "b": [999, 5, 999]})
     with pytest.warns(CerlabWarning, match="-9999 in 'a' stands for no reading"):
         assert values(read_table(saved(frame.write_json()))) == [(None, 999), (5, 5), (6, 999)]
-    assert read_table(frame).equals(frame)
+    frame.write_parquet(tmp_path / "saved.parquet")
+    assert read_table(frame).equals(frame) and read_table(tmp_path / "saved.parquet").equals(frame)

@@ -13,6 +13,7 @@ _LIKELY = (-99, -99.9, -99.99, -6999, -7999, -32767, -32768, 999, 999.9, 9999, 9
 # These are everyday readings, and codes only in a file that also fills a wider column with nines.
 _TWO_NINES, _MORE_NINES = (99, 99.9, 99.99), (999, 999.9, 9999, 9999.9, 99999)
 _OF_MONEY = {"price", "cost", "amount", "fee", "fare", "total", "eur", "usd", "gbp"}  # Prices like to end in nines.
+_PREPARED = ("frame", "Parquet")  # No logger writes these, and a frame that was saved must come back as it was.
 
 # The US National Data Buoy Center has a code for each column, which may fill it. Its recent files write MM.
 _OF_BUOYS = {
@@ -33,7 +34,7 @@ def blank_buoy_gaps(sheet: Sheet) -> None:
 
 def set_aside_placeholders(sheet: Sheet, names: list[str]) -> None:
     """Empties the cells that stand for no reading, in those of these columns that hold numbers."""
-    if sheet.decisions["format"] == "frame" or sheet.hints.missing in ([], ()):
+    if sheet.decisions["format"] in _PREPARED or sheet.hints.missing in ([], ()):
         return
     columns = [sheet.frame[name] for name in names if sheet.frame.schema[name].is_numeric() and not is_id(name)]
     of_buoys = _buoy_codes(sheet)
