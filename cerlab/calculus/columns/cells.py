@@ -103,7 +103,7 @@ class Symbols:
             return self._encode_fixed_point(column, dtype)
         if dtype.is_integer():
             if dtype != pl.Int128 and int(column.min()) > -SMALL and int(column.max()) < SMALL:  # type: ignore[arg-type]
-                return column.to_numpy().astype(np.int64)
+                return column.to_numpy(writable=True).astype(np.int64, copy=False)
             distinct = column.unique().sort()
             return self.cells(distinct.to_list()).take(distinct.search_sorted(column).to_numpy())
         if dtype == pl.Float32:  # By way of text, so that 0.1 stays the 0.1 that rules compare it with.
@@ -126,8 +126,8 @@ class Symbols:
         with self._lock:
             if int(codes.max()) >= len(self._by_category):  # type: ignore[arg-type]
                 fresh = self._categories.to_series()[len(self._by_category) :].fill_null("")
-                self.cells(fresh.sort())  # In a fixed order, whichever thread met them first.
-                self._by_category = np.concatenate([self._by_category, self.cells(fresh)])
+                self.cells(fresh.sort().to_list())  # In a fixed order, whichever thread met them first.
+                self._by_category = np.concatenate([self._by_category, self.cells(fresh.to_list())])
         return self._by_category.take(codes.to_numpy())
 
     def _encode_fixed_point(self, column: pl.Series, dtype: pl.Decimal) -> Cells:

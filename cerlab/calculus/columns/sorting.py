@@ -9,7 +9,7 @@ from cerlab.calculus.columns.cells import Cells, Mask
 from cerlab.core.compiled import kernel
 
 _SHORT_RUN = 64  # Rows up to which comparing sorts faster than counting.
-_VALUES_A_ROW = 4  # Counting pays where the key's range has no more values than this for each row.
+_SPREAD = 4  # Counting pays up to so many possible values for each row, and tiles from so many rows for each value.
 _TILE = 1 << 18  # Rows whose cells stay in the processor's cache.
 _STRETCH = 1 << 12  # Rows that are tested at once for being in order.
 
@@ -22,8 +22,9 @@ def sort(columns: Sequence[Cells], positions: Sequence[int], breaks: Mask) -> li
         if _ascends(key, breaks):
             continue
         unsettled = [at for at in range(len(columns)) if at not in positions[:done]]
-        if len(key) > _TILE and not breaks[1:].any() and int(key.max()) - int(key.min()) < len(key) // _VALUES_A_ROW:
-            moved = _counted_in_tiles(key, [columns[at] for at in unsettled])
+        values = _close_values(key) if len(key) > _TILE and not breaks[1:].any() else None
+        if values:
+            moved = _counted_in_tiles(key, *values, [columns[at] for at in unsettled])
         else:
             order = np.empty_like(key)  # NumPy asks the system for large pages, which a kernel would not.
             _order_runs(key, breaks, order)
@@ -34,17 +35,22 @@ def sort(columns: Sequence[Cells], positions: Sequence[int], breaks: Mask) -> li
     return columns
 
 
-def _counted_in_tiles(key: Cells, columns: Sequence[Cells]) -> list[Cells]:
+def _close_values(key: Cells) -> tuple[int, int] | None:
+    """The least and the greatest value, if there are several rows for each value between them."""
+    least, most = int(key.min()), int(key.max())
+    return (least, most) if _SPREAD * (most - least) < len(key) else None
+
+
+def _counted_in_tiles(key: Cells, least: int, most: int, columns: Sequence[Cells]) -> list[Cells]:
     """Long columns in the order of a key whose values lie close together.
 
     The rows move a tile at a time, each tile in sorted order. So they are read from the cache and written in
     stretches, which is three times faster than to jump about a long column for every cell.
     """
-    least, most = int(key.min()), int(key.max())
     next_place = _starts(key, least, most)
-    sorted_key = np.repeat(np.arange(least, most + 1), np.diff(next_place))
+    sorted_key = np.repeat(least + np.arange(most - least + 1), np.diff(next_place))
     moved = [sorted_key if column is key else np.empty_like(column) for column in columns]
-    tile_size = max(_TILE, _VALUES_A_ROW * (most - least))
+    tile_size = max(_TILE, _SPREAD * (most - least))
     rows, places = np.empty(tile_size, np.uint32), np.empty(tile_size, np.int64)
     for begin in range(0, len(key), tile_size):
         tile = slice(begin, begin + tile_size)
@@ -108,7 +114,7 @@ def _order_by_counting(key: Cells, order: Cells, begin: int, end: int) -> bool:
     least = most = key[begin]
     for row in range(begin, end):
         least, most = min(least, key[row]), max(most, key[row])
-    if not 0 <= most - least < _VALUES_A_ROW * (end - begin):
+    if not 0 <= most - least < _SPREAD * (end - begin):
         return False
     next_turn = _starts(key[begin:end], least, most)
     for row in range(begin, end):

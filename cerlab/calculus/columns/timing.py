@@ -72,7 +72,9 @@ class Timing:
         ticks = self.clock.encode(column, what, latest=_LATEST // self._scale)
         if ticks.has_nulls():
             return (ticks * self._scale).fill_null(OPEN).to_numpy(writable=True)
-        counts: Cells = ticks.to_numpy() * self._scale  # Also a copy, since kernels compile anew for a read-only view.
+        counts: Cells = ticks.to_numpy(writable=True)  # A copy, also since kernels compile anew for a read-only view.
+        if self._scale > 1:
+            counts *= self._scale
         return counts
 
     def instant(self, time: object, what: str) -> int:
