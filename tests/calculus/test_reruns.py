@@ -186,6 +186,15 @@ def test_a_late_record_is_not_blamed_for_entities_whose_records_its_rerun_left_o
     assert monitor.result["spacing"].filter(unit="a").sort("time")["s"].to_list() == [20, 20, 15]
 
 
+@pytest.mark.usefixtures("always_rerun")
+def test_late_records_count_that_run_on_into_the_timely_ones():
+    monitor = cerlab.Monitor(cerlab.Rules(RULES["deadline"]), window=100, start=0)
+    monitor.push(levels([5], ["a"], [0]))
+    monitor.advance(50)
+    monitor.push(levels([47, 48, 49, 50, 51], ["a"] * 5, [9, 5, 5, 5, 0]))
+    assert monitor.advance(51).select("value", "start", "end").rows() == [("true", 48, 52)]
+
+
 def test_an_interval_that_begins_in_the_first_tick_has_its_start_event_whatever_else_is_in_the_batch():
     rules = cerlab.Rules("happensAt(began(X), T) :- happensAt(start(shift(X)=true), T).")
     shifts = {"shift": pl.DataFrame({"start": [3], "end": [20], "unit": "a"})}

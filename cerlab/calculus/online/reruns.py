@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cerlab.calculus.columns import readings
-from cerlab.calculus.columns.algebra import OPEN, PAST, coalesce, in_order
+from cerlab.calculus.columns.algebra import PAST, coalesce, in_order
 from cerlab.calculus.columns.cells import Cells
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.evaluate.events import Events, Input
@@ -109,7 +109,7 @@ class Reruns:
             return Reruns(query, retention, edits, reached, None)
 
         changed = Table.stack([found for name, found in reached.items() if name in read], 3)
-        late = np.unique(changed[0][changed.end < OPEN])
+        late = np.unique(changed[0][changed.start < last])
         timely = np.setdiff1d(changed[0], late)
         tails = []
         if len(late):  # They are evaluated apart, so that the others need not go back as far.
