@@ -7,6 +7,7 @@ python run.py docs     build the manual as a site, in site/
 """
 
 import os
+import signal
 import subprocess
 import sys
 import venv
@@ -28,14 +29,25 @@ def install() -> None:
     wanted, built_from = (ROOT / "pyproject.toml").read_bytes(), VENV / "pyproject.toml"
     if built_from.exists() and built_from.read_bytes() == wanted:
         return
+    print("Setting up .venv. That takes a few minutes, and is done only once.", flush=True)
     venv.create(VENV, with_pip=True)
     subprocess.run([PYTHON, "-m", "pip", "install", "--quiet", "--editable", ".[all,dev]"], cwd=ROOT, check=True)
     subprocess.run([PYTHON.with_name("cerlab"), "compile"], check=True)
     built_from.write_bytes(wanted)
 
 
+def run(arguments: list[str]) -> int:
+    """Run .venv's Python to its end, and give its exit status."""
+    # The command hears Ctrl-C too, and must be left to answer it: JupyterLab asks first, then shuts its kernels down.
+    signal.signal(signal.SIGINT, lambda *_: None)
+    return subprocess.call([PYTHON, *arguments], cwd=ROOT)
+
+
 if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in COMMANDS:
         sys.exit(__doc__)
-    install()
-    sys.exit(subprocess.call([PYTHON, *COMMANDS[sys.argv[1]], *sys.argv[2:]], cwd=ROOT))
+    try:
+        install()
+    except subprocess.CalledProcessError:
+        sys.exit("The set-up failed, for the reason above. README.md lists the supported platforms and Pythons.")
+    sys.exit(run([*COMMANDS[sys.argv[1]], *sys.argv[2:]]))
