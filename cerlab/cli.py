@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="cerlab", description="A workbench for complex event recognition.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    init = commands.add_parser("init", help="write the notebooks and their sample data into a folder")
+    init = commands.add_parser("init", help="write the notebooks, their sample data and the manual into a folder")
     init.add_argument("directory", metavar="DIR", help="files that are there already are left alone")
     init.set_defaults(command=_init)
 
@@ -107,7 +107,8 @@ def _time(text: str) -> float | str:
 
 def _init(options: argparse.Namespace) -> Iterator[str]:
     written = workspace.init(options.directory)
-    yield f"Wrote {len(written)} files. Open them with: jupyter lab {options.directory}\n"
+    outcome = f"Wrote {len(written)} files." if written else "All the files are there already, and were left alone."
+    yield f"{outcome} Open them with: jupyter lab {options.directory}\n"
 
 
 def _compile(_: argparse.Namespace) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The notebooks and sample data that ship with cerlab."""
+"""The notebooks, sample data and manual that ship with cerlab."""
 
 import os
 from pathlib import Path
@@ -7,12 +7,14 @@ from cerlab.core.errors import DataError
 from cerlab.core.files import FilePath, replacing, to_path
 
 _PACKAGE = Path(__file__).parent
-# A wheel carries the two folders inside the package; a checkout has them beside it.
+# A wheel carries these folders inside the package; a checkout has them beside it.
 ROOT = _PACKAGE / "_workspace" if (_PACKAGE / "_workspace").is_dir() else _PACKAGE.parent
+# Not all of notebooks/, since in a checkout the user's own uploads and exports lie there too.
+_SHIPPED = ("notebooks/*.ipynb", "datasets/**/*", "docs/**/*")
 
 
 def init(directory: FilePath) -> list[Path]:
-    """Writes `notebooks/` and `datasets/` into a folder, leaving alone whatever is there.
+    """Writes `notebooks/`, `datasets/` and `docs/` into a folder, leaving alone whatever is there.
 
     Args:
         directory: The folder, which is made if need be.
@@ -20,7 +22,7 @@ def init(directory: FilePath) -> list[Path]:
     Returns:
         The files that are new.
     """
-    shipped = (path.relative_to(ROOT) for folder in ("notebooks", "datasets") for path in (ROOT / folder).rglob("*"))
+    shipped = (path.relative_to(ROOT) for pattern in _SHIPPED for path in ROOT.glob(pattern))
     written = []
     for name in sorted(shipped):
         target = to_path(directory, "directory") / name

@@ -131,7 +131,7 @@ def test_init_writes_the_notebooks_once(tmp_path, capsys):
     assert main(["init", str(tmp_path / "lab")]) == 0
     assert (tmp_path / "lab/notebooks/02-rules.ipynb").exists()
     assert main(["init", str(tmp_path / "lab")]) == 0
-    assert "Wrote 0 files" in capsys.readouterr().out
+    assert "there already" in capsys.readouterr().out
 
 
 def test_the_command_loads_no_plotting_library():

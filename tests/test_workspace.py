@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from cerlab import CerlabError, workspace
@@ -23,9 +25,18 @@ def test_overwrites_nothing(tmp_path):
     assert files(tmp_path) == before
 
 
-def test_leaves_checkpoints_behind(tmp_path, monkeypatch):
+def test_the_links_of_the_written_notebooks_lead_somewhere(tmp_path):
+    notebooks = [path for path in workspace.init(tmp_path) if path.suffix == ".ipynb"]
+    text = "".join(path.read_text(encoding="utf-8") for path in notebooks)
+    targets = re.findall(r"\]\((\.\./[^)#]+)", text)
+    assert "../docs/short-form.md" in targets
+    assert [target for target in targets if not (tmp_path / "notebooks" / target).exists()] == []
+
+
+def test_leaves_checkpoints_and_uploads_behind(tmp_path, monkeypatch):
     (tmp_path / "notebooks" / ".ipynb_checkpoints").mkdir(parents=True)
-    for name in ("a.ipynb", ".ipynb_checkpoints/a.ipynb"):
+    (tmp_path / "notebooks" / "uploads").mkdir()
+    for name in ("a.ipynb", ".ipynb_checkpoints/a.ipynb", "uploads/private.csv", "safety-report.html"):
         (tmp_path / "notebooks" / name).touch()
     monkeypatch.setattr(workspace, "ROOT", tmp_path)
     assert workspace.init(tmp_path / "out") == [tmp_path / "out" / "notebooks" / "a.ipynb"]
