@@ -27,11 +27,7 @@ WIDTH, DPI = "170mm", 130  # About 870 pixels, which fills a page of the site.
 COLORS = 128  # A palette makes the files a third of the size.
 
 
-def short_form(example: SimpleNamespace) -> Any:
-    return views.pane(example.result)
-
-
-def rules(example: SimpleNamespace) -> Any:
+def pane(example: SimpleNamespace) -> Any:
     return views.pane(example.result)
 
 
@@ -65,9 +61,26 @@ def weather(example: SimpleNamespace) -> Any:
     return views.route_map(example.result, fluents="dangerousDriving", credit="Simulated data")
 
 
+def routes(example: SimpleNamespace) -> Any:
+    return views.route_map(example.result, credit="Simulated data")
+
+
+def speeding(example: SimpleNamespace) -> Any:
+    return views.route_map(example.result, fluents="highSpeed", credit="Simulated data")
+
+
+def hotspots(example: SimpleNamespace) -> Any:
+    return views.hotspots(example.result, ["highSpeed"], credit="Simulated data")
+
+
+def encounters(example: SimpleNamespace) -> Any:
+    return views.route_map(example.long, fixes=example.fixes, credit="Simulated data")
+
+
 FIGURES: dict[str, Callable[[SimpleNamespace], Any]] = {
-    "short-form": short_form,
-    "rules": rules,
+    "short-form": pane,
+    "rules": pane,
+    "panes": pane,
     "windows": windows,
     "tracks": matched_tracks,
     "ranking": ranking,
@@ -75,6 +88,10 @@ FIGURES: dict[str, Callable[[SimpleNamespace], Any]] = {
     "views": timeline,
     "maps": maps,
     "weather": weather,
+    "fleet": routes,
+    "zones": speeding,
+    "safety": hotspots,
+    "encounters": encounters,
 }
 
 

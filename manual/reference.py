@@ -3,31 +3,35 @@
 import importlib
 import inspect
 import pkgutil
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
 
 # A page for each, in this order. A name that several of them export is described on the first one's page.
-MODULES = [
-    "cerlab",
-    "cerlab.fleet",
-    "cerlab.fleet.experiments",
-    "cerlab.ontology",
-    "cerlab.topk",
-    "cerlab.topk.study",
-    "cerlab.esp",
-    "cerlab.views",
-    "cerlab.views.ranks",
-    "cerlab.views.scaling",
-    "cerlab.views.signals",
-    "cerlab.views.style",
-    "cerlab.views.tracks",
-    "cerlab.live",
-    "cerlab.cluster",
-    "cerlab.calculus",
-    "cerlab.readers",
-    "cerlab.datasets",
-    "cerlab.simulate.fleet",
-    "cerlab.simulate.home",
-    "cerlab.simulate.plant",
-]
+# Beside each stands the page of the manual with which a newcomer should begin.
+MODULES = {
+    "cerlab": "docs/short-form.md",
+    "cerlab.fleet": "docs/fleet.md",
+    "cerlab.fleet.experiments": "docs/benchmarks.md",
+    "cerlab.ontology": "docs/plants.md",
+    "cerlab.topk": "docs/ranking.md",
+    "cerlab.topk.study": "docs/ranking.md",
+    "cerlab.esp": "docs/tracks.md",
+    "cerlab.views": "docs/views.md",
+    "cerlab.views.ranks": "docs/ranking.md",
+    "cerlab.views.scaling": "docs/benchmarks.md",
+    "cerlab.views.signals": "docs/plants.md",
+    "cerlab.views.style": "docs/views.md",
+    "cerlab.views.tracks": "docs/tracks.md",
+    "cerlab.live": "docs/following.md",
+    "cerlab.cluster": "docs/scale.md",
+    "cerlab.calculus": "docs/rules.md",
+    "cerlab.readers": "docs/reading.md",
+    "cerlab.datasets": "datasets/README.md",
+    "cerlab.simulate.fleet": "datasets/fleet/README.md",
+    "cerlab.simulate.home": "datasets/home/README.md",
+    "cerlab.simulate.plant": "datasets/plant/README.md",
+}
 # Users are given these, and never import them. tests/test_docstrings.py fails if one is missing.
 RETURNED = [
     "cerlab.core.results.BaseResult",
@@ -68,7 +72,7 @@ def module_page(module: str, described: set[str]) -> str:
     """A module's summary and its names. Those in `described` get only a link, and the others are added to it."""
     docstring = inspect.getdoc(importlib.import_module(module)) or ""
     summary = docstring.partition("\n\n")[0]  # The rest is for those who change the module.
-    parts = [f"# {module}", summary]
+    parts = [f"# {module}", summary, f"If this is new to you, begin with {link(MODULES[module])}."]
     for name, path in public_names(module).items():
         if path in described:
             parts.append(f"## {name}\n\nThis is another way to import [`{name}`][{path}].")
@@ -76,6 +80,12 @@ def module_page(module: str, described: set[str]) -> str:
             parts.append(entry(name, path))
             described.add(path)
     return "\n\n".join(parts)
+
+
+def link(page: str) -> str:
+    """A link from the reference to a page of the manual, under that page's title."""
+    heading = (ROOT / page).read_text(encoding="utf-8").partition("\n")[0]
+    return f"[{heading.removeprefix('# ')}](../{page})"
 
 
 def public_names(module: str) -> dict[str, str]:
