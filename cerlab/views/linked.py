@@ -5,12 +5,15 @@ import json
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from operator import call
 from typing import Any
 
 import anywidget
 import traitlets
 
 from cerlab.core.results import BaseResult
+from cerlab.core.threads import in_parallel
 from cerlab.views import navigation, selection, style
 from cerlab.views.display import as_text, asset, script_json, to_spec, to_svg, vega_script, with_zoom
 from cerlab.views.episodes import Episodes
@@ -26,7 +29,7 @@ from cerlab.views.style import Spec
 _SELECTED = ("fluent", "args", "value", "start", "end")
 _SCRIPTS = ("maps/map.js", "panes/map.js", "listing.js", "linked.js")
 _HINT = "Click an episode to see why it holds, or choose one in the list to go to it. Scroll to zoom, drag to pan."
-_CROWD = 1000  # With fewer episodes the pane is made too quickly for a second frame to pay.
+_CROWD = 1000  # With fewer episodes the views are made too quickly for a second thread or frame to pay.
 _PICTURE_WIDTH = 420  # of a timeline that has a pane beside it
 _JUMP = 1 / 20  # The share of the whole time that a click on the overview shows, if there is no zoom to keep.
 
@@ -165,31 +168,43 @@ class LinkedViews(anywidget.AnyWidget):
         self.selected = {name: chosen[name] for name in _SELECTED} if chosen else None
 
     def _redraw(self) -> None:
-        shown, chosen = self.shown, self._chosen
+        shown, is_crowd = self.shown, self.episodes.table.height > _CROWD
         self._revision += 1
-        timeline, lanes = live_timeline(self.episodes, shown.in_view)
-        parts = {"lanes": script_json({"timeline": to_spec(with_zoom(timeline)), "lanes": lanes})}
-        if self.episodes.table.height > _CROWD and self._moves == self._moves_sent:
-            self.lanes = parts["lanes"]  # The browser draws this while the rest is made.
+        # The browser can draw the timeline of a crowd while the rest is made, unless it must first be told to move.
+        is_early = is_crowd and self._moves == self._moves_sent
+        halves = [partial(self._pane_parts, shown), partial(self._timeline_parts, shown, is_early)]
+        pane_parts, timeline_parts = in_parallel(call, halves, worthwhile=is_crowd)
         hint = {"why": as_text(_HINT, "cerlab-note")}
+        explanation = selection.explained(shown.chosen, shown.episodes, shown.result) if shown.chosen else hint
+        with self.hold_sync():
+            self._lay(shown)
+            self.explanation = script_json(explanation)
+            for name, part in (pane_parts | timeline_parts).items():
+                self.set_trait(name, part)
+        self._moves_sent = self._moves
+        self._tell()
+
+    def _pane_parts(self, shown: Shown) -> dict[str, str]:
+        return {"beside": script_json(self.pane.draw(shown) if self.pane else {})}
+
+    def _timeline_parts(self, shown: Shown, is_early: bool) -> dict[str, str]:
+        """The timeline, which is sent at once if it `is_early`, and the bar and the list around it."""
+        episodes, chosen = shown.episodes, shown.chosen
+        timeline, layout = live_timeline(episodes, shown.in_view)
+        lanes = script_json({"timeline": to_spec(with_zoom(timeline)), "lanes": layout})
+        if is_early:
+            self.lanes = lanes
         status = {
             "revision": self._revision,
             "move": self._moves,
             "focus": {"key": f"{chosen['name']} {chosen['x']}", "fills": self._is_at_episode} if chosen else {},
-            "navigation": navigation.for_browser(self.episodes, shown.in_view) | {"canGoBack": bool(self._left)},
+            "navigation": navigation.for_browser(episodes, shown.in_view) | {"canGoBack": bool(self._left)},
         }
-        parts |= {
-            "beside": script_json(self.pane.draw(shown) if self.pane else {}),
-            "explanation": script_json(selection.explained(chosen, self.episodes, self.result) if chosen else hint),
-            "page": script_json({"list": self.listing.for_browser(self.episodes)}),
+        return {
+            "lanes": lanes,
+            "page": script_json({"list": self.listing.for_browser(episodes)}),
             "status": script_json(status),
         }
-        with self.hold_sync():
-            self._lay(shown)
-            for name, part in parts.items():
-                self.set_trait(name, part)
-        self._moves_sent = self._moves
-        self._tell()
 
     def select(self, episode: dict[str, Any] | None) -> None:
         """Selects what overlaps an `episode`, given by `fluent`, `args`, `value`, `start` and `end`, or nothing.

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from cerlab import fleet, views
-from cerlab.views import lanes, listing
+from cerlab.views import lanes, linked, listing
 from tests.needs import real_data
 from tests.views.cases import HOT, NOON, bars, drives, oven, trips_in_a_year
 from tests.views.test_workbench import DAY, frame, press
@@ -128,6 +128,18 @@ def test_a_slider_sends_no_routes_and_changes_only_the_data_of_the_timeline(samp
     after = frame(bench)
     assert sent == ["beside"] and len(after["lanes"]["rows"]) < len(before["lanes"]["rows"])
     assert after["timeline"] | {"datasets": None} == before["timeline"] | {"datasets": None}
+
+
+def test_the_timeline_of_a_crowd_goes_ahead_of_a_frame_that_is_otherwise_the_same(sample, monkeypatch):
+    def sent_by_a_slider():
+        bench, sent = views.explore(sample, keep=False), []
+        monkeypatch.setattr(bench.linked, "_send", lambda message, **_: sent.append(set(message["state"])))
+        bench.controls["speedLimit"].value = 70
+        return sent, frame(bench)
+
+    [together], usual = sent_by_a_slider()
+    monkeypatch.setattr(linked, "_CROWD", 0)
+    assert sent_by_a_slider() == ([{"lanes"}, together - {"lanes"}], usual)
 
 
 def test_the_views_refit_after_a_filter_and_after_clearing_it(months):
