@@ -22,7 +22,7 @@ from tests.needs import ROOT, need
 
 PATIENCE_MS = 240_000
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-SLOW_WIDGET = "[anywidget] Failed to initialize model."  # It says so after 2 s on a busy machine, and then draws.
+SLOW_WIDGET = "[anywidget] Failed to initialize model."  # It says so after 2 s, and views/reviving.js repairs that.
 IDLE = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
 SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
@@ -44,14 +44,16 @@ def new_page(browser, zone="UTC", width=1400, height=1200, **options):
     """A page that lists the other hosts it asked for in `.outside`, and script errors and dialogs in `.problems`."""
     page = browser.new_context(timezone_id=zone, viewport={"width": width, "height": height}, **options).new_page()
     page.set_default_timeout(30_000)
-    page.outside, page.problems = [], []
+    page.outside, page.problems, page.was_slow = [], [], False
 
     def note(request):
         if urlsplit(request.url).hostname not in (None, "127.0.0.1"):
             page.outside.append(request.url)
 
     def note_error(error):
-        if SLOW_WIDGET not in str(error):
+        if SLOW_WIDGET in str(error):
+            page.was_slow = True
+        else:
             page.problems.append(error.stack or str(error))
 
     def answer(dialog):

@@ -48,6 +48,11 @@ def vega_script() -> str:
     return "\n".join([f"(() => {{{libraries}\n}})();", asset("chart.js"), asset("still.js")])
 
 
+def widget_script(script: str, render: str = "render") -> str:
+    """The module of an anywidget, whose `script` defines the function that `render` names."""
+    return "\n".join([asset("reviving.js"), script, f"export default revivable({render});"])
+
+
 def _vega_libraries(folder: Path) -> str:
     """Bundling them takes over a second, so the bundle is kept in a `folder`, as compiled code is."""
     kept = folder / f"vega-{version('vl-convert-python')}.js"
@@ -111,7 +116,7 @@ class ChartWidget(anywidget.AnyWidget):
     spec = traitlets.Unicode().tag(sync=True)
 
     def __init__(self, chart: Any = None) -> None:
-        self._esm = vega_script() + "\nexport default { initialize: reviveViews, render: renderChart };"
+        self._esm = widget_script(vega_script(), "renderChart")
         super().__init__(spec="" if chart is None else json.dumps(to_spec(chart)))
 
     def draw(self, chart: Any) -> None:

@@ -156,5 +156,3 @@ function toWidth(spec, width) {
   if (spec.vconcat) return { ...spec, vconcat: spec.vconcat.map((panel) => ({ ...panel, width: width - margin })) };
   return { ...spec, width, autosize: { type: "fit-x", contains: "padding" } };
 }
-
-export default { initialize: reviveViews, render: renderLinkedViews };

@@ -15,7 +15,7 @@ import traitlets
 from cerlab.core.results import BaseResult
 from cerlab.core.threads import in_parallel
 from cerlab.views import navigation, selection, style
-from cerlab.views.display import as_text, asset, script_json, to_spec, to_svg, vega_script, with_zoom
+from cerlab.views.display import as_text, asset, script_json, to_spec, to_svg, vega_script, widget_script, with_zoom
 from cerlab.views.episodes import Episodes
 from cerlab.views.lanes import Timeline, live_timeline, timeline_spec
 from cerlab.views.listing import Listing
@@ -59,7 +59,7 @@ class LinkedViews(anywidget.AnyWidget):
     def __init__(self, tiles: Any = None, credit: str = "") -> None:
         # Leaflet registers itself as a global or with RequireJS unless it is given exports.
         library = f"const L = {{}}; ((exports, module) => {{{leaflet.script()}\n}})(L, {{}}); L.noConflict();"
-        self._esm = "\n".join([vega_script(), library, *map(asset, _SCRIPTS)])
+        self._esm = widget_script("\n".join([vega_script(), library, *map(asset, _SCRIPTS)]), "renderLinkedViews")
         self._css = leaflet.style_sheet() + asset("views.css") + asset("linked.css")
         self._source = tile_sources.provider(tiles or tile_sources.DEFAULT)
         self._given_tiles = tiles

@@ -2,9 +2,6 @@
 const REST_MS = 2000; // Drawing the picture keeps Python busy, so it waits until the user has left off.
 const REPORT_MS = 200; // By then the views have told Python of a zoom.
 const PATIENCE_MS = 8000; // How long saving waits for a picture. A kernel that is gone must not keep the user from saving.
-const ARRIVAL_MS = 1500; // By then the widgets that came with this one are known too.
-const WIDGET = "application/vnd.jupyter.widget-view+json";
-const REVIVED = Symbol.for("cerlab.revived");
 const OUTDATED = Symbol.for("cerlab.outdated");
 
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
@@ -85,24 +82,4 @@ function replaceOutputs(notebook, { view, stills }) {
       });
     }
   }
-}
-
-// After a reload, JupyterLab may give up on its outputs just before their widgets arrive. It is then made to try again.
-function reviveViews({ model }) {
-  const manager = model.widget_manager;
-  setTimeout(async () => {
-    const isGivenUp = (output) => output.textContent.endsWith("model not found");
-    if (![...document.querySelectorAll(".jp-OutputArea-output.jupyter-widgets")].some(isGivenUp)) return;
-    for (const { outputs } of manager.context?.model.cells ?? []) {
-      for (let at = 0; at < (outputs?.length ?? 0); at++) {
-        const output = outputs.get(at);
-        const id = output.data[WIDGET]?.model_id;
-        if (!id || !manager.has_model(id)) continue;
-        const widget = await manager.get_model(id);
-        if (widget[REVIVED] || Object.keys(widget.views).length || outputs.get(at) !== output) continue;
-        widget[REVIVED] = true;
-        outputs.set(at, output.toJSON());
-      }
-    }
-  }, ARRIVAL_MS);
 }

@@ -20,7 +20,7 @@ from cerlab.core.results import BaseResult
 from cerlab.core.time import Time
 from cerlab.views import style
 from cerlab.views.arguments import as_names
-from cerlab.views.display import Live, asset, script_json
+from cerlab.views.display import Live, asset, script_json, widget_script
 from cerlab.views.maps import backdrop, leaflet
 from cerlab.views.maps import tiles as tile_sources
 from cerlab.views.maps.mercator import Box, project, unproject
@@ -90,10 +90,10 @@ class _Page(folium.Figure):
 
 
 class _Frame(anywidget.AnyWidget):
-    _esm = """export default { render({ model, el }) {
+    _esm = widget_script("""function render({ model, el }) {
         const frame = el.appendChild(document.createElement("iframe"));
         Object.assign(frame, { className: "cerlab-figure", srcdoc: model.get("page") });
-    } };"""
+    }""")
     _css = asset("views.css")
     page = traitlets.Unicode().tag(sync=True)
 

@@ -47,5 +47,3 @@ function render({ model, el }) {
   model.on("msg:custom", goToMark);
   showValue();
 }
-
-export default { render };

@@ -8,7 +8,7 @@ import anywidget
 import traitlets
 
 from cerlab.core.errors import CerlabError, SourceError
-from cerlab.views.display import asset
+from cerlab.views.display import asset, widget_script
 
 
 class Editor(anywidget.AnyWidget):
@@ -17,7 +17,7 @@ class Editor(anywidget.AnyWidget):
     `error` is what was wrong when the text was last applied, and `mark` is its line and column, or zeros.
     """
 
-    _esm = asset("workbench/editor.js")
+    _esm = widget_script(asset("workbench/editor.js"))
     value = traitlets.Unicode().tag(sync=True)
     mark = traitlets.Tuple(default_value=(0, 0)).tag(sync=True)
 

@@ -33,5 +33,3 @@ function render({ model, el }) {
     input.value = ""; // So that the same file can be chosen again.
   };
 }
-
-export default { render };

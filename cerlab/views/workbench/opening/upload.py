@@ -11,7 +11,7 @@ from typing import Any
 import anywidget
 
 from cerlab.core.errors import LimitError
-from cerlab.views.display import asset
+from cerlab.views.display import asset, widget_script
 
 _MOST_BYTES = 3 * 10**9  # No reader takes more.
 
@@ -19,7 +19,7 @@ _MOST_BYTES = 3 * 10**9  # No reader takes more.
 class Upload(anywidget.AnyWidget):
     """A button that copies a file into a `folder`, and then calls `on_file` with its path. No file is overwritten."""
 
-    _esm = asset("workbench/opening/upload.js")
+    _esm = widget_script(asset("workbench/opening/upload.js"))
 
     def __init__(self, folder: Path, on_file: Callable[[Path], None]) -> None:
         super().__init__()
