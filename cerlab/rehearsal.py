@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import cerlab
-from cerlab import fleet, views
+from cerlab import fleet, topk, views
 from cerlab.core.errors import unheard
 from cerlab.ontology import Barrier, Mapping, Ontology
 from cerlab.workspace import ROOT
@@ -13,10 +13,11 @@ SAMPLES = ROOT / "datasets"
 
 
 def rehearse() -> None:
-    """Runs the README's fleet and plant, and a one-line rule. Its home needs no kernels of its own."""
+    """Runs the README's fleet, plant and home, and a one-line rule."""
     with unheard():
         _fleet()
         _plant()
+        _home()
         _short_rule()
 
 
@@ -43,6 +44,13 @@ def _plant() -> None:
     records = cerlab.read_table(SAMPLES / "plant/records.parquet")
     inlet = Barrier("influent", "Inlet", {"inletFlow": "flow", "inletPh": "pH", "inletConductivity": "conductivity"})
     views.explore(Ontology.read().with_plant("North works", inlet).recognize(Mapping(records)))
+
+
+def _home() -> None:
+    tags = cerlab.read_table(SAMPLES / "home/tags.csv", time=False)
+    uses = topk.object_uses(cerlab.read_rfid(SAMPLES / "home/reads.csv"), tags, entity="reader")
+    catalog = topk.Catalog.build(cerlab.read_table(SAMPLES / "home/stages.csv", time=False))
+    views.explore(topk.recognize(catalog, uses, window="90s", step="5s", min_score=0.15))
 
 
 def _short_rule() -> None:
