@@ -14,7 +14,6 @@ from cerlab.core.errors import unheard
 from cerlab.core.intervals import covering
 
 WINDOW, STEP = timedelta(seconds=60), timedelta(seconds=10)
-AWAY = "7d"  # The resident of house A is twice away for nearly two days.
 NOTHING = "(nothing)"
 HOURS_PER_STEP = STEP / timedelta(hours=1)
 
@@ -54,12 +53,12 @@ def under_way(times, intervals, column):
     return intervals[column].gather(covering(times, intervals)).fill_null(NOTHING)
 
 
-def recognized(reads, activities, split, times):
+def recognized(reads, activities, split, times, **options):
     """cerlab's activity at each of the times."""
     catalog = topk.Catalog.build(topk.stages_from_logs(before(reads, split), before(activities, split)))
     with unheard():  # A sensor that never fired in training is unknown.
         later = reads.filter(pl.col("end") > split - WINDOW)
-        result = topk.recognize(catalog, later, window=WINDOW, step=STEP, end=times["time"].max(), max_silence=AWAY)
+        result = topk.recognize(catalog, later, window=WINDOW, step=STEP, end=times["time"].max(), **options)
     return under_way(times, result.intervals, "fluent")
 
 
@@ -105,9 +104,10 @@ METHODS = {
     "naive Bayes": naive_bayes,
     "naive Bayes, window only": partial(naive_bayes, inputs=[in_window]),
 }
+AWAY = {"cerlab, max_silence 7d": partial(recognized, max_silence="7d")}  # House A twice stands empty for two days.
 
 
-def evaluate(reads, activities):
+def evaluate(reads, activities, methods=METHODS):
     """For each method, the `hours` of the test days for which an activity was `labeled` and one was `found`."""
     split = middle_midnight(activities)
     times = steps(split, activities["end"].max())
@@ -116,7 +116,7 @@ def evaluate(reads, activities):
         name: pl.DataFrame({"labeled": labeled, "found": method(reads, activities, split, times)})
         .group_by("labeled", "found")
         .agg(hours=pl.len() * HOURS_PER_STEP)
-        for name, method in METHODS.items()
+        for name, method in methods.items()
     }
 
 
@@ -149,7 +149,7 @@ def main():
         "house C": (read_house(reference("data/rfid/houses"), "C"), "go-to-bed"),
     }
     for home, (logs, sleeping) in homes.items():
-        for method, confusion in evaluate(*logs).items():
+        for method, confusion in evaluate(*logs, METHODS | AWAY if home == "house A" else METHODS).items():
             scores, name = per_activity(confusion), f"{home}, {method}"
             sleep, labeled = scores.row(by_predicate=pl.col("activity") == sleeping, named=True), scores["hours"].sum()
             target = 90 if name == "Ordóñez A, cerlab" else None

@@ -1,11 +1,14 @@
 """Which sensor changed last. A door that is left open says little, but that nothing has moved since says much."""
 
 import heapq
+from collections import defaultdict
+from dataclasses import astuple
 from typing import Any
 
 import polars as pl
 
 from cerlab.core.time import Clock, Span
+from cerlab.topk.beats import Beat, Sensor
 from cerlab.topk.reads import Entity, Grid, Read
 
 LAST_CHANGE = " (last change)"  # After a primitive's name, it makes the name of a stage that its last change fills.
@@ -20,14 +23,12 @@ def longest_quiet(grid: Grid, max_silence: Span | None) -> int:
     if max_silence is not None:
         return grid.clock.positive_length(max_silence, "max_silence")
     window = grid.width * grid.step
-    if grid.clock.is_numeric:
-        return max(_SECONDS_IN_A_DAY * grid.clock.per_unit, _MINUTES_IN_A_DAY * window)
-    return max(a_day(grid.clock), window)
+    return max(a_day(grid.clock), _MINUTES_IN_A_DAY * window if grid.clock.is_numeric else window)
 
 
 def a_day(clock: Clock) -> int:
-    """`LONGEST_QUIET` in the ticks of a clock whose times have a unit."""
-    return clock.positive_length(LONGEST_QUIET, "A day")
+    """`LONGEST_QUIET` in ticks."""
+    return _SECONDS_IN_A_DAY * clock.per_unit if clock.is_numeric else clock.positive_length(LONGEST_QUIET, "A day")
 
 
 def silences(reads: pl.DataFrame, longest: int, until: int | None = None) -> pl.DataFrame:
@@ -53,23 +54,38 @@ def last_changes(reads: pl.DataFrame) -> pl.DataFrame:
 
 
 class LastChanges:
-    """The same as time goes by. A read makes a change when it begins and when it ends; simultaneous ones all count."""
+    """The same as time goes by. A read makes a change when it begins and when it ends; simultaneous ones all count.
 
-    def __init__(self) -> None:
+    A sensor that is found to report by the clock makes no change, but ends a silence. `day` is in ticks.
+    """
+
+    def __init__(self, day: int) -> None:
+        self.beats: dict[Sensor, Beat] = {}
+        self._day = day
+        self._unheard: dict[Sensor, list[int]] = defaultdict(list)  # The times of reads that `beats` lacks so far.
         self._coming: list[tuple[int, Entity, str, int]] = []  # A heap of times, with each one's read.
         self._latest: dict[Entity, tuple[int, dict[str, int]]] = {}
+        self._last_reports: dict[Entity, int] = {}
 
     def add(self, read: Read) -> None:
         """Note the changes of a read."""
+        self._unheard[read.entity, read.primitive].append(read.time)
         for time in {read.time, read.end}:
             if time is not None:
                 heapq.heappush(self._coming, (time, read.entity, read.primitive + LAST_CHANGE, read.confidence))
 
     def advance(self, now: int, longest: int | None) -> set[Entity]:
         """Take in the changes up to a time in ticks, and let go of those older than `longest`. Gives their entities."""
+        self._follow_beats()
         entities = set()
         while self._coming and self._coming[0][0] <= now:
             time, entity, name, confidence = heapq.heappop(self._coming)
+            beat = self.beats.get((entity, name.removesuffix(LAST_CHANGE)))
+            if beat and beat.is_clock:
+                self._last_reports[entity] = max(time, self._last_reports.get(entity, time))
+                if self.of(entity)[1].pop(name, None):  # From before it was known for a clock.
+                    entities.add(entity)
+                continue
             entities.add(entity)
             if entity not in self._latest or time > self._latest[entity][0]:
                 self._latest[entity] = time, {}
@@ -77,20 +93,32 @@ class LastChanges:
             if time == latest:
                 confidences[name] = max(confidence, confidences.get(name, 0))
         for entity, (time, confidences) in self._latest.items():
-            if confidences and longest is not None and now - time > longest:
+            quiet = now - max(time, self._last_reports.get(entity, time))
+            if confidences and longest is not None and quiet > longest:
                 confidences.clear()
                 entities.add(entity)
         return entities
 
+    def _follow_beats(self) -> None:
+        while self._unheard:
+            sensor, times = self._unheard.popitem()
+            times.sort()
+            self.beats.setdefault(sensor, Beat(times[0], times[0])).hear(times, self._day)
+
     def to_json(self) -> list[Any]:
         """For a checkpoint."""
-        return [self._coming, list(self._latest.items())]
+        self._follow_beats()
+        beats = [(sensor, astuple(beat)) for sensor, beat in self.beats.items()]
+        return [self._coming, list(self._latest.items()), beats, list(self._last_reports.items())]
 
     def restore(self, stored: list[Any]) -> None:
-        """Takes on what `to_json` gave."""
-        coming, latest = stored
+        """Takes on what `to_json` gave. A checkpoint may have nothing on clocks."""
+        coming, latest, *on_clocks = stored
+        beats, last_reports = on_clocks or ([], [])
         self._coming = [tuple(change) for change in coming]
         self._latest = {entity: tuple(change) for entity, change in latest}
+        self.beats = {tuple(sensor): Beat(*beat) for sensor, beat in beats}
+        self._last_reports = dict(last_reports)
 
     def of(self, entity: Entity) -> tuple[int, dict[str, int]]:
         """The time of an entity's last change, and the confidence of each stage name that it fills."""

@@ -3,7 +3,8 @@
 import polars as pl
 
 from cerlab.core.explanation import Explanation, shown, shown_length
-from cerlab.topk.changes import LAST_CHANGE, is_last_change
+from cerlab.topk.beats import clocks, without
+from cerlab.topk.changes import LAST_CHANGE, a_day, is_last_change
 from cerlab.topk.columns import SCALE, Lengths
 from cerlab.topk.index import Index, Stage
 from cerlab.topk.reads import Entity, Grid, to_reads
@@ -26,12 +27,15 @@ class Moment:
         self._index, self._scoring, self._grid, self._entity = index, scoring, grid, entity
         begun = reads.filter(pl.col("time") <= time, entity=entity)
         has_expired = (pl.col("end") <= time - grid.width * grid.step).fill_null(False)
-        ended_last = (pl.col("end") == pl.col("end").filter(has_expired).max()).fill_null(False)
-        self._reads = begun.filter(~has_expired | ended_last)  # That end may still be the last change.
+        reporting = clocks(reads.filter(entity=entity), a_day(grid.clock)) if index.has_last_changes else {}
+        expired = without(begun.filter(has_expired), reporting)
+        ended_last = expired.filter(pl.col("end") == pl.col("end").max())  # That end may still be the last change.
+        self._reads = pl.concat([ended_last, begun.filter(~has_expired)])
         if scoring.durations and "duration" in reads.columns:
             self._reads = self._reads.with_columns(Lengths().read(self._reads["duration"], "reads"))
         window, slot = Window(grid, scoring.ordered, scoring.durations), grid.slot(time)
         window.follows_changes = index.has_last_changes
+        window.last_changes.beats = reporting
         window.closed = slot - 1  # A read that began hours ago then costs one slide, not one for each step since.
         for read in to_reads(self._reads, grid, scoring.durations):
             window.add(read)

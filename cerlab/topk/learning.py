@@ -9,13 +9,13 @@ from cerlab.core.columns import Frame, Numbers, Times, check, refuse
 from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.intervals import covering, merge, overlaps
 from cerlab.core.time import Clock
+from cerlab.topk.beats import Beat, Sensor, clocks, without
 from cerlab.topk.changes import LAST_CHANGE, a_day, last_changes, silences
 from cerlab.topk.columns import SHARES, Lengths, Names
 from cerlab.topk.reads import ENDS, in_ticks, timed, without_ended
 
-_RARE = (
-    0.01  # Added to both shares of time, so that a sensor that was never on outside an activity has a finite weight.
-)
+_RARE = 0.01  # Added to both shares of time, so a sensor that is never on outside an activity has a finite weight.
+_ALL_DAY = 2 / 3  # Of the log's time. A mat that reports by the clock while someone lies on it does so for less.
 _LENGTH = pl.col("end") - pl.col("start")
 _IS_CHANGE = pl.col("primitive").cast(pl.String).str.ends_with(LAST_CHANGE)
 
@@ -132,6 +132,10 @@ class _Log(NamedTuple):
 def _stretches(log: _Log, last_change: bool) -> pl.DataFrame:
     """The `start` and `end` of each read and maybe last change, its `stated` use, and an instant's `ticks`."""
     reads = without_ended(log.reads).cast({"primitive": pl.String}) if log.has_lasting_reads else log.reads
+    day = a_day(log.clock)
+    reporting = clocks(reads, day)
+    changing = without(reads, reporting)
+    reads = without(reads, [sensor for sensor, beat in reporting.items() if _reports_all_day(reads, sensor, beat, day)])
     stated = check(reads, "reads", duration=Lengths(optional=True, nullable=True)).get_column("duration", default=None)
     stretches = log.closed(
         reads.select(*log.by, "primitive", "end", start="time", stated=0 if stated is None else stated)
@@ -141,9 +145,17 @@ def _stretches(log: _Log, last_change: bool) -> pl.DataFrame:
     # An instant counts as the shortest read that lasts, but never for long: that read may be a night in bed.
     instant = min(shortest, _RARE * usual_run)
     if last_change and log.has_lasting_reads:
-        changes = log.closed(last_changes(reads)).filter(_LENGTH > 0).select(*log.by, "primitive", "start", "end")
+        changes = log.closed(last_changes(changing)).filter(_LENGTH > 0).select(*log.by, "primitive", "start", "end")
         stretches = pl.concat([stretches, changes], how="diagonal")
     return stretches.with_columns(time="start", ticks=pl.lit(instant, pl.Float64))
+
+
+def _reports_all_day(reads: pl.DataFrame, sensor: Sensor, beat: Beat, day: int) -> bool:
+    """Whether a sensor's reads come whatever anyone does, and so tell of no activity."""
+    count = len(reads) - len(without(reads, [sensor]))
+    gaps = reads["time"].sort().diff()
+    logged = gaps.filter(gaps <= day).sum()  # A longer gap may be an outage.
+    return bool(count * beat.period >= _ALL_DAY * logged)
 
 
 def _uses(stretches: pl.DataFrame, runs: pl.DataFrame, log: _Log) -> pl.DataFrame:

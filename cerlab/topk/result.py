@@ -66,7 +66,7 @@ def recognize(
         end: The time up to which to rank, by default the end of the last read. What ranks then is still open.
         importance: A power to which each activity's importance is raised: 0 ignores it, and 1 takes it as it is. If it
             is given, it is one more parameter. Any power but 1 makes a copy of the catalog in memory.
-        max_silence: If none of an entity's sensors changes for longer, its logger may be off, so that stretch is
+        max_silence: If none of an entity's sensors has a read for longer, its logger may be off, so that stretch is
             unknown. The default is 24 hours. Where times are numbers it is 86,400, or 1,440 windows if that is more.
 
     Returns:

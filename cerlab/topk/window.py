@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from cerlab.topk.changes import LastChanges
+from cerlab.topk.changes import LastChanges, a_day
 from cerlab.topk.reads import Entity, Grid, Read
 
 
@@ -42,7 +42,7 @@ class Window:
         self.evidence: dict[Entity, Evidence] = {}
         self.follows_changes = False
         self.longest_quiet: int | None = None
-        self._last_changes = LastChanges()
+        self.last_changes = LastChanges(a_day(grid.clock))
         self._grid, self._ordered, self._durations = grid, ordered, durations
         self._basic: dict[int, dict[Entity, Evidence]] = {}
         self._waiting: list[int] = []  # a heap of the basic windows not yet closed
@@ -68,7 +68,7 @@ class Window:
     def add(self, read: Read) -> None:
         """Note a read. One for a closed basic window still counts in the windows to come that cover it."""
         if self.follows_changes:
-            self._last_changes.add(read)
+            self.last_changes.add(read)
             if self.is_late(read):
                 self._live.setdefault(read.entity, {})  # However old it is, it may be the last change.
         if read.last_slot is None:
@@ -107,7 +107,7 @@ class Window:
                 del self._live[entity][expired]
                 self._changed.add(entity)
             self._update_held(slot)
-            for entity in self._last_changes.advance(slot * self._grid.step, self.longest_quiet):
+            for entity in self.last_changes.advance(slot * self._grid.step, self.longest_quiet):
                 self._live.setdefault(entity, {})
                 self._changed.add(entity)
             for entity in [entity for entity in self._changed if entity in self._live]:
@@ -121,7 +121,7 @@ class Window:
         return {
             "closed": self.closed,
             "evidence": list(self.evidence.items()),
-            "last_changes": self._last_changes.to_json(),
+            "last_changes": self.last_changes.to_json(),
             "basic": [(slot, list(tables.items())) for slot, tables in self._basic.items()],
             "waiting": self._waiting,
             "live": [(entity, list(slots)) for entity, slots in self._live.items()],
@@ -135,7 +135,7 @@ class Window:
         """Takes on what `to_json` gave."""
         self.closed, self._waiting, self._changed = stored["closed"], stored["waiting"], set(stored["changed"])
         self.evidence = _restored(stored["evidence"])
-        self._last_changes.restore(stored["last_changes"])
+        self.last_changes.restore(stored["last_changes"])
         self._basic = {slot: _restored(tables) for slot, tables in stored["basic"]}
         self._live = {entity: {slot: self._basic[slot][entity] for slot in slots} for entity, slots in stored["live"]}
         self._to_hold = {slot: [Read(*read) for read in reads] for slot, reads in stored["to_hold"]}
@@ -187,7 +187,7 @@ class Window:
         for read in self._held.get(entity, ()):
             so_far = self._grid.micros(slot * self._grid.step - read.time)
             _note(merged, read.primitive, self._sighting(read, so_far))
-        time, confidences = self._last_changes.of(entity)
+        time, confidences = self.last_changes.of(entity)
         for name, confidence in confidences.items():
             merged[name] = Sighting(confidence, time, 0, ((time, confidence),))
         if not merged:

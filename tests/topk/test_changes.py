@@ -176,3 +176,48 @@ def test_an_outage_does_not_spoil_what_is_learned():
     ]
     learned = topk.stages_from_logs(frame(reads, READS), frame(runs, SPANS))
     assert "b (last change)" in learned.filter(event="out")["primitive"]
+
+
+def thermometer(start, end):
+    """Reports every 10 minutes or so, of which some are lost."""
+    draw = random.Random(0)
+    times = [start + tenth / 6 + draw.uniform(0, 0.005) for tenth in range((end - start) * 6) if tenth % 17 != 5]
+    return doors_at(*((time, "thermometer", "x") for time in times))
+
+
+@pytest.mark.filterwarnings("ignore:Ignored")
+def test_a_sensor_that_reports_by_the_clock_is_no_change_and_tells_an_absence_from_an_outage(doors):
+    changes = doors_at((1, "a", "x"), (9, "b", "x"), (60, "c", "x"), (120, "a", "x"))
+    reads = pl.concat([changes, thermometer(0, 70), thermometer(119, 121)])
+    with pytest.warns(CerlabWarning, match="Nothing is known of 1 silence"):
+        result = topk.recognize(doors, reads, window="1h", step="1h")
+    assert result.intervals.select("fluent", "start", "end").rows() == [
+        ("a", hour(1), hour(9)),
+        ("a", hour(120), None),
+        ("b", hour(9), hour(60)),
+        ("c", hour(60), hour(71)),
+    ]
+    assert "b gave 1 as the last to change" in str(result.why("b", at=hour(50)))
+
+
+@pytest.mark.filterwarnings("ignore:Ignored")
+def test_a_feed_learns_and_remembers_which_sensor_is_a_clock(doors, tmp_path):
+    ranker = topk.Ranker(doors, k=1, window="1h", step="1h")
+    for read in thermometer(0, 3).iter_rows(named=True):
+        ranker.push(read)
+    ranker.save(tmp_path / "ranker")
+    ranker = topk.Ranker.load(tmp_path / "ranker", doors)
+    reads = pl.concat([doors_at((3.1, "a", "x")), thermometer(3, 5)]).sort("time")
+    ranked = pl.concat([ranker.push(reads), ranker.advance(hour(5))])
+    assert ranked.select("time", "event").rows() == [(hour(4), "a"), (hour(5), "a")]
+
+
+@pytest.mark.parametrize("length", [0, 0.1])
+def test_nothing_is_learned_from_a_thermometer(length):
+    days = [0, 24, 48]
+    doors = [(day + time, door) for day in days for time, door in [(0, "a"), (8, "b")]]
+    reads = frame([(hour(time), hour(time + length), door, "x") for time, door in doors], READS)
+    spans = [("sleep", 0, 7.9), ("out", 8, 23.9)]
+    runs = frame([(name, hour(day + start), hour(day + end)) for day in days for name, start, end in spans], SPANS)
+    learned = topk.stages_from_logs(pl.concat([reads, thermometer(0, 72)]), runs)
+    assert learned.equals(topk.stages_from_logs(reads, runs))
