@@ -14,7 +14,8 @@ import polars as pl
 from cerlab.core.compiled import kernel
 from cerlab.core.errors import DataError
 from cerlab.core.files import FilePath, to_path
-from cerlab.simulate.region import DAWN, TOWN_SPACING, Array, Region, depth_in_snow, lay_out, to_degrees, write_weather
+from cerlab.geo.sphere import Array
+from cerlab.simulate.region import DAWN, TOWN_SPACING, Region, depth_in_snow, lay_out, to_degrees, write_weather
 from cerlab.simulate.tracker import Tracker
 from cerlab.simulate.zones import Zone, road_frame, road_limit, write_geojson, zone_frame, zones_of
 
@@ -22,6 +23,7 @@ STEP = 5  # seconds between fixes
 FLUENTS = ("highSpeed", "dangerousDriving", "reFuelOpportunity")
 CAUSES = ("", "speeding", "braking", "bend", "snow", "station")
 SPEEDING, BRAKING, BEND, SNOW, STATION = range(1, 6)
+_BATCH = 500  # vehicles at a time, so that the temporary arrays stay small
 SILENCE = 300  # seconds without a fix, after which episodes count as over since the last one
 # Of every eight vehicles, these have a tracker with a fault.
 FAULTY = {
@@ -99,8 +101,8 @@ def simulate(vehicles: int = 8, fixes: int = 2000, *, seed: int = 7) -> Simulate
     names = pl.Series("vehicle", [f"{'truck' if t else 'van'}-{n + 1:0{digits}}" for n, t in enumerate(truck)])
     limits, tanks = np.where(truck, 80.0, 90.0), np.where(truck, 120.0, 60.0)
     tracks, planted, with_limits, zones = [], [], [], zones_of(region)
-    for first in range(0, vehicles, 500):  # in batches, so that the temporary arrays stay small
-        batch = range(first, min(first + 500, vehicles))
+    for first in range(0, vehicles, _BATCH):
+        batch = range(first, min(first + _BATCH, vehicles))
         drives = [
             _drive(region.ends, region.points, region.bend, region.station, limits[n], tanks[n], fixes, rng)
             for n in batch
@@ -180,7 +182,7 @@ def _drive(
     points: Array,
     bends: Array,
     stations: Array,
-    limit: float,
+    limit_kmh: float,
     tank: float,
     fixes: int,
     rng: np.random.Generator,
@@ -188,11 +190,15 @@ def _drive(
     """One vehicle's true time, position, speed, course and fuel, the cause of each fluent, and the km/h allowed."""
     allowed = np.zeros(fixes, np.uint8)
     times, positions = np.zeros(fixes, np.int64), np.zeros(fixes, np.complex128)
-    speeds, courses, levels, causes = np.zeros(fixes), np.zeros(fixes), np.zeros(fixes), np.zeros((fixes, 3), np.uint8)
-    clock, speed, fuel, limit = int(rng.random() * 900), 0.0, tank * rng.uniform(0.35, 0.8), limit / 3.6
+    speeds, courses, levels = np.zeros(fixes), np.zeros(fixes), np.zeros(fixes)
+    causes = np.zeros((fixes, len(FLUENTS)), np.uint8)
+    clock = int(rng.random() * 900)
+    fuel = tank * rng.uniform(0.35, 0.8)
+    speed, limit = 0.0, limit_kmh / 3.6
     road = int(rng.random() * len(ends))
     town, temper = ends[road, 0], rng.uniform(0.2, 0.5)
-    fix, danger, chance, was_fast = 0, 0, 0, False
+    fix, was_fast = 0, False
+    danger = chance = 0  # The causes of dangerous driving and of an opportunity to refuel, while those last.
     while fix < fixes:
         choices = np.flatnonzero(((ends[:, 0] == town) | (ends[:, 1] == town)) & (np.arange(len(ends)) != road))
         road = choices[int(rng.random() * len(choices))]
@@ -226,7 +232,7 @@ def _drive(
             times[fix], positions[fix], speeds[fix], levels[fix] = clock, position, speed, fuel
             courses[fix] = np.angle(line[min(index + 2, len(line) - 1)] - line[max(index - 1, 0)])
             causes[fix, 0], causes[fix, 1], causes[fix, 2] = SPEEDING if fast else 0, danger, chance
-            allowed[fix] = min(road_limit(along, length, bend), round(limit * 3.6))
+            allowed[fix] = min(road_limit(along, length, bend), round(limit_kmh))
             fix, clock = fix + 1, clock + STEP
 
             wanted = cruise + 1.2 * np.sin(along / 700 + road)

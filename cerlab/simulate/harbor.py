@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 
 from cerlab.core.errors import DataError
-from cerlab.simulate.region import METERS_PER_LAT, Array
+from cerlab.geo.sphere import Array
+from cerlab.simulate.region import METERS_PER_LAT
 
 START = datetime(2025, 6, 30, 8, tzinfo=UTC)
 SOUTH, WEST = 40.2, -73.6  # open water, off New York

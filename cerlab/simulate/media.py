@@ -10,23 +10,23 @@ import polars as pl
 
 _MORNING, _EVENING = datetime(2026, 3, 2, 8, tzinfo=UTC), datetime(2026, 3, 2, 20, tzinfo=UTC)
 _PHASES = (("green", 28), ("amber", 3), ("red", 29))
+_CYCLES = 5  # Of the lights, each a minute long.
 _PLACES = ("Lisbon", "Nairobi", "Oslo", "Lima", "Hanoi", "Quebec", "Perth", "Tunis")
 _BRANDS = ("Brand A", "Brand B", "Brand C")
 
 
-def junction(seed: int = 3, minutes: int = 5) -> dict[str, pl.DataFrame]:
+def junction(seed: int = 3) -> dict[str, pl.DataFrame]:
     """A simulated junction, whose camera reads a plate up to three times as it crosses.
 
     Args:
         seed: The same seed gives the same tracks.
-        minutes: How many cycles of the lights to give, each a minute long.
 
     Returns:
         The tracks `lights` and `plates`, and in `planted` the light at which each plate crossed.
     """
     random = Random(seed)
     lights, crossings, clock = [], [], 0
-    for cycle in range(minutes):
+    for cycle in range(_CYCLES):
         crossings += [(clock + offset + random.uniform(1, 5), "green") for offset in (0, 10, 20)]
         for state, seconds in _PHASES:
             lights.append((clock, clock + seconds, state))

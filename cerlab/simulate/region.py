@@ -6,14 +6,11 @@ A position is a complex number: meters east plus 1j times meters north of the so
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from cerlab.core.compiled import kernel
-
-Array: TypeAlias = NDArray[Any]
+from cerlab.geo.sphere import Array
 
 DAWN = datetime(2025, 1, 15, 7, tzinfo=UTC)
 SOUTH, WEST = 48.5, 15.0

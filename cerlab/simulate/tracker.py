@@ -7,7 +7,8 @@ import polars as pl
 
 from cerlab.core.columns import ANYTHING, Frame, check
 from cerlab.core.errors import DataError
-from cerlab.simulate.region import METERS_PER_LAT, Array
+from cerlab.geo.sphere import Array
+from cerlab.simulate.region import METERS_PER_LAT
 
 READINGS = ("speed_kmh", "heading_deg")
 JUMP_METERS = (50, 2000)  # each order of size in this range is as likely as the next

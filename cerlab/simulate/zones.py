@@ -9,7 +9,8 @@ import polars as pl
 import shapely
 
 from cerlab.core.compiled import kernel
-from cerlab.simulate.region import Array, Region, to_degrees
+from cerlab.geo.sphere import Array
+from cerlab.simulate.region import Region, to_degrees
 
 TOWN_KMH, BEND_KMH, OPEN_KMH = 50, 70, 90
 TOWN_M, BEND_M = 600, 200  # how far a limit reaches from the middle of a town, or of a sharp bend
