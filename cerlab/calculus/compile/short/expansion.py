@@ -272,10 +272,19 @@ class _Rule:
             return observed_throughout(self.writer, window) if window and waits else None
         if truth or isinstance(test.subject, Daily):
             return None
+        if doubts := self.writer.names.unknown_while(test.subject.name):
+            return self.beyond_doubt(test.subject, doubts)
         if self.writer.names.short_rules(test.subject.name):
             return self.decided(test.subject, waits)
         is_of_any_form = test.meaning == Meaning("input")
         return absent_though_given(self.writer, test, test.subject) if is_of_any_form and waits else None
+
+    def beyond_doubt(self, fluent: Name, doubts: list[str]) -> str:
+        """The helper that holds while the entity is observed and none of the fluents `doubts` holds."""
+        name = self.writer.helper(f"{fluent.name} is known", of_rule=True)
+        with self.clause(name, fluent.place):
+            self.without(self.holds(observed(self.writer)), [self.holds(doubt) for doubt in doubts])
+        return name
 
     def decided(self, fluent: Name, waits: bool) -> str:
         """The helper that holds while each short rule of a fluent has the readings to say whether it begins.

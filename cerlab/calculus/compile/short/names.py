@@ -104,6 +104,18 @@ class Names:
         is_declared = any(other == name and patterns[-1] == "false" for other, patterns in self._declared)
         return is_declared and not self.is_defined(name)
 
+    def unknown_while(self, fluent: str) -> list[str]:
+        """The fluents during which, by `unknownWhile`, this one is not false."""
+        found = []
+        for clause in self._program.definitions.get(("unknownWhile", 2), []):
+            name, doubt = arguments(clause.head)
+            if not (isinstance(name, str) and isinstance(doubt, str)) or name in self._rules:
+                advice = "Write unknownWhile(storm, meterOff), with the names of two fluents."
+                raise clause.place.error(f"{advice} No short rule may give the first.")
+            if name == fluent:
+                found.append(doubt)
+        return found
+
     def silence_limit(self, signal: str) -> Term | None:
         """What `maxSilence` says of a signal: a number or a threshold's name. None leaves it to the rhythm."""
         facts = self._program.definitions
