@@ -8,7 +8,7 @@ import pytest
 
 from cerlab import CerlabWarning
 from cerlab.core.errors import DataError
-from cerlab.ontology import Barrier, Mapping, Ontology, Sensor
+from cerlab.ontology import Barrier, Mapping, Ontology, Sensor, Watch
 from tests.ontology.plants import ALL_EPISODES, discharge, found, hour, overwritten, readings, spans, storm, works
 from tests.ontology.test_imperfect import recognize
 
@@ -181,3 +181,66 @@ def test_a_watch_takes_back_the_alert_of_a_sensor_that_turns_out_to_be_stuck():
     with pytest.warns(CerlabWarning, match="PlantFault alert .* is withdrawn"):
         assert [alert.kind for alert in watch.replay("12h")] == ["PlantFault", "StuckSensor"]
     assert [(alert.kind, alert.withdrawn) for alert in cleared] == [("PlantFault", True)]
+
+
+@pytest.mark.filterwarnings("ignore:No reading tells")
+def test_a_probe_that_is_constant_from_the_start_is_stuck_and_denies_no_storm():
+    result = recognize(overwritten(readings(*storm(80, 84)), ("ec", 1003, 0, 999)))
+    assert spans(result, "StuckSensor", "sensor") == [("ec", 0, None)] and spans(result, "HeavyRainfall") == [(80, 84)]
+
+
+@pytest.mark.filterwarnings("ignore:No reading tells")
+def test_a_meter_that_comes_to_life_late_makes_no_storm_and_can_be_stuck_again():
+    result = recognize(overwritten(readings().drop("spareQ", "ec"), ("q", 200, 0, 50), ("q", 990, 100, 110)))
+    assert found(result) == {"StuckSensor": 2} and spans(result, "StuckSensor") == [(0, 50), (100, 110)]
+
+
+@pytest.mark.filterwarnings("ignore:No reading tells")
+def test_a_sensor_that_rests_again_after_its_first_move_was_never_stuck():
+    rows = readings(*storm(80, 84), noise=0).select("time", "q", "ec")
+    assert found(recognize(rows)) == {"HeavyRainfall": 1}
+
+
+def drifting(*changes, **per_day):
+    """A month in which some sensors creep from the fourth day on."""
+    rows = readings(*changes, hours=30 * 24, minutes=20, noise=0.003)
+    days = ((pl.col("time") - hour(72)).dt.total_minutes() / 1440).clip(0)
+    return rows.with_columns(pl.col(name) + rate * days for name, rate in per_day.items())
+
+
+@pytest.mark.filterwarnings("ignore:No reading tells")
+def test_what_a_drift_carries_across_a_limit_is_unknown_and_a_real_event_is_still_found():
+    rows = drifting(("ph", 4.5, 650, 652), ("ntu", 9, 680, 682), ph=-0.08, ntu=0.1).select("time", "ph", "ntu")
+    result = recognize(rows)
+    assert spans(result, "IndustryDischarge") == [(650, 652)] and spans(result, "PlantFault") == [(680, 682)]
+    assert result["DriftingSensor"].select("sensor", "end").rows() == [("ph", None), ("ntu", None)]
+    last = result.coverage.filter(kind="PlantFault").row(-1, named=True)
+    assert (last["judged"], last["lacking"]) == ("no", ["turbidity readings: DriftingSensor"])
+    assert "spike" not in str(result.why_not("PlantFault", at=hour(700)))
+
+
+def test_a_baseline_follows_a_drift():
+    result = recognize(drifting(("q", 4000, 650, 654), ("ec", 300, 650, 654), q=25, ec=-10).drop("spareQ"))
+    assert found(result) == {"HeavyRainfall": 1}
+
+
+def test_a_step_that_lasts_is_an_event_and_no_drift():
+    assert found(recognize(drifting(("ntu", 4, 240, 999)))) == {"PlantFault": 1}
+
+
+@pytest.mark.filterwarnings("ignore:.*is withdrawn", "ignore:No reading tells")
+def test_a_watch_finds_drift_and_a_still_start_as_its_batch_run_does(tmp_path):
+    rows = drifting(("ntu", 9, 500, 502), ntu=0.1).with_columns(
+        ntu=pl.when(pl.col("time") < hour(620)).then("ntu").otherwise(pl.col("ntu") / 8)
+    )
+    rows = overwritten(rows, ("ec", 1003, 0, 30), ("ph", 7, 0, 999), ("q", 900, 0, 20), ("q", 1000, 20, 25))
+    mapping = Mapping(rows.select("time", "q", "ec", "ph", "ntu"))
+    watch = works().watch(ALL_EPISODES, mapping)
+    for start, end in pairwise([0, 3, 10, 20.5, 31, 100, 200, 490, 501, 630, 999]):
+        watch.push(mapping.table.filter(pl.col("time").is_between(hour(start), hour(end), closed="left")))
+        if end in (31, 490):
+            watch.save(tmp_path / "watch")
+            watch = Watch.load(tmp_path / "watch")
+    batch = works().alerts(ALL_EPISODES, mapping)
+    assert batch["kind"].to_list() == ["StuckSensor", "StuckSensor", "DriftingSensor", "PlantFault"]
+    assert batch["end"][2] == hour(648) and watch.alerts.equals(batch)

@@ -94,7 +94,7 @@ SHOWN = {
     "dhi": {"HeavyRainfall", "SilentSensor", "StuckSensor"},
     "bsm1": {"HeavyRainfall"},
     "pileaute": {"FlaggedSensor"},
-    "canary": {"PlantFault", "DeadSensor"},
+    "canary": {"PlantFault", "DeadSensor", "DriftingSensor"},
     "gecco2018": {"PhDrop", "SilentSensor", "DeadSensor"},
     "NIVUS": set(),
     "Ori_MLog": {"OutOfRangeSensor"},

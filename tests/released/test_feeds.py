@@ -85,6 +85,9 @@ def test_a_stored_checkpoint_resumes_to_the_batch_answer(path, tmp_path):
     STORIES[path.stem]().assert_resumes(path, tmp_path)
 
 
+OPTIONAL = {"_opening", "_drift"}  # Attributes for which their class has a default.
+
+
 def names_in(path):
     """Each kind of object in a watch's checkpoint, with the names of its attributes."""
 
@@ -93,8 +96,9 @@ def names_in(path):
             case ["Snapshot", _]:  # The monitor's own format, which has its own tests.
                 pass
             case [str(kind), dict(attributes)]:
-                yield kind, frozenset(attributes)
-                yield from walk(list(attributes.values()))
+                required = {name: own for name, own in attributes.items() if name not in OPTIONAL}
+                yield kind, frozenset(required)
+                yield from walk(list(required.values()))
             case list():
                 for each in value:
                     yield from walk(each)

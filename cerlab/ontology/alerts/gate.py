@@ -11,12 +11,11 @@ from cerlab.core.feeds.records import KEPT_RECORDS, as_text
 from cerlab.core.time import Clock
 from cerlab.ontology.alerts.routing import Pushed, shared_out
 from cerlab.ontology.readings.intake import Intake
-from cerlab.ontology.readings.site import NEVER
-from cerlab.ontology.readings.usual import HOUR
+from cerlab.ontology.readings.micros import DAY, HOUR, NEVER
 from cerlab.ontology.readings.validation import ROW, TIME
 
 _LEAST_LEAP = HOUR // 6  # A row is in doubt only if it lies further ahead than this, and than the feed's usual steps.
-_RULES_REACH = 270 * 365 * 24 * HOUR  # The rules count nanoseconds, from the year 1700 to 2240.
+_RULES_REACH = 270 * 365 * DAY  # The rules count nanoseconds, from the year 1700 to 2240.
 
 
 class Gate:

@@ -10,7 +10,7 @@ from cerlab.core.found import Found
 from cerlab.core.intervals import with_duration
 from cerlab.core.parameters import Params
 from cerlab.core.time import Time
-from cerlab.ontology.readings.site import NEVER
+from cerlab.ontology.readings.micros import NEVER
 from cerlab.ontology.readings.timescale import Timescale
 
 

@@ -18,7 +18,9 @@ from cerlab.core.errors import DataError
 from cerlab.ontology.alerts.alert import Alert
 from cerlab.ontology.alerts.outbox import Change
 from cerlab.ontology.readings.checks import PLATEAU
+from cerlab.ontology.readings.drift import Drift
 from cerlab.ontology.readings.mapping import Mapping, Signal
+from cerlab.ontology.readings.opening import Opening
 from cerlab.ontology.readings.reasoning import Inputs
 from cerlab.ontology.readings.screen import Screen
 from cerlab.ontology.readings.series import Habits, Readings
@@ -28,7 +30,7 @@ from cerlab.ontology.readings.spells import BadReadings, Silences, Spell
 from cerlab.ontology.readings.usual import Hours
 
 _TUPLES = (Baseline, Change, Habits, Hours, Inputs, Label, Source, Tolerances)
-_OBJECTS = (Alert, BadReadings, Mapping, Readings, Screen, Signal, Silences, Snapshot, Spell)
+_OBJECTS = (Alert, BadReadings, Drift, Mapping, Opening, Readings, Screen, Signal, Silences, Snapshot, Spell)
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (*_TUPLES, *_OBJECTS)}
 _MICROSECOND = timedelta(microseconds=1)
 

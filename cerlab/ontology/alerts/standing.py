@@ -11,9 +11,9 @@ from cerlab.ontology.owl.terms import OBSERVATION
 from cerlab.ontology.readings.episodes import Recognizer, ends_before, no_episodes
 from cerlab.ontology.readings.intake import Intake
 from cerlab.ontology.readings.knowledge import Knowledge
+from cerlab.ontology.readings.micros import NEVER
 from cerlab.ontology.readings.runs import Runs
 from cerlab.ontology.readings.series import SETTLED, Readings
-from cerlab.ontology.readings.site import NEVER
 from cerlab.ontology.readings.store import Store
 from cerlab.ontology.sparql.solve import solve
 from cerlab.ontology.sparql.syntax import Basic, Bind, Call, Group, Query, variables, walk
@@ -80,8 +80,8 @@ class StandingQuery:
         _refuse_what_cannot_stand(query)
         self._intake = intake
         self._selected = [column.variable for column in query.select or ()]
-        sources = [source for validator in intake.validators for source in validator.sources.possible()]
-        ahead = replace(intake.store, readings=dict.fromkeys(sources, Readings.none()), episodes=no_episodes)
+        unread = dict.fromkeys(intake.possible_sources(), Readings.none())
+        ahead = replace(intake.store, readings=unread, episodes=no_episodes)
         self.about, subjects = self._find_subjects(query, ahead)
         self._keys = [Bind(subject, f"?.subject{number}") for number, subject in enumerate(subjects)]
         self._query = replace(query, select=[*(query.select or ()), *self._keys], distinct=True, named=subjects)

@@ -30,7 +30,8 @@ BASELINES = ("ratioToMedianOf", "differenceFromMedianOf", "ratioToUsualOf", "dif
 # The classes of episodes that are found by checking each sensor, in an ontology that has them.
 SILENT, STUCK, DEAD, SPIKING = WW + "SilentSensor", WW + "StuckSensor", WW + "DeadSensor", WW + "SpikingSensor"
 OUT_OF_RANGE, FLAGGED, MAINTENANCE = WW + "OutOfRangeSensor", WW + "FlaggedSensor", WW + "Maintenance"
-SENSOR_FAULTS = (SILENT, STUCK, DEAD, SPIKING, OUT_OF_RANGE, FLAGGED, MAINTENANCE)
+DRIFTING = WW + "DriftingSensor"
+SENSOR_FAULTS = (SILENT, STUCK, DEAD, SPIKING, DRIFTING, OUT_OF_RANGE, FLAGGED, MAINTENANCE)
 BUILT_IN_CLASSES = {THING, OBSERVATION, EPISODE}
 BUILT_IN_PROPERTIES = {OBSERVED, RESULT, RESULT_TIME, SENSOR, FEATURE, WW + "barrierOf", *EPISODE_PROPERTIES}
 

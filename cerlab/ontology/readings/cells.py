@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cerlab.core.intervals import Ints
 from cerlab.core.units import Conversion
 from cerlab.ontology.owl.terms import DEAD, FLAGGED, MAINTENANCE, OUT_OF_RANGE
-from cerlab.ontology.readings.service import is_during
+from cerlab.ontology.readings.micros import Spans
 from cerlab.ontology.readings.units import AS_IT_IS
 
 Faults: TypeAlias = dict[str, Ints]  # The places of the cells that are rejected for each reason.
@@ -42,7 +42,7 @@ class Cells:
     def distrust(self, maintenance: list[tuple[int, int]], has_good_status: NDArray[np.bool_] | None) -> None:
         """Rejects the cells within these starts and ends, and those with a bad status."""
         if maintenance:
-            self._vouchers[_SERVICED] = ~is_during(self._micros, maintenance)
+            self._vouchers[_SERVICED] = ~Spans.of_pairs(maintenance).cover(self._micros)
         if has_good_status is not None:
             self._vouchers[_BAD_STATUS] = has_good_status
 

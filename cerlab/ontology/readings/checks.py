@@ -5,10 +5,10 @@ from numpy.typing import NDArray
 
 from cerlab.core.compiled import kernel
 from cerlab.core.intervals import Ints
-from cerlab.ontology.readings.usual import HOUR, Floats
+from cerlab.ontology.readings.micros import DAY, HOUR, Floats
 
 # A later reading says nothing of one so long before it. This bounds how much of the past a watch must keep open.
-LONGEST_DOUBT = 7 * 24 * HOUR
+LONGEST_DOUBT = 7 * DAY
 
 NOISE_READINGS = 30  # How many readings before a jump show the sensor's noise.
 _FEWEST_NOISE_READINGS = 4
@@ -18,8 +18,8 @@ _LASTING_QUANTILE = 0.8  # Of the steps that outlast one reading.
 _JITTER = 0.1  # By this share a regular logger's steps may differ.
 
 LIVELY_TURNS = 20  # Until a sensor has turned up or down so often, a constant reading may be its nature.
-_FLICKER = 0.0005  # The last digit of a stuck sensor may still move, by this share of its reading.
-_LEAST_REPEATS = 12
+FLICKER = 0.0005  # The last digit of a stuck sensor may still move, by this share of its reading.
+LEAST_REPEATS = 12
 _TIMES_THE_LONGEST = 3  # A coarse sensor rests for long when it is well, so it is measured against its own record.
 _LONGEST_PIN = 72 * HOUR  # Hardly a storm keeps a meter at its top for longer, but a broken one may stay there.
 _FAR_ABOVE = 1.3  # A record that is not so many times the mean reading is no storm's doing.
@@ -100,30 +100,31 @@ def stuck_changes(
         plateau["last_time"], plateau["last_value"] = time, value
         plateau["total"] += value
         plateau["count"] += 1
-        if goes_on and abs(value - plateau["value"]) <= _FLICKER * abs(plateau["value"]):
+        if goes_on and abs(value - plateau["value"]) <= FLICKER * abs(plateau["value"]):
             plateau["readings"] += 1
             plateau["lasted"] = time - plateau["since"]
             limit = least if value == 0 else max(least, _TIMES_THE_LONGEST * plateau["longest"])
             if plateau["is_pinned"]:
                 limit = max(limit, _LONGEST_PIN)
             is_suspect = value != rest and (value == 0 or plateau["turns"] >= LIVELY_TURNS)
-            is_long = plateau["readings"] >= _LEAST_REPEATS and plateau["lasted"] >= limit
+            is_long = plateau["readings"] >= LEAST_REPEATS and plateau["lasted"] >= limit
             if is_suspect and is_long and not plateau["is_stuck"]:
                 plateau["is_stuck"] = True
                 if plateau["is_pinned"]:  # What it has shown so far stands.
                     plateau["since"] = time
                 changes.append((row, plateau["since"]))
             continue
+        is_first = plateau["readings"] == plateau["count"] - 1  # It may have been stuck, and so sets no record.
         if plateau["is_stuck"]:
             changes.append((row, plateau["since"]))
-        elif plateau["readings"] > 1 and plateau["value"] != rest and not plateau["is_pinned"]:
+        elif plateau["readings"] > 1 and plateau["value"] != rest and not plateau["is_pinned"] and not is_first:
             plateau["longest"] = max(plateau["longest"], plateau["lasted"])
         direction = 1 if value > plateau["value"] else -1
         plateau["turns"] += direction != plateau["direction"]
         plateau["direction"] = direction
         plateau["value"], plateau["since"], plateau["readings"] = value, time, 1
         plateau["is_stuck"] = False
-        reach = value + _FLICKER * abs(value)
+        reach = value + FLICKER * abs(value)
         is_record = reach >= plateau["highest"] and value > _FAR_ABOVE * abs(plateau["total"]) / plateau["count"]
         plateau["is_pinned"] = reach >= top or (may_top_out and is_record)
     return changes

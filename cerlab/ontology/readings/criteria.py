@@ -1,6 +1,7 @@
 """What the limits of a class of readings are limits on, for sliders and for explanations."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from rdflib import RDFS, Literal
@@ -34,6 +35,16 @@ def criteria(concept: str, schema: Schema, site: Site) -> list[Criterion]:
                 kind, baseline = defined.get(definition.concept, concept), site.baselines.get(links.get(term, ""))
                 found.append(Criterion(kind, observed, baseline, facet.operator, float(facet.limit.value)))
     return sorted(found, key=lambda criterion: (criterion.kind, criterion.limit))
+
+
+def fixed_limits(concepts: Iterable[str], schema: Schema, site: Site) -> dict[str | None, list[float]]:
+    """For each observable property, the limits with which these classes compare a reading itself."""
+    limits: dict[str | None, list[float]] = {}
+    for concept in concepts:
+        for criterion in criteria(concept, schema, site):
+            if criterion.baseline is None:
+                limits.setdefault(criterion.observed, []).append(criterion.limit)
+    return limits
 
 
 def limit_parameters(schema: Schema, site: Site) -> dict[str, Parameter]:

@@ -10,17 +10,19 @@ from cerlab.core import intervals
 from cerlab.core.errors import warn
 from cerlab.ontology.owl.rewriting import Branch, fold
 from cerlab.ontology.owl.terms import UNNAMED_BARRIER, WW, Atom
+from cerlab.ontology.readings.blindness import blind_spots
 from cerlab.ontology.readings.evidence import DESCRIBED, INTERVAL, Evidence
 from cerlab.ontology.readings.health import EPISODES, Health
 from cerlab.ontology.readings.intake import Intake
+from cerlab.ontology.readings.judging import Judging
 from cerlab.ontology.readings.live import LiveReasoner
+from cerlab.ontology.readings.micros import NEVER
 from cerlab.ontology.readings.onsets import Onsets
-from cerlab.ontology.readings.patterns import Patterns
-from cerlab.ontology.readings.reasoning import Inputs, Reasoner, states_of
+from cerlab.ontology.readings.patterns import UNJUDGED, Patterns
+from cerlab.ontology.readings.reasoning import STATES, Inputs, Reasoner, states_of
 from cerlab.ontology.readings.runs import Runs, tabulate
 from cerlab.ontology.readings.signals import Signals
-from cerlab.ontology.readings.site import NEVER, Site
-from cerlab.ontology.readings.sources import Source
+from cerlab.ontology.readings.site import Site
 from cerlab.ontology.readings.store import Store
 
 
@@ -31,16 +33,24 @@ class Recognizer:
         health: Screens the readings, so that only trusted ones make runs.
         runs: Those of every class that the rules use, as of the last update.
         reasoner: Runs the rules.
+        judging: Tells them when an event class cannot be judged.
     """
 
     SAVED = ("health", "reasoner", "_runs", "_signals", "_episodes", "_decided")
 
     def __init__(
-        self, patterns: Patterns, params: Mapping[str, float], intake: Intake, site: Site, *, is_live: bool = False
+        self,
+        patterns: Patterns,
+        params: Mapping[str, float],
+        intake: Intake,
+        site: Site,
+        health: Health,
+        *,
+        is_live: bool = False,
     ) -> None:
         self.patterns, self.intake, self.site = patterns, intake, site
         self._names = site.names
-        self.health = Health(intake, site)
+        self.health = health
         self._runs = {name: Runs(self.health) for name in patterns.inputs}
         self._signals = Signals(patterns.signals, self.health)
         self.runs = tabulate({}, None)
@@ -51,6 +61,7 @@ class Recognizer:
         kind = LiveReasoner if is_live else Reasoner
         self.reasoner = kind(patterns, self._facts, params, intake.scale, site.names.shortenings)
         self._evidence, self._onsets = Evidence(patterns, params, intake, site), Onsets(patterns, params, site)
+        self.judging = Judging(patterns, intake, site)
         self._episodes = pl.DataFrame(schema=DESCRIBED)  # Of the event classes.
         self._decided = -NEVER  # No episode will begin or end anew before this time.
 
@@ -70,6 +81,14 @@ class Recognizer:
         self._find_events(faults)
         events = self._onsets.postponed(self._episodes, self._episodes).select(EPISODES.names())
         return pl.concat([events, faults]).sort("detected", "kind", "barrier", "sensor")
+
+    def unjudged(self, name: str, barrier: str | None) -> pl.DataFrame:
+        """The `start` and `end` of each stretch in which a name in the rules is unknown. It needs a `result`."""
+        if self.intake.start is None or self.result is None:
+            return pl.DataFrame(schema=STATES)
+        given = self.judging.states(self.runs, self.intake.start)
+        derived = self.reasoner.states_of_fluent(name + UNJUDGED)
+        return pl.concat([given, derived]).filter(name=name + UNJUDGED, barrier=barrier)
 
     def in_doubt(self) -> list[str]:
         """The episodes that a storm or the like, of which there are the first signs, would undo."""
@@ -104,7 +123,8 @@ class Recognizer:
                 f"Some readings have no barrier, so the rules that ask about {', '.join(self._facts)} miss them. "
                 "Name their sensors with signals=, or their barrier with barrier=."
             )
-        states, readings = [states_of(runs), *self._sick(faults)], self._signals.table()
+        states = [states_of(runs), self.judging.states(self.runs, start), *self._sick(faults)]
+        readings = self._signals.table()
         onsets = self._onsets.states(self._episodes)
         for _ in range(len(self._onsets.read) + 1):  # One onset may bring about another.
             self._describe(self.reasoner.run(Inputs(pl.concat([*states, onsets]), readings), start, now), runs)
@@ -137,48 +157,17 @@ class Recognizer:
 
     def blindness(self, ahead: Store | None = None) -> str | None:
         """An event that the readings cannot show must not pass for calm. `ahead` has the sources of a feed to come."""
-        sources = list(self.health.screens if ahead is None else ahead.readings)
-        return " ".join(filter(None, [self._unfed(ahead), *self._split_rules(sources)])) or None
-
-    def _split_rules(self, sources: list[Source]) -> Iterator[str]:
-        """A short rule is about one barrier, where it would take a storm at another for no storm."""
-        patterns = self.patterns
-        for rule, names in patterns.named_together():
-            places = {name: {own.barrier for own in sources if patterns.can_tell(own, name)} for name in names}
-            fed = {name: barriers for name, barriers in places.items() if barriers}
-            if fed and not set.intersection(*fed.values()):
-                wanted = " and ".join(sorted({self.subject_of(name) for name in fed}))
-                yield f"No one barrier has {wanted}, and the rule for {rule} sees only one barrier at a time."
-
-    def _unfed(self, ahead: Store | None) -> str | None:
-        short, patterns = self._names.short, self.patterns
         if ahead is None:
-            unfed = {name for name, runs in self._runs.items() if not runs.by_source}
+            sources = list(self.health.screens)
+            untold = {name for name, runs in self._runs.items() if not runs.by_source}
         else:
-            unfed = {name for name, iri in patterns.inputs.items() if ahead.members(iri, "observation") is None}
-        unfed |= self._signals.unfed(self._signals.by_source if ahead is None else ahead.readings)
-        blind, unchecked, lacking = [], [], set()
-        for name, signs in patterns.signs.items():
-            if unfed.intersection(signs.needed):
-                blind.append(short(patterns.classes[name]))
-                lacking |= unfed.intersection(signs.needed)
-            elif unfed.intersection(signs.checks):
-                unchecked.append(short(patterns.classes[name]))
-                lacking |= unfed.intersection(signs.checks)
-        if not lacking:
-            return None
-        terms = ", ".join(sorted(short((patterns.inputs | patterns.signals)[name]) for name in lacking))
-        results = [f"{', '.join(blind)} may be missed"] if blind else []
-        results += [f"some checks of {', '.join(unchecked)} are not made"] if unchecked else []
-        return f"No reading tells {terms} (no sensor, or no baseline yet), so {' and '.join(results)}."
+            sources = list(ahead.readings)
+            untold = {name for name, iri in self.patterns.inputs.items() if ahead.members(iri, "observation") is None}
+        return blind_spots(self.patterns, self._names, sources, untold)
 
     def warn_if_blind(self, ahead: Store | None = None) -> None:
         if message := self.blindness(ahead):
             warn(message)
-
-    def subject_of(self, name: str) -> str:
-        """What an input of the rules is about, such as "pH readings"."""
-        return self.patterns.subject_of(name)
 
     def _fact_table(self, store: Store, atom: Atom) -> pl.DataFrame:
         table = store.answers(fold(Branch(atom.terms, (atom,)), store.tbox), atom.terms).collect(atom.terms)

@@ -1,12 +1,15 @@
 """The readings that are fit to be evidence, and the episodes in which sensors were not."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from math import inf
 from urllib.parse import quote
 
 import polars as pl
 
 from cerlab.core.errors import counted
-from cerlab.ontology.owl.terms import DEAD, FLAGGED, MAINTENANCE, OUT_OF_RANGE, SILENT, SPIKING, STUCK
+from cerlab.ontology.owl.terms import DEAD, DRIFTING, FLAGGED, MAINTENANCE, OUT_OF_RANGE, SILENT, SPIKING, STUCK
+from cerlab.ontology.readings.drift import Drift
 from cerlab.ontology.readings.intake import Intake
 from cerlab.ontology.readings.screen import Heard, Screen
 from cerlab.ontology.readings.series import Readings
@@ -34,7 +37,7 @@ _WORDS = {
 
 
 class Health:
-    """Follows an intake, with a screen for each of its sensors.
+    """Follows an intake, with a screen for each of its sensors. `limits` has the fixed ones of each property.
 
     Attributes:
         store: The intake's store, with only the trusted readings.
@@ -42,8 +45,8 @@ class Health:
 
     SAVED = ("screens",)
 
-    def __init__(self, intake: Intake, site: Site) -> None:
-        self._intake, self._site = intake, site
+    def __init__(self, intake: Intake, site: Site, limits: Mapping[str | None, list[float]]) -> None:
+        self._intake, self._site, self._limits = intake, site, limits
         self.screens: dict[Source, Screen] = {}
         self.store = replace(intake.store, readings={})
 
@@ -56,11 +59,16 @@ class Health:
         news = {source: Heard(Readings.none().frame, {}) for source in overdue} | intake.heard
         for source, heard in news.items():
             if source not in self.screens:
-                habits = intake.store.readings[source].habits
-                tolerances = self._site.tolerances(source.property, source.sensor, source.barrier)
-                self.screens[source] = Screen(habits, tolerances, intake.start, intake.maintenance[source])
+                self.screens[source] = self._new_screen(source, intake.start)
             self.screens[source].take(heard, intake.now)
         self.store = replace(intake.store, readings={source: self.screens[source].trusted for source in news})
+
+    def _new_screen(self, source: Source, start: int) -> Screen:
+        intake, site = self._intake, self._site
+        tolerances = site.tolerances(source.property, source.sensor, source.barrier)
+        least_drift = site.least_drift(source.property, source.sensor)
+        drift = Drift(least_drift, self._limits.get(source.property, [])) if least_drift < inf else None
+        return Screen(intake.store.readings[source].habits, tolerances, start, intake.maintenance[source], drift)
 
     def settled(self, now: int) -> int:
         """The time before which no later reading can change what is trusted, or when a sensor was unwell."""
@@ -112,6 +120,8 @@ class Health:
     def _words(self, source: Source, spell: Spell) -> str:
         if spell.kind == STUCK:
             return f"stays at {spell.value:g}"
+        if spell.kind == DRIFTING:
+            return f"has crept away from {spell.value:.3g} for days, which may be the probe or the water"
         if spell.kind == OUT_OF_RANGE:
             low, high = self._site.range_of(source.property, source.sensor)
             return f"reads outside the physical range {low:g} to {high:g}"

@@ -116,6 +116,15 @@ class Intake:
             self.start = earliest if isinstance(earliest, int) else None
         self.now = now
 
+    @property
+    def barriers(self) -> set[str]:
+        """Those of the sources so far."""
+        return {source.barrier for source in self._latest}
+
+    def possible_sources(self) -> list[Source]:
+        """Every source that rows could ever give."""
+        return [source for validator in self.validators for source in validator.sources.possible()]
+
     def count_kept(self, source: Source) -> int:
         """How many readings of a source it has, which are all of them as long as they are few."""
         return self._latest[source].frame.height

@@ -14,9 +14,10 @@ from cerlab.core.parameters import Parameter
 from cerlab.ontology.owl.schema import Schema
 from cerlab.ontology.owl.signature import classes_of, properties_of
 from cerlab.ontology.owl.terms import RESULT
-from cerlab.ontology.readings.criteria import limit_parameters
+from cerlab.ontology.readings.criteria import fixed_limits, limit_parameters
 from cerlab.ontology.readings.episodes import Recognizer, no_episodes
 from cerlab.ontology.readings.facts import Facts
+from cerlab.ontology.readings.health import Health
 from cerlab.ontology.readings.intake import Intake
 from cerlab.ontology.readings.mapping import Mapping, Mappings
 from cerlab.ontology.readings.patterns import Patterns
@@ -113,7 +114,8 @@ class Knowledge:
         if not self.schema.event_classes:
             raise DataError("No class has ww:rules, so there are no episodes; Ontology.runs gives runs of readings.")
         thresholds = {name: value for name, value in self.settings.items() if name in self.patterns.rules.parameters}
-        return Recognizer(self.patterns, thresholds, intake, self.site, is_live=is_live)
+        health = Health(intake, self.site, fixed_limits(self.patterns.inputs.values(), self.schema, self.site))
+        return Recognizer(self.patterns, thresholds, intake, self.site, health, is_live=is_live)
 
     def episodes(self, intake: Intake) -> pl.DataFrame:
         """The episodes in what the intake has taken in."""

@@ -12,11 +12,10 @@ import polars as pl
 from cerlab.calculus import Monitor
 from cerlab.calculus.online import snapshot
 from cerlab.core.columns import Frame
+from cerlab.ontology.readings.micros import HOUR, NEVER
 from cerlab.ontology.readings.patterns import Patterns
 from cerlab.ontology.readings.reasoning import FOUND, Inputs, Reasoner
-from cerlab.ontology.readings.site import NEVER
 from cerlab.ontology.readings.timescale import Timescale
-from cerlab.ontology.readings.usual import HOUR
 
 _NANOS = 1_000  # In a microsecond. The monitor counts those.
 _STRIDE = HOUR // 2  # The settled time moves in such steps, since each move cuts every open interval in two.

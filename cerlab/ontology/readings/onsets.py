@@ -11,9 +11,10 @@ import polars as pl
 
 from cerlab.core.time import to_micros
 from cerlab.ontology.readings.checks import LONGEST_DOUBT
+from cerlab.ontology.readings.micros import NEVER
 from cerlab.ontology.readings.patterns import Patterns
 from cerlab.ontology.readings.reasoning import STATES
-from cerlab.ontology.readings.site import NEVER, Site
+from cerlab.ontology.readings.site import Site
 
 
 class Onsets:

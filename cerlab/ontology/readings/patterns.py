@@ -11,20 +11,20 @@ from cerlab.calculus import Rules
 from cerlab.calculus.compile.short.names import subjects
 from cerlab.calculus.language.parameters import THRESHOLD
 from cerlab.calculus.language.parser import parse
-from cerlab.calculus.language.short.syntax import Logic, Name, Number, Part, ShortRule, Window
-from cerlab.calculus.language.terms import Clause, Compound, Term, arguments, signature
+from cerlab.calculus.language.short.syntax import Logic, Name, Part, ShortRule, Window
+from cerlab.calculus.language.terms import Clause, arguments, signature
 from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.time import to_micros
 from cerlab.ontology.owl.schema import Schema
 from cerlab.ontology.owl.terms import RULES, WW, Atom, local_name
+from cerlab.ontology.readings.clauses import defined, fluents_in, least_seconds, subterms
 from cerlab.ontology.readings.criteria import criteria
 from cerlab.ontology.readings.signals import gives
 from cerlab.ontology.readings.site import Site
 from cerlab.ontology.readings.sources import Source
 
-_DEFINERS = ("holdsFor", "initiatedAt", "terminatedAt")
-_FLUENT_READERS = (*_DEFINERS, "holdsAt", "start", "end")
 _DETECTED = "Detected"  # Ends the name of the fluent that holds from an episode's detection, and not from its start.
+UNJUDGED = "Unjudged"  # Ends the name of the fluent that holds while a class cannot be judged.
 
 
 def rule_name(iri: str) -> str:
@@ -62,6 +62,8 @@ class Patterns:
         fluents: For each of those, the fluent whose intervals are its episodes.
         onsets: For each class whose fluent begins at its detection, the input that holds from its start until then.
         waits_on: For each class, those of the `onsets` that it reads.
+        unjudged: For each input such as `heavyRainfallUnjudged`, the event classes that it is about.
+        unjudged_read: Those of them that some event class reads. No others need be worked out.
         inputs: The classes of readings that the rules ask about.
         signals: The observable properties and the sensors whose readings short rules use.
         short: The fluents that short rules define.
@@ -69,6 +71,7 @@ class Patterns:
         faults: The classes of sensor faults that the rules ask about, each with those at or below it.
         signs: The inputs that each event class rests on.
         essential: Those of them without any one of which it surely cannot be judged.
+        denied: For each event class, the names that its short rules need to be false.
         subjects: For each input, the properties that it is about.
         daily: The signals whose `usual` a short rule asks for.
         reach: By IRI, how many microseconds before an episode a run of readings may end and still be evidence.
@@ -83,6 +86,7 @@ class Patterns:
         self.signals: dict[str, str] = {}
         self.facts: dict[str, Atom] = {}
         self.faults: dict[str, list[str]] = {}
+        self.unjudged: dict[str, list[str]] = {}
         owned = [(iri, clause) for iri, text in written for clause in parse(text, _source_name(iri))]
         self._clauses = [clause for _, clause in owned]
         self._short_rules = [clause for clause in self._clauses if isinstance(clause, ShortRule)]
@@ -101,7 +105,9 @@ class Patterns:
         needs = {name: self.rules.needs(fluent) - set(self.faults) for name, fluent in self.fluents.items()}
         self.waits_on = {name: [own for own in backdated if _onset(own) in needs[name]] for name in self.classes}
         self.onsets = {name: _onset(name) for name in backdated}
-        needs = {name: own - set(self.onsets.values()) for name, own in needs.items()}
+        read = set().union(*needs.values())
+        self.unjudged_read = {name: events for name, events in self.unjudged.items() if name in read}
+        needs = {name: own - {*self.onsets.values(), *self.unjudged} for name, own in needs.items()}
         unknown = set().union(*needs.values()) - {*self.inputs, *self.signals}
         if unknown:
             name = min(unknown)
@@ -111,6 +117,7 @@ class Patterns:
             )
         self.signs = {name: self._signs(iri, needs[name]) for name, iri in self.classes.items()}
         self.essential = {name: self._essential(name) for name in self.classes}
+        self.denied = {name: {own for own, truth in self._rests_on(name) if not truth} for name in self.classes}
         self.subjects = {
             name: sorted({own.observed for own in criteria(iri, schema, site) if own.observed})
             for name, iri in self.inputs.items()
@@ -128,17 +135,33 @@ class Patterns:
         needed, confirming, excluding, opening = said
         return Signs(needed or sorted(needs - {*confirming, *excluding}), confirming, excluding, opening, bool(needed))
 
-    def _essential(self, event: str) -> set[str]:
-        if event in self.signs and self.signs[event].is_declared:
-            return set(self.signs[event].needed)
-        if event in self.inputs or event in self.signals:
-            return {event}
-        ways = [
-            set[str]().union(*map(self._essential, self._required(rule.when.condition)))
-            for rule in self._short_rules
-            if rule.name == event
-        ]
-        return set.intersection(*ways) if ways else set()
+    def _essential(self, name: str) -> set[str]:
+        """The inputs that must be known for a name in the rules to be true."""
+        essential = set()
+        for own, _ in self._rests_on(name):
+            if own in self.signs and self.signs[own].is_declared:
+                essential.update(self.signs[own].needed)
+            elif own in self.inputs or own in self.signals:
+                essential.add(own)
+        return essential
+
+    def _rests_on(self, name: str, truth: bool = True) -> set[tuple[str, bool]]:
+        """The name with that truth, and each name that its short rules then need to have some truth."""
+        ways = [self._required(rule.when.condition, truth) for rule in self._short_rules if rule.name == name]
+        behind = (set.intersection if truth else set.union)(*ways) if ways else set()
+        return {(name, truth), *behind}
+
+    def _required(self, condition: Part, truth: bool) -> set[tuple[str, bool]]:
+        """What must be known for a condition to have that truth."""
+        if isinstance(condition, Name):
+            return self._rests_on(condition.name, truth)
+        if not isinstance(condition, Logic):
+            return set().union(*(self._rests_on(part.name) for part in condition.walk() if isinstance(part, Name)))
+        if condition.operator == "not":
+            return self._required(condition.operands[0], not truth)
+        parts = [self._required(operand, truth) for operand in condition.operands]
+        needs_all = (condition.operator == "and") == truth
+        return set.union(*parts) if needs_all else set.intersection(*parts)
 
     def named_together(self) -> Iterator[tuple[str, set[str]]]:
         """The name of each short rule, with the inputs that it must find at one barrier."""
@@ -156,19 +179,10 @@ class Patterns:
             return gives(source, self.signals[name])
         return source.property in self.subjects[name] or not self.subjects[name]
 
-    def _required(self, condition: Part) -> set[str]:
-        """The names that must be known for a condition to be true. `not` is true of an event that is unknown."""
-        if not isinstance(condition, Logic):
-            return {part.name for part in condition.walk() if isinstance(part, Name)}
-        parts = [self._required(operand) for operand in condition.operands]
-        if condition.operator == "not":
-            return {name for name in parts[0] if name in self.inputs or name in self.signals}
-        return set.union(*parts) if condition.operator == "and" else set.intersection(*parts)
-
     def wait(self, fluent: str, params: Mapping[str, float]) -> int:
         """The microseconds that a fluent defined by `intDurGreater` or `for` must last before it is known to hold."""
         settled = self.rules.settle(params)
-        seconds = min(_least_seconds(clause, settled) for clause in self._definitions[fluent])
+        seconds = min(least_seconds(clause, settled) for clause in self._definitions[fluent])
         return to_micros(timedelta(seconds=seconds))
 
     def _owners(self, owned: list[tuple[str, Clause]]) -> dict[str, str]:
@@ -204,11 +218,12 @@ class Patterns:
     def _link_terms(self, defined_fluents: set[str]) -> list[str]:
         """Fills `inputs` and `facts` with the terms that the rules use, and gives the clauses that those need."""
         schema = self._schema
-        asked = {name for clause in self._clauses for name in _fluents(clause.body)} - defined_fluents
-        in_bodies = {signature(term) for clause in self._clauses for term in _within(clause.body)}
-        in_heads = {signature(term) for clause in self._clauses for term in _within(clause.head)}
+        asked = {name for clause in self._clauses for name in fluents_in(clause.body)} - defined_fluents
+        in_bodies = {signature(term) for clause in self._clauses for term in subterms(clause.body)}
+        in_heads = {signature(term) for clause in self._clauses for term in subterms(clause.head)}
         called = in_bodies - in_heads - {("start", 1), ("end", 1)}
-        named = {name.name for rule in self._short_rules for name in subjects(rule)} - defined_fluents
+        in_short_rules = {name.name for rule in self._short_rules for name in subjects(rule)}
+        named = in_short_rules - defined_fluents
         named -= {arguments(clause.head)[0] for clause in self._clauses if signature(clause.head) == THRESHOLD}
         spellings = {name: iri for iri in sorted(self._site.signals) for name in (rule_name(iri), local_name(iri))}
         self.signals = {name: iri for name, iri in (spellings | self._site.columns).items() if name in named}
@@ -225,6 +240,9 @@ class Patterns:
             subclasses = [part for part, sub in self.classes.items() if is_class and sub in schema.tbox.below(iri)]
             if subclasses and name + _DETECTED in asked:
                 added.append(_union_rule(name + _DETECTED, [self.fluents[part] for part in subclasses]))
+            if subclasses:
+                deniable = {name, name + _DETECTED} & in_short_rules - self.short
+                added += self._link_unjudged(name + UNJUDGED, subclasses, deniable, asked)
             is_used = (name, len(terms)) in called or (is_class and name in asked)
             if not is_used:
                 continue
@@ -244,6 +262,14 @@ class Patterns:
                     added.append(f"collectIntervals({name}(_)=true). collectIntervals({name}(_)=false).\n")
         return added
 
+    def _link_unjudged(self, name: str, events: list[str], deniable: set[str], asked: set[str]) -> list[str]:
+        """Makes an input of when these event classes cannot be judged. The `deniable` fluents are then unknown."""
+        if not deniable and name not in asked:
+            return []
+        self.unjudged[name] = events
+        unknowns = [f"unknownWhile({fluent}, {name}).\n" for fluent in sorted(deniable)]
+        return [f"collectIntervals({name}(_)=true).\n", *unknowns]
+
 
 def _source_name(iri: str) -> str:
     return f"the rules of {local_name(iri)}"
@@ -261,44 +287,3 @@ def _onset(name: str) -> str:
 
 def _backdating_rule(name: str) -> str:
     return f"collectIntervals({_onset(name)}(_)=true).\n" + _union_rule(name, [name + _DETECTED, _onset(name)])
-
-
-def _least_seconds(clause: Clause, params: Mapping[str, float]) -> float:
-    """The limit of the `intDurGreater` that gives a clause's intervals, that of its `for`, or 0."""
-    if isinstance(clause, ShortRule) and (least := clause.when.least):
-        return least.value if isinstance(least, Number) else params[least.name]
-    goals = [term for term in _within(clause.body) if isinstance(term, Compound)]
-    thresholds = [goal.args for goal in goals if signature(goal) == ("threshold", 2)]
-    values = {variable: params.get(str(name)) for name, variable in thresholds}
-    head_intervals = arguments(clause.head)[-1]
-    for _, limit, kept in (goal.args for goal in goals if signature(goal) == ("intDurGreater", 3)):
-        if kept is head_intervals:
-            seconds = values.get(limit, limit)
-            return seconds if isinstance(seconds, int | float) else 0
-    return 0
-
-
-def _within(term: Term) -> Iterator[Term]:
-    yield term
-    for argument in arguments(term):
-        yield from _within(argument)
-
-
-def _functor(term: Term) -> str:
-    name, _ = signature(term)
-    return name
-
-
-def _fluents(term: Term) -> list[str]:
-    """The fluents that a term speaks of."""
-    readers = [part for part in _within(term) if _functor(part) in _FLUENT_READERS and arguments(part)]
-    subjects = [arguments(reader)[0] for reader in readers]
-    pairs = [arguments(subject) for subject in subjects if signature(subject) == ("=", 2)]
-    return [_functor(fluent) for fluent, _ in pairs]
-
-
-def defined(clause: Clause) -> str | None:
-    """The fluent that a clause defines, if any."""
-    if _functor(clause.head) not in _DEFINERS:
-        return None
-    return next(iter(_fluents(clause.head)), None)

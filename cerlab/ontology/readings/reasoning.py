@@ -57,11 +57,17 @@ class Reasoner:
         self.result = recognize(self._patterns.rules, frames, facts=self._facts, params=self._params, end=end)
         return self._of_classes(self.result.intervals)
 
+    def states_of_fluent(self, fluent: str) -> pl.DataFrame:
+        """The `STATES` in which a fluent of the rules was true in the last run."""
+        assert self.result is not None
+        found = self._named(self.result.intervals, {fluent: fluent})
+        return found.select(name="fluent", barrier="barrier", value=pl.lit("true"), start="began", end="end")
+
     def _no_frames(self) -> dict[str, pl.DataFrame]:
         """An empty frame for each input, from which the rules learn its form."""
         patterns = self._patterns
         states, readings = (self._for_rules(table).drop("name") for table in Inputs.none())
-        fluents = [*patterns.inputs, *patterns.faults, *patterns.onsets.values()]
+        fluents = [*patterns.inputs, *patterns.faults, *patterns.onsets.values(), *patterns.unjudged]
         return dict.fromkeys(fluents, states) | dict.fromkeys(patterns.signals, readings)
 
     def _frames(self, inputs: Inputs) -> dict[str, pl.DataFrame]:
@@ -79,9 +85,12 @@ class Reasoner:
 
     def _of_classes(self, intervals: pl.DataFrame, *more: str) -> pl.DataFrame:
         """Those of the rules' intervals that are episodes, with `more` of their columns."""
-        classes = {fluent: name for name, fluent in self._patterns.fluents.items()}
-        return intervals.filter(pl.col("fluent").is_in(list(classes)), value="true").select(
-            pl.col("fluent").replace(classes),
+        return self._named(intervals, {fluent: name for name, fluent in self._patterns.fluents.items()}, *more)
+
+    def _named(self, intervals: pl.DataFrame, names: Mapping[str, str], *more: str) -> pl.DataFrame:
+        """The intervals in which some fluents are true, as `FOUND` under the `names` that are given for them."""
+        return intervals.filter(pl.col("fluent").is_in(list(names)), value="true").select(
+            pl.col("fluent").replace(names),
             pl.col("args").list.first().replace(self._in_full).alias("barrier"),
             pl.col("start").cast(self._scale.rules_dtype).to_physical().alias("began"),
             pl.col("end").cast(self._scale.rules_dtype).to_physical(),

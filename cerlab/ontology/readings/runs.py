@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cerlab.ontology.readings.site import NEVER
+from cerlab.ontology.readings.micros import NEVER
 from cerlab.ontology.readings.sources import Source
 from cerlab.ontology.readings.store import Store
 

@@ -10,8 +10,9 @@ from cerlab.core.compiled import kernel
 from cerlab.core.intervals import Ints
 from cerlab.core.threads import in_parallel
 from cerlab.ontology.readings.checks import LONGEST_DOUBT
-from cerlab.ontology.readings.site import NEVER, Baseline
-from cerlab.ontology.readings.usual import HOUR, Floats, Hours, hours_on_the_wall
+from cerlab.ontology.readings.micros import HOUR, NEVER, Floats
+from cerlab.ontology.readings.site import Baseline
+from cerlab.ontology.readings.usual import Hours, hours_on_the_wall
 
 SPACINGS = 15  # How many of the last spacings give the usual one.
 SETTLED = 3  # With fewer readings, it is not known whether a gap follows the first.

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from cerlab.core import intervals
 from cerlab.core.columns import ANYTHING, check
 from cerlab.core.errors import DataError, did_you_mean
-from cerlab.core.intervals import Ints
 from cerlab.ontology.readings.mapping import Mapping
-from cerlab.ontology.readings.site import NEVER, Site
+from cerlab.ontology.readings.micros import NEVER
+from cerlab.ontology.readings.site import Site
 from cerlab.ontology.readings.sources import Source
 from cerlab.ontology.readings.timescale import Timescale
 
@@ -56,10 +56,6 @@ def joined(spans: list[tuple[int, int]]) -> list[tuple[int, int]]:
         return spans
     table = pl.DataFrame(spans, {"start": pl.Int64, "end": pl.Int64}, orient="row")
     return intervals.merge(table.with_columns(pl.col("end").replace(NEVER, None))).fill_null(NEVER).rows()
-
-
-def is_during(times: Ints, spans: list[tuple[int, int]]) -> NDArray[np.bool_]:
-    return np.asarray(np.searchsorted(np.ravel(spans), times, "right") % 2 == 1)
 
 
 class Status:

@@ -1,6 +1,6 @@
 """The readings that short rules name by their property or their sensor, as in `flow > 15000`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import polars as pl
 
@@ -28,11 +28,6 @@ class Signals:
                 earlier = [self.by_source[source].head(self._final[source])] if readings.past else []
                 self.by_source[source] = pl.concat([*earlier, fresh], rechunk=True)
                 self._final[source] = self.by_source[source].height - readings.provisional
-
-    def unfed(self, sources: Iterable[Source]) -> set[str]:
-        """The names for which none of these sources has readings."""
-        sources = list(sources)
-        return {name for name, iri in self._iris.items() if not any(gives(source, iri) for source in sources)}
 
     def table(self) -> pl.DataFrame:
         """The `READINGS` of every name. Their times are microseconds."""

@@ -10,7 +10,8 @@ from cerlab.core.errors import DataError
 from cerlab.core.parameters import Parameter
 from cerlab.core.time import to_micros
 from cerlab.ontology.owl.schema import Schema
-from cerlab.ontology.owl.terms import BASELINES, OBSERVED, SOSA, UNNAMED_BARRIER, WW, Role
+from cerlab.ontology.owl.terms import BASELINES, DRIFTING, OBSERVED, SOSA, UNNAMED_BARRIER, WW, Role
+from cerlab.ontology.readings.micros import NEVER, SECOND
 
 
 class Baseline(NamedTuple):
@@ -40,8 +41,7 @@ class Tolerances(NamedTuple):
     may_top_out: bool = False
 
 
-NEVER = 2**62
-_SECOND, _HOUR, _DAY = 1_000_000, 3_600, 86_400
+_HOUR, _DAY = 3_600, 86_400  # Parameters are in seconds.
 _CHECKS = (
     Parameter("silentAfter", 1_800, 300, 12 * _HOUR, 300, "s", "A sensor is silent after at least"),
     Parameter("stuckAfter", 6 * _HOUR, 1_800, 2 * _DAY, 1_800, "s", "A sensor is stuck after at least"),
@@ -69,6 +69,7 @@ class Site:
         self.fault_classes = schema.fault_classes
         self._lowest, self._highest = self.numbers("physicalMin"), self.numbers("physicalMax")
         self._rests, self._least_spikes = self.numbers("restsAt"), self.numbers("leastSpike")
+        self._least_drifts = self.numbers("leastDrift")
         self._intermittent = {iri for iri, said in self.links(WW + "isIntermittent").items() if said == "true"}
         self.wet = {iri: _WET_WEATHER.get(way, 0) for iri, way in self.links(WW + "inWetWeather").items()}
         self.parameters = {check.name: check for check in _CHECKS if self.fault_classes}
@@ -86,7 +87,7 @@ class Site:
 
     def _baseline(self, iri: str, annotation: str, window: str) -> Baseline:
         name = self.names.short(iri)
-        seconds = to_micros(window, f"{annotation} of {name}") / _SECOND
+        seconds = to_micros(window, f"{annotation} of {name}") / SECOND
         step = _DAY if seconds >= 7 * _DAY else seconds / 12
         label = f"The window of {self.links(str(RDFS.label)).get(iri, name)}"
         parameter = Parameter(f"{name}Window", seconds, step, 4 * seconds, step, "s", label)
@@ -100,7 +101,7 @@ class Site:
         return value
 
     def _length(self, name: str) -> int:
-        return round(min(self._setting(name) * _SECOND, NEVER // 2))
+        return round(min(self._setting(name) * SECOND, NEVER // 2))
 
     def tolerances(self, observed: str, sensor: str | None, barrier: str) -> Tolerances:
         """An ontology with no classes of sensor faults trusts every valid reading."""
@@ -120,6 +121,10 @@ class Site:
             top=float(self._highest.get(sensor or "", inf)),
             may_top_out=self.wet.get(observed, 0) > 0,
         )
+
+    def least_drift(self, observed: str, sensor: str | None) -> float:
+        """The smallest slow change that may be a sensor's drift. It is infinite where none is looked for."""
+        return _own_or_shared(self._least_drifts, observed, sensor, inf) if DRIFTING in self.fault_classes else inf
 
     def all_links(self, subject: str, annotation: str) -> list[str]:
         """Every value that a term has for one of our annotations."""

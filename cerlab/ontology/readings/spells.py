@@ -6,8 +6,8 @@ import numpy as np
 
 from cerlab.core.intervals import Ints
 from cerlab.ontology.owl.terms import FLAGGED, SILENT
+from cerlab.ontology.readings.micros import HOUR
 from cerlab.ontology.readings.series import LONGEST_FIRST_HOLD, SPACINGS, patience, usual_steps
-from cerlab.ontology.readings.usual import HOUR
 
 _SILENT_STEPS = 5.5  # Five readings in a row are hardly ever lost by chance.
 _LEAST_BAD = 3  # Fewer bad readings are left out, but say nothing of the sensor.

@@ -1,18 +1,14 @@
 """What a sensor usually reads at each hour of the day in dry weather."""
 
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from cerlab.core.compiled import kernel
 from cerlab.core.intervals import Ints
+from cerlab.ontology.readings.micros import HOUR, Flags, Floats
 
-Floats: TypeAlias = NDArray[np.float64]
-Flags: TypeAlias = NDArray[np.bool_]
-
-HOUR = 3_600_000_000
 _WARM_UP_HOURS = 24
 _WET = 1.4  # An hour that is so many times off its baseline, in the way of wet weather, is wet.
 _STORM_HOURS = 8  # So long a wet stretch teaches the baseline nothing. A shorter one may be a daily peak.

@@ -10,8 +10,9 @@ from cerlab.ontology.declaring import Declarations
 from cerlab.ontology.owl.files import WASTEWATER, read_files
 from cerlab.ontology.owl.schema import Schema
 from cerlab.ontology.owl.terms import RULES, WW
+from cerlab.ontology.readings.clauses import defined
 from cerlab.ontology.readings.knowledge import Knowledge
-from cerlab.ontology.readings.patterns import defined, rule_name
+from cerlab.ontology.readings.patterns import rule_name
 
 _HINT = """\
 % Your own events go here, and each rule makes a class. For example:

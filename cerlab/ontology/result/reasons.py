@@ -12,15 +12,14 @@ from cerlab.core.explanation import Explanation
 from cerlab.ontology.readings.criteria import Criterion, criteria
 from cerlab.ontology.readings.episodes import Recognizer
 from cerlab.ontology.readings.knowledge import Knowledge
+from cerlab.ontology.readings.micros import NEVER, SECOND
 from cerlab.ontology.readings.patterns import rule_name
-from cerlab.ontology.readings.site import NEVER
 from cerlab.ontology.readings.sources import Source
 from cerlab.ontology.result.coverage import Coverage
 
 _OPERATORS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _WORDS = {"<": "below", "<=": "at most", ">": "above", ">=": "at least"}
 _UNITS = {"d": 86_400, "h": 3_600, "min": 60, "s": 1}
-_SECOND = 1_000_000
 
 
 class _Quote(NamedTuple):
@@ -58,7 +57,7 @@ class Reasons:
         if kind not in self._patterns.classes.values():
             return Explanation(text, [Explanation("no sensor there was found to be so then")])
         event = rule_name(kind)
-        if (places := self._coverage.places(event)) is not None and barrier not in places:
+        if (places := self._recognizer.judging.places(event)) is not None and barrier not in places:
             kinds = " or ".join(map(self._short, self._knowledge.site.all_links(kind, "judgedAt")))
             return Explanation(text, [Explanation(f"but {self._short(barrier)} is no {kinds}")])
         signs = self._patterns.signs[event]
@@ -109,7 +108,7 @@ class Reasons:
             if row < 0 or valid.until[row] <= time:
                 continue
             read = int(valid.times[row])
-            if read not in screen.trusted.times and not screen.was_stuck(valid.times[row : row + 1])[0]:
+            if read not in screen.trusted.times and not screen.was_unwell(read):
                 value = self._measure(valid.frame["value"][row], source)
                 yield f"{self._short(source.label)} read {value} at {self.time(read)}, which was left out as a spike"
 
@@ -117,7 +116,7 @@ class Reasons:
         return f"{self._term(name)} was not checked, for lack of {self._subject(name, lack)}"
 
     def _subject(self, name: str, lack: str) -> str:
-        return f"{self._recognizer.subject_of(name)} ({lack})"
+        return f"{self._patterns.subject_of(name)} ({lack})"
 
     def _term(self, name: str) -> str:
         return self._short((self._patterns.inputs | self._patterns.signals)[name])
@@ -177,7 +176,7 @@ class Reasons:
         )
         labels = {name: parameters[name].label for name in names}
         return [
-            Explanation(f"{label[:1].lower()}{label[1:]} {in_words(params[name] * _SECOND)} ({name})")
+            Explanation(f"{label[:1].lower()}{label[1:]} {in_words(params[name] * SECOND)} ({name})")
             for name, label in labels.items()
         ]
 
@@ -224,7 +223,7 @@ def _number(value: float) -> str:
 
 def in_words(micros: float) -> str:
     """A length of time, as in "1 h 30 min"."""
-    seconds = micros / _SECOND
+    seconds = micros / SECOND
     parts, left = [], round(seconds)
     for unit, size in _UNITS.items():
         count, left = divmod(left, size)

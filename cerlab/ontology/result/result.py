@@ -19,8 +19,8 @@ from cerlab.ontology.readings.evidence import NOT_CHECKED
 from cerlab.ontology.readings.health import EPISODE_TIMES
 from cerlab.ontology.readings.knowledge import Knowledge
 from cerlab.ontology.readings.mapping import Mapping, Mappings
-from cerlab.ontology.readings.site import NEVER
-from cerlab.ontology.result.coverage import Coverage
+from cerlab.ontology.readings.micros import NEVER
+from cerlab.ontology.result.coverage import NO_SENSOR, Coverage
 from cerlab.ontology.result.editing import own_text, with_own_text
 from cerlab.ontology.result.idle import idle_parameters
 from cerlab.ontology.result.reasons import Reasons, in_words
@@ -243,14 +243,15 @@ class PlantResult(BaseResult):
         return [Note("absent", f"Declared, but not in the data: {', '.join(columns)}.")] if columns else []
 
     def _unjudged(self) -> list[Note]:
-        """For each class that could be judged at a barrier, but not all the time, for how long it could not."""
+        """For how long each class could not be judged, at each barrier where it ever could or lacks no sensor."""
         is_blind = pl.col("judged") == "no"
+        has_sensors = ~pl.col("lacking").list.join(" ").str.contains(NO_SENSOR, literal=True)
         times = self._stretches.group_by("kind", "barrier", maintain_order=True).agg(
-            blind=(pl.col("end") - pl.col("start")).filter(is_blind).sum(), is_partly_seen=~is_blind.all()
+            blind=(pl.col("end") - pl.col("start")).filter(is_blind).sum(), is_told=(~is_blind | has_sensors).any()
         )
         return [
             Note("unjudged", f"{kind} at {barrier} could not be judged for {in_words(micros)}. See result.coverage.")
-            for kind, barrier, micros, _ in times.filter("is_partly_seen", pl.col("blind") > 0).iter_rows()
+            for kind, barrier, micros, _ in times.filter("is_told", pl.col("blind") > 0).iter_rows()
         ]
 
     def _notes(self) -> list[Note]:
