@@ -137,14 +137,17 @@ class BaseResult(ABC):
     def __contains__(self, name: object) -> bool:
         return name in self.counts()
 
+    def _shown_counts(self) -> dict[str, str]:
+        return {name: f"{count:,}" for name, count in self.counts().items()}
+
     def __repr__(self) -> str:
-        counts = ", ".join(f"{name}: {count:,}" for name, count in self.counts().items())
+        counts = ", ".join(f"{name}: {count}" for name, count in self._shown_counts().items())
         return "\n".join([f"{type(self).__name__}({counts})", *self.notes])
 
     def _repr_html_(self) -> str:
         rows = "".join(
-            f"<tr><td style='text-align:left'>{escape(name)}</td><td>{count:,}</td></tr>"
-            for name, count in self.counts().items()
+            f"<tr><td style='text-align:left'>{escape(name)}</td><td>{count}</td></tr>"
+            for name, count in self._shown_counts().items()
         )
         notes = "".join(f"<li>{escape(note)}</li>" for note in self.notes)
         head = "<thead><tr><th style='text-align:left'>recognized</th><th>count</th></tr></thead>"

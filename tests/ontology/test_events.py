@@ -130,7 +130,7 @@ def test_a_graph_of_observations_is_not_taken_for_calm(plant):
 
 
 def test_readings_that_feed_no_event_class_are_not_taken_for_calm(plant):
-    with pytest.warns(CerlabWarning, match="No reading tells .*TurbidFiltrate.*PlantFault.* may be missed"):
+    with pytest.warns(CerlabWarning, match="No reading tells .*turbidity.*PlantFault.* may be missed"):
         assert plant.query(QUESTION, Mapping(plant_table().select("time", "reactorOxygen"))).is_empty()
 
 

@@ -28,7 +28,7 @@ def test_a_spare_sensor_that_stopped_changes_no_storm(spare, noise):
 
 
 def test_storms_are_found_with_no_ph_probe_and_say_so():
-    with pytest.warns(CerlabWarning, match="No reading tells AbnormalPh.*some checks of HeavyRainfall are not made"):
+    with pytest.warns(CerlabWarning, match="No reading tells of pH.*some checks of HeavyRainfall are not made"):
         result = recognize(readings(*TWO_STORMS).drop("ph", "sparePh"))
     assert spans(result, "HeavyRainfall") == [(80, 84), (110, 114)]
     assert [lines[-1] for lines in result["HeavyRainfall"]["evidence"]] == [NO_PH] * 2

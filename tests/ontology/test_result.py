@@ -113,7 +113,7 @@ def test_a_declared_event_is_a_class_and_can_be_saved(tmp_path):
 def test_a_declared_event_is_judged_in_the_warm_up_only_if_its_rule_can_do_without_a_baseline(rule, judged):
     both = Barrier("one", "Inlet", {"q": "flow", "ntu": "turbidity", "ph": "pH", "ec": "conductivity"})
     plant = Ontology.read().with_plant("P", both).with_event("Mine", rule)
-    with pytest.warns(CerlabWarning, match="No reading tells TurbidFiltrate"):
+    with pytest.warns(CerlabWarning, match="No reading tells of turbidity"):
         coverage = plant.recognize(Mapping(readings(hours=30, minutes=30))).coverage
     assert coverage.filter(kind="Mine")["judged"].to_list() == [judged, "fully"]
 

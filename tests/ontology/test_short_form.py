@@ -44,5 +44,5 @@ def test_mistakes(tmp_path):
         episodes(plant(tmp_path, "surge when flwo > 5."), FLOW)
     with pytest.raises(CerlabError, match=r"the rules of Surge, line 1.*full stop"):
         episodes(plant(tmp_path, "surge when flow > 5"), FLOW)
-    with pytest.warns(CerlabWarning, match="No reading tells turbidity.*Surge"):
+    with pytest.warns(CerlabWarning, match="No reading tells of turbidity.*Surge"):
         episodes(plant(tmp_path, "surge when turbidity > 5."), FLOW)

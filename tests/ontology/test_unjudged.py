@@ -21,8 +21,8 @@ def test_a_declaration_makes_a_fluent_unknown():
     result = cerlab.recognize(cerlab.Rules(text), frames, end=60)
     assert result["dry"].select("start", "end").rows() == [(1, 10), (20, 30), (40, 50)]
     assert "storm could not be judged" in str(result.why_not("dry", "a", at=35))
-    with pytest.raises(CerlabError, match="No short rule may give the first"):
-        cerlab.Rules(text + " storm when flow > 5.")
+    with pytest.raises(CerlabError, match="with the names of two fluents"):
+        cerlab.Rules(text + " unknownWhile(storm, 5).")
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +31,7 @@ def careful():
         "Salty": "when ec > 1500 and not heavyRainfall",
         "Sudden": "when ec > 1500 and not heavyRainfallDetected",
         "Odd": "when ec > 1500 and not inletEvent",
+        "Calm": "when ec > 1500 and count(heavyRainfall, 1h) = 0",
         "Cloudy": "when ntu > 2 and not upsetUpstream",
     }
     plant = works()
@@ -44,7 +45,7 @@ def careful():
 def test_not_is_unknown_in_the_warm_up_and_while_the_flow_is_lost(careful):
     plant, rows = careful
     result = plant.recognize(Mapping(rows))
-    assert [spans(result, kind) for kind in ("Salty", "Sudden", "Odd", "Cloudy")] == [[(30, 32)]] * 4
+    assert [spans(result, kind) for kind in ("Salty", "Sudden", "Odd", "Calm", "Cloudy")] == [[(30, 32)]] * 5
     for kind, barrier in ("Salty", "influent"), ("Odd", "influent"), ("Cloudy", "sand"):
         blind = result.coverage.filter(kind=kind, barrier=barrier, judged="no")
         assert blind["end"].to_list() == [hour(24), hour(46)]
@@ -68,7 +69,21 @@ def test_a_storm_is_unknown_where_none_is_looked_for():
     plant = Ontology.read().with_plant("P", Barrier("tap", "Outlet", {"q": "flow"}))
     result = plant.with_event("Big", "when q > 2000 and not heavyRainfall").recognize(Mapping(readings(*storm(50, 54))))
     assert result["Big"].is_empty() and set(result.coverage.filter(kind="Big")["judged"]) == {"no"}
+    assert "Big: not judged" in repr(result) and "HeavyRainfall: not judged" in repr(result)
     assert "Big at tap could not be judged for 6 d. See result.coverage." in result.notes
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_plant_with_no_filter_is_not_warned_of_filter_faults():
+    plant = Ontology.read().with_plant("P", Barrier("in", "Inlet", {"q": "flow", "ph": "pH", "ec": "conductivity"}))
+    shown = repr(plant.recognize(Mapping(readings(hours=30))))
+    assert "HeavyRainfall: 0" in shown and "PlantFault: not judged" in shown
+
+
+def test_a_misspelt_column_of_a_plant_is_named():
+    plant = Ontology.read().with_plant("P", Barrier("in", "Inlet", {"spareq": "flow"}))
+    with pytest.raises(CerlabError, match=r"no column 'spareq'.*Did you mean 'spareQ'"):
+        plant.recognize(Mapping(readings(hours=1).select("time", "spareQ")))
 
 
 def test_an_event_for_which_there_is_no_sensor_is_left_out_of_its_superclass():

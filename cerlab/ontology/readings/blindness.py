@@ -2,31 +2,46 @@
 
 from collections.abc import Iterator
 
-from cerlab.ontology.owl.terms import Names
+from cerlab.ontology.readings.judging import Judging
 from cerlab.ontology.readings.patterns import Patterns
+from cerlab.ontology.readings.site import Site
 from cerlab.ontology.readings.sources import Source
 
 
-def blind_spots(patterns: Patterns, names: Names, sources: list[Source], untold: set[str]) -> str | None:
+def blind_spots(
+    patterns: Patterns, judging: Judging, site: Site, sources: list[Source], untold: set[str]
+) -> str | None:
     """A warning, if one is due. `untold` are the classes of readings of which these `sources` tell nothing."""
-    unread = {name for name in patterns.signals if not any(patterns.can_tell(source, name) for source in sources)}
-    return " ".join([*_unfed(patterns, names, untold | unread), *_split_rules(patterns, sources)]) or None
+
+    def has_sensor(name: str) -> bool:
+        return any(patterns.can_tell(source, name) for source in sources)
+
+    def is_wanted(event: str) -> bool:
+        """A plant with no filter and no sensor of turbidity has no use for a warning about filter faults."""
+        return not site.plants or judging.places(event) != set() or any(map(has_sensor, patterns.signs[event].needed))
+
+    unfed = untold | {name for name in patterns.signals if not has_sensor(name)}
+    events = {event: site.names.short(iri) for event, iri in patterns.classes.items() if is_wanted(event)}
+    return " ".join([*_unfed(patterns, events, unfed), *_split_rules(patterns, sources)]) or None
 
 
-def _unfed(patterns: Patterns, names: Names, unfed: set[str]) -> Iterator[str]:
+def _unfed(patterns: Patterns, events: dict[str, str], unfed: set[str]) -> Iterator[str]:
+    """`events` has the name that users know for each class in question."""
     blind, unchecked, lacking = [], [], set()
-    for name, signs in patterns.signs.items():
+    for event, shown in events.items():
+        signs = patterns.signs[event]
         if needed := unfed.intersection(signs.needed):
-            blind.append(names.short(patterns.classes[name]))
+            blind.append(shown)
             lacking |= needed
         elif checks := unfed.intersection(signs.checks):
-            unchecked.append(names.short(patterns.classes[name]))
+            unchecked.append(shown)
             lacking |= checks
     if lacking:
-        terms = ", ".join(sorted(names.short((patterns.inputs | patterns.signals)[name]) for name in lacking))
+        subjects = " or ".join(sorted({patterns.measured_for(name) for name in lacking}))
         results = [f"{', '.join(blind)} may be missed"] if blind else []
         results += [f"some checks of {', '.join(unchecked)} are not made"] if unchecked else []
-        yield f"No reading tells {terms} (no sensor that is well, or no baseline yet), so {' and '.join(results)}."
+        cause = "A sensor is missing, unwell, at another kind of barrier or still without a baseline."
+        yield f"No reading tells of {subjects}, so {' and '.join(results)}. {cause}"
 
 
 def _split_rules(patterns: Patterns, sources: list[Source]) -> Iterator[str]:

@@ -163,7 +163,7 @@ class Recognizer:
         else:
             sources = list(ahead.readings)
             untold = {name for name, iri in self.patterns.inputs.items() if ahead.members(iri, "observation") is None}
-        return blind_spots(self.patterns, self._names, sources, untold)
+        return blind_spots(self.patterns, self.judging, self.site, sources, untold)
 
     def warn_if_blind(self, ahead: Store | None = None) -> None:
         if message := self.blindness(ahead):

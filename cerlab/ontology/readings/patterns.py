@@ -168,10 +168,14 @@ class Patterns:
         for rule in self._short_rules:
             yield rule.name, set[str]().union(*(self._essential(name.name) for name in subjects(rule)))
 
+    def measured_for(self, name: str) -> str:
+        """What must be measured to tell an input of the rules, such as "pH"."""
+        iris = (self.subjects[name] or [self.inputs[name]]) if name in self.inputs else [self.signals[name]]
+        return " or ".join(map(self._site.names.short, iris))
+
     def subject_of(self, name: str) -> str:
         """What an input of the rules is about, such as "pH readings"."""
-        iris = self.subjects[name] if name in self.inputs else [self.signals[name]]
-        return " ".join([" or ".join(map(self._site.names.short, iris)), "readings"]).strip()
+        return f"{self.measured_for(name)} readings"
 
     def can_tell(self, source: Source, name: str) -> bool:
         """Whether the readings of a source bear on an input of the rules."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from cerlab.core.errors import DataError, did_you_mean, warn
+from cerlab.core.errors import DataError, did_you_mean, nearest, warn
 from cerlab.core.units import Conversion
 from cerlab.ontology.readings.mapping import Mapping, Signal
 from cerlab.ontology.readings.site import Site
@@ -82,6 +82,10 @@ class Sources:
         statuses = mapping.status.values() if isinstance(mapping.status, abc.Mapping) else [mapping.status]
         others = [name for name in table.columns if name not in (mapping.time, mapping.barrier, *statuses)]
         signals = {name: self._resolve(name, name) for name in others if self._site.is_signal(name)}
+        if not signals and self._site.columns:
+            declared = min(self._site.columns, key=lambda name: (nearest(name, others) is None, name))
+            problem = f"The data has no column {declared!r}, nor any other that the plant declares."
+            raise DataError(problem + did_you_mean(declared, others))
         if not signals:
             raise DataError('No column is named after a sensor or property; pass signals={"column": "property"}.')
         unmapped = [name for name in others if name not in signals and table[name].dtype.is_numeric()]

@@ -213,6 +213,12 @@ class PlantResult(BaseResult):
         """
         return self.why(fluent, *args, at=at, value=value)
 
+    def _shown_counts(self) -> dict[str, str]:
+        """A class that could never be judged has no count, as 0 would say that nothing happened."""
+        judged = self._stretches.filter(pl.col("judged") != "no")["kind"]
+        unjudged = set(self._stretches["kind"]) - set(judged) - set(self._episodes["kind"])
+        return super()._shown_counts() | dict.fromkeys(unjudged, "not judged")
+
     def _latest_meant(self, time: int) -> int:
         """Decimal times are shown rounded, so an episode's `start` as it is shown may lie just before it."""
         scale = self._intake.scale

@@ -266,30 +266,22 @@ class _Rule:
         """The helper that must hold too, if that `truth` of a test says that something is absent."""
         if isinstance(test, Compared):
             window = test.absence(truth)
-            if window and self.writer.names.short_rules(window.subject.name):
+            if window and self.writer.names.may_be_unknown(window.subject.name):
                 decided = self.decided(window.subject, waits)
                 return held_throughout(self.writer, decided, window) if waits else decided
             return observed_throughout(self.writer, window) if window and waits else None
         if truth or isinstance(test.subject, Daily):
             return None
-        if doubts := self.writer.names.unknown_while(test.subject.name):
-            return self.beyond_doubt(test.subject, doubts)
-        if self.writer.names.short_rules(test.subject.name):
+        if self.writer.names.may_be_unknown(test.subject.name):
             return self.decided(test.subject, waits)
         is_of_any_form = test.meaning == Meaning("input")
         return absent_though_given(self.writer, test, test.subject) if is_of_any_form and waits else None
 
-    def beyond_doubt(self, fluent: Name, doubts: list[str]) -> str:
-        """The helper that holds while the entity is observed and none of the fluents `doubts` holds."""
-        name = self.writer.helper(f"{fluent.name} is known", of_rule=True)
-        with self.clause(name, fluent.place):
-            self.without(self.holds(observed(self.writer)), [self.holds(doubt) for doubt in doubts])
-        return name
-
     def decided(self, fluent: Name, waits: bool) -> str:
         """The helper that holds while each short rule of a fluent has the readings to say whether it begins.
 
-        Their conditions are judged anew, as the present rule may observe more entities than they do.
+        Their conditions are judged anew, as the present rule may observe more entities than they do. For another
+        fluent, it holds outside what `unknownWhile` names.
         """
         words = f"{fluent.name} is decided" if waits else f"{fluent.name} can be decided"
         is_written = self.writer.has_helper(words)
@@ -303,6 +295,8 @@ class _Rule:
                 is_true = apart.holds(self.earlier[rule].conditions[rule.when])
                 is_false = apart.intervals(rule.when.condition, False, waits, on_time=False)
                 judged.append(apart.combined("union_all", [is_true, is_false]))
+            if doubts := self.writer.names.unknown_while(fluent.name):
+                judged.append(apart.without(apart.holds(observed(self.writer)), [*map(apart.holds, doubts)]))
             apart.combined("intersect_all", judged)
         return name
 

@@ -104,14 +104,17 @@ class Names:
         is_declared = any(other == name and patterns[-1] == "false" for other, patterns in self._declared)
         return is_declared and not self.is_defined(name)
 
+    def may_be_unknown(self, fluent: str) -> bool:
+        """Whether short rules or a declaration say when this fluent cannot be judged."""
+        return bool(self.short_rules(fluent) or self.unknown_while(fluent))
+
     def unknown_while(self, fluent: str) -> list[str]:
         """The fluents during which, by `unknownWhile`, this one is not false."""
         found = []
         for clause in self._program.definitions.get(("unknownWhile", 2), []):
             name, doubt = arguments(clause.head)
-            if not (isinstance(name, str) and isinstance(doubt, str)) or name in self._rules:
-                advice = "Write unknownWhile(storm, meterOff), with the names of two fluents."
-                raise clause.place.error(f"{advice} No short rule may give the first.")
+            if not (isinstance(name, str) and isinstance(doubt, str)):
+                raise clause.place.error("Write unknownWhile(storm, meterOff), with the names of two fluents.")
             if name == fluent:
                 found.append(doubt)
         return found
