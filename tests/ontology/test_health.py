@@ -197,8 +197,15 @@ def test_a_meter_that_comes_to_life_late_makes_no_storm_and_can_be_stuck_again()
 
 @pytest.mark.filterwarnings("ignore:No reading tells")
 def test_a_sensor_that_rests_again_after_its_first_move_was_never_stuck():
-    rows = readings(*storm(80, 84), noise=0).select("time", "q", "ec")
+    rows = readings(*storm(80, 84), noise=0).select("time", "q", "ec").with_columns(readings()["ph"])
     assert found(recognize(rows)) == {"HeavyRainfall": 1}
+
+
+@pytest.mark.filterwarnings("ignore:No reading tells")
+def test_a_still_sensor_is_stuck_if_it_is_alone_but_not_if_no_other_has_noise():
+    rows = readings(("ntu", 9, 0, 999), hours=30, noise=0)
+    assert found(recognize(rows.select("time", "ntu"))) == {"StuckSensor": 1}
+    assert "Never changed: ph, ntu." in recognize(rows.select("time", "ph", "ntu")).notes[-1]
 
 
 def drifting(*changes, **per_day):

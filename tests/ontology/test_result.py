@@ -8,7 +8,7 @@ from cerlab.core.errors import DataError
 from cerlab.ontology import Barrier, Mapping, Ontology, Sensor, Signal
 from cerlab.views import signals
 from tests.ontology.builders import PLANT, table
-from tests.ontology.plants import found, hour, overwritten, readings, spans, storm, works
+from tests.ontology.plants import found, hour, readings, spans, storm, works
 from tests.ontology.test_signals import layers
 
 QUESTION = """SELECT ?kind ?name { ?plant :name ?name ; :hasBarrier ?barrier .
@@ -18,9 +18,8 @@ QUESTION = """SELECT ?kind ?name { ?plant :name ?name ; :hasBarrier ?barrier .
 @pytest.fixture(scope="module")
 def result():
     undiluted, mild = ("q", 3000, 100, 104), [("q", 1300, 120, 124), ("ec", 600, 120, 124)]
-    rows = readings(*storm(80, 84), *storm(90, 90.25), undiluted, *mild, noise=0)
-    noisy = readings(("spareQ", None, 30, 999)).select("spareQ", "ph", "sparePh", "ntu")  # Or they would be stuck.
-    return works().recognize(Mapping(rows.with_columns(noisy)))
+    rows = readings(*storm(80, 84), *storm(90, 90.25), undiluted, *mild, ("spareQ", None, 30, 999), noise=0)
+    return works().recognize(Mapping(rows))
 
 
 def test_it_is_the_common_result(result):
@@ -219,8 +218,7 @@ def test_a_rule_can_ask_for_an_upset_upstream():
 
 
 def test_why_not_names_what_holds_instead_and_a_spike_that_was_left_out():
-    rows = readings(*storm(80, 84), ("ntu", 9, 81, 100))
-    rows = overwritten(rows, ("ntu", 30, 50, 50.05))
+    rows = readings(*storm(80, 84), ("ntu", 9, 81, 100), ("ntu", 30, 50, 50.05), noise=0)
     result = works().recognize(Mapping(rows))
     assert "but that counts as TurbidityCarryOver" in str(result.why_not("PlantFault", at=hour(82)))
     assert "but that counts as PlantFault" in str(result.why_not("TurbidityCarryOver", at=hour(90)))

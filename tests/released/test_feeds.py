@@ -85,7 +85,7 @@ def test_a_stored_checkpoint_resumes_to_the_batch_answer(path, tmp_path):
     STORIES[path.stem]().assert_resumes(path, tmp_path)
 
 
-OPTIONAL = {"_opening", "_drift"}  # Attributes for which their class has a default.
+OPTIONAL = {"opening", "_drift"}  # Attributes for which their class has a default.
 
 
 def names_in(path):

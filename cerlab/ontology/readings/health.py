@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from math import inf
 from urllib.parse import quote
 
@@ -11,6 +12,7 @@ from cerlab.core.errors import counted
 from cerlab.ontology.owl.terms import DEAD, DRIFTING, FLAGGED, MAINTENANCE, OUT_OF_RANGE, SILENT, SPIKING, STUCK
 from cerlab.ontology.readings.drift import Drift
 from cerlab.ontology.readings.intake import Intake
+from cerlab.ontology.readings.micros import NEVER
 from cerlab.ontology.readings.screen import Heard, Screen
 from cerlab.ontology.readings.series import Readings
 from cerlab.ontology.readings.site import Site
@@ -60,8 +62,27 @@ class Health:
         for source, heard in news.items():
             if source not in self.screens:
                 self.screens[source] = self._new_screen(source, intake.start)
-            self.screens[source].take(heard, intake.now)
+            if opening := self.screens[source].opening:
+                opening.count_turns(heard.valid["time"].to_numpy(), heard.valid["value"].to_numpy())
+        real_since = self._real_since()
+        for source, heard in news.items():
+            self.screens[source].take(heard, intake.now, real_since)
         self.store = replace(intake.store, readings={source: self.screens[source].trusted for source in news})
+
+    def _real_since(self) -> int:
+        """When some sensor had become lively. One that is alone has no others to go by, and is taken to be real."""
+        if self._has_one_sensor:
+            return -NEVER
+        return min((own.opening.lively_since for own in self.screens.values() if own.opening), default=NEVER)
+
+    @cached_property
+    def _has_one_sensor(self) -> bool:
+        return len(self._intake.possible_sources()) == 1
+
+    def still_and_trusted(self) -> list[str]:
+        """The sensors that have never moved, in a feed in which none is lively."""
+        still = [source for source, own in self.screens.items() if own.opening and own.opening.is_still_and_trusted]
+        return [self._site.names.short(source.label) for source in still]
 
     def _new_screen(self, source: Source, start: int) -> Screen:
         intake, site = self._intake, self._site

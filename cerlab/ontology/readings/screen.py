@@ -28,11 +28,12 @@ class Screen:
 
     Attributes:
         trusted: The readings that passed. The last few are provisional.
+        opening: Tells whether it was stuck from its first reading on.
         spikes: How many were left out as spikes.
     """
 
     # A sensor may go without these checks, and does so in a checkpoint that was saved without them.
-    _opening: Opening | None = None
+    opening: Opening | None = None
     _drift: Drift | None = None
 
     def __init__(
@@ -43,7 +44,7 @@ class Screen:
         maintenance: list[tuple[int, int]],
         drift: Drift | None,
     ) -> None:
-        self._opening = Opening(tolerances) if tolerances.stuck_after < NEVER else None
+        self.opening = Opening(tolerances) if tolerances.stuck_after < NEVER else None
         self._drift = drift
         self._tolerances, self._maintenance, self._start = tolerances, maintenance, start
         self.trusted = Readings.none(habits._replace(is_evidence=True))
@@ -57,8 +58,11 @@ class Screen:
         self._awaits_next = False  # The last reading jumps, and is held back until the next shows that it is no spike.
         self._forgotten = -NEVER
 
-    def take(self, heard: Heard, now: int) -> None:
-        """Makes the new readings that pass, and those that were provisional, the fresh ones of `trusted`."""
+    def take(self, heard: Heard, now: int, real_since: int) -> None:
+        """Makes the new readings that pass, and those that were provisional, the fresh ones of `trusted`.
+
+        `real_since` is for the `opening`, which must have counted the turns in these readings.
+        """
         valid, bad = heard
         times = valid["time"].to_numpy(writable=True)
         all_times = np.sort(np.concatenate([times, *bad.values()]), kind="stable") if bad else times
@@ -70,6 +74,8 @@ class Screen:
         faulty = spikes.filter(~pl.col("is_dip")) if self._tolerances.may_dip else spikes
         self._note(SPIKING, faulty["time"].to_numpy(), steps[np.searchsorted(all_times, faulty["next"].to_numpy())])
         self.spikes += spikes.height
+        if self.opening:
+            self.opening.add(times, valid["value"].to_numpy(), real_since)
         stuck = self._find_stuck(valid)
         drifted = self._drift.doubts(times, valid["value"].to_numpy()) if self._drift else times[:0]
         self._stops = np.sort(np.concatenate([self._stops, stuck, drifted, bad.get(FLAGGED, stuck[:0])]))
@@ -90,12 +96,12 @@ class Screen:
 
     @property
     def _opening_spells(self) -> list[Spell]:
-        return self._opening.spells if self._opening else []
+        return self.opening.spells if self.opening else []
 
     @property
     def _opening_in_doubt(self) -> int | None:
         """The time of the first reading, while it is open whether the sensor was stuck from then on."""
-        return self._opening.in_doubt_since if self._opening else None
+        return self.opening.in_doubt_since if self.opening else None
 
     def _excused_until(self, silence: Spell, now: int) -> int | None:
         """The end of the maintenance that a silence lies within, if there is one."""
@@ -164,8 +170,6 @@ class Screen:
     def _find_stuck(self, valid: pl.DataFrame) -> Ints:
         """Brings the stuck spells up to date, and gives the starts of the new ones."""
         times, values = (valid[name].to_numpy(writable=True) for name in ("time", "value"))
-        if self._opening:
-            self._opening.add(times, values)
         tolerances, starts = self._tolerances, []
         limits = tolerances.stuck_after, tolerances.rest, tolerances.top, tolerances.may_top_out
         for row, since in checks.stuck_changes(times, values, self._plateau, *limits):

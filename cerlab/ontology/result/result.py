@@ -273,6 +273,10 @@ class PlantResult(BaseResult):
             notes.append(
                 Note("rejected", "Rejected as invalid: ", Count(rejected, "reading"), ". See result.rejected.")
             )
+        if still := ", ".join(self._recognizer.health.still_and_trusted()):
+            notes.append(
+                Note("still", f"Never changed: {still}. No sensor has noise, so whether one is stuck is unknown.")
+            )
         if spikes:
             notes.append(Note("spikes", f"Not taken as evidence: {', '.join(spikes)}."))
         return notes
