@@ -154,8 +154,8 @@ def _reports_all_day(reads: pl.DataFrame, sensor: Sensor, beat: Beat, day: int) 
     """Whether a sensor's reads come whatever anyone does, and so tell of no activity."""
     count = len(reads) - len(without(reads, [sensor]))
     gaps = reads["time"].sort().diff()
-    logged = gaps.filter(gaps <= day).sum()  # A longer gap may be an outage.
-    return bool(count * beat.period >= _ALL_DAY * logged)
+    logged = int(gaps.filter(gaps <= day).sum())  # A longer gap may be an outage.
+    return count * beat.period >= _ALL_DAY * logged
 
 
 def _uses(stretches: pl.DataFrame, runs: pl.DataFrame, log: _Log) -> pl.DataFrame:

@@ -275,7 +275,9 @@ class PlantResult(BaseResult):
             )
         if still := ", ".join(self._recognizer.health.still_and_trusted()):
             notes.append(
-                Note("still", f"Never changed: {still}. No sensor has noise, so whether one is stuck is unknown.")
+                Note(
+                    "still", f"Never changed: {still}. No other sensor shows noise, so whether one is stuck is unknown."
+                )
             )
         if spikes:
             notes.append(Note("spikes", f"Not taken as evidence: {', '.join(spikes)}."))
