@@ -112,8 +112,11 @@ def _init(options: argparse.Namespace) -> Iterator[str]:
 
 
 def _compile(_: argparse.Namespace) -> Iterator[str]:
+    from cerlab.core.kernel_cache import NOWHERE_TO_KEEP, KernelCache
     from cerlab.rehearsal import rehearse
 
+    if not KernelCache(rehearse).can_keep:
+        raise DataError(NOWHERE_TO_KEEP)
     rehearse()
     yield "cerlab is ready.\n"
 

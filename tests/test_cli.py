@@ -178,3 +178,12 @@ def test_the_magic_reads_the_short_form(shell):
     assert (shell.user_ns["rules"].fluents, shell.user_ns["rules"].input_events) == (["warm"], ["celsius"])
     error = shell.run_cell("%%rules\nwarm when celsius > 8\n  && door.").error_in_exec
     assert (error.line, error.column) == (3, 3)
+
+
+def test_compiling_ahead_is_refused_where_nothing_could_be_kept(monkeypatch, capsys):
+    def refuse(_):
+        raise OSError("The disk is read-only.")
+
+    monkeypatch.setattr("numba.core.caching._CacheLocator.ensure_cache_path", refuse)
+    assert main(["compile"]) != 0
+    assert "NUMBA_CACHE_DIR" in capsys.readouterr().err

@@ -14,6 +14,8 @@ from numba.core.dispatcher import Dispatcher
 
 from cerlab.core.notices import tell
 
+NOWHERE_TO_KEEP = "No folder can be written to keep compiled code for later runs. Name one in NUMBA_CACHE_DIR."
+
 
 class _ReadOnlyLocator(caching.InTreeCacheLocator):
     """Where no folder can be written, kernels are still read from beside their source, or else compiled each time."""
@@ -32,10 +34,15 @@ class KernelCache(caching.FunctionCache):
 
     _impl_class = _Locators
 
+    @property
+    def can_keep(self) -> bool:
+        """Whether there is a folder to which compiled code can be written."""
+        return not isinstance(self._impl.locator, _ReadOnlyLocator)
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         compiled = super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
         if compiled is None:
-            _announce()
+            _announce(self.can_keep)
         return compiled
 
     def _guard_against_spurious_io_errors(self) -> Any:
@@ -46,8 +53,11 @@ class KernelCache(caching.FunctionCache):
 
 
 @cache  # Once in a process.
-def _announce() -> None:
-    tell("cerlab is compiling code that it needs for the first time. That can take half a minute.")
+def _announce(can_keep: bool) -> None:
+    if can_keep:
+        tell("cerlab is compiling code that it needs for the first time. That can take half a minute.")
+    else:
+        tell(f"cerlab is compiling code that it needs. That can take half a minute. {NOWHERE_TO_KEEP}")
 
 
 @cache
