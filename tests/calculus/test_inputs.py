@@ -75,6 +75,10 @@ def test_an_interval_that_is_read_as_an_event_counts_only_if_it_starts_within_th
     assert window["seen"].rows() == expected
     both = result.rerun(rules=f"{text} holdsFor(here(V)=true, I) :- holdsFor(visit(V)=true, I).")
     assert (both["seen"].rows(), both["here"]["v"].to_list()) == (expected, ["x", "z"])
+    monitor = cerlab.Monitor(both.rules, window=20, start=10)
+    monitor.push(events)
+    monitor.advance(20)
+    assert (monitor.result["seen"].rows(), monitor.result["here"].rows()) == (expected, both["here"].rows())
 
 
 def test_records_outside_the_bounds_are_counted():

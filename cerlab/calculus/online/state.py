@@ -15,12 +15,10 @@ from cerlab.calculus.columns.algebra import OPEN, PAST, in_order
 from cerlab.calculus.columns.tables import Table
 from cerlab.calculus.columns.timing import Timing
 from cerlab.calculus.compile.plans import Node
-from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.background import Background
 from cerlab.calculus.evaluate.batch import bounds, is_fluent, within
 from cerlab.calculus.evaluate.events import Events, Input, as_events
 from cerlab.calculus.evaluate.run import Run
-from cerlab.calculus.language.terms import Place
 from cerlab.calculus.online.changes import Reported
 from cerlab.calculus.online.forms import form_of
 from cerlab.calculus.online.intake import Intake, Order, Store, take_in
@@ -29,7 +27,7 @@ from cerlab.calculus.online.reruns import Reruns, may_pay
 from cerlab.calculus.online.retention import Retention
 from cerlab.calculus.online.rope import Rope
 from cerlab.calculus.online.settled import Settled
-from cerlab.calculus.online.window import Carried, WindowRun, expiry
+from cerlab.calculus.online.window import Carried, WindowRun, expiry, read_since
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, PassedTimeError
 from cerlab.core.notes import Count, Note
@@ -314,7 +312,7 @@ class State:
         for node in self.background.rules.nodes:
             if node.kind == "input event":
                 given = self.store.current.get(node.name)
-                table = records.read(node, given, Place(), self.timing, self.background.symbols)
+                table = read_since(self.start or 0, node, given, self.timing, self.background.symbols)
                 tables[node] = table.where(table.time > self.floor) if self._has_forgotten else table
         return tables
 
@@ -336,6 +334,8 @@ class State:
             counting = within(order.given, self.timing, self.start, lasts=lasts)
             if not order.retracts:
                 ignored += order.given.table.size - counting.table.size
+            if lasts:  # It is cut at the start itself, where no rule takes it for an event.
+                counting = within(order.given, self.timing, self.start - self.timing.shift, lasts=True)
             orders.append(replace(order, given=counting))
         return orders, ignored
 

@@ -16,7 +16,7 @@ from cerlab.calculus.columns.algebra import (
     coalesce,
     in_order,
 )
-from cerlab.calculus.columns.cells import Cells, Mask, filled
+from cerlab.calculus.columns.cells import Cells, Mask, Symbols, filled
 from cerlab.calculus.columns.rows import Rows
 from cerlab.calculus.columns.tables import MANY, Table, changes
 from cerlab.calculus.columns.timing import Timing
@@ -25,9 +25,10 @@ from cerlab.calculus.compile.plans import Node, Stratum
 from cerlab.calculus.compile.rules import Rules
 from cerlab.calculus.evaluate import records
 from cerlab.calculus.evaluate.background import Background
+from cerlab.calculus.evaluate.batch import within
 from cerlab.calculus.evaluate.cycles import Held
 from cerlab.calculus.evaluate.evaluation import Evaluation
-from cerlab.calculus.evaluate.events import Events
+from cerlab.calculus.evaluate.events import Events, Input
 from cerlab.calculus.evaluate.instances import Instances
 from cerlab.calculus.evaluate.solver import Solver
 from cerlab.calculus.language.terms import Place, Var
@@ -71,6 +72,13 @@ def expiry(names: Iterable[str], rules: Rules, timing: Timing, floor: int) -> di
     return {name: floor - lingering if name in fluents else floor for name in names}
 
 
+def read_since(start: int, node: Node, given: Input | None, timing: Timing, symbols: Symbols) -> Table:
+    """An input node's records. An interval that reaches in from before the start is cut, and is no event."""
+    if given and given.lasting:
+        given = within(given, timing, start, lasts=node.space == "fluent")
+    return records.read(node, given, Place(), timing, symbols)
+
+
 class WindowRun(Evaluation):
     """The rules from the floor of what is `settled` up to the `end`."""
 
@@ -103,7 +111,7 @@ class WindowRun(Evaluation):
 
     def _records(self, node: Node) -> Table:
         given = self.events.inputs.get(node.name)
-        table = records.read(node, given, Place(), self.timing, self.symbols)
+        table = read_since(self.start, node, given, self.timing, self.symbols)
         outlives_window = given is not None and (given.lasting or node.name in self.rules.input_fluents)
         is_stale = outlives_window and self.has_forgotten and node.space == "event"
         return table.where(table.time > self.floor) if is_stale else table
