@@ -66,6 +66,7 @@ nav:
       - docs/scoring.md
   - Vehicles:
       - docs/fleet.md
+      - docs/motion.md
       - docs/zones.md
       - docs/roads.md
       - docs/weather.md

@@ -23,6 +23,7 @@ Ticks = TypeVar("Ticks", pl.Series, pl.Expr)
 
 LATEST = 2**62  # By default no time is more ticks from zero, so that a time plus a length fits 64 bits.
 DECIMAL_PLACES = 6
+MICROS = 10**6  # in a second
 PATIENCE = 3.5  # A gap of more usual steps is a silence. So two lost records and some jitter are none.
 
 _PER_SECOND: dict[Unit, int] = {"ms": 10**3, "us": 10**6, "ns": 10**9}

@@ -75,10 +75,10 @@ def stored_stage(saved: Snapshot, rules: Rules, weather: "xr.Dataset | None", *,
         late=frames["late"],
         late_count=about["late_count"],
         incomplete=frames["incomplete"],
-        silences=frames["silences"].with_columns(frozen=frames["silences"].get_column("frozen", default=False)),
+        silences=frames["silences"].select("time", "vehicle", "fix", "shown"),
         now=about["now"],
         settled=about["settled"],
-    )
+    ).with_its_repeats()
 
 
 def stored_bookmarks(saved: Snapshot) -> dict[str, Place]:

@@ -12,6 +12,7 @@ from cerlab.calculus.compile.plans import Lookup, Node, Plan
 from cerlab.fleet.events import ABRUPT, EVENTS, OF_ZONES, wanted
 from cerlab.fleet.fixes import Tracks, clock_of, micros_per_tick
 from cerlab.fleet.observations import Observations
+from cerlab.fleet.silence import observed_micros
 from cerlab.geo.sphere import Array
 
 _ESSENTIAL = ("moving", "stopped", "position")  # All other inputs but the maneuvers are ones that a run may do without.
@@ -22,8 +23,7 @@ _TAKEN = ("vehicle", "fixes", "observed", "limit_known", "set_aside", "reasons")
 def coverage(rules: Rules, observed: Observations) -> pl.DataFrame:
     """`FleetResult.coverage` of the `rules`, from what was `observed`."""
     tracks, clock = observed.tracks, clock_of(observed.tracks.fixes)
-    steps = np.diff(tracks.micros, append=0)
-    steps[observed.silences.rows] = 0
+    steps = observed_micros(tracks, observed.silences.rows)
     known, has_limit = _known(rules, observed), observed.has_known_limit()
     if has_limit is not None:
         known = known.with_columns(limit_known=has_limit)

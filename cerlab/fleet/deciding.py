@@ -7,8 +7,8 @@ import polars as pl
 
 from cerlab.calculus.language.terms import Term
 from cerlab.core.explanation import Explanation, Signal
-from cerlab.core.time import Time, in_largest_unit
-from cerlab.fleet.fixes import MICROS, micros
+from cerlab.core.time import MICROS, Time, in_largest_unit
+from cerlab.fleet.fixes import micros
 from cerlab.fleet.observations import Observations
 
 
@@ -87,6 +87,9 @@ def _station(observed: Observations, fix: dict[str, Any]) -> str:
 
 
 def _silence(fixes: pl.DataFrame, time: Time) -> str:
+    after = fixes.filter(pl.col("time") >= time)
+    if len(after) and after["set_aside"][0] == "frozen tracker":
+        return "the tracker went on to repeat one position, and may have been frozen"
     moments = fixes.select(moment=micros(fixes), is_before=pl.col("time") < time)
     last, following = moments.select(
         last=pl.col("moment").filter("is_before").max(), following=pl.col("moment").filter(~pl.col("is_before")).min()

@@ -10,11 +10,11 @@ from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
 from cerlab.core.files import Files
 from cerlab.core.intervals import with_duration
-from cerlab.core.time import LATEST, Clock, Span
-from cerlab.fleet.fixes import MICROS, Tracks, clock_of, micros_per_tick
+from cerlab.core.time import LATEST, MICROS, Clock, Span
+from cerlab.fleet.fixes import Tracks, clock_of, micros_per_tick
 from cerlab.fleet.observed import observed_tracks
 from cerlab.geo.encounters import joined, make_legs, near_each_other
-from cerlab.geo.sphere import EARTH_RADIUS, Array
+from cerlab.geo.sphere import Array, points
 
 # A track goes straight past so many positions that were set aside, or past any number of them in so many seconds.
 # Where more are missing, nothing is known of the way.
@@ -81,13 +81,12 @@ def _legs(tracks: Tracks, silent: Array) -> Array:
     fixes = tracks.fixes
     rows = np.flatnonzero(~fixes["set_aside"].is_in(_FALSE_POSITIONS).fill_null(False).to_numpy())
     time = tracks.micros[rows]
-    lat, lon = np.radians(fixes["lat"].to_numpy()[rows]), np.radians(fixes["lon"].to_numpy()[rows])
-    points = EARTH_RADIUS * np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+    spots = points(fixes["lat"].to_numpy()[rows], fixes["lon"].to_numpy()[rows])
     track = np.searchsorted(tracks.firsts, rows, side="right") - 1
     step, skipped = np.diff(time) / MICROS, np.diff(rows) - 1
     is_heard = (np.diff(track) == 0) & (np.diff(np.searchsorted(silent, rows)) == 0)
     is_bridged = (skipped <= MOST_SKIPPED) | (step <= LONGEST_SKIP)
-    is_possible = np.linalg.norm(np.diff(points, axis=0), axis=1) <= FASTEST * step
+    is_possible = np.linalg.norm(np.diff(spots, axis=0), axis=1) <= FASTEST * step
     onward = np.arange(len(rows))
     onward[:-1] += is_heard & is_bridged & is_possible
-    return make_legs(track, time, time[onward], points, points[onward])
+    return make_legs(track, time, time[onward], spots, spots[onward])

@@ -30,7 +30,7 @@ from cerlab.readers.arguments import fixes_from, frame_from, places_from
 if TYPE_CHECKING:
     import xarray as xr
 
-    from cerlab.fleet.weather_source import Sources
+    from cerlab.fleet.weather.source import Sources
 
 _OF_MOTION = ("acceleration", "cornering", "step_m", "sure_kmh", "has_speed_reading", "looks_ahead", "stray")
 _ALWAYS_ADDED = (*_OF_MOTION, "withdrawn")  # The last is live.

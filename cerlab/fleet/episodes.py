@@ -8,10 +8,10 @@ import polars as pl
 
 from cerlab.core.compiled import kernel
 from cerlab.core.errors import DataError
-from cerlab.core.time import LATEST
-from cerlab.fleet.fixes import MICROS, Tracks, micros
+from cerlab.core.time import LATEST, MICROS
+from cerlab.fleet.fixes import Tracks, micros
 from cerlab.fleet.motion import LONGEST_STEP, REST_KMH
-from cerlab.geo.sphere import Array, between
+from cerlab.geo.sphere import Array, between, wrapped
 
 Summaries: TypeAlias = Mapping[str, str | Sequence[str]]
 
@@ -83,12 +83,8 @@ def place_of_start(located: Located, tracks: Tracks, silent: Array) -> list[pl.S
     share = (located.start[is_known] - time[row]) / np.maximum(time[following] - time[row], 1)
     place = np.full((2, len(first)), np.nan)
     place[0, is_known] = lat[row] + share * (lat[following] - lat[row])
-    place[1, is_known] = _wrapped(lon[row] + share * _wrapped(lon[following] - lon[row]))
+    place[1, is_known] = wrapped(lon[row] + share * wrapped(lon[following] - lon[row]))
     return [pl.Series(name, values, nan_to_null=True) for name, values in zip(("lat", "lon"), place, strict=True)]
-
-
-def _wrapped(degrees: Array) -> Array:
-    return degrees - 360 * np.round(degrees / 360)
 
 
 def ended_by(episodes: pl.DataFrame, vehicles: Sequence[str], lost: pl.DataFrame) -> pl.Series:

@@ -8,7 +8,7 @@ import polars as pl
 from cerlab.core.columns import ANYTHING, Frame, Identifiers, Numbers, check, ranked
 from cerlab.core.errors import DataError
 from cerlab.core.files import Files
-from cerlab.core.time import Clock
+from cerlab.core.time import MICROS, Clock
 from cerlab.fleet.minutes import MINUTE, earliest_first
 from cerlab.fleet.signals import signal_columns
 from cerlab.geo.sphere import LATITUDES, LONGITUDES, Array
@@ -17,7 +17,6 @@ from cerlab.readers.arguments import fixes_from
 REQUIRED = ("vehicle", "time", "lat", "lon")
 # A fuel column's name gives its unit: what it reads when the tank is full, or None for liters.
 FULL_TANK = {"fuel_l": None, "fuel_share": 1, "fuel_percent": 100, "fuel": None}
-MICROS = 10**6  # in a second
 # Why a row is dropped: it lacks a vehicle, time or position, or another has the same vehicle and time.
 INCOMPLETE, REPEATED = "incomplete", "repeated"
 

@@ -8,8 +8,7 @@ import math
 import numpy as np
 
 from cerlab.core.compiled import kernel
-from cerlab.core.time import PATIENCE
-from cerlab.fleet.fixes import MICROS
+from cerlab.core.time import MICROS, PATIENCE
 from cerlab.geo.sphere import Array
 
 LEAST_REFUELING = 0.1  # of a tank
@@ -127,9 +126,8 @@ def _slide(ordered: Array, readings: Array, held: tuple[int, int], wanted: tuple
 @kernel
 def _hold(time: Array, even: Array, is_sloshing: Array, least_refueling: float, found: Array) -> None:
     """Gives each fix the last level. A sloshing tank's is its lowest of late, since only a refueling can raise that."""
-    lows = np.empty(
-        len(time), np.int64
-    )  # from `first` to `end`, the readings that no later one has matched or undercut
+    # From `first` to `end`, these are the readings that no later one has matched or undercut.
+    lows = np.empty(len(time), np.int64)
     first = end = 0
     for i in range(len(time)):
         if _may_hide_refueling(time, i):

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from cerlab.geo.sphere import Array
+from cerlab.core.time import MICROS
+from cerlab.geo.sphere import Array, wrapped
 
-MINUTE = 60 * 10**6
+MINUTE = 60 * MICROS
 _LONGEST_STEP = 10 * MINUTE  # An older position does not show where the vehicle came from.
 _MOST_SHARERS = 255
 
@@ -23,7 +24,7 @@ def earliest_first(code: Array, time: Array, lat: Array, lon: Array, repeats: Ar
     before = firsts[np.maximum(group - 1, 0)]
     step = time - time[before]
     is_cut = (time % MINUTE == 0) & (step % MINUTE == 0) & (code == code[before]) & (step > 0) & (step <= _LONGEST_STEP)
-    east = ((lon - lon[before] + 180) % 360 - 180) * np.cos(np.radians(lat))
+    east = wrapped(lon - lon[before]) * np.cos(np.radians(lat))
     away = np.where(is_cut, np.hypot(east, lat - lat[before]), 0)
     order = np.lexsort((away, group))
     is_elsewhere = repeats & (np.diff(away[order], prepend=0) > 0)

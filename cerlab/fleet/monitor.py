@@ -24,11 +24,11 @@ from cerlab.core.feeds.checkpoints import reading
 from cerlab.core.files import FilePath, Files
 from cerlab.core.notes import Count, Note
 from cerlab.core.parameters import Params
-from cerlab.core.time import LATEST, Clock, Duration, Span, Time
+from cerlab.core.time import LATEST, MICROS, Clock, Duration, Span, Time
 from cerlab.fleet import checkpoint, notes, upgrade
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import check_events, wanted
-from cerlab.fleet.fixes import MICROS, REQUIRED, clock_of, micros
+from cerlab.fleet.fixes import REQUIRED, clock_of, micros
 from cerlab.fleet.renumbering import renumber_state, vehicle_positions
 from cerlab.fleet.repair import reach
 from cerlab.fleet.result import FleetResult
@@ -227,8 +227,11 @@ class Monitor(calculus.Monitor):
             if self._stage.started and (window_start > horizon or state.orders):
                 # After a step this long the rules take nothing from before the last query, so repairs go first.
                 times = [state.now, now]
-        stage = self._take_in(state, horizon, _micros(state, now)).moved_on()
-        return self._adopt(stage, self._query(state, times))
+        stage = self._take_in(state, horizon, _micros(state, now))
+        # The rules' window reaches back over all that may still change, as far as they have not let it go.
+        needed = now - stage.correctable_after(window_start) * state.timing.per_unit // MICROS
+        state.window = needed if state.now is None else min(needed, state.window + now - state.now)
+        return self._adopt(stage.moved_on(), self._query(state, times))
 
     @locked
     def close(self) -> pl.DataFrame:
@@ -249,7 +252,8 @@ class Monitor(calculus.Monitor):
     def _take_in(self, state: State, horizon: int, now: int) -> FixStage:
         """Orders on a draft what the waiting fixes and the clock change, and gives the stage that goes with it."""
         stage, retyped = self._stage.widened(horizon)
-        stage, repairs = stage.taken_in(horizon, now)
+        final = -LATEST if state.now is None else _micros(state, state.now - state.window)
+        stage, repairs = stage.taken_in(horizon, now, final)
         state.orders = list(state.orders)  # The monitor's own list must not grow.
         if retyped.added:
             state.order(retyped.removed, retracts=True)

@@ -112,6 +112,10 @@ class Survey(NamedTuple):
         given = {"fuelLevel": self.with_fuel, "closeToGas": self.with_stations, "iceOnRoad": self.with_weather}
         return [event for event, count in given.items() if not count]
 
+    def unable_to_show(self, rules: Rules, fluents: Iterable[str]) -> list[str]:
+        """Those `fluents` of the `rules` that cannot begin without an input which the run does not have."""
+        return [fluent for fluent in fluents if not can_begin(rules, fluent, self.never_given)]
+
 
 def by_importance(notes: Iterable[Note]) -> list[Note]:
     """The `notes` with the most important first. Those on the rules themselves come before all of the fleet's."""
@@ -134,7 +138,7 @@ def on_survey(rules: Rules, survey: Survey, empty: Sequence[str], why: Callable[
     if survey.without_limit and "postedLimit" in rules.input_events:
         unknown = _share(survey.without_limit, survey.fixes)
         yield Note(UNKNOWN_LIMIT, "No speed limit is known at ", *unknown, " fixes, where speedLimit applies.")
-    impossible = [fluent for fluent in empty if not can_begin(rules, fluent, survey.never_given)]
+    impossible = survey.unable_to_show(rules, empty)
     for fluent in empty:
         if fluent not in impossible:
             yield Note(EMPTY, f"{fluent} is empty{why(fluent)}.", place=fluent)

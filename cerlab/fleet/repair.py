@@ -2,21 +2,34 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
+from cerlab.core.time import MICROS
 from cerlab.fleet.events import OF_FUEL, OF_PAIRS
-from cerlab.fleet.fixes import FULL_TANK, MICROS, Tracks, micros
+from cerlab.fleet.fixes import FULL_TANK, Tracks, micros
 from cerlab.fleet.gauge import GAUGE_AHEAD, GAUGE_BEHIND
 from cerlab.fleet.motion import LONG_STEP, NEARBY, REACH, toward_nearby
-from cerlab.fleet.motion.track import LONGEST_STEP
+from cerlab.fleet.repeats import find_repeats
 from cerlab.fleet.roads import ROAD_REACH
 from cerlab.fleet.silence import AUTOMATIC, NEIGHBORS, RHYTHM_SPAN
 
 Frames = dict[str, pl.DataFrame]
 Derive = Callable[[Tracks, list[str]], Frames]  # the named events, from tracks that do not have their motion yet
-_LINK = LONGEST_STEP // 2  # With a fix in each stretch of so many seconds, a track stays unbroken.
+
+
+class Repairs(NamedTuple):
+    """The events to push and those to retract, by name."""
+
+    added: Frames
+    removed: Frames
+
+    def moved_silences(self, up_to: int) -> pl.Series:
+        """The vehicles with a silence that comes or goes after a fix `up_to` that microsecond."""
+        changed = pl.concat([self.added["signalLost"], self.removed["signalLost"]])
+        return changed.filter(pl.col("fix") <= up_to)["vehicle"]
 
 
 def applied(fixes: pl.DataFrame, orders: pl.DataFrame) -> pl.DataFrame:
@@ -30,21 +43,21 @@ def applied(fixes: pl.DataFrame, orders: pl.DataFrame) -> pl.DataFrame:
 def repairs(
     fixes: pl.DataFrame,
     orders: pl.DataFrame,
-    freezes: pl.DataFrame,
+    repeats: pl.DataFrame,
     silence: float,
     names: Sequence[str],
     derive: Derive,
-) -> tuple[Frames, Frames]:
-    """The events of these `names` to push, and those to retract, if `maxSilence` is `silence`.
+) -> tuple[Repairs, pl.DataFrame]:
+    """How the events of these `names` change if `maxSilence` is `silence`, and the repeats near the change.
 
     Events are derived with and without the `orders`, from just enough earlier `fixes`. The cut spoils the events next
     to it, but the orders do not reach that far, so those are the same on both sides and cancel out. Only its
-    beginning tells one of the `freezes` from a stop, so no cut goes through it.
+    beginning tells whether one of the `repeats` is a freeze, so no cut goes through it.
     """
     earliest = orders.group_by("vehicle").agg(earliest=micros(orders).min())
-    if len(freezes):
-        earliest = earliest.join(freezes, on="vehicle", how="left")
-        earliest = earliest.select("vehicle", earliest=pl.min_horizontal("earliest", "since"))
+    if len(repeats):
+        earliest = earliest.join(repeats, on="vehicle", how="left")
+        earliest = earliest.group_by("vehicle").agg(earliest=pl.min_horizontal("earliest", "since").min())
     earlier = _earlier(fixes, earliest, silence)
     near = fixes[earlier.filter(_is_within_reach_of_motion())["row"]]
     has_fuel = bool(FULL_TANK.keys() & set(fixes.columns))
@@ -59,25 +72,12 @@ def repairs(
     old: Frames = {}
     new: Frames = {}
     for cut, named in cuts:
+        changed = Tracks.of(applied(cut, orders))
         old |= derive(Tracks.of(cut), named)
-        new |= derive(Tracks.of(applied(cut, orders)), named)
-    return without(new, old), without(old, new)
-
-
-def open_freezes(silences: pl.DataFrame) -> pl.DataFrame:
-    """Each `vehicle` whose last fix is frozen, and `since` which fix, by the `silences` that `signal_lost` gives."""
-    if not silences["frozen"].any():
-        return pl.DataFrame()
-    latest = silences.sort("fix").group_by("vehicle").agg(pl.last("frozen"), since=pl.col("fix").shift().last())
-    return latest.filter("frozen").drop("frozen").drop_nulls()
-
-
-def shows_freeze(frame: pl.DataFrame, time: pl.Expr, freezes: pl.DataFrame) -> pl.Series:
-    """Which rows of a `frame` lie where one of the `freezes` began, or are needed to link that to the present."""
-    rows = frame.select("vehicle", time=time).join(freezes, on="vehicle", how="left", maintain_order="left")
-    after = (pl.col("time") - pl.col("since")) // MICROS
-    is_link = (pl.col("time") == pl.col("time").min().over("vehicle", after // _LINK)) & (after > 0)
-    return rows.select((after.is_between(-2 * LONGEST_STEP, _LINK) | is_link).fill_null(False)).to_series()
+        new |= derive(changed, named)
+        if cut is near:
+            found = find_repeats(changed)
+    return Repairs(without(new, old), without(old, new)), found
 
 
 def _around_pairs(fixes: pl.DataFrame, near: pl.DataFrame, orders: pl.DataFrame, silence: float) -> pl.DataFrame:

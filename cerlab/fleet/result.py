@@ -22,14 +22,14 @@ from cerlab.core.explanation import Explanation
 from cerlab.core.files import Files
 from cerlab.core.parameters import Params
 from cerlab.core.stopping import stoppable
-from cerlab.core.time import Span, Time
+from cerlab.core.time import MICROS, Span, Time
 from cerlab.fleet import notes
 from cerlab.fleet.coverage import coverage, judged
 from cerlab.fleet.deciding import behind
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.episodes import Located, Summaries, ended_by, measured, place_of_start, summarized
 from cerlab.fleet.events import EVENTS, check_events, wanted
-from cerlab.fleet.fixes import MICROS, Tracks, fuel_is_share
+from cerlab.fleet.fixes import Tracks, fuel_is_share
 from cerlab.fleet.limits import limits
 from cerlab.fleet.observations import Observations
 from cerlab.fleet.renumbering import vehicle_positions
@@ -226,6 +226,11 @@ class FleetResult(Result):
         """
         episodes = self._measured(fluent, super().episodes(fluent, bridge=bridge, at_least=at_least))
         return episodes if summaries is None else self._summarized(fluent, episodes, summaries)
+
+    def _shown_counts(self) -> dict[str, str]:
+        shown = super()._shown_counts()
+        empty = [fluent for fluent in self.fluents if shown[fluent] == "0"]
+        return shown | dict.fromkeys(self.survey.unable_to_show(self.rules, empty), "unknown")
 
     def _behind(self, event: str, args: Sequence[Term], time: Time | None) -> Explanation | None:
         return behind(self._observed, event, args, time)

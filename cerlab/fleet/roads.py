@@ -8,7 +8,8 @@ import polars as pl
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError, did_you_mean, warn
 from cerlab.core.files import Files, find_files
-from cerlab.fleet.fixes import MICROS, Tracks, check_fixes
+from cerlab.core.time import MICROS
+from cerlab.fleet.fixes import Tracks, check_fixes
 from cerlab.fleet.posted import stated_limits, warn_of_unread_limits
 from cerlab.geo.roads import tags
 from cerlab.geo.roads.candidates import FIX

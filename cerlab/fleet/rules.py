@@ -114,8 +114,8 @@ def _read(source: RuleSource, predicates: Mapping[str, Predicate] | None) -> Rul
 
 def _is_text(source: str) -> bool:
     """Whether this is the text of rules, and no path."""
-    is_short_rule = " when " in source and source.rstrip().endswith(".")
-    return not source or ":-" in source or "\n" in source or source.rstrip().endswith(").") or is_short_rule
+    has_syntax = any(sign in source for sign in (":-", "\n", " when ")) or source.rstrip().endswith(").")
+    return not source or (has_syntax and not os.path.isfile(source))  # noqa: PTH113  A Path refuses long text.
 
 
 def settle(rules: Rules, params: Params | None) -> Mapping[str, float]:

@@ -5,7 +5,6 @@ Times here are microseconds.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -14,12 +13,11 @@ from cerlab.calculus.columns.tables import all_pairs
 from cerlab.calculus.online.monitor import MAX_LATE_ROWS
 from cerlab.core.columns import is_plain
 from cerlab.core.errors import DataError
-from cerlab.core.time import LATEST
+from cerlab.core.time import LATEST, MICROS
 from cerlab.fleet.enrichment import Enrichment
 from cerlab.fleet.events import EVENTS, OF_FUEL, OF_PAIRS
 from cerlab.fleet.fixes import (
     FULL_TANK,
-    MICROS,
     REQUIRED,
     Tracks,
     check_fixes,
@@ -30,7 +28,8 @@ from cerlab.fleet.fixes import (
 )
 from cerlab.fleet.given import since, updated
 from cerlab.fleet.observations import Observations
-from cerlab.fleet.repair import Frames, applied, memory, open_freezes, reach, repairs, shows_freeze, without
+from cerlab.fleet.repair import Frames, Repairs, applied, memory, reach, repairs, without
+from cerlab.fleet.repeats import find_repeats, is_from_approach_on, outlines, still_open, with_found
 from cerlab.fleet.signals import column_for, signal_columns
 from cerlab.fleet.visits import zones_around
 from cerlab.geo.places import PlaceIndex
@@ -40,13 +39,6 @@ _FEW_FIXES = 50_000  # A pass over so many takes no time beside the rest of a qu
 _FEW = 64  # With one new fix for so many recent ones, it pays to find their vehicles without a pass over all.
 _SLACK = 8  # One in so many of the recent fixes may be ungrouped, or of no more use.
 _MOST_CHUNKS = 16
-
-
-class Repairs(NamedTuple):
-    """The events to push and those to retract, by name."""
-
-    added: Frames
-    removed: Frames
 
 
 def usable(checked: pl.DataFrame) -> pl.DataFrame:
@@ -86,7 +78,7 @@ def _no_fixes() -> pl.DataFrame:
 
 def no_silences(fixes: pl.DataFrame) -> pl.DataFrame:
     """An empty table of silences for such `fixes`."""
-    return fixes.clear().select("time", "vehicle", fix=pl.lit(0, pl.Int64), shown=pl.lit(0, pl.Int64), frozen=False)
+    return fixes.clear().select("time", "vehicle", fix=pl.lit(0, pl.Int64), shown=pl.lit(0, pl.Int64))
 
 
 def no_incomplete_rows() -> pl.DataFrame:
@@ -111,6 +103,7 @@ class FixStage:
         late, late_count: The fixes that came too late, or the latest of them, and how many there were.
         incomplete: How many rows of each vehicle, as text, lacked a vehicle, time or position.
         silences: Those of the recent fixes, as `signal_lost` gives them. The rules are told of one once it is `shown`.
+        repeats: Those that `find_repeats` gives, for as long as they are open.
         now: The time of the last query.
         settled: Events up to this time are beyond repair, as the rules of an older checkpoint had let them go.
     """
@@ -129,6 +122,7 @@ class FixStage:
     late_count: int = 0
     incomplete: pl.DataFrame = field(default_factory=no_incomplete_rows)
     silences: pl.DataFrame = field(default_factory=lambda: no_silences(_no_fixes()))
+    repeats: pl.DataFrame = field(default_factory=pl.DataFrame)
     now: int = -LATEST
     settled: int = -LATEST
     grouped: int = 0
@@ -147,7 +141,21 @@ class FixStage:
         if not self.started:
             none = fixes.clear()
             stage = replace(stage, started=True, recent=none, past=none, late=none, silences=no_silences(none))
+            stage = stage.with_its_repeats()
         return replace(stage, orders=(*self.orders, fixes.with_columns(withdrawn=withdrawn)))
+
+    def with_its_repeats(self) -> "FixStage":
+        """With the repeats that its recent fixes show."""
+        return replace(self, repeats=find_repeats(Tracks.of(self.recent)))
+
+    def correctable_after(self, horizon: int) -> int:
+        """The time after which events may change, if fixes may come after the `horizon`.
+
+        The end of a repeat can change all of it. A stage that forgets cannot wait for that, as it may never come.
+        """
+        if len(self.repeats) and not self.forgets:
+            horizon = min(horizon, self.repeats.select(pl.min("since")).item())
+        return max(horizon - reach(self.params["maxSilence"]) * MICROS, -LATEST)
 
     def _with_known_ids(self, fixes: pl.DataFrame) -> pl.DataFrame:
         if not self.started:
@@ -215,17 +223,19 @@ class FixStage:
         sides = [Tracks.of(fixes.filter(micros(fixes) > horizon)) for fixes in (recent, self.recent)]
         return replace(self, recent=recent), Repairs(*(self._events(side, names) if names else {} for side in sides))
 
-    def taken_in(self, horizon: int, now: int) -> tuple["FixStage", Repairs]:
-        """The stage after its orders at a query at `now`, and how events change. Up to the `horizon` is too late."""
-        stage, (added, removed) = self._after_orders(horizon)
-        silences = self.silences
+    def taken_in(self, horizon: int, now: int, final: int) -> tuple["FixStage", Repairs]:
+        """The stage after its orders at a query at `now`, and how events change.
+
+        Fixes up to the `horizon` are too late, and the rules' events up to the time `final` are beyond repair.
+        """
+        stage, found = self._after_orders(horizon)
+        (added, removed), silences, settled = found, self.silences, self.settled
         if "signalLost" in added:
-            kept = silences.join(removed["signalLost"], on=["vehicle", "fix"], how="anti")
-            silences = pl.concat([kept, added["signalLost"]])
-        # The end of a freeze can tell something new of its beginning, which may be beyond repair.
-        floor = max(horizon - reach(self.params["maxSilence"]) * MICROS, -LATEST)
-        changed = [frames.pop("signalLost")["fix"] for frames in (added, removed) if "signalLost" in frames]
-        settled = max(self.settled, floor) if any((fix <= floor).any() for fix in changed) else self.settled
+            floor = max(self.correctable_after(horizon), final)
+            if len(found.moved_silences(floor)):  # The end of a repeat has told something new of its beginning.
+                settled = max(settled, floor)
+            kept = silences.join(removed.pop("signalLost"), on=["vehicle", "fix"], how="anti")
+            silences = pl.concat([kept, added.pop("signalLost")])
         stage = replace(stage, silences=silences, now=now)
         if self.started and "signalLost" in self.names:
             before, after = self._announced(), stage._announced()
@@ -236,15 +246,37 @@ class FixStage:
     def _after_orders(self, horizon: int) -> tuple["FixStage", Repairs]:
         if not self.orders:
             return self, Repairs({}, {})
-        orders = pl.concat(self.orders, how="diagonal_relaxed")
+        orders = _stacked(list(self.orders))
         is_timely = micros(orders) > horizon
         timely, late = orders.filter(is_timely), orders.filter(~is_timely).drop("withdrawn")
         stage = self._regrouped() if len(timely) * _FEW < len(self.recent) - _FEW_FIXES else self
-        # Encounters also depend on the vehicles that have not changed.
-        bearing = stage.recent if set(self.names) & set(OF_PAIRS) else stage._fixes_of(timely["vehicle"])
+        found, repeats = stage._repairs(timely)
+        if len(self.repeats) and len(self.past):
+            overturned = found.moved_silences(horizon - reach(self.params["maxSilence"]) * MICROS)
+            if len(overturned):
+                stage = stage._with_whole_repeats(overturned)
+                found, repeats = stage._repairs(timely)
+        stage = replace(stage, repeats=with_found(self.repeats, repeats))
+        return stage._with_applied(timely)._with_late(late), found
+
+    def _repairs(self, orders: pl.DataFrame) -> tuple[Repairs, pl.DataFrame]:
+        bearing = self.recent if self._reads_pairs else self._fixes_of(orders["vehicle"])
         names = list(dict.fromkeys([*self.names, "signalLost"]))  # The silences also show the freezes.
-        found = repairs(bearing, timely, open_freezes(self.silences), self.params["maxSilence"], names, self._events)
-        return stage._with_applied(timely)._with_late(late), Repairs(*found)
+        return repairs(bearing, orders, self.repeats, self.params["maxSilence"], names, self._events)
+
+    @property
+    def _reads_pairs(self) -> bool:
+        """Encounters also depend on the vehicles that have not changed."""
+        return not set(OF_PAIRS).isdisjoint(self.names)
+
+    def _with_whole_repeats(self, vehicles: pl.Series) -> "FixStage":
+        """With all fixes of these vehicles' repeats back among the recent ones, which had only their outlines."""
+        repeats = self.repeats.filter(pl.col("vehicle").is_in(vehicles.implode()))
+        if self._reads_pairs:
+            repeats = self.past.select(pl.col("vehicle").unique()).join(repeats.select(pl.min("since")), how="cross")
+        is_needed = is_from_approach_on(self.past, micros(self.past), repeats)
+        recent = _stacked([self.recent, self.past.filter(is_needed)])
+        return replace(self, recent=recent, past=self.past.filter(~is_needed), kept_from=-LATEST)
 
     def _regrouped(self) -> "FixStage":
         """With all recent fixes grouped, if many are not."""
@@ -286,7 +318,7 @@ class FixStage:
 
         The rules have had events that were derived otherwise, with `signalLost` `old_delay` seconds after its fix.
         """
-        fixes = pl.concat([self.past, self.recent], how="diagonal_relaxed")
+        fixes = _stacked([self.past, self.recent])
         stage = replace(self, past=fixes.clear(), recent=fixes, grouped=0, kept_from=-LATEST).moved_on()
         events = stage._events(Tracks.of(stage.recent), self.names)
         if "signalLost" in events:
@@ -309,7 +341,7 @@ class FixStage:
     def _with_late(self, fixes: pl.DataFrame) -> "FixStage":
         if fixes.is_empty():
             return self
-        late = pl.concat([self.late, fixes], how="diagonal_relaxed")
+        late = _stacked([self.late, fixes])
         if self.forgets:
             late = late.tail(MAX_LATE_ROWS).rechunk()
         return replace(self, late=late, late_count=self.late_count + len(fixes))
@@ -317,14 +349,15 @@ class FixStage:
     def moved_on(self) -> "FixStage":
         """After a query, without the recent fixes that no repair can need. Of many, those are let go now and then."""
         oldest = max(self.now - self.window - memory(self.params["maxSilence"]), -LATEST)
+        repeats = still_open(self.repeats, self.now - self.window)
         is_soon = (oldest - self.kept_from) * _SLACK < self.now - oldest
         if is_soon and len(self.recent) > _FEW_FIXES:
-            return replace(self, recent=self._with_tail_joined(), silences=self.silences.rechunk())
+            return replace(self, recent=self._with_tail_joined(), silences=self.silences.rechunk(), repeats=repeats)
         is_needed = self.recent.select(micros(self.recent) >= oldest).to_series()
         is_recent = self.silences["fix"] >= oldest
-        if len(freezes := open_freezes(self.silences)):
-            is_needed |= shows_freeze(self.recent, micros(self.recent), freezes)
-            is_recent |= shows_freeze(self.silences, pl.col("fix"), freezes)
+        if len(repeats):
+            is_needed |= outlines(self.recent, repeats)
+            is_recent |= is_from_approach_on(self.silences, pl.col("fix"), repeats)
         past, enrichment = self.past, self.enrichment
         if self.forgets:
             enrichment = replace(
@@ -335,7 +368,7 @@ class FixStage:
         silences = self.silences.filter(is_recent).rechunk()
         recent = self.recent.filter(is_needed).rechunk()
         stage = replace(self, enrichment=enrichment, past=past, recent=recent, silences=silences, kept_from=oldest)
-        return replace(stage, grouped=int(is_needed[: self.grouped].sum()))
+        return replace(stage, repeats=repeats, grouped=int(is_needed[: self.grouped].sum()))
 
     def _with_tail_joined(self) -> pl.DataFrame:
         """The recent fixes in few chunks, since each batch adds one and Polars pays for each."""
@@ -345,7 +378,7 @@ class FixStage:
 
     def observed(self, now: int | None) -> Observations:
         """What the fixes that are held show, up to `now`."""
-        fixes = pl.concat([self.past, self.recent], how="diagonal_relaxed")
+        fixes = _stacked([self.past, self.recent])
         if now is not None:
             fixes = fixes.filter(micros(fixes) <= now)
         if not self.started and self.enrichment.zone_index is not None:

@@ -11,11 +11,12 @@ import polars as pl
 
 from cerlab.core.errors import DataError, did_you_mean
 from cerlab.core.intervals import merge, spread
-from cerlab.core.time import LATEST, Clock, Time
+from cerlab.core.time import LATEST, MICROS, Clock, Time
 from cerlab.fleet.episodes import Located
-from cerlab.fleet.fixes import MICROS, Tracks, clock_of, micros_per_tick
-from cerlab.fleet.motion.track import KMH
+from cerlab.fleet.fixes import Tracks, clock_of, micros_per_tick
 from cerlab.fleet.observations import Observations
+from cerlab.fleet.silence import observed_micros
+from cerlab.geo.gps import KMH
 from cerlab.geo.sphere import Array
 
 HOUR = "hour"
@@ -98,9 +99,7 @@ def _checked(by: str | Sequence[str], columns: list[str]) -> list[str]:
 def _steps(observed: Observations, bounds: tuple[int, int], by_hour: bool) -> pl.DataFrame:
     """The steps within the run, by `vehicle` number and `start`. `by_hour`, they are cut where an hour may change."""
     tracks, (since, until) = observed.tracks, bounds
-    time = tracks.micros
-    length = np.diff(time, append=0)
-    length[observed.silences.rows] = 0
+    time, length = tracks.micros, observed_micros(tracks, observed.silences.rows)
     speed = np.divide(np.roll(observed.steps, -1), length, out=np.zeros(len(time)), where=length > 0)
     row = np.flatnonzero((time + length >= since) & (time <= until))
     start, end = np.maximum(time[row], since), np.minimum((time + length)[row], until)

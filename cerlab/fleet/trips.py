@@ -15,12 +15,13 @@ from cerlab.core.errors import DataError
 from cerlab.core.files import Files
 from cerlab.core.intervals import with_duration
 from cerlab.core.stopping import Stop
-from cerlab.core.time import Span
+from cerlab.core.time import MICROS, Span
 from cerlab.fleet.episodes import steps_of
-from cerlab.fleet.fixes import MICROS, Tracks, clock_of, micros_per_tick
+from cerlab.fleet.fixes import Tracks, clock_of, micros_per_tick
 from cerlab.fleet.motion import REST_KMH
-from cerlab.fleet.motion.track import KMH
 from cerlab.fleet.observed import observed_tracks, seconds
+from cerlab.fleet.silence import observed_micros
+from cerlab.geo.gps import KMH
 from cerlab.geo.sphere import Array, between
 
 # What a step belongs to. The step from a vehicle's last fix, or through a long silence to another place, is neither.
@@ -116,8 +117,8 @@ def _steps(fixes: Frame | Files, stop: Span, within_m: float, max_silence: Span 
 
 def _exposure(tracks: Tracks, silent: Array, rows: Array) -> tuple[Array, Array]:
     """The meters and the microseconds that were observed from each of these rows to the next of them."""
-    meters, observed = np.roll(steps_of(tracks, silent), -1), np.diff(tracks.micros, append=0)
-    meters[silent], observed[silent] = 0, 0
+    meters, observed = np.roll(steps_of(tracks, silent), -1), observed_micros(tracks, silent)
+    meters[silent] = 0
     return np.add.reduceat(meters, rows), np.add.reduceat(observed, rows)
 
 

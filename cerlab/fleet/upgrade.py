@@ -9,8 +9,8 @@ from cerlab.calculus.columns.algebra import OPEN, PAST
 from cerlab.calculus.online.intake import Order, take_in
 from cerlab.calculus.online.snapshot import Label, Snapshot
 from cerlab.calculus.online.state import State
-from cerlab.core.time import LATEST
-from cerlab.fleet.fixes import INCOMPLETE, MICROS
+from cerlab.core.time import LATEST, MICROS
+from cerlab.fleet.fixes import INCOMPLETE
 from cerlab.fleet.renumbering import quotes_numbers, renumber_state, renumbered_facts, vehicle_positions
 from cerlab.fleet.repair import reach
 from cerlab.fleet.rules import RULES

@@ -5,7 +5,7 @@ import re
 import polars as pl
 import shapely
 
-from cerlab.core.columns import ANYTHING, Frame, check
+from cerlab.core.columns import ANYTHING, Frame, check, letters
 from cerlab.core.errors import DataError, counted, did_you_mean, warn
 from cerlab.core.files import Files, names_files
 from cerlab.fleet.posted import stated_limits, warn_of_unread_limits
@@ -86,13 +86,9 @@ def _zones(features: pl.DataFrame, source: str, name: str | None, speed_limit: s
     return zones.filter(~flat).select("zone", "speedLimit", pl.exclude("zone", "speedLimit", "geometry"), "geometry")
 
 
-def _plain(column: str) -> str:
-    return re.sub(r"[\W_]", "", column.lower())
-
-
 def _fitting(features: pl.DataFrame, patterns: tuple[str, ...]) -> list[str]:
     columns = [column for column in features.columns if column != LAYER]
-    fitting = [column for pattern in patterns for column in columns if re.fullmatch(pattern, _plain(column))]
+    fitting = [column for pattern in patterns for column in columns if re.fullmatch(pattern, letters(column))]
     return list(dict.fromkeys(fitting))
 
 

@@ -19,12 +19,13 @@ from cerlab.core.compiled import is_set, kernel, long_kernel, row_kernel
 from cerlab.core.errors import LimitError
 from cerlab.core.intervals import merge, spread
 from cerlab.core.stopping import Stop
-from cerlab.core.time import LATEST
-from cerlab.geo.sphere import EARTH_RADIUS, Array, Vector
+from cerlab.core.time import LATEST, MICROS
+from cerlab.geo.sphere import EARTH_RADIUS, Array, Vector, degrees
+from cerlab.geo.vectors import distance, dot, minus, plus, scaled, vector
 
 MAX_ENCOUNTERS = 10_000_000
 _LONGEST_LEG_M = 2000  # A straight line of this length runs 8 cm below the surface. Longer legs are divided.
-_SHORTEST_SLAB = 30 * 10**6  # Shorter slabs would make more boxes, and hardly fewer candidates.
+_SHORTEST_SLAB = 30 * MICROS  # Shorter slabs would make more boxes, and hardly fewer candidates.
 _VISITS_AT_A_TIME = 2**14  # Slabs are sorted in batches of about this size, which stay in the processor's cache.
 _CANDIDATES = 2**20  # about so many pairs of visits are held at a time
 
@@ -92,9 +93,8 @@ def joined(spans: pl.DataFrame) -> pl.DataFrame:
 
 
 def _on_the_sphere(places: Array) -> pl.DataFrame:
-    chord, x, y, z = places.T
-    meters = 2 * EARTH_RADIUS * np.arcsin(np.minimum(chord / (2 * EARTH_RADIUS), 1))
-    lat, lon = np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
+    meters = 2 * EARTH_RADIUS * np.arcsin(np.minimum(places[:, 0] / (2 * EARTH_RADIUS), 1))
+    lat, lon = degrees(places[:, 1:])
     return pl.DataFrame({"closest_m": meters, "lat": lat, "lon": lon})
 
 
@@ -201,13 +201,13 @@ def _approach(legs: Array, a: int, b: int, reach: float, since: int, until: int)
     start, end = max(legs[a].start, legs[b].start), min(legs[a].end, legs[b].end)
     if start > end:
         return 1, 0, 0
-    x, y, z = _gap(legs, a, b, start)
-    last_x, last_y, last_z = _gap(legs, a, b, end)
-    dx, dy, dz = last_x - x, last_y - y, last_z - z
-    drift = dx * dx + dy * dy + dz * dz
+    gap = _gap(legs, a, b, start)
+    change = minus(_gap(legs, a, b, end), gap)
+    drift = dot(change, change)
     # The gap changes along a straight line. These are shares of the common time, and may lie outside it.
-    nearest = -(x * dx + y * dy + z * dz) / drift if drift > 0 else 0.0
-    room = reach**2 - (x + nearest * dx) ** 2 - (y + nearest * dy) ** 2 - (z + nearest * dz) ** 2
+    nearest = -dot(gap, change) / drift if drift > 0 else 0.0
+    least_gap = plus(gap, scaled(change, nearest))
+    room = reach**2 - dot(least_gap, least_gap)
     if room < 0:
         return 1, 0, 0
     half = math.sqrt(room / drift) if drift > 0 else 1.0
@@ -227,21 +227,18 @@ def _moment(start: int, end: int, share: float) -> int:
 def _at(legs: Array, row: int, time: int) -> Vector:
     leg = legs[row]
     share = (time - leg.start) / max(leg.end - leg.start, 1)
-    x = leg.origin[0] + share * (leg.goal[0] - leg.origin[0])
-    y = leg.origin[1] + share * (leg.goal[1] - leg.origin[1])
-    z = leg.origin[2] + share * (leg.goal[2] - leg.origin[2])
-    return x, y, z
+    origin = vector(leg.origin)
+    return plus(origin, scaled(minus(vector(leg.goal), origin), share))
 
 
 @row_kernel
 def _gap(legs: Array, a: int, b: int, time: int) -> Vector:
-    one, other = _at(legs, a, time), _at(legs, b, time)
-    return other[0] - one[0], other[1] - one[1], other[2] - one[2]
+    return minus(_at(legs, b, time), _at(legs, a, time))
 
 
 @row_kernel
 def _note_if_closer(place: Array, one: Vector, other: Vector) -> None:
-    chord = math.sqrt((one[0] - other[0]) ** 2 + (one[1] - other[1]) ** 2 + (one[2] - other[2]) ** 2)
+    chord = distance(one, other)
     if chord < place[0]:
         place[0] = chord
         for axis in range(3):

@@ -14,6 +14,7 @@ Array: TypeAlias = NDArray[Any]
 Vector: TypeAlias = tuple[float, float, float]
 
 EARTH_RADIUS = 6_371_008.8
+DEGREE_M = EARTH_RADIUS * math.pi / 180  # along a meridian
 CHUNK = 2**18  # rows that a thread takes at a time
 LATITUDES = Numbers(low=-90, high=90, nullable=True)
 LONGITUDES = Numbers(low=-180, high=360, nullable=True)
@@ -32,6 +33,17 @@ def points(lat: Array, lon: Array) -> Array:
     lat, lon = np.radians(lat), np.radians(lon)
     ring = EARTH_RADIUS * np.cos(lat)
     return np.column_stack([ring * np.cos(lon), ring * np.sin(lon), EARTH_RADIUS * np.sin(lat)])
+
+
+def degrees(points: Array) -> tuple[Array, Array]:
+    """The latitudes and longitudes of `points` in space."""
+    x, y, z = points.T
+    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
+
+
+def wrapped(lon: Array) -> Array:
+    """Degrees of `lon`, or differences of them, from -180 to 180."""
+    return np.asarray(lon - 360 * np.round(lon / 360))
 
 
 @kernel

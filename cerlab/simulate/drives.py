@@ -8,8 +8,8 @@ import polars as pl
 
 from cerlab.core.columns import Frame
 from cerlab.core.errors import DataError
-from cerlab.geo.roads.network import UNKNOWN, Network, degrees
-from cerlab.geo.sphere import Array
+from cerlab.geo.roads.network import UNKNOWN, Network
+from cerlab.geo.sphere import Array, degrees
 
 FASTEST_KMH = 160.0  # where there is no limit
 UNTAGGED_KMH = 70.0  # where none is known, unless the road is a slow one

@@ -5,6 +5,7 @@ import pytest
 
 from cerlab import fleet
 from tests.fleet.drives import IDLING, METERS_PER_DEGREE, at, drive
+from tests.fleet.test_faults import frozen_for
 
 BRAKING = drive([130] * 8 + [116.32] * 8, step=1)  # 13.68 km/h in a second is 3.8 m/s².
 
@@ -47,3 +48,8 @@ def test_a_stop_has_its_speed_and_a_silence_its_length():
 def test_an_event_that_the_user_gave_has_no_number_of_ours():
     given = {"abruptDeceleration": pl.DataFrame({"time": [at(3)], "vehicle": "a"})}
     assert "m/s²" not in str(fleet.recognize(BRAKING, events=given).why("dangerousDriving", "a", at=at(10)))
+
+
+def test_a_freeze_is_named_as_the_cause_of_its_silence():
+    result = fleet.recognize(frozen_for(900, 10))
+    assert "may have been frozen" in str(result.why("highSpeed", "a", at=at(100)))

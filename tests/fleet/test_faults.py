@@ -342,17 +342,6 @@ def test_a_parked_tracker_that_wakes_late_was_not_frozen(kind):
 
 
 @each_kind
-def test_a_monitor_takes_back_the_stop_that_was_a_freeze(kind):
-    fixes, monitor = kind(frozen_for(2400, 10)), fleet.Monitor(window="10m", rules=IDLING)
-    for batch in fixes.iter_slices(50):
-        monitor.push(batch)
-        monitor.advance(batch["time"].max())
-    monitor.close()
-    assert monitor.result["idle"].is_empty()
-    assert monitor.result.coverage.equals(fleet.recognize(fixes, rules=IDLING).coverage)
-
-
-@each_kind
 @pytest.mark.parametrize("step", [14, 20, 25, 30, 37, 45, 50, 70, 90, 150])
 @pytest.mark.parametrize(("speed", "episodes"), [(85, 0), (95, 1)])
 def test_a_clock_cut_to_the_minute_tells_85_from_95(kind, step, speed, episodes):
@@ -399,7 +388,7 @@ def test_faster_driving_on_one_side_does_not_lift_a_reading():
     assert least <= (least + most) / 2 <= 28.5
 
 
-@pytest.mark.parametrize(("speed", "step"), [(50, 1), (70, 10), (100, 30), (100, 60)])
+@pytest.mark.parametrize(("speed", "step"), [(20, 1), (30, 10), (50, 30), (100, 60)])
 def test_positions_that_freeze_until_the_end_are_no_stop(speed, step):
     result = fleet.recognize(positions(frozen_for(3600, step, speed).head(4200 // step)), rules=IDLING)
     assert result["idle"].is_empty()
@@ -412,30 +401,6 @@ def test_a_vehicle_that_brakes_briskly_and_stays_is_parked(step, phase):
     speeds = np.r_[[100] * 600, np.arange(100, 0, -2.5 * 3.6), [0] * 900]
     fixes = positions(drive(speeds, 1)).gather_every(step, offset=phase)
     assert len(fleet.recognize(fixes, rules=IDLING)["idle"]) == 1
-
-
-def followed(fixes, rules, rows):
-    monitor = fleet.Monitor(window="10m", rules=rules)
-    for batch in fixes.iter_slices(rows):
-        monitor.push(batch)
-        monitor.advance(batch["time"].max())
-    monitor.close()
-    assert monitor.late_count == 0
-    return monitor.result
-
-
-@pytest.mark.parametrize("rules", [IDLING, "initiatedAt(idle(V)=true, T) :- happensAt(stopped(V), T)."])
-def test_a_monitor_remembers_how_a_long_freeze_began(rules):
-    fixes = positions(frozen_for(40_000, 10))
-    result = followed(fixes, rules, 300)
-    assert result["idle"].is_empty()
-    assert result.coverage.equals(fleet.recognize(fixes, rules=rules).coverage)
-
-
-def test_a_monitor_corrects_what_it_still_can_when_a_freeze_was_a_stop():
-    fixes = positions(drive([100] * 60 + [0] * 3000 + [100] * 60, 10))
-    ((start, end),) = spans(followed(fixes, IDLING, 300), "idle")
-    assert start < 30_590 - 2 * 3600 and end == spans(fleet.recognize(fixes, rules=IDLING), "idle")[0][1]
 
 
 @pytest.mark.parametrize("step", [20, 30, 37])
@@ -458,3 +423,55 @@ def test_noisy_readings_neither_make_nor_hide_speeding_under_a_low_limit(limit, 
     assert speeding(limit - 1.5) < 0.005
     assert speeding(limit - 0.5) < 0.02  # Three readings in ten are then over the limit.
     assert speeding(limit + 4) > 0.9
+
+
+def test_a_low_speed_that_freezes_with_the_position_is_no_stop():
+    assert fleet.recognize(frozen_for(3600, 10, 25).head(420), rules=IDLING)["idle"].is_empty()
+
+
+@each_kind
+def test_a_slow_tracker_that_freezes_is_neither_parked_nor_speeding(kind):
+    fixes = drive([100] * 40, 900)
+    result = fleet.recognize(kind(fixes[np.r_[0:10, [10] * 20, 30:40]].with_columns(fixes["time"])))
+    assert result.inputs["stopped"].is_empty()
+    assert result["highSpeed"]["duration"].sum().total_seconds() == pytest.approx(18 * 900, abs=901)
+
+
+@pytest.mark.parametrize("code", [255, 999])
+@pytest.mark.parametrize("step", [5, 60, 900])
+@pytest.mark.parametrize(("others", "count"), [(None, 1), (50, 1), (50, 3), (50, 20)])
+def test_a_code_for_no_speed_is_no_speeding_whatever_is_around_it(code, step, others, count):
+    given = [others] * 8 + [code] * count + [others] * (20 - count)
+    fixes = enriched(with_speeds(drive([50] * 28, step), given)).fixes
+    assert fixes["speed_kmh"].to_numpy() == pytest.approx(50, abs=0.1)
+
+
+def test_a_single_fix_with_such_a_code_has_no_known_speed():
+    assert enriched(with_speeds(drive([50]), [999])).fixes["speed_kmh"].to_list() == [None]
+
+
+def test_the_only_reading_of_a_track_is_checked_against_the_positions():
+    assert reasons(with_speeds(drive([50] * 9), [None] * 4 + [150] + [None] * 4)) == {4: "wrong speed"}
+
+
+@pytest.mark.parametrize("step", [5, 900])
+def test_an_aircraft_keeps_its_speed(step):
+    assert enriched(drive(800 + np.arange(9), step)).fixes["speed_kmh"].to_list() == list(range(800, 809))
+
+
+@pytest.mark.parametrize("step", [20, 30])
+@pytest.mark.parametrize(("speed", "episodes"), [(87, 0), (95, 1)])
+def test_jitter_among_the_fixes_of_a_minute_is_no_speeding(step, speed, episodes):
+    times = np.arange(10, 3600, step) + np.random.default_rng(0).uniform(-2, 2, 3600 // step)
+    fixes = positions(reported(times, speed)).with_columns(pl.col("time").dt.truncate("1m"))
+    assert len(fleet.recognize(fixes)["highSpeed"]) == episodes
+
+
+@pytest.mark.parametrize("step", [15, 30, 120])
+def test_noisy_readings_that_are_far_apart_do_not_outvote_steady_positions(step):
+    def speeding(speed):
+        result = fleet.recognize(Tracker(noise_kmh=1).report(drive([speed] * 400, step)))
+        return result["highSpeed"]["duration"].sum().total_seconds() / (400 * step)
+
+    assert speeding(89) < 0.01  # One reading in six is over the limit.
+    assert speeding(93) > 0.99

@@ -292,3 +292,13 @@ def test_short_gaps_can_be_bridged():
         (at(0), at(60)),
         (at(62), at(120)),
     ]
+
+
+def test_a_fluent_that_lacks_its_input_prints_as_unknown():
+    shown = repr(fleet.recognize(drive([50] * 9)))
+    assert "highSpeed: 0" in shown and "reFuelOpportunity: unknown" in shown
+
+
+def test_a_short_rule_without_its_full_stop_is_not_taken_for_a_path():
+    with pytest.raises(cerlab.RuleError):
+        fleet.recognize(drive([50] * 9), rules="fast when speed > 30 for 10s")

@@ -272,6 +272,21 @@ def test_simulated_drivers_keep_the_limits_and_the_one_way_streets():
     assert trips.filter(is_one_way & (pl.col("heading_deg") - 180).abs().lt(45)).is_empty()
 
 
+@pytest.mark.parametrize("step", [5, 30])
+def test_noisy_readings_with_exact_positions_are_no_speeding_on_short_streets(step):
+    from benchmarks.bench_roads import flagged
+
+    roads = town()
+    trips = drives(roads, trips=20, seed=3)
+    assert flagged(trips, Tracker(every=step, noise_kmh=1).report(trips), roads)["flagged"].mean() < 0.002
+
+
+@pytest.mark.parametrize(("reading", "true", "episodes"), [(52, 49, 0), (52, 52, 1), (55, 49, 1)])
+def test_a_reading_just_over_the_limit_must_be_borne_out_by_the_way(reading, true, episodes):
+    fixes = track((0, 0), (1000, 0), kmh=true, every=5).with_columns(speed_kmh=float(reading))
+    assert len(fleet.recognize(fixes, roads=STREET)["highSpeed"]) == episodes
+
+
 @pytest.mark.parametrize("readings", [True, False])
 @pytest.mark.parametrize("file", ["north-bayreuth.osm.gz", "baltimore.osm.pbf", "helsinki.osm.pbf"])
 def test_real_networks_beat_the_nearest_road_and_give_little_false_speeding(file, readings):

@@ -8,6 +8,7 @@ import pytest
 
 from cerlab import fleet
 from tests.fleet.drives import IDLING, at, positions, reported, seconds, spans
+from tests.fleet.feeds import assert_as_in_batch
 
 JUST = 0.001  # from a last fix to signalLost
 
@@ -128,3 +129,30 @@ def test_a_monitor_waits_for_a_tracker_that_has_parked():
 def test_a_monitor_waits_out_a_silence_that_is_longer_than_its_window():
     changes = live(reported([0, 5]), 5600, params={"maxSilence": "90m"})
     assert changes == [(0, "added", None), (91, "changed", 5 + JUST)]
+
+
+def bursts(count, step, period, number=8):
+    return (np.arange(number)[:, None] * period + np.arange(count) * step).ravel()
+
+
+@pytest.mark.parametrize(("count", "step", "period"), [(3, 1, 60), (10, 1, 60), (10, 5, 300), (60, 1, 900)])
+def test_the_pauses_between_a_trackers_bursts_are_no_silences(count, step, period):
+    times = bursts(count, step, period)
+    for fixes in reported(times), positions(reported(times)):
+        result = fleet.recognize(fixes)
+        assert spans(result, "highSpeed") == [(0, times[-1] + JUST)]
+        assert result["highSpeed"]["distance_km"].item() == pytest.approx(times[-1] / 36, rel=0.001)
+
+
+def test_a_gap_that_breaks_the_pace_of_bursts_is_a_silence():
+    times = bursts(10, 1, 60)
+    assert speeding([*times, *(times + 1000)]) == [(0, 429 + JUST), (1000, 1429 + JUST)]
+
+
+def test_regular_drives_are_no_bursts():
+    assert len(speeding(bursts(60, 5, 900))) == 8
+
+
+def test_a_monitor_joins_bursts_as_a_batch_run_does(tmp_path):
+    times = bursts(20, 5, 240, 14)
+    assert len(assert_as_in_batch(reported(times), tmp_path, step=200)["highSpeed"]) == 1

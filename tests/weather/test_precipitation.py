@@ -13,7 +13,8 @@ import pytest
 import xarray as xr
 
 from cerlab import CerlabError
-from cerlab.fleet import Monitor, read_weather, weather_sums
+from cerlab.fleet import Monitor, read_weather
+from cerlab.fleet.weather import source
 from tests.core.test_archives import zipped
 from tests.weather.files import dataset, frozen, hour, message, temperatures, write
 
@@ -84,8 +85,8 @@ def test_sums_that_can_be_read_both_ways_are_asked_about_and_the_answer_counts()
 
 
 def test_a_monitor_works_out_the_periods_of_sums_only_once(monkeypatch):
-    tests, dated = [], weather_sums.dated
-    monkeypatch.setattr(weather_sums, "dated", lambda *args: tests.append(args[0].name) or dated(*args))
+    tests, dated = [], source.dated
+    monkeypatch.setattr(source, "dated", lambda *args: tests.append(args[0].name) or dated(*args))
     monitor = Monitor(window="5h", weather=sums(range(11, 16), [3, 3, 3, 4, 4], **LAND))
     for number in (12, 13, 14):
         monitor.push(pl.DataFrame({"vehicle": "a", "time": [hour(number)], "lat": 51.0, "lon": 5.0}))

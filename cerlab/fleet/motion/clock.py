@@ -29,9 +29,11 @@ def by_coarse_clock(path: Array, k: int) -> tuple[float, float]:
     unit = _unit(path, first, last)
     if unit == 0:
         return np.nan, np.nan
-    fewest = _uneven_sharers(path, first, last)
-    if fewest > 0:
+    fewest, most = _sharers(path, first, last)
+    if fewest < most:
         unit = MINUTE / fewest  # The first fix of a minute is late by less than the tracker's own step.
+    elif most > 1:  # The first fix of a minute drifts by less than one step in all these minutes, and it jitters.
+        unit = MINUTE / most / (last - first) + CLOCK_ERROR
     elif not (_has_mistimed_step(path, first, last, unit) or _has_merged_steps(path, first, last, unit)):
         return np.nan, np.nan
     return _steady_speed(path, max(k, 1), first, last, unit)
@@ -49,13 +51,13 @@ def _unit(path: Array, first: int, last: int) -> float:
 
 
 @row_kernel
-def _uneven_sharers(path: Array, first: int, last: int) -> float:
-    """The fewest positions in one minute of driving, if other minutes have more. Otherwise 0."""
+def _sharers(path: Array, first: int, last: int) -> tuple[float, float]:
+    """The fewest and the most positions that have one time while the vehicle drives. The most is 0 if it does not."""
     fewest, most = np.inf, 0.0
     for j in range(first + 1, last):
         if min(meters(path, j - 1, j), meters(path, j, j + 1)) > JITTER:
             fewest, most = min(fewest, path[j].sharers), max(most, path[j].sharers)
-    return fewest if fewest < most else 0.0
+    return fewest, most
 
 
 @row_kernel

@@ -11,7 +11,8 @@ import numpy as np
 
 from cerlab.core.compiled import kernel, row_kernel
 from cerlab.fleet.motion.noise import NOISE_SPAN
-from cerlab.fleet.motion.track import DENSE_STEP, KMH, QUICK_STEP, STEERING_SPEED, meters, seconds, turn
+from cerlab.fleet.motion.track import DENSE_STEP, QUICK_STEP, STEERING_SPEED, meters, seconds, turn
+from cerlab.geo.gps import AVERAGING_S, KMH, READING_ERROR_KMH
 from cerlab.geo.sphere import Array
 
 CONFIDENCE = 2.5  # standard deviations that are put down to noise
@@ -25,9 +26,9 @@ HARMLESS = 0.55  # km/h or degrees of noise that a sound receiver has
 POOR_RECEPTION = 1.5  # mean meters by which positions veer to and fro; bends double this in slower steps
 FEW_READINGS = 1.3  # by how much the few readings of a slower tracker may understate its noise
 NOISIEST = 2.0  # km/h or degrees of noise; in slower steps, larger zigzags are mostly traffic
-WIDEST_WINDOW = 8  # seconds either way over which noisy speeds are averaged, at most
 UNSHARED, FEWEST_UNSHARED = 1 / 3, 2  # the share and number of slow zigzags during which the positions must be steady
 SLOWEST = 5.0  # km/h; no speed limit is lower, and a speed is never lowered beyond it, so that no stop is made up
+STEADY_KMH = 0.5  # Two steps that differ by less were driven at one speed.
 _UNITS = 1000  # Sums are kept in whole thousandths, so that they do not depend on where a track begins.
 # The readings that were judged, those that zigzag, and alone; the zigzags' sizes; and the positions' scatter.
 _TOTALS = np.dtype([(name, np.int64) for name in ("judged", "zigzags", "unshared", "sizes", "scatter")])
@@ -120,7 +121,7 @@ def supported_speed(fixes: Array, speed: Array, i: int, deviation: float) -> tup
     least, most = total - margin, total + margin
     highest_before = highest_after = total
     for width in range(1, min(i, len(fixes) - 1 - i) + 1):
-        if seconds(fixes, i - width, i + width) > 2 * WIDEST_WINDOW:
+        if seconds(fixes, i - width, i + width) > 2 * AVERAGING_S:
             break
         total += speed[i - width] + speed[i + width]
         mean, error = total / (2 * width + 1), margin / math.sqrt(2 * width + 1)
@@ -137,3 +138,21 @@ def supported_speed(fixes: Array, speed: Array, i: int, deviation: float) -> tup
     # `peaks` leaves slow speeds alone, so a small margin for their peaks is taken here.
     slow = min(max(least - HARMLESS, SLOWEST), speed[i])
     return slow, slow
+
+
+@row_kernel
+def held_to_steady_way(fixes: Array, speed: Array, i: int) -> float:
+    """Reading `i` of the `fixes`' `speed`, or the speed of the steps around it if that is steady and slightly lower.
+
+    Readings that are far apart are too few to show their noise, but each can be checked against the positions.
+    """
+    reading = float(speed[i])
+    if not 0 < i < len(fixes) - 1 or seconds(fixes, i - 1, i) <= QUICK_STEP:
+        return reading
+    if reading in (speed[i - 1], speed[i + 1]):  # Noise does not repeat itself.
+        return reading
+    before = meters(fixes, i - 1, i) / seconds(fixes, i - 1, i) * KMH
+    if not HARMLESS < reading - before <= READING_ERROR_KMH or before < SLOWEST:
+        return reading
+    after = meters(fixes, i, i + 1) / seconds(fixes, i, i + 1) * KMH
+    return max(before, after) if abs(after - before) < STEADY_KMH else reading

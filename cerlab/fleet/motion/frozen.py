@@ -1,4 +1,7 @@
-"""Where a tracker repeated one position for long while its vehicle drove on. Nothing is known of that time."""
+"""Where a tracker repeated one position for long while its vehicle may have driven on. Nothing is known of that time.
+
+The next new position usually tells a freeze from a stop. Where there is none, a stop needs evidence of its own.
+"""
 
 import math
 
@@ -10,6 +13,7 @@ from cerlab.fleet.motion.track import (
     FROZEN,
     HELD_SPEED,
     LEG_SPAN,
+    REST_KMH,
     STEERING_SPEED,
     TOP_SPEED,
     meters,
@@ -24,6 +28,7 @@ from cerlab.geo.vectors import size
 PARKING_BRAKE = 5.0  # m/s²; nobody brakes harder to park
 SPEED_DOUBT, MOST_DOUBT = 2.0, 60.0  # A vehicle may have been so many m/s faster in its last leg, for so many meters.
 STEADY = 1.25  # times the speed of the leg before, at most
+SLOWED = 0.9  # A last leg with less than this of that speed shows a vehicle that was coming to a stop.
 PARKING_KMH = 30.0  # A parked tracker may repeat the speed with which it arrived, but not a higher one than this.
 
 
@@ -38,37 +43,52 @@ def mark_frozen(fixes: Array, speed: Array, faults: Array) -> None:
             for i in range(first + 1, new):
                 if faults[i] == HELD_SPEED and speed[i] > PARKING_KMH:
                     faults[i] = FROZEN
-            if _was_left_behind(fixes, first, new) and _is_stuck(speed[first + 1 : new]):
+            if _was_left_behind(fixes, first, new, speed[new - 1]) and is_stuck(speed[first + 1 : new]):
                 # Without a reading, the first fix would take its speed from the repeats.
                 faults[first + fixes[first].has_speed : new] = FROZEN
         first = new
 
 
 @row_kernel
-def _was_left_behind(fixes: Array, first: int, new: int) -> bool:
-    """Whether a vehicle came driving to the position that repeats from fix `first` to `new`, and did not stay there."""
-    if first == 0:
+def _was_left_behind(fixes: Array, first: int, new: int, reading: float) -> bool:
+    """Whether a vehicle came driving to the position that repeats from fix `first` to `new`, and may have gone on.
+
+    `reading` is the speed that the tracker gave last.
+    """
+    if first == 0 or size(velocity(fixes, first - 1, first)) <= STEERING_SPEED:
         return False
-    if new == len(fixes):  # No later position tells, so a reading of rest is believed.
-        return not fixes[new - 1].has_speed and _halts_at_once(fixes, first)
+    if new == len(fixes):
+        return not reading < REST_KMH and (_keeps_its_speed(fixes, first) or _halts_at_once(fixes, first))
     hold, leap = seconds(fixes, first, new), meters(fixes, first, new)
     if not TOP_SPEED * seconds(fixes, new - 1, new) < leap < TOP_SPEED * hold:
         return False
-    arriving = size(velocity(fixes, first - 1, first))
-    return min(arriving, leap / hold) > STEERING_SPEED or _halts_at_once(fixes, first)
+    return leap / hold > STEERING_SPEED or _halts_at_once(fixes, first)
+
+
+@row_kernel
+def _approach(fixes: Array, i: int) -> tuple[float, float, float]:
+    """The speeds of the last two legs up to fix i, and the seconds of the last. NaN if the positions cannot tell."""
+    middle = reach(fixes, i, LEG_SPAN, -1)
+    start = reach(fixes, middle, LEG_SPAN, -1)
+    if start == middle or fixes[i - 1].held:
+        return np.nan, np.nan, np.nan
+    cruising, arriving = size(velocity(fixes, start, middle)), size(velocity(fixes, middle, i))
+    if arriving >= min(STEADY * cruising, TOP_SPEED):  # The position jumped.
+        return np.nan, np.nan, np.nan
+    return cruising, arriving, seconds(fixes, middle, i)
+
+
+@row_kernel
+def _keeps_its_speed(fixes: Array, i: int) -> bool:
+    """Whether a vehicle reaches fix i with no sign of slowing down."""
+    cruising, arriving, span = _approach(fixes, i)
+    return arriving - rounding(fixes, i) / span > SLOWED * cruising
 
 
 @row_kernel
 def _halts_at_once(fixes: Array, i: int) -> bool:
     """Whether a vehicle kept up its speed so close to fix i that it cannot have braked to a stop there."""
-    middle = reach(fixes, i, LEG_SPAN, -1)
-    start = reach(fixes, middle, LEG_SPAN, -1)
-    if start == middle or fixes[i - 1].held:
-        return False
-    span, cruising = seconds(fixes, middle, i), size(velocity(fixes, start, middle))
-    arriving = size(velocity(fixes, middle, i))
-    if not arriving < min(STEADY * cruising, TOP_SPEED):  # The position jumped.
-        return False
+    cruising, arriving, span = _approach(fixes, i)
     speed = max(cruising, arriving)
     braking = min(speed / PARKING_BRAKE, span)  # seconds
     furthest = speed * (span - braking) + PARKING_BRAKE * braking**2 / 2
@@ -76,8 +96,8 @@ def _halts_at_once(fixes: Array, i: int) -> bool:
 
 
 @row_kernel
-def _is_stuck(speed: Array) -> bool:
-    """Whether these readings are all the same, or missing. Those that change still tell how the vehicle moved."""
+def is_stuck(speed: Array) -> bool:
+    """Whether these `speed` readings are all the same, or missing. Changing ones tell how the vehicle moved."""
     last = np.nan
     for reading in speed:
         if abs(reading - last) > 0:

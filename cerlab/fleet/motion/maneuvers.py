@@ -10,7 +10,6 @@ from cerlab.fleet.motion.path import LONGEST_HOLD, has_jump
 from cerlab.fleet.motion.speeds import leg_speed
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
-    KMH,
     LEG_SPAN,
     NOISE,
     QUICK_STEP,
@@ -27,6 +26,7 @@ from cerlab.fleet.motion.track import (
     way,
     within,
 )
+from cerlab.geo.gps import KMH
 from cerlab.geo.sphere import Array
 from cerlab.geo.vectors import angle, size
 

@@ -9,14 +9,16 @@ import polars as pl
 
 from cerlab.core.compiled import kernel, row_kernel
 from cerlab.core.threads import in_parallel
-from cerlab.fleet.fixes import MICROS, Tracks
-from cerlab.fleet.motion.flicker import flicker, peak_margin, supported_speed
+from cerlab.core.time import MICROS
+from cerlab.fleet.fixes import Tracks
+from cerlab.fleet.motion.flicker import flicker, held_to_steady_way, peak_margin, supported_speed
 from cerlab.fleet.motion.frozen import mark_frozen
+from cerlab.fleet.motion.lone import lone_speed, mark_lone_faults
 from cerlab.fleet.motion.maneuvers import GENTLE, by_headings, by_positions, by_speeds, next_reading
 from cerlab.fleet.motion.noise import grid, mark_noise
 from cerlab.fleet.motion.path import LONGEST_HOLD, find_path, is_stray, travel
 from cerlab.fleet.motion.peaks import ESTIMATE, KEPT_UP, WIDEST_MARGIN, confirmed
-from cerlab.fleet.motion.readings import HEADING_SLACK, SPIKE, is_held_speed, is_wrong_heading, is_wrong_speed
+from cerlab.fleet.motion.readings import HEADING_SLACK, SPIKE, is_code, is_held_speed, is_wrong_heading, is_wrong_speed
 from cerlab.fleet.motion.speeds import HOP_SPEED, WALKING_SPEED, Speed, is_hop, leg_at, looks_ahead, speed_at
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
@@ -25,14 +27,14 @@ from cerlab.fleet.motion.track import (
     HELD_POSITION,
     HELD_SPEED,
     JITTER,
-    KMH,
     LEG_SPAN,
     LONGEST_STEP,
+    REST_KMH,
     SET_ASIDE,
+    SLOWEST_RHYTHM,
     SOUND,
     STEERING_SPEED,
     STRAY,
-    TOP_SPEED,
     WRONG_HEADING,
     WRONG_SPEED,
     bearing,
@@ -42,12 +44,11 @@ from cerlab.fleet.motion.track import (
     turn,
     velocity,
 )
-from cerlab.geo.sphere import CHUNK, Array, arc, between, point
+from cerlab.geo.gps import KMH
+from cerlab.geo.sphere import CHUNK, Array, arc, point
 from cerlab.geo.vectors import size
 
-REACH = 5 * LONGEST_STEP + 60  # seconds; fixes further apart do not affect each other's motion, but for a freeze
 NEARBY, LONG_STEP = 400 + 2 * KEPT_UP, 20  # like REACH, if no step counts for more than a long one; see `toward_nearby`
-REST_KMH = 4.0
 LIKELY_FACTOR = 1.015  # A speed is given as at most this much of the least, or noise would inflate top speeds.
 CREEPING_KMH = 0.5  # a slower reading is a standstill's
 
@@ -111,39 +112,66 @@ def _measure_vehicles(
     firsts: Array, time: Array, sharers: Array, lat: Array, lon: Array, found: Array, faults: Array, ahead: Array
 ) -> None:
     for vehicle in range(len(firsts) - 1):
-        first, end = firsts[vehicle], firsts[vehicle + 1]
-        for row in range(first + 1, end + 1):
-            if row == end or time[row] - time[row - 1] > LONGEST_STEP * 1e6:
-                rows = slice(first, row)
-                _measure(time[rows], sharers[rows], lat[rows], lon[rows], found[:, rows], faults[rows], ahead[rows])
-                if first + 1 == row and math.isnan(found[_SPEED, first]):
-                    found[_SPEED, first] = found[_SURE, first] = _lone_speed(
-                        time, lat, lon, first, firsts[vehicle], end
-                    )
-                first = row
+        rows = slice(firsts[vehicle], firsts[vehicle + 1])
+        _measure_vehicle(time[rows], sharers[rows], lat[rows], lon[rows], found[:, rows], faults[rows], ahead[rows])
 
 
 @kernel
-def _lone_speed(time: Array, lat: Array, lon: Array, row: int, first: int, end: int) -> float:
-    """The km/h of a fix with no other near it in time: as much as the straight way to it, or else from it, shows."""
-    for other in (row - 1, row + 1):
-        if other < first or other >= end:
-            continue
-        span = abs(time[other] - time[row]) / MICROS
-        if span <= REACH:
-            speed = between(lat[row], lon[row], lat[other], lon[other]) / span
-            return speed * KMH if speed <= TOP_SPEED else np.nan
-    return np.nan
+def _measure_vehicle(
+    time: Array, sharers: Array, lat: Array, lon: Array, found: Array, faults: Array, ahead: Array
+) -> None:
+    """Fills in `found`, which comes with the readings, `faults` and who looks `ahead`, for one vehicle."""
+    first = 0
+    while first < len(time):
+        end, is_lone = _next_run(time, first)
+        rows = slice(first, end)
+        fixes = _as_track(time[rows], sharers[rows], lat[rows], lon[rows], found[_SPEED, rows])
+        if is_lone:
+            mark_lone_faults(fixes, found[_SPEED, rows].copy(), faults[rows])
+            for row in range(first, end):
+                is_read = faults[row] == SOUND and not math.isnan(found[_SPEED, row])
+                speed = found[_SPEED, row] if is_read else lone_speed(time, lat, lon, row)
+                found[_SPEED, row] = found[_SURE, row] = speed
+                found[_ACCELERATION, row], found[_CORNERING, row], found[_STEP, row] = np.nan, np.nan, 0.0
+        else:
+            _measure(fixes, lat[rows], lon[rows], found[:, rows], faults[rows], ahead[rows])
+        for row in range(first, end):
+            if faults[row] == FROZEN:
+                found[:, row], found[_STEP, row] = np.nan, 0.0
+        first = end
+
+
+@row_kernel
+def _next_run(time: Array, first: int) -> tuple[int, bool]:
+    """Where the unbroken track that begins at fix `first` ends, or else the run of lone fixes; and which it is."""
+    is_lone, end = not _is_followed(time, first, LONGEST_STEP), first + 1
+    if is_lone:
+        while _is_followed(time, end - 1, SLOWEST_RHYTHM) and not _is_followed(time, end, LONGEST_STEP):
+            end += 1
+    else:
+        while _is_followed(time, end - 1, LONGEST_STEP):
+            end += 1
+    return end, is_lone
+
+
+@row_kernel
+def _is_followed(time: Array, row: int, within: int) -> bool:
+    return bool(row + 1 < len(time) and time[row + 1] - time[row] <= within * MICROS)
 
 
 @kernel
-def _measure(time: Array, sharers: Array, lat: Array, lon: Array, found: Array, faults: Array, ahead: Array) -> None:
-    """Fills in `found`, which comes with the readings, `faults` and who looks `ahead`, for one unbroken track."""
+def _as_track(time: Array, sharers: Array, lat: Array, lon: Array, speed: Array) -> Array:
     fixes = np.zeros(len(time), FIX)
     for i in range(len(time)):
         fixes[i].time, fixes[i].grid = time[i], grid(lat[i], lon[i])
         fixes[i].x, fixes[i].y, fixes[i].z = point(lat[i], lon[i])
-        fixes[i].has_speed, fixes[i].sharers = not math.isnan(found[_SPEED, i]), sharers[i]
+        fixes[i].has_speed, fixes[i].sharers = not math.isnan(speed[i]), sharers[i]
+    return fixes
+
+
+@kernel
+def _measure(fixes: Array, lat: Array, lon: Array, found: Array, faults: Array, ahead: Array) -> None:
+    """The same as `_measure_vehicle` for one unbroken track."""
     path, nodes = find_path(fixes)
     mark_noise(path)
     given = found[_SPEED].copy()
@@ -159,15 +187,16 @@ def _measure(time: Array, sharers: Array, lat: Array, lon: Array, found: Array, 
             first, last = leg_at(path, k, LEG_SPAN)
             leg, _ = travel(path, first, last)
             course[i] = bearing(lat[i], lon[i], leg) if size(leg) > 0 else np.nan
-    found[_HEADING], found[_SURE] = course, kmh
-    found[_ACCELERATION], found[_CORNERING] = _maneuvers(fixes, path, nodes, given, speed, noise, heading, kmh)
-    found[_STEP] = _steps(fixes, path, nodes, speed, likeliest)
-    _add_hops(fixes, path, nodes, speed, found[_SURE], found[_STEP])
+    along, across = _maneuvers(fixes, path, nodes, given, speed, noise, heading, kmh)
+    steps = _steps(fixes, path, nodes, speed, likeliest)
+    _add_hops(fixes, path, nodes, speed, kmh, steps)
     mark_frozen(fixes, given, faults)
-    for i in range(len(fixes)):
-        found[_SPEED, i] = np.fmax(found[_SURE, i], min(estimates[i].middle, estimates[i].least * LIKELY_FACTOR))
-        if faults[i] == FROZEN:
-            found[:, i], found[_STEP, i] = np.nan, 0.0
+    for i in range(len(fixes)):  # Numba copies whole rows more slowly than this.
+        is_as_read = noise[i] == 0 and kmh[i] == speed[i]
+        found[_SURE, i] = held_to_steady_way(fixes, speed, i) if is_as_read else kmh[i]
+        found[_SPEED, i] = np.fmax(kmh[i], min(estimates[i].middle, estimates[i].least * LIKELY_FACTOR))
+        found[_ACCELERATION, i], found[_CORNERING, i] = along[i], across[i]
+        found[_HEADING, i], found[_STEP, i] = course[i], steps[i]
 
 
 @kernel
@@ -227,9 +256,10 @@ def _believed(
         repeats = other != i and speed[i] == speed[other]
         if repeats and is_smooth:  # It may be one of a run of wrong readings.
             is_smooth = abs(size(velocity(fixes, other, i)) * KMH - speed[i]) < SPIKE
+        is_suspect = not (is_smooth or math.isnan(speed[i]))
         if repeats and is_held_speed(fixes, path, nodes, speed, i):
             fault, sound_speed[i] = HELD_SPEED, np.nan
-        elif not (is_smooth or math.isnan(speed[i])) and is_wrong_speed(fixes, path, nodes, speed, i):
+        elif is_code(path, k, speed[i]) or (is_suspect and is_wrong_speed(fixes, path, nodes, speed, i)):
             fault, sound_speed[i] = WRONG_SPEED, np.nan
         near = k - fixes[i].held
         faults[i] = STRAY if path[min(max(near, 1), len(path) - 1)].jump and is_stray(path, near) else fault

@@ -21,14 +21,13 @@ from cerlab.fleet.motion.track import (
     velocity,
     within,
 )
-from cerlab.geo.sphere import EARTH_RADIUS, Array
+from cerlab.geo.sphere import DEGREE_M, Array
 from cerlab.geo.vectors import dot, minus, plus, scaled, size
 
 NOISE_SPAN = 60  # the noise at a fix is the most that is seen within this many seconds
 TELLING_STEP = 30  # in longer steps, traffic and bends hide the noise
 RENEWAL_ERROR = 1.5  # seconds by which a tracker that holds positions may be late with a new one
 PEAK_TO_MEAN = 5  # of the spikes that scatter makes across the track; in slow steps, larger ones are bends
-DEGREE = EARTH_RADIUS * math.pi / 180
 
 
 @row_kernel
@@ -38,7 +37,7 @@ def grid(lat: float, lon: float) -> float:
     for scale in (1e4, 1e3):
         if abs(lat * scale - round(lat * scale)) > 1e-6 or abs(lon * scale - round(lon * scale)) > 1e-6:
             break
-        found = DEGREE / scale
+        found = DEGREE_M / scale
     return found
 
 
@@ -73,7 +72,7 @@ def mark_noise(path: Array) -> None:
             other = seconds(path, k - 2, k - 1)  # The longer steps also understate the speed that the error is worth.
             path[k].clock_s = _explained(abs(step - other), CLOCK_ERROR) * max(step / other, other / step)
     for k in range(1, len(path)):
-        if _crosses_a_cell(path, k):
+        if path[k].grid and _crosses_a_cell(path, k):
             path[k].along_m = max(path[k].along_m, meters(path, k - 1, k))
 
 
@@ -113,7 +112,7 @@ def _is_usual_length(path: Array, k: int, spike: float) -> bool:
     return min(abs(length - meters(path, k - 2, k - 1)), abs(length - meters(path, k, k + 1))) < spike / 3
 
 
-@kernel
+@row_kernel
 def _spikes(path: Array, k: int) -> tuple[float, float, float]:
     """The meters by which step k is longer than both its neighbors suggest, those by which it veers, and its speed."""
     before, now, after = velocity(path, k - 2, k - 1), velocity(path, k - 1, k), velocity(path, k, k + 1)

@@ -7,7 +7,8 @@ by a margin. Its slopes are left as they are, and an episode that remains keeps 
 import numpy as np
 
 from cerlab.core.compiled import kernel, row_kernel
-from cerlab.fleet.motion.track import KMH, STEERING_SPEED, seconds, within
+from cerlab.fleet.motion.track import STEERING_SPEED, seconds, within
+from cerlab.geo.gps import KMH
 from cerlab.geo.sphere import Array
 
 KEPT_UP = 30  # seconds for which noise does not keep a speed up; a sure speed also vouches for the fixes this near

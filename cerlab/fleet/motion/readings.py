@@ -10,27 +10,41 @@ from cerlab.fleet.motion.path import LONGEST_HOLD, has_jump
 from cerlab.fleet.motion.speeds import leg_at, leg_speed, speed_at
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
-    KMH,
     LEG_SPAN,
     LONGEST_STEP,
     STEERING_SPEED,
     TOP_ACCELERATION,
-    TOP_SPEED,
     bearing,
     meters,
     reach,
     same_place,
     seconds,
     turn,
+    velocity,
     way,
 )
+from cerlab.geo.gps import KMH
 from cerlab.geo.sphere import Array
+from cerlab.geo.vectors import size
 
 # The km/h by which a reading may stand out from all around it: at least, more for each second of step, and at most.
 SPIKE, SPIKE_GROWTH, TALLEST_SPIKE = 15.0, 3.0, 60.0
 STUCK_SPAN = 20  # seconds for which a speed must repeat before it can be called stuck
 SPEEDOMETER_SHARE, SPEEDOMETER_KMH = 0.15, 5.0  # by how much a sound speedometer may differ from the positions
+CODE_KMH = 250.0  # Few vehicles are faster, but the codes for "no value" are, such as 255 and 999.
+ROUGHLY = 1.5  # the factor within which the positions must confirm such a speed
 HEADING_SLACK = 20.0  # degrees by which a heading may lie outside the courses before and after its fix
+
+
+@row_kernel
+def is_code(path: Array, k: int, reading: float) -> bool:
+    """Whether the `reading` at fix `k` of the `path` is beyond any car, and no step to or from there is as fast."""
+    if not reading > CODE_KMH:
+        return False
+    for end in range(max(k - 1, 1), min(k + 2, len(path))):
+        if reading / ROUGHLY < size(velocity(path, end - 1, end)) * KMH < reading * ROUGHLY:
+            return False
+    return True
 
 
 @row_kernel
@@ -46,16 +60,18 @@ def is_wrong_speed(fixes: Array, path: Array, nodes: Array, speed: Array, i: int
     k = min(nodes[i], len(path) - 1)
     if path[k].jump and step > DENSE_STEP:  # Some trackers take their speed from the positions, jumps and all.
         return bool(above > SPIKE or reading - before > TALLEST_SPIKE)
+    arriving, leaving = leg_speed(path, path[k].behind, k) * KMH, leg_speed(path, k, path[k].ahead) * KMH
+    slower, faster = np.fmin(arriving, leaving), np.fmax(arriving, leaving)
+    if math.isnan(above):  # There is no other reading to compare it with.
+        is_moving = faster > 0  # Otherwise it may be the position that is stuck.
+        return bool(is_moving and step <= LONGEST_HOLD and reading - faster > TALLEST_SPIKE)
     is_spike = above > allowed or (above > SPIKE and reading - (before + after) / 2 > allowed)
     is_dip = below > allowed and step <= DENSE_STEP and not math.isnan(before + after)
     if not (is_spike or is_dip) or _is_borne_out(fixes, i, reading):
         return False
-    arriving, leaving = leg_speed(path, path[k].behind, k) * KMH, leg_speed(path, k, path[k].ahead) * KMH
-    slower, faster = np.fmin(arriving, leaving), np.fmax(arriving, leaving)
     is_frozen = faster == 0 and np.fmax(before, after) > STEERING_SPEED * KMH
     if math.isnan(faster) or is_frozen:  # The positions say nothing, which leaves what a vehicle can do.
-        is_impossible = max(above, below) > 0.8 * TOP_ACCELERATION * KMH * step and not math.isnan(before + after)
-        return bool(is_impossible or reading > TOP_SPEED * KMH)
+        return bool(max(above, below) > 0.8 * TOP_ACCELERATION * KMH * step and not math.isnan(before + after))
     if is_spike:
         return bool(reading - faster > allowed)
     # Positions that outrun the neighbors too are mistimed, and no reason to raise a speed.

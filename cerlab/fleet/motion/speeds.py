@@ -13,7 +13,6 @@ from cerlab.fleet.motion.path import PULLING_AWAY, SURGE, has_jump, travel
 from cerlab.fleet.motion.track import (
     DENSE_STEP,
     JITTER,
-    KMH,
     LEG_SPAN,
     LONGEST_STEP,
     TOP_SPEED,
@@ -24,6 +23,7 @@ from cerlab.fleet.motion.track import (
     way,
     within,
 )
+from cerlab.geo.gps import KMH
 from cerlab.geo.sphere import Array, Vector
 from cerlab.geo.vectors import dot, minus, plus, scaled, size
 

@@ -14,6 +14,8 @@ from cerlab.geo.sphere import Array, Vector
 from cerlab.geo.vectors import scaled, size
 
 LONGEST_STEP = 600  # fixes further apart say nothing about each other
+REACH = 5 * LONGEST_STEP + 60  # fixes further apart do not affect each other's motion, but for a stuck tracker
+SLOWEST_RHYTHM = 75 * 60  # no tracker reports less often than this
 DENSE_STEP = 12  # fixes further apart say nothing about acceleration
 # Changes are measured over at least this long, which damps noise. Positions are noisier than a tracker's readings.
 READING_SPAN, LEG_SPAN = 0.9, 3.9
@@ -22,7 +24,7 @@ NOISE = 20  # a fix can be this far off without having jumped
 JITTER = 45  # the fixes of a parked vehicle stay within this
 STEERING_SPEED = 4.0  # below this a heading is mostly noise
 TOP_SPEED, TOP_ACCELERATION = 90.0, 10.0  # beyond any road vehicle
-KMH = 3.6  # in a meter per second
+REST_KMH = 4.0  # below this a vehicle stands
 
 # Why something that a fix says was not believed. A fix with several faults has only one.
 SET_ASIDE = pl.Enum(["position jumps", "wrong speed", "held speed", "wrong heading", "held position", "frozen tracker"])

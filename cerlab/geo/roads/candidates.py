@@ -9,6 +9,8 @@ import math
 import numpy as np
 
 from cerlab.core.compiled import kernel, row_kernel
+from cerlab.core.time import MICROS
+from cerlab.geo.gps import KMH
 from cerlab.geo.places import bucket_of
 from cerlab.geo.roads.network import CELL_REACH_M, NO_EDGE, SEARCH_M, Network
 from cerlab.geo.sphere import EARTH_RADIUS, Array, Vector, point
@@ -86,8 +88,8 @@ def _pace(fixes: Array, points: Array, row: int) -> float:
     if not math.isnan(fixes[row].speed):
         return float(fixes[row].speed)
     before, after = _neighbors(fixes, row)
-    seconds = (fixes[after].micros - fixes[before].micros) / 1e6
-    return 3.6 * distance(vector(points[after]), vector(points[before])) / seconds if seconds else 0.0
+    seconds = (fixes[after].micros - fixes[before].micros) / MICROS
+    return KMH * distance(vector(points[after]), vector(points[before])) / seconds if seconds else 0.0
 
 
 @row_kernel

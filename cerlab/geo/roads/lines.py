@@ -8,12 +8,12 @@ import polars as pl
 import shapely
 
 from cerlab.core.errors import DataError, LimitError
-from cerlab.geo.sphere import EARTH_RADIUS, Array
+from cerlab.core.intervals import spread
+from cerlab.geo.sphere import DEGREE_M, Array, wrapped
 
 MOST_PIECES = 10_000_000  # Each takes some 600 bytes while the network is prepared.
 GAP_M = 5.0  # A loose end this near another line was meant to meet it.
 TOUCH_M = 1.0  # the same for an end that already meets some line
-_DEGREE_M = EARTH_RADIUS * np.pi / 180
 _DECIMALS = 7  # OpenStreetMap's precision, about a centimeter
 
 
@@ -41,7 +41,7 @@ def vertices_of(geometry: pl.Series) -> tuple[pl.DataFrame, Array]:
 def in_pieces(vertices: pl.DataFrame, longest_m: float) -> pl.DataFrame:
     """The `vertices` with further ones between them, so that none is more than `longest_m` from the next."""
     line, lon, lat = (vertices[name].to_numpy() for name in ("line", "lon", "lat"))
-    east, north = _wrapped(np.diff(lon, append=0)), np.diff(lat, append=0)
+    east, north = wrapped(np.diff(lon, append=0)), np.diff(lat, append=0)
     meters = _meters(east, north, lat) * (np.diff(line, append=-1) == 0)
     counts = np.ceil(meters / longest_m).astype(np.int64).clip(min=1)
     if counts.sum() > MOST_PIECES:
@@ -49,8 +49,8 @@ def in_pieces(vertices: pl.DataFrame, longest_m: float) -> pl.DataFrame:
             f"roads: the network has {counts.sum():,} pieces of up to {longest_m:g} m, which is past the limit of "
             f"{MOST_PIECES:,}. Cut out the area that you need."
         )
-    row = np.repeat(np.arange(len(line)), counts)
-    share = (np.arange(len(row)) - (counts.cumsum() - counts)[row]) / counts[row]
+    row, piece = spread(np.zeros_like(counts), counts)
+    share = piece / counts[row]
     lon, lat = lon[row] + share * east[row], lat[row] + share * north[row]
     return _tidy(pl.DataFrame({"line": line[row], "lon": lon, "lat": lat}))
 
@@ -90,7 +90,7 @@ def _meetings(tree: shapely.STRtree, starts: Array, vertices: pl.DataFrame) -> l
     node, is_first = nodes_of(vertices), np.diff(line, prepend=-1) != 0
     ends = np.flatnonzero(is_first | np.roll(is_first, -1))
     points = shapely.points(lon[ends], lat[ends])
-    degrees = GAP_M / _DEGREE_M / np.cos(np.radians(lat[ends])).clip(min=0.01)
+    degrees = GAP_M / DEGREE_M / np.cos(np.radians(lat[ends])).clip(min=0.01)
     which, segment = tree.query(points, "dwithin", degrees)
     spots = shapely.get_point(shapely.shortest_line(points[which], tree.geometries[segment]), 1)
     end = ends[which]
@@ -121,10 +121,6 @@ def _tidy(vertices: pl.DataFrame) -> pl.DataFrame:
     return rounded.filter(moves).filter(pl.col("line").is_duplicated())
 
 
-def _wrapped(degrees: Array) -> Array:
-    return np.asarray((degrees + 180) % 360 - 180)
-
-
 def _meters(east: Array, north: Array, lat: Array) -> Array:
     """The length of a short way of so many degrees `east` and `north`."""
-    return np.asarray(_DEGREE_M * np.hypot(east * np.cos(np.radians(lat)), north))
+    return np.asarray(DEGREE_M * np.hypot(east * np.cos(np.radians(lat)), north))

@@ -10,6 +10,7 @@ import numpy as np
 
 from cerlab.core.compiled import kernel, row_kernel
 from cerlab.core.threads import in_parallel
+from cerlab.core.time import MICROS
 from cerlab.geo.roads.candidates import MOST_STATES, NEIGHBOR_S, find_states
 from cerlab.geo.roads.network import UNKNOWN, Network
 from cerlab.geo.roads.routes import LONGEST_STEP_S, find_moves
@@ -38,7 +39,6 @@ MATCH = np.dtype(
     align=True,
 )
 _CHUNK = 2**12  # fixes that a thread takes at a time; their moves fill some megabytes
-_MICROS = 10**6
 
 
 class _Lattice(NamedTuple):
@@ -68,7 +68,7 @@ def match(network: Network, fixes: Array) -> Array:
 @row_kernel
 def earliest(fixes: Array, row: int, seconds: float) -> int:
     """The first fix of the same vehicle that is at most so many `seconds` before the one in this `row`."""
-    since = fixes[row].micros - int(seconds * _MICROS)
+    since = fixes[row].micros - int(seconds * MICROS)
     while row > 0 and fixes[row].step < np.inf and fixes[row - 1].micros >= since:
         row -= 1
     return row
@@ -77,7 +77,7 @@ def earliest(fixes: Array, row: int, seconds: float) -> int:
 @row_kernel
 def latest(fixes: Array, row: int, seconds: float) -> int:
     """The last such fix after it."""
-    until = fixes[row].micros + int(seconds * _MICROS)
+    until = fixes[row].micros + int(seconds * MICROS)
     while row + 1 < len(fixes) and fixes[row + 1].step < np.inf and fixes[row + 1].micros <= until:
         row += 1
     return row
@@ -92,8 +92,8 @@ def _match(network: Network, fixes: Array) -> Array:
     tally = np.empty((MOST_STATES**2, 2))
     first = 0
     while first < len(fixes):
-        last, block = first, fixes[first].micros // (BLOCK_S * _MICROS)
-        while _is_joined(lattice, last + 1) and fixes[last + 1].micros // (BLOCK_S * _MICROS) == block:
+        last, block = first, fixes[first].micros // (BLOCK_S * MICROS)
+        while _is_joined(lattice, last + 1) and fixes[last + 1].micros // (BLOCK_S * MICROS) == block:
             last += 1
         since, until = earliest(fixes, first, MARGIN_S), latest(fixes, last, MARGIN_S)
         begin, end = _joined_around(lattice, first, last, since, until)

@@ -16,7 +16,7 @@ from cerlab.core.stopping import stoppable
 from cerlab.geo.places import copy_to_cells
 from cerlab.geo.roads.lines import in_pieces, joined, nodes_of, vertices_of
 from cerlab.geo.roads.tags import is_road, traits
-from cerlab.geo.sphere import EARTH_RADIUS, Array
+from cerlab.geo.sphere import Array, degrees, points
 
 SEARCH_M = 50.0  # A road further from a fix is not considered.
 PIECE_M = 40.0
@@ -96,29 +96,18 @@ def check_roads(roads: Frame) -> pl.DataFrame:
     return roads
 
 
-def degrees(points: Array) -> tuple[Array, Array]:
-    """The latitudes and longitudes of `points` in space."""
-    x, y, z = points.T
-    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
-
-
-def _in_space(vertices: pl.DataFrame) -> Array:
-    lat, lon = np.radians(vertices["lat"].to_numpy()), np.radians(vertices["lon"].to_numpy())
-    ring = EARTH_RADIUS * np.cos(lat)
-    return np.column_stack([ring * np.cos(lon), ring * np.sin(lon), EARTH_RADIUS * np.sin(lat)])
-
-
 def _along(pieces: Array, share: Array | float) -> Array:
     return np.asarray(pieces["start"] + pieces["direction"] * (share * pieces["length"])[:, None])
 
 
 def _pieces(vertices: pl.DataFrame) -> tuple[Array, Array, pl.DataFrame]:
     """The pieces without their edges, the stretch of each, and a table of the stretches."""
-    line, node, points = vertices["line"].to_numpy(), nodes_of(vertices), _in_space(vertices)
+    line, node = vertices["line"].to_numpy(), nodes_of(vertices)
+    spots = points(vertices["lat"].to_numpy(), vertices["lon"].to_numpy())
     start = np.flatnonzero(np.diff(line) == 0)
     pieces = np.zeros(len(start), PIECE)
-    steps = points[start + 1] - points[start]
-    pieces["start"], pieces["length"] = points[start], np.linalg.norm(steps, axis=1)
+    steps = spots[start + 1] - spots[start]
+    pieces["start"], pieces["length"] = spots[start], np.linalg.norm(steps, axis=1)
     pieces["direction"] = steps / pieces["length"][:, None]
 
     table = pl.DataFrame({"line": line[start], "length": pieces["length"], "from": node[start], "to": node[start + 1]})

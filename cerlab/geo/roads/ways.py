@@ -2,6 +2,7 @@
 
 A reading is judged where it was taken. A speed from positions was measured over some way, and is judged by the highest
 limit on it. If the positions are noisy it must also be borne out along the matched route, which tells their noise well.
+So must a reading that is over the limit by no more than a receiver's error.
 """
 
 import math
@@ -9,6 +10,7 @@ import math
 import numpy as np
 
 from cerlab.core.compiled import kernel, row_kernel
+from cerlab.geo.gps import AVERAGING_S, KMH, READING_ERROR_KMH
 from cerlab.geo.roads.matching import NO_ROAD, earliest, latest
 from cerlab.geo.roads.network import UNKNOWN
 from cerlab.geo.roads.routes import LONGEST_STEP_S
@@ -17,7 +19,6 @@ from cerlab.geo.sphere import Array
 WAY_REACH_S = LONGEST_STEP_S  # No match that is further from a fix bears on its way.
 NOISE_SPAN_S = 90  # The matches within this time of a fix show its noise.
 SPEED_SPAN_S = 4  # A speed from dense positions is measured over about this long on either side of its fix.
-READING_SPAN_S = 8  # Noisy readings are averaged over at most this long on either side.
 SLOW_STEP_S = 30  # A tracker that is quicker than this has not measured a speed across the gap before it.
 HARMLESS_M = 3.0  # Less scatter than this is hard to tell from the corners that a map cuts.
 FEW_CHANGES = 3  # A scatter that is judged from only so many steps may well be twice as large.
@@ -37,7 +38,7 @@ def judge_ways(fixes: Array, matches: Array, looks_ahead: Array) -> Array:
         way, is_read = ways[row], not math.isnan(fixes[row].speed)
         way.limit, way.is_open, way.in_doubt = matches[row].limit, matches[row].is_open, False
         if is_read and matches[row].road != NO_ROAD:  # One that strays off the network has its neighbors' limits.
-            way.in_doubt = fixes[row].speed <= way.limit and _is_near_faster_road(fixes, matches, row)
+            way.in_doubt = _is_reading_in_doubt(fixes, matches, row)
             continue
         own = _own_step(fixes, matches, row, looks_ahead[row])
         if own == _NO_STEP:
@@ -47,15 +48,31 @@ def judge_ways(fixes: Array, matches: Array, looks_ahead: Array) -> Array:
         for step in matches[first : last + 1]:
             way.limit, way.is_open = max(way.limit, step.step_limit), way.is_open or step.step_is_open
         if not is_read and way.limit != UNKNOWN:
-            way.in_doubt = not _is_borne_out(fixes, matches, row, own, way.is_open)
+            scatter = _scatter(fixes, matches, row)
+            way.in_doubt = scatter >= HARMLESS_M and not _is_borne_out(fixes, matches, row, own, way.is_open, scatter)
     return ways
+
+
+@row_kernel
+def _is_reading_in_doubt(fixes: Array, matches: Array, row: int) -> bool:
+    """Whether noise, or an average that is taken against it, could put the reading in this `row` over its limit."""
+    excess = fixes[row].speed - matches[row].limit
+    if excess <= 0:
+        return _is_near_faster_road(fixes, matches, row)
+    if excess > READING_ERROR_KMH or matches[row].limit == UNKNOWN:
+        return False
+    scatter = _scatter(fixes, matches, row)
+    for step in (row, row + 1):
+        if _has_route(matches, step) and _is_borne_out(fixes, matches, row, step, matches[row].is_open, scatter):
+            return False
+    return True
 
 
 @row_kernel
 def _is_near_faster_road(fixes: Array, matches: Array, row: int) -> bool:
     """Whether the reading in this `row` may be averaged with some that were taken under a higher or unknown limit."""
     is_near = False
-    for other in matches[earliest(fixes, row, READING_SPAN_S) : latest(fixes, row, READING_SPAN_S) + 1]:
+    for other in matches[earliest(fixes, row, AVERAGING_S) : latest(fixes, row, AVERAGING_S) + 1]:
         is_near = is_near or other.is_open or other.limit > matches[row].limit
     return is_near
 
@@ -89,21 +106,18 @@ def _steps_around(fixes: Array, matches: Array, row: int, own: int, seconds: flo
 
 
 @row_kernel
-def _is_borne_out(fixes: Array, matches: Array, row: int, own: int, is_open: bool) -> bool:
-    """Whether there is no noise to speak of, or the mean speed around a fix is clearly above all limits on the way.
+def _is_borne_out(fixes: Array, matches: Array, row: int, own: int, is_open: bool, scatter: float) -> bool:
+    """Whether the mean speed around a fix is above all limits on the way, by more than the `scatter` can explain.
 
     Fast driving where no limit is known proves nothing, unless the fix's own way `is_open` too.
     """
-    scatter = _scatter(fixes, matches, row)
-    if scatter < HARMLESS_M:
-        return True
     for seconds in PROOF_SPANS_S:
         first, last = _steps_around(fixes, matches, row, own, seconds)
         speed, error = _fitted_speed(fixes[first : last + 1], matches[first : last + 1])
         limit = UNKNOWN
         for step in matches[first : last + 1]:
             limit = math.inf if step.step_is_open and not is_open else max(limit, step.step_limit)
-        if 3.6 * (speed - CONFIDENCE * error * scatter) > limit:
+        if KMH * (speed - CONFIDENCE * error * scatter) > limit:
             return True
     return False
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from cerlab.core.compiled import kernel
 from cerlab.core.errors import DataError
 from cerlab.geo.places import add_places
-from cerlab.geo.sphere import EARTH_RADIUS, arc
+from cerlab.geo.sphere import EARTH_RADIUS, arc, points
 from cerlab.readers.weather.fields import Floats, Grid
 
 Indices = NDArray[np.int32]
@@ -70,17 +70,17 @@ def _cells(edges: Floats, positions: NDArray[np.intp], places: Floats, period: f
 
 def _nearest_on_sphere(grid: Grid, lat: Floats, lon: Floats) -> Indices:
     """For a grid without axes: a curved table of points, or a list of them."""
-    points = _unit_vectors(grid.lat.ravel(), grid.lon.ravel())
-    table = points.reshape(*grid.shape, 3)
+    spots = points(grid.lat.ravel(), grid.lon.ravel())
+    table = spots.reshape(*grid.shape, 3)
     is_table = len(grid.shape) == 2 and min(grid.shape) > 1
     if is_table:
         reach = max(np.linalg.norm(np.diff(table, axis=axis), axis=-1).max() for axis in (0, 1))
     else:
         # A list of points has no outline. 0.8 spacings reach the corners of a reduced grid's cells, and the poles.
-        reach = 0.8 * _spacing(points)
+        reach = 0.8 * _spacing(spots)
     valid = (np.abs(lat) <= 90) & np.isfinite(lon)
     lat, lon = lat[valid], lon[valid]
-    nearest = _nearest_within(grid, lat, lon, arc(reach * EARTH_RADIUS) + 0.01)
+    nearest = _nearest_within(grid, lat, lon, arc(reach) + 0.01)
     if is_table:
         nearest[_past_border(table, nearest, lat, lon)] = -1
     found = np.full(len(valid), -1, np.int32)
@@ -99,25 +99,25 @@ def _nearest_within(grid: Grid, lat: Floats, lon: Floats, reach_m: float) -> Ind
     return pl.Series(band, dtype=pl.Int32).gather(matched["place"]).fill_null(-1).to_numpy(writable=True)
 
 
-def _spacing(points: Floats) -> float:
+def _spacing(spots: Floats) -> float:
     """The usual distance from a point to its third neighbor, judged from a thousand of the points."""
-    order = np.argsort(points[:, 2], kind="stable")
-    sample = np.argsort(order)[:: len(points) // 1000 + 1]
-    return float(np.median(_neighbor_distances(points[order], sample, min(3, len(points) - 1))))
+    order = np.argsort(spots[:, 2], kind="stable")
+    sample = np.argsort(order)[:: len(spots) // 1000 + 1]
+    return float(np.median(_neighbor_distances(spots[order], sample, min(3, len(spots) - 1))))
 
 
 @kernel
-def _neighbor_distances(points: Floats, sample: NDArray[np.intp], rank: int) -> Floats:
+def _neighbor_distances(spots: Floats, sample: NDArray[np.intp], rank: int) -> Floats:
     """From each sampled point to its neighbor of that rank. The points run from south to north."""
     distances = np.empty(len(sample))
     for position, row in enumerate(sample):
-        x, y, z = points[row]
+        x, y, z = spots[row]
         nearest = np.full(rank + 1, np.inf)  # Squared distances, ascending. The first is to the point itself.
         nearest[0] = 0
         for step in (-1, 1):
             other = row + step
-            while 0 <= other < len(points) and (points[other, 2] - z) ** 2 < nearest[rank]:
-                squared = (points[other, 0] - x) ** 2 + (points[other, 1] - y) ** 2 + (points[other, 2] - z) ** 2
+            while 0 <= other < len(spots) and (spots[other, 2] - z) ** 2 < nearest[rank]:
+                squared = (spots[other, 0] - x) ** 2 + (spots[other, 1] - y) ** 2 + (spots[other, 2] - z) ** 2
                 place = rank
                 while place > 0 and squared < nearest[place]:
                     nearest[place] = max(squared, nearest[place - 1])
@@ -136,11 +136,6 @@ def _past_border(table: Floats, nearest: Indices, lat: Floats, lon: Floats) -> N
             here = np.flatnonzero(line == border)
             point = lines[border, along[here]]
             outward = point - lines[inner, along[here]]
-            offset = _unit_vectors(lat[here], lon[here]) - point
+            offset = points(lat[here], lon[here]) - point
             past[here] |= (offset * outward).sum(1) > 0.501 * (outward * outward).sum(1)
     return past
-
-
-def _unit_vectors(lat: Floats, lon: Floats) -> Floats:
-    lat, lon = np.radians(lat), np.radians(lon)
-    return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])

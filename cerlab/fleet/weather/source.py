@@ -6,9 +6,9 @@ import numpy as np
 import xarray as xr
 
 from cerlab.core.errors import DataError
-from cerlab.fleet import weather_sums
-from cerlab.fleet.weather_meaning import Meaning
-from cerlab.fleet.weather_roles import Form
+from cerlab.fleet.weather.meaning import Meaning
+from cerlab.fleet.weather.roles import Form
+from cerlab.fleet.weather.sums import dated
 from cerlab.readers.weather.fields import Floats, Slot, decode, grid_of, is_placeholder, other_dims, slots_of
 
 Period = tuple[np.datetime64, np.datetime64]
@@ -34,7 +34,7 @@ class Source:
         if form in ("temperature", "type", "share"):
             slots = [slot._replace(since=np.datetime64("NaT", "us")) for slot in slots]
         elif self.meaning.may_be_sum and slots and all(np.isnat(slot.since) for slot in slots):
-            slots = weather_sums.dated(variable, self.grid, slots, self._decode, self.meaning.trace)
+            slots = dated(variable, self.grid, slots, self._decode, self.meaning.trace)
         # Of overlapping forecasts the latest run comes first; cfgrib pads the steps that a run lacks with blanks.
         slots.sort(key=lambda slot: slot.issued, reverse=True)
         slots.sort(key=lambda slot: slot.time)

@@ -16,8 +16,8 @@ from cerlab.core.errors import DataError
 from cerlab.core.files import Files
 from cerlab.core.time import Clock, Duration, to_micros
 from cerlab.fleet.fixes import check_zone
-from cerlab.fleet.weather_grid import Indices, nearest_points
-from cerlab.fleet.weather_roles import (
+from cerlab.fleet.weather.grid import Indices, nearest_points
+from cerlab.fleet.weather.roles import (
     ANY_KIND,
     FREEZING_RAIN,
     ICE_PELLETS,
@@ -28,7 +28,7 @@ from cerlab.fleet.weather_roles import (
     Role,
     answers,
 )
-from cerlab.fleet.weather_source import Source, Sources
+from cerlab.fleet.weather.source import Source, Sources
 from cerlab.readers.arguments import fixes_from
 from cerlab.readers.weather.fields import Floats, Grid, with_positions
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 from cerlab.core.errors import DataError
 from cerlab.core.units import Conversion, conversion
-from cerlab.fleet.weather_roles import Form
+from cerlab.fleet.weather.roles import Form
 from cerlab.readers.weather.fields import Floats
 
 # WMO code table 4.201: from freezing rain through snow, sleet and pellets to hail, but not plain drizzle (11).
