@@ -4,12 +4,14 @@ For n cores the vehicles are dealt out to n processes of one thread each. They s
 slowest one's time counts. Starting the processes and handing them their data is not timed.
 """
 
+import io
 import multiprocessing
 import os
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stderr
 from datetime import timedelta
 from functools import partial
 from multiprocessing.synchronize import Barrier
@@ -182,9 +184,10 @@ def _time(prepare: Callable[[pl.DataFrame], Work], settings: Sequence[float], fi
         return *work(setting), time.perf_counter() - began
 
     try:
-        work = prepare(fixes)
-        work(settings[-1])  # The first call loads the kernels.
-        return [[timed(setting) for _ in range(RUNS)] for setting in settings]
+        with redirect_stderr(io.StringIO()):  # A notebook would show each process's progress bars as errors.
+            work = prepare(fixes)
+            work(settings[-1])  # The first call loads the kernels.
+            return [[timed(setting) for _ in range(RUNS)] for setting in settings]
     except BrokenBarrierError:
         return []  # Another process has failed, and its error is the one to show.
     except BaseException:
