@@ -72,9 +72,8 @@ class Timing:
         ticks = self.clock.encode(column, what, latest=_LATEST // self._scale)
         if ticks.has_nulls():
             return (ticks * self._scale).fill_null(OPEN).to_numpy(writable=True)
-        counts: Cells = ticks.to_numpy(writable=True)  # A copy, also since kernels compile anew for a read-only view.
-        if self._scale > 1:
-            counts *= self._scale
+        # Never scale in place: even a writable array may share the column's memory, if it has an empty chunk.
+        counts: Cells = ticks.to_numpy() * self._scale
         return counts
 
     def instant(self, time: object, what: str) -> int:
