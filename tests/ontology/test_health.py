@@ -141,7 +141,9 @@ def test_coverage_shows_warm_up_and_what_was_lacking():
     ]
     assert (rain["start"][0], rain["end"][0], rain["end"][2], rain["end"][-1]) == tuple(map(hour, (0, 24, 60, 144)))
     assert "HeavyRainfall at influent could not be judged for 2 d 19 h. See result.coverage." in result.notes
-    assert result.coverage.filter(kind="PlantFault").select("barrier", "judged").rows() == [("sand", "fully")]
+    faults = result.coverage.filter(kind="PlantFault", barrier="sand")
+    assert faults["judged"].to_list() == ["partly", "fully", "partly"]
+    assert faults.select("end", "lacking").row(0) == (hour(24), ["events upstream: not judged"])
 
 
 def test_queries_and_rules_can_ask_about_health():

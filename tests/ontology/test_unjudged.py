@@ -46,6 +46,8 @@ def test_not_is_unknown_in_the_warm_up_and_while_the_flow_is_lost(careful):
     plant, rows = careful
     result = plant.recognize(Mapping(rows))
     assert [spans(result, kind) for kind in ("Salty", "Sudden", "Odd", "Calm", "Cloudy")] == [[(30, 32)]] * 5
+    doubts = ["an event upstream may explain it" in str(result.why("PlantFault", at=hour(at))) for at in (11, 31, 43)]
+    assert doubts == [True, False, True]
     for kind, barrier in ("Salty", "influent"), ("Odd", "influent"), ("Cloudy", "sand"):
         blind = result.coverage.filter(kind=kind, barrier=barrier, judged="no")
         assert blind["end"].to_list() == [hour(24), hour(46)]

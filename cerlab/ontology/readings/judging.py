@@ -42,6 +42,16 @@ class Judging:
         ]
         return pl.DataFrame(rows, STATES, orient="row")
 
+    def gaps_upstream(self, event: str, barrier: str | None, runs: pl.DataFrame, start: int) -> Spans:
+        """When the events upstream of a barrier that would explain this one away cannot be judged."""
+        site = self._site
+        kinds = site.all_links(self._patterns.classes[event], "explainedUpstreamBy")
+        explaining = [name for name, iri in self._patterns.classes.items() if iri in kinds]
+        places = set[str]().union(*(self.places(own) or () for own in explaining))
+        upstream = [place for place in sorted(places) if barrier in site.all_links(place, "upstreamOf")]
+        gaps = [gap for place in upstream for gap in self._gaps(explaining, place, runs, start)]
+        return Spans.of_pairs([(since, NEVER if until is None else until) for since, until in gaps])
+
     def _gaps(
         self, events: list[str], barrier: str, runs: pl.DataFrame, start: int
     ) -> Iterator[tuple[int, int | None]]:

@@ -47,6 +47,11 @@ class Coverage:
         """Why an input of the rules is unknown at a time, or None if it is known."""
         return self._lacks(self._causes(name, barrier), np.array([time]))[0]
 
+    def unjudged_upstream(self, event: str, barrier: str | None) -> Spans:
+        """When it is unknown whether something upstream explains an event."""
+        recognizer = self._recognizer
+        return recognizer.judging.gaps_upstream(event, barrier, recognizer.runs, recognizer.intake.start or 0)
+
     def _barriers(self, event: str) -> list[str | None]:
         """Where an event is looked for. If that is nowhere, None stands for the whole plant."""
         barriers = self._recognizer.judging.places(event)
@@ -61,16 +66,20 @@ class Coverage:
         causes = {name: self._causes(name, barrier) for name in (*signs.needed, *signs.checks)}
         denied = sorted(self._patterns.denied[event])
         unjudged = {name: Spans.of(self._recognizer.unjudged(name, barrier)) for name in denied}
-        every = [*(spans for own in causes.values() for _, spans in own), *unjudged.values()]
+        upstream = self.unjudged_upstream(event, barrier)
+        every = [*(spans for own in causes.values() for _, spans in own), *unjudged.values(), upstream]
         edges = [edge for spans in every for edge in spans]
         times = np.unique(np.concatenate([[start], *edges]).astype(np.int64))
         times = times[(times == start) | ((times > start) & (times < end))]
         lacks = {name: self._lacks(own, times) for name, own in causes.items()}
         doubts = {name: spans.cover(times) for name, spans in unjudged.items()}
         verdicts = []
-        for row in range(len(times)):
+        for row, is_unjudged_upstream in enumerate(upstream.cover(times)):
             lacking = {name: own[row] for name, own in lacks.items() if own[row]}
-            verdicts.append(self._verdict(event, lacking, [name for name, own in doubts.items() if own[row]]))
+            judged, words = self._verdict(event, lacking, [name for name, own in doubts.items() if own[row]])
+            if is_unjudged_upstream and judged != "no":
+                judged, words = "partly", [*words, "events upstream: not judged"]
+            verdicts.append((judged, words))
         changes = [next(rows) for _, rows in groupby(range(len(times)), verdicts.__getitem__)]
         bounds = pairwise([*times[changes].tolist(), end])
         return [(verdicts[row][0], *span, verdicts[row][1]) for row, span in zip(changes, bounds, strict=True)]

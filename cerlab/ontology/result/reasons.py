@@ -82,6 +82,8 @@ class Reasons:
                 yield f"no reading was {self._term(name)} as it began"
             else:
                 yield from (own.text for own in self._quotes(name, barrier, start, end, "peaked at") if own.is_met)
+        if self._coverage.unjudged_upstream(event, barrier).cover(np.array([episode["detected"]]))[0]:
+            yield "an event upstream may explain it, as those could not be judged then"
 
     def _standing(self, event: str, name: str, barrier: str, time: int) -> Iterator[str]:
         signs = self._patterns.signs[event]
