@@ -76,7 +76,7 @@ def test_every_class_that_displays_is_tried():
         for _, kind in inspect.getmembers(importlib.import_module(name), inspect.isclass)
         if kind.__module__ == name and any(hook in vars(kind) for hook in hooks)
     }
-    assert {"Explanation", "RouteMap"} <= found <= {*DISPLAYED, "Live"}
+    assert {"Explanation", "RouteMap"} <= found <= {*DISPLAYED, "Live", "Offline"}  # Those two are bases.
 
 
 def _source(module):
