@@ -56,6 +56,8 @@ class Batch:
 
     def part(self, keep: Mask) -> "Batch":
         """The marked records."""
+        if keep.all():
+            return self
         return Batch(self.times[keep], None if self.senders is None else self.senders.filter(keep))
 
     def at(self, front: int | None, leap: int) -> Mask:
@@ -109,7 +111,7 @@ class Held(Batch):
 
     def after(self, time: int) -> "Held":
         """Those whose time has not come by then."""
-        return self.only(self.times > time)
+        return self.only(self.times > time) if self else self
 
     def plus(self, new: Batch, doubted: Mask) -> "Held":
         """With further records, as far as the report keeps them."""
@@ -129,7 +131,7 @@ class Held(Batch):
 
     def all_doubted(self) -> "Held":
         """Once the feed has gone on at the old time."""
-        return replace(self, doubted=np.ones(len(self), np.bool_))
+        return self if self.doubted.all() else replace(self, doubted=np.ones(len(self), np.bool_))
 
     def to_json(self) -> list[Any]:
         """For a checkpoint."""

@@ -179,7 +179,7 @@ class Front:
     def _followed(self, batch: Batch, clock: Clock, leap: int) -> "Front":
         reached = self._reached(batch, leap, _future(clock))
         front = self if reached is None else self._stepped(batch, reached, leap)
-        if not front.held and reached == batch.distinct[-1]:  # As with all ordinary records.
+        if reached == batch.distinct[-1] and front.held.doubted.all():  # Ordinary records leave no witness of a jump.
             return front
         front = front._holding(batch, clock, leap)
         jump = front._jump(clock, leap, goes_on=bool(batch.at(reached, leap).any()))

@@ -13,18 +13,16 @@ from cerlab.core.results import BaseResult
 from cerlab.esp.result import Matches
 from cerlab.fleet.result import FleetResult
 from cerlab.ontology.result.result import PlantResult
-from cerlab.readers.tables.hints import MICROS, SHARED
+from cerlab.readers.tables.hints import MICROS, ROLES, SHARED
+from cerlab.readers.tables.read import GPS_HINTS, RFID_HINTS
 from cerlab.topk.result import Activities
 from cerlab.views.controls import panel
 
 _KEYWORDS: dict[type, list[str]] = {
-    FleetResult: [
-        *("vehicle", "lat", "lon", "speed", "speed_unit", "heading"),
-        *("fuel", "fuel_unit", "tank_size", "valid", "drop_repeats"),
-    ],
+    FleetResult: GPS_HINTS,
     Result: ["by", "event", "columns"],
     PlantResult: ["signals", "barrier", "tag", "value"],
-    Activities: ["tags", "entity", "within", "tag", "reader", "antenna", "rssi"],
+    Activities: ["tags", "entity", "within", *RFID_HINTS],
     Matches: ["track"],
 }
 _MENUS: dict[str, dict[str, Any]] = {
@@ -36,8 +34,7 @@ _MENUS: dict[str, dict[str, Any]] = {
     "fuel_unit": {unit: unit for unit in ("l", "gal", "%", "share")},
     "time_unit": {unit: unit for unit in (*MICROS, "tick")},
 }
-_OF_COLUMNS = {"vehicle", "lat", "lon", "speed", "heading", "fuel", "valid", "tag", "reader", "antenna", "rssi"}
-_OF_COLUMNS |= {"time", "by", "entity", "value", "barrier"}
+_OF_COLUMNS = {*ROLES, "time", "by", "entity", "value", "barrier"}
 _LISTS = ("names", "text", "columns", "missing")
 _UNANSWERED = "(not given)"
 
