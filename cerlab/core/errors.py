@@ -1,6 +1,7 @@
 """The errors and warnings that a user can cause."""
 
 import difflib
+import inspect
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -54,8 +55,11 @@ class CerlabNote(CerlabWarning):
 
 
 def warn(message: str) -> None:
-    """Issue a `CerlabWarning`."""
-    warnings.warn(message, CerlabWarning, stacklevel=3)
+    """Issues a `CerlabWarning`, from the line outside cerlab that has led to it."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "cerlab":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, CerlabWarning, stacklevel=level)
 
 
 @contextmanager
@@ -69,6 +73,8 @@ def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` is probably a misspelling of."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     matches = difflib.get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.75)
+    # In a short name, two swapped letters leave too little in common.
+    matches += [candidate for candidate in by_lower_case if sorted(candidate) == sorted(name.lower())]
     return by_lower_case[matches[0]] if matches else None
 
 

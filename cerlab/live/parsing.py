@@ -9,8 +9,10 @@ import re
 from codecs import BOM_UTF8
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, compress, groupby
 from typing import Any, TypeAlias
+
+import polars as pl
 
 from cerlab.core.errors import CerlabError, DataError
 from cerlab.core.feeds import Record, Unreadable
@@ -28,6 +30,7 @@ _LONGEST_LINE = 1_000_000
 _LONGEST_SAMPLED = 2_000
 _CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
 _OUTER_QUOTE = re.compile(rb'(?:^|[,;|\t ])"|"(?:$|[,;|\t])')  # One that begins or ends a cell.
+_NUMBER = r"^\s*[+-]?(?:[\d,' ]*\.?\d+|[\d.]*,\d+)(?:[eE][+-]?\d+)?\s*$"  # With either decimal mark.
 _ROW_NUMBER = re.compile(r" \(first in row \d+\)| in row \d+")  # Those of a stretch mean nothing to the user.
 
 Outcome: TypeAlias = Record | Unreadable
@@ -54,13 +57,15 @@ class Parser:
         self._reader, self._report = reader, report
         self._topic_field, self._time_fields, self._has_one_sender = topic_field, time_fields, has_one_sender
         self._sample, self._waiting = _from_json(place.get("sample", [])), _from_json(place.get("waiting", []))
+        self._numeric: list[str] = place.get("numeric", [])  # The columns that hold numbers in the sample.
         self._settled: dict[str, Any] = {}
         self._settle(place.get("settled", {}))
 
     @property
     def place(self) -> Place:
         """All that it must remember."""
-        return {"sample": _to_json(self._sample), "waiting": _to_json(self._waiting), "settled": dict(self._settled)}
+        lines = {"sample": _to_json(self._sample), "waiting": _to_json(self._waiting)}
+        return lines | {"numeric": self._numeric, "settled": dict(self._settled)}
 
     def parse(self, lines: Sequence[Line]) -> list[Outcome]:
         """The records in the `lines` and in any that were waiting. Raises if they need other hints."""
@@ -78,7 +83,7 @@ class Parser:
             alike = list(run)
             outcomes += self.give_up()
             if self._sample and self._sample[0].header != header:
-                self._sample = []
+                self._sample, self._numeric = [], []
             outcomes += self._isolating(alike) if self._sample else self._first(alike)
         return outcomes
 
@@ -132,6 +137,31 @@ class Parser:
         return self._isolating(lines[:half]) + self._isolating(lines[half:])
 
     def _read(self, lines: list[Line]) -> list[Outcome]:
+        return list(chain.from_iterable(self._by_line(lines)))
+
+    def _by_line(self, lines: list[Line]) -> list[list[Outcome]]:
+        """The outcomes of each line.
+
+        A garbled number, or a first id with a letter, makes text of a whole numeric column. Lines with such a cell
+        are read apart and stay out of the sample, so that all others keep their numbers.
+        """
+        sheet, first_row = self._sheet(lines)
+        spoiled = [name for name in self._numeric if sheet.frame.schema.get(name) == pl.String]
+        for name in spoiled:
+            odd_rows = set(sheet.frame[ROW].filter(~sheet.frame[name].str.contains(_NUMBER)))
+            is_odd = [row in odd_rows for row in range(first_row, first_row + len(lines))]
+            if any(is_odd) and not all(is_odd):
+                plain = iter(self._by_line([line for line, apart in zip(lines, is_odd, strict=True) if not apart]))
+                odd = iter(self._by_line(list(compress(lines, is_odd))))
+                return [next(odd if apart else plain) for apart in is_odd]
+        outcomes, good = self._outcomes(lines, sheet, first_row)
+        if not spoiled:
+            self._learn(sheet, good)
+        self._tell(sheet)
+        return outcomes
+
+    def _sheet(self, lines: list[Line]) -> tuple[Sheet, int]:
+        """The sample and the lines as they are read together, and the row of the first of the lines."""
         header, everything = lines[0].header, self._sample + lines
         if header is None:
             sheet = self._reader.records([json.loads(line.text) for line in everything])
@@ -139,28 +169,31 @@ class Parser:
             sheet = self._reader.text(header + b"".join(line.text + b"\n" for line in everything))
         if self._reader.rows == "fixes":
             self._check_vehicle(sheet)
-        first_row = len((header or b"").splitlines()) + len(self._sample) + 1
+        return sheet, len((header or b"").splitlines()) + len(self._sample) + 1
+
+    def _outcomes(self, lines: list[Line], sheet: Sheet, first_row: int) -> tuple[list[list[Outcome]], list[Line]]:
+        """Those of each line, and the lines that are good for the sample."""
         new = sheet.frame.filter(sheet.frame[ROW] >= first_row)
         rows = dict(zip(new[ROW], new.drop(ROW).iter_rows(named=True), strict=True))
         reasons = {row: reason for aside in sheet.asides for row, reason in aside["row", "reason"].rows()}
         if not self._sample and first_row not in rows:
             _refuse_if_header(lines[0], sheet, first_row)
-        outcomes: list[Outcome] = []
-        good = []
+        by_line, good = [], []
         for number, line in enumerate(lines, first_row):
             row, reason = rows.get(number), reasons.get(number)
+            outcomes: list[Outcome] = []
             if row is None and not (reason or self._sample) and _has_units(line, sheet):
                 good.append(line)
             elif row is None:
                 outcomes.append(_unreadable(line, f"It is no record: {reason or 'it holds no values'}."))
             else:
-                if reason and (header is not None or self._reader.rows != "records"):
+                if reason and (line.header is not None or self._reader.rows != "records"):
                     outcomes.append(_unreadable(line, f"It counts without one cell, which is {reason}."))
                 elif len(line.text) <= _LONGEST_SAMPLED or not (self._sample or good):
                     good.append(line)
                 outcomes.append(self._record(row, line, sheet, has_stray=bool(reason)))
-        self._learn(sheet, good)
-        return outcomes
+            by_line.append(outcomes)
+        return by_line, good
 
     def _record(self, row: dict[str, Any], line: Line, sheet: Sheet, has_stray: bool) -> Record:
         if self._reader.rows != "records":
@@ -186,6 +219,9 @@ class Parser:
         sample = self._sample + good
         self._sample = sample[:_FIRST_KEPT] + sample[_FIRST_KEPT:][-_LAST_KEPT:]
         self._settle({"day_first": sheet.day_first, "speed_unit": sheet.speed_unit})
+        self._numeric = [name for name, dtype in sheet.frame.schema.items() if dtype.is_numeric()]
+
+    def _tell(self, sheet: Sheet) -> None:
         for note, is_harmless in sheet.notes.items():
             if not is_harmless and " set aside: " not in note:
                 self._report(f"{sheet.name}: {_ROW_NUMBER.sub('', note)}")

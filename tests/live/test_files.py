@@ -261,3 +261,18 @@ def test_the_checkpoint_of_another_process_is_refused_until_that_lets_go(tmp_pat
         other.acquire(timeout=0)
     with other.acquire(timeout=0):
         assert other.is_locked
+
+
+@pytest.mark.parametrize("garbled", ["13o0", "1.2.3"])
+def test_a_garbled_number_spoils_no_other_line(tmp_path, garbled):
+    def rows(times, flow=1600):
+        return "".join(f"{time},w,{flow}\n" for time in times)
+
+    (path := tmp_path / "flows.csv").write_text("time,site,flow\n" + rows(range(40), 1300))
+    monitor = cerlab.Monitor(cerlab.Rules("high when flow > 1400."), window=10)
+    for more in "", rows(range(40, 45)) + rows([45], garbled) + rows(range(46, 50)), rows(range(50, 60), 1300):
+        append(path, more)
+        with unheard():
+            cerlab.follow(monitor, path, by="site", every="0").stop()
+    assert monitor.result["high"].select("start", "end").rows() == [(41, 51)]
+    assert [garbled in record for record in monitor.set_aside["record"]] == [True]

@@ -85,7 +85,7 @@ class Sources:
         if not signals and self._site.columns:
             declared = min(self._site.columns, key=lambda name: (nearest(name, others) is None, name))
             problem = f"The data has no column {declared!r}, nor any other that the plant declares."
-            raise DataError(problem + did_you_mean(declared, others))
+            raise DataError(f"{problem}{did_you_mean(declared, others)} signals= tells what each column measures.")
         if not signals:
             raise DataError('No column is named after a sensor or property; pass signals={"column": "property"}.')
         unmapped = [name for name in others if name not in signals and table[name].dtype.is_numeric()]
