@@ -419,7 +419,7 @@ def watched(text, first, later, path):
     monitor = cerlab.Monitor(cerlab.Rules(text), window="15m")
     monitor.push(first)
     monitor.advance(at(0))
-    with pytest.warns(cerlab.CerlabWarning, match="has had no frame of on"):
+    with pytest.warns(cerlab.CerlabWarning, match="has had no frame of on.* sinks get nothing"):
         monitor.advance(at(40))
     monitor.advance(at(50))
     before = minutes(monitor.result, "x")
@@ -462,6 +462,18 @@ def test_the_wait_for_a_first_frame_ends_when_it_comes_or_at_a_limit(most, later
     for minute in (0, 30, 60):
         monitor.advance(at(minute))
     assert len(finished) == sent
+
+
+def test_a_monitor_warns_once_of_a_signal_that_its_source_never_gives():
+    monitor = cerlab.Monitor(cerlab.Rules("x when a > 1. y when flow > 1."), window="15m")
+    readings = [
+        {"event": name, "time": at(minute), "site": "s", "value": 2} for minute in range(40) for name in ("a", "fm")
+    ]
+    monitor.take(readings[:30])
+    with pytest.warns(cerlab.CerlabWarning, match="read flow, of which no record .* has given a and fm"):
+        monitor.take(readings[30:60])
+    monitor.take(readings[60:])
+    assert minutes(monitor.result, "x") == [(0, None)]
 
 
 @pytest.mark.parametrize("through", ["high", "higher"])

@@ -26,7 +26,7 @@ class FirstFrames:
         negated = walk(goal for goal in goals if isinstance(goal, Not))
         self._names = {show(goal.args[0]) for goal in negated if isinstance(goal, GivenAs)}
         self.kept = kept if self._names else None
-        self._has_warned = False
+        self._has_warned = self._has_warned_of_signals = False
 
     def announce(self, state: State) -> None:
         """Lets a query see the events and fluents that have had only empty frames. The state does so for signals."""
@@ -36,12 +36,26 @@ class FirstFrames:
     def warn_if_overdue(self, state: State, now: int) -> None:
         """Separate feeds seldom begin at once, so a frame is given a window to come."""
         lacking = sorted(self._names - state.named)
-        if lacking and not self._has_warned and state.start is not None and now - state.start > state.window:
+        if lacking and not self._has_warned and _is_overdue(state, now):
             self._has_warned = True
             warn(
                 f"The monitor has had no frame of {in_words(lacking)}, so it cannot tell an event that has not "
-                f"happened from a signal with no reading. Until one comes, 'not {lacking[0]}' is unknown and the "
-                "monitor's memory grows. Push a frame of each input at the beginning, even an empty one."
+                f"happened from a signal with no reading. Until one comes, 'not {lacking[0]}' is unknown, the "
+                "monitor's memory grows, and its sinks get nothing from any rule. Push a frame of each input at the "
+                "beginning, even an empty one."
+            )
+
+    def warn_of_lacking_signals(self, state: State) -> None:
+        """A source of signals that lacks a name of the short rules would otherwise just seem to have no episodes."""
+        rules = state.background.rules
+        if self._has_warned_of_signals or not rules.expansion.rules or not _is_overdue(state, state.now):
+            return
+        lacking = sorted({node.name for node in rules.mentions} - state.named - self._names)
+        if lacking and state.forms and all(given.form == "signal" for given in state.forms.values()):
+            self._has_warned_of_signals = True
+            warn(
+                f"The rules read {in_words(lacking)}, of which no record has come for over a window. "
+                f"The source has given {in_words(sorted(state.forms))}."
             )
 
     def count(self, state: State) -> None:
@@ -49,3 +63,7 @@ class FirstFrames:
         if self.kept is not None:
             kept = self.kept + sum(order.given.table.size for order in state.orders)
             self.kept = kept if self._names - state.named and kept <= MOST_KEPT else None
+
+
+def _is_overdue(state: State, now: int | None) -> bool:
+    return now is not None and state.start is not None and now - state.start > state.window

@@ -190,7 +190,9 @@ class Monitor:
         self._aside.warn_since(aside)
         self._front.warn_since(front)
         reached = self._caught_up(self._front).time
-        return self._no_changes() if reached is None else self._follow(arrivals.query_time(reached, self._state))
+        changes = self._no_changes() if reached is None else self._follow(arrivals.query_time(reached, self._state))
+        self._first_frames.warn_of_lacking_signals(self._state)
+        return changes
 
     def _follow(self, query_time: Time) -> pl.DataFrame:
         """Advances by a step that the user did not choose, and which therefore must not make any record late."""
