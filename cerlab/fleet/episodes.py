@@ -40,7 +40,7 @@ class Located(NamedTuple):
 def steps_of(tracks: Tracks, silent: Array) -> Array:
     """The meters to each fix of the `tracks` from the one before, given the `silent` rows."""
     fixes = tracks.fixes
-    steps = fixes["step_m"].to_numpy(writable=True)
+    steps = fixes["step_m"].to_numpy().copy()  # Even a writable array may share the memory of the column.
     lat, lon, speed = (fixes[name].to_numpy() for name in ("lat", "lon", "speed_kmh"))
     _add_long_steps(steps, tracks.micros, lat, lon, speed, silent)
     return steps
