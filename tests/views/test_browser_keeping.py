@@ -21,29 +21,33 @@ from tests.views import kept
 CELLS = [SETUP, *(f"{name} = views.explore(kept.{name}())\n{name}" for name in ("vans", "plant", "home"))]
 BENCHES = "(vans, plant, home)"
 WORK = f"[[bench.params, bench.result.text, bench.caption(), len(bench.changes)] for bench in {BENCHES}]"
-# Forces on every page that is loaded what a busy machine does by chance. views/reviving.js must repair both.
-SLOW_LOADING = """
-// anywidget's patience is over before any script has loaded.
+# These force what a busy machine does by chance, and views/reviving.js must repair.
+# From now on, anywidget's patience is over before any script has loaded.
+SLOW_SCRIPTS = """
 const timeout = AbortSignal.timeout;
 AbortSignal.timeout = (ms) => timeout.call(AbortSignal, ms === 2000 ? 0 : ms);
-
-// JupyterLab counts its widgets as restored at once, but the kernel is asked for them only once it has given up.
-Object.defineProperty(Object.prototype, "_restoredStatus", { get: () => true, set() {} });
-const send = WebSocket.prototype.send;
-const asText = (message) => (typeof message === "string" ? message : new TextDecoder().decode(message));
-const hasGivenUp = new Promise((resolve) => {
-  const watch = setInterval(() => {
-    if (!document.body?.textContent.includes("model not found")) return;
-    clearInterval(watch);
-    resolve();
-  }, 100);
-});
-let isHolding = false;
-WebSocket.prototype.send = function (message) {
-  isHolding ||= asText(message).includes("request_states");
-  if (isHolding) hasGivenUp.then(() => send.call(this, message));
-  else send.call(this, message);
-};
+"""
+# At the next reload only, JupyterLab counts its widgets as restored at once, but gets them only after giving up.
+LATE_WIDGETS = """
+if (!sessionStorage.wereWidgetsLate) {
+  sessionStorage.wereWidgetsLate = true;
+  Object.defineProperty(Object.prototype, "_restoredStatus", { get: () => true, set() {} });
+  const send = WebSocket.prototype.send;
+  const asText = (message) => (typeof message === "string" ? message : new TextDecoder().decode(message));
+  const hasGivenUp = new Promise((resolve) => {
+    const watch = setInterval(() => {
+      if (!document.body?.textContent.includes("model not found")) return;
+      clearInterval(watch);
+      resolve();
+    }, 100);
+  });
+  let isHolding = false;
+  WebSocket.prototype.send = function (message) {
+    isHolding ||= asText(message).includes("request_states");
+    if (isHolding) hasGivenUp.then(() => send.call(this, message));
+    else send.call(this, message);
+  };
+}
 """
 
 
@@ -88,7 +92,7 @@ def test_work_outlasts_a_reload_a_hasty_save_and_a_new_kernel(lab, tmp_path):
     browser.evaluate(page, "home.filter(entities='Ada')")
     saved_by_ctrl_s(page)
 
-    page.add_init_script(SLOW_LOADING)
+    page.add_init_script(SLOW_SCRIPTS + LATE_WIDGETS)
     browser.reload(page)
     # If the kernel takes over 4 s to answer, JupyterLab asks for each widget in turn, which is slow on a busy machine.
     expect(page.locator(".cerlab-live:has(canvas)")).to_have_count(3, timeout=browser.PATIENCE_MS)
