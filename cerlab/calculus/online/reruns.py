@@ -31,7 +31,7 @@ from cerlab.core.threads import in_parallel
 
 # What reruns cost beyond a run over an empty window, in the time that such a run takes for each record. The first
 # stands for a run's own bookkeeping, and for that of each input that has changed.
-RUN_COST, CHANGE_COST, RECORD_COST, STRETCH_COST = 20_000, 5, 2.5, 15
+RUN_COST, CHANGE_COST, RECORD_COST, STRETCH_COST = 25_000, 4, 2.5, 50
 _MANY_CHANGED = 10_000  # Records from which a second thread pays.
 _SAMPLE = np.sort(np.random.default_rng(0).random(64))  # Even steps could meet each entity at the same age.
 
