@@ -115,7 +115,7 @@ def _compile(_: argparse.Namespace) -> Iterator[str]:
     from cerlab.core.kernel_cache import NOWHERE_TO_KEEP, KernelCache
     from cerlab.rehearsal import rehearse
 
-    if not KernelCache(rehearse).can_keep:
+    if not KernelCache(rehearse).can_keep:  # type: ignore[no-untyped-call]
         raise DataError(NOWHERE_TO_KEEP)
     rehearse()
     yield "cerlab is ready.\n"
