@@ -17,7 +17,7 @@ from cerlab.core.results import BaseResult
 from cerlab.core.time import Clock, Time
 from cerlab.esp.candidates import MOST_LISTED, described, stretch
 from cerlab.esp.keys import key_columns, select
-from cerlab.esp.task import Plan, Step, run_tasks
+from cerlab.esp.task import Plan, Step, operator_of, run_tasks
 from cerlab.esp.taskfile import TaskFile, parse
 from cerlab.esp.timebase import OPEN, Timebase
 from cerlab.esp.track import Track, accept
@@ -221,7 +221,7 @@ class Matches(Found):
         """Whether one `row` of the task's first input came out, and the operator's reasons."""
         stated = self._plan.tasks[task]
         with stated.origin.blamed(task):
-            reasons = stated.build().reasons(step.inputs, row)
+            reasons = operator_of(stated).reasons(step.inputs, row)
         verdict = "is kept" if row in step.output.origins else "is left out"
         text = f"{opening}{described(step.inputs[0], row)}{',' if opening else ''} {verdict}."
         return Explanation(text, [Explanation(reason) for reason in reasons])

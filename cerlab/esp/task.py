@@ -31,10 +31,6 @@ class Task:
         self.options = options
         self.origin = Origin()
 
-    def build(self) -> Operator:
-        """A new operator with the task's options."""
-        return self.operator.build(len(self.inputs), self.options)
-
     def with_options(self, options: Mapping[str, object]) -> "Task":
         """A copy of the task, with these `options` in place of its own."""
         task = copy.copy(self)
@@ -44,6 +40,11 @@ class Task:
     def __repr__(self) -> str:
         options = [f"{name}={value!r}" for name, value in self.options.items()]
         return f"{self.operator.name}({', '.join([*self.inputs, *options])})"
+
+
+def operator_of(task: Task) -> Operator:
+    """A new operator with the task's options."""
+    return task.operator.build(len(task.inputs), task.options)
 
 
 class Plan:
@@ -72,7 +73,7 @@ class Plan:
         operators = {}
         for name, task in self.tasks.items():
             with task.origin.blamed(name, "time"):
-                operators[name] = task.build()
+                operators[name] = operator_of(task)
         return operators
 
     def bind(self, tracks: object) -> dict[str, object]:

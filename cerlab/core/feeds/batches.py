@@ -83,8 +83,7 @@ class Batch:
             return int(newest_so_far[-1])
         votes = self.times <= median_low(last.tolist()) + MANY_LEAPS * leap
         if self.senders is not None:
-            senders = self.senders.alias("sender")  # The user's name for the column may be a pattern.
-            votes &= senders.is_in(senders.tail(_VOTERS).implode(), nulls_equal=True).to_numpy()
+            votes &= self.senders.is_in(self.senders.tail(_VOTERS).implode(), nulls_equal=True).to_numpy()
         reached = self.latest_of_senders(votes).values()
         median = median_low(reached)
         return max(latest for latest in reached if latest <= median + leap)

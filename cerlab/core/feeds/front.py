@@ -82,6 +82,7 @@ class Front:
         """
         if not len(times):
             return self
+        senders = None if senders is None else senders.alias("sender")  # The user's name for them may be a pattern.
         front, batch = self._on(clock), Batch(times, senders)
         leap = max(tolerance, front._usual_gap(batch))
         is_doubted_first = len(batch) == 1 and not (front.held or trusts_first)
