@@ -475,3 +475,11 @@ def test_noisy_readings_that_are_far_apart_do_not_outvote_steady_positions(step)
 
     assert speeding(89) < 0.01  # One reading in six is over the limit.
     assert speeding(93) > 0.99
+
+
+@pytest.mark.parametrize("seconds", [12, 60, 300])
+def test_slowing_down_while_the_whole_report_is_frozen_is_no_hard_braking(seconds):
+    wander = np.sin(np.arange(100) / 7)  # No reading repeats by chance.
+    fixes = drive(np.r_[120 + wander, np.linspace(120, 102, seconds), 102 + wander], 1)
+    shown = np.r_[0:100, [99] * seconds, 100 + seconds : len(fixes)]
+    assert enriched(fixes[shown].with_columns(fixes["time"])).fixes["acceleration"].min() > -2

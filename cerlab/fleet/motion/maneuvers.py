@@ -157,6 +157,8 @@ def _span_of_readings(fixes: Array, readings: Array, i: int, ahead: int) -> floa
 @row_kernel
 def _hid_a_change(fixes: Array, path: Array, nodes: Array, speed: Array, i: int, ahead: int) -> bool:
     """Whether a repeated speed may have been held while the real one changed, or was really steady up to fix i."""
+    if same_place(fixes, i - 1, i) and speed[i] / KMH > STEERING_SPEED:  # The tracker has repeated its whole report.
+        return True
     k, change = nodes[i], (speed[ahead] - speed[i]) / KMH
     if not fixes[i].held:
         # The share of the change that the positions had already made. A quick step's change drowns in their noise.
